@@ -9,10 +9,10 @@ from pathlib import Path
 from orchestrator.errors import InputError, Paused
 from orchestrator.keys import redact
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-# Paths are blobs, since a file's name need not be valid Unicode.
+# Format 1, which stays as it was released. Paths are blobs, since a file's name need not be valid Unicode.
 TABLES = """
 CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE plans (number INTEGER PRIMARY KEY, body TEXT NOT NULL);
@@ -102,6 +102,13 @@ CREATE INDEX seats_by_fork ON seats (fork, role, key);
 CREATE INDEX leaders ON seats (key) WHERE role = 'leader';
 """
 
+# What each later format adds: new tables and their indexes, in which no rows must mean what an older ledger meant.
+ADDITIONS = {
+    2: """
+CREATE TABLE {schema}.deltas (hash TEXT PRIMARY KEY, base TEXT NOT NULL, depth INTEGER NOT NULL, data BLOB NOT NULL);
+""",
+}
+
 
 class Database:
     def __init__(self, path: Path, *, write: bool) -> None:
@@ -118,11 +125,24 @@ class Database:
             )
         self.has_tables = version > 0
         self.execute("PRAGMA synchronous = NORMAL")
+        if self.has_tables and version < FORMAT_VERSION:
+            if write:
+                self._migrate(_additions_since(version, "main"))
+            else:
+                # A reader changes nothing. It finds empty tables in memory in place of those that the file lacks.
+                self._connection.executescript(f"ATTACH ':memory:' AS absent; {_additions_since(version, 'absent')}")
 
     def create_tables(self) -> None:
         self.execute("PRAGMA journal_mode = WAL")
-        self._connection.executescript(f"BEGIN; {TABLES} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+        self._migrate(TABLES + _additions_since(1, "main"))
         self.has_tables = True
+
+    def _migrate(self, script: str) -> None:
+        """One transaction, so a kill leaves the old format or the new."""
+        try:
+            self._connection.executescript(f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+        finally:
+            self._connection.rollback()
 
     def number(self, query: str, *values: object) -> int:
         """The one number that a query gives, or 0."""
@@ -167,6 +187,10 @@ class Database:
     def close(self) -> None:
         self._connection.close()
         self.is_closed = True
+
+
+def _additions_since(version: int, schema: str) -> str:
+    return "".join(script.format(schema=schema) for added_in, script in ADDITIONS.items() if added_in > version)
 
 
 def _connect(path: Path, write: bool) -> sqlite3.Connection:

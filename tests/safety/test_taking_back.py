@@ -77,7 +77,7 @@ def test_damaged_originals_and_other_formats_are_refused(project, landed):
     assert "stored copy of f001.txt" in project.cli("rewind", "--to", 0, code=2).err
     sql(project, "DELETE FROM blobs")
     assert "damaged or missing" in project.cli("undo", "--batch", 3, code=2).err
-    sql(project, "PRAGMA user_version = 2")
+    sql(project, "PRAGMA user_version = 999")
     stored = project.ledger_file().read_bytes()
     for command in (["status"], ["resume", "--yes"], ["undo", "--batch", 1]):
         assert "newer orchestrator" in project.cli(*command, code=2).err
