@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.items.globs import deepest_match, fixed_start, is_literal, matches
-from orchestrator.items.inspection import LEAVE_OUT, inspect_file
+from orchestrator.items.inspection import LEAVE_OUT, EncodingNotices, inspect_file
 from orchestrator.items.targets import targets_among
 from orchestrator.items.tree import Tree
 from orchestrator.keys import holds_secrets
@@ -39,17 +39,22 @@ class FileFinder:
         """Names are gathered first; each file is read only when its turn comes."""
         names = self._globbed() if self._items.files else self._printed(command_output or b"")
         pattern = None if self._items.matching is None else re.compile(self._items.matching, re.MULTILINE)
+        encodings = EncodingNotices(self._items.encoding)
         for source in self._without_own_files(self._resolved(names)):
             problem = source.problem
             if problem is None:
-                wanted, problem = inspect_file(f"{self._tree.root}/{source.path}", pattern)
-                if not wanted:
+                found = inspect_file(f"{self._tree.root}/{source.path}", pattern, self._items)
+                problem = found.problem
+                # Also if it does not match: the wrong encoding may be why.
+                encodings.add(printable(source.path), found.file)
+                if not found.wanted:
                     self._left_out[f"without a match for items.matching ({self._items.matching})"] += 1
                     continue
             shown = printable(source.path)
             if shown != source.path:
                 problem = f"its name is not valid UTF-8; rename it, or {LEAVE_OUT}"
             yield SourceFile(shown, problem)
+        encodings.tell(self._notice)
 
     def why_none(self) -> str:
         if self._left_out:

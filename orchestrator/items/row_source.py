@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import InputError
-from orchestrator.items.text import marked_encoding
+from orchestrator.items.encodings import SET_ENCODING, Encoding, find_encoding, marked_encoding
 from orchestrator.recipe.schema import Items
 
-_SET_ENCODING = "Save it as UTF-8, or name its encoding with items.encoding"
+_SAVE_AS_UTF8 = "Save it as UTF-8, or name its encoding with items.encoding"
 _CHUNK = 2**20
 
 
@@ -40,15 +40,21 @@ class RowSource:
         if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             raise self.error(None, "this is a workbook or an archive, not text. Save it as .xlsx or .csv.")
         if not stated and b"\0" in start.partition(b"\n")[0]:
-            raise self.error(None, f"this is binary, or UTF-16 with no mark. {_SET_ENCODING}, such as utf-16-le.")
-        line = self._first_bad_line(stated or "utf-8")
-        if line is None:
-            return stated or "utf-8"
-        # Read as Windows-1252, UTF-8 with one damaged byte would be garbled in every other line.
-        if stated or self._holds_utf8() or self._first_bad_line("cp1252"):
-            raise self.error(line, f"this line is not valid {stated or 'UTF-8'}. {_SET_ENCODING}.")
-        self.notice(f"{self.name} is not UTF-8 and is read as Windows-1252. If that is wrong, set items.encoding.")
-        return "cp1252"
+            raise self.error(None, f"this is binary, or UTF-16 with no mark. {_SAVE_AS_UTF8}, such as utf-16-le.")
+        expected = stated or "utf-8"
+
+        def fits(encoding: Encoding) -> bool:
+            if encoding.name == expected:
+                return self._first_bad_line(expected) is None
+            # Read as Windows-1252, UTF-8 with one damaged byte would be garbled in every other line.
+            return not (stated or self._holds_utf8() or self._first_bad_line(encoding.name))
+
+        if (found := find_encoding(start, [expected], fits)) is None:
+            line = self._first_bad_line(expected)
+            raise self.error(line, f"this line is not valid {stated or 'UTF-8'}. {_SAVE_AS_UTF8}.")
+        if found.assumed:
+            self.notice(f"{self.name} is not UTF-8 and is read as Windows-1252. {SET_ENCODING}")
+        return found.name
 
     def _first_bad_line(self, encoding: str) -> int | None:
         decoder, line = codecs.getincrementaldecoder(encoding)(), 1

@@ -8,17 +8,10 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from orchestrator.errors import ItemError
+from orchestrator.items.encodings import MARKS, Encoding, find_encoding
 
 LARGEST_FILE = 8 * 2**20
 EXACT_UP_TO = 1000
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 DECLARED = re.compile(rb"(?:coding|charset)[:=][ \t\"']*([-\w.]+)")
 # Only the forms that a compiler or parser obeys: a comment in the first two lines, or XML's declaration.
 _BINDING = re.compile(r"""(?:(?:#.*\n|\n)??[ \t]*#.*?coding[:=][ \t]*|<\?xml [^>]*encoding=["'])([-\w.]+)""", re.ASCII)
@@ -30,6 +23,10 @@ class TextFile:
     """Decoded, with its own line ends."""
     encoding: str = "utf-8"
     mark: bytes = b""
+    assumed: bool = False
+    """Whether it is not UTF-8 and nothing named an encoding that fits."""
+    exact: bool = True
+    """Whether the encoding gives the file's bytes back. Some, such as cp932, have two codes for one character."""
 
     @property
     def text(self) -> str:
@@ -40,6 +37,8 @@ class TextFile:
 
     def encode(self, text: str) -> bytes:
         """The file's bytes once its text is `text`."""
+        if not self.exact:
+            raise ItemError(f"writing it as {self.encoding} would change bytes outside the edit; convert it to UTF-8")
         if self.mark and not self.raw.startswith("\ufeff"):
             text = text.removeprefix("\ufeff")
         encoding = self._encoding_for(text)
@@ -95,27 +94,49 @@ def split_lines(text: str) -> list[str]:
     return io.StringIO(text, newline="\n").readlines()
 
 
-def marked_encoding(start: bytes) -> str | None:
-    """The encoding that a file's byte-order mark names, if it has one."""
-    return next((encoding for mark, encoding in MARKS if start.startswith(mark)), None)
+def decode(data: bytes, encoding: str | None = None) -> TextFile:
+    """Reads a file by its mark, or else as UTF-8, as `encoding`, as it declares, or as Windows-1252.
 
-
-def decode(data: bytes) -> TextFile:
-    """Read bytes in an encoding that gives the same bytes back."""
-    if data.isascii() and b"\0" not in data:
+    `encoding` is the recipe's. UTF-8 comes before it because a folder in an old encoding seldom holds nothing else.
+    """
+    binary = b"\0" in data
+    if data.isascii() and not binary and not encoding:
         return TextFile(data.decode())
-    for mark, encoding in MARKS:
-        if data.startswith(mark) and (raw := _round_trip(data[len(mark) :], encoding)) is not None:
-            return TextFile(raw, encoding, mark)
-    if b"\0" in data:
+    stated = codecs.lookup(encoding).name if encoding else None
+    names = ["utf-8"]
+    if stated:
+        # An ASCII file is in both, and what it gains is to be written in the recipe's.
+        names.insert(0 if data.isascii() and "a".encode(stated) == b"a" else 1, stated)
+    if declared := DECLARED.search(data[:300]):
+        names.append(declared[1].decode())
+    texts: dict[Encoding, str | None] = {}
+
+    def fits(found: Encoding) -> bool:
+        texts[found] = _read_as(data, found, stated)
+        return texts[found] is not None
+
+    if found := find_encoding(data, names, fits):
+        raw = texts[found] or ""
+        exact = found.name != stated or _round_trip(data[len(found.mark) :], found.name) is not None
+        return TextFile(raw, found.name, found.mark, found.assumed, exact)
+    if binary:
         raise ItemError("it is a binary file; leave it out with items.exclude")
+    # Windows-1252 leaves five bytes without a character.
     mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
-    data = data[len(mark) :]
-    declared = DECLARED.search(data[:300])
-    for encoding in ("utf-8", declared[1].decode() if declared else "cp1252", "cp1252"):
-        if (raw := _round_trip(data, encoding)) is not None:
-            return TextFile(raw, encoding, mark)
-    return TextFile(data.decode("latin-1"), "latin-1", mark)
+    return TextFile(data[len(mark) :].decode("latin-1"), "latin-1", mark, assumed=True)
+
+
+def _read_as(data: bytes, encoding: Encoding, stated: str | None) -> str | None:
+    body, has_nul = data[len(encoding.mark) :], b"\0" in data
+    if (encoding.mark, encoding.name) in MARKS:
+        return _round_trip(body, encoding.name)
+    if encoding.name != stated:
+        return None if has_nul else _round_trip(body, encoding.name)
+    try:
+        # Text has NUL bytes in UTF-16 and UTF-32, and in no other encoding.
+        return body.decode(stated) if has_nul == (b"\0" in "a".encode(stated)) else None
+    except UnicodeError:
+        return None
 
 
 def _round_trip(data: bytes, encoding: str) -> str | None:

@@ -12,7 +12,8 @@ from orchestrator.recipe.schema import Items, Recipe
 SOURCES = ("files", "rows", "list", "command")
 _ONLY_WITH = {
     **dict.fromkeys(("exclude", "matching"), ("files", "command")),
-    **dict.fromkeys(("id", "columns", "sheet", "encoding", "delimiter"), ("rows",)),
+    **dict.fromkeys(("id", "columns", "sheet", "delimiter"), ("rows",)),
+    "encoding": ("files", "command", "rows"),
 }
 
 
@@ -33,6 +34,7 @@ def item_problems(recipe: Recipe) -> Found:
         if not entry.strip():
             yield ("items", "list", number), "the entry is empty. Remove it, or quote it if it starts with '#'."
     yield from _matching(items)
+    yield from _encoding(items)
     yield from _for_each(recipe)
     if items.rows:
         yield from _rows(items, items.rows)
@@ -85,8 +87,11 @@ def _rows(items: Items, path: str) -> Found:
         yield ("items", "delimiter"), "must be one character other than a quote, as in ';', or the word tab."
     if items.columns == []:
         yield ("items", "columns"), "is empty. Name the columns to show, or remove it to show all."
+
+
+def _encoding(items: Items) -> Found:
     try:
-        "".encode(items.encoding or "utf-8")
+        "a".encode(items.encoding or "utf-8").decode(items.encoding or "utf-8", errors="replace")
     except (LookupError, ValueError):
         yield ("items", "encoding"), f"'{items.encoding}' is not a known encoding. Try utf-8, cp1252 or utf-16-le."
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.errors import ItemError
+from orchestrator.items.documents import refuse_document
+from orchestrator.items.text import TextFile, decode
 from orchestrator.items.tree import Tree
 from orchestrator.keys import holds_secrets
 from orchestrator.ledger.records import Content, FileChange
@@ -24,8 +26,10 @@ class Moment:
 
 
 class Workspace:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, encoding: str | None = None) -> None:
         self.root = root.resolve()
+        self.encoding = encoding
+        """The recipe's, for files that are not UTF-8."""
         self.tree = Tree(self.root)
         self.new_file_mode = files.default_mode()
         self.overlay: dict[str, Content | None] = {}
@@ -38,6 +42,17 @@ class Workspace:
 
     def read(self, path: str) -> Content | None:
         return self.overlay[path] if path in self.overlay else files.read(f"{self.root}/{path}")
+
+    def decode(self, content: Content) -> TextFile:
+        """A file as a worker may read it. Raises ItemError."""
+        file = decode(content.data, self.encoding)
+        if not self.encoding:
+            refuse_document(content.data)
+        return file
+
+    def content(self, data: bytes, before: Content | None) -> Content:
+        """New bytes for a file, which keeps its mode."""
+        return Content(data, before.mode if before else self.new_file_mode)
 
     def hide(self, changes: Iterable[FileChange]) -> None:
         """Readers go on seeing the old content until `reveal`."""
