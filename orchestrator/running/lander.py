@@ -7,12 +7,13 @@ from dataclasses import replace
 from orchestrator.errors import ItemError
 from orchestrator.isolation.shell import uses_paths
 from orchestrator.ledger.intents import Intent
-from orchestrator.ledger.records import Content, FileChange
+from orchestrator.ledger.records import Content, FileChange, WorkerKind
 from orchestrator.running.answer_book import cache_verified
 from orchestrator.running.events import BatchLanded
 from orchestrator.running.job import Job
 from orchestrator.running.notebook import hold_to_decisions, record_notes
 from orchestrator.running.proposal import Proposal, Setback, SetbackKind, Verdict, part, reject
+from orchestrator.running.suspects import Suspects
 from orchestrator.running.verifier import Verifier
 from orchestrator.workspace import files
 from orchestrator.workspace.journal import Contents, left_alone
@@ -44,6 +45,7 @@ class Lander:
         self.verifier = Verifier(job)
         self._journal = self.verifier.journal
         self._dry = job.ledger.setup.dry
+        self._suspects = Suspects(job.ledger)
         self._turn = asyncio.Lock()
         self._broken: BaseException | None = None
 
@@ -57,6 +59,14 @@ class Lander:
             except Exception as error:
                 self._broken = error
                 raise
+
+    def release(self) -> dict[WorkerKind, list[Setback]]:
+        """The failures that were held back because `verify` itself was in doubt, by the worker that proposed them."""
+        by_worker: dict[WorkerKind, list[Setback]] = {}
+        for setback in self._suspects.release():
+            assert setback.proposal
+            by_worker.setdefault(setback.proposal.worker, []).append(setback)
+        return by_worker
 
     def sift(self, proposals: Sequence[Proposal]) -> tuple[list[Proposal], list[Setback]]:
         """Those that could land together at this moment, and a setback for each of the others."""
