@@ -16,6 +16,7 @@ from orchestrator.items.tree import Tree
 from orchestrator.keys import holds_secrets
 from orchestrator.recipe.schema import Recipe
 
+_IGNORE_FILES = ".gitignore or another of git's ignore files"
 _GIT_QUOTED = re.compile(rb'"(?:[^"\\]|\\[abtnvfr"\\]|\\[0-3][0-7]{2})*"')
 
 
@@ -30,7 +31,7 @@ class FileFinder:
         self._recipe = recipe
         self._items = recipe.items
         self._notice = notice
-        self._tree = Tree(root, self._unreadable_folder)
+        self._tree = Tree(root, self._unreadable_folder, notice)
         self._literal = {posixpath.normpath(pattern) for pattern in self._items.files or []}
         self._left_out: Counter[str] = Counter()
         self._hints: list[str] = []
@@ -96,7 +97,7 @@ class FileFinder:
         if self._tree.reserved(start, is_dir):
             self._hint(f"{start} belongs to git or to a run, so it is not listed.")
         elif os.path.lexists(self._tree.root / start) and self._tree.ignored(start, is_dir):
-            self._hint(f"{start} is hidden by .gitignore, so it is not listed. items.command can name ignored files.")
+            self._hint(f"{start} is hidden by {_IGNORE_FILES}, so it is not listed. items.command can name it.")
         elif len(self._items.files or []) > 1:
             self._notice(f"No file matches {pattern}.")
         elif "/" not in pattern and any(matches(name, [f"**/{pattern}"]) for name in self._tree.files()):
@@ -147,7 +148,7 @@ class FileFinder:
         if name not in self._literal and any(holds_secrets(posixpath.basename(path)) for path in (name, real)):
             return "may hold secrets (name it in full under items.files to include it)"
         if self._items.files and real != name and self._tree.ignored(real):
-            return "is a link to a file that .gitignore hides"
+            return f"is a link to a file that {_IGNORE_FILES} hides"
         return None
 
     def _without_own_files(self, sources: dict[str, SourceFile]) -> list[SourceFile]:

@@ -6,20 +6,25 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from orchestrator.items.globs import matches
-from orchestrator.items.ignore import Rules, is_ignored, rules_above, rules_in
+from orchestrator.items.ignore import Ignored
 from orchestrator.recipe.paths import LEDGER_FILE
 
 __all__ = ["Tree", "matches"]
 
 
 class Tree:
-    """Paths are relative to the root, with `/`. Each ignore file is read once, when it is first needed."""
+    """Paths are relative to the root, with `/`."""
 
-    def __init__(self, root: Path, on_unreadable: Callable[[str], None] | None = None) -> None:
+    def __init__(
+        self,
+        root: Path,
+        on_unreadable: Callable[[str], None] | None = None,
+        notice: Callable[[str], None] | None = None,
+    ) -> None:
         self.root = Path(os.path.realpath(root))
         self._prefix = str(self.root).rstrip("/") + "/"
         self._on_unreadable = on_unreadable
-        self._rules: dict[str, Rules] = {}
+        self._ignored = Ignored(self.root, notice)
         self._last_real_folder: str | None = None
 
     def files(self, under: str = "", depth: int | None = None) -> Iterator[str]:
@@ -37,7 +42,8 @@ class Tree:
 
     def ignored(self, path: str, is_dir: bool = False) -> bool:
         """Whether the path, which need not exist, is one that `files` leaves out."""
-        return self.reserved(path, is_dir) or any(self._git_ignores(*step) for step in _steps(path, is_dir))
+        normal = "/".join(_parts(path))
+        return self.reserved(path, is_dir) or (normal != "" and self._ignored.holds(normal, is_dir))
 
     def reserved(self, path: str, is_dir: bool = False) -> bool:
         """Whether the path belongs to git or to a run, or is outside the workspace."""
@@ -59,20 +65,11 @@ class Tree:
             return True
         return is_dir and os.path.exists(f"{self._prefix}{path}/{LEDGER_FILE}")
 
-    def _git_ignores(self, path: str, is_dir: bool) -> bool:
-        return is_ignored(self._rules_in(path.rpartition("/")[0]), self._prefix + path, is_dir)
-
-    def _rules_in(self, folder: str) -> Rules:
-        if folder not in self._rules:
-            inherited = self._rules_in(folder.rpartition("/")[0]) if folder else rules_above(self.root)
-            self._rules[folder] = rules_in(self.root / folder, inherited)
-        return self._rules[folder]
-
     def _walk(self, folder: str, depth: int | None) -> Iterator[str]:
         for name in self._names(folder):
             is_dir = name.endswith("/")
             path = posixpath.join(folder, name.removesuffix("/"))
-            if (is_dir and depth == 1) or self._reserved(path, is_dir) or self._git_ignores(path, is_dir):
+            if (is_dir and depth == 1) or self._reserved(path, is_dir) or self._ignored.holds(path, is_dir):
                 continue
             if is_dir:
                 yield from self._walk(path, depth and depth - 1)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.errors import InputError, Interrupted
-from orchestrator.keys import child_environment
+from orchestrator.items.repository import git_environment
 
 EXECUTABLE, REGULAR, SUBMODULE = "100755", "100644", "160000"
 # These would have a private index leave files in .git, or lack the folders outside a sparse checkout.
@@ -118,8 +118,7 @@ class Git:
     def _start(
         self, arguments: Sequence[str], feed: bytes = b"", index: Path | None = None
     ) -> subprocess.CompletedProcess[bytes]:
-        environment = {name: value for name, value in child_environment().items() if not name.endswith("_PATHSPECS")}
-        environment["GIT_TERMINAL_PROMPT"] = "0"
+        environment = git_environment()
         command = ["git"]
         if index:
             environment["GIT_INDEX_FILE"] = str(index)

@@ -51,7 +51,10 @@ def test_ignore_rules_hold_without_git(tmp_path, write):
     ],
 )
 def test_a_workspace_inside_a_repository(tmp_path, write, rules, expected):
-    write({".git/HEAD": "", ".gitignore": rules, "app/a.py": "", "app/b.log": ""})
+    write({".gitignore": rules, "app/a.py": "", "app/b.log": ""})
+    git(tmp_path, "init", "-q")
+    assert list(Tree(tmp_path / "app").files()) == expected
+    write({".git/HEAD": "damaged, so that git refuses it"})
     assert list(Tree(tmp_path / "app").files()) == expected
 
 
@@ -67,21 +70,25 @@ a|a/|/a|a/b|a/*|a/**|**/b|**/b/|a/**/x.log|*.log|*|*/|/*|**|b/*.log|?.py|[xy].*|
 """
 
 
-def test_agrees_with_git(tmp_path, write):
+@pytest.mark.parametrize("has_git", [True, False])
+def test_agrees_with_git(tmp_path, write, monkeypatch, has_git):
     git(tmp_path, "init", "-q")
     names = ["x.log", "y.py", "#c", "!d", "e ", "{x,y}.log", ".h", "["]
     write({folder + name: "" for folder in ("", "a/", "b/", "a/b/", "a/b/a/") for name in names})
     chance, rules = random.Random(7), RULES.replace("\n", "").split("|")
-    for _ in range(60):
+    for _ in range(20 if has_git else 60):
         chosen = {
             name: "".join(chance.choice(["", "", "!"]) + rule + "\n" for rule in chance.sample(rules, 3))
             for name in (".gitignore", "a/.gitignore", ".git/info/exclude")
         }
         write(chosen)
         expected = sorted(git(tmp_path, "ls-files", "-z", "--others", "--exclude-standard").split("\0")[:-1])
-        tree = Tree(tmp_path)
-        assert list(tree.files()) == expected, chosen
-        assert tree.ignored("a/b/x.log") == ("a/b/x.log" not in expected)
+        with monkeypatch.context() as patch:
+            if not has_git:
+                patch.setenv("PATH", str(tmp_path / "nowhere"))
+            tree = Tree(tmp_path)
+            assert tree.ignored("a/b/x.log") == ("a/b/x.log" not in expected)
+            assert list(tree.files()) == expected, chosen
 
 
 @pytest.mark.parametrize(
