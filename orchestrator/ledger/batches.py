@@ -109,6 +109,17 @@ class BatchStore:
             WHERE worker = ? AND plan = coalesce(?, plan) AND undone_after IS NULL"""
         return self._db.number(query, worker, plan)
 
+    def count_by_worker(self) -> dict[WorkerKind, int]:
+        """How many of the items that are in place each kind of worker has finished."""
+        query = "SELECT worker, count(*) FROM batches JOIN outcomes ON batch = number WHERE undone_after IS NULL"
+        return {"script": 0, "agent": 0} | dict(self._db.execute(f"{query} GROUP BY worker"))
+
+    def unreviewed_by_script(self, plan: int) -> dict[int, int]:
+        """For each batch of this plan's script, how many items are in place that the user has not kept in a review."""
+        query = """SELECT number, count(*) FROM batches CROSS JOIN outcomes ON batch = number
+            WHERE worker = 'script' AND plan = ? AND undone_after IS NULL AND NOT approved GROUP BY number"""
+        return dict(self._db.execute(query, (plan,)))
+
     def mark_undone(self, batch: int, items: Sequence[int]) -> None:
         latest = self.latest()
         with self._db.transaction():

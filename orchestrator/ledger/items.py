@@ -11,7 +11,7 @@ from orchestrator.errors import InputError
 from orchestrator.items.item import Item
 from orchestrator.keys import redact
 from orchestrator.ledger.database import Database, storable
-from orchestrator.ledger.records import Attempt, ItemState
+from orchestrator.ledger.records import Attempt, ItemState, WorkerKind
 
 PAGE = 500
 
@@ -34,6 +34,8 @@ class Standing:
     state: ItemState
     result: dict[str, Any] | None
     error: str | None
+    worker: WorkerKind | None
+    """Who gave the result."""
 
 
 def load_item(number: int, item_id: str, body: str) -> Item:
@@ -112,21 +114,33 @@ class ItemStore:
         return self._db.number("SELECT count(*) FROM states WHERE state = 'pending' AND item <= ?", last)
 
     def standings(self, state: ItemState | None = None) -> Iterator[Standing]:
-        query = f"""SELECT number, id, body, state, result, error FROM states JOIN items ON number = states.item
-            LEFT JOIN outcomes ON state = 'done' AND outcomes.batch = states.batch AND outcomes.item = number
+        query = f"""SELECT items.*, state, result, error, worker FROM states JOIN items ON items.number = states.item
+            LEFT JOIN outcomes ON state = 'done' AND outcomes.batch = states.batch AND outcomes.item = states.item
+            LEFT JOIN batches ON batches.number = outcomes.batch
             {"WHERE state = :state" if state else ""} ORDER BY states.item"""
-        for number, item_id, body, found, result, error in self._db.execute(query, {"state": state}):
-            yield Standing(load_item(number, item_id, body), found, json.loads(result) if result else None, error)
+        for number, item_id, body, found, result, error, worker in self._db.execute(query, {"state": state}):
+            value = json.loads(result) if result else None
+            yield Standing(load_item(number, item_id, body), found, value, error, worker)
 
     def failures(self, limit: int | None = None) -> list[Standing]:
         return list(islice(self.standings("failed"), limit))
 
     def named(self, name: str) -> list[Item]:
-        """The items with this id or this path."""
-        query = "SELECT * FROM items WHERE id = ?1 OR json_extract(body, '$.path') = ?1 ORDER BY number"
-        if items := [load_item(*row) for row in self._db.execute(query, (storable(name.removeprefix("./")),))]:
-            return items
-        raise InputError(f"This run has no item {name!r}. Give its id, or its path from the workspace.")
+        """The item with this id, or the items with this path. A name that starts with ./ is a path."""
+        by_id = self._where("id = ?", storable(name))
+        by_path = self._where("json_extract(body, '$.path') = ?", storable(name.removeprefix("./")))
+        if by_id and by_path and by_id != by_path:
+            raise InputError(
+                f"{name!r} is both the name of a file and the id of {by_id[0].name}. "
+                f"Write ./{name} for the one, or ./{by_id[0].path} for the other."
+            )
+        if not (by_id or by_path):
+            raise InputError(f"This run has no item {name!r}. Give its id, or its path from the workspace.")
+        return by_id or by_path
+
+    def _where(self, condition: str, value: str) -> list[Item]:
+        rows = self._db.execute(f"SELECT * FROM items WHERE {condition} ORDER BY number", (value,))
+        return [load_item(*row) for row in rows]
 
     def save_attempt(self, attempt: Attempt) -> None:
         """The item is to be tried again, and its last answer is spent."""
@@ -146,6 +160,10 @@ class ItemStore:
         query = "SELECT item, key, body FROM answers WHERE item IN (SELECT value FROM json_each(?))"
         rows = self._db.execute(query, (json.dumps([item.number for item in items]),))
         return {(item, key): body for item, key, body in rows}
+
+    def answered(self) -> set[int]:
+        """The items for which a paid answer is waiting to land."""
+        return {item for (item,) in self._db.execute("SELECT item FROM answers")}
 
     def mark(self, numbers: Sequence[int], state: ItemState, batch: int | None, error: str | None = None) -> None:
         """`batch` is the item's own, or for a failure the latest one at the time."""

@@ -21,6 +21,8 @@ def digest(data: bytes) -> str:
 class Content:
     data: bytes
     mode: int
+    encoding: str | None = field(default=None, compare=False)
+    """The recipe's `items.encoding`, which whoever shows the bytes as text needs."""
 
 
 def fingerprint(content: Content | None) -> str:
@@ -111,6 +113,13 @@ class Plan:
     author: Literal["recipe", "planner", "procedure", "distillation"] = "recipe"
     disputed: list[str] = field(default_factory=list)
     """Shapes of change on which the sub-agent contradicted the script. The script may not make them."""
+    certificates: list[int] | None = None
+    """The numbers of the samples that cover the script's results. None if it has had none."""
+
+    @property
+    def has_unproven_script(self) -> bool:
+        """In a job with `output`, such a script may not run yet. The user's own script is the user's choice."""
+        return bool(self.script) and self.author != "recipe" and self.certificates is None
 
 
 @dataclass(frozen=True)

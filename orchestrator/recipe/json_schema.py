@@ -37,6 +37,7 @@ DESCRIPTIONS = {
         "distil": "Whether a script is learnt from the sub-agent's results during the run.",
         "procedure": "The name of a stored procedure to start from. It is tried before use.",
         "output": "Makes the job give a result per item instead of changing files.",
+        "agreement": "The share of all rows that must have the sub-agent's answer, with 95% confidence.",
         "models": "The models, as anthropic/ID, openai/ID, compatible/ID or local.",
         "batch": "How items are grouped and retried.",
         "budget": "Caps on spending and on the size of a request.",
@@ -52,7 +53,7 @@ DESCRIPTIONS = {
         "id": "The column that identifies a row.",
         "columns": "The columns that the model or script sees.",
         "sheet": "The workbook's sheet, or the list inside a JSON object.",
-        "encoding": "The encoding of the rows' file, as a Python codec name.",
+        "encoding": "The encoding of the files or of the rows file, as a Python codec name.",
         "delimiter": "One character, or the word tab.",
         "for_each": "Names with lists of values. Each item is done once per combination.",
         "target": "The file that each item writes instead of its own, as in i18n/{lang}/{path}.",
@@ -69,7 +70,11 @@ DESCRIPTIONS = {
         "timeout": "Seconds after which it is killed.",
         "concurrency": "Checks that run at once. By default the number of cores, up to 8.",
     },
-    "Output": {"path": "The .csv or .jsonl file to write.", "schema": "The JSON Schema of one result: an object."},
+    "Output": {
+        "path": "The .csv or .jsonl file to write.",
+        "schema": "The JSON Schema of one result: an object.",
+        "provenance": "Add the column _by, which says who gave each result: script, agent or user.",
+    },
     "Models": {"planner": "The model that plans.", "worker": "The sub-agent's model."},
     "Batching": {
         "size": "Items per batch.",
@@ -96,7 +101,7 @@ _TEXT = ["string", "number", "boolean"]
 _PARAMETER = r"\$\{[^}]+\}"
 _NUMBER_AS_TEXT = rf"^\s*\+?[0-9.][0-9_,.eE+-]*\s*$|{_PARAMETER}"
 _BOOLEAN_AS_TEXT = rf"^([Tt]rue|[Ff]alse|[Yy]es|[Nn]o|[Oo]n|[Oo]ff)$|{_PARAMETER}"
-_BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum"}
+_BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum"}
 
 
 def recipe_schema() -> Json:

@@ -102,6 +102,8 @@ def _job_kind(recipe: Recipe) -> Found:
         for place in [place for place, value in editing.items() if value]:
             instead = "Use check or verify_at_end" if place == ("verify",) else "Remove it"
             yield place, f"is for jobs that change files, and a job with output changes none. {instead}."
+    elif "agreement" in recipe.model_fields_set:
+        yield ("agreement",), "is a promise about the results of a job with output. Remove it, and use check or verify."
     elif items.kind != "file" and not (items.target or recipe.writable):
         yield (
             ("items", "rows" if items.kind == "row" else "list"),

@@ -55,6 +55,7 @@ class Check(Command):
 class Output(Section):
     path: str
     result_schema: dict[str, Any] = Field(alias="schema")
+    provenance: bool = False
 
 
 class Models(Section):
@@ -112,6 +113,7 @@ class Recipe(Section):
     procedure: str | None = None
     distil: bool | None = None
     output: Output | None = None
+    agreement: float = Field(default=0.99, gt=0, le=1)
     models: Models = Models()
     batch: Batching = Batching()
     budget: Budget = Budget()

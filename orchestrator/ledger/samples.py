@@ -1,0 +1,111 @@
+"""The random samples on which scripts were compared with the sub-agent, and the results that each sample covers."""
+
+import json
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from orchestrator.ledger.database import Database
+
+CONFIDENCE = 0.95
+# Stands among a plan's certificates for the results of the user's own script, which need no sample.
+OWN_SCRIPT = 0
+
+Covered = tuple[int, bytes]
+"""An item's number, and a fingerprint of the item together with the script's result for it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    item: str
+    given: str
+    """The start of the row or file."""
+    script: dict[str, Any]
+    agent: dict[str, Any] | None
+    """None if the sub-agent gave no usable answer."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One that has passed is the script's certificate."""
+
+    number: int
+    subject: str
+    """Names the script, the sub-agent's checkpoint and the promise. Each subject is sampled once."""
+    model: str
+    promised: float
+    population: int
+    """How many of the script's results it was drawn from."""
+    allowance: int
+    """How many of those outside the sample may be wrong."""
+    rows: list[int]
+    """In the order of the draw. Once it is decided, only those that were asked about."""
+    kinds: dict[str, int]
+    """How often the script gives each result. Empty if there are too many kinds to tell good ones from bad."""
+    state: Literal["open", "passed", "failed"] = "open"
+    agreed: dict[str, int] = field(default_factory=dict)
+    differed: dict[str, int] = field(default_factory=dict)
+    """Both count rows by the script's result."""
+    differences: list[Difference] = field(default_factory=list)
+    """The first few."""
+    most_wrong: int = 0
+    """If it passed: the bound on the wrong results outside the sample."""
+
+    @property
+    def disagreed(self) -> int:
+        return sum(self.differed.values())
+
+    @property
+    def size(self) -> int:
+        return sum(self.agreed.values()) + self.disagreed
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> Self:
+        return cls(**{**data, "differences": [Difference(**each) for each in data["differences"]]})
+
+
+def recipe_with_script(run: Path, sample: int) -> Path:
+    """Where a run keeps the recipe in which a disputed script is the user's own."""
+    return run / f"own-script-{sample}.yaml"
+
+
+class SampleStore:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def all(self) -> list[Sample]:
+        rows = self._db.execute("SELECT body FROM samples ORDER BY number")
+        return [Sample.from_data(json.loads(body)) for (body,) in rows]
+
+    def among(self, numbers: Collection[int] | None) -> list[Sample]:
+        return [sample for sample in self.all() if sample.number in (numbers or ())]
+
+    def save(self, sample: Sample) -> None:
+        """A sample that has passed covers the rows that it left to the script. One that has failed covers none."""
+        with self._db.transaction():
+            self._db.execute(
+                "INSERT OR REPLACE INTO samples VALUES (?, ?)", (sample.number, json.dumps(asdict(sample)))
+            )
+            if sample.state == "passed":
+                asked = [(item, sample.number) for item in sample.rows]
+                self._db.executemany("DELETE FROM covered WHERE item = ? AND sample = ?", asked)
+            elif sample.state == "failed":
+                self.cover(sample.number, ())
+
+    def cover(self, sample: int, results: Iterable[Covered]) -> None:
+        with self._db.transaction():
+            self._db.execute("DELETE FROM covered WHERE sample = ?", (sample,))
+            self._db.executemany("INSERT INTO covered VALUES (?, ?, ?)", ((*each, sample) for each in results))
+
+    def covered(self, samples: Sequence[int], items: Sequence[int]) -> set[Covered]:
+        query = """SELECT item, fingerprint FROM covered WHERE item IN (SELECT value FROM json_each(?))
+            AND +sample IN (SELECT value FROM json_each(?))"""
+        return set(self._db.execute(query, (json.dumps(items), json.dumps(samples))))
+
+    def count_uncovered(self, samples: Sequence[int], last: int) -> int:
+        """The pending items up to number `last` that the sub-agent has yet to be asked about."""
+        query = """SELECT count(*) FROM states WHERE state = 'pending' AND item <= ?
+            AND item NOT IN (SELECT item FROM answers) AND NOT EXISTS (
+                SELECT 1 FROM covered WHERE item = states.item AND +sample IN (SELECT value FROM json_each(?)))"""
+        return self._db.number(query, last, json.dumps(samples))
