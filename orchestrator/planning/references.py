@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from orchestrator.errors import InputError, ItemError
-from orchestrator.items.text import decode, split_lines
+from orchestrator.items.text import split_lines
 from orchestrator.items.tree import matches
 from orchestrator.keys import holds_secrets, redact
 from orchestrator.memory.framing import size_of
@@ -43,7 +43,7 @@ def _read(workspace: Workspace, path: str) -> str:
         raise ItemError("a file of this name may hold secrets")
     if (content := workspace.read(path)) is None:
         raise ItemError(f"there is no such file in {workspace.root}")
-    return redact(decode(content.data).text)
+    return redact(workspace.decode(content).text)
 
 
 def picked_context(workspace: Workspace, paths: Sequence[str], room: int) -> dict[str, str]:

@@ -53,7 +53,7 @@ DESCRIPTIONS = {
         "id": "The column that identifies a row.",
         "columns": "The columns that the model or script sees.",
         "sheet": "The workbook's sheet, or the list inside a JSON object.",
-        "encoding": "The encoding of the files or of the rows file, as a Python codec name.",
+        "encoding": "The encoding of the rows' file, or of the files that are not UTF-8, as a Python codec name.",
         "delimiter": "One character, or the word tab.",
         "for_each": "Names with lists of values. Each item is done once per combination.",
         "target": "The file that each item writes instead of its own, as in i18n/{lang}/{path}.",

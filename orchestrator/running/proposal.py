@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Any, Literal, Protocol
 
 from orchestrator.errors import ItemError
+from orchestrator.items.inspection import decode_item
 from orchestrator.items.item import Item
 from orchestrator.items.rows import shown_row
-from orchestrator.items.text import TextFile, decode
+from orchestrator.items.text import TextFile
 from orchestrator.ledger.records import Attempt, Content, FileChange, Outcome, WorkerKind, digest
 from orchestrator.memory.framing import as_json
 from orchestrator.memory.notes import Jotting
@@ -175,7 +176,7 @@ def read_source(job: Job, attempt: Attempt) -> Source:
             raise ItemError(item.problem)
         if (content := workspace.read(item.path)) is None:
             raise ItemError("the file no longer exists")
-        file = decode(content.data)
+        file = decode_item(content.data, item.path, job.recipe.items)
     except ItemError as error:
         raise ItemError(item.problem or str(error)) from None
     return Source(attempt, file.text, None, file, {**basis, item.path: content})
