@@ -8,10 +8,10 @@ from itertools import accumulate
 from rich.text import Text
 
 from orchestrator.cli.text import one_line, safe
+from orchestrator.diff import Hunk, hunks
 from orchestrator.items.item import Item
 from orchestrator.items.text import split_lines
 from orchestrator.ledger.records import FileChange
-from orchestrator.workspace.merge import Hunk, hunks
 from orchestrator.workspace.patch import CONTEXT_LINES, group_near, pair_renames
 from orchestrator.workspace.shapes import text_of
 

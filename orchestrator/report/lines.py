@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from orchestrator.diff import hunks, line_by_line
 from orchestrator.items.text import split_lines
 from orchestrator.report.text import visible
-from orchestrator.workspace.merge import hunks, line_by_line
 from orchestrator.workspace.patch import CONTEXT_LINES, group_near
 
 TOKEN = re.compile(r"\w+|[^\S\n]+|.", re.DOTALL)

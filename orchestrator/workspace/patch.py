@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
+from orchestrator.diff import Hunk, hunks
 from orchestrator.ledger.records import Content, FileChange
-from orchestrator.workspace.merge import Hunk, hunks
 
 CONTEXT_LINES = 3
 NEEDS_QUOTES = re.compile(rb'[\x00-\x1f\x7f"\\]')

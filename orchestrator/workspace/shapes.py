@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from orchestrator.diff import hunks, line_by_line
 from orchestrator.errors import ItemError
 from orchestrator.items.text import decode, split_lines
 from orchestrator.ledger.records import Content, FileChange
-from orchestrator.workspace.merge import hunks, line_by_line
 from orchestrator.workspace.patch import pair_renames
 
 TOKEN = re.compile(r"\w+|\s+|.")
