@@ -30,6 +30,9 @@ class Hunk(NamedTuple):
     new_start: int
     new_end: int
 
+    def shifted(self, by: int, new_by: int) -> "Hunk":
+        return Hunk(self.start + by, self.end + by, self.new_start + new_by, self.new_end + new_by)
+
 
 def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
     """In order, with at least one equal element between each and the next."""
@@ -38,7 +41,7 @@ def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
     if set(removed).isdisjoint(added):
         return [changed] if removed or added else []
     found = min(_candidates(*numbered(removed, added)), key=lambda each: size(each) + len(each))
-    return [_shifted(hunk, changed.start, changed.start) for hunk in found]
+    return [hunk.shifted(changed.start, changed.start) for hunk in found]
 
 
 def line_by_line(found: Sequence[Hunk]) -> list[Hunk]:
@@ -112,7 +115,7 @@ def _aligned(old: list[int], new: list[int], within: Hunk, opcodes: Aligner) -> 
         for tag, *bounds in opcodes(left, right).as_list():
             step = Hunk(*bounds)
             if tag != "equal":
-                yield _shifted(step, start, new_start)
+                yield step.shifted(start, new_start)
             # The window's far edge bends the alignment, so its second half is aligned again in the next.
             if not is_last and max(step.end, step.new_end) >= WINDOW // 2:
                 break
@@ -173,7 +176,3 @@ def _as_one(old: list[int], new: list[int], first: Hunk, second: Hunk) -> Hunk |
     if first.new_start == first.new_end and between == old[first.start : first.start + gap]:
         return Hunk(first.start + gap, second.end, second.new_start, second.new_end)
     return None
-
-
-def _shifted(hunk: Hunk, by: int, new_by: int) -> Hunk:
-    return Hunk(hunk.start + by, hunk.end + by, hunk.new_start + new_by, hunk.new_end + new_by)

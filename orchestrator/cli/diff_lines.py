@@ -1,9 +1,8 @@
 """The lines of a diff for a terminal, with the words that changed picked out."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import cycle
 
 from rich.text import Text
 
@@ -14,14 +13,12 @@ from orchestrator.items.text import split_lines
 from orchestrator.ledger.records import FileChange
 from orchestrator.workspace.patch import CONTEXT_LINES, group_near, pair_renames
 from orchestrator.workspace.shapes import text_of
+from orchestrator.workspace.words import Span, changed_spans, marked_lines
 
-TOKEN = re.compile(r"\w+|[ \t]+|.|\n")
-MOST_TOKENS = 1_500
 # Where less than this stays the same, marks on single words are only noise.
 LEAST_SHARE_SAME = 0.3
 CHANGED = "reverse"
 NO_NEWLINE = "\\ No newline at end of file"
-Span = tuple[int, int]
 
 
 def title_of(change: FileChange) -> str:
@@ -64,7 +61,7 @@ def _group_lines(old: Sequence[str], new: Sequence[str], group: Sequence[Hunk]) 
     for hunk in group:
         yield from map(_context, old[start : hunk.start])
         removed, added = "".join(old[hunk.start : hunk.end]), "".join(new[hunk.new_start : hunk.new_end])
-        yield from replaced(removed, added)
+        yield from _replaced(removed, added)
         if removed and added and removed.endswith("\n") != added.endswith("\n"):
             yield Text(NO_NEWLINE + (" now" if removed.endswith("\n") else " before"), "dim")
         start = hunk.end
@@ -96,47 +93,31 @@ def field_text(key: str, value: object) -> str:
 
 
 def replaced(removed: str, added: str) -> list[Text]:
+    return list(_replaced(removed, added))
+
+
+def _replaced(removed: str, added: str) -> Iterator[Text]:
     # Made safe as a whole: a key that was cut into words would no longer be recognised.
     old, new = safe(removed), safe(added)
     old_lines, new_lines = split_lines(old), split_lines(new)
     pairs = zip(old_lines, new_lines, strict=True) if len(old_lines) == len(new_lines) else [(old, new)]
-    minus, plus = list[Text](), list[Text]()
+    to_come = []
     for one, two in pairs:
         gone, come = _changed(one, two)
-        minus += _marked("-", one, gone, "red")
-        plus += _marked("+", two, come, "green")
-    return minus + plus
+        yield from _marked("-", one, gone, "red")
+        to_come.append((two, come))
+    for two, come in to_come:
+        yield from _marked("+", two, come, "green")
 
 
 def _changed(old: str, new: str) -> tuple[list[Span], list[Span]]:
     if not (old and new):
         return [], []
-    left, right = TOKEN.findall(old), TOKEN.findall(new)
-    found = hunks(left, right) if len(left) + len(right) <= MOST_TOKENS else _roughly(left, right)
-    at_left, at_right = (list(accumulate(map(len, tokens), initial=0)) for tokens in (left, right))
-    gone = [(at_left[hunk.start], at_left[hunk.end]) for hunk in found]
-    come = [(at_right[hunk.new_start], at_right[hunk.new_end]) for hunk in found]
+    gone, come = changed_spans(old, new)
     same = len(old) - sum(end - start for start, end in gone)
     return (gone, come) if same >= LEAST_SHARE_SAME * min(len(old), len(new)) else ([], [])
 
 
-def _roughly(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
-    """For text too long to search: word against word if the counts agree, or else all between the equal ends."""
-    unequal = [n for n, (one, two) in enumerate(zip(old, new, strict=False)) if one != two]
-    if len(old) == len(new):
-        return [Hunk(n, n + 1, n, n + 1) for n in unequal]
-    shorter = min(len(old), len(new))
-    head = unequal[0] if unequal else shorter
-    tail = next((n for n in range(shorter - head) if old[-1 - n] != new[-1 - n]), shorter - head)
-    return [Hunk(head, len(old) - tail, head, len(new) - tail)]
-
-
 def _marked(mark: str, text: str, spans: Sequence[Span], colour: str) -> Iterator[Text]:
-    offset = 0
-    for line in split_lines(text):
-        shown = Text(mark + line.removesuffix("\n"), colour)
-        for start, end in spans:
-            if start < end and start < offset + len(line) and end > offset:
-                shown.stylize(CHANGED, max(0, start - offset) + 1, end - offset + 1)
-        offset += len(line)
-        yield shown
+    for pieces in marked_lines(text, spans):
+        yield Text.assemble(mark, *zip(pieces, cycle(("", CHANGED))), style=colour)

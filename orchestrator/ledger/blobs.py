@@ -1,6 +1,7 @@
 """The bytes of files before and after each change, stored once each."""
 
 import os
+from functools import cached_property
 from typing import Any
 
 from orchestrator.errors import InputError
@@ -44,4 +45,12 @@ class BlobStore:
                 f"The stored copy of {path} in {self._db.path} is damaged or missing, so no file was changed. "
                 "Restore the run's folder from a backup, or take the file from version control."
             )
-        return Content(row[0], mode)
+        return Content(row[0], mode, self._encoding)
+
+    @cached_property
+    def _encoding(self) -> str | None:
+        """A run's `items` never change, and are stored before its first file."""
+        recipe = "json_extract(value, '$.recipe_json')"
+        query = f"SELECT json_extract({recipe}, '$.items.encoding') FROM meta WHERE key = 'setup'"
+        row = self._db.execute(query).fetchone()
+        return row[0] if row else None

@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import Literal, NamedTuple
 
 from orchestrator.diff import hunks, line_by_line
 from orchestrator.items.text import split_lines
 from orchestrator.report.text import visible
 from orchestrator.workspace.patch import CONTEXT_LINES, group_near
+from orchestrator.workspace.words import Span, changed_spans, marked_lines
 
-TOKEN = re.compile(r"\w+|[^\S\n]+|.", re.DOTALL)
-MOST_TOKENS = 1500
+NOT_SPACE = re.compile(r"\S")
 LONGEST_PIECE = 2000
 Sign = Literal[" ", "-", "+", "@"]
 
@@ -53,50 +52,33 @@ def diff_lines(before: str, after: str) -> Iterator[Line]:
 
 
 def replaced(removed: Sequence[str], added: Sequence[str], old_first: int = 0, new_first: int = 0) -> Iterator[Line]:
-    old, new = (TOKEN.findall("".join(lines)) if removed and added else [] for lines in (removed, added))
-    old_marks, new_marks = _marks(old, new)
-    sides: tuple[tuple[Sign, Sequence[str], list[str], set[int], int], ...] = (
-        ("-", removed, old, old_marks, old_first),
-        ("+", added, new, new_marks, new_first),
-    )
-    for sign, lines, tokens, marks, first in sides:
-        split = islice(_split(tokens, marks), len(lines)) if marks else ([line.removesuffix("\n")] for line in lines)
-        for offset, pieces in enumerate(split):
-            yield Line(sign, first and first + offset, [_piece(piece) for piece in pieces])
+    old, new = "".join(removed), "".join(added)
+    gone, come = changed_spans(old, new) if old and new else ([], [])
+    if not _keeps_a_word(old, gone):
+        gone, come = [], []
+    yield from _marked("-", old, gone, old_first)
+    yield from _marked("+", new, come, new_first)
 
 
-def _marks(old: Sequence[str], new: Sequence[str]) -> tuple[set[int], set[int]]:
-    """The positions of the tokens that differ. None where so much differs that marks would be noise."""
-    shorter = min(len(old), len(new))
-    head = next((n for n in range(shorter) if old[n] != new[n]), shorter)
-    tail = next((n for n in range(shorter - head) if old[-1 - n] != new[-1 - n]), shorter - head)
-    if len(old) + len(new) - 2 * (head + tail) > MOST_TOKENS:
-        left, right = set(range(head, len(old) - tail)), set(range(head, len(new) - tail))
-    else:
-        found = hunks(old, new)
-        left = {n for hunk in found for n in range(hunk.start, hunk.end)}
-        right = {n for hunk in found for n in range(hunk.new_start, hunk.new_end)}
-    if not any(token.strip() for n, token in enumerate(old) if n not in left):
-        return set(), set()
-    return _bridged(old, left), _bridged(new, right)
+def _keeps_a_word(text: str, gone: Sequence[Span]) -> bool:
+    """If it does not, marks would be noise."""
+    starts, ends = [0, *(end for _, end in gone)], [*(start for start, _ in gone), len(text)]
+    return any(NOT_SPACE.search(text, start, end) for start, end in zip(starts, ends, strict=True))
 
 
-def _bridged(tokens: Sequence[str], marks: set[int]) -> set[int]:
+def _marked(sign: Sign, text: str, spans: Sequence[Span], first: int) -> Iterator[Line]:
+    for offset, pieces in enumerate(marked_lines(text, _bridged(text, spans))):
+        yield Line(sign, first and first + offset, [_piece(piece) for piece in pieces])
+
+
+def _bridged(text: str, spans: Sequence[Span]) -> list[Span]:
     """Changed words with only a space between them read as one change."""
-    return marks | {n + 1 for n in marks if n + 2 in marks and tokens[n + 1] == " "}
-
-
-def _split(tokens: Sequence[str], marks: set[int]) -> Iterator[list[str]]:
-    pieces: list[list[str]] = [[]]
-    for position, token in enumerate(tokens):
-        if token == "\n":
-            yield ["".join(piece) for piece in pieces]
-            pieces = [[]]
-            continue
-        if (position in marks) == bool(len(pieces) % 2):
-            pieces.append([])
-        pieces[-1].append(token)
-    yield ["".join(piece) for piece in pieces]
+    result: list[Span] = []
+    for start, end in spans:
+        if result and text[result[-1][1] : start] in ("", " "):
+            start, _ = result.pop()
+        result.append((start, end))
+    return result
 
 
 def _piece(text: str) -> str:

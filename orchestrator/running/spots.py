@@ -6,7 +6,7 @@ import re
 from orchestrator.items.item import Item
 from orchestrator.recipe.schema import Recipe
 from orchestrator.running.proposal import Proposal
-from orchestrator.workspace.patch import patch
+from orchestrator.workspace.patch_text import patch_text
 from orchestrator.workspace.shapes import LONGEST_LABEL, SNIPPET, Spot, matches_in, spots_in, text_of
 
 UNCHANGED = "no change"
@@ -23,8 +23,10 @@ def spots_of(proposal: Proposal, recipe: Recipe) -> list[Spot]:
     if recipe.items.matching and source.text and not source.item.target:
         own = [c for c in proposal.changes if c.after and source.item.path in (c.path, c.renamed_from)]
         text = text_of(own[0].after) if own else source.text
-        left = matches_in(text, re.compile(recipe.items.matching, re.MULTILINE), LEFT)
-        spots += [spot for spot in left if spot.before in source.text]
+        pattern = re.compile(recipe.items.matching, re.MULTILINE)
+        if left := list(matches_in(text, pattern, LEFT)):
+            as_given = {spot.before for spot in matches_in(source.text, pattern, LEFT)}
+            spots += [spot for spot in left if spot.before in as_given]
     return spots or [Spot((UNCHANGED,), given, given)]
 
 
@@ -32,7 +34,7 @@ def candidate_text(proposal: Proposal) -> str:
     """A proposal as a model or a person would want to read it."""
     if proposal.result is not None:
         return json.dumps(proposal.result, ensure_ascii=False)
-    return patch(proposal.changes).decode(errors="replace").replace("\r\n", "\n") or UNCHANGED
+    return patch_text(proposal.changes).replace("\r\n", "\n") or UNCHANGED
 
 
 def item_label(item: Item) -> str:

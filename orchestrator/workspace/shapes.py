@@ -4,8 +4,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from functools import lru_cache
+from itertools import islice
 
-from orchestrator.diff import hunks, line_by_line
+from orchestrator.diff import Hunk, between_equal_ends, hunks, line_by_line, numbered
 from orchestrator.errors import ItemError
 from orchestrator.items.text import decode, split_lines
 from orchestrator.ledger.records import Content, FileChange
@@ -18,6 +21,8 @@ PROSE = (".md", ".rst", ".txt", ".html", ".adoc", ".csv")
 MOST_TOKENS = 400
 LONGEST_LABEL = 100
 SNIPPET = 600
+# Further into a line than this, no guess is made at whether a match is in a string or a comment.
+LONGEST_LEAD = 2000
 RECURS = 5
 # The label that adds the name which a change hangs from. Many such names are no news.
 OWNER_LEVEL = 3
@@ -50,7 +55,8 @@ class Shapes:
 
     def add(self, item: int, name: str, spots: Iterable[Spot]) -> None:
         for spot in spots:
-            shape = self._finest.setdefault(spot.labels, Shape(spot.labels[-1], spot, name))
+            if (shape := self._finest.get(spot.labels)) is None:
+                shape = self._finest[spot.labels] = Shape(spot.labels[-1], spot, name)
             shape.times += 1
             shape.items.add(item)
 
@@ -98,66 +104,104 @@ def spots_in(changes: Sequence[FileChange]) -> Iterator[Spot]:
 
 def text_of(content: Content | None) -> str:
     try:
-        return decode(content.data).text if content else ""
+        return decode(content.data, content.encoding).text if content else ""
     except ItemError:
         return "(binary)\n"
 
 
 def matches_in(text: str, pattern: re.Pattern[str], what: str) -> Iterator[Spot]:
     """The places where the recipe's `matching` is found, by what surrounds them."""
+    start = searched = quotes = 0
+    number = 1
     for found in pattern.finditer(text):
-        start = text.rfind("\n", 0, found.start()) + 1
-        end = text.find("\n", max(found.start(), found.end() - 1))
-        line = text[start : len(text) if end < 0 else end + 1][:SNIPPET]
-        setting, matched = _setting(text, start, text[start : found.start()]), _general(found[0])[:LONGEST_LABEL]
+        if line_start := text.rfind("\n", searched, found.start()) + 1:
+            number += text.count("\n", start, line_start)
+            quotes += text.count('"""', start, line_start)
+            start = line_start
+        searched = found.start()
+        end = text.find("\n", max(found.start(), found.end() - 1), start + SNIPPET)
+        line = text[start : start + SNIPPET if end < 0 else end + 1]
+        lead = text[max(start, found.start() - LONGEST_LEAD) : found.start()]
+        setting = _setting(quotes, lead if len(lead) < LONGEST_LEAD else "")
+        matched = _general(found[0])[:LONGEST_LABEL]
         # A bracket left open at the end of the line is what line-based scripts get wrong most.
         setting += " over several lines" if line.count("(") > line.count(")") else ""
-        owner = _owner(text[start : found.start()])
+        owner = _owner(lead)
         labels = (f"{what}{setting}", f"{what}{setting}: {matched}", f"{what}{setting}: {owner}{matched}")
-        yield Spot(labels, line, line, text.count("\n", 0, start) + 1)
+        yield Spot(labels, line, line, number)
 
 
 def _edits(before: str, after: str, prose: bool) -> Iterator[Spot]:
     old, new = split_lines(before), split_lines(after)
-    offset, counted = 0, 0
+    quotes = counted = 0
     for hunk in line_by_line(hunks(old, new)):
         removed, added = "".join(old[hunk.start : hunk.end]), "".join(new[hunk.new_start : hunk.new_end])
-        offset, counted = offset + sum(map(len, old[counted : hunk.start])), hunk.start
         labels, lead = _describe(removed, added)
-        setting = "" if prose else _setting(before, offset, lead)
-        yield Spot(tuple(label + setting for label in labels), *_snippets(removed, added), hunk.start + 1)
+        if not prose:
+            quotes, counted = quotes + "".join(old[counted : hunk.start]).count('"""'), hunk.start
+            if setting := _setting(quotes, lead):
+                labels = tuple(label + setting for label in labels)
+        yield Spot(labels, *_snippets(removed, added), hunk.start + 1)
 
 
 def _snippets(removed: str, added: str) -> tuple[str, str]:
     """In a very long line they start near the change, which they would otherwise miss."""
-    pairs = enumerate(zip(removed, added, strict=False)) if len(removed) > SNIPPET else ()
-    same = next((n for n, (one, two) in pairs if one != two), 0)
-    if same < SNIPPET // 2:
+    same = between_equal_ends(removed, added).start if len(removed) > SNIPPET else 0
+    if same < SNIPPET // 2 or same == min(len(removed), len(added)):
         return removed[:SNIPPET], added[:SNIPPET]
-    return f"…{removed[same - 40 :]}"[:SNIPPET], f"…{added[same - 40 :]}"[:SNIPPET]
+    near = slice(same - 40, same - 41 + SNIPPET)
+    return f"…{removed[near]}", f"…{added[near]}"
 
 
 def _describe(removed: str, added: str) -> tuple[tuple[str, ...], str]:
     """The labels of a change, and the text on its line ahead of it."""
     size = f"{_about(removed)} → {_about(added)}"
-    old, new = TOKEN.findall(removed), TOKEN.findall(added)
-    if len(old) + len(new) > MOST_TOKENS or not (found := hunks(old, new)):
+    old, new = _tokens(removed), _tokens(added)
+    if len(old) + len(new) > MOST_TOKENS or not (found := _changed_tokens(old, new)):
         return (size,), ""
-    pairs = [("".join(old[h.start : h.end]), "".join(new[h.new_start : h.new_end])) for h in found]
+    pairs = tuple(("".join(old[h.start : h.end]), "".join(new[h.new_start : h.new_end])) for h in found)
+    leads = ["".join(old[: hunk.start]) for hunk in found]
+    # The cache would keep a long text alive.
+    labels = _labels if len(removed) + len(added) <= 2 * SNIPPET else _labels.__wrapped__
+    return (size, *labels(pairs, tuple(map(_owner, leads)))), leads[0].rpartition("\n")[2]
+
+
+def _tokens(text: str) -> list[str]:
+    """Of a long text, only enough to tell that it has too many."""
+    if len(text) <= MOST_TOKENS:
+        return TOKEN.findall(text)
+    return [found[0] for found in islice(TOKEN.finditer(text), MOST_TOKENS + 1)]
+
+
+def _changed_tokens(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
+    changed = between_equal_ends(old, new)
+    removed, added = old[changed.start : changed.end], new[changed.new_start : changed.new_end]
+    if set(removed).isdisjoint(added):
+        return [changed] if removed or added else []
+    left, right = numbered(removed, added)
+    return [hunk.shifted(changed.start, changed.start) for hunk in _aligned(tuple(left), tuple(right))]
+
+
+@lru_cache(maxsize=1000)
+def _aligned(old: tuple[int, ...], new: tuple[int, ...]) -> list[Hunk]:
+    """Recipes, plans and procedures store labels under `disputed`, and another alignment would spell them otherwise.
+
+    So this stays with difflib, whose cost MOST_TOKENS bounds. Lines of one build are aligned once.
+    """
+    opcodes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    return [Hunk(*bounds) for tag, *bounds in opcodes if tag != "equal"]
+
+
+@lru_cache(maxsize=1000)
+def _labels(pairs: tuple[tuple[str, str], ...], owners: tuple[str, ...]) -> tuple[str, ...]:
     # A name that only moved says nothing about the kind of change.
     moved = set(WORD.findall(" ".join(one for one, _ in pairs))) & set(WORD.findall(" ".join(two for _, two in pairs)))
     general = [(_general(one, moved), _general(two, moved)) for one, two in pairs]
-    lead = "".join(old[: found[0].start]).rpartition("\n")[2]
     if len(exact := _joined(general)) > LONGEST_LABEL:
-        return (size,), lead
-    owners = [_owner("".join(old[: hunk.start])) for hunk in found]
+        return ()
+    unnamed = [(WORD.sub("name", one), WORD.sub("name", two)) for one, two in general]
     placed = [(owner + one, owner + two) for owner, (one, two) in zip(owners, general, strict=True)]
-    return (
-        size,
-        _joined([(WORD.sub("name", one), WORD.sub("name", two)) for one, two in general]),
-        exact,
-        _joined(placed),
-    ), lead
+    return _joined(unnamed), exact, _joined(placed)
 
 
 def _joined(pairs: Sequence[tuple[str, str]]) -> str:
@@ -166,7 +210,7 @@ def _joined(pairs: Sequence[tuple[str, str]]) -> str:
 
 def _general(text: str, moved: Iterable[str] = ()) -> str:
     text = STRING.sub('"…"', WORD.sub(lambda word: "_" if word[0] in moved else word[0], text))
-    return re.sub(r"[ \t]+", " ", re.sub(r"\s*\n\s*", "⏎", re.sub(r"\d+", "0", text)))
+    return re.sub(r"[ \t]+", " ", re.sub(r"(?<!\s)\s*\n\s*", "⏎", re.sub(r"\d+", "0", text)))
 
 
 def _owner(lead: str) -> str:
@@ -175,14 +219,14 @@ def _owner(lead: str) -> str:
     return re.sub(r"\d+", "0", found[0]) if found else ""
 
 
-def _setting(text: str, line_start: int, lead: str) -> str:
-    """A guess from quotes and comment marks that serves most languages."""
-    if (text.count('"""', 0, line_start) + lead.count('"""')) % 2:
+def _setting(quotes: int, lead: str) -> str:
+    """A guess that serves most languages, from the triple quotes on earlier lines and the marks earlier on this one."""
+    if (quotes + lead.count('"""')) % 2:
         return " in a string"
     mark = re.search(r"""["']|#|(?<!:)//|/\*""", STRING.sub("", lead))
     return "" if mark is None else " in a string" if mark[0] in "\"'" else " in a comment"
 
 
 def _about(text: str) -> str:
-    lines = len(split_lines(text))
+    lines = text.count("\n", 0, -1) + 1 if text else 0
     return ("no lines", "1 line")[lines] if lines < 2 else "a few lines" if lines <= 10 else "many lines"
