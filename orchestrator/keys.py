@@ -1,5 +1,10 @@
-"""Keeps the model keys out of child processes and out of everything that is stored or shown."""
+"""Keeps the model keys out of child processes and out of everything that is stored or shown.
 
+What is only shown goes through `redact`. What is stored to be used again goes through `mask`, and comes back through
+`unmask` as it was.
+"""
+
+import hashlib
 import os
 import re
 
@@ -11,23 +16,54 @@ KEY_VARIABLES = (
     "COMPATIBLE_API_KEY",
     "HF_TOKEN",
 )
-# Local servers are given placeholders such as "none" or "ollama"; hiding those would garble ordinary text.
+# Local servers are given placeholders such as "none" or "lm-studio". Hiding those would garble ordinary text.
 SHORTEST_KEY = 8
+PLACEHOLDER = re.compile(r"[a-z._-]{,12}|[A-Z._-]{,12}|sk-no-key-required")
+REDACTED = "[key]"
+MASK = re.compile(rf"\[key:({'|'.join(KEY_VARIABLES)}):[0-9a-f]{{6}}\]")
 # Set inside a git hook, these would point a child's git at another repository or index.
 GIT_LOCATION = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX|COMMON_DIR|OBJECT_DIRECTORY|NAMESPACE)")
 
 
-def _keys() -> list[str]:
-    values = (os.environ.get(name, "").strip() for name in KEY_VARIABLES)
-    return [value for value in values if len(value) >= SHORTEST_KEY]
+def _keys() -> dict[str, str]:
+    """Each key and its variable. The longest comes first, since one key may hold another."""
+    found = {key: name for name in KEY_VARIABLES if len(key := os.environ.get(name, "").strip()) >= SHORTEST_KEY}
+    return {key: found[key] for key in sorted(found, key=len, reverse=True) if not PLACEHOLDER.fullmatch(key)}
 
 
 def redact(text: str) -> str:
     if len(text) < SHORTEST_KEY:
         return text
     for key in _keys():
-        text = text.replace(key, "[key]")
+        text = text.replace(key, REDACTED)
     return text
+
+
+def mask(text: str) -> str:
+    """Each key becomes its variable's name, and enough of a hash to tell whether that variable has changed."""
+    for key, name in _keys().items():
+        if key in text:
+            text = text.replace(key, f"[key:{name}:{_short_hash(key)}]")
+    return text
+
+
+def unmask(text: str) -> str:
+    """A mask stays if its key is no longer set, so that a run can still be looked at and undone."""
+    if "[key:" not in text:
+        return text
+    keys = {_short_hash(key): key for key in _keys()}
+    return MASK.sub(lambda found: keys.get(found[0][-7:-1], found[0]), text)
+
+
+def missing_key(text: str) -> str | None:
+    """Why unmasked text cannot be run, worded to follow its name. None if it can."""
+    if found := MASK.search(text):
+        return f"holds the value that {found[1]} had then, and keys are never stored. Set it to that value again"
+    return None
+
+
+def _short_hash(key: str) -> str:
+    return hashlib.sha256(os.fsencode(key)).hexdigest()[:6]
 
 
 def child_environment() -> dict[str, str]:
@@ -36,7 +72,9 @@ def child_environment() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if name not in KEY_VARIABLES and not GIT_LOCATION.fullmatch(name) and not any(key in value for key in keys)
+        if name not in KEY_VARIABLES and not GIT_LOCATION.fullmatch(name)
+        # What PATH holds is a folder's name, and no command is found without it.
+        if name == "PATH" or not any(key in value for key in keys)
     }
 
 

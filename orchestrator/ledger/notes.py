@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from orchestrator.errors import InputError
+from orchestrator.keys import mask, unmask
 from orchestrator.ledger.database import Database, storable
 
 Source = Literal["batch", "user", "procedure", "merge"]
@@ -57,7 +58,7 @@ class NoteStore:
         for number, text, key, source, batch, pinned, state in self._db.execute(
             f"SELECT {COLUMNS} FROM {condition}", values
         ):
-            yield Note(number, text, key, source, batch, bool(pinned), state)
+            yield Note(number, unmask(text), key and unmask(key), source, batch, bool(pinned), state)
 
     def all(self) -> list[Note]:
         return list(self._select("notes ORDER BY number"))
@@ -81,14 +82,15 @@ class NoteStore:
         return bool(self._db.number(query))
 
     def decision(self, key: str) -> Note | None:
-        return next(self._select("notes WHERE identity = ? AND state = 'active'", f"={storable(folded(key))}"), None)
+        identity = f"={folded(storable(mask(key)))}"
+        return next(self._select("notes WHERE identity = ? AND state = 'active'", identity), None)
 
     def latest_decision(self) -> int:
         return self._db.number("SELECT max(number) FROM notes WHERE key IS NOT NULL")
 
     def add(self, text: str, key: str | None, source: Source, batch: int | None = None, pinned: bool = False) -> int:
         """Gives the note's number. What is said again is the same note, with one more batch behind it."""
-        text, key = storable(text), key and storable(key)
+        text, key = storable(mask(text)), key and storable(mask(key))
         identity = f"={folded(key)}" if key else f"-{text.casefold()}"
         # A batch cannot bring back a lesson that the user removed, but a removed decision is open again.
         states = "'active'" if key or source != "batch" else "'active', 'merged', 'removed'"

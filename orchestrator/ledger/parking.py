@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from orchestrator.keys import redact
+from orchestrator.keys import mask, unmask
 from orchestrator.ledger.database import Database, storable
 from orchestrator.ledger.requests import Charge, Ticket
 from orchestrator.models.conversation import Turn
@@ -64,7 +64,7 @@ class ParkingStore:
     def park(self, fork: SavedFork, briefing: str, number: int | None = None) -> int:
         """With a `number`, that fork waits again and keeps its seats."""
         turns = [turn.to_data() for turn in fork.turns]
-        body = redact(json.dumps([turns, fork.answer_tokens, fork.item_bytes, fork.seen, fork.told, fork.since]))
+        body = mask(json.dumps([turns, fork.answer_tokens, fork.item_bytes, fork.seen, fork.told, fork.since]))
         query = """INSERT INTO forks (number, model, checkpoint, briefing, body) VALUES (?, ?, ?, ?, ?)
             ON CONFLICT (number) DO UPDATE SET stage = 'waiting', body = excluded.body"""
         cursor = self._db.execute(query, (number, fork.model, fork.checkpoint, briefing, body))
@@ -184,7 +184,7 @@ class ParkingStore:
         while page is None or len(page) == PAGE:
             page = self._db.execute(query, (*values, after)).fetchall()
             for after, model, checkpoint, body, stage, request, tokens, usd, faults, kind, fault in page:
-                turns, *rest = json.loads(body)
+                turns, *rest = json.loads(unmask(body))
                 fork = SavedFork(model, checkpoint, tuple(map(Turn.from_data, turns)), *rest)
                 ticket = Ticket(request, "worker", Charge(tokens, usd)) if request else None
                 yield Parked(after, fork, stage, ticket, faults, Fault(FaultKind(kind), fault) if kind else None)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import Literal
 
-from orchestrator.keys import redact
+from orchestrator.keys import mask, redact, unmask
 from orchestrator.ledger.database import Database, storable
 from orchestrator.models.conversation import Checkpoint, Conversation, Turn
 from orchestrator.models.provider import Reply, Usage
@@ -149,7 +149,7 @@ class RequestStore:
             )
             if isinstance(ending, Reply):
                 body = json.dumps({"turn": ending.turn.to_data(), "stop": ending.stop, "answer": ending.answer})
-                self._db.execute("UPDATE transcripts SET reply = ? WHERE request = ?", (redact(body), ticket.number))
+                self._db.execute("UPDATE transcripts SET reply = ? WHERE request = ?", (mask(body), ticket.number))
             price = (bill.usd or 0.0, int(bill.usd is None))
             self._add(ticket.role, Totals(0, *counts, *price, *unconfirmed, bill.dropped, usage.prompt))
 
@@ -195,5 +195,5 @@ class RequestStore:
 
 
 def _load_reply(body: str) -> Reply:
-    data = json.loads(body)
+    data = json.loads(unmask(body))
     return Reply(Turn.from_data(data["turn"]), data["stop"], None, data["answer"])

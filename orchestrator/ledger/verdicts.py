@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from orchestrator.keys import mask
 from orchestrator.ledger.database import Database, storable
 from orchestrator.ledger.records import Attempt
 
@@ -75,7 +76,7 @@ class VerdictStore:
 
     def ask_again(self, batch: int, attempts: Iterable[Attempt]) -> None:
         """Keeps each item's comment until the item next lands, whatever kills and failures come between."""
-        rows = [(each.item.number, batch, storable(each.comment), storable(each.rejected)) for each in attempts]
+        rows = [(each.item.number, batch, storable(mask(each.comment)), storable(each.rejected)) for each in attempts]
         with self._db.transaction():
             self._db.executemany("INSERT OR REPLACE INTO redos VALUES (?, ?, ?, ?)", rows)
 

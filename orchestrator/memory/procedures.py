@@ -12,7 +12,7 @@ from typing import Any
 from platformdirs import user_data_path
 
 from orchestrator.errors import InputError
-from orchestrator.keys import redact
+from orchestrator.keys import mask, missing_key, unmask
 from orchestrator.ledger.notes import words_in
 from orchestrator.ledger.records import Strategy, digest
 
@@ -68,7 +68,10 @@ class Library:
     def load(self, name: str) -> Procedure:
         file = self._file(name)
         try:
-            data = json.loads(file.read_bytes())
+            text = unmask(file.read_text(encoding="utf-8-sig"))
+            if problem := missing_key(text):
+                raise InputError(f"The procedure {name} {problem}, or run `orchestrator procedures remove {name}`.")
+            data = json.loads(text)
             if (version := data.pop("version")) > FORMAT_VERSION:
                 raise InputError(
                     f"{file} was written by a newer orchestrator (procedure format {version}; this one reads up to "
@@ -99,7 +102,7 @@ class Library:
         self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         draft = self.folder / f"{procedure.name}.tmp"
         with draft.open("w") as stream:
-            stream.write(redact(json.dumps({"version": FORMAT_VERSION, **asdict(procedure)}, indent=1)))
+            stream.write(mask(json.dumps({"version": FORMAT_VERSION, **asdict(procedure)}, indent=1)))
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(draft.with_suffix(".json"))
