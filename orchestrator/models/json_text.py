@@ -10,9 +10,26 @@ from orchestrator.models.conversation import Json
 
 SURROGATE = re.compile("[\ud800-\udfff]")
 ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-OBJECT_START = re.compile(r'\{\s*"')
+# What opens a model's reasoning, and what closes it, where a server leaves it in the text.
+REASONING_TAGS = {
+    **{
+        f"<{name}>": f"</{name}>"
+        for name in ("think", "thinking", "thought", "reasoning", "reflection", "scratchpad", "analysis")
+    },
+    "<seed:think>": "</seed:think>",
+    "<mm:think>": "</mm:think>",
+    "[THINK]": "[/THINK]",
+    "\u25c1think\u25b7": "\u25c1/think\u25b7",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|START_THINKING|>": "<|END_THINKING|>",
+    "<|channel|>analysis": "<|channel|>final",
+    "<|channel>thought": "<channel|>",
+}
+_TAG = "|".join(map(re.escape, [*REASONING_TAGS, *REASONING_TAGS.values()]))
+# An object's start, a tag that prose only quotes, or a tag.
+LANDMARK = re.compile(rf'\{{\s*"|(?<!`)`(?:{_TAG})`(?!`)|{_TAG}')
 # Bounds the search through a reply that is all braces.
-MOST_STARTS = 200
+MOST_BROKEN = 1000
 COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
@@ -55,7 +72,7 @@ def parse(text: str) -> Any:
 
 
 def find_object(text: str, keys: Collection[str] = ()) -> Json | None:
-    """The object that `text` is, or else the last one in it that has one of `keys`.
+    """The object that `text` is, or else the last one in it that has one of `keys` and is not part of any reasoning.
 
     The keys tell an answer from an example in the prose around it, and from the inside of a broken answer.
     """
@@ -65,20 +82,28 @@ def find_object(text: str, keys: Collection[str] = ()) -> Json | None:
         pass
     else:
         return whole if isinstance(whole, dict) else None
-    if text.lstrip().startswith("<think>"):
-        text = text.partition("</think>")[2]
-    found, end = None, 0
-    for _ in range(MOST_STARTS):
-        if not (start := OBJECT_START.search(text, end)):
-            return found
-        try:
-            value, end = _parse_at(text, start.start())
-        except ValueError:
-            end = start.end()
-            continue
-        if not keys or any(key in value for key in keys):
-            found = value
-    return None
+    found, end, broken, awaited = None, 0, 0, None
+    # Each object is passed over whole, so a tag in one of its strings is only text.
+    while mark := LANDMARK.search(text, end):
+        end = mark.end()
+        if mark[0] in REASONING_TAGS:
+            awaited = awaited or REASONING_TAGS[mark[0]]
+        elif mark[0] in REASONING_TAGS.values():
+            # A chat template may have put the opening tag into the prompt.
+            if awaited in (None, mark[0]):
+                found, awaited = None, None
+        elif mark[0].startswith("{"):
+            try:
+                value, end = _parse_at(text, mark.start())
+            except ValueError:
+                if (broken := broken + 1) > MOST_BROKEN:
+                    return None
+                if any(text.startswith(f'{key}"', end) for key in keys):
+                    found = None  # It was a draft of this one.
+                continue
+            if not awaited and (not keys or any(key in value for key in keys)):
+                found = value
+    return found
 
 
 def read_arguments(sent: object) -> Json | None:
