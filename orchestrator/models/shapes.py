@@ -9,6 +9,7 @@ from typing import Any
 
 from orchestrator.models.conversation import Json
 from orchestrator.models.json_text import parse
+from orchestrator.recipe.results import respelled, result_validator
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,6 @@ class Choice(Shape):
         kind = Record if isinstance(value, dict) else ListOf
         branches = [branch for branch in self.branches if isinstance(branch, kind)]
         if len(branches) > 1:
-            from jsonschema import Draft202012Validator
-
-            branches = [branch for branch in branches if Draft202012Validator(branch.wire).is_valid(value)]
+            exact = [branch for branch in branches if result_validator(branch.wire).is_valid(value)]
+            branches = exact or [each for each in branches if not respelled(value, result_validator(each.wire))[1]]
         return branches[0].restore(value, encoded) if branches else value

@@ -86,6 +86,8 @@ class AnswerBook:
         replaced = {change.path: fingerprint(change.before) for change in proposal.changes if change.path in whole}
         if blind := [path for path, now in replaced.items() if self._is_blind(path, now, origin)]:
             return _unseen(source, blind, f"{blind[0]} has changed; keep what it holds now", as_json(entry))
+        if proposal.result is not None:
+            entry = {**entry, "result": proposal.result}  # It has the schema's spelling.
         notes = [(note.text, note.key, note.relied_on) for note in origin.notes]
         stored = {"entry": entry, "seen": replaced, "cacheable": origin.cacheable, "notes": notes, "told": origin.told}
         # An answer to a comment is no answer for another run, which has not heard it.

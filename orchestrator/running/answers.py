@@ -2,17 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 from orchestrator.errors import ItemError
-from orchestrator.items.text import decode, split_lines
+from orchestrator.items.text import split_lines
 from orchestrator.memory.framing import escape, unescape
 from orchestrator.models.conversation import Json
 from orchestrator.running.drafts import Draft
+from orchestrator.running.near_matches import difference, near_matches
 from orchestrator.running.proposal import Source
+from orchestrator.running.stray_characters import refuse_stray_characters
 from orchestrator.workspace.workspace import Workspace
 
 COMMENT_OR_ASIDE = re.compile(r"\s*(#|//|/\*|\*|<!--|--|;|\{/\*|\[|\(|\.\.\.|…)")
@@ -35,6 +37,15 @@ class NoMatch(ItemError):
 @dataclass(frozen=True, slots=True)
 class Edit:
     old: str
+    new: str
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Span:
+    """An edit in its place."""
+
+    start: int
+    end: int
     new: str
 
 
@@ -68,7 +79,7 @@ def read_entry(entry: Json, source: Source, workspace: Workspace) -> Draft:
 
     def text_before(path: str | None) -> str:
         content = None if path is None or path in own else workspace.read(path)
-        return shown if path is None or path in own else decode(content.data).text if content else ""
+        return shown if path is None or path in own else workspace.decode(content).text if content else ""
 
     for file in files:
         path, text = workspace.resolve(_typed(file, "path", str) or ""), _typed(file, "text", str)
@@ -86,7 +97,7 @@ def read_entry(entry: Json, source: Source, workspace: Workspace) -> Draft:
     for other, its_edits in by_path.items():
         before = text_before(other)
         plain = [Edit(_restored(edit.old, shown, before), _restored(edit.new, shown, before)) for edit in its_edits]
-        _put(draft, other, apply_edits(before, plain, other))
+        _put(draft, other, apply_edits(before, plain, other, other is None or workspace.may_show(other)))
     return draft
 
 
@@ -105,28 +116,51 @@ def _put(draft: Draft, path: str | None, text: str) -> None:
         draft.files[path] = text
 
 
-def apply_edits(text: str, edits: Sequence[Edit], path: str | None) -> str:
-    starts = [_only_place(text, edit.old) for edit in edits]
-    spans = sorted((start, start + len(edit.old), edit.new) for start, edit in zip(starts, edits, strict=True))
-    result = text
-    if -1 not in starts and all(one[1] <= two[0] for one, two in pairwise(spans)):
-        for start, end, new in reversed(spans):
-            result = result[:start] + new + result[end:]
-    else:
-        # Some models write each edit against the text that the one before it left.
-        for edit in edits:
-            if (start := _only_place(result, edit.old)) == -1:
-                times = "occurs more than once" if edit.old in result else "is not"
-                found = f"{edit.old[:300]!r} {times} in {path or 'the item'}"
-                raise NoMatch(path, f'"old" must match exactly once, but {found}')
-            result = result[:start] + edit.new + result[start + len(edit.old) :]
-    _refuse_lazy(text, result)
-    return result
+def apply_edits(text: str, edits: Sequence[Edit], path: str | None, may_quote: bool) -> str:
+    """`may_quote` says whether a refusal may show what the file has instead."""
+    for place in (_exact_place, _near_place):
+        result, misfit = _applied(text, edits, place)
+        if misfit is None:
+            _refuse_lazy(text, result)
+            return result
+    assert misfit
+    times = "occurs more than once" if misfit.old in result else "is not"
+    message = f'"old" must match exactly once, but {misfit.old[:300]!r} {times} in {path or "the item"}'
+    if may_quote and misfit.old not in result:
+        refuse_stray_characters(misfit.old, result)
+        if found := difference(result, misfit.old):
+            message += f": {found}"
+    raise NoMatch(path, message)
 
 
-def _only_place(text: str, old: str) -> int:
-    start = text.find(old)
-    return start if start == text.rfind(old) else -1
+def _applied(text: str, edits: Sequence[Edit], place: Callable[[str, Edit], Span | None]) -> tuple[str, Edit | None]:
+    """The text as far as the edits fit, and the first one that does not."""
+    spans = sorted(filter(None, (place(text, edit) for edit in edits)))
+    if len(spans) == len(edits) and all(one.end <= two.start for one, two in pairwise(spans)):
+        for span in reversed(spans):
+            text = text[: span.start] + span.new + text[span.end :]
+        return text, None
+    # Some models write each edit against the text that the one before it left.
+    for edit in edits:
+        if (found := place(text, edit)) is None:
+            return text, edit
+        text = text[: found.start] + found.new + text[found.end :]
+    return text, None
+
+
+def _exact_place(text: str, edit: Edit) -> Span | None:
+    start = text.find(edit.old)
+    return Span(start, start + len(edit.old), edit.new) if 0 <= start == text.rfind(edit.old) else None
+
+
+def _near_place(text: str, edit: Edit) -> Span | None:
+    # An edit that seems to change nothing may be meant for the very characters that differ.
+    if edit.old in text or edit.old == edit.new:
+        return _exact_place(text, edit)
+    matches = near_matches(text, edit.old)
+    if len(matches) != 1:
+        return None
+    return Span(matches[0].start, matches[0].end, matches[0].replacement(edit.old, edit.new))
 
 
 def _whole(text: str, before: str) -> str:

@@ -7,11 +7,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.errors import ItemError
-from orchestrator.items.text import LARGEST_FILE, TextFile, decode
+from orchestrator.items.text import LARGEST_FILE, TextFile
 from orchestrator.items.tree import matches
+from orchestrator.keys import REDACTED, missing_key, redact
 from orchestrator.ledger.records import Content, FileChange, WorkerKind
+from orchestrator.recipe.results import MISFIT, respelled, result_validator
 from orchestrator.running.job import Job
 from orchestrator.running.proposal import Proposal, Source
+from orchestrator.running.stray_characters import refuse_stray_characters, strings_in
+from orchestrator.workspace.shapes import text_of
 
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
@@ -36,6 +40,29 @@ class Drafter:
 
     def proposal(self, source: Source, draft: Draft, worker: WorkerKind) -> Proposal:
         """Raises ItemError."""
+        proposal = self._proposal(source, draft, worker)
+        # What the user's own script writes is the user's choice.
+        if worker == "agent" or self._recipe.script is None:
+            self._refuse_accidents(source, draft)
+        return proposal
+
+    def _refuse_accidents(self, source: Source, draft: Draft) -> None:
+        given = [source.text or "", source.item.path or "", *strings_in(source.row), self._recipe_text]
+        for text in strings_in([draft.text, draft.result, draft.rename_to, *draft.files]):
+            refuse_stray_characters(text, *given)
+            _refuse_hidden_keys(text, "", given)
+        for path, written in draft.files.items():
+            if written:
+                path = self._workspace.resolve(path)
+                before = text_of(self._workspace.read(path))
+                refuse_stray_characters(written, before, *given)
+                _refuse_hidden_keys(written, "" if path == source.item.path else before, given)
+
+    @cached_property
+    def _recipe_text(self) -> str:
+        return "\n".join(strings_in(self._recipe.model_dump()))
+
+    def _proposal(self, source: Source, draft: Draft, worker: WorkerKind) -> Proposal:
         if self._recipe.output:
             return Proposal(source, worker, result=self.valid_result(draft))
         if draft.result is not None:
@@ -88,14 +115,14 @@ class Drafter:
     def _content(self, before: Content | None, text: str, like: TextFile | None = None, copy: bool = True) -> Content:
         """A file keeps its own form. A new target takes its source's, in an encoding that can hold any text."""
         if copy and before:
-            like = decode(before.data)
+            like = self._workspace.decode(before)
         elif copy and like and not like.encoding.startswith("utf"):
             like = TextFile(like.raw)
         like = like or TextFile()
         data = before.data if before and text == like.text else like.encode(text)
         if len(data) > LARGEST_FILE:
             raise ItemError(f"the new text is larger than {LARGEST_FILE // 2**20} MB")
-        return Content(data, before.mode if before else self._workspace.new_file_mode)
+        return self._workspace.content(data, before)
 
     def _require_writable(self, source: Source, path: str) -> None:
         if path == source.item.path:
@@ -107,27 +134,33 @@ class Drafter:
         if draft.result is None or draft.text is not None or draft.rename_to or draft.delete or draft.files:
             raise ItemError("this job needs a result for each item, and changes no files")
         # Labels repeat, and the validator is slow.
-        if (seen := repr(draft.result)) in self._valid:
+        if repr(draft.result) in self._valid:
             return draft.result
         try:
             json.dumps(draft.result, ensure_ascii=False, allow_nan=False).encode()
         except ValueError:
             raise ItemError("the result holds NaN, infinity or broken Unicode") from None
-        for error in self._validator.iter_errors(draft.result):
-            raise ItemError(f"the result does not fit the schema at {error.json_path}: {error.message[:600]}")
-        if len(self._valid) < MOST_REMEMBERED and len(seen) < LONGEST_REMEMBERED:
+        result, errors = respelled(draft.result, self._validator)
+        if errors:
+            raise ItemError(f"{MISFIT} at {errors[0].json_path}: {errors[0].message[:600]}")
+        if len(self._valid) < MOST_REMEMBERED and len(seen := repr(result)) < LONGEST_REMEMBERED:
             self._valid.add(seen)
-        return draft.result
+        return result
 
     @cached_property
     def _validator(self) -> "Validator":
-        from jsonschema import Draft202012Validator, validators
-        from referencing import Registry
-
         assert self._recipe.output
-        schema = self._recipe.output.result_schema
-        # With an empty registry, a reference to a URL is never fetched.
-        return validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+        return result_validator(self._recipe.output.result_schema)
+
+
+def _refuse_hidden_keys(text: str, before: str, given: list[str]) -> None:
+    """Tools show a file with its keys redacted, and a model may write back what it was shown."""
+    if "[key" not in text:
+        return
+    if REDACTED in text and REDACTED not in before and redact(before) != before:
+        raise ItemError(f"{REDACTED} stands for a key that is not shown; change the file with edits that leave it out")
+    if (problem := missing_key(text)) and not any(map(missing_key, (before, *given))):
+        raise ItemError(f"the answer {problem}")
 
 
 def _refuse_nesting(changes: list[FileChange]) -> None:

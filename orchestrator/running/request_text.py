@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from orchestrator.errors import InputError, ItemError
-from orchestrator.items.text import decode
 from orchestrator.ledger.records import Attempt, Outcome, fingerprint
 from orchestrator.memory.framing import as_json, clip, element, size_of
+from orchestrator.running.hidden_columns import without_hidden_values
 from orchestrator.running.proposal import Source
-from orchestrator.workspace.patch import patch
+from orchestrator.workspace.patch_text import patch_text
 from orchestrator.workspace.workspace import Workspace
 
 LONGEST_FEEDBACK = 8_000
@@ -44,7 +44,7 @@ def require_comment(comment: str) -> None:
 
 def sent_back(attempt: Attempt, outcome: Outcome, comment: str) -> Attempt:
     """A fresh attempt at an item whose outcome the user turned down. Earlier comments still hold."""
-    answer = as_json(outcome.result) if outcome.result is not None else patch(outcome.changes).decode(errors="replace")
+    answer = as_json(outcome.result) if outcome.result is not None else patch_text(outcome.changes)
     comments = "\n".join(filter(None, [attempt.comment, comment.strip()]))
     rejected = clip(answer.replace("\r\n", "\n") or "(no change)", LONGEST_FEEDBACK)
     return Attempt(attempt.item, also_show=attempt.also_show, comment=comments, rejected=rejected)
@@ -58,7 +58,7 @@ def feedback_text(source: Source, room: int) -> list[str]:
     if not attempt.failure:
         return []
     room = min(room - 200, LONGEST_FEEDBACK)
-    failure = clip(attempt.failure, room * 2 // 3)
+    failure = clip(without_hidden_values(attempt.failure, source), room * 2 // 3)
     tried = f"The last try, which was not applied:\n{clip(attempt.candidate, room - size_of(failure))}\n"
     text = f"{tried if attempt.candidate else ''}It failed: {failure}\nStart again from the item as it is below."
     return [element("retry", text, {"of": source.item.id})]
@@ -82,9 +82,8 @@ def other_files(paths: Sequence[str], workspace: Workspace, room: int) -> tuple[
     for path in filter(workspace.may_show, paths):
         with suppress(ItemError):
             content = workspace.read(path)
-            text = element(
-                "other_file", decode(content.data).text if content else "(There is no such file.)", {"path": path}
-            )
+            body = workspace.decode(content).text if content else "(There is no such file.)"
+            text = element("other_file", body, {"path": path})
             if size_of(text) <= room - sum(map(size_of, sections)) - 2 * len(sections):
                 sections.append(text)
                 seen[path] = fingerprint(content)

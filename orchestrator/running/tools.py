@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from orchestrator.errors import ItemError
-from orchestrator.items.text import decode, split_lines
+from orchestrator.items.text import split_lines
 from orchestrator.keys import holds_secrets, redact
 from orchestrator.ledger.records import fingerprint
 from orchestrator.memory.answer_format import TEXT, record
@@ -69,11 +69,12 @@ class Looker:
         path = self.workspace.resolve(named)
         # A .env is often a link to a file with an ordinary name.
         if not self.workspace.may_show(path) or holds_secrets(named.rpartition("/")[2]):
-            raise ItemError(f"{named} is ignored or may hold secrets, so it is not shown")
+            raise ItemError(f"{named} is ignored, or may hold secrets or hidden columns, so it is not shown")
         if (content := self.workspace.read(path)) is None:
             raise ItemError(f"there is no file {path}")
         self.seen[path] = fingerprint(content)
-        return iter(split_lines(decode(content.data).text)[max(0, line - 1) if isinstance(line, int) else 0 :])
+        lines = split_lines(self.workspace.decode(content).text)
+        return iter(lines[max(0, line - 1) if isinstance(line, int) else 0 :])
 
     def _search(self, arguments: Json) -> Iterator[str]:
         wanted = _text(arguments, "text")
@@ -97,7 +98,7 @@ class Looker:
     def _text_of(self, path: str) -> str:
         try:
             content = self.workspace.read(path)
-            return decode(content.data).text if content else ""
+            return self.workspace.decode(content).text if content else ""
         except ItemError:
             return ""
 
