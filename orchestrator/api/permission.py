@@ -11,7 +11,7 @@ from orchestrator.jobs.consent import commands_of
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs, is_alive
 from orchestrator.recipe.schema import Recipe
-from orchestrator.workspace.lock import Lock
+from orchestrator.workspace.lock import last_writers
 
 PASS_THE_FLAG = "Pass allow_commands=True if they may run with your own rights."
 
@@ -23,7 +23,7 @@ def refuse_commands(recipe: Recipe, fix: str = PASS_THE_FLAG, *, dry: bool = Fal
 
 def refuse_commands_in_recovery(root: Path, runs: Runs, fix: str = PASS_THE_FLAG) -> None:
     """Any writer first rolls back a batch that was cut off under `verify`, which may take running it again."""
-    for folder in filter(None, (Lock(root, ()).last_writer(), *runs.folders())):
+    for folder in (*last_writers(root), *runs.folders()):
         if _cut_off_under_verify(folder, root):
             raise InputError(
                 f"Run {folder.name} was cut off under `verify`, and recovery may run its shell commands. {fix}"
@@ -31,7 +31,7 @@ def refuse_commands_in_recovery(root: Path, runs: Runs, fix: str = PASS_THE_FLAG
 
 
 def _cut_off_under_verify(folder: Path, root: Path) -> bool:
-    with suppress(InputError), Ledger(folder) as ledger:
+    with suppress(InputError), Ledger(folder, near=root) as ledger:
         if ledger.is_set_up and Path(ledger.setup.root).is_relative_to(root) and not is_alive(folder):
             intent = ledger.intents.open()
             return intent is not None and intent.verify_paths is not None

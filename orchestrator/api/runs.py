@@ -17,11 +17,12 @@ from orchestrator.errors import InputError
 from orchestrator.jobs.opening import stored_recipe
 from orchestrator.jobs.options import Options
 from orchestrator.jobs.resuming import resume_run
+from orchestrator.jobs.status import current_status
 from orchestrator.jobs.undoing import rewind_run, undo_batch
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import EngineName
 from orchestrator.ledger.runs import Runs
-from orchestrator.ledger.status import Status, read_status
+from orchestrator.ledger.status import Status
 from orchestrator.recipe.paths import LEDGER_FILE
 from orchestrator.workspace.patch import patch
 
@@ -39,7 +40,7 @@ class Run:
     def status(self) -> Status:
         """The fields of `orchestrator status --json`."""
         with self._reading() as ledger:
-            return read_status(ledger)
+            return current_status(ledger)
 
     def batches(self) -> list[Batch]:
         """In the order in which they landed."""
@@ -97,17 +98,20 @@ class Run:
         caller = Caller(on_event)
         await caller.follow(resume_run(self.name, checked(options), caller, retry=retry, recipe=None))
 
-    async def undo_async(self, batch: int, *, allow_commands: bool = False) -> None:
-        """Takes one batch back and keeps the others. Raises `Conflict` if later edits are in the way."""
+    async def undo_async(self, batch: int, *, force: bool = False, allow_commands: bool = False) -> None:
+        """Takes one batch back and keeps the others.
+
+        Raises `Conflict` if later edits are in the way, or, without `force`, if the change is not in the workspace.
+        """
         self._require_writable(allow_commands)
         with plain_errors():
-            await undo_batch(self.name, batch, Options(runs_dir=self.folder.parent), Unattended())
+            await undo_batch(self.name, batch, Options(runs_dir=self.folder.parent, force=force), Unattended())
 
-    async def rewind_async(self, to: int, *, allow_commands: bool = False) -> None:
+    async def rewind_async(self, to: int, *, force: bool = False, allow_commands: bool = False) -> None:
         """Puts files and progress back as they were after batch `to`; 0 is the start."""
         self._require_writable(allow_commands)
         with plain_errors():
-            await rewind_run(self.name, to, Options(runs_dir=self.folder.parent), Unattended())
+            await rewind_run(self.name, to, Options(runs_dir=self.folder.parent, force=force), Unattended())
 
     resume = blocking(resume_async)
     undo = blocking(undo_async)

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 
 from orchestrator.api.wording import shortened, submissions_text, tally_text
 from orchestrator.jobs.opening import stored_recipe
+from orchestrator.jobs.status import current_status
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.status import read_status
 from orchestrator.memory.framing import as_json
 
 MOST_FAILURES = 3
@@ -16,7 +16,7 @@ LONGEST_VALUE = 40
 
 def summarise(ledger: Ledger) -> str:
     """Holds no name, time or cost, so that the same work gives the same conversation."""
-    recipe, status = stored_recipe(ledger.setup), read_status(ledger, failures=MOST_FAILURES)
+    recipe, status = stored_recipe(ledger.setup), current_status(ledger, failures=MOST_FAILURES)
     lines = [
         f"This task was {'tried as a dry run' if status.dry_run else 'run'} in batches: {shortened(recipe.task, 200)}",
         f"Items: {status.items.total:,} ({tally_text(status.items)}).",
@@ -25,8 +25,8 @@ def summarise(ledger: Ledger) -> str:
     if status.submissions:
         lines.append(f"{submissions_text(status.submissions)} Resuming the run collects the answers.")
     lines += [f"Failed: {shortened(each.item, 80)}: {shortened(each.reason, 160)}" for each in status.failures]
-    if problem := ledger.get("verify_at_end"):
-        lines.append(shortened(problem, 300))
+    # The note on an output file that was left alone names the run's folder.
+    lines += [shortened(problem, 600) for problem in status.problems if problem != ledger.get("output_problem")]
     return "\n".join(lines)
 
 

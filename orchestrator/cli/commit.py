@@ -24,7 +24,7 @@ def commit(
     """Make one git commit per kept batch. Your own changes stay uncommitted."""
     from orchestrator.cli.terminal import Terminal
     from orchestrator.jobs.committing import Choices, commit_run
-    from orchestrator.jobs.opening import some
+    from orchestrator.jobs.naming import some
     from orchestrator.jobs.options import Options
 
     terminal = Terminal()
@@ -41,3 +41,10 @@ def commit(
     for reason in dict.fromkeys(made.left_out.values()):
         paths = [path for path, why in made.left_out.items() if why == reason]
         warn(f"Left out ({reason}): {some(paths)}")
+    if made.missing:
+        warn(f"Committed from the run's ledger, though the workspace lacks the change: {some(made.missing)}")
+    if made.uncommitted:
+        warn(
+            f"The run's checks passed with uncommitted edits in place: {some(made.uncommitted)}. "
+            f"The commits lack those edits, so {made.branch} may fail the same checks. Commit what they need."
+        )

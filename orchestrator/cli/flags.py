@@ -63,6 +63,7 @@ Engine = Annotated[
     Option("--engine", help="batch: the provider's batch API, at half price. ray: a Ray cluster. A run keeps its own."),
 ]
 Detach = Annotated[bool, Option("--detach", help="With the batch engine: submit, and leave without waiting.")]
+Force = Annotated[bool, Option("--force", help="Count changes that are not in the workspace as taken back.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Agree to the recipe's commands and to the plan.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 

@@ -13,6 +13,7 @@ from orchestrator.cli.flags import RUNS
 from orchestrator.cli.status_view import next_steps, status_lines
 from orchestrator.cli.text import console, dollars, remark, say, warn
 from orchestrator.errors import InputError
+from orchestrator.jobs.status import current_status, what_is_missing
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.ledger.status import read_status
@@ -27,7 +28,7 @@ def _open(runs_dir: Path, name: str | None) -> Ledger:
 def status(name: flags.RunName = None, as_json: flags.Json = False, runs_dir: flags.RunsDir = RUNS) -> None:
     """Progress, failures with their reasons, and cost."""
     with _open(runs_dir, name) as ledger:
-        found = read_status(ledger, failures=None if as_json else FAILURES_LISTED)
+        found = current_status(ledger, failures=None if as_json else FAILURES_LISTED)
     if as_json:
         print(json.dumps(asdict(found), indent=2))
         return
@@ -45,7 +46,8 @@ def runs(as_json: flags.Json = False, runs_dir: flags.RunsDir = RUNS) -> None:
         try:
             with Ledger(folder) as ledger:
                 if ledger.is_set_up:
-                    found.append(read_status(ledger, failures=None if as_json else 0))
+                    # The table shows no problems, so it spares reading the files of every run.
+                    found.append(current_status(ledger) if as_json else read_status(ledger, failures=0))
         except InputError as error:
             warn(str(error))
     if as_json:
@@ -75,6 +77,9 @@ def diff(
         if not print_diff(ledger, batch, item=item, stat=stat, paged=not no_pager):
             what = f"Run {ledger.name}" if batch is None else f"Batch {batch}"
             remark(f"{what} has no changes in place{f' for {item}' if item else ''}.")
+        elif not ledger.setup.dry:
+            for problem in what_is_missing(ledger)[1]:
+                warn(problem)
 
 
 def log(

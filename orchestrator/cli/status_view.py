@@ -26,8 +26,10 @@ def context_text(context: ContextUse) -> str:
 def status_lines(status: Status) -> Iterator[Text]:
     items, usage = status.items, status.usage
     title = styled(f"{'Dry run' if status.dry_run else 'Run'} {status.run}: ", "bold")
-    yield title.append(status.state, STATE_STYLES[status.state])
+    yield title.append(status.state, "yellow" if status.missing else STATE_STYLES[status.state])
     yield styled(f"  Items    {items.total:,}: {tally_text(items)}")
+    if status.missing:
+        yield styled(f"           but the work is missing from {count(len(status.missing), 'file')}", "red")
     yield styled(f"  Plan     {status.strategy or 'none yet'}, {count(status.batches, 'batch')}")
     if usage.requests:
         yield styled(f"  Spent    {spending_text(usage)}")

@@ -18,6 +18,7 @@ def undo(
     name: flags.RunName = None,
     batch: Annotated[int | None, Option("--batch", help="The batch to take back.")] = None,
     item: Annotated[str | None, Option("--item", help="Only the item with this id or path.")] = None,
+    force: flags.Force = False,
     runs_dir: flags.RunsDir = RUNS,
 ) -> None:
     """Take one batch or one item back, and keep the others."""
@@ -25,14 +26,14 @@ def undo(
     from orchestrator.jobs.options import Options
     from orchestrator.jobs.undoing import undo_batch, undo_item
 
-    terminal = Terminal()
+    terminal, options = Terminal(), Options(runs_dir, force=force)
     if item is not None:
-        taken = terminal.run(undo_item(name, item, batch, Options(runs_dir), terminal))
+        taken = terminal.run(undo_item(name, item, batch, options, terminal))
         _report(taken, f"Took back {item}: {_amount(taken)}. `orchestrator resume --retry` does it again.")
         return
     if batch is None:
         raise InputError("Say what to take back: --batch N, or --item with an id or a path.")
-    taken = terminal.run(undo_batch(name, batch, Options(runs_dir), terminal))
+    taken = terminal.run(undo_batch(name, batch, options, terminal))
     done = f"Took back batch {batch}: {_amount(taken)}. `orchestrator resume --retry` does them again."
     _report(taken, done if taken.items else f"Batch {batch} had been taken back already.")
 
@@ -40,6 +41,7 @@ def undo(
 def rewind(
     to: Annotated[int, Option("--to", min=0, help="The last batch to keep; 0 is the start.")],
     name: flags.RunName = None,
+    force: flags.Force = False,
     runs_dir: flags.RunsDir = RUNS,
 ) -> None:
     """Put files and progress back as they were after a batch."""
@@ -48,7 +50,7 @@ def rewind(
     from orchestrator.jobs.undoing import rewind_run
 
     terminal = Terminal()
-    taken = terminal.run(rewind_run(name, to, Options(runs_dir), terminal))
+    taken = terminal.run(rewind_run(name, to, Options(runs_dir, force=force), terminal))
     _report(
         taken, f"Took back {count(taken.batches, 'batch')}: {_amount(taken)}. `orchestrator resume` goes on from there."
     )

@@ -1,5 +1,6 @@
 """`commit`. Either every commit is made, or none."""
 
+import os
 import posixpath
 import re
 import textwrap
@@ -9,19 +10,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.errors import Conflict, InputError, Interrupted
-from orchestrator.jobs.opening import recover, stored_recipe, stored_root
+from orchestrator.jobs.consent import has_checks
+from orchestrator.jobs.naming import some
+from orchestrator.jobs.opening import locked_run, stored_recipe, writing_to
 from orchestrator.jobs.options import Options, Watcher
-from orchestrator.jobs.resuming import refuse_dry
+from orchestrator.jobs.status import what_is_missing
 from orchestrator.ledger.database import storable
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.runs import Runs, writing
 from orchestrator.workspace.git import Git
 from orchestrator.workspace.git_index import following
 from orchestrator.workspace.git_replay import Files, Replay
 from orchestrator.workspace.git_steps import Step, steps_left
 from orchestrator.workspace.git_target import Draft, at_branch, at_head, move, write_commits
 from orchestrator.workspace.git_trailers import Holding, spans
-from orchestrator.workspace.lock import locked
+from orchestrator.workspace.git_uncommitted import left_uncommitted
 from orchestrator.workspace.results import output_file
 from orchestrator.workspace.workspace import Workspace
 
@@ -52,15 +54,15 @@ class Committed:
     files: int = 0
     left_out: dict[str, str] = field(default_factory=dict)
     """The reason, by path from the workspace."""
+    missing: list[str] = field(default_factory=list)
+    """Files whose committed change the workspace lacks."""
+    uncommitted: list[str] = field(default_factory=list)
+    """The user's edited files, which the run's checks saw and the commits lack."""
 
 
 async def commit_run(name: str | None, choices: Choices, options: Options, watcher: Watcher) -> Committed:
-    runs = Runs(options.runs_dir)
-    folder = runs.find(name)
-    refuse_dry(folder)
-    with locked(stored_root(folder), runs) as lock:
-        await recover(lock, runs, options, watcher, folder)
-        with writing(folder) as ledger:
+    async with locked_run(name, options, watcher) as (folder, lock):
+        with writing_to(folder, lock, watcher) as ledger:
             return _commit(Git(lock.root), ledger, choices, watcher)
 
 
@@ -71,6 +73,15 @@ def _commit(git: Git, ledger: Ledger, choices: Choices, watcher: Watcher) -> Com
     steps = steps_left(git, target.tip, ledger, output)
     replay = Replay(git, target.tip, steps, skipped)
     drafts = _drafts(ledger, steps, replay, choices.squash)
+    touched = {path for draft in drafts for path in draft.files}
+    wanted = touched.union(replay.conflicts)
+    missing = [path for path in what_is_missing(ledger)[0] if git.prefix + path in wanted]
+    if missing and choices.branch is None:
+        raise Conflict(
+            f"Nothing was committed, because the run's change is not here: {some(missing)}.\n"
+            "If it is on another branch or in a stash, go back to it and try again. "
+            "Or leave each file out with --skip PATH, or commit to another branch with --branch NAME."
+        )
     if replay.conflicts:
         listed = "".join(
             f"\n  {path.removeprefix(git.prefix)}: {why}" for path, why in sorted(replay.conflicts.items())
@@ -88,8 +99,17 @@ def _commit(git: Git, ledger: Ledger, choices: Choices, watcher: Watcher) -> Com
         with following(git, replay) if choices.branch is None else nullcontext():
             move(git, target, commits[-1].id, f"orchestrator commit {ledger.name}")
     left_out = {path.removeprefix(git.prefix): why for path, why in sorted(replay.left_out.items())}
-    files = len({path for draft in drafts for path in draft.files})
-    return Committed(ledger.name, target.label, commits, files, left_out)
+    uncommitted = _uncommitted(git, ledger, commits[-1].id, [*missing, output]) if commits else []
+    return Committed(ledger.name, target.label, commits, len(touched), left_out, missing, uncommitted)
+
+
+def _uncommitted(git: Git, ledger: Ledger, commit: str, known: list[str | None]) -> list[str]:
+    setup = ledger.setup
+    if not has_checks(stored_recipe(setup)):
+        return []
+    paths = (os.path.relpath(git.top / path, setup.root) for path in left_uncommitted(git, ledger, commit))
+    ours = {*known, os.path.relpath(setup.recipe_path, setup.root)}
+    return [path for path in paths if path not in ours]
 
 
 def _output(ledger: Ledger) -> str | None:

@@ -15,6 +15,10 @@ def commands_of(recipe: Recipe, *, dry: bool) -> dict[str, str]:
     return listing | {key: command.run for key, command in commands.items() if command}
 
 
+def has_checks(recipe: Recipe) -> bool:
+    return bool(recipe.check or recipe.verify or recipe.verify_at_end)
+
+
 def plan_needs_consent(recipe: Recipe, setup: Setup, options: Options) -> bool:
     spends_nothing = bool(recipe.script) and not recipe.instructions and recipe.strategy in ("auto", "script")
     return not (setup.agreed_plan or options.mode == "plan" or (options.mode == "dry" and spends_nothing))

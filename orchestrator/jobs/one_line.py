@@ -99,8 +99,8 @@ def _unfinished_text(text: str, root: Path, runs_dir: Path) -> str | None:
     """The recipe of this command's unfinished run. The shell's list may differ by what that run has renamed."""
     new = parse_recipe(text, "do", {})
     for folder in Runs(runs_dir).readable():
-        with Ledger(folder) as ledger:
-            if not ledger.is_set_up or (setup := ledger.setup).dry or setup.root != str(root):
+        with Ledger(folder, near=root) as ledger:
+            if not ledger.works_on(root) or (setup := ledger.setup).dry:
                 continue
             if not RECIPE_NAME.search(setup.recipe_path) or (old := stored_recipe(setup)).task != new.task:
                 continue

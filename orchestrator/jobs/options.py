@@ -32,6 +32,8 @@ class Options:
     """None keeps the run's own."""
     detach: bool = False
     resubmit: bool = False
+    force: bool = False
+    """An undo also counts changes that are not in the workspace as taken back."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,20 +4,26 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.errors import InputError
+from orchestrator.items.inspection import file_encoding
 from orchestrator.jobs.carrying import Ending, carry
-from orchestrator.jobs.consent import agree_to_commands
+from orchestrator.jobs.consent import agree_to_commands, has_checks
 from orchestrator.jobs.engines import require_engine
-from orchestrator.jobs.opening import open_job, recover, stored_recipe, stored_root
+from orchestrator.jobs.notices import tell_of_new_model, tell_of_workspace
+from orchestrator.jobs.opening import locked_run, open_job, stored_recipe, writing_to
 from orchestrator.jobs.options import Opened, Options, Watcher
+from orchestrator.jobs.rows_file import require_same_rows
+from orchestrator.jobs.status import with_workspace
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import Setup
-from orchestrator.ledger.runs import Runs, writing
 from orchestrator.models.catalog import choose_models
 from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.planning.references import read_context
 from orchestrator.recipe.load import declared_params, parse_recipe, read_recipe_text
 from orchestrator.recipe.schema import Models, Recipe
-from orchestrator.workspace.lock import Lock, locked
+from orchestrator.running.events import Notice
+from orchestrator.running.job import Job
+from orchestrator.workspace.git_uncommitted import record_uncommitted
+from orchestrator.workspace.lock import Lock
 from orchestrator.workspace.workspace import Workspace
 
 # An edit to any other key, such as the budget, keeps the plan that has been paid for.
@@ -39,27 +45,25 @@ PLANNED_FROM = {
 async def resume_run(
     name: str | None, options: Options, watcher: Watcher, *, retry: bool, recipe: Path | None
 ) -> Ending:
-    runs = Runs(options.runs_dir)
-    folder = runs.find(name)
-    refuse_dry(folder)
-    with locked(stored_root(folder), runs) as lock:
-        await recover(lock, runs, options, watcher, folder)
+    async with locked_run(name, options, watcher) as (folder, lock):
         return await go_on(folder, lock, options, watcher, retry=retry, edited=recipe)
-
-
-def refuse_dry(folder: Path) -> None:
-    with Ledger(folder) as ledger:
-        if ledger.setup.dry:
-            raise InputError(f"{folder.name} was a dry run and changed nothing. `orchestrator run` does it for real.")
 
 
 async def go_on(
     folder: Path, lock: Lock, options: Options, watcher: Watcher, *, retry: bool = False, edited: Path | None = None
 ) -> Ending:
-    with writing(folder) as ledger:
+    def notice(text: str) -> None:
+        watcher.emit(Notice(text))
+
+    with writing_to(folder, lock, watcher) as ledger:
         setup, plan_again = _edited(ledger, edited) if edited else (ledger.setup, False)
         setup = with_flags(setup, options)
         require_engine(setup, options)
+        tally = ledger.items.tally()
+        if tally.pending or (retry and (tally.failed or tally.undone)):
+            require_same_rows(ledger, notice)
+            tell_of_workspace(ledger, notice)
+            tell_of_new_model(ledger, ledger.setup, setup, notice)
         setup = replace(setup, agreed_commands=agree_to_commands(stored_recipe(setup), setup, options, watcher))
         with ledger.transaction():
             ledger.save_setup(setup)
@@ -77,7 +81,15 @@ async def go_on(
             ledger.set_state("running")
         async with open_job(ledger, setup, lock, options, watcher) as job:
             job.emit(Opened(ledger, resumed=True))
-            return await carry(job, options, watcher)
+            return await carry_in_workspace(job, options, watcher)
+
+
+async def carry_in_workspace(job: Job, options: Options, watcher: Watcher) -> Ending:
+    """Notes what the checks will find uncommitted, and ends with the status as the workspace has it."""
+    if options.mode == "run" and has_checks(job.recipe):
+        record_uncommitted(job.ledger)
+    ending = await carry(job, options, watcher)
+    return replace(ending, status=with_workspace(ending.status, job.ledger))
 
 
 def with_flags(setup: Setup, options: Options) -> Setup:
@@ -99,7 +111,7 @@ def _edited(ledger: Ledger, path: Path) -> tuple[Setup, bool]:
     settings = {name: value for name, value in setup.settings.items() if name in declared_params(text)}
     old, new = stored_recipe(setup), parse_recipe(text, str(path), settings)
     _require_same_items(old, new, path)
-    context = read_context(new, Workspace(Path(setup.root)))
+    context = read_context(new, Workspace(Path(setup.root), file_encoding(new)))
     same_job = _planned_from(old) == _planned_from(new)
     plan_stands = plan is not None and same_job and context.items() <= plan.context.items()
     setup = replace(

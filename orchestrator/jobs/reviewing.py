@@ -5,10 +5,11 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from orchestrator.errors import InputError, Interrupted, OrchestratorError
-from orchestrator.jobs.carrying import carry
 from orchestrator.jobs.engines import on_its_engine
+from orchestrator.jobs.notices import tell_of_new_model
 from orchestrator.jobs.options import Opened, Options, Watcher, Working
-from orchestrator.jobs.resuming import with_flags
+from orchestrator.jobs.resuming import carry_in_workspace, with_flags
+from orchestrator.jobs.rows_file import require_same_rows
 from orchestrator.jobs.undoing import Place, in_place, take_back, writable
 from orchestrator.jobs.working import why_stuck
 from orchestrator.ledger.records import Attempt
@@ -44,6 +45,7 @@ async def redo_items(
         ledger, before = job.ledger, job.ledger.batches.latest()
         if not (batches := in_place(ledger, places)):
             raise InputError("These items have been taken back already. `orchestrator resume --retry` does them again.")
+        require_same_rows(ledger, job.notice)
         again = {
             number: [sent_back(Attempt(each.item, comment=each.comment), each, comment) for each in outcomes]
             for number, outcomes in batches.items()
@@ -69,7 +71,7 @@ async def redo_items(
             take_back(job, batches, also=record)
             problems = await _work(placed, workers, lander, [each for attempts in again.values() for each in attempts])
         if not ledger.items.tally().pending:
-            problems += (await carry(job, options, watcher)).status.problems
+            problems += (await carry_in_workspace(job, options, watcher)).status.problems
             withdraw_procedure(job)  # The plan that `carry` has just saved made what the user sent back.
         return Redone(range(before + 1, ledger.batches.latest() + 1), problems)
 
@@ -88,6 +90,7 @@ async def _workers(job: Job, options: Options) -> Workers:
         job.ledger.save_setup(setup)
         await workers.aclose()
         raise
+    tell_of_new_model(job.ledger, setup, job.ledger.setup, job.notice)
     return workers
 
 

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,12 +11,14 @@ from orchestrator.errors import InputError, Interrupted
 from orchestrator.isolation.shell import run_command
 from orchestrator.items.item import Item
 from orchestrator.items.listing import list_items
-from orchestrator.jobs.carrying import Ending, carry
+from orchestrator.jobs.carrying import Ending
 from orchestrator.jobs.consent import agree_to_commands
 from orchestrator.jobs.engines import require_engine
+from orchestrator.jobs.notices import tell_of_earlier_runs
 from orchestrator.jobs.opening import open_job, recover, stored_recipe
 from orchestrator.jobs.options import Opened, Options, Watcher
-from orchestrator.jobs.resuming import go_on
+from orchestrator.jobs.resuming import carry_in_workspace, go_on
+from orchestrator.jobs.rows_file import DIGEST, rows_digest
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import Setup
 from orchestrator.ledger.runs import Runs
@@ -64,16 +66,17 @@ async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) 
             if unfinished:
                 return await go_on(unfinished, lock, options, watcher)
         require_engine(setup, options)
-        _tell_of_submissions(runs, setup, watcher)
+        tell_of_earlier_runs(runs, setup, lambda text: watcher.emit(Notice(text)))
         setup = replace(setup, agreed_commands=agree_to_commands(recipe, setup, options, watcher))
         return await _start(runs, path.stem, setup, lock, options, watcher)
 
 
 def _unfinished(runs: Runs, recipe: Recipe, setup: Setup, path: Path) -> Path | None:
     """The latest run of this recipe here, if it has not finished."""
+    root = Path(setup.root)
     for folder in runs.readable():
-        with Ledger(folder) as ledger:
-            if not ledger.is_set_up or (old := ledger.setup).dry or old.root != setup.root:
+        with Ledger(folder, near=root) as ledger:
+            if not ledger.works_on(root) or (old := ledger.setup).dry:
                 continue
             if old.conversation != setup.conversation:
                 continue
@@ -94,28 +97,22 @@ def _unfinished(runs: Runs, recipe: Recipe, setup: Setup, path: Path) -> Path | 
     return None
 
 
-def _tell_of_submissions(runs: Runs, setup: Setup, watcher: Watcher) -> None:
-    for folder in runs.folders():
-        # Another run's damaged or newer ledger is no reason to refuse this one.
-        with suppress(InputError), Ledger(folder) as ledger:
-            if ledger.is_set_up and ledger.submissions.open() and ledger.setup.root == setup.root:
-                ways = f"`orchestrator resume {folder.name}` collects them, and `cancel` stops them"
-                watcher.emit(Notice(f"Run {folder.name} still has requests at a batch API, which are billed. {ways}."))
-
-
 async def _start(runs: Runs, label: str, setup: Setup, lock: Lock | None, options: Options, watcher: Watcher) -> Ending:
     with runs.create(label, keep_blank=options.mode != "plan") as ledger:
         async with open_job(ledger, setup, lock, options, watcher) as job:
             if job.recipe.output:
                 output_file(job.recipe, job.workspace)
             job.emit(Activity("Listing the items"))
+            # Before the rows are read, so that a file which is saved meanwhile does not pass for the one that was read.
+            digest = rows_digest(setup)
             items = list_items(job.recipe, job.workspace.root, command_output=await _listed(job), notice=job.notice)
             with ledger.transaction(durable=True):
                 ledger.items.add(_until_stopped(job, items))
                 ledger.save_setup(setup)
+                ledger.put(DIGEST, digest)
                 ledger.put("notes_room", job.recipe.budget.notes_tokens * BYTES_PER_TOKEN)
             job.emit(Opened(ledger, resumed=False))
-            return await carry(job, options, watcher)
+            return await carry_in_workspace(job, options, watcher)
 
 
 async def _listed(job: Job) -> bytes | None:

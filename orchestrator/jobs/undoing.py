@@ -5,18 +5,17 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from orchestrator.errors import Conflict, InputError
-from orchestrator.jobs.opening import open_job, recover, stored_root
+from orchestrator.jobs.naming import some
+from orchestrator.jobs.opening import locked_run, open_job, writing_to
 from orchestrator.jobs.options import Options, Watcher
-from orchestrator.jobs.resuming import refuse_dry
 from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import FileChange, Outcome
-from orchestrator.ledger.runs import Runs, writing
 from orchestrator.planning.reuse import withdraw_procedure
 from orchestrator.running.job import Job
 from orchestrator.workspace.files import Moved
 from orchestrator.workspace.journal import Journal
-from orchestrator.workspace.lock import locked
+from orchestrator.workspace.presence import missing_output
 from orchestrator.workspace.results import write_results
 from orchestrator.workspace.undo import Reversal
 
@@ -38,7 +37,7 @@ async def undo_batch(name: str | None, batch: int, options: Options, watcher: Wa
     async with writable(name, options, watcher) as job:
         job.ledger.batches.get(batch)
         kept = [outcome for outcome in job.ledger.batches.outcomes(batch) if outcome.undone_after is None]
-        return take_back(job, {batch: kept} if kept else {})
+        return take_back(job, {batch: kept} if kept else {}, force=options.force)
 
 
 async def undo_item(name: str | None, item: str, batch: int | None, options: Options, watcher: Watcher) -> TakenBack:
@@ -47,7 +46,7 @@ async def undo_item(name: str | None, item: str, batch: int | None, options: Opt
         batches, wanted = job.ledger.batches, job.ledger.items.named(item)
         places = [(batches.holding(each.number) if batch is None else batch, each.number) for each in wanted]
         if found := in_place(job.ledger, places):
-            return take_back(job, found)
+            return take_back(job, found, force=options.force)
         where = "" if batch is None else f" in batch {batches.get(batch).number}"
         raise InputError(f"Nothing of {item} is in place{where}. `orchestrator diff --stat` lists what is.")
 
@@ -71,39 +70,55 @@ async def rewind_run(name: str | None, to: int, options: Options, watcher: Watch
     async with writable(name, options, watcher) as job:
         if to:
             job.ledger.batches.get(to)
-        return take_back(job, {batch.number: kept for batch, kept in job.ledger.batches.kept(after=to)}, rewind_to=to)
+        later = {batch.number: kept for batch, kept in job.ledger.batches.kept(after=to)}
+        return take_back(job, later, rewind_to=to, force=options.force)
 
 
 @asynccontextmanager
 async def writable(name: str | None, options: Options, watcher: Watcher) -> AsyncIterator[Job]:
-    runs = Runs(options.runs_dir)
-    folder = runs.find(name)
-    refuse_dry(folder)
-    with locked(stored_root(folder), runs) as lock:
-        await recover(lock, runs, options, watcher, folder)
-        with writing(folder) as ledger:
+    async with locked_run(name, options, watcher) as (folder, lock):
+        with writing_to(folder, lock, watcher) as ledger:
             async with open_job(ledger, ledger.setup, lock, options, watcher) as job:
                 yield job
 
 
-def _reversed(job: Job, batches: dict[int, list[Outcome]]) -> list[FileChange]:
+def _reversed(job: Job, batches: dict[int, list[Outcome]], *, force: bool) -> list[FileChange]:
     root, going = job.workspace.root, {outcome.item.number for kept in batches.values() for outcome in kept}
-    reversal = Reversal(root)
+    reversal = Reversal(root, force=force)
     for number in sorted(batches, reverse=True):
-        reversal.take_back(batches[number])
+        if not (reversal.take_back(batches[number]) or force):
+            raise _not_here(number, [change.path for outcome in batches[number] for change in outcome.changes])
         # Equal bytes do not make it the same file: undoing the later batch would then take this one's away.
         for path in (change.path for outcome in batches[number] for change in outcome.changes if not change.after):
             if job.ledger.batches.creators_since(number, path) - going and (root / path).exists():
                 reversal.refuse(path, "a later batch has given its name to another file")
-    return reversal.changes()
+    if batches and not force and (output := missing_output(job.ledger)):
+        raise _not_here(max(batches), [output])
+    changes = reversal.changes()
+    if reversal.absent:
+        job.notice(f"Left as they are, since the change was not in them: {some(sorted(reversal.absent))}")
+    return changes
+
+
+def _not_here(batch: int, paths: list[str]) -> Conflict:
+    return Conflict(
+        f"Nothing was changed or recorded, because the change of batch {batch} is not here: {some(paths)}.\n"
+        "If it is on another branch or in a stash, go back to it and try again. "
+        "If it is gone for good, `undo` or `rewind` with --force counts it as taken back."
+    )
 
 
 def take_back(
-    job: Job, batches: dict[int, list[Outcome]], rewind_to: int | None = None, also: Callable[[], None] | None = None
+    job: Job,
+    batches: dict[int, list[Outcome]],
+    rewind_to: int | None = None,
+    also: Callable[[], None] | None = None,
+    *,
+    force: bool = False,
 ) -> TakenBack:
     """What `also` records is in the same transaction."""
     ledger, journal = job.ledger, Journal(job.workspace, job.ledger)
-    changes = _reversed(job, batches)
+    changes = _reversed(job, batches, force=force)
     if blocked := [name for change in changes if (name := job.workspace.read_only(change))]:
         raise Conflict(
             f"Nothing was changed. Read-only: {', '.join(blocked)}. Allow writing (chmod u+w), and try again."

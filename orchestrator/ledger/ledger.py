@@ -1,8 +1,11 @@
 """One SQLite file per run: the only truth about it."""
 
 import json
+import os
 import sqlite3
+import time
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +16,7 @@ from orchestrator.ledger.blobs import BlobStore
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.intents import IntentStore
 from orchestrator.ledger.items import ItemStore
+from orchestrator.ledger.location import Location, Locator, Whereabouts
 from orchestrator.ledger.notes import NoteStore
 from orchestrator.ledger.parking import ParkingStore
 from orchestrator.ledger.records import Plan, RunState, Setup
@@ -23,8 +27,9 @@ from orchestrator.recipe.paths import LEDGER_FILE
 
 
 class Ledger:
-    def __init__(self, folder: Path, *, write: bool = False) -> None:
-        self.folder, self.name = folder, folder.name
+    def __init__(self, folder: Path, *, write: bool = False, near: Path = Path()) -> None:
+        """A workspace that has been moved away from its runs is looked for `near` that folder."""
+        self.folder, self.name, self._near = folder, folder.name, near
         try:
             self.database = Database(folder / LEDGER_FILE, write=write)
         except sqlite3.OperationalError:
@@ -64,16 +69,47 @@ class Ledger:
 
     @property
     def setup(self) -> Setup:
-        return Setup(**self.get("setup"))
+        """With the paths as they are now, wherever the run was started."""
+        found = self.whereabouts
+        return replace(Setup(**self.get("setup")), root=str(found.root), recipe_path=found.recipe_path)
+
+    @cached_property
+    def whereabouts(self) -> Whereabouts:
+        return Locator(self.database, Setup(**self.get("setup")), self.location).find(self._near)
+
+    @property
+    def location(self) -> Location | None:
+        recorded = self.get("location")
+        return Location(**recorded) if recorded else None
+
+    def works_on(self, root: Path) -> bool:
+        return self.is_set_up and self.whereabouts.root == root and not self.whereabouts.original
 
     def save_setup(self, setup: Setup) -> None:
-        self.put("setup", asdict(setup))
+        original = self.whereabouts.original if self.is_set_up else None
+        with self.transaction():
+            self.put("setup", asdict(setup))
+            if not original and os.path.isdir(setup.root):
+                self.put("location", asdict(self._location_now(setup)))
+        self.whereabouts = Whereabouts(Path(setup.root), setup.recipe_path, original)
+
+    def record_location(self) -> None:
+        """For a run that has been moved. From then on it needs no search, whatever becomes of its files."""
+        setup = self.setup
+        if self.location != self._location_now(setup) or self.get("setup")["root"] != setup.root:
+            self.save_setup(setup)
+
+    def _location_now(self, setup: Setup) -> Location:
+        return Location(str(self.folder.resolve()), os.stat(setup.root).st_ino)
 
     def amend_setup(self, **changes: Any) -> None:
         self.save_setup(replace(self.setup, **changes))
 
     def set_state(self, state: RunState, reason: str | None = None) -> None:
-        self.put("state", [state, reason])
+        with self.transaction():
+            self.put("state", [state, reason])
+            # A run that was cut off is marked later, so nothing is known of when it stopped.
+            self.put("stopped", time.time() if state in ("paused", "finished") else None)
 
     @property
     def state(self) -> tuple[RunState, str | None]:

@@ -47,13 +47,13 @@ def is_alive(folder: Path) -> bool:
 
 
 @contextmanager
-def writing(folder: Path) -> Iterator[Ledger]:
+def writing(folder: Path, near: Path = Path()) -> Iterator[Ledger]:
     """The run's ledger, for this process alone."""
     with opened(folder) as descriptor:
         # A reader that asks whether the run is alive holds the lock for an instant.
         if not try_lock(descriptor, fcntl.LOCK_EX, patience=1):
             raise InputError(f"Run {folder.name} is going on in another process. Wait for it, or stop it with Ctrl-C.")
-        with Ledger(folder, write=True) as ledger:
+        with Ledger(folder, write=True, near=near) as ledger:
             yield ledger
 
 

@@ -1,6 +1,6 @@
 """A run at a glance. The fields are those of `status --json`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from orchestrator.ledger.items import Tally
@@ -73,10 +73,12 @@ class Status:
     failures: list[Failure]
     flagged: list[Flag]
     problems: list[str]
-    """What went wrong at the end, apart from items: `verify_at_end`, or the output file."""
+    """What is wrong apart from items: `verify_at_end`, the output file, missing changes or a changed rows file."""
     engine: EngineName
     submissions: list[Submitted]
     """Those that are at a provider's batch API, as last seen."""
+    missing: list[str] = field(default_factory=list)
+    """The files that lack work which `items` counts as done."""
 
 
 def read_spending(ledger: Ledger) -> tuple[ContextUse, Spending]:
@@ -91,7 +93,7 @@ def read_spending(ledger: Ledger) -> tuple[ContextUse, Spending]:
 
 
 def read_status(ledger: Ledger, *, failures: int | None = None) -> Status:
-    """`failures` limits how many of them are listed."""
+    """From the ledger alone; `current_status` also looks at the workspace. `failures` limits how many are listed."""
     # Asked first: a run that ends in between has recorded how.
     alive = is_alive(ledger.folder)
     with ledger.database.snapshot():

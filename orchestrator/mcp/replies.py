@@ -7,16 +7,16 @@ from pathlib import Path
 from orchestrator.api.changes import chosen_batches
 from orchestrator.api.wording import awaits_first_bill, shortened, submissions_text, tally_text
 from orchestrator.errors import InputError
+from orchestrator.jobs.status import current_status
 from orchestrator.jobs.undoing import TakenBack
 from orchestrator.keys import redact
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import Outcome
-from orchestrator.ledger.status import read_status
 from orchestrator.mcp.ceiling import Ceiling
 from orchestrator.memory.framing import as_json, clip
 from orchestrator.planning.preview import Preview
 from orchestrator.running.proposal import Proposal
-from orchestrator.workspace.patch import patch
+from orchestrator.workspace.patch_text import patch_text
 
 LONGEST_REPLY = 8_000
 DIFF_PAGE = 6_000
@@ -32,10 +32,10 @@ def bounded(text: str) -> str:
     return clip(redact(text).encode(errors="backslashreplace").decode(), LONGEST_REPLY)
 
 
-def status_lines(folder: Path, page: int) -> list[str]:
+def status_lines(folder: Path, root: Path, page: int) -> list[str]:
     skipped = (page - 1) * FAILURES_A_PAGE
-    with Ledger(folder) as ledger:
-        status = read_status(ledger, failures=skipped + FAILURES_A_PAGE)
+    with Ledger(folder, near=root) as ledger:
+        status = current_status(ledger, failures=skipped + FAILURES_A_PAGE)
     items, usage = status.items, status.usage
     lines = [
         f"{'Plan' if status.dry_run else 'Run'} {status.run}: {status.state}",
@@ -134,7 +134,7 @@ def _diff_lines(ledger: Ledger, number: int | None) -> Iterator[str]:
 
 
 def _change_lines(change: Outcome | Proposal) -> Iterator[str]:
-    lines = patch(change.changes).decode(errors="replace").split("\n")[:-1]
+    lines = patch_text(change.changes).split("\n")[:-1]
     if change.result is not None:
         given = [] if change.item.row is None else [f" {as_json(change.item.row)}"]
         lines += [f"@@ {shortened(change.item.name, 200)} @@", *given, f"+{as_json(change.result)}"]

@@ -75,7 +75,7 @@ class Rules:
     def _own_runs(self) -> Iterator[tuple[Path, bool]]:
         for folder in Runs(self.runs_dir).folders():
             setup = None
-            with suppress(InputError), Ledger(folder) as ledger:
-                setup = ledger.setup if ledger.is_set_up else None
-            if setup and setup.root == str(self.root):
+            with suppress(InputError), Ledger(folder, near=self.root) as ledger:
+                setup = ledger.setup if ledger.works_on(self.root) else None
+            if setup:
                 yield folder, setup.dry

@@ -30,6 +30,7 @@ RunName = Annotated[str | None, Field(description="Default: the latest.")]
 Wait = Annotated[float, Field(ge=0, le=LONGEST_WAIT, description="Most seconds to wait for the end.")]
 Limit = Annotated[int | None, Field(ge=1, le=10**9, description="Do this many items, then pause.")]
 Page = Annotated[int, Field(ge=1, le=10**9)]
+Force = Annotated[bool, Field(description="Count changes that are not in the workspace as taken back.")]
 NEW_CAP = "Replaces the recipe's cap on the run's total, within the server's budget."
 
 
@@ -54,12 +55,14 @@ class Tools:
     async def diff(self, run: RunName = None, batch: int | None = None, page: Page = 1) -> list[str]:
         return await asyncio.to_thread(replies.diff_page, self._find(run), batch, page)
 
-    async def undo(self, run: RunName = None, batch: int | None = None, after: int | None = None) -> list[str]:
-        name = self._find(run).name
+    async def undo(
+        self, run: RunName = None, batch: int | None = None, after: int | None = None, force: Force = False
+    ) -> list[str]:
+        name, options = self._find(run).name, replace(self._options, force=force)
         if batch is not None and after is None:
-            work = partial(undo_batch, name, batch, self._options)
+            work = partial(undo_batch, name, batch, options)
         elif after is not None and batch is None:
-            work = partial(rewind_run, name, after, self._options)
+            work = partial(rewind_run, name, after, options)
         else:
             raise InputError("Give either batch, to take back that one, or after, to take back all later ones.")
         return await self._report(self._begin("undo", work, NO_CAPS), LONGEST_WAIT)
@@ -142,4 +145,5 @@ class Tools:
         return [*await self._status_of(operation.folder, page), *now, *notices]
 
     async def _status_of(self, folder: Path, page: int) -> list[str]:
-        return [*await asyncio.to_thread(replies.status_lines, folder, page), replies.ceiling_line(self._ceiling)]
+        lines = await asyncio.to_thread(replies.status_lines, folder, self._rules.root, page)
+        return [*lines, replies.ceiling_line(self._ceiling)]

@@ -7,9 +7,20 @@ from orchestrator.errors import InputError
 from orchestrator.models.catalog import ModelNames, choose_models, require_batch_api
 from orchestrator.models.pacing import Pacer
 from orchestrator.models.prices import Pricing, price_of
+from orchestrator.recipe.schema import Recipe
 from orchestrator.running.budget import Budget
 from orchestrator.running.job import Job
 from orchestrator.running.model import Model
+
+
+def pricing_under(budget_usd: float | None, name: str, recipe: Recipe) -> Pricing | None:
+    pricing = price_of(name, recipe.prices)
+    if pricing is None and budget_usd is not None:
+        raise InputError(
+            f"A budget in dollars needs a price for {name}, and none is known. Add this to the recipe, in dollars "
+            f"per million tokens:\n  prices: {{{name}: {{input: 1, output: 5}}}}\nOr cap budget.tokens instead."
+        )
+    return pricing
 
 
 class Models:
@@ -34,13 +45,7 @@ class Models:
         return names
 
     def pricing(self, name: str) -> Pricing | None:
-        pricing = price_of(name, self._job.recipe.prices)
-        if pricing is None and self.budget.usd is not None:
-            raise InputError(
-                f"A budget in dollars needs a price for {name}, and none is known. Add this to the recipe, in dollars "
-                f"per million tokens:\n  prices: {{{name}: {{input: 1, output: 5}}}}\nOr cap budget.tokens instead."
-            )
-        return pricing
+        return pricing_under(self.budget.usd, name, self._job.recipe)
 
     async def require(self, name: str) -> None:
         """Raises now, before anything is spent, if the model lacks its key or a price that the budget needs."""

@@ -14,12 +14,15 @@ def as_it_stands(batches: BatchStore) -> Iterator[tuple[Batch, list[Outcome]]]:
     for batch, outcomes in batches.kept():
         yield (
             batch,
-            [replace(each, changes=tuple(_rebased(batches, batch, c) for c in each.changes)) for each in outcomes],
+            [
+                replace(each, changes=tuple(rebased(batches, batch.number, c) for c in each.changes))
+                for each in outcomes
+            ],
         )
 
 
-def _rebased(batches: BatchStore, batch: Batch, change: FileChange) -> FileChange:
-    for undone in batches.undone_since(batch.number, change.path):
+def rebased(batches: BatchStore, batch: int, change: FileChange) -> FileChange:
+    for undone in batches.undone_since(batch, change.path):
         try:
             change = replace(change, before=reverse(undone, change.before), after=reverse(undone, change.after))
         except ItemError:

@@ -13,6 +13,7 @@ from platformdirs import user_state_path
 from orchestrator.errors import InputError
 from orchestrator.ledger.records import digest
 from orchestrator.ledger.runs import Runs, is_alive, opened, try_lock
+from orchestrator.recipe.paths import LEDGER_FILE
 
 # After a kill the lock is held until the run's children are dead, which takes a moment.
 PATIENCE_SECONDS = 1.5
@@ -23,17 +24,14 @@ class Lock:
     root: Path
     descriptors: tuple[int, ...]
 
-    def last_writer(self) -> Path | None:
-        """The folder of the run that wrote here last, in whatever runs folder it is."""
-        return _last_writer(self.root)
-
     def sign(self, run: Path) -> None:
-        if self.last_writer() == run:
-            return  # A kill while rewriting the note would hide a run that still needs recovery.
-        with suppress(OSError):  # The note is a help, and the lock does not rest on it.
-            note = _note(self.root)
-            note.parent.mkdir(parents=True, exist_ok=True)
-            note.write_text(json.dumps({"version": 1, "run": str(run)}))
+        text = json.dumps({"version": 1, "run": str(run), "from_root": os.path.relpath(run.resolve(), self.root)})
+        for note in _notes(self.root):
+            with suppress(OSError):  # The note is a help, and the lock does not rest on it.
+                # A kill while rewriting the note would hide a run that still needs recovery.
+                if not note.exists() or note.read_bytes() != text.encode():
+                    note.parent.mkdir(parents=True, exist_ok=True)
+                    note.write_text(text)
 
 
 @contextmanager
@@ -57,16 +55,23 @@ def locked(root: Path, runs: Runs) -> Iterator[Lock]:
 
 
 def _holder(root: Path, runs: Runs) -> str:
-    candidates = [folder for folder in (_last_writer(root), *runs.folders()) if folder]
+    candidates = [*last_writers(root), *runs.folders()]
     return next((f"Run {folder.name}" for folder in candidates if is_alive(folder)), "Another orchestrator command")
 
 
-def _note(root: Path) -> Path:
-    return user_state_path("orchestrator") / "workspaces" / f"{digest(os.fsencode(root))[:32]}.json"
+def _notes(root: Path) -> list[Path]:
+    """One is named after the folder's path, and one after its inode, which survives a rename."""
+    found = root.stat()
+    names = (digest(os.fsencode(root))[:32], f"inode-{found.st_dev}-{found.st_ino}")
+    return [user_state_path("orchestrator") / "workspaces" / f"{name}.json" for name in names]
 
 
-def _last_writer(root: Path) -> Path | None:
-    with suppress(OSError, ValueError, KeyError):
-        run = Path(json.loads(_note(root).read_text())["run"])
-        return run if run.is_dir() else None
-    return None
+def last_writers(root: Path) -> list[Path]:
+    """The folders of runs that may have written here last, in whatever runs folder they are."""
+    folders = []
+    for note in _notes(root) if root.is_dir() else ():
+        with suppress(OSError, ValueError, KeyError):
+            fields = json.loads(note.read_text())
+            places = [Path(fields["run"]), Path(os.path.normpath(root / fields.get("from_root", fields["run"])))]
+            folders += [folder for folder in places if (folder / LEDGER_FILE).exists()]
+    return list(dict.fromkeys(folders))

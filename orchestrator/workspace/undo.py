@@ -7,29 +7,62 @@ from orchestrator.errors import Conflict, ItemError
 from orchestrator.ledger.records import Content, FileChange, Outcome
 from orchestrator.workspace import files
 from orchestrator.workspace.merge import merge
+from orchestrator.workspace.share import share_kept
 
 
 class Reversal:
     """Takes outcomes back, newest first, in memory. `changes` then gives the writes, or refuses them all."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, root: Path, *, force: bool) -> None:
+        """With `force`, a file that lacks its change is never in the way."""
+        self._root, self._force = root, force
+        self.absent: set[str] = set()
+        """The files that had nothing of their change. They stay as they are."""
         self._on_disk: dict[str, Content | None] = {}
         self._wanted: dict[str, Content | None] = {}
         self._conflicts: dict[str, str] = {}
 
-    def take_back(self, outcomes: Iterable[Outcome]) -> None:
+    def take_back(self, outcomes: Iterable[Outcome]) -> bool:
+        """False if they changed files, and nothing of that is here."""
+        found = []
         for outcome in outcomes:
             by_path = {change.path: change for change in outcome.changes}
             origins = {change.renamed_from for change in outcome.changes}
             for change in outcome.changes:
                 try:
                     if change.renamed_from:
-                        self._rename_back(by_path[change.renamed_from], change)
+                        old = by_path[change.renamed_from]
+                        found.append(self._is_renamed(old, change))
+                        self._rename_back(old, change)
                     elif change.path not in origins:
-                        self._wanted[change.path] = reverse(change, self._now(change.path))
+                        found.append(self._has(change))
+                        self._wanted[change.path] = self._without(change, is_here=found[-1])
                 except ItemError as error:
-                    self.refuse(change.path, str(error))
+                    if not (self._force and change.path in self.absent):
+                        self.refuse(change.path, str(error))
+        return any(found) or not found
+
+    def _has(self, change: FileChange) -> bool:
+        if share_kept(change, self._now(change.path)):
+            return True
+        self.absent.add(change.path)
+        return False
+
+    def _is_renamed(self, old: FileChange, new: FileChange) -> bool:
+        """Also true if only its name has been put back, and it still has the batch's edit."""
+        at_old = self._now(old.path)
+        if self._now(new.path) is not None:
+            return True
+        if old.before != new.after and share_kept(FileChange(old.path, old.before, new.after), at_old):
+            return True
+        self.absent.add(new.path)
+        return False
+
+    def _without(self, change: FileChange, *, is_here: bool) -> Content | None:
+        now = self._now(change.path)
+        # Worked out in either case, since it raises if the user has written something else in the change's place.
+        reverted = reverse(change, now)
+        return reverted if is_here else now
 
     def refuse(self, path: str, reason: str) -> None:
         self._conflicts.setdefault(path, reason)

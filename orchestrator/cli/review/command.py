@@ -7,7 +7,7 @@ from typer import Exit, Option
 
 from orchestrator.cli import flags
 from orchestrator.cli.flags import RUNS
-from orchestrator.cli.text import console
+from orchestrator.cli.text import console, warn
 from orchestrator.errors import InputError
 
 
@@ -27,8 +27,9 @@ def review(
     from orchestrator.cli.review.patterns import PatternList, PatternReview
     from orchestrator.cli.review.screen import Screen
     from orchestrator.cli.terminal import Terminal
+    from orchestrator.jobs.opening import refuse_dry
     from orchestrator.jobs.options import Options
-    from orchestrator.jobs.resuming import refuse_dry
+    from orchestrator.jobs.status import what_is_missing
     from orchestrator.ledger.ledger import Ledger
     from orchestrator.ledger.runs import Runs
 
@@ -41,6 +42,8 @@ def review(
             print_lines(PatternList(ledger).lines(None))
             return
         refuse_dry(folder)
+        for problem in what_is_missing(ledger)[1]:
+            warn(problem)
         start = None if batch is None else ledger.batches.get(batch).number
         actions = Actions(ledger, options, terminal, Screen(terminal, console()))
         terminal.run(PatternReview(actions).run() if by_pattern else BatchReview(actions).run(start))

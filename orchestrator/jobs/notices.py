@@ -1,0 +1,72 @@
+"""What a user is told before a run starts or goes on, about work that was done earlier."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from orchestrator.errors import InputError
+from orchestrator.jobs.naming import some
+from orchestrator.jobs.opening import stored_recipe
+from orchestrator.jobs.status import what_is_missing
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.records import Setup
+from orchestrator.ledger.runs import Runs
+from orchestrator.ledger.traces import Traces
+from orchestrator.models.catalog import choose_models
+from orchestrator.workspace.presence import missing_changes, returned_changes
+
+Notify = Callable[[str], None]
+
+
+def tell_of_earlier_runs(runs: Runs, setup: Setup, notice: Notify) -> None:
+    """For a new run. Only the latest run of the same job that has changes in place is named."""
+    recipe, root, has_told = stored_recipe(setup), Path(setup.root), False
+    for folder in runs.folders():
+        # Another run's damaged or newer ledger is no reason to refuse this one.
+        with suppress(InputError), Ledger(folder, near=root) as ledger:
+            if not ledger.is_set_up:
+                continue
+            old = ledger.setup
+            if ledger.submissions.open() and old.root == setup.root:
+                ways = f"`orchestrator resume {folder.name}` collects them, and `cancel` stops them"
+                notice(f"Run {folder.name} still has requests at a batch API, which are billed. {ways}.")
+            is_same_job = old.recipe_path == setup.recipe_path or stored_recipe(old).task == recipe.task
+            if is_same_job and not (has_told or old.dry):
+                has_told = _tell_of_changes(ledger, root, notice)
+
+
+def _tell_of_changes(ledger: Ledger, root: Path, notice: Notify) -> bool:
+    setup, again = ledger.setup, "This is a new run, which works on those files again."
+    if setup.root != str(root) or ledger.whereabouts.original:
+        if is_copy := Traces(ledger.database, setup).has_work(root):
+            notice(f"The changes of the earlier run {ledger.name}, made in {setup.root}, are in place here. {again}")
+        return is_copy
+    if paths := sorted(ledger.batches.changed_paths() - missing_changes(ledger).keys()):
+        notice(
+            f"The changes of the earlier run {ledger.name} are already in place: {some(paths)}. {again} "
+            f"`orchestrator rewind {ledger.name} --to 0` takes the earlier changes back."
+        )
+    return bool(paths)
+
+
+def tell_of_workspace(ledger: Ledger, notice: Notify) -> None:
+    """For a run that goes on. An output file that is gone needs no word, since it is written again."""
+    for problem in what_is_missing(ledger, with_output=False)[1]:
+        notice(problem)
+    if paths := returned_changes(ledger):
+        notice(f"Changes that were taken back are in place again, so they may be made twice: {some(paths)}.")
+
+
+def tell_of_new_model(ledger: Ledger, old: Setup, new: Setup, notice: Notify) -> None:
+    if not old.models or not (answered := ledger.batches.count_by("agent")):
+        return
+    try:
+        worker = new.models[1] if new.models else choose_models(stored_recipe(new).models, None, None).worker
+    except InputError:
+        return  # The run says so itself when it needs a model.
+    if worker != old.models[1]:
+        notice(
+            f"The sub-agent's model changes from {old.models[1]} to {worker}. The items that it has done "
+            f"({answered:,}) keep their answers, so this run will mix the work of both models. "
+            "`orchestrator run RECIPE --fresh` has one model do them all."
+        )

@@ -1,0 +1,85 @@
+"""Tells from a sample of a run's files whether a folder is its workspace."""
+
+import filecmp
+import hashlib
+import json
+import os
+from pathlib import Path
+
+from orchestrator.ledger.database import Database
+from orchestrator.ledger.records import Setup
+
+SAMPLE = 40
+
+
+def file_digest(file: Path | str) -> str | None:
+    """None unless it is a regular file that can be read."""
+    if not os.path.isfile(file):
+        return None
+    try:
+        with open(file, "rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError:
+        return None
+
+
+def named_files(setup: Setup) -> tuple[str | None, str | None]:
+    """The recipe's rows file and its output file. Read without the recipe's classes, which are slow to import."""
+    recipe = json.loads(setup.recipe_json)
+    return recipe["items"].get("rows"), (recipe.get("output") or {}).get("path")
+
+
+class Traces:
+    def __init__(self, database: Database, setup: Setup) -> None:
+        self._db = database
+        self._rows, self._output = named_files(setup)
+        query = f"""SELECT * FROM (
+                SELECT path, after FROM changes JOIN outcomes USING (batch, item)
+                WHERE undone_after IS NULL AND after IS NOT NULL ORDER BY changes.rowid DESC LIMIT {SAMPLE}
+            ) UNION SELECT path, after FROM intent WHERE after IS NOT NULL AND after IS NOT before"""
+        self._written = [(os.fsdecode(path), after) for path, after in database.execute(query)]
+
+    def has_names(self, folder: Path) -> bool:
+        """Whether it has half of the run's files, under their old names or their new."""
+        groups = self._names()
+        found = sum(any(os.path.lexists(folder / name) for name in names) for names in groups)
+        return found > 0 and 2 * found >= len(groups)
+
+    def has_work(self, folder: Path) -> bool:
+        """Whether it also has a file exactly as the run wrote it."""
+        if not self.has_names(folder):
+            return False
+        return any(file_digest(folder / path) == after for path, after in self._written) or self._has_output(folder)
+
+    def suits(self, folder: Path) -> bool:
+        """Whether the run can go on there: it has the run's work, or the inputs of a run that has changed no file."""
+        if self.has_work(folder):
+            return True
+        if self._written or not self.has_names(folder):
+            return False
+        query = "SELECT 1 FROM meta WHERE key = 'rows_digest' AND value = ?"
+        return not self._rows or bool(self._db.number(query, json.dumps(file_digest(folder / self._rows))))
+
+    def are_none(self) -> bool:
+        """As for a list of entries of which none is done."""
+        return not self._names()
+
+    def _has_output(self, folder: Path) -> bool:
+        file = folder / (self._output or "")
+        written = self._db.path.with_name(f"written-{file.name}")
+        return file.is_file() and written.is_file() and filecmp.cmp(file, written, shallow=False)
+
+    def _names(self) -> list[set[str]]:
+        """For each thing that should be in the workspace, the names that it may have."""
+        if self._rows:
+            return [set(filter(None, (self._rows, self._output)))]
+        groups = []
+        for number, body in self._db.execute(f"SELECT number, body FROM items LIMIT {SAMPLE}").fetchall():
+            query = "SELECT path, after FROM outcomes JOIN changes USING (batch, item) WHERE outcomes.item = ?"
+            changes = {os.fsdecode(path): after for path, after in self._db.execute(query, (number,))}
+            is_deleted = bool(changes) and not any(changes.values())
+            if not is_deleted and (names := set(filter(None, (json.loads(body).get("path"), *changes)))):
+                groups.append(names)
+        if not groups and self._output and self._db.number("SELECT max(number) FROM batches"):
+            return [{self._output}]
+        return groups
