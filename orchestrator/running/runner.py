@@ -19,7 +19,7 @@ Task = asyncio.Task[None]
 class Runner:
     def __init__(self, job: Job, workers: Workers, checker: Checker, lander: Lander) -> None:
         self._job, self._workers, self._checker = job, workers, checker
-        self._gate = Gate(job, workers, lander)
+        self._gate, self._lander = Gate(job, workers, lander), lander
         self._in_flight: dict[Task, Work] = {}
         self._finished = asyncio.Queue[Task]()
         self._ramp = Ramp(job.ledger.notes)
@@ -33,6 +33,8 @@ class Runner:
             while True:
                 if not (errors or self._job.stop.asked):
                     self._start_batches(queue, enough)
+                    if not self._in_flight and self._blame_suspects(queue):
+                        continue
                 if not self._in_flight:
                     break
                 del self._in_flight[finished := await self._finished.get()]
@@ -60,6 +62,13 @@ class Runner:
         failures += queue.set_back(work.worker, not_landed)
         queue.count(len(proposals) - len(not_landed), failures)
         self._ramp.after_batch(self._workers.concurrency, overruled=any(s.kind == "overruled" for s in not_landed))
+
+    def _blame_suspects(self, queue: Queue) -> bool:
+        """Failures of `verify` that the lander held back count once nothing else is left to try."""
+        held = self._lander.release()
+        for worker, setbacks in held.items():
+            queue.count(0, queue.set_back(worker, setbacks))
+        return bool(held)
 
     def _start_batches(self, queue: Queue, enough: Callable[[], bool]) -> None:
         while len(self._in_flight) < self._ramp.limit(self._workers.concurrency):
