@@ -45,11 +45,18 @@ def near_matches(text: str, old: str) -> list[NearMatch]:
     units = list(UNIT.finditer(old))
     last = len(old.rstrip(f"\t{SPACES}"))
     # Blanks at the end of `old` may stand for a line's end that has none.
-    groups = [f"({_pattern(unit[0])}{'|$' if unit.start() >= last else ''})" for unit in units]
-    pattern = re.compile(f"{''.join(groups)}(?!{MARK})", re.MULTILINE)
+    parts = [f"(?:{_pattern(unit[0])}{'|$' if unit.start() >= last else ''})" for unit in units]
+    pattern = re.compile(f"{''.join(parts)}(?!{MARK})", re.MULTILINE)
     matches: list[NearMatch] = []
     while len(matches) < 2 and (found := pattern.search(text, matches[0].start + 1 if matches else 0)):
-        actual = {unit.span(): part for unit, part in zip(units, found.groups(), strict=True) if unit[0] != part}
+        # A group for each character would make the search take quadratic time.
+        actual, position = {}, found.start()
+        for unit, part in zip(units, parts, strict=True):
+            piece = re.compile(part, re.MULTILINE).match(text, position)
+            assert piece
+            if piece[0] != unit[0]:
+                actual[unit.span()] = piece[0]
+            position = piece.end()
         matches.append(NearMatch(*found.span(), actual))
     return matches
 

@@ -56,7 +56,7 @@ def _xml(text: str) -> None:
 
 
 def _ini(text: str) -> None:
-    configparser.RawConfigParser(allow_no_value=True).read_string(text, "the file")
+    configparser.RawConfigParser().read_string(text, "the file")
 
 
 @dataclass(frozen=True, slots=True)
