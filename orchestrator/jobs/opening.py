@@ -88,6 +88,7 @@ async def open_job(
 ) -> AsyncIterator[Job]:
     recipe = stored_recipe(setup)
     workspace = Workspace(Path(setup.root), file_encoding(recipe))
+    ledger.database.anchor_to(workspace.root)
     if lock:
         lock.sign(ledger.folder)
     async with Children(lock.descriptors if lock else (), outside=workspace.root) as children:

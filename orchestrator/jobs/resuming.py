@@ -75,6 +75,7 @@ async def go_on(
                 ledger.adopt(None)
                 ledger.items.forget_attempts()
                 ledger.requests.forget_replays()
+            ledger.put("blame_items", retry)  # Otherwise a `verify` that fails alike for every item pauses the run.
             if retry:
                 ledger.items.reopen()
                 ledger.requests.forget_replays("part:")
@@ -128,7 +129,7 @@ def _edited(ledger: Ledger, path: Path) -> tuple[Setup, bool]:
 
 
 def _planned_from(recipe: Recipe) -> dict[str, object]:
-    return recipe.model_dump(include=PLANNED_FROM, exclude={"output": {"path"}})
+    return recipe.model_dump(include=PLANNED_FROM, exclude={"output": {"path", "provenance"}})
 
 
 def _require_same_items(old: Recipe, new: Recipe, path: Path) -> None:

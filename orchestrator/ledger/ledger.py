@@ -11,9 +11,9 @@ from typing import Any, Self
 
 from orchestrator.errors import InputError
 from orchestrator.keys import redact
+from orchestrator.ledger.anchored import AnchoredDatabase
 from orchestrator.ledger.batches import BatchStore
 from orchestrator.ledger.blobs import BlobStore
-from orchestrator.ledger.database import Database
 from orchestrator.ledger.intents import IntentStore
 from orchestrator.ledger.items import ItemStore
 from orchestrator.ledger.location import Location, Locator, Whereabouts
@@ -31,7 +31,7 @@ class Ledger:
         """A workspace that has been moved away from its runs is looked for `near` that folder."""
         self.folder, self.name, self._near = folder, folder.name, near
         try:
-            self.database = Database(folder / LEDGER_FILE, write=write)
+            self.database = AnchoredDatabase(folder / LEDGER_FILE, write=write)
         except sqlite3.OperationalError:
             raise
         except sqlite3.DatabaseError as error:

@@ -9,7 +9,7 @@ import pytest
 import orchestrator
 from tests.moving.helpers import ONE_BY_ONE, at, copied, forget_location, half_done, marks, renamed
 from tests.safety.helpers import die_before_batch
-from tests.support.project import APPEND, MODEL, each, planning
+from tests.support.project import APPEND, MODEL, each, gate, planning, wait_for
 
 either_format = pytest.mark.parametrize("prepare", [lambda project: None, forget_location], ids=["now", "format 1"])
 
@@ -53,7 +53,10 @@ def test_a_recipe_and_a_root_inside_the_moved_folder_move_with_it(project, prepa
 
 
 def test_do_goes_on_after_a_rename(project, serve):
-    serve(planning([{"strategy": "script", "script": APPEND}], each(lambda item: {"text": item.text + "mark\n"})))
+    def add_mark(item):
+        return {"edits": [{"old": item.text, "new": item.text + "mark\n"}]}
+
+    serve(planning([{"strategy": "script", "script": APPEND}], each(add_mark)))
     project.fill(4)
     command = ("do", "Add a mark.", "*.txt", "--model", MODEL, "--yes")
     project.cli(*command, "--limit", 2)
@@ -127,6 +130,20 @@ def test_a_kill_is_recovered_in_the_folder_that_the_command_is_given_in(project)
     moved.recipe(script="def transform(item):\n    return None\n")
     assert "rolled back" in moved.run("--runs-dir", project.outside / "other-runs").err
     assert marks(moved) == [1, 0, 0]
+
+
+def test_a_run_whose_folder_is_renamed_under_it_pauses_and_blames_no_item(project):
+    project.fill(4)
+    verify, reached, opened = gate(project, passes=2)
+    project.recipe(script=APPEND, batch=ONE_BY_ONE, verify=verify)
+    running = project.start_run()
+    wait_for(reached.exists)
+    moved = renamed(project)
+    opened.touch()
+    stopped = running.wait()
+    assert (stopped.code, "was moved" in stopped.err, project.root.exists()) == (3, True, False)
+    moved.cli("resume", "--yes")
+    assert marks(moved) == [1, 1, 1, 1]
 
 
 def test_the_api_follows_and_prune_clears_only_its_own_maps(project, serve, monkeypatch):
