@@ -13,8 +13,9 @@ from orchestrator.jobs.opening import locked_run, open_job, stored_recipe, writi
 from orchestrator.jobs.options import Opened, Options, Watcher
 from orchestrator.jobs.rows_file import require_same_rows
 from orchestrator.jobs.status import with_workspace
+from orchestrator.keys import missing_key
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import Setup
+from orchestrator.ledger.records import Plan, Setup
 from orchestrator.models.catalog import choose_models
 from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.planning.references import read_context
@@ -57,6 +58,7 @@ async def go_on(
 
     with writing_to(folder, lock, watcher) as ledger:
         setup, plan_again = _edited(ledger, edited) if edited else (ledger.setup, False)
+        require_stored_keys(ledger.name, setup, None if plan_again else ledger.plan())
         setup = with_flags(setup, options)
         require_engine(setup, options)
         tally = ledger.items.tally()
@@ -91,6 +93,11 @@ async def carry_in_workspace(job: Job, options: Options, watcher: Watcher) -> En
         record_uncommitted(job.ledger)
     ending = await carry(job, options, watcher)
     return replace(ending, status=with_workspace(ending.status, job.ledger))
+
+
+def require_stored_keys(run: str, setup: Setup, plan: Plan | None) -> None:
+    if problem := missing_key(repr((setup, plan))):
+        raise InputError(f"The recipe or plan of run {run} {problem}, or use `resume --recipe FILE`.")
 
 
 def with_flags(setup: Setup, options: Options) -> Setup:

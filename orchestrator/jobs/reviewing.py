@@ -8,7 +8,7 @@ from orchestrator.errors import InputError, Interrupted, OrchestratorError
 from orchestrator.jobs.engines import on_its_engine
 from orchestrator.jobs.notices import tell_of_new_model
 from orchestrator.jobs.options import Opened, Options, Watcher, Working
-from orchestrator.jobs.resuming import carry_in_workspace, with_flags
+from orchestrator.jobs.resuming import carry_in_workspace, require_stored_keys, with_flags
 from orchestrator.jobs.rows_file import require_same_rows
 from orchestrator.jobs.undoing import Place, in_place, take_back, writable
 from orchestrator.jobs.working import why_stuck
@@ -45,6 +45,7 @@ async def redo_items(
         ledger, before = job.ledger, job.ledger.batches.latest()
         if not (batches := in_place(ledger, places)):
             raise InputError("These items have been taken back already. `orchestrator resume --retry` does them again.")
+        require_stored_keys(ledger.name, ledger.setup, ledger.plan())
         require_same_rows(ledger, job.notice)
         again = {
             number: [sent_back(Attempt(each.item, comment=each.comment), each, comment) for each in outcomes]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from orchestrator.errors import InputError
-from orchestrator.keys import redact
+from orchestrator.keys import mask, unmask
 from orchestrator.ledger.anchored import AnchoredDatabase
 from orchestrator.ledger.batches import BatchStore
 from orchestrator.ledger.blobs import BlobStore
@@ -57,10 +57,10 @@ class Ledger:
 
     def get(self, key: str, default: Any = None) -> Any:
         row = self.database.execute("SELECT value FROM meta WHERE key = ?", (key,)).fetchone()
-        return json.loads(row[0]) if row else default
+        return json.loads(unmask(row[0])) if row else default
 
     def put(self, key: str, value: object) -> None:
-        self.database.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, redact(json.dumps(value))))
+        self.database.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, mask(json.dumps(value))))
 
     @property
     def is_set_up(self) -> bool:
@@ -125,13 +125,13 @@ class Ledger:
     def plan(self, number: int | None = None) -> Plan | None:
         query = "SELECT body FROM plans WHERE number = ?"
         row = self.database.execute(query, (self.plan_number if number is None else number,)).fetchone()
-        return Plan(**json.loads(row[0])) if row else None
+        return Plan(**json.loads(unmask(row[0]))) if row else None
 
     def adopt(self, plan: Plan | None) -> None:
         """Puts a plan in force. Earlier ones stay stored."""
         with self.transaction():
             number = 0
             if plan is not None:
-                body = redact(json.dumps(asdict(plan)))
+                body = mask(json.dumps(asdict(plan)))
                 number = self.database.execute("INSERT INTO plans VALUES (NULL, ?)", (body,)).lastrowid or 0
             self.put("plan", number)
