@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections import UserString
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.api.arguments import as_json
+from orchestrator.api.frames import frame_rows
 from orchestrator.api.runs import Run
 from orchestrator.api.trouble import plain_errors
 from orchestrator.api.watching import Caller
@@ -41,12 +43,29 @@ def map_recipe(task: str, schema: Mapping[str, Any], batch_size: int | None) -> 
 
 
 def map_rows(items: Iterable[object]) -> str:
-    if isinstance(items, str | bytes | Mapping):
-        raise InputError(f"items is one {type(items).__name__}. Give a list of items.")
-    rows = (item if isinstance(item, Mapping) and item else {"value": item} for item in items)
+    rows = (item if isinstance(item, Mapping) and item else {"value": item} for item in _listed(items))
     if text := "".join(f"{as_json(row, f'items[{number}]')}\n" for number, row in enumerate(rows)):
         return text
     raise InputError("items is empty. Give at least one.")
+
+
+def _listed(items: Iterable[object]) -> list[object]:
+    kind = type(items).__name__
+    if isinstance(items, str | UserString | bytes | bytearray | memoryview | Mapping):
+        raise InputError(f"items is one {kind}. Give a list of items.")
+    if (rows := frame_rows(items)) is not None:
+        return rows
+    fix = "Give a list of items, or a pandas or Polars DataFrame; collect a lazy frame first."
+    if hasattr(items, "collect") and not isinstance(items, Iterable):
+        raise InputError(f"items is a {kind}, which has no rows yet. {fix}")
+    try:
+        entries = iter(items)
+    except TypeError:
+        raise InputError(f"items is one {kind}. {fix}") from None
+    rows, columns = list(entries), getattr(items, "columns", None)
+    if rows and isinstance(columns, Iterable) and list(map(str, columns)) == list(map(str, rows)):
+        raise InputError(f"items is a {kind}, which gives its columns and not its rows. {fix}")
+    return rows
 
 
 async def run_map(recipe: str, rows: str, options: Options, caller: Caller) -> Run:
