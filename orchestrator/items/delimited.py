@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from orchestrator.items.row_source import Row, RowSource
+from orchestrator.items.row_source import LARGEST_ROW, Row, RowSource
 from orchestrator.items.table import SAMPLE, Record, header_place, table_rows, without_gaps
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.row_formats import delimiter_of
 
-LARGEST_CELL = 2**24
 _SEPARATORS = ("\t", ",", ";", "|")
 _NO_SEPARATOR = "\x1f"
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
@@ -32,7 +31,8 @@ class _Reading:
 
     def lines(self) -> Iterator[str]:
         with self.source.path.open(encoding=self.encoding, newline="") as file:
-            for number, line in enumerate(file):
+            # A line that is cut here is still too long for `parsed`, even once its mark is gone.
+            for number, line in enumerate(iter(lambda: file.readline(LARGEST_ROW + 2), "")):
                 # Files joined end to end have a mark on each part, and DOS tools end a file with Ctrl-Z.
                 if number >= self.skipped and line != "\x1a":
                     yield line.removeprefix("\ufeff")
@@ -41,7 +41,11 @@ class _Reading:
         first = self.skipped + 1
 
         def trimmed() -> Iterator[str]:
+            size = 0
             for number, line in enumerate(lines, first):
+                size = len(line) if number == first else size + len(line)
+                if size > LARGEST_ROW:
+                    raise self.source.too_large(first)
                 yield _trim_after_quote(line) if number == first and self.delimiter != "\t" else line
 
         quote = '"' if self.quoted else None
@@ -52,9 +56,7 @@ class _Reading:
             for cells in reader:
                 yield Record(first, cells)
                 first = self.skipped + reader.line_num + 1
-        except csv.Error as error:
-            if "field limit" in str(error):
-                raise self.source.error(first, f"a cell has over {LARGEST_CELL:,} characters. Shorten it.") from None
+        except csv.Error:
             raise _BadQuotes(first) from None
 
     def sample(self) -> list[Record]:
@@ -79,7 +81,7 @@ def _trim_after_quote(line: str) -> str:
 
 
 def delimited_rows(source: RowSource) -> Iterator[Row]:
-    csv.field_size_limit(max(LARGEST_CELL, csv.field_size_limit()))
+    csv.field_size_limit(max(LARGEST_ROW, csv.field_size_limit()))
     try:
         yield from table_rows(_choose_reading(source).records, source)
     except _BadQuotes as error:

@@ -3,12 +3,12 @@
 import json
 import math
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from typing import Any, TextIO
 
 from orchestrator.items.columns import find_column
-from orchestrator.items.row_source import Row, RowSource
+from orchestrator.items.row_source import LARGEST_ROW, Row, RowSource
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.problems import choices
 
@@ -17,51 +17,112 @@ _SPACE = re.compile(r"[\s\ufeff\x1a]*")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
+class _TooLarge(Exception):
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
 def json_rows(source: RowSource) -> Iterator[Row]:
     with source.path.open(encoding=source.encoding()) as file:
         stream = _Stream(file, source)
-        for line, value in _array(stream, source) if stream.peek() == "[" else _values(stream, source):
-            if isinstance(value, list):
-                raise source.error(line, 'a row is a list. Write each as an object, as in {"text": "..."}.')
-            if value not in (None, {}):
-                yield Row(line, value if isinstance(value, dict) else {"value": value})
+        try:
+            for line, value in _array(stream, source) if stream.peek() == "[" else _values(stream, source):
+                if isinstance(value, list):
+                    raise source.error(line, 'a row is a list. Write each as an object, as in {"text": "..."}.')
+                if value not in (None, {}):
+                    yield Row(line, value if isinstance(value, dict) else {"value": value})
+        except _TooLarge as error:
+            raise source.too_large(error.line) from None
 
 
 def _array(stream: "_Stream", source: RowSource) -> Iterator[tuple[int, Any]]:
+    yield from _elements(stream, source)
+    if stream.peek():
+        raise source.error(stream.line, "more follows the list of rows. Use one list, or one object per line.")
+
+
+def _elements(stream: "_Stream", source: RowSource) -> Iterator[tuple[int, Any]]:
     stream.take("[")
     while not stream.take("]"):
         yield stream.value()
         if not stream.take(",") and stream.peek() != "]":
             cause = "a comma is missing before this" if stream.peek() else "the file ends before the list's ']'"
             raise source.error(stream.line, f"not valid JSON: {cause}. Add it.")
-    if stream.peek():
-        raise source.error(stream.line, "more follows the list of rows. Use one list, or one object per line.")
 
 
 def _values(stream: "_Stream", source: RowSource) -> Iterator[tuple[int, Any]]:
     """One value after another. In a .json file, a lone object may be a wrapper around the rows."""
-    first = True
+    may_wrap = stream.peek() == "{" and suffix(source.name) == ".json"
     while stream.peek():
-        line, value = stream.value()
+        try:
+            line, value = stream.value()
+        except _TooLarge:
+            if not may_wrap:
+                raise
+            yield from _large_wrapper(stream, source)
+            return
         stream.take(",")
-        if first and isinstance(value, dict) and not stream.peek() and suffix(source.name) == ".json":
-            yield from ((line, row) for row in _unwrap(value, source))
+        if may_wrap and not stream.peek():
+            key = _key_of_rows(value, source)
+            if key is None:
+                source.notice(f"{source.name}: read as one row.")
+            yield from ((line, row) for row in ([value] if key is None else value[key]))
         else:
             yield line, value
-        first = False
+        may_wrap = False
 
 
-def _unwrap(wrapper: dict[str, Any], source: RowSource) -> list[Any]:
+def _key_of_rows(wrapper: dict[str, Any], source: RowSource) -> str | None:
     lists = {key: value for key, value in wrapper.items() if isinstance(value, list)}
     if wanted := source.options.sheet:
         if (key := find_column(wanted, lists)) is None:
             raise source.error(None, f"it has no list called '{wanted}' for items.sheet. {choices(wanted, lists)}")
-        return lists[key]
+        return key
     tables = [key for key, value in lists.items() if len(wrapper) == 1 or any(isinstance(v, dict) for v in value)]
     if len(tables) > 1:
         raise source.error(None, f"it holds several lists: {', '.join(tables)}. Name one with items.sheet.")
-    source.notice(f"{source.name}: " + (f"the rows are taken from '{tables[0]}'." if tables else "read as one row."))
-    return lists[tables[0]] if tables else [wrapper]
+    if tables:
+        source.notice(f"{source.name}: the rows are taken from '{tables[0]}'.")
+    return tables[0] if tables else None
+
+
+def _large_wrapper(stream: "_Stream", source: RowSource) -> Iterator[tuple[int, Any]]:
+    """The limit is for a row, not for the object around the rows. That is read twice: first to find their list."""
+    line = stream.line
+    outline: dict[str, Any] = {}
+    for key, elements in _members(stream, source):
+        if key in outline:
+            raise source.error(stream.line, f"the key {key!r} occurs twice in one object. Keep one.")
+        # Of a list, only whether it holds objects is kept.
+        outline[key] = None
+        if elements:
+            outline[key] = [{}] if any(isinstance(value, dict) for _, value in elements) else []
+    if stream.peek() or (wanted := _key_of_rows(outline, source)) is None:
+        raise _TooLarge(line)
+    stream.rewind()
+    for key, elements in _members(stream, source):
+        if elements and key == wanted:
+            yield from elements
+
+
+def _members(stream: "_Stream", source: RowSource) -> Iterator[tuple[str, Iterator[tuple[int, Any]] | None]]:
+    """The keys of an object, each with its elements if its value is a list."""
+    stream.take("{")
+    while True:
+        line, key = stream.value()
+        if not isinstance(key, str) or not stream.take(":"):
+            raise source.error(line, "not valid JSON: a key in double quotes and a colon belong here. Mend this line.")
+        if stream.peek() == "[":
+            elements = _elements(stream, source)
+            yield key, elements
+            deque(elements, maxlen=0)
+        else:
+            stream.value()
+            yield key, None
+        if stream.take("}"):
+            return
+        if not stream.take(","):
+            raise source.error(stream.line, "not valid JSON: a comma or '}' is missing before this. Add it.")
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -101,6 +162,10 @@ class _Stream:
             if self._at < len(self._text) or not self._read_more():
                 return self._text[self._at : self._at + 1]
 
+    def rewind(self) -> None:
+        self._file.seek(0)
+        self.line, self._text, self._at = 1, "", 0
+
     def take(self, sign: str) -> bool:
         found = self.peek() == sign
         self._at += found
@@ -111,6 +176,8 @@ class _Stream:
         line = self.line
         try:
             value, end = self._decode()
+            if end - self._at > LARGEST_ROW:
+                raise _TooLarge(line)
             if _SURROGATE_ESCAPE.search(self._text, self._at, end):
                 # Half an emoji, as left by cutting text short, cannot be stored or sent.
                 value = json.loads(re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(value, ensure_ascii=False)))
@@ -147,7 +214,10 @@ class _Stream:
         self._at = to
 
     def _read_more(self) -> bool:
-        more = self._file.read(max(_CHUNK, len(self._text) - self._at))
+        held = len(self._text) - self._at
+        if held >= LARGEST_ROW + _CHUNK:
+            raise _TooLarge(self.line)
+        more = self._file.read(max(_CHUNK, min(held, LARGEST_ROW + _CHUNK - held)))
         if more:
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)

@@ -11,6 +11,8 @@ from orchestrator.errors import InputError
 from orchestrator.items.encodings import SET_ENCODING, Encoding, find_encoding, marked_encoding
 from orchestrator.recipe.schema import Items
 
+LARGEST_ROW = 2**24
+"""In characters. Readers stop here, so that one row cannot fill the memory."""
 _SAVE_AS_UTF8 = "Save it as UTF-8, or name its encoding with items.encoding"
 _CHUNK = 2**20
 
@@ -31,6 +33,10 @@ class RowSource:
 
     def error(self, line: int | None, message: str) -> InputError:
         return InputError(f"{self.name}:{line}: {message}" if line else f"{self.name}: {message}")
+
+    def too_large(self, line: int) -> InputError:
+        fix = "Shorten or split it, or close a quote that was left open."
+        return self.error(line, f"this row is over the limit of {LARGEST_ROW:,} characters. {fix}")
 
     def encoding(self) -> str:
         """One that reads the whole file: its mark's, the recipe's, UTF-8, or else Windows-1252."""

@@ -9,14 +9,18 @@ from typing import Any
 
 from orchestrator.errors import InputError
 from orchestrator.items.columns import find_column
-from orchestrator.items.row_source import Row, RowSource
+from orchestrator.items.number_formats import number_text
+from orchestrator.items.row_source import LARGEST_ROW, Row, RowSource
 from orchestrator.items.table import Record, table_rows, without_gaps
+from orchestrator.items.workbook_sizes import refuse_large_rows
 from orchestrator.recipe.problems import choices
 
 _NOTES_SHEET = re.compile(r"read ?me|instructions|about|info|legend|cover", re.IGNORECASE)
 
 
 def workbook_rows(source: RowSource) -> Iterator[Row]:
+    with _reading(source):
+        refuse_large_rows(source)
     with ExitStack() as stack:
         sheet = _choose_sheet(stack.enter_context(_opened(source, values=True)), source)
         formulas = stack.enter_context(_opened(source, values=False))[sheet.title]
@@ -44,7 +48,7 @@ def _reading(source: RowSource) -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
             yield
-    except InputError:
+    except (InputError, PermissionError):
         raise
     except Exception as error:  # a damaged workbook fails in the zip, the XML or the model, each in its own way
         fix = "Open it in a spreadsheet and save it as .xlsx with no password, or as .csv."
@@ -102,18 +106,20 @@ def _check_calculated(sheet: Any, formulas: Any, source: RowSource) -> None:
 
 
 def _records(sheet: Any, width: int, source: RowSource) -> Iterator[Record]:
-    def padded(row: Any) -> list[str]:
+    def padded(line: int, row: Any) -> list[str]:
         texts = ["" if cell.value is None else _cell_text(cell.value, cell.number_format or "") for cell in row[:width]]
+        if sum(map(len, texts)) > LARGEST_ROW:
+            raise source.too_large(line)
         return texts + [""] * (width - len(texts))
 
-    return without_gaps(Record(line, padded(row)) for line, row in enumerate(_cells(sheet, source), 1))
+    return without_gaps(Record(line, padded(line, row)) for line, row in enumerate(_cells(sheet, source), 1))
 
 
 def _cell_text(value: object, number_format: str) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
-        return _number_text(value, number_format)
+        return number_text(value, number_format)
     if isinstance(value, datetime.datetime):
         dated = value.time() == datetime.time() and "h" not in number_format.lower()
         return value.date().isoformat() if dated else value.isoformat(" ")
@@ -122,17 +128,3 @@ def _cell_text(value: object, number_format: str) -> str:
         return f"{'-' if value.days < 0 else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     # A workbook stores a control character as _x000D_.
     return re.sub(r"_x(00[01][0-9A-F])_", lambda found: chr(int(found[1], 16)), str(value))
-
-
-def _number_text(value: float, number_format: str) -> str:
-    """Keeps the zeros and the percent sign that the format shows, but never rounds a digit away."""
-    shape = re.fullmatch(r"(?:#,##)?(0+)(?:\.(0+))?(%?)", number_format)
-    percent = "%" if number_format.endswith("%") else ""
-    value = value * 100 if percent else value
-    # A spreadsheet holds 15 digits; more would show the noise of binary fractions.
-    text = str(value) if isinstance(value, int) else f"{value:.15g}"
-    if shape and "e" not in text:
-        whole, _, fraction = text.partition(".")
-        fraction = fraction.ljust(len(shape[2] or ""), "0")
-        text = whole.zfill(len(shape[1]) + whole.startswith("-")) + (f".{fraction}" if fraction else "")
-    return text + percent
