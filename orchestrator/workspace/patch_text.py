@@ -17,6 +17,6 @@ def patch_text(changes: Sequence[FileChange]) -> str:
 
 def _as_utf8(content: Content | None) -> Content | None:
     try:
-        return content and Content(decode(content.data).raw.encode(errors="replace"), content.mode)
+        return content and Content(decode(content.data, content.encoding).raw.encode(errors="replace"), content.mode)
     except ItemError:
         return content

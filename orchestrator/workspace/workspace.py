@@ -4,7 +4,8 @@ import os
 import posixpath
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator.errors import ItemError
@@ -30,6 +31,8 @@ class Workspace:
         self.root = root.resolve()
         self.encoding = encoding
         """The recipe's, for files that are not UTF-8."""
+        self.withheld: tuple[Path, ...] = ()
+        """Files that no model may see, under any name."""
         self.tree = Tree(self.root)
         self.new_file_mode = files.default_mode()
         self.overlay: dict[str, Content | None] = {}
@@ -41,7 +44,10 @@ class Workspace:
         self._opened = self.now()
 
     def read(self, path: str) -> Content | None:
-        return self.overlay[path] if path in self.overlay else files.read(f"{self.root}/{path}")
+        if path in self.overlay:
+            return self.overlay[path]
+        content = files.read(f"{self.root}/{path}")
+        return replace(content, encoding=self.encoding) if content and self.encoding else content
 
     def decode(self, content: Content) -> TextFile:
         """A file as a worker may read it. Raises ItemError."""
@@ -52,7 +58,7 @@ class Workspace:
 
     def content(self, data: bytes, before: Content | None) -> Content:
         """New bytes for a file, which keeps its mode."""
-        return Content(data, before.mode if before else self.new_file_mode)
+        return Content(data, before.mode if before else self.new_file_mode, self.encoding)
 
     def hide(self, changes: Iterable[FileChange]) -> None:
         """Readers go on seeing the old content until `reveal`."""
@@ -126,7 +132,14 @@ class Workspace:
 
     def may_show(self, path: str) -> bool:
         """Whether a model that asks for this resolved path may see it."""
-        return not (any(map(holds_secrets, path.split("/"))) or self.tree.ignored(path))
+        return not (any(map(holds_secrets, path.split("/"))) or self.tree.ignored(path) or self._is_withheld(path))
+
+    def _is_withheld(self, path: str) -> bool:
+        for file in self.withheld:
+            with suppress(OSError):
+                if file.samefile(self.root / path):
+                    return True
+        return False
 
     def read_only(self, change: FileChange) -> str | None:
         """What stands in the change's way. Renaming over a read-only file would work, and override its owner's wish."""
