@@ -24,6 +24,7 @@ from orchestrator.workspace.git_steps import Step, steps_left
 from orchestrator.workspace.git_target import Draft, at_branch, at_head, move, write_commits
 from orchestrator.workspace.git_trailers import Holding, spans
 from orchestrator.workspace.git_uncommitted import left_uncommitted
+from orchestrator.workspace.presence import returned_changes
 from orchestrator.workspace.results import output_file
 from orchestrator.workspace.workspace import Workspace
 
@@ -74,14 +75,10 @@ def _commit(git: Git, ledger: Ledger, choices: Choices, watcher: Watcher) -> Com
     replay = Replay(git, target.tip, steps, skipped)
     drafts = _drafts(ledger, steps, replay, choices.squash)
     touched = {path for draft in drafts for path in draft.files}
-    wanted = touched.union(replay.conflicts)
-    missing = [path for path in what_is_missing(ledger)[0] if git.prefix + path in wanted]
-    if missing and choices.branch is None:
-        raise Conflict(
-            f"Nothing was committed, because the run's change is not here: {some(missing)}.\n"
-            "If it is on another branch or in a stash, go back to it and try again. "
-            "Or leave each file out with --skip PATH, or commit to another branch with --branch NAME."
-        )
+    wanted = {path.removeprefix(git.prefix) for path in touched.union(replay.conflicts)}
+    missing = [path for path in what_is_missing(ledger)[0] if path in wanted]
+    if choices.branch is None:
+        _require_in_work_tree(missing, [path for path in returned_changes(ledger) if path in wanted])
     if replay.conflicts:
         listed = "".join(
             f"\n  {path.removeprefix(git.prefix)}: {why}" for path, why in sorted(replay.conflicts.items())
@@ -101,6 +98,18 @@ def _commit(git: Git, ledger: Ledger, choices: Choices, watcher: Watcher) -> Com
     left_out = {path.removeprefix(git.prefix): why for path, why in sorted(replay.left_out.items())}
     uncommitted = _uncommitted(git, ledger, commits[-1].id, [*missing, output]) if commits else []
     return Committed(ledger.name, target.label, commits, len(touched), left_out, missing, uncommitted)
+
+
+def _require_in_work_tree(missing: list[str], returned: list[str]) -> None:
+    """Otherwise HEAD would move away from the files, and they would look like the user's edits."""
+    ways = (
+        "If it is on another branch or in a stash, go back to it and try again. "
+        "Or leave each file out with --skip PATH, or commit to another branch with --branch NAME."
+    )
+    if missing:
+        raise Conflict(f"Nothing was committed, because the run's change is not here: {some(missing)}.\n{ways}")
+    if returned:
+        raise Conflict(f"Nothing was committed, because the undo is not here: {some(returned)}.\n{ways}")
 
 
 def _uncommitted(git: Git, ledger: Ledger, commit: str, known: list[str | None]) -> list[str]:

@@ -35,6 +35,15 @@ def test_nothing_is_recorded_on_a_branch_that_lacks_the_change(project, git):
     assert git("diff", "main", "--", "f001.txt") == ""
 
 
+def test_an_undo_is_not_committed_where_the_files_still_have_the_change(project, git):
+    git.start()
+    project.cli("commit")
+    project.cli("undo", "--batch", 1)
+    git("stash")
+    assert "the undo is not here: f001.txt" in project.cli("commit", code=1).err
+    assert (len(git.subjects()), git.changes()) == (3, [])
+
+
 def test_a_review_neither_undoes_nor_pays_for_a_redo_there(project, git, serve):
     server = serve(obedient)
     project.fill(1)
