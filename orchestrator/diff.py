@@ -3,6 +3,7 @@
 rapidfuzz does the aligning. Its time is quadratic and it holds the GIL, so it is given a window at a time.
 """
 
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -36,6 +37,8 @@ class Hunk(NamedTuple):
 
 def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
     """In order, with at least one equal element between each and the next."""
+    if len(old) == len(new) and (found := _in_place(old, new)):
+        return found
     changed = between_equal_ends(old, new)
     removed, added = old[changed.start : changed.end], new[changed.new_start : changed.new_end]
     if set(removed).isdisjoint(added):
@@ -88,6 +91,14 @@ def numbered(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[list[int
     return list(map(number_of, old)), list(map(number_of, new))
 
 
+def _in_place(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
+    """The usual case needs no search: compared by position, nothing that is removed is added elsewhere."""
+    differs = bytes(map(ne, old, new))
+    if not set(compress(old, differs)).isdisjoint(compress(new, differs)):
+        return []
+    return [Hunk(*run.span(), *run.span()) for run in re.finditer(b"\x01+", differs)]
+
+
 def _candidates(old: list[int], new: list[int]) -> Iterator[list[Hunk]]:
     """Ways to align two sequences, in the order of preference."""
     from rapidfuzz.distance import Indel, Levenshtein
@@ -95,10 +106,10 @@ def _candidates(old: list[int], new: list[int]) -> Iterator[list[Hunk]]:
     # Levenshtein's rule keeps an edit among repeated lines in its place, where a merge needs it. The longest common
     # subsequence would as soon add a line here and drop its like over there.
     whole = Hunk(0, len(old), 0, len(new))
-    in_place = _joined(old, new, _aligned(old, new, whole, Levenshtein.opcodes))
-    yield in_place
-    removed = {element for hunk in in_place for element in old[hunk.start : hunk.end]}
-    if removed.isdisjoint(element for hunk in in_place for element in new[hunk.new_start : hunk.new_end]):
+    nearest = _joined(old, new, _aligned(old, new, whole, Levenshtein.opcodes))
+    yield nearest
+    removed = {element for hunk in nearest for element in old[hunk.start : hunk.end]}
+    if removed.isdisjoint(element for hunk in nearest for element in new[hunk.new_start : hunk.new_end]):
         return
     # Something was both removed and added, so a match may have been missed: beyond a window's reach, for one.
     if anchors := _anchors(old, new):

@@ -5,12 +5,17 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 
+from rich.console import Console
+from rich.segment import Segment, Segments
 from rich.text import Text
 
 from orchestrator.cli.text import console, warn
+
+LINES_AT_ONCE = 50
 
 
 def write_out(chunks: Iterable[bytes]) -> None:
@@ -25,16 +30,28 @@ def write_out(chunks: Iterable[bytes]) -> None:
 
 def print_lines(lines: Iterable[Text], *, paged: bool = False) -> None:
     out = console()
-
-    def rendered(line: Text) -> bytes:
-        with out.capture() as captured:
-            out.print(line)
-        return captured.get().encode(out.encoding, errors="backslashreplace")
-
+    chunks = (text.encode(out.encoding, errors="backslashreplace") for text in rendered(out, lines))
     if paged and sys.stdout.isatty() and (pager := _pager()):
-        _page(pager, map(rendered, lines))
+        _page(pager, chunks)
     else:
-        write_out(map(rendered, lines))
+        write_out(chunks)
+
+
+def rendered(out: Console, lines: Iterable[Text]) -> Iterator[str]:
+    """As `out` would print them unwrapped, a few at a time. Printing each by itself takes five times as long."""
+    rest = iter(lines)
+    while some := list(islice(rest, LINES_AT_ONCE)):
+        with out.capture() as captured:
+            out.print(Segments(segment for line in some for segment in _segments(out, line)), crop=False)
+        yield captured.get()
+
+
+def _segments(out: Console, line: Text) -> Iterator[Segment]:
+    if "\t" in line.plain:
+        line = line.copy()
+        line.expand_tabs(out.tab_size)
+    yield from Segment.apply_style(line.render(out), out.get_style(line.style))
+    yield Segment.line()
 
 
 def _pager() -> str | None:

@@ -9,6 +9,7 @@ from rich.cells import chop_cells
 from rich.console import Console
 from rich.text import Text
 
+from orchestrator.cli.pager import rendered
 from orchestrator.cli.terminal import Terminal
 from orchestrator.cli.text import styled
 
@@ -44,8 +45,11 @@ class Screen:
     def _turn_page(self) -> None:
         self._terminal.display.stop_drawing()
         height = max(5, self._out.height - PROMPT_ROWS) if self._is_typed and self._out.file.isatty() else None
-        for row in islice(self._rest, height):
-            self._out.print(row)
+        for rows in rendered(self._out, islice(self._rest, height)):
+            self._out.file.write(rows)
+            if self._terminal.stop.asked:
+                break
+        self._out.file.flush()
         upcoming = list(islice(self._rest, 1))
         self._rest, self._has_more = chain(upcoming, self._rest), bool(upcoming)
 
