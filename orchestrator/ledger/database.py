@@ -106,6 +106,10 @@ CREATE INDEX leaders ON seats (key) WHERE role = 'leader';
 ADDITIONS = {
     2: """
 CREATE TABLE {schema}.deltas (hash TEXT PRIMARY KEY, base TEXT NOT NULL, depth INTEGER NOT NULL, data BLOB NOT NULL);
+CREATE TABLE {schema}.samples (number INTEGER PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE {schema}.covered (
+    item INTEGER, fingerprint BLOB, sample INTEGER, PRIMARY KEY (item, fingerprint, sample)
+) WITHOUT ROWID;
 """,
 }
 
