@@ -4,12 +4,13 @@ import codecs
 import os
 import posixpath
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.items.globs import deepest_match, fixed_start, is_literal, matches
+from orchestrator.items.globs import deepest_match, fixed_start, is_literal, matches, spellings
 from orchestrator.items.inspection import LEAVE_OUT, EncodingNotices, inspect_file
 from orchestrator.items.targets import targets_among
 from orchestrator.items.tree import Tree
@@ -32,7 +33,8 @@ class FileFinder:
         self._items = recipe.items
         self._notice = notice
         self._tree = Tree(root, self._unreadable_folder, notice)
-        self._literal = {posixpath.normpath(pattern) for pattern in self._items.files or []}
+        self._patterns = [each for pattern in self._items.files or [] for each in self._on_disk(pattern)]
+        self._literal = {posixpath.normpath(pattern) for pattern in self._patterns}
         self._left_out: Counter[str] = Counter()
         self._hints: list[str] = []
 
@@ -53,7 +55,7 @@ class FileFinder:
                     continue
             shown = printable(source.path)
             if shown != source.path:
-                problem = f"its name is not valid UTF-8; rename it, or {LEAVE_OUT}"
+                problem = f"its name is not valid {sys.getfilesystemencoding().upper()}; rename it, or {LEAVE_OUT}"
             yield SourceFile(shown, problem)
         encodings.tell(self._notice)
 
@@ -67,6 +69,12 @@ class FileFinder:
         patterns = ", ".join(self._items.files)
         return " ".join([f"No items: no file in {printable(str(self._tree.root))} matches {patterns}.", *hints])
 
+    def _on_disk(self, pattern: str) -> list[str]:
+        """The spellings of a glob that start at something that exists, or else the first."""
+        by_start = {fixed_start(each): each for each in reversed(spellings(pattern))}
+        found = [each for start, each in by_start.items() if os.path.lexists(self._tree.root / start)]
+        return found or [spellings(pattern)[0]]
+
     def _unreadable_folder(self, folder: str) -> None:
         if not self._excluded(folder):
             self._notice(f"The folder {printable(folder)} cannot be read, so its files are not listed.")
@@ -74,7 +82,7 @@ class FileFinder:
     def _globbed(self) -> list[str]:
         found: set[str] = set()
         missing = []
-        for pattern in self._items.files or []:
+        for pattern in self._patterns:
             start = fixed_start(pattern)
             exists = os.path.lexists(self._tree.root / pattern)
             # A linked folder that the glob spells out is followed, as a shell would; `**` never follows one.
@@ -165,5 +173,5 @@ class FileFinder:
 
 
 def printable(path: str) -> str:
-    """The name with each byte that is not UTF-8 written as `\\xNN`, so that it can be stored and shown."""
-    return os.fsencode(path).decode(errors="backslashreplace")
+    """The name with each byte that the locale cannot read written as `\\xNN`, so that it can be stored and shown."""
+    return os.fsencode(path).decode(sys.getfilesystemencoding(), errors="backslashreplace")

@@ -1,5 +1,6 @@
 """The globs of a recipe: `*`, `**`, `?`, `[a-z]` and `{a,b}`, relative to the workspace."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterable
@@ -15,7 +16,22 @@ _WILDCARD = re.compile(r"[*?\[{\\]")
 
 def matches(path: str, globs: Iterable[str]) -> bool:
     """A glob also matches the path that it spells, such as `[id].js`, and all that is in a folder that it spells."""
-    return any(_compiled(pattern).match(path) for pattern in globs)
+    return any(_compiled(pattern).match(path) for written in globs for pattern in spellings(written))
+
+
+@lru_cache(maxsize=4096)
+def spellings(pattern: str) -> tuple[str, ...]:
+    """In a locale that is not UTF-8, a name is on disk in its encoding or, as after a git checkout, in UTF-8."""
+    in_utf8 = os.fsdecode(pattern.encode(errors="surrogateescape"))
+    return (pattern, in_utf8) if pattern != in_utf8 and fits_locale(pattern) else (in_utf8,)
+
+
+def fits_locale(path: str) -> bool:
+    try:
+        os.fsencode(path)
+    except UnicodeError:
+        return False
+    return True
 
 
 @lru_cache(maxsize=4096)

@@ -1,16 +1,20 @@
 """Lists a recipe's items."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, ItemError
 from orchestrator.items.columns import find_column
-from orchestrator.items.files import FileFinder
+from orchestrator.items.files import FileFinder, printable
+from orchestrator.items.globs import fits_locale, matches
+from orchestrator.items.inspection import file_encoding
 from orchestrator.items.item import Item
 from orchestrator.items.row_source import Row
 from orchestrator.items.rows import read_rows
 from orchestrator.items.targets import Targets, combinations
+from orchestrator.items.text import LARGEST_FILE, decode
 from orchestrator.items.tree import Tree
 from orchestrator.recipe.problems import choices
 from orchestrator.recipe.schema import Items, Recipe
@@ -28,6 +32,7 @@ def list_items(
     targets = Targets(items.target, items, tree) if items.target else None
     if recipe.output:
         _check_output(recipe.output.path, items, tree)
+    _tell_of_context(recipe, tree, notice)
     each = combinations(items)
     number = 0
     for source in _sources(recipe, tree, command_output, notice):
@@ -36,6 +41,19 @@ def list_items(
             item_id = ":".join([source.id, *map(_id_part, values.values())]) if source.id else str(number)
             item = Item(number, item_id, source.path, source.row, source.text, dict(values), None, source.problem)
             yield replace(item, target=targets.assign(item)) if targets and not item.problem else item
+
+
+def _tell_of_context(recipe: Recipe, tree: Tree, notice: Callable[[str], None]) -> None:
+    """Every request holds these files, so garbled text in one would reach every item."""
+    paths = [name for name in recipe.context if fits_locale(name) and (tree.root / name).is_file()]
+    if globs := [name for name in recipe.context if name not in paths]:
+        paths += [path for path in tree.files() if matches(path, globs) and (tree.root / path).is_file()]
+    for path in dict.fromkeys(paths):
+        # A file that cannot be used at all is refused when the plan is made.
+        with suppress(OSError, ItemError), open(tree.root / path, "rb") as file:
+            if len(data := file.read(LARGEST_FILE + 1)) <= LARGEST_FILE and decode(data, file_encoding(recipe)).assumed:
+                name = printable(path)
+                notice(f"context: {name} is not UTF-8 and is read as Windows-1252. If that is wrong, save it as UTF-8.")
 
 
 def _id_part(value: str) -> str:

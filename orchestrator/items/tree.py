@@ -2,10 +2,12 @@
 
 import os
 import posixpath
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from orchestrator.items.globs import matches
+from orchestrator.errors import InputError
+from orchestrator.items.globs import fits_locale, matches
 from orchestrator.items.ignore import Ignored
 from orchestrator.recipe.paths import LEDGER_FILE
 
@@ -51,6 +53,11 @@ class Tree:
 
     def resolve(self, path: str) -> str | None:
         """The path with links followed, or None if that is outside the workspace."""
+        if not fits_locale(path):
+            raise InputError(
+                f"{path!r:.200} cannot be a file's name in this locale, whose encoding is "
+                f"{sys.getfilesystemencoding()}. Choose another name, or run with LC_ALL=C.UTF-8."
+            )
         real = os.path.join(self._prefix, path)
         folder, _, name = real.rpartition("/")
         # Listing resolves each file of a folder in turn, and the folder's own links need following only once.
