@@ -13,6 +13,7 @@ from orchestrator.cli.text import styled
 from orchestrator.errors import Interrupted
 from orchestrator.running.events import Event, Notice
 from orchestrator.running.job import Stop
+from orchestrator.running.stopping import interruptible, is_interruptible
 
 T = TypeVar("T")
 
@@ -25,7 +26,6 @@ class Terminal:
         self.display = Display(plan_is_result=plan_is_result, reviewing=reviewing)
         self.stop = Stop()
         self.can_ask = sys.stdin is not None and sys.stdin.isatty()
-        self._asking = False
         self._is_winding_up = self._is_cancelled = False
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
@@ -50,7 +50,7 @@ class Terminal:
     def _on_signal(self, number: int, loop: asyncio.AbstractEventLoop, task: asyncio.Task[Any]) -> None:
         """Each signal is a step firmer: let batches land, cancel the work, leave the process."""
         self.stop.asked = True
-        if self._asking:
+        if is_interruptible():
             raise Interrupted("Stopped.")
         if self._is_cancelled or loop.is_closed():
             self.display.console.show_cursor()
@@ -75,11 +75,8 @@ class Terminal:
         if self.can_ask:
             line = await self._typed_line()
         else:
-            self._asking = True
-            try:
+            with interruptible(self.stop):
                 line = sys.stdin.buffer.readline()
-            finally:
-                self._asking = False
         return line.decode(sys.stdin.encoding, errors="replace").rstrip("\r\n") if line else None
 
     async def _typed_line(self) -> bytes:
@@ -99,8 +96,5 @@ class Terminal:
     def confirm(self, question: str) -> bool:
         self.display.stop_drawing()
         self.display.console.print(styled(f"{question} [y/N] ", "bold"), end="")
-        self._asking = True
-        try:
+        with interruptible(self.stop):
             return sys.stdin.readline().strip().lower() in ("y", "yes")
-        finally:
-            self._asking = False

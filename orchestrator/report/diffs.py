@@ -1,9 +1,10 @@
 """What a batch did for one item, as the page shows it."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from orchestrator.api.wording import count
@@ -42,7 +43,9 @@ def readable(changes: Sequence[FileChange]) -> list[FileChange]:
         if content is None:
             return None
         text = WITHHELD if path in secret else without_keys(text_of(content))
-        return Content(text.encode(errors="backslashreplace"), content.mode)
+        data = text.encode(errors="backslashreplace")
+        # Most files are readable as they are, and a large one should not be held twice.
+        return Content(content.data if data == content.data else data, content.mode)
 
     names = [[name for name in (change.path, change.renamed_from) if name] for change in changes]
     secret = {name for pair in names if any(map(holds_secrets, "/".join(pair).split("/"))) for name in pair}
@@ -66,10 +69,10 @@ def diffs_of(outcome: Outcome, changes: Sequence[FileChange], batch: int) -> Ite
 
 def _diff(item: Item, title: str, tags: list[str], source: Iterator[Line], batch: int) -> Diff:
     lines = list(islice(source, MOST_LINES))
-    signs = [line.sign for line in lines] + [line.sign for line in source]
-    if more := len(signs) - len(lines):
+    signs = Counter(line.sign for line in chain(lines, source))
+    if more := signs.total() - len(lines):
         lines.append(remark(f"{count(more, 'more line')}: orchestrator diff --batch {batch}"))
-    return Diff(item.number, title, tags, signs.count("+"), signs.count("-"), lines)
+    return Diff(item.number, title, tags, signs["+"], signs["-"], lines)
 
 
 def _kind(change: FileChange) -> list[str]:

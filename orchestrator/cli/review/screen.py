@@ -3,7 +3,7 @@
 import select
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 
 from rich.cells import chop_cells
 from rich.console import Console
@@ -17,6 +17,8 @@ from orchestrator.cli.text import styled
 MOST_ROWS = 4
 AROUND_A_CHANGE = 40
 PROMPT_ROWS = 3
+# Laying a line out takes many times its memory, so a very long one is taken in parts.
+LAID_OUT_AT_ONCE = 50_000
 MORE = "There is more: Enter shows it."
 
 
@@ -81,15 +83,21 @@ def folded(line: Text, width: int) -> Iterator[Text]:
     line.expand_tabs(4)
     if len(line) > MOST_ROWS * width:
         line = around_changes(line, AROUND_A_CHANGE, MOST_ROWS * width)
-    if line.cell_len <= width:
+    if len(line) <= width and line.cell_len <= width:
         yield line
         return
-    first = chop_cells(line.plain, width)[0]
-    offsets = [len(first)]
-    for piece in chop_cells(line.plain[len(first) :], max(2, width - 2))[:-1]:
-        offsets.append(offsets[-1] + len(piece))
-    for number, row in enumerate(line.divide(offsets)):
-        yield Text.assemble(("↪ ", "dim"), row) if number else row
+    text = line.plain
+    position = len(chop_cells(text[:LAID_OUT_AT_ONCE], width)[0])
+    yield line[:position]
+    while position < len(text):
+        part = line[position : position + LAID_OUT_AT_ONCE]
+        ends = list(accumulate(map(len, chop_cells(part.plain, max(2, width - 2)))))
+        # The part's last row may be cut short, so it is laid out again with the next.
+        if position + len(part) < len(text) and len(ends) > 1:
+            ends.pop()
+        for row in part[: ends[-1]].divide(ends[:-1]):
+            yield Text.assemble(("↪ ", "dim"), row)
+        position += ends[-1]
 
 
 def around_changes(line: Text, margin: int, unmarked: int) -> Text:
