@@ -10,11 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.errors import InputError, ItemError
-from orchestrator.items.output import Outcome, write_output
+from orchestrator.items.output import BY, Outcome, write_output
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workspace import files
 from orchestrator.workspace.merge import merge
+from orchestrator.workspace.row_merge import Clash, Unreadable, merge_rows
 from orchestrator.workspace.workspace import Workspace
 
 NOT_FINISHED = {"pending": "pending: the run has not finished this item", "undone": "undone"}
@@ -63,13 +65,13 @@ def _write(recipe: Recipe, file: Path, ledger: Ledger, notice: Callable[[str], N
     if file.exists() and not last.exists() and not ledger.batches.latest():
         return None  # An earlier run's results are worth more than a file with none.
     with draft.open("wb") as stream:
-        write_output(stream, recipe, lambda: _outcomes(ledger))
+        results = write_output(stream, recipe, lambda: _outcomes(ledger))
     source, seen = draft, _stamp(file)
     if seen and not last.exists():
         notice(f"{recipe.output.path} was replaced. Its old content is in {_back_up(file, ledger.folder)}.")
     elif seen and not _same(last, file):
         small = file.stat().st_size + draft.stat().st_size <= LARGEST_MERGE
-        if not small or (data := merge(last.read_bytes(), draft.read_bytes(), file.read_bytes())) is None:
+        if not small or (data := _merged(last, draft, file, results)) is None:
             return _left_alone(recipe.output.path, draft)
         merged.write_bytes(data)
         source = merged
@@ -83,6 +85,18 @@ def _write(recipe: Recipe, file: Path, ledger: Ledger, notice: Callable[[str], N
     return None
 
 
+def _merged(last: Path, draft: Path, file: Path, results: list[str]) -> bytes | None:
+    sides = last.read_bytes(), draft.read_bytes(), file.read_bytes()
+    if sides[0] == sides[1] and BY not in results:
+        return sides[2]  # The run has nothing new, so the user's copy stays as it is, to the byte.
+    try:
+        return merge_rows(*sides, is_csv=suffix(file.name) == ".csv", results=results)
+    except Clash:
+        return None
+    except Unreadable:
+        return merge(*sides)
+
+
 def _back_up(file: Path, folder: Path) -> Path:
     names = (folder / f"replaced-{f'{number}-' * (number > 1)}{file.name}" for number in itertools.count(1))
     backup = next(name for name in names if not name.exists() or _same(name, file))
@@ -94,7 +108,8 @@ def _back_up(file: Path, folder: Path) -> Path:
 
 def _outcomes(ledger: Ledger) -> Iterator[Outcome]:
     for standing in ledger.items.standings():
-        yield Outcome(standing.item, standing.result, standing.error or NOT_FINISHED.get(standing.state))
+        error = standing.error or NOT_FINISHED.get(standing.state)
+        yield Outcome(standing.item, standing.result, error, standing.worker)
 
 
 def _same(one: Path, other: Path) -> bool:
@@ -135,6 +150,6 @@ def _replace(file: Path, source: Path, seen: files.Stamp | None) -> bool:
 
 def _left_alone(path: str, draft: Path) -> str:
     return (
-        f"{path} has been edited in lines that the run also changes, so it was left alone. The results are in "
+        f"{path} has been edited in rows that the run also changes, so it was left alone. The results are in "
         f"{draft}. To have them written to {path}, move your copy away and run `orchestrator resume`."
     )
