@@ -80,9 +80,9 @@ def hand_on_lessons(job: Job, procedure: Procedure, *, with_decisions: bool) -> 
 
 
 def leave_procedure(job: Job) -> None:
-    """For a run that has ended well."""
+    """For a run that has ended well. One that uses nothing from earlier runs leaves nothing for later ones."""
     recipe, ledger = job.recipe, job.ledger
-    if (plan := ledger.plan()) is None or ledger.setup.conversation:
+    if (plan := ledger.plan()) is None or ledger.setup.conversation or not job.use_cache:
         return
     notes = [note for note in ledger.notes.all() if note.state == "active" and note.source != "user"]
     kind = kind_of(recipe)
