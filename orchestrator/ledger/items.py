@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrator.errors import InputError
 from orchestrator.items.item import Item
-from orchestrator.keys import redact
+from orchestrator.keys import redact, unmask
 from orchestrator.ledger.database import Database, storable
 from orchestrator.ledger.records import Attempt, ItemState, WorkerKind
 
@@ -205,4 +205,4 @@ def _load_attempt(item: Item, tried: str | None, comment: str | None, rejected: 
     if tried:
         attempt = Attempt(item, **json.loads(tried))
         attempt = replace(attempt, also_show=tuple(attempt.also_show))
-    return replace(attempt, comment=comment, rejected=rejected) if comment else attempt
+    return replace(attempt, comment=unmask(comment), rejected=rejected) if comment else attempt

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, ItemError
 from orchestrator.memory.framing import as_json, clip, size_of
 from orchestrator.models.conversation import BYTES_PER_TOKEN, Conversation, Json, Turn, estimate_tokens
 from orchestrator.models.provider import Fault
@@ -13,6 +13,7 @@ from orchestrator.planning.prompts import planner_checkpoint
 from orchestrator.recipe.script_rules import script_problem
 from orchestrator.running.job import Job
 from orchestrator.running.model import Model, Purpose
+from orchestrator.running.stray_characters import refuse_stray_characters
 from orchestrator.running.tools import Looker, converse, tools_for
 
 LEAST_ROOM = 500
@@ -91,6 +92,10 @@ def _read(data: Json) -> Answer:
     if script and (fenced := FENCED.fullmatch(script)):
         script = fenced[1]
     script = script if strategy != "agent" and script and script.strip() else None
+    try:
+        refuse_stray_characters(script or "")
+    except ItemError as error:
+        return Answer(problem=f"In the script, {error}.")
     found = script_problem(script) if script else None
     size = typed("batch_size", int)
     return Answer(

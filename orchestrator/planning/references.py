@@ -13,6 +13,7 @@ from orchestrator.recipe.schema import Recipe
 from orchestrator.running.answers import read_entry
 from orchestrator.running.checker import Checker
 from orchestrator.running.drafts import Drafter
+from orchestrator.running.hidden_columns import context_without_hidden_columns
 from orchestrator.running.job import Job
 from orchestrator.running.proposal import Proposal, Source, part
 from orchestrator.workspace.merge import hunks
@@ -31,7 +32,8 @@ def read_context(recipe: Recipe, workspace: Workspace) -> dict[str, str]:
         found = [path for path in workspace.tree.files() if matches(path, [name])] if is_glob else []
         for path in found or [name]:
             try:
-                context[path] = _read(workspace, path)
+                rows = context_without_hidden_columns(recipe, workspace.root, path)
+                context[path] = _read(workspace, path) if rows is None else redact(rows)
             except ItemError as error:
                 raise InputError(f"context: {path} cannot be used: {error}. Mend the path, or remove it.") from None
     return context

@@ -7,6 +7,7 @@ from typing import Any
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.problems import Found, Place, choices, dotted, near_match
 from orchestrator.recipe.references import follow
+from orchestrator.recipe.results import result_validator
 from orchestrator.recipe.schema import Recipe
 
 _SCHEMA = ("output", "schema")
@@ -108,7 +109,7 @@ def example_problems(recipe: Recipe) -> Found:
 
 def _misfits(result: Any, schema: dict[str, Any], place: Place) -> Found:
     try:
-        for error in _validator(schema)(schema).iter_errors(result):
+        for error in result_validator(schema).iter_errors(result):
             where = f" at {dotted(tuple(error.absolute_path))}" if error.absolute_path else ""
             yield place, f"does not fit output.schema{where}: {error.message:.200}. Mend one of the two."
     except RecursionError:
