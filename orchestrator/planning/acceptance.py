@@ -1,0 +1,107 @@
+"""Acceptance sampling: how many of a script's results to compare with the sub-agent's, and what that proves.
+
+Rows are drawn without replacement, so the disagreements among them are hypergeometric and every bound is exact.
+
+The chance of a false certificate in a whole run is at most 1 - CONFIDENCE. The first sample may use half of that
+risk, the second a quarter, and so on. A sample is judged at a few sizes that are fixed before it is drawn, and shares
+its own risk among those in the same way. Giving up early certifies nothing, so it takes no risk.
+"""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+from orchestrator.ledger.samples import CONFIDENCE
+
+# The disagreements that a sample may hold at each of its sizes.
+TOLERATED = (0, 1, 3, 7, 15, 31, 63)
+# However loose the promise, no script is taken unseen.
+FEWEST = 20
+# A sample that fails must still show which of the script's results are at fault.
+FEWEST_TO_GIVE_UP = 100
+GIVE_UP_BELOW = 0.05
+
+
+def allowed_wrong(agreement: float, rows: int) -> int:
+    """The promise is read as it was written: 1 - 0.9 as a float is less than a tenth."""
+    return math.floor((1 - Fraction(str(agreement))) * rows)
+
+
+def share_of(allowance: int, covered: int, undecided: int) -> int:
+    """A script that leaves rows to the sub-agent also leaves part of the allowance to a script that is learnt later."""
+    return max(allowance // 2, allowance * covered // max(1, undecided))
+
+
+def chance_of_at_most(seen: int, asked: int, wrong: int, population: int) -> float:
+    """That a sample of `asked` rows holds at most `seen` of the population's `wrong` ones."""
+    possible = range(max(0, asked - (population - wrong)), min(seen, wrong, asked) + 1)
+    ways = (_log_comb(wrong, k) + _log_comb(population - wrong, asked - k) for k in possible)
+    return math.fsum(math.exp(way - _log_comb(population, asked)) for way in ways)
+
+
+def _log_comb(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    size: int
+    tolerated: int
+    risk: float
+
+
+@dataclass(frozen=True)
+class SamplingPlan:
+    population: int
+    allowance: int
+    """How many of the rows outside the sample may be wrong."""
+    number: int
+    """Which of the run's samples this is, from 1."""
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        """A later stage that would take every row is left out: it would certify a script with nothing left to do."""
+        stages: list[Stage] = []
+        for step, tolerated in enumerate(TOLERATED, 1):
+            risk = (1 - CONFIDENCE) / 2 ** (self.number + step)
+            size = min(self.population, max(FEWEST, self._size_to_tolerate(tolerated, risk)))
+            if stages and size == self.population:
+                break
+            stages.append(Stage(size, tolerated, risk))
+        return stages
+
+    def next_size(self, asked: int, disagreed: int) -> int:
+        """How large the sample is to be when it is next looked at. If it is that large already, it is over."""
+        stage = self._stage_for(disagreed)
+        if stage and asked == stage.size:
+            return asked
+        if stage is None or self._is_hopeless(asked, disagreed):
+            return max(asked, min(self.population, FEWEST_TO_GIVE_UP))
+        return min(stage.size, max(FEWEST_TO_GIVE_UP, 2 * asked))
+
+    def most_wrong(self, asked: int, disagreed: int) -> int | None:
+        """For a sample that is over: the bound on the wrong rows outside it, or None if it has failed."""
+        stage = self._stage_for(disagreed)
+        if stage is None or asked != stage.size:
+            return None
+        outside = range(self.population - asked + 1)
+        return bisect_left(outside, True, key=lambda wrong: self._rules_out(wrong + 1, asked, disagreed, stage.risk))
+
+    def _stage_for(self, disagreed: int) -> Stage | None:
+        return next((stage for stage in self.stages if stage.tolerated >= disagreed), None)
+
+    def _size_to_tolerate(self, seen: int, risk: float) -> int:
+        sizes = range(self.population + 1)
+        return bisect_left(sizes, True, seen, key=lambda size: self._rules_out(self.allowance + 1, size, seen, risk))
+
+    def _rules_out(self, wrong_outside: int, asked: int, seen: int, risk: float) -> bool:
+        if wrong_outside > self.population - asked:
+            return True
+        return chance_of_at_most(seen, asked, seen + wrong_outside, self.population) <= risk
+
+    def _is_hopeless(self, asked: int, disagreed: int) -> bool:
+        """Whether a script that is well within the allowance would hardly have done so badly."""
+        well_within = min(self.population, self.allowance // 2 + 1)
+        return 1 - chance_of_at_most(disagreed - 1, asked, well_within, self.population) < GIVE_UP_BELOW
