@@ -5,6 +5,7 @@ from itertools import islice
 
 from rich.text import Text
 
+from orchestrator.api.agreement import evidence_lines, promise_text
 from orchestrator.api.wording import count
 from orchestrator.cli.diff_lines import change_lines
 from orchestrator.cli.text import dollars, duration, indented, styled
@@ -17,6 +18,7 @@ from orchestrator.workspace.shapes import Shape
 
 MOST_SHAPES = 10
 MOST_LINES = 16
+MOST_RESULTS = 5
 AUTHORS = {
     "recipe": "from the recipe",
     "planner": "by the planner",
@@ -39,6 +41,11 @@ def plan_lines(preview: Preview, spent: Spending) -> Iterator[Text]:
         yield from _trial(preview.trial)
     if preview.audit.asked:
         yield from _audit(preview.audit, bool(plan.disputed))
+    if preview.agreement and preview.agreement.samples:
+        yield styled(f"Agreement: {promise_text(preview.agreement)}", "bold")
+        yield from (styled(indented(line)) for line in evidence_lines(preview.agreement))
+        if plan.script and plan.disputed:
+            yield styled(indented(f"The sub-agent gets the rows for which the script gives {_some(plan.disputed)}."))
     if tried := preview.agent_passed + len(preview.agent_failures):
         yield styled(f"Trial of the sub-agent: {preview.agent_passed} of {tried} passed at the first try", "bold")
         yield from _failures(preview.agent_failures)
@@ -84,6 +91,11 @@ def _audit(audit: Audit, disputed: bool) -> Iterator[Text]:
     if differing:
         ruling = "The script does not get to make such changes." if disputed else "The script stands."
         yield styled(indented(f"They differ on {', '.join(differing)}. {ruling}"), "yellow")
+
+
+def _some(results: Sequence[str]) -> str:
+    named = ", ".join(results[:MOST_RESULTS])
+    return named if len(results) <= MOST_RESULTS else f"{named} or {count(len(results) - MOST_RESULTS, 'other result')}"
 
 
 def _shape(shape: Shape) -> Iterator[Text]:

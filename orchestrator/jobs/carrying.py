@@ -13,8 +13,9 @@ from orchestrator.jobs.engines import on_its_engine
 from orchestrator.jobs.options import Options, Watcher
 from orchestrator.jobs.working import run_batches
 from orchestrator.ledger.database import disk_trouble
-from orchestrator.ledger.records import RunState
+from orchestrator.ledger.records import Plan, RunState
 from orchestrator.ledger.status import Status, read_status
+from orchestrator.planning.certification import Certifier
 from orchestrator.planning.preview import prepare
 from orchestrator.planning.reuse import leave_procedure
 from orchestrator.running.checker import Checker
@@ -22,6 +23,7 @@ from orchestrator.running.events import Activity
 from orchestrator.running.job import Job
 from orchestrator.running.lander import Lander
 from orchestrator.running.models import Models
+from orchestrator.running.retraction import retract_flagged, retract_lapsed, retract_uncertified
 from orchestrator.running.rounds.wishes import Wishes
 from orchestrator.running.workers import Workers
 from orchestrator.workspace.journal import Journal
@@ -42,12 +44,13 @@ class Ending:
         return self.error.exit_code if self.error else int(bool(self.status.items.failed or self.status.problems))
 
 
-async def carry(job: Job, options: Options, watcher: Watcher) -> Ending:
+async def carry(job: Job, options: Options, watcher: Watcher, *, retry: bool = False) -> Ending:
     ledger = job.ledger
     ledger.set_state("running")
     first_batch = ledger.batches.latest()
     error: OrchestratorError | None = None
     try:
+        _retract_untrusted(job, retry)
         await _work(job, options, watcher)
     except OrchestratorError as stopped:
         error = stopped
@@ -61,6 +64,15 @@ async def carry(job: Job, options: Options, watcher: Watcher) -> Ending:
     if isinstance(error, InputError):
         raise error
     return Ending(read_status(ledger, failures=FAILURES_LISTED), error)
+
+
+def _retract_untrusted(job: Job, retry: bool) -> None:
+    """A run with nothing pending is reopened only if the user asks for that, or has edited its recipe."""
+    if retry or job.ledger.items.tally().pending:
+        retract_flagged(job)
+    if retry:
+        retract_uncertified(job)
+    retract_lapsed(job)
 
 
 async def _work(job: Job, options: Options, watcher: Watcher) -> None:
@@ -92,7 +104,7 @@ async def _agree_on_plan(
 ) -> None:
     ledger = job.ledger
     if ledger.setup.agreed_plan and (plan := ledger.plan()):
-        await workers.follow(plan)
+        await workers.follow(await _with_certificate(job, Certifier(job, workers, checker, last), plan))
         return
     asking = plan_needs_consent(job.recipe, ledger.setup, options) and not options.yes
     job.emit(await prepare(job, workers, checker, last, thorough=asking or options.mode == "plan"))
@@ -102,6 +114,17 @@ async def _agree_on_plan(
             "The plan was declined, and nothing was changed. For another, edit the recipe or pass --fresh."
         )
     ledger.amend_setup(agreed_plan=True)
+
+
+async def _with_certificate(job: Job, certifier: Certifier, plan: Plan) -> Plan:
+    """An agreed plan's script may still lack its sample, such as after a small --limit."""
+    if (settled := await certifier.settle(plan)) == plan:
+        return plan
+    with job.ledger.transaction():
+        job.ledger.adopt(settled)
+        if (settled.script, settled.disputed) != (plan.script, plan.disputed):
+            retract_uncertified(job)
+    return settled
 
 
 def _paths_to_verify(job: Job) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from orchestrator.errors import InputError
 from orchestrator.isolation.children import Children
 from orchestrator.items.inspection import file_encoding
-from orchestrator.jobs.naming import some as some
+from orchestrator.jobs.naming import some
 from orchestrator.jobs.options import Options, Watcher
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import Setup

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.ledger.records import Plan
-from orchestrator.recipe.save import planned_recipe
-from orchestrator.recipe.schema import Example
+from orchestrator.planning.saving import as_recipe
 from orchestrator.workspace.files import temporary
 
 
@@ -18,16 +17,6 @@ def require_savable(path: Path) -> None:
 
 
 def save_plan(path: Path, recipe_text: str, settings: Mapping[str, str], plan: Plan) -> None:
-    text = planned_recipe(
-        recipe_text,
-        settings=settings,
-        strategy=plan.strategy,
-        script=plan.script,
-        instructions=plan.instructions,
-        context=list(plan.context),
-        examples=[Example.model_validate(example) for example in plan.examples],
-        batch_size=plan.batch_size,
-        disputed=plan.disputed,
-    )
+    text = as_recipe(recipe_text, settings, plan)
     temporary(path).write_text(text, encoding="utf-8")
     temporary(path).replace(path)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from orchestrator.errors import Interrupted, Paused
-from orchestrator.jobs.opening import some
+from orchestrator.jobs.naming import some
 from orchestrator.jobs.options import Working
 from orchestrator.memory.editing import require_pins_to_fit
 from orchestrator.models.conversation import estimate_tokens

@@ -112,7 +112,7 @@ class BatchStore:
     def count_by_worker(self) -> dict[WorkerKind, int]:
         """How many of the items that are in place each kind of worker has finished."""
         query = "SELECT worker, count(*) FROM batches JOIN outcomes ON batch = number WHERE undone_after IS NULL"
-        return {"script": 0, "agent": 0} | dict(self._db.execute(f"{query} GROUP BY worker"))
+        return {"script": 0, "agent": 0, **dict(self._db.execute(f"{query} GROUP BY worker"))}
 
     def unreviewed_by_script(self, plan: int) -> dict[int, int]:
         """For each batch of this plan's script, how many items are in place that the user has not kept in a review."""

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from orchestrator.keys import mask, unmask
 from orchestrator.ledger.database import Database
 
 CONFIDENCE = 0.95
@@ -60,6 +61,10 @@ class Sample:
     def size(self) -> int:
         return sum(self.agreed.values()) + self.disagreed
 
+    @property
+    def asked(self) -> list[int]:
+        return self.rows[: self.size]
+
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Self:
         return cls(**{**data, "differences": [Difference(**each) for each in data["differences"]]})
@@ -76,7 +81,7 @@ class SampleStore:
 
     def all(self) -> list[Sample]:
         rows = self._db.execute("SELECT body FROM samples ORDER BY number")
-        return [Sample.from_data(json.loads(body)) for (body,) in rows]
+        return [Sample.from_data(json.loads(unmask(body))) for (body,) in rows]
 
     def among(self, numbers: Collection[int] | None) -> list[Sample]:
         return [sample for sample in self.all() if sample.number in (numbers or ())]
@@ -85,7 +90,7 @@ class SampleStore:
         """A sample that has passed covers the rows that it left to the script. One that has failed covers none."""
         with self._db.transaction():
             self._db.execute(
-                "INSERT OR REPLACE INTO samples VALUES (?, ?)", (sample.number, json.dumps(asdict(sample)))
+                "INSERT OR REPLACE INTO samples VALUES (?, ?)", (sample.number, mask(json.dumps(asdict(sample))))
             )
             if sample.state == "passed":
                 asked = [(item, sample.number) for item in sample.rows]

@@ -1,17 +1,19 @@
-"""Learns a script from what the sub-agent has done, and goes on testing it afterwards."""
+"""Learns a script from what the sub-agent has done, and tests it before it is trusted."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count, takewhile
 
 from orchestrator.errors import InputError, Paused
+from orchestrator.ledger.agreement import all_plans
 from orchestrator.ledger.records import Plan
+from orchestrator.ledger.samples import OWN_SCRIPT, SampleStore
 from orchestrator.memory.framing import clip, element, size_of
 from orchestrator.models.conversation import estimate_tokens
 from orchestrator.models.provider import Usage
 from orchestrator.planning.audit import audit, choose
 from orchestrator.planning.cases import Case, latest_cases
+from orchestrator.planning.certification import Certifier, certified
 from orchestrator.planning.dialogue import Dialogue
 from orchestrator.planning.prompts import sample_text
 from orchestrator.planning.sampling import varied
@@ -20,6 +22,7 @@ from orchestrator.running.checker import Checker
 from orchestrator.running.events import Activity
 from orchestrator.running.job import Job
 from orchestrator.running.queue import SCRIPT_BATCH, Queue
+from orchestrator.running.retraction import retract_flagged
 from orchestrator.running.script_worker import script_input
 from orchestrator.running.spots import candidate_text, spots_of
 from orchestrator.running.workers import Workers
@@ -47,7 +50,10 @@ class Distiller:
         self._job, self._workers, self._checker, self._queue, self._last = job, workers, checker, queue, last
         self._done_before = job.ledger.batches.count_by("agent")
         self._next_lesson: float = job.ledger.get("next_lesson", FIRST_LESSON) if self._enabled() else math.inf
-        self._next_spot_check: float = 0 if self._plan.author == "distillation" else math.inf
+        self._certifier = Certifier(job, workers, checker, last)
+        # With `output`, the script's sample was drawn from all the rows to come, and no spot check could add to it.
+        is_checked = self._plan.author == "distillation" and not job.recipe.output
+        self._next_spot_check: float = 0 if is_checked else math.inf
         self._window = FIRST_WINDOW
         self._cleared: set[str] = set()
 
@@ -88,8 +94,9 @@ class Distiller:
 
     async def _lesson(self, done: int) -> None:
         job, plan = self._job, self._plan
-        # The sub-agent's share of what is left is taken to be its share so far.
-        left = job.ledger.items.count_pending(self._last) * done / (done + job.ledger.batches.count_by("script"))
+        if job.recipe.output and (plan.has_unproven_script or self._certifier.is_put_off):
+            return
+        left = self._left_to_agent(done)
         if left < max(FEWEST_LEFT, done) or len(cases := latest_cases(job)) < 2 * FEWEST_HELD_BACK:
             return
         dialogue = Dialogue(job, await self._workers.models.planner(), plan.context, f"lesson{self._next_lesson}")
@@ -108,6 +115,8 @@ class Distiller:
             if answer.problem or not answer.script or answer.script in self._scripts_so_far():
                 return
             learnt = replace(plan, strategy="hybrid", script=answer.script, author="distillation")
+            if job.recipe.output and plan.author != "recipe":
+                learnt = replace(learnt, disputed=[])  # What the old script got wrong is for the new one to earn.
             met, wrong = await self._test(learnt, cases)
             held_back = set(range(len(cases))) - shown
             if not wrong:
@@ -122,9 +131,17 @@ class Distiller:
                 [f"The script is wrong on {len(wrong)} finished items, such as these.", *mistakes, ASK]
             )
 
+    def _left_to_agent(self, done: int) -> float:
+        ledger = self._job.ledger
+        if (certificates := self._plan.certificates) is not None:
+            return SampleStore(ledger.database).count_uncovered(certificates, self._last)
+        # The sub-agent's share of what is left is taken to be its share so far.
+        by_script = ledger.batches.count_by("script") if self._plan.script else 0
+        return ledger.items.count_pending(self._last) * done / (done + by_script)
+
     def _scripts_so_far(self) -> list[str | None]:
         """Those that were dropped among them."""
-        return [plan.script for plan in takewhile(bool, map(self._job.ledger.plan, count(1))) if plan]
+        return [plan.script for _, plan in all_plans(self._job.ledger)]
 
     def _cases_text(self, cases: Sequence[Case], room: int) -> list[str]:
         size = min(LONGEST_CASE, room // 4 // len(cases))
@@ -155,12 +172,30 @@ class Distiller:
         met = {n for n, outcome in enumerate(outcomes) if cases[n].is_met_by(outcome)}
         return met, [n for n, outcome in enumerate(outcomes) if n not in met and outcome.kind != "defer"]
 
-    async def _adopt(self, plan: Plan, evidence: str) -> None:
-        self._job.ledger.adopt(plan)
+    async def _adopt(self, learnt: Plan, evidence: str) -> None:
+        job = self._job
+        if (plan := await self._certified(learnt) if job.recipe.output else learnt) is None:
+            job.notice("A learnt script has not earned its rows on a random sample, so the sub-agent goes on.")
+            return
+        job.ledger.adopt(plan)
         await self._workers.follow(plan)
         self._queue.offer_to_script_again()
-        self._job.notice(f"Learnt a script: {evidence} and defers the rest. It now goes first.")
-        self._next_spot_check, self._window, self._cleared = 0, FIRST_WINDOW, set()
+        job.notice(f"Learnt a script: {evidence} and defers the rest. It now goes first.")
+        if not job.recipe.output:
+            self._next_spot_check, self._window, self._cleared = 0, FIRST_WINDOW, set()
+
+    async def _certified(self, learnt: Plan) -> Plan | None:
+        """The earlier script's certificates hold for every row on which the learnt one gives the same result."""
+        earlier = self._plan
+        if earlier.script and earlier.author == "recipe":
+            await self._certifier.cover_own_script(earlier)
+            learnt = replace(learnt, certificates=[OWN_SCRIPT])
+        if (sample := await self._certifier.sample(learnt)) is None:
+            return None
+        if sample.state == "passed":
+            return certified(learnt, sample)
+        # Narrowing would also take from the script the results that the earlier one has earned.
+        return None if earlier.script else await self._certifier.narrow(learnt, sample)
 
     async def _spot_check(self) -> None:
         """Audits the script on the stretch of items that comes next, before any of it lands."""
@@ -187,6 +222,6 @@ class Distiller:
             ledger.adopt(plan)
         await self._workers.follow(plan)
         self._next_spot_check = math.inf
-        self._job.notice(
-            f"The learnt script is dropped: the sub-agent disagrees with it on {name}. Its batches are flagged."
-        )
+        self._job.notice(f"The learnt script is dropped: the sub-agent disagrees with it on {name}.")
+        retract_flagged(self._job)
+        self._queue.look_for_reopened()

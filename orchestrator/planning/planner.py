@@ -5,8 +5,10 @@ from itertools import islice
 
 from orchestrator.errors import InputError
 from orchestrator.ledger.records import Plan, Strategy
+from orchestrator.ledger.samples import Sample
 from orchestrator.memory.procedures import Procedure
 from orchestrator.planning.audit import Audit, audit, choose, disputed_in, try_agent
+from orchestrator.planning.certification import Certifier
 from orchestrator.planning.dialogue import Answer, Dialogue
 from orchestrator.planning.prompts import opening
 from orchestrator.planning.references import picked_context, verified_examples
@@ -30,11 +32,18 @@ class Candidate:
     plan: Plan
     trial: Trial | None = None
     audit: Audit = field(default_factory=Audit)
+    sample: Sample | None = None
+    """In a job with `output`, it takes the audit's place."""
+
+    @property
+    def is_contradicted(self) -> bool:
+        return bool(self.audit.disagreements) or bool(self.sample and self.sample.state == "failed")
 
 
 class Planner:
-    def __init__(self, job: Job, workers: Workers, checker: Checker, found: Survey) -> None:
+    def __init__(self, job: Job, workers: Workers, checker: Checker, certifier: Certifier, found: Survey) -> None:
         self._job, self._workers, self._checker, self._survey = job, workers, checker, found
+        self._certifier = certifier
 
     async def plan(self, context: dict[str, str], offers: list[Procedure]) -> Candidate:
         job = self._job
@@ -42,6 +51,7 @@ class Planner:
         offered = offer_text(offers, dialogue.room // 4) if offers else ""
         message = opening(job.recipe, self._survey, dialogue.room - len(offered), offered)
         candidate, reviewed = Candidate(Plan("agent", context=context, author="planner")), set[str]()
+        has_sampled = False
         for _ in range(MOST_ANSWERS):
             job.emit(Activity("Planning" if candidate.trial is None else "Showing the planner how its script did"))
             answer = self._with_procedure(await dialogue.ask(message), offers)
@@ -51,15 +61,25 @@ class Planner:
                 job.notice(f"The planner's answer cannot be used. {problem}")
                 message = f"{problem} Give the whole plan again."
                 continue
+            if has_sampled:
+                # New instructions could talk the sub-agent into the script's mistakes, and would waste its answers.
+                answer = replace(answer, instructions=None, context=[], examples=[])
             candidate = await self.try_out(await self._plan_from(answer, candidate.plan, context), with_audit=True)
             if (trial := candidate.trial) is None:
                 return candidate
-            shapes = {shape.label for shape in trial.shapes}
-            if trial.is_clean and not candidate.audit.disagreements and (len(shapes) == 1 or shapes <= reviewed):
+            if self._is_final(candidate, trial, reviewed):
                 break
-            reviewed |= shapes if trial.is_usable else set()
-            message = report(job, trial, candidate.audit, dialogue.room)
+            has_sampled |= candidate.sample is not None
+            reviewed |= {shape.label for shape in trial.shapes if trial.is_usable}
+            message = report(job, trial, candidate.audit, candidate.sample, dialogue.room)
         return self._settle(candidate, overruled=False)
+
+    def _is_final(self, candidate: Candidate, trial: Trial, reviewed: set[str]) -> bool:
+        """Whether there is nothing to show the planner, or no row left that a repair could win."""
+        if sample := candidate.sample:
+            return sample.state == "passed" or sample.size == sample.population == trial.items
+        shapes = {shape.label for shape in trial.shapes}
+        return trial.is_clean and not candidate.is_contradicted and (len(shapes) == 1 or shapes <= reviewed)
 
     async def try_out(self, plan: Plan, *, with_audit: bool) -> Candidate:
         if not plan.script:
@@ -71,6 +91,8 @@ class Planner:
         await check_some(job, script, self._checker, trial, [*found.held_back, *found.shown[:2]])
         if not (with_audit and trial.is_usable):
             return Candidate(plan, trial)
+        if job.recipe.output:
+            return Candidate(plan, trial, sample=await self._certifier.sample(plan) if trial.is_clean else None)
         job.emit(Activity("Auditing the script against the sub-agent"))
         numbers = choose(trial, seen={source.item.number for source in found.shown})
         agent = await self._workers.agent_for(plan)
@@ -87,11 +109,15 @@ class Planner:
         job.emit(Activity(f"Trying procedure {procedure.name}"))
         # For another task, the sub-agent that audits must not be led by the old one's instructions.
         bare = plan if named or same_task else replace(plan, instructions=None, examples=[])
-        candidate = await self.try_out(bare, with_audit=not named)
+        # With `output`, the script that the job starts from gets its sample afterwards in any case.
+        candidate = await self.try_out(bare, with_audit=not (named or (same_task and job.recipe.output)))
         if trial := candidate.trial:
-            agreed = candidate.audit.agreed
-            confirmed = named or same_task or all(not shape.items.isdisjoint(agreed) for shape in trial.shapes)
-            if not trial.is_clean or candidate.audit.disagreements or not confirmed:
+            audited = all(not shape.items.isdisjoint(candidate.audit.agreed) for shape in trial.shapes)
+            if (
+                not trial.is_clean
+                or candidate.is_contradicted
+                or not (named or same_task or audited or candidate.sample)
+            ):
                 return None
         elif not await self._agent_manages(plan):
             return None
@@ -156,7 +182,8 @@ class Planner:
             return Candidate(replace(plan, strategy="agent", script=None))
         # A sub-agent that changes nothing anywhere has not understood the job.
         in_doubt = found.disagreements if found.agent_changed_any and not overruled else []
-        disputed = disputed_in(trial, in_doubt, found.agreed)
+        # A procedure's doubtful results stay the sub-agent's, since no audit has looked at them again.
+        disputed = plan.disputed if self._job.recipe.output else disputed_in(trial, in_doubt, found.agreed)
         leaves_some = disputed or trial.deferred or trial.failures
         strategy = "hybrid" if required == "auto" and leaves_some else plan.strategy
         return Candidate(replace(plan, strategy=strategy, disputed=disputed), trial, found)

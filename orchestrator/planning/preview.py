@@ -7,8 +7,10 @@ from dataclasses import asdict, dataclass, replace
 from itertools import islice
 
 from orchestrator.errors import InputError
+from orchestrator.ledger.agreement import Agreement, read_agreement
 from orchestrator.ledger.records import Plan, Strategy, digest
 from orchestrator.planning.audit import Audit, try_agent
+from orchestrator.planning.certification import Certifier
 from orchestrator.planning.estimate import Estimate, estimate
 from orchestrator.planning.planner import Candidate, Planner
 from orchestrator.planning.references import read_context
@@ -44,6 +46,7 @@ class Preview(Event):
     worker: str | None
     batch_size: int | None
     estimate: Estimate
+    agreement: Agreement | None
 
 
 def recipe_plan(recipe: Recipe, context: dict[str, str]) -> Plan | None:
@@ -67,17 +70,25 @@ async def prepare(job: Job, workers: Workers, checker: Checker, last: int, *, th
         await workers.follow(plan)
     # A plan's script is tried on every item anyway, so a small sample will do.
     found = survey(job, FEW_SURVEYED if plan and plan.script else MOST_SURVEYED)
-    planner = Planner(job, workers, checker, found)
+    certifier = Certifier(job, workers, checker, last)
+    planner = Planner(job, workers, checker, certifier, found)
     if plan is None:
         candidate = await _new_plan(job, workers, planner, found, context)
     elif plan.script and plan.author == "recipe":
         candidate = await _try_own_script(job, workers, checker, planner, plan, found, thorough)
     else:
         candidate = await planner.try_out(plan, with_audit=False)
+    if (settled := await certifier.settle(candidate.plan)) != candidate.plan:
+        is_same_script = (settled.script, settled.disputed) == (candidate.plan.script, candidate.plan.disputed)
+        candidate = (
+            replace(candidate, plan=settled) if is_same_script else await planner.try_out(settled, with_audit=False)
+        )
+    if plan is None and settled.author == "planner":
+        _to_cache(job, candidate)
     if candidate.plan != job.ledger.plan():
         job.ledger.put("basis", basis_of(job.recipe, context))
         job.ledger.adopt(candidate.plan)
-    if plan is None and candidate.plan.disputed:
+    if plan is None and candidate.plan.disputed and not job.recipe.output:
         candidate = replace(await planner.try_out(candidate.plan, with_audit=False), audit=candidate.audit)
         if candidate.plan.strategy == "script" and candidate.trial and not candidate.trial.changed:
             raise InputError(
@@ -99,9 +110,7 @@ async def _new_plan(job: Job, workers: Workers, planner: Planner, found: Survey,
         await workers.models.require(name)
     if procedures and not job.recipe.procedure and (candidate := await planner.reuse(procedures[0], context)):
         return candidate
-    candidate = await _from_cache(job, workers, planner, found, context) or await planner.plan(context, procedures)
-    _to_cache(job, candidate)
-    return candidate
+    return await _from_cache(job, workers, planner, found, context) or await planner.plan(context, procedures)
 
 
 async def _try_own_script(
@@ -127,7 +136,7 @@ async def _from_cache(
 ) -> Candidate | None:
     """So that `plan` and then `run` pay for one plan. It is tried again, and stands if it does nothing new."""
     names, shown = workers.models.names, [item_text(source) for source in found.shown]
-    recipe = job.recipe.model_dump(exclude={"budget", "prices"})
+    recipe = job.recipe.model_dump(exclude={"budget": True, "prices": True, "output": {"provenance"}})
     key = digest(json.dumps(["plan", recipe, names.planner, names.worker, context, shown, found.total]).encode())
     job.ledger.put("plan_key", key)
     with suppress(ValueError, TypeError, KeyError):
@@ -143,14 +152,15 @@ async def _from_cache(
 def _to_cache(job: Job, candidate: Candidate) -> None:
     plan, shapes = candidate.plan, [shape.label for shape in candidate.trial.shapes] if candidate.trial else []
     if job.use_cache and (plan.script or plan.instructions):
-        stored = json.dumps({"plan": asdict(plan), "shapes": shapes})
+        stored = json.dumps({"plan": asdict(replace(plan, certificates=None)), "shapes": shapes})
         job.cache.put_many({job.ledger.get("plan_key"): stored.encode()})
 
 
 async def _preview(
     job: Job, workers: Workers, checker: Checker, candidate: Candidate, found: Survey, last: int
 ) -> Preview:
-    plan, trial, agent = candidate.plan, candidate.trial, workers.agent
+    plan, agent = candidate.plan, workers.agent
+    trial = candidate.trial if workers.script else None  # A script that waits for its sample does nothing yet.
     items = job.ledger.items.count_pending(last)
     samples, passed, failures, rest = list[Proposal](), list[Proposal](), list[Setback](), Estimate()
     if trial and workers.script:
@@ -171,7 +181,8 @@ async def _preview(
     shown = _worth_showing(samples) + _worth_showing(passed)
     worker, size = (agent.model.name, agent.size) if agent else (None, None)
     rest = replace(rest, seconds=rest.seconds + seconds)
-    return Preview(plan, items, trial, candidate.audit, shown, len(passed), failures, worker, size, rest)
+    agreement = read_agreement(job.ledger)
+    return Preview(plan, items, trial, candidate.audit, shown, len(passed), failures, worker, size, rest, agreement)
 
 
 async def _try_first_batch(

@@ -12,11 +12,14 @@ from pathlib import Path, PurePath
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
+from orchestrator.api.agreement import promise_text, sample_text, uncertified_text
 from orchestrator.api.wording import awaits_first_bill, count, submissions_text
 from orchestrator.errors import InputError
 from orchestrator.jobs.opening import stored_recipe
+from orchestrator.jobs.status import current_status
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.status import Status, read_status
+from orchestrator.ledger.status import Status
+from orchestrator.memory.framing import as_json
 from orchestrator.recipe.paths import LEDGER_FILE
 from orchestrator.report.batches import read_batches
 from orchestrator.report.charts import charts_of
@@ -51,7 +54,7 @@ def write_report(ledger: Ledger, output: Path) -> None:
 
 def _render(ledger: Ledger) -> Iterator[str]:
     with ledger.database.snapshot():
-        status, usage = read_status(ledger, failures=0), usage_by_batch(ledger.database)
+        status, usage = current_status(ledger, failures=0), usage_by_batch(ledger.database)
         batches, setup = read_batches(ledger, usage), ledger.setup
         patterns = batches.patterns.rare_first()
         data = {"batches": batches.headings, "patterns": patterns, "failures": _failures(ledger)}
@@ -89,6 +92,11 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "counted": count,
+        "promised": promise_text,
+        "sampled": sample_text,
+        "uncertified": uncertified_text,
+        "as_json": as_json,
+        "file_name": os.path.basename,
         "dollars": dollars,
         "number": "{:,}".format,
         "submitted": submissions_text,

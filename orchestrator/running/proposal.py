@@ -95,6 +95,7 @@ class Proposal:
 SetbackKind = Literal[
     "wrong",
     "deferred",
+    "uncertified",
     "gave_up",
     "hopeless",
     "too_many",
@@ -115,7 +116,7 @@ class Setback:
     wrong: the answer failed, which uses up a try. deferred: the script passed. gave_up: the model named a problem.
     hopeless: no try can help. too_many: its batch must be smaller. moved: a file changed under it.
     unseen: the answer changes a file that the model must see first. overruled: another batch decided first.
-    blocked: a file may not be written.
+    blocked: a file may not be written. uncertified: no sample covers the script's result.
     sent_back: the user wants it done again. withheld: the user did not let it land.
     parked: its request waits for a provider's batch API.
     """

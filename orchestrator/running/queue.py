@@ -36,6 +36,7 @@ class Queue:
     def __init__(self, job: Job, workers: Workers, last: int) -> None:
         self._job, self._workers, self.last = job, workers, last
         self._taken_up: Iterator[Work] = iter(())
+        self._is_taking_up = False
         self._pending: Iterator[Attempt] = job.ledger.items.pending(last, parked=False)
         self._for_agent: deque[Attempt] = deque()
         self._again: deque[tuple[WorkerKind, list[Attempt]]] = deque()
@@ -54,14 +55,20 @@ class Queue:
 
     def take_up(self, works: Iterator[Work]) -> None:
         """These parked forks, and no other pending item until `start_over`."""
-        self._taken_up, self._pending = works, iter(())
+        self._taken_up, self._pending, self._is_taking_up = works, iter(()), True
         self._for_agent.clear()
         self._again.clear()
 
     def start_over(self) -> None:
         self._pending = self._job.ledger.items.pending(self.last, parked=False)
+        self._is_taking_up = False
         self._for_agent.clear()
         self.blocked.clear()
+
+    def look_for_reopened(self) -> None:
+        """For when finished items have become pending again. A round finds them when it starts over."""
+        if not self._is_taking_up:
+            self.start_over()
 
     def next(self, in_flight: Sequence[Work], new_work: bool) -> Work | None:
         """None if there is nothing to start at present."""
@@ -148,7 +155,7 @@ class Queue:
             self.handed_out["agent"] -= 1  # It counts when it is back.
         elif kind == "blocked":
             self.blocked.append(setback.reason)
-        elif kind == "sent_back":
+        elif kind in ("sent_back", "uncertified"):
             self._for_agent.append(attempt)
         elif kind == "overruled" and attempt.restarts < MOST_RESTARTS:
             # Shown its own losing answer, a model tends to repeat it.

@@ -1,7 +1,9 @@
 """The workers that a plan calls for."""
 
 from orchestrator.ledger.records import Plan, WorkerKind
+from orchestrator.ledger.samples import SampleStore
 from orchestrator.running.agent_worker import AgentWorker
+from orchestrator.running.certified_script import CertifiedScript
 from orchestrator.running.job import Job
 from orchestrator.running.models import Models
 from orchestrator.running.proposal import Worker
@@ -15,12 +17,16 @@ class Workers:
         self.agent: AgentWorker | None = None
         self.round_worker: Worker | None = None
         """Stands before the sub-agent while forks are parked."""
+        self._certificates: list[int] | None = None
         self._scripts: dict[str, ScriptWorker] = {}
         self._agents: dict[str, AgentWorker] = {}
 
     async def follow(self, plan: Plan) -> None:
-        self.script = self.script_for(plan) if plan.script else None
-        self.agent = None if plan.strategy == "script" else await self.agent_for(plan)
+        is_sampled = bool(self._job.recipe.output and plan.script and plan.author != "recipe")
+        self.script = self.script_for(plan) if plan.script and not (is_sampled and plan.has_unproven_script) else None
+        self._certificates = plan.certificates if is_sampled else None
+        # The rows of a sample keep the sub-agent's answers, even where the plan is a script alone.
+        self.agent = await self.agent_for(plan) if plan.strategy != "script" or is_sampled else None
         for script, worker in list(self._scripts.items()):
             if worker is not self.script:
                 await self._scripts.pop(script).close()
@@ -40,13 +46,18 @@ class Workers:
         return agent
 
     def __getitem__(self, kind: WorkerKind) -> Worker:
+        if kind == "script" and self.script and self._certificates is not None:
+            return CertifiedScript(self.script, SampleStore(self._job.ledger.database), self._certificates)
         worker = self.script if kind == "script" else self.round_worker or self.agent
         assert worker
         return worker
 
     @property
     def concurrency(self) -> int:
-        slots, usual = self.agent.model.abilities.slots if self.agent else None, self._job.engine.concurrency
+        return self.concurrency_of(self.agent)
+
+    def concurrency_of(self, agent: AgentWorker | None) -> int:
+        slots, usual = agent.model.abilities.slots if agent else None, self._job.engine.concurrency
         return self._job.recipe.batch.concurrency or min(slots or usual, usual)
 
     async def aclose(self) -> None:

@@ -1,0 +1,203 @@
+"""In a job with `output`, a script that the user did not write earns its rows on a random sample."""
+
+import json
+import random
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, replace
+
+from orchestrator.errors import InputError, Interrupted
+from orchestrator.keys import mask
+from orchestrator.ledger.records import Plan, digest
+from orchestrator.ledger.samples import OWN_SCRIPT, Sample, SampleStore, recipe_with_script
+from orchestrator.memory.framing import as_json
+from orchestrator.planning.acceptance import FEWEST_TO_GIVE_UP, SamplingPlan, allowed_wrong
+from orchestrator.planning.comparison import Comparison
+from orchestrator.planning.population import Population, population_of
+from orchestrator.planning.saving import as_recipe
+from orchestrator.running.answer_book import may_cache
+from orchestrator.running.checker import Checker
+from orchestrator.running.events import Activity
+from orchestrator.running.job import Job
+from orchestrator.running.workers import Workers
+
+MOST_NARROWINGS = 3
+FEWEST_TO_TRUST = 2
+MOST_SHOWN = 5
+
+
+class Certifier:
+    def __init__(self, job: Job, workers: Workers, checker: Checker, last: int) -> None:
+        """`last` is the number of the last item that this command is to do."""
+        self._job, self._workers, self._checker, self._last = job, workers, checker, last
+        self._store = SampleStore(job.ledger.database)
+
+    @property
+    def is_put_off(self) -> bool:
+        """Whether a sample would cost more than the sub-agent takes for all that --limit lets through."""
+        items = self._job.ledger.items
+        wanted, tally = items.count_pending(self._last), items.tally()
+        sampling = SamplingPlan(tally.pending, allowed_wrong(self._job.recipe.agreement, tally.total), 1)
+        return wanted < tally.pending and wanted < sampling.stages[0].size
+
+    async def settle(self, plan: Plan) -> Plan:
+        """The plan with as much of its script as has earned a certificate, or with none."""
+        job = self._job
+        if not (job.recipe.output and plan.has_unproven_script):
+            return plan
+        if self._names_a_procedure_and_no_model(plan):
+            job.notice(
+                f"No model is set, so the script of procedure {job.recipe.procedure} cannot be compared with a "
+                "sub-agent. It runs as your own choice, and no agreement is promised."
+            )
+            return replace(plan, author="recipe")
+        sample = await self.sample(plan)
+        if sample is None and self.is_put_off:
+            job.notice("The sub-agent does these few rows. The script needs a larger sample, which `resume` takes.")
+            return plan
+        if sample and sample.state == "passed":
+            return certified(plan, sample)
+        if job.recipe.strategy == "script":
+            if sample is None:
+                return replace(plan, certificates=[])  # It has no row left to earn.
+            raise InputError(self._refusal(plan, sample))
+        if sample and (narrowed := await self.narrow(plan, sample)):
+            job.notice("The script is certified for some of its results. The sub-agent does the other rows.")
+            return narrowed
+        if sample:
+            job.notice("The script has not earned its rows, so the sub-agent does them.")
+        if job.recipe.script:  # A learnt script had taken the place of the user's own.
+            return replace(plan, script=job.recipe.script, author="recipe")
+        return replace(plan, strategy="agent", script=None, disputed=[])
+
+    async def narrow(self, plan: Plan, failed: Sample) -> Plan | None:
+        """Leaves to the sub-agent the results that went badly. What was chosen on one sample is judged on the next."""
+        agreed, differed = Counter[str](), Counter[str]()
+        for _ in range(MOST_NARROWINGS):
+            agreed.update(failed.agreed)
+            differed.update(failed.differed)
+            doubtful = doubtful_kinds(failed, agreed, differed)
+            if len(doubtful) in (0, len(failed.kinds)):
+                return None
+            plan = replace(plan, strategy="hybrid", disputed=sorted({*plan.disputed, *doubtful}))
+            if (sample := await self.sample(plan)) is None:
+                return None
+            if sample.state == "passed":
+                return certified(plan, sample) if sample.size < sample.population else None
+            failed = sample
+        return None
+
+    async def sample(self, plan: Plan) -> Sample | None:
+        """The decided sample for this script. None if it has no rows to earn, or if the sample is put off."""
+        job, script, agent = self._job, self._workers.script_for(plan), await self._workers.agent_for(plan)
+        said = [plan.script, plan.disputed, plan.certificates, agent.checkpoint.hash, job.recipe.agreement]
+        subject = digest(json.dumps(said).encode())
+        sample = next((each for each in self._store.all() if each.subject == subject), None)
+        if sample is None:
+            job.emit(Activity("Running the script on every pending item"))
+            sample = self._draw(subject, agent.model.name, await population_of(job, script, plan))
+        if sample is None or sample.state != "open":
+            return sample
+        comparison = Comparison(job, script, agent, self._checker, self._workers.concurrency_of(agent))
+        sampling = SamplingPlan(sample.population, sample.allowance, sample.number)
+        while (size := sampling.next_size(sample.size, sample.disagreed)) > sample.size:
+            if job.stop.asked:
+                raise Interrupted("Stopped while the sub-agent was answering a sample. Its answers are kept.")
+            job.emit(Activity(f"Comparing the script with the sub-agent on {size:,} random rows"))
+            self._store.save(sample := await comparison.extend(sample, size))
+        if sample.differences:
+            self._offer_as_own(plan, sample)
+        if (most_wrong := sampling.most_wrong(sample.size, sample.disagreed)) is None:
+            sample = replace(sample, rows=sample.asked, state="failed")
+        else:
+            sample = replace(sample, rows=sample.asked, state="passed", most_wrong=most_wrong)
+        self._store.save(sample)
+        return sample
+
+    async def cover_own_script(self, plan: Plan) -> None:
+        """A script that is learnt from the user's own needs no sample where it gives the same result."""
+        population = await population_of(self._job, self._workers.script_for(plan), plan)
+        self._store.cover(OWN_SCRIPT, population.results)
+
+    def _draw(self, subject: str, model: str, population: Population) -> Sample | None:
+        """The draw is stored before any row is asked about, so neither a kill nor a new run gets to draw again."""
+        job, earlier = self._job, self._store.all()
+        key = digest(json.dumps(["sample", subject, model, population.name]).encode())
+        if sample := self._from_cache(key, earlier, population):
+            return sample
+        if not population.results or self.is_put_off:
+            return None
+        count, number = len(population.results), len(earlier) + 1
+        most = max(SamplingPlan(count, population.allowance, number).stages[-1].size, min(count, FEWEST_TO_GIVE_UP))
+        rows = [item for item, _ in random.SystemRandom().sample(population.results, most)]
+        sample = Sample(
+            number, subject, model, job.recipe.agreement, count, population.allowance, rows, population.kinds
+        )
+        with job.ledger.transaction():
+            self._store.save(sample)
+            self._store.cover(number, population.results)
+        if may_cache(job):
+            job.cache.put_many({key: json.dumps([asdict(each) for each in (*earlier, sample)]).encode()})
+        return sample
+
+    def _from_cache(self, key: str, earlier: list[Sample], population: Population) -> Sample | None:
+        """So that `plan` and then `run` pay for one sample. The failed ones before it come along, and still count."""
+        history: list[Sample] = []
+        with suppress(ValueError, TypeError, KeyError):
+            stored = self._job.cache.get(key) if may_cache(self._job) else None
+            history = [Sample.from_data(each) for each in json.loads(stored or "[]")]
+        if len(history) <= len(earlier) or history[: len(earlier)] != earlier:
+            return None
+        *missing, sample = history[len(earlier) :]
+        taken = {item for each in missing for item in each.asked}
+        results = [result for result in population.results if result[0] not in taken]
+        if len(results) != sample.population or any(each.state != "failed" for each in missing):
+            return None
+        with self._job.ledger.transaction():
+            for each in (*missing, sample):
+                self._store.save(each)
+            self._store.cover(sample.number, results)
+        return sample
+
+    def _names_a_procedure_and_no_model(self, plan: Plan) -> bool:
+        """Such a recipe has always run without a model. One that sets `agreement` asks for a sample."""
+        recipe, setup = self._job.recipe, self._job.ledger.setup
+        asks_for_one = recipe.model_fields_set & {"agreement"} or setup.model or setup.planner_model
+        if plan.strategy != "script" or not recipe.procedure or asks_for_one or any(dict(recipe.models).values()):
+            return False
+        with suppress(InputError):
+            return not self._workers.models.names
+        return True
+
+    def _offer_as_own(self, plan: Plan, sample: Sample) -> None:
+        """It may be the sub-agent that errs, as in arithmetic."""
+        setup, whole = self._job.ledger.setup, replace(plan, disputed=self._job.recipe.disputed)
+        text = as_recipe(setup.recipe_text, setup.settings, whole)
+        recipe_with_script(self._job.ledger.folder, sample.number).write_text(mask(text), encoding="utf-8")
+
+    def _refusal(self, plan: Plan, sample: Sample) -> str:
+        shown = "".join(
+            f"\n  {each.item}: the script gives {as_json(each.script)}, and the sub-agent {as_json(each.agent)}"
+            for each in sample.differences[:MOST_SHOWN]
+        )
+        return (
+            f"The sub-agent disagrees with the script on {sample.disagreed:,} of {sample.size:,} random rows, so the "
+            f"script cannot keep `agreement: {self._job.recipe.agreement:g}`.{shown}\n"
+            "Remove `strategy: script` to let the sub-agent do these rows. If it is the sub-agent that errs, make the "
+            f"script your own by putting it under `script:` in the recipe:\n\n{plan.script}"
+        )
+
+
+def certified(plan: Plan, sample: Sample) -> Plan:
+    return replace(plan, certificates=[*(plan.certificates or ()), sample.number])
+
+
+def doubtful_kinds(failed: Sample, agreed: Mapping[str, int], differed: Mapping[str, int]) -> list[str]:
+    """The results that were seldom seen, or were wrong more than half as often as the allowance permits."""
+    tolerable = failed.allowance / failed.population / 2
+    return [
+        kind
+        for kind in failed.kinds
+        if (right := agreed.get(kind, 0)) < FEWEST_TO_TRUST or differed.get(kind, 0) > tolerable * right
+    ]

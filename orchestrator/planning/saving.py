@@ -1,0 +1,21 @@
+"""A plan as a recipe, in which its script is the user's own."""
+
+from collections.abc import Mapping
+
+from orchestrator.ledger.records import Plan
+from orchestrator.recipe.save import planned_recipe
+from orchestrator.recipe.schema import Example
+
+
+def as_recipe(recipe_text: str, settings: Mapping[str, str], plan: Plan) -> str:
+    return planned_recipe(
+        recipe_text,
+        settings=settings,
+        strategy=plan.strategy,
+        script=plan.script,
+        instructions=plan.instructions,
+        context=list(plan.context),
+        examples=[Example.model_validate(example) for example in plan.examples],
+        batch_size=plan.batch_size,
+        disputed=plan.disputed,
+    )
