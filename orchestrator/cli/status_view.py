@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from orchestrator.api.agreement import evidence_lines, promise_text
 from orchestrator.api.wording import awaits_first_bill, count, tally_text
 from orchestrator.cli.text import dollars, indented, styled
 from orchestrator.ledger.status import ContextUse, Spending, Status
@@ -31,6 +32,7 @@ def status_lines(status: Status) -> Iterator[Text]:
     if status.missing:
         yield styled(f"           but the work is missing from {count(len(status.missing), 'file')}", "red")
     yield styled(f"  Plan     {status.strategy or 'none yet'}, {count(status.batches, 'batch')}")
+    yield from _worker_lines(status)
     if usage.requests:
         yield styled(f"  Spent    {spending_text(usage)}")
         if usage.unconfirmed_tokens:
@@ -54,6 +56,15 @@ def status_lines(status: Status) -> Iterator[Text]:
         yield styled(f"  Flagged  batch {numbers}: {reason}", "yellow")
     for problem in status.problems:
         yield styled(problem, "red")
+
+
+def _worker_lines(status: Status) -> Iterator[Text]:
+    by_script, by_agent = status.workers.get("script"), status.workers.get("agent")
+    if by_script and by_agent:
+        yield styled(f"  Workers  {by_script:,} by the script, {by_agent:,} by the sub-agent")
+    if (agreement := status.agreement) and (agreement.samples or agreement.uncertified):
+        yield styled(f"  Promise  {promise_text(agreement)}")
+        yield from (styled(indented(line, 11)) for line in evidence_lines(agreement))
 
 
 def next_steps(status: Status) -> str:

@@ -17,6 +17,7 @@ from orchestrator.jobs.options import Options, Watcher
 from orchestrator.jobs.status import what_is_missing
 from orchestrator.ledger.database import storable
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.running.stopping import interruptible
 from orchestrator.workspace.git import Git
 from orchestrator.workspace.git_index import following
 from orchestrator.workspace.git_replay import Files, Replay
@@ -73,10 +74,12 @@ def _commit(git: Git, ledger: Ledger, choices: Choices, watcher: Watcher) -> Com
     skipped = {git.prefix + _known(ledger, path, output) for path in choices.skip}
     steps = steps_left(git, target.tip, ledger, output)
     replay = Replay(git, target.tip, steps, skipped)
-    drafts = _drafts(ledger, steps, replay, choices.squash)
+    with interruptible(watcher.stop):
+        drafts = _drafts(ledger, steps, replay, choices.squash)
+        lacking = what_is_missing(ledger)[0]
     touched = {path for draft in drafts for path in draft.files}
     wanted = {path.removeprefix(git.prefix) for path in touched.union(replay.conflicts)}
-    missing = [path for path in what_is_missing(ledger)[0] if path in wanted]
+    missing = [path for path in lacking if path in wanted]
     if choices.branch is None:
         _require_in_work_tree(missing, [path for path in returned_changes(ledger) if path in wanted])
     if replay.conflicts:

@@ -23,6 +23,7 @@ from orchestrator.recipe.load import declared_params, parse_recipe, read_recipe_
 from orchestrator.recipe.schema import Models, Recipe
 from orchestrator.running.events import Notice
 from orchestrator.running.job import Job
+from orchestrator.running.stopping import interruptible
 from orchestrator.workspace.git_uncommitted import record_uncommitted
 from orchestrator.workspace.lock import Lock
 from orchestrator.workspace.workspace import Workspace
@@ -64,7 +65,8 @@ async def go_on(
         tally = ledger.items.tally()
         if tally.pending or (retry and (tally.failed or tally.undone)):
             require_same_rows(ledger, notice)
-            tell_of_workspace(ledger, notice)
+            with interruptible(watcher.stop):
+                tell_of_workspace(ledger, notice)
             tell_of_new_model(ledger, ledger.setup, setup, notice)
         setup = replace(setup, agreed_commands=agree_to_commands(stored_recipe(setup), setup, options, watcher))
         with ledger.transaction():

@@ -27,6 +27,7 @@ from orchestrator.recipe.load import parse_recipe
 from orchestrator.recipe.schema import Command, Recipe
 from orchestrator.running.events import Activity, Notice
 from orchestrator.running.job import Job
+from orchestrator.running.stopping import interruptible
 from orchestrator.workspace.lock import Lock, locked
 from orchestrator.workspace.results import output_file
 
@@ -66,7 +67,8 @@ async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) 
             if unfinished:
                 return await go_on(unfinished, lock, options, watcher)
         require_engine(setup, options)
-        tell_of_earlier_runs(runs, setup, lambda text: watcher.emit(Notice(text)))
+        with interruptible(watcher.stop):
+            tell_of_earlier_runs(runs, setup, lambda text: watcher.emit(Notice(text)))
         setup = replace(setup, agreed_commands=agree_to_commands(recipe, setup, options, watcher))
         return await _start(runs, path.stem, setup, lock, options, watcher)
 

@@ -13,6 +13,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import FileChange, Outcome
 from orchestrator.planning.reuse import withdraw_procedure
 from orchestrator.running.job import Job
+from orchestrator.running.stopping import interruptible
 from orchestrator.workspace.files import Moved
 from orchestrator.workspace.journal import Journal
 from orchestrator.workspace.presence import missing_output
@@ -118,7 +119,8 @@ def take_back(
 ) -> TakenBack:
     """What `also` records is in the same transaction."""
     ledger, journal = job.ledger, Journal(job.workspace, job.ledger)
-    changes = _reversed(job, batches, force=force)
+    with interruptible(job.stop):
+        changes = _reversed(job, batches, force=force)
     if blocked := [name for change in changes if (name := job.workspace.read_only(change))]:
         raise Conflict(
             f"Nothing was changed. Read-only: {', '.join(blocked)}. Allow writing (chmod u+w), and try again."

@@ -21,6 +21,7 @@ from orchestrator.ledger.notes import NoteStore
 from orchestrator.ledger.parking import ParkingStore
 from orchestrator.ledger.records import Plan, RunState, Setup
 from orchestrator.ledger.requests import RequestStore
+from orchestrator.ledger.samples import SampleStore
 from orchestrator.ledger.submissions import SubmissionStore
 from orchestrator.ledger.verdicts import VerdictStore
 from orchestrator.recipe.paths import LEDGER_FILE
@@ -47,6 +48,7 @@ class Ledger:
         self.requests = RequestStore(self.database)
         self.parking = ParkingStore(self.database)
         self.submissions = SubmissionStore(self.database)
+        self.samples = SampleStore(self.database)
         self.verdicts = VerdictStore(self.database)
 
     def __enter__(self) -> Self:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from orchestrator.ledger.agreement import Agreement, read_agreement
 from orchestrator.ledger.items import Tally
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import EngineName, RunState, Strategy
+from orchestrator.ledger.records import EngineName, RunState, Strategy, WorkerKind
 from orchestrator.ledger.runs import is_alive
 
 
@@ -79,6 +80,9 @@ class Status:
     """Those that are at a provider's batch API, as last seen."""
     missing: list[str] = field(default_factory=list)
     """The files that lack work which `items` counts as done."""
+    workers: dict[WorkerKind, int] = field(default_factory=dict)
+    """How many of the finished items each kind of worker did."""
+    agreement: Agreement | None = None
 
 
 def read_spending(ledger: Ledger) -> tuple[ContextUse, Spending]:
@@ -122,6 +126,8 @@ def read_status(ledger: Ledger, *, failures: int | None = None) -> Status:
                 Submitted(each.remote_id, each.model, _as_text(each.sent), each.requests, each.done)
                 for each in ledger.submissions.open()
             ],
+            workers=ledger.batches.count_by_worker(),
+            agreement=read_agreement(ledger),
         )
 
 

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
+from orchestrator.api.agreement import promise_text, sample_text, uncertified_text
 from orchestrator.api.changes import chosen_batches
 from orchestrator.api.wording import awaits_first_bill, shortened, submissions_text, tally_text
 from orchestrator.errors import InputError
 from orchestrator.jobs.status import current_status
 from orchestrator.jobs.undoing import TakenBack
 from orchestrator.keys import redact
+from orchestrator.ledger.agreement import Agreement
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import Outcome
 from orchestrator.mcp.ceiling import Ceiling
@@ -42,6 +44,7 @@ def status_lines(folder: Path, root: Path, page: int) -> list[str]:
         f"Items: {items.total:,} ({tally_text(items)}). Batches: {status.batches}. "
         f"Strategy: {status.strategy or 'none yet'}.",
     ]
+    lines += _agreement_lines(status.agreement)
     if awaits_first_bill(usage):
         lines.append(f"No bill yet: at most {usage.unconfirmed_tokens:,} tokens, {_dollars(usage.unconfirmed_usd)}.")
     elif usage.requests:
@@ -63,6 +66,14 @@ def status_lines(folder: Path, root: Path, page: int) -> list[str]:
     elif status.state != "finished" and not status.dry_run:
         lines.append("`resume` goes on.")
     return lines
+
+
+def _agreement_lines(agreement: Agreement | None) -> Iterator[str]:
+    if agreement and (agreement.samples or agreement.uncertified):
+        yield f"Agreement: {promise_text(agreement)}."
+        yield from map(sample_text, agreement.samples[-1:])
+        if agreement.uncertified:
+            yield uncertified_text(agreement)
 
 
 def ceiling_line(ceiling: Ceiling) -> str:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from orchestrator.diff import least_size
 from orchestrator.ledger.records import Content, FileChange
-from orchestrator.workspace.merge import hunks
 
 WORD = re.compile(rb"\w+|\S")
 
@@ -30,9 +30,5 @@ def share_kept(change: FileChange, now: Content | None) -> float:
 
 def _share(before: Sequence[bytes], after: Sequence[bytes], now: Sequence[bytes]) -> float:
     """Other edits are as far from both sides, so they cancel out."""
-    lead = _distance(before, now) - _distance(after, now)
-    return min(1, max(0, 0.5 + lead / (2 * _distance(before, after))))
-
-
-def _distance(old: Sequence[bytes], new: Sequence[bytes]) -> int:
-    return sum(hunk.end - hunk.start + hunk.new_end - hunk.new_start for hunk in hunks(old, new))
+    lead = least_size(before, now) - least_size(after, now)
+    return min(1, max(0, 0.5 + lead / (2 * least_size(before, after))))
