@@ -1,8 +1,9 @@
-"""Has the sub-agent do a few items by itself, to see whether it comes to what the script did."""
+"""In a job that changes files, has the sub-agent do a few items, to see whether it comes to what the script did."""
 
 from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from orchestrator.memory.framing import size_of
 from orchestrator.planning.sampling import spaced
@@ -15,6 +16,7 @@ from orchestrator.running.proposal import Proposal, Setback, Source, Verdict, pa
 from orchestrator.running.request_text import item_text
 from orchestrator.running.script_worker import ScriptWorker
 from orchestrator.running.spots import LEFT, UNCHANGED, item_label, spots_of
+from orchestrator.threads import off_loop
 from orchestrator.workspace.shapes import text_of
 
 FEWEST, MOST = 3, 12
@@ -64,11 +66,12 @@ async def audit(
     found = Audit(asked=len(sources))
     for theirs in part(await try_agent(job, agent, checker, sources))[0]:
         if ours := by_script.get(theirs.item.number):
-            found.agent_changed_any |= bool(theirs.changes) or theirs.result is not None
+            found.agent_changed_any |= bool(theirs.changes)
             if _effect(ours) == _effect(theirs):
                 found.agreed.append(ours.item.number)
             else:
-                found.disagreements.append(Disagreement(ours, theirs, _in_doubt(job, trial, ours, theirs)))
+                shapes = await off_loop(partial(_in_doubt, job, trial, ours, theirs))
+                found.disagreements.append(Disagreement(ours, theirs, shapes))
     return found
 
 
@@ -99,7 +102,7 @@ def _affordable(sources: Sequence[Source], agent: AgentWorker) -> list[Source]:
 
 
 def _effect(proposal: Proposal) -> object:
-    return proposal.result, {change.path: change.after and text_of(change.after) for change in proposal.changes}
+    return {change.path: change.after and text_of(change.after) for change in proposal.changes}
 
 
 def _in_doubt(job: Job, trial: Trial, ours: Proposal, theirs: Proposal) -> list[str]:

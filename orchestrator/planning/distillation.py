@@ -26,6 +26,7 @@ from orchestrator.running.retraction import retract_flagged
 from orchestrator.running.script_worker import script_input
 from orchestrator.running.spots import candidate_text, spots_of
 from orchestrator.running.workers import Workers
+from orchestrator.threads import off_loop
 
 FIRST_LESSON, GROWTH = 20, 3
 FEWEST_LEFT = 60
@@ -100,7 +101,9 @@ class Distiller:
         if left < max(FEWEST_LEFT, done) or len(cases := latest_cases(job)) < 2 * FEWEST_HELD_BACK:
             return
         dialogue = Dialogue(job, await self._workers.models.planner(), plan.context, f"lesson{self._next_lesson}")
-        features = {n: {s.labels[-1] for s in spots_of(case.proposal, job.recipe)} for n, case in enumerate(cases)}
+        features = await off_loop(
+            lambda: {n: {s.labels[-1] for s in spots_of(case.proposal, job.recipe)} for n, case in enumerate(cases)}
+        )
         shown = set(varied(features, min(MOST_SHOWN, len(cases) // 2)))
         current = [f"{EXTEND}\n{plan.script}"] if plan.script else []
         intro = f"The sub-agent has finished these items, and about {left:,.0f} more are to come."

@@ -24,6 +24,7 @@ from orchestrator.running.events import Activity, Event
 from orchestrator.running.job import Job
 from orchestrator.running.proposal import Proposal, Setback, part
 from orchestrator.running.request_text import item_text
+from orchestrator.running.stopping import interruptible
 from orchestrator.running.workers import Workers
 
 # A user's own script changes no file in a job with results, so its trial need not read a million rows.
@@ -69,7 +70,8 @@ async def prepare(job: Job, workers: Workers, checker: Checker, last: int, *, th
     if plan:
         await workers.follow(plan)
     # A plan's script is tried on every item anyway, so a small sample will do.
-    found = survey(job, FEW_SURVEYED if plan and plan.script else MOST_SURVEYED)
+    with interruptible(job.stop):
+        found = survey(job, FEW_SURVEYED if plan and plan.script else MOST_SURVEYED)
     certifier = Certifier(job, workers, checker, last)
     planner = Planner(job, workers, checker, certifier, found)
     if plan is None:

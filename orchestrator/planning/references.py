@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from orchestrator.diff import hunks
 from orchestrator.errors import InputError, ItemError
 from orchestrator.items.text import split_lines
 from orchestrator.items.tree import matches
@@ -16,7 +17,6 @@ from orchestrator.running.drafts import Drafter
 from orchestrator.running.hidden_columns import context_without_hidden_columns
 from orchestrator.running.job import Job
 from orchestrator.running.proposal import Proposal, Source, part
-from orchestrator.workspace.merge import hunks
 from orchestrator.workspace.shapes import text_of
 from orchestrator.workspace.workspace import Workspace
 

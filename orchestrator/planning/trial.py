@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 
 from orchestrator.isolation.scripts import ScriptInput, ScriptOutcome
@@ -13,13 +14,14 @@ from orchestrator.ledger.records import Attempt, FileChange
 from orchestrator.memory.checkpoint import example_input
 from orchestrator.memory.framing import as_json, clip
 from orchestrator.planning.sampling import Workload
-from orchestrator.recipe.schema import Example
+from orchestrator.recipe.schema import Example, Recipe
 from orchestrator.running.checker import Checker
 from orchestrator.running.job import Job
 from orchestrator.running.proposal import Proposal, Setback, Source, Verdict, part, read_sources
 from orchestrator.running.request_text import item_text
 from orchestrator.running.script_worker import ScriptWorker
 from orchestrator.running.spots import UNCHANGED, spots_of
+from orchestrator.threads import off_loop
 from orchestrator.workspace.shapes import Shape, Shapes
 
 AT_ONCE = 200
@@ -92,20 +94,26 @@ async def sweep(
     pending = islice(job.ledger.items.pending(last, parked=not job.ledger.setup.agreed_plan), most)
     while attempts := list(islice(pending, AT_ONCE)):
         sources, _ = read_sources(job, attempts)
-        for source, verdict in zip(sources, await script.propose(sources, remember=True), strict=True):
-            _count(job, trial, shapes, source, checker.parses(verdict))
+        verdicts = [checker.parses(verdict) for verdict in await script.propose(sources, remember=True)]
+        for source, verdict in zip(sources, verdicts, strict=True):
+            _count(job, trial, source, verdict)
+        await off_loop(partial(_add_shapes, shapes, part(verdicts)[0], job.recipe))
     trial.shapes, trial.seconds = shapes.rare_first(), time.monotonic() - started
     return trial
 
 
-def _count(job: Job, trial: Trial, shapes: Shapes, source: Source, verdict: Verdict) -> None:
+def _add_shapes(shapes: Shapes, proposals: Sequence[Proposal], recipe: Recipe) -> None:
+    for proposal in proposals:
+        shapes.add(proposal.item.number, proposal.item.name, spots_of(proposal, recipe))
+
+
+def _count(job: Job, trial: Trial, source: Source, verdict: Verdict) -> None:
     item = source.item
     if isinstance(verdict, Proposal):
         did_something = bool(verdict.changes) or verdict.result is not None
         trial.changed += did_something
         trial.unchanged += not did_something
         trial.sizes[item.number] = len(source.text or "")
-        shapes.add(item.number, item.name, spots_of(verdict, job.recipe))
         if any(map(_loses_final_newline, verdict.changes)):
             trial.lost_newlines += 1
         return

@@ -8,6 +8,7 @@ from orchestrator.running.drafts import Draft, Drafter
 from orchestrator.running.job import Job
 from orchestrator.running.proposal import Proposal, Setback, Source, Verdict, reject
 from orchestrator.running.spots import item_label, spots_of
+from orchestrator.threads import off_loop
 from orchestrator.workspace.workspace import Moment
 
 # A trial's outcomes are kept up to this many characters, so that the run need not work them out again.
@@ -37,7 +38,10 @@ class ScriptWorker:
             if remember and not outcome.files and self._room > 0:
                 self._room -= len(outcome.text or "") + 1000
                 self._remembered[source.item.number] = (hash(source.text), outcome)
-        return [self._verdict(source, known[source.item.number], started) for source in sources]
+        verdicts = [self._verdict(source, known[source.item.number], started) for source in sources]
+        if not self.disputed:
+            return verdicts
+        return await off_loop(lambda: [self._unless_disputed(verdict) for verdict in verdicts])
 
     async def run(self, inputs: Sequence[ScriptInput]) -> list[ScriptOutcome]:
         return await self._pool.run(inputs)
@@ -60,9 +64,12 @@ class ScriptWorker:
             return reject(proposal, 'the script emptied the file; if that is meant, it must return Change(text="")')
         if outcome.files and self._others_moved(proposal, outcome, started):
             return reject(proposal, "a file changed while the script ran", "moved")
-        if self.disputed and not self.disputed.isdisjoint(self._labels(proposal)):
-            return Setback(source.attempt, "deferred", "the sub-agent contradicted the script on such a change")
         return proposal
+
+    def _unless_disputed(self, verdict: Verdict) -> Verdict:
+        if isinstance(verdict, Proposal) and not self.disputed.isdisjoint(self._labels(verdict)):
+            return Setback(verdict.attempt, "deferred", "the sub-agent contradicted the script on such a change")
+        return verdict
 
     def _labels(self, proposal: Proposal) -> list[str]:
         spots = spots_of(proposal, self._job.recipe)

@@ -1,5 +1,9 @@
 """A script learnt from the sub-agent's results."""
 
+import json
+
+import pytest
+
 from tests.support.project import REPLACE, asked_ids, each, is_planner, parity, planning, replace_old
 
 AGENT = {"strategy": "agent", "instructions": "Do it."}
@@ -40,15 +44,21 @@ def test_a_script_that_only_knows_the_shown_cases_is_not_adopted(project, serve)
     assert all(row["label"] == ("odd" if int(row["n"]) % 2 else "even") for row in project.results())
 
 
-def test_a_spot_check_drops_a_script_that_goes_wrong_later_and_flags_its_batches(project, serve):
-    serve(planning([lesson(PARITY.replace("% 2", "% 2 or int(item.id) > 400")), AGENT], each(parity)))
-    project.fill_rows(1500)
-    project.rows_recipe(strategy="hybrid")
-    finished = project.run()
-    assert "dropped" in finished.err and "Flagged" in finished.out
-    flagged = [flag["batch"] for flag in project.status()["flagged"]]
-    assert flagged and "by the script, flagged" in project.cli("diff", "--batch", flagged[0]).out
-    assert all(row["label"] == ("odd" if int(row["n"]) % 2 else "even") for row in project.results())
+@pytest.mark.parametrize("flags", [(), ("--dry-run",)])
+def test_the_files_of_a_script_that_a_spot_check_drops_are_done_again(project, serve, flags):
+    def respond(seen):
+        script = "def transform(item):\n    return item.text.replace('old', 'new' if int(item.id) < 400 else 'bad')\n"
+        return lesson(script) if is_planner(seen) else each(replace_old)(seen)
+
+    serve(respond)
+    project.fill(600)
+    project.agent_recipe(strategy="auto", batch={"size": 30}, facts=["padding " * 500])
+    said = project.run(*flags).err
+    assert "(script)" in said and "done again" in said
+    assert project.texts() == [f"{'old' if flags else 'new'} {n}\n" for n in range(1, 601)]
+    (run,) = (project.root / "runs").iterdir()
+    status = json.loads(project.cli("status", run.name, "--json").out)
+    assert status["workers"] == {"script": 0, "agent": 600} and not status["flagged"]
 
 
 def test_on_a_job_that_cannot_be_scripted_the_planner_takes_under_a_tenth(project, serve):
