@@ -4,13 +4,16 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestrator.items.columns import find_column
 from orchestrator.items.rows import read_rows, shown_row
 from orchestrator.memory.framing import as_json
 from orchestrator.recipe.results import MISFIT
 from orchestrator.recipe.schema import Recipe
-from orchestrator.running.proposal import Source
+
+if TYPE_CHECKING:
+    from orchestrator.running.proposal import Source
 
 HIDDEN = "[hidden]"
 
@@ -34,7 +37,7 @@ def context_without_hidden_columns(recipe: Recipe, root: Path, path: str) -> str
     return "".join(f"{as_json(shown_row(row.values, items.columns))}\n" for row in rows)
 
 
-def without_hidden_values(failure: str, source: Source) -> str:
+def without_hidden_values(failure: str, source: "Source") -> str:
     """A check is given the whole row, and may print it."""
     whole, shown = source.item.row or {}, source.row or {}
     # A gap in the schema's own list of labels would give a hidden label away.

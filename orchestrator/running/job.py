@@ -13,6 +13,7 @@ from orchestrator.models.cache import ResultCache
 from orchestrator.recipe.schema import Recipe
 from orchestrator.running.engines.engine import Engine
 from orchestrator.running.events import Emit, Notice
+from orchestrator.running.hidden_columns import files_with_hidden_columns
 from orchestrator.workspace.workspace import Workspace
 
 
@@ -77,6 +78,9 @@ class Job:
     use_cache: bool = True
     stop: Stop = field(default_factory=Stop)
     reviewer: Reviewer | None = None
+
+    def __post_init__(self) -> None:
+        self.workspace.withheld = files_with_hidden_columns(self.recipe, self.workspace.root)
 
     def notice(self, text: str) -> None:
         self.emit(Notice(text))
