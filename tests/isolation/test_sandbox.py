@@ -11,6 +11,7 @@ from orchestrator.isolation.readable import Readable
 from orchestrator.isolation.sandbox import macos_profile, works
 from tests.isolation.helpers import KEY, items, statements, with_pool
 from tests.support import no_sandbox
+from tests.support.requirements import missing
 
 READER = "def transform(item): return open(item.text).read()"
 SECRETS = [".env", "app/.env.local", "app/.npmrc", ".git/config", "vendor/lib/.git/config", "../other"]
@@ -183,6 +184,6 @@ def test_without_a_sandbox_a_script_runs_only_when_allowed(root):
 @pytest.mark.skipif(not no_sandbox.SUPPORTED, reason="needs seccomp")
 def test_without_landlock_bubblewrap_is_used(root):
     if not works("bubblewrap"):
-        pytest.skip("bubblewrap is not available")
+        missing("bubblewrap is not available")
     printed = subprocess.check_output([*no_sandbox.PYTHON_WITHOUT_LANDLOCK, "-c", TRY_BOTH], cwd=root, text=True)
     assert printed.split() == ["bubblewrap", "ran", "ran"]

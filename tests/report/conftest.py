@@ -1,12 +1,13 @@
 import pytest
 
 from tests.report.browser import Browser, find_browser
+from tests.support.requirements import missing
 
 
 @pytest.fixture(scope="session")
 def browser(tmp_path_factory):
     if (program := find_browser()) is None:
-        pytest.skip("no Chromium on PATH; on Debian, install chromium-headless-shell")
+        missing("no Chromium on PATH; on Debian, install chromium-headless-shell")
     started = Browser(program, tmp_path_factory.mktemp("profile"))
     yield started
     started.close()
