@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
-from orchestrator.isolation.guardian import kill_all, kill_group
+from orchestrator.isolation.guardian import has_survivors, kill_all, kill_group
 
 Sink = Callable[[bytes], None]
 
@@ -72,6 +72,11 @@ class Child:
         if not self.exited.done():
             await asyncio.to_thread(kill_all, [self.pid], self._marker)
             await self.wait()
+
+    async def stop_survivors(self) -> None:
+        """Once it has ended, kills what it started that has left its process group."""
+        if has_survivors(self.pid, self._marker):
+            await asyncio.to_thread(kill_all, [self.pid], self._marker)
 
     def _write(self) -> None:
         try:

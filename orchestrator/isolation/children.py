@@ -36,7 +36,7 @@ class Children:
         self._shield = _SHIELD if in_ray else ()
         self._scratch = scratch.new_path(outside)
         self._marker = scratch.marker(self._scratch)
-        self._scratch_lock: int | None = None
+        self._scratch_locks: dict[Path, int] = {}
         self._guardian: subprocess.Popen[bytes] | None = None
         self._running: set[Child] = set()
         self._numbers = itertools.count()
@@ -62,17 +62,25 @@ class Children:
             for child in running:
                 await child.wait()
         finally:
-            if self._scratch_lock is not None:
-                os.close(self._scratch_lock)
+            for lock in self._scratch_locks.values():
+                os.close(lock)
 
     @property
     def scratch(self) -> Path:
         """A private temporary folder, removed when the run ends."""
+        return self.scratch_in(self._scratch.parent)
+
+    def scratch_in(self, parent: Path) -> Path:
+        """The same in one of the guardian's spare folders."""
+        folder = parent / self._scratch.name
         with self._mutex:
             self._live_guardian()
-            if self._scratch_lock is None:
-                self._scratch_lock = scratch.create(self._scratch)
-        return self._scratch
+            if folder not in self._scratch_locks:
+                if folder != self._scratch:
+                    scratch.remove_abandoned(parent)
+                with scratch.must_have_room(folder):
+                    self._scratch_locks[folder] = scratch.create(folder)
+        return folder
 
     def spawn(
         self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], on_stdout: Sink, on_stderr: Sink | None = None

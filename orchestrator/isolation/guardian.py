@@ -15,6 +15,8 @@ from contextlib import suppress
 
 # A process stuck in the kernel, on a dead network mount say, must not lock the workspace for ever.
 PATIENCE_SECONDS = 30
+# A run may have a scratch folder of the same name in these too.
+SPARE_FOLDERS = ("/var/tmp", "/dev/shm")
 
 
 def kill_group(group: int, number: int = signal.SIGKILL) -> None:
@@ -39,6 +41,14 @@ def kill_all(leaders: Collection[int], marker: str) -> None:
         killed = set(filter(_kill, found))
         empty_passes = 0 if killed else empty_passes + 1
         time.sleep(0.003)
+
+
+def has_survivors(leader: int, marker: str) -> bool:
+    """A quick look, on Linux, at the processes that have been started since this one."""
+    with open("/proc/loadavg", "rb") as file:
+        numbers_wrapped = int(file.read().split()[-1]) < leader
+    pids = map(int, filter(str.isdigit, os.listdir("/proc")))
+    return any(_belongs(pid, [leader], marker) for pid in pids if pid > leader or numbers_wrapped)
 
 
 def _kill(pid: int) -> bool:
@@ -106,7 +116,8 @@ def main(scratch: str, marker: str, *held: str) -> None:
     kill_all(leaders, marker)
     for descriptor in held:
         os.close(int(descriptor))
-    remove_tree(scratch)
+    for parent in (os.path.dirname(scratch), *SPARE_FOLDERS):
+        remove_tree(os.path.join(parent, os.path.basename(scratch)))
 
 
 if __name__ == "__main__":

@@ -1,16 +1,21 @@
 """Scratch folders. Each is locked by the run that made it, so one that nobody has locked is abandoned."""
 
+import errno
 import fcntl
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, Paused
 from orchestrator.isolation.guardian import remove_tree
 
 _NAME = re.compile(r"orchestrator-scratch-([0-9a-f]{16})")
 _AS_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+# A command may clear up after a write has failed, so the folder need not be quite full any more.
+_FULL_BYTES, _NEARLY_FULL_BYTES = 64 << 10, 1 << 30
 
 
 def new_path(outside: Path | None) -> Path:
@@ -45,6 +50,34 @@ def create(scratch: Path) -> int:
             if scratch.exists():
                 return lock
             os.close(lock)
+
+
+@contextmanager
+def must_have_room(scratch: Path) -> Iterator[None]:
+    """For writes to a scratch folder. Their own errors name a file that is being copied, or none."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM:
+            raise _full(scratch) from None
+        raise
+
+
+def require_room(scratch: Path, output: str) -> None:
+    """For a command that wrote to a scratch folder and failed with this output. A full folder is not its fault."""
+    room = os.statvfs(scratch)
+    complains = any(os.strerror(number).lower() in output.lower() for number in _NO_ROOM)
+    lacks_bytes = room.f_blocks and room.f_bavail * room.f_frsize < (_NEARLY_FULL_BYTES if complains else _FULL_BYTES)
+    lacks_names = room.f_files and room.f_favail < (1000 if complains else 1)
+    if lacks_bytes or lacks_names:
+        raise _full(scratch)
+
+
+def _full(scratch: Path) -> Paused:
+    return Paused(
+        f"The temporary folder {scratch.parent} is full. Nothing is lost. "
+        "Free some disk space there, or set TMPDIR to another folder, then try again."
+    )
 
 
 def remove_abandoned(parent: Path) -> None:

@@ -57,8 +57,13 @@ async def run_command(
     stdin: bytes = b"",
     capture: bool = False,
     env: Mapping[str, str] = MappingProxyType({}),
+    launcher: Sequence[str] = (),
 ) -> CommandResult:
-    """`{paths}` is all of `paths`, and `{path}` the first. With `capture`, the result holds all of stdout."""
+    """`{paths}` is all of `paths`, and `{path}` the first. With `capture`, the result holds all of stdout.
+
+    A `launcher` is a program that starts the shell in a namespace. A daemon that the command starts there is killed
+    with it, or it would answer the next command from this one's files.
+    """
     output, stdout = Output(), bytearray()
 
     def keep_whole(data: bytes) -> None:
@@ -70,7 +75,7 @@ async def run_command(
     try:
         filled = fill(command.run, params, paths)
         child = children.spawn(
-            ["/bin/sh", "-c", "--", filled.script],
+            [*launcher, "/bin/sh", "-c", "--", filled.script],
             cwd=cwd,
             env={**child_environment(), **_LEAVE_NO_TRACE, **env, **filled.variables},
             on_stdout=keep_whole if capture else output.add,
@@ -83,6 +88,8 @@ async def run_command(
         code = await child.wait(command.timeout)
     finally:
         await child.stop()
+    if launcher:
+        await child.stop_survivors()
     if len(stdout) > _CAPTURE_MB << 20:
         return CommandResult(False, -signal.SIGKILL, f"It printed more than {_CAPTURE_MB} MB. Make it print less.")
     return CommandResult(code == 0, code, output.text(cwd), bytes(stdout), command.timeout)

@@ -1,6 +1,5 @@
 """Lands batches, one at a time: record, write, verify, or roll back. Nothing else changes the workspace in a run."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,13 +9,14 @@ from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.records import Content, FileChange, WorkerKind
 from orchestrator.running.answer_book import cache_verified
 from orchestrator.running.events import BatchLanded
+from orchestrator.running.in_place import Effects
 from orchestrator.running.job import Job
 from orchestrator.running.notebook import hold_to_decisions, record_notes
 from orchestrator.running.proposal import Proposal, Setback, SetbackKind, Verdict, part, reject
 from orchestrator.running.suspects import Suspects
 from orchestrator.running.verifier import Verifier
 from orchestrator.workspace import files
-from orchestrator.workspace.journal import Contents, left_alone
+from orchestrator.workspace.journal import left_alone
 
 
 class _Taken:
@@ -46,12 +46,12 @@ class Lander:
         self._journal = self.verifier.journal
         self._dry = job.ledger.setup.dry
         self._suspects = Suspects(job.ledger)
-        self._turn = asyncio.Lock()
         self._broken: BaseException | None = None
 
     async def land(self, proposals: Sequence[Proposal]) -> list[Setback]:
         """Gives a setback for each proposal that did not land."""
-        async with self._turn:
+        paths = [] if self._dry else [change.path for proposal in proposals for change in proposal.changes]
+        async with self._job.engine.copies.writing(paths):
             if self._broken:
                 raise self._broken  # Its intent may still be open.
             try:
@@ -88,31 +88,41 @@ class Lander:
         except files.Moved as moved:
             return setbacks + await self._without(ready, [owners[moved.args[0]]], "moved", f"{moved} changed", halved)
         if intent.verify_paths is None:
-            self._commit(ready, {})
+            self._commit(ready)
             return setbacks
         return setbacks + await self._verify(ready, intent, halved)
 
     async def _verify(self, ready: Sequence[Proposal], intent: Intent, halved: bool) -> list[Setback]:
-        result, rewritten = await self.verifier.run(intent)
-        overwritten = self._journal.overwritten(intent, rewritten)
-        if result.ok and not overwritten:
-            self.verifier.green_paths = intent.verify_paths or ()
-            self._commit(ready, rewritten)
+        result, effects = await self.verifier.run(intent)
+        saved = [*self._journal.overwritten(intent, effects.rewritten), *effects.mixed]
+        if result.ok and not saved:
+            self._suspects.passed()
+            self.verifier.passed(effects)
+            self._commit([_as_on_disk(proposal, effects) for proposal in ready] if effects.rewritten else ready)
             return []
-        report = self.verifier.roll_back(intent, rewritten)
+        report, owners = self.verifier.roll_back(effects), effects.intent.owners
         if report.left_alone:
-            reasons = {intent.owners[path]: left_alone(path) for path in report.left_alone}
+            reasons = {owners[path]: left_alone(path) for path in report.left_alone}
             rest, setbacks = part(
                 reject(p, reasons[p.item.number], "hopeless") if p.item.number in reasons else p for p in ready
             )
             return setbacks + await self._land(rest, halved)
-        if saved := overwritten + report.merged:
-            return await self._without(ready, [intent.owners[path] for path in saved], "moved", "it was saved", halved)
-        if not halved:
+        if saved := saved + report.merged:
+            return await self._without(ready, [owners[path] for path in saved], "moved", "it was saved", halved)
+        if not (halved or self._suspects.are_open):
             await self.verifier.require_green(self.verifier.green_paths)
+        return await self._find_culprits(ready, f"verify {result.failure}", halved)
+
+    async def _find_culprits(self, ready: Sequence[Proposal], reason: str, halved: bool) -> list[Setback]:
         changed = [proposal for proposal in ready if proposal.changes]
         if len(changed) == 1:
-            return await self._without(ready, [changed[0].item.number], "wrong", f"verify {result.failure}", True)
+            setback = self._suspects.accuse(changed[0], reason)
+            return [setback, *await self._land([proposal for proposal in ready if not proposal.changes], True)]
+        for proposal in [] if halved else self._suspects.sample(changed):
+            setbacks = await self._land([proposal], True)
+            # One that fails alone goes back among the others, since it may need a neighbour's change.
+            if not self._suspects.forget(proposal):
+                return setbacks + await self._land([other for other in ready if other is not proposal], True)
         middle = ready.index(changed[len(changed) // 2])
         return await self._land(ready[:middle], True) + await self._land(ready[middle:], True)
 
@@ -144,10 +154,7 @@ class Lander:
         # With no paths, a command that takes them would work on everything or on nothing.
         return None if command is None or (not paths and uses_paths(command)) else paths
 
-    def _commit(self, proposals: Sequence[Proposal], rewritten: Contents) -> None:
-        """What `verify` made of the batch's files is part of the batch."""
-        if rewritten:
-            proposals = [replace(each, changes=_rewritten(each.changes, rewritten)) for each in proposals]
+    def _commit(self, proposals: Sequence[Proposal]) -> None:
         with self._journal.committing([change for proposal in proposals for change in proposal.changes]):
             number = self._record(proposals)
         self._announce(number, proposals)
@@ -169,6 +176,9 @@ class Lander:
         self._job.emit(BatchLanded(number, proposals[0].worker, done, len(proposals) - done))
 
 
-def _rewritten(changes: Sequence[FileChange], rewritten: Contents) -> tuple[FileChange, ...]:
-    final = (replace(change, after=rewritten[change.path]) for change in changes)
-    return tuple(change for change in final if change.before != change.after)
+def _as_on_disk(proposal: Proposal, effects: Effects) -> Proposal:
+    """What `verify` made of the job's files is part of the batch."""
+    intent = effects.intent
+    own = (change for change in intent.changes if intent.owners[change.path] == proposal.item.number)
+    final = (replace(change, after=effects.rewritten.get(change.path, change.after)) for change in own)
+    return replace(proposal, changes=tuple(change for change in final if change.before != change.after))

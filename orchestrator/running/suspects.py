@@ -22,6 +22,11 @@ class Suspects:
         self._alike: dict[str, set[int]] = defaultdict(set)
         self._held: dict[int, Setback] = {}
 
+    @property
+    def are_open(self) -> bool:
+        """Whether `verify` has just been seen to pass with no change, and to fail with each since."""
+        return self._in_doubt and bool(self._held)
+
     def passed(self) -> None:
         """A change has passed, so `verify` can tell one from another."""
         self._in_doubt = False

@@ -5,13 +5,14 @@ from functools import cached_property
 from pathlib import Path
 
 from orchestrator.errors import InputError, ItemError
-from orchestrator.isolation.shell import CommandResult, run_command, uses_paths
+from orchestrator.isolation.shell import CommandResult, uses_paths
+from orchestrator.items.globs import matches
 from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.records import Content, FileChange
+from orchestrator.running.in_place import Effects, InPlace, tell
 from orchestrator.running.job import Job
 from orchestrator.workspace import files
-from orchestrator.workspace.journal import Contents, Journal, RollBack
-from orchestrator.workspace.mirror import Mirror
+from orchestrator.workspace.journal import Journal, RollBack
 
 
 class Verifier:
@@ -21,55 +22,48 @@ class Verifier:
         self.green_paths: Sequence[str] = ()
         """What `verify` was given when it last passed."""
 
-    async def run(self, intent: Intent) -> tuple[CommandResult, Contents]:
-        """For an intent that has been written. Also gives what the command itself made of the files."""
-        try:
-            result = await self._run_in(self._job.workspace.root, intent.verify_paths or ())
-            # Also if a file is back at its old content: a formatter may have undone the whole change.
-            untouched = all(files.holds(self._job.workspace.root / c.path, c.after) for c in intent.changes)
-            return result, {} if untouched else await self._own_rewrites(intent)
-        except BaseException:
-            # Otherwise the next command rolls it back, with time to find out who wrote what.
-            if not self.journal.strayed(intent):
-                self.journal.roll_back(intent)
-            raise
+    async def run(self, intent: Intent) -> tuple[CommandResult, Effects]:
+        """For an intent that has been written."""
+        return await self._in_place.run(intent, intent.verify_paths or ())
+
+    def roll_back(self, effects: Effects) -> RollBack:
+        return self._in_place.roll_back(effects)
+
+    def passed(self, effects: Effects) -> None:
+        """For a batch that is about to be recorded. Says where its record may be other than the user expects."""
+        self.green_paths = effects.intent.verify_paths or ()
+        for change in effects.intent.changes:
+            path = change.path
+            if path in effects.uncertain:
+                self._job.notice(
+                    f"`verify` does not rewrite {path} the same way twice. Its batch records the file as it is on "
+                    "disk, so if you saved it just now, your edit is part of that batch."
+                )
+            elif path not in effects.rewritten and not files.holds(self._job.workspace.root / path, change.after):
+                self._job.notice(
+                    f"{path} changed while `verify` ran, and a second run of `verify` left it alone. "
+                    "So that change is taken for someone's own edit: it is kept, and is no part of the batch."
+                )
 
     async def recover(self, intent: Intent) -> None:
         """Takes back the intent of a run that was cut off."""
-        rewritten = await self._own_rewrites(intent) if self.journal.strayed(intent) else {}
-        self._tell(self.journal.roll_back(intent, rewritten, cut_off=True))
-
-    async def _own_rewrites(self, intent: Intent) -> Contents:
-        """A file that changed under `verify` was either reformatted by it or saved by the user.
-
-        Running it again in a mirror, where no user is at work, tells which.
-        """
-        if intent.verify_paths is None or self._command is None:
-            return {}
-        await self._mirror.show((change.path, change.after) for change in intent.changes)
-        await self._run_in(self._mirror.root, intent.verify_paths)
-        return {change.path: _read(self._mirror.root / change.path, change.after) for change in intent.changes}
-
-    def roll_back(self, intent: Intent, rewritten: Contents) -> RollBack:
-        return self._tell(self.journal.roll_back(intent, rewritten))
-
-    def _tell(self, report: RollBack) -> RollBack:
-        for path in report.merged:
-            self._job.notice(f"{path} was saved by someone else while its batch was landing. That edit is kept.")
-        for path in report.left_alone:
-            self._job.notice(f"{path} was changed by someone else while its batch was landing, and is left alone.")
-        return report
+        rewritten = {}
+        if self._command and intent.verify_paths is not None and self.journal.strayed(intent):
+            contents = {change.path: change.after for change in intent.changes}
+            written = await self._in_place.in_a_copy(contents, intent.verify_paths)
+            rewritten = {change.path: change.after for change in written.changes}
+        tell(self._job, self.journal.roll_back(intent, rewritten, cut_off=True))
 
     async def require_green(self, paths: Sequence[str]) -> None:
         """A `verify` that fails by itself would have every item blamed."""
-        present = {path: content for path in paths if (content := _read(self._job.workspace.root / path, None))}
+        present = {path: content for path in paths if (content := _read(self._job.workspace.root / path))}
         if self._command is None or (not present and uses_paths(self._command)):
             return
         # Under an intent, since a formatter in the command must not change files outside any batch.
         intent = Intent([FileChange(path, content, content) for path, content in present.items()], {}, list(present))
         self.journal.write(intent)
-        result, rewritten = await self.run(intent)
-        self.roll_back(intent, rewritten)
+        result, effects = await self.run(intent)
+        self.roll_back(effects)
         if not result.ok:
             raise InputError(
                 f"`verify` fails without any unverified change, so it cannot judge one. It {result.failure}\n"
@@ -77,19 +71,21 @@ class Verifier:
             )
         self.green_paths = list(present)
 
-    async def _run_in(self, folder: Path, paths: Sequence[str]) -> CommandResult:
-        assert self._command
-        return await run_command(
-            self._job.children, self._command, cwd=folder, params=self._job.recipe.params, paths=paths
-        )
-
     @cached_property
-    def _mirror(self) -> Mirror:
-        return Mirror(self._job.workspace, self._job.children.scratch)
+    def _in_place(self) -> InPlace:
+        assert self._command
+        recipe, workspace = self._job.recipe, self._job.workspace
+        globs, landed = [*(recipe.items.files or ()), *recipe.writable], self._job.ledger.batches.changed_paths()
+
+        def is_the_jobs(path: str) -> bool:
+            """Other files, such as a test tool's reports, would only clutter the batch."""
+            return path in landed or workspace.has_written(path) or matches(path, globs)
+
+        return InPlace(self._job, "verify", self._command, is_the_jobs, tidies=False)
 
 
-def _read(file: Path, otherwise: Content | None) -> Content | None:
+def _read(file: Path) -> Content | None:
     try:
         return files.read(file)
     except ItemError:
-        return otherwise
+        return None

@@ -2,10 +2,12 @@
 
 import ctypes
 import errno
+import glob
 import hashlib
 import os
 import stat
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -92,6 +94,8 @@ def swap(root: Path, path: str, expected: Content | None, new: Content | None) -
         # Looked at as late as possible: the user may be saving this very file.
         if not holds(file, expected):
             raise Moved(path)
+        if name.endswith(".py"):
+            _drop_recent_bytecode(file)
         os.replace(draft, file)
     except (OSError, Moved) as error:
         with suppress(OSError):
@@ -99,6 +103,15 @@ def swap(root: Path, path: str, expected: Content | None, new: Content | None) -
         if isinstance(error, Moved | FileNotFoundError):
             raise Moved(path) from None
         raise OSError(error.errno, error.strerror, file) from None
+
+
+def _drop_recent_bytecode(file: str) -> None:
+    """Python trusts its bytecode while the source keeps its size and its second, as it may if it was just written."""
+    with suppress(OSError):
+        if os.stat(file).st_mtime > time.time() - 2:
+            source = Path(file)
+            for bytecode in source.parent.glob(f"__pycache__/{glob.escape(source.stem)}.*.pyc"):
+                bytecode.unlink()
 
 
 def _write_draft(draft: str, content: Content, like: str) -> None:

@@ -1,6 +1,6 @@
 """The one way in which files are changed: intent first, then the files, then commit or roll back."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -10,10 +10,9 @@ from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import Content, FileChange
 from orchestrator.workspace import files
+from orchestrator.workspace.copy import Contents
 from orchestrator.workspace.merge import distance, merge
 from orchestrator.workspace.workspace import Workspace
-
-Contents = Mapping[str, Content | None]
 
 
 @dataclass

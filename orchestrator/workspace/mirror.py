@@ -1,4 +1,7 @@
-"""A copy of the workspace in which one proposal can be tried. It is kept up to date, not made anew."""
+"""Stands in for a private copy where there is none: a copy of the workspace in another folder, kept up to date.
+
+Ignored folders, large files and what lies beside the workspace are links to the real ones.
+"""
 
 import asyncio
 import os
@@ -6,57 +9,102 @@ import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from orchestrator.errors import ItemError
+from orchestrator.isolation import scratch
+from orchestrator.isolation.children import Children
+from orchestrator.isolation.guardian import remove_tree
+from orchestrator.isolation.shell import CommandResult, run_command
 from orchestrator.items.text import LARGEST_FILE
 from orchestrator.ledger.records import Content
+from orchestrator.recipe.schema import Command
+from orchestrator.workspace.copy import Contents, Written, read_back
 from orchestrator.workspace.files import Stamp, stamp
 from orchestrator.workspace.workspace import Workspace
 
-# A scan finds the user's edits and what the last command left behind. In a workspace of more files than this,
-# scans are spaced out to take a tenth of the time.
-ALWAYS_SCAN_UP_TO = 300
+# Of a folder above the workspace with more entries than this, only the files are linked.
+MOST_NEIGHBOURS = 200
 
 
 class Mirror:
-    def __init__(self, workspace: Workspace, scratch: Path) -> None:
-        self._workspace = workspace
-        self.root = place_for_copy(workspace.root, scratch)
+    def __init__(self, workspace: Workspace, children: Children) -> None:
+        self._workspace, self._children = workspace, children
+        self.folder = Path(tempfile.mkdtemp(dir=children.scratch))
+        self.root = self.folder.joinpath("root", *workspace.root.parts[1:])
         self._copied: dict[str, tuple[Stamp, Stamp]] = {}
-        self._dirty: set[str] = set()
-        self._caught_up = 0
-        self._next_scan = 0.0
+        self._shown: dict[str, Content | None] = {}
+        self._since = 0
 
-    async def show(self, contents: Iterable[tuple[str, Content | None]]) -> None:
+    async def show(self, contents: Contents) -> None:
         """Makes the mirror hold the workspace's verified content, with these files in place of its own."""
-        workspace = self._workspace
-        if len(self._copied) <= ALWAYS_SCAN_UP_TO or time.monotonic() >= self._next_scan:
-            self._caught_up, self._dirty = len(workspace.writes), set(workspace.overlay)
-            started, first = time.monotonic(), not self._copied
-            await asyncio.to_thread(self._scan, "")
-            self._next_scan = time.monotonic() + (1 if first else 9) * (time.monotonic() - started)
-        for path in self._dirty.union(workspace.writes[self._caught_up :]):
+        workspace, self._since = self._workspace, time.time_ns()
+        earlier = len(workspace.writes)
+        if not self.root.exists():
+            self._link_surroundings()
+        # The scan finds the user's edits and what the last command left behind.
+        await asyncio.to_thread(self._scan, "")
+        self._shown = {}
+        for path in {*workspace.overlay, *workspace.writes[earlier:]}:
             with suppress(ItemError):
-                self._put(path, workspace.read(path))
-        self._caught_up, self._dirty = len(workspace.writes), set()
-        for path, content in contents:
-            self._dirty.add(path)
+                self._shown[path] = workspace.read(path)
+        self._shown |= contents
+        for path, content in self._shown.items():
             self._put(path, content)
+
+    async def run(
+        self, command: Command, params: Mapping[str, str], paths: Sequence[str] = (), stdin: bytes = b""
+    ) -> CommandResult:
+        result = await run_command(self._children, command, cwd=self.root, params=params, paths=paths, stdin=stdin)
+        if not result.ok:
+            scratch.require_room(self._children.scratch, result.output)
+        return result
+
+    def written(self) -> Written:
+        gone = [path for path in self._copied if not os.path.lexists(self.root / path)]
+        paths = [*self._shown, *gone, *self._written_in("")]
+        return read_back(self._workspace, self._shown, self.root, paths, self._since)
+
+    def _written_in(self, folder: str) -> Iterator[str]:
+        entries = []
+        with suppress(OSError), os.scandir(self.root / folder) as found:
+            entries = list(found)
+        for entry in entries:
+            path = f"{folder}/{entry.name}" if folder else entry.name
+            if entry.is_dir(follow_symlinks=False):
+                if not (self._workspace.root / path).is_dir():
+                    yield path
+                yield from self._written_in(path)
+            elif path not in self._copied or self._copied[path][1] != stamp(entry.stat(follow_symlinks=False)):
+                yield path
+
+    def _link_surroundings(self) -> None:
+        """Tools look for their settings in the folders above. A repository there would not fit the mirror."""
+        self.root.mkdir(parents=True)
+        for original, copy in zip(self._workspace.root.parents, self.root.parents, strict=False):
+            entries = []
+            with suppress(OSError), os.scandir(original) as found:
+                entries = [entry for entry in found if entry.name != ".git"]
+            for entry in entries:
+                with suppress(FileExistsError):
+                    if len(entries) <= MOST_NEIGHBOURS or os.path.isfile(entry):
+                        (copy / entry.name).symlink_to(entry.path)
 
     def _scan(self, folder: str) -> None:
         copy = self.root / folder
         if copy.is_symlink() or not copy.is_dir():
-            _remove(copy)
+            remove_tree(str(copy))
             copy.mkdir(parents=True)
+        if not os.access(copy, os.R_OK | os.W_OK | os.X_OK) or not copy.stat().st_mode & stat.S_IWUSR:
+            copy.chmod(0o755)
         entries: dict[str, os.DirEntry[str]] = {}
         with suppress(FileNotFoundError, PermissionError), os.scandir(self._workspace.root / folder) as found:
             # Python would trust a stale .pyc whose source kept its size and second.
             entries = {entry.name: entry for entry in found if entry.name != "__pycache__"}
         for name in set(os.listdir(copy)) - set(entries):
-            _remove(copy / name)
+            remove_tree(str(copy / name))
         for name, entry in entries.items():
             with suppress(FileNotFoundError, PermissionError):
                 self._scan_entry(f"{folder}/{name}" if folder else name, entry)
@@ -67,10 +115,11 @@ class Mirror:
             if self._copied.get(path) == (stamp(found), stamp(copy.lstat())):
                 return
         is_folder = stat.S_ISDIR(found.st_mode)
-        if is_folder and entry.name != ".git" and not self._workspace.tree.ignored(path, is_dir=True):
+        # Git's index is copied like any file, so that what a command stages stays in the mirror.
+        if is_folder and (path == ".git" or not self._workspace.tree.ignored(path, is_dir=True)):
             self._scan(path)
             return
-        _remove(copy)
+        remove_tree(str(copy))
         if entry.is_symlink():
             real = Path(os.path.realpath(entry.path))
             inside = real.is_relative_to(self._workspace.root)
@@ -87,17 +136,12 @@ class Mirror:
         put(self.root, path, content, self._workspace.root)
 
 
-def place_for_copy(original: Path, scratch: Path) -> Path:
-    """Some tools take a project's name from its folder, so the copy's has the same."""
-    return Path(tempfile.mkdtemp(dir=scratch), original.name or "workspace")
-
-
 def put(root: Path, path: str, content: Content | None, original: Path) -> None:
     """Replaces or removes whatever is at this path in a copy, and never writes through a link to the `original`."""
     for folder in reversed(PurePosixPath(path).parents[:-1]):
         _own_folder(root / folder, original / folder)
     copy = root / path
-    _remove(copy)
+    remove_tree(str(copy))
     if content is not None:
         copy.write_bytes(content.data)
         copy.chmod(content.mode)
@@ -107,15 +151,8 @@ def _own_folder(copy: Path, original: Path) -> None:
     """A linked folder becomes a folder of links."""
     if copy.is_dir() and not copy.is_symlink():
         return
-    _remove(copy)
+    remove_tree(str(copy))
     copy.mkdir()
     if original.is_dir():
         for name in os.listdir(original):
             (copy / name).symlink_to(original / name)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)

@@ -26,8 +26,9 @@ def test_it_starts_its_own_and_leaves_nothing_behind(project, tmp_path_factory):
     project[".gitignore"] = "tools/\n"
     project["tools/judge"] = '! grep old "$1"\n'
     project["json.py"] = project["yaml.py"] = "raise SystemExit('imported from the workspace')\n"
-    project.recipe(script=REPLACE, check="sh tools/judge {path}")
-    project.run("--engine", "ray", "--limit", "2")
+    # The node has the workspace's path, so the change must be there.
+    project.recipe(script=REPLACE, check=f"sh tools/judge {project.root}/{{path}}", verify="true")
+    assert "Ray node" not in project.run("--engine", "ray", "--limit", "2").err
     wait_for(lambda: not commands() and not list(scratch.glob("orchestrator-*")))
     project.cli("resume", "--engine", "local")
     assert project.texts() == [f"new {n}\n" for n in range(1, 5)]

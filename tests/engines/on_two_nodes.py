@@ -107,7 +107,7 @@ def test_what_the_job_wrote_to_an_ignored_folder_reaches_the_nodes_after_a_resum
     project[".gitignore"] = "build/\n"
     items = {"files": "f*.txt", "target": "build/{stem}.md"}
     project.recipe(items=items, script=REPLACE, check="test -f build/f001.md")
-    project.run(*RAY, "--limit", "1")
+    assert "It cannot see git, ignored files" in project.run(*RAY, "--limit", "1").err
     project.cli("resume")
     assert project["build/f002.md"] == "new 2\n"
 

@@ -6,8 +6,9 @@ from typing import Protocol
 
 from orchestrator.isolation.scripts import ScriptInput, ScriptOutcome
 from orchestrator.isolation.shell import CommandResult
-from orchestrator.ledger.records import Content
 from orchestrator.models.provider import Provider
+from orchestrator.workspace.copies import Copies
+from orchestrator.workspace.copy import Contents
 
 DEFAULT_CONCURRENCY = 8
 
@@ -16,7 +17,7 @@ DEFAULT_CONCURRENCY = 8
 class Specimen:
     """One proposal, as `check` gets to see it."""
 
-    contents: Sequence[tuple[str, Content | None]]
+    contents: Contents
     """Files that stand in place of the workspace's own."""
     paths: Sequence[str]
     row: bytes
@@ -32,10 +33,15 @@ class Scripts(Protocol):
 class Engine(Protocol):
     concurrency: int
     """How many batches to have in flight, where the recipe does not say."""
+    copies: Copies
+    """Of the workspace itself, on the coordinator."""
 
     def scripts(self, source: str) -> Scripts: ...
 
-    async def check(self, specimen: Specimen) -> CommandResult: ...
+    async def check(self, specimen: Specimen) -> CommandResult | None:
+        """None if there is no private copy to run it in."""
+
+    async def check_in_mirror(self, specimen: Specimen) -> CommandResult: ...
 
     async def require(self, name: str) -> None:
         """Raises, at no cost, if this model lacks its key."""

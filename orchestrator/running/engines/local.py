@@ -3,18 +3,18 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from orchestrator.cores import usable_cores
 from orchestrator.errors import InputError
 from orchestrator.isolation.children import Children
 from orchestrator.isolation.scripts import ScriptPool
-from orchestrator.isolation.shell import CommandResult, run_command, uses_paths
+from orchestrator.isolation.shell import CommandResult, uses_paths
 from orchestrator.models.catalog import make_provider
 from orchestrator.models.provider import Provider
 from orchestrator.recipe.schema import Recipe
 from orchestrator.running.engines.engine import DEFAULT_CONCURRENCY, Specimen
-from orchestrator.workspace.mirror import Mirror
+from orchestrator.workspace.copies import Copies
+from orchestrator.workspace.copy import Copy
 from orchestrator.workspace.workspace import Workspace
 
 MOST_CHECKS = 8
@@ -32,7 +32,7 @@ class LocalEngine:
     def __post_init__(self) -> None:
         check = self.recipe.check
         self._slots = asyncio.Semaphore((check and check.concurrency) or min(MOST_CHECKS, usable_cores()))
-        self._idle: list[Mirror] = []
+        self.copies = Copies(self.workspace, self.children)
 
     def scripts(self, source: str) -> ScriptPool:
         root, limits = self.workspace.root, self.recipe.script_limits
@@ -41,20 +41,24 @@ class LocalEngine:
         except InputError as no_sandbox:
             raise InputError(f"{no_sandbox} This is the script:\n\n{source}") from None
 
-    async def check(self, specimen: Specimen) -> CommandResult:
+    async def check(self, specimen: Specimen) -> CommandResult | None:
+        assert self.recipe.check
+        if await self.copies.obstacle(self.recipe.check):
+            return None
+        async with self._slots, self.copies.open(self.recipe.check, specimen.contents) as copy:
+            return await self._check_in(copy, specimen)
+
+    async def check_in_mirror(self, specimen: Specimen) -> CommandResult:
+        async with self._slots, self.copies.mirror(specimen.contents) as copy:
+            return await self._check_in(copy, specimen)
+
+    async def _check_in(self, copy: Copy, specimen: Specimen) -> CommandResult:
         check, paths = self.recipe.check, specimen.paths
         assert check
-        async with self._slots:
-            mirror = self._idle.pop() if self._idle else Mirror(self.workspace, self.children.scratch)
-            await mirror.show(specimen.contents)
-            if not paths and uses_paths(check):
-                paths = [str(mirror.root.with_name("item.json"))]
-                Path(paths[0]).write_bytes(specimen.row)
-            result = await run_command(
-                self.children, check, cwd=mirror.root, params=self.recipe.params, paths=paths, stdin=specimen.row
-            )
-            self._idle.append(mirror)
-        return result
+        if not paths and uses_paths(check):
+            (file := copy.folder / "item.json").write_bytes(specimen.row)
+            paths = [str(file)]
+        return await copy.run(check, self.recipe.params, paths, specimen.row)
 
     async def require(self, name: str) -> None:
         self.provider(name)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -17,8 +17,9 @@ from orchestrator.running.engines.on_ray import tasks
 from orchestrator.running.engines.on_ray.callers import Callers, RemoteProvider
 from orchestrator.running.engines.on_ray.reports import Report, ending, own_version
 from orchestrator.running.engines.on_ray.shipping import Shipper
-from orchestrator.running.engines.on_ray.tasks import Order
+from orchestrator.running.engines.on_ray.tasks import Checked, Order
 from orchestrator.running.job import Job
+from orchestrator.workspace.copy import Contents
 
 T = TypeVar("T")
 ITEMS_A_TASK = 100
@@ -34,6 +35,8 @@ class RayEngine:
         most_checks = job.recipe.check and job.recipe.check.concurrency
         self._check_slots = asyncio.Semaphore(most_checks) if most_checks else nullcontext()
         self._callers = Callers(job.recipe.budget.context_tokens, job.notice)
+        self._said: set[str] = set()
+        self.copies = job.engine.copies
         self.concurrency = max(DEFAULT_CONCURRENCY, int(ray.cluster_resources().get("CPU", 0)))
 
     def scripts(self, source: str) -> Scripts:
@@ -42,9 +45,28 @@ class RayEngine:
     async def run_script(self, source: str, inputs: Sequence[ScriptInput]) -> list[ScriptOutcome]:
         return await self._ending(self._script_task.remote(await self._order_now(), source, inputs))
 
-    async def check(self, specimen: Specimen) -> CommandResult:
+    async def check(self, specimen: Specimen) -> CommandResult | None:
+        # A node may share the coordinator's disk, where it must not see a batch that is under `verify`.
+        reading: AbstractContextManager[Contents] = (
+            self.copies.reading() if self._job.recipe.verify else nullcontext({})
+        )
         async with self._check_slots:
-            return await self._ending(self._check_task.remote(await self._order_now(), specimen))
+            with reading as pinned:
+                sent = replace(specimen, contents={**pinned, **specimen.contents})
+                checked: Checked = await self._ending(self._check_task.remote(await self._order_now(), sent))
+        if checked.result is None:
+            self._say_once("A Ray node has no private copy for `check`, so its checks are run on this machine.")
+            return await self._job.engine.check(specimen)
+        if not checked.at_same_path:
+            self._say_once(
+                f"A Ray node has no folder {self._job.workspace.root}, so `check` runs there in a copy at another "
+                "path. It cannot see git, ignored files or the folders above, and what is installed on that node "
+                "does not hold the change. `verify` runs on this machine, and sees all of them."
+            )
+        return checked.result
+
+    async def check_in_mirror(self, specimen: Specimen) -> CommandResult:
+        return await self._job.engine.check_in_mirror(specimen)
 
     async def require(self, name: str) -> None:
         await self._callers.ask_each(lambda caller: caller.require.remote(name))
@@ -54,6 +76,11 @@ class RayEngine:
 
     def close(self) -> None:
         self._callers.close()
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._job.notice(text)
 
     async def _ending(self, task: "ray.ObjectRef[Report[T]]") -> T:
         return await ending(task, self._job.notice)

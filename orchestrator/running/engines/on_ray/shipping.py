@@ -3,6 +3,7 @@
 import asyncio
 import os
 import stat
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -14,8 +15,8 @@ import ray
 from orchestrator.errors import ItemError
 from orchestrator.keys import holds_secrets
 from orchestrator.ledger.records import Content
-from orchestrator.workspace.files import Stamp, stamp
-from orchestrator.workspace.mirror import place_for_copy, put
+from orchestrator.workspace.files import Stamp, holds, stamp
+from orchestrator.workspace.mirror import put
 from orchestrator.workspace.workspace import Workspace
 
 CRATE_BYTES = 32 << 20
@@ -139,13 +140,16 @@ class Shipper:
         return (found.st_ino, 0, 0) if stat.S_ISDIR(found.st_mode) else stamp(found)
 
 
-class Copy:
+class NodeCopy:
     """The workspace as one Ray worker holds it."""
 
     def __init__(self, original: Path, scratch: Path) -> None:
         self._original, self._end = original, 0
-        (root := place_for_copy(original, scratch)).mkdir()
+        # Some tools take a project's name from its folder, so the copy's has the same.
+        (root := Path(tempfile.mkdtemp(dir=scratch), original.name or "workspace")).mkdir()
         self.workspace = Workspace(root)
+        self.at_same_path = Workspace(original) if original.is_dir() else None
+        """The node's own folder at the coordinator's path, overlaid with the files in which the two differ."""
 
     def catch_up(self, shipments: Iterable[Shipment]) -> None:
         for shipment in shipments:
@@ -153,7 +157,14 @@ class Copy:
                 for crate in shipment.crates:
                     for path, entry in ray.get(crate):
                         self._unpack(path, entry)
+                        self._compare(path, entry)
                 self._end = shipment.end
+
+    def _compare(self, path: str, entry: Entry) -> None:
+        if own := self.at_same_path:
+            own.overlay.pop(path, None)
+            if isinstance(entry, Content | None) and not holds(own.root / path, entry):
+                own.overlay[path] = entry
 
     def _unpack(self, path: str, entry: Entry) -> None:
         root = self.workspace.root
@@ -168,5 +179,3 @@ class Copy:
             file.mkdir()
         elif isinstance(entry, Link) and (not entry.target.is_absolute() or os.path.lexists(entry.target)):
             file.symlink_to(root / entry.target)
-        elif self._end and not isinstance(entry, Link):
-            self.workspace.writes.append(path)  # Mirrors catch up from that.

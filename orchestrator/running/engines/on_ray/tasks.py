@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import ray
 
+from orchestrator.isolation import scratch
 from orchestrator.isolation.children import Children
 from orchestrator.isolation.scripts import ScriptInput, ScriptOutcome, ScriptPool
 from orchestrator.isolation.shell import CommandResult
@@ -18,7 +19,7 @@ from orchestrator.recipe.schema import Recipe
 from orchestrator.running.engines.engine import Specimen
 from orchestrator.running.engines.local import LocalEngine
 from orchestrator.running.engines.on_ray.reports import Report, reported, require_version
-from orchestrator.running.engines.on_ray.shipping import Copy, Shipment
+from orchestrator.running.engines.on_ray.shipping import NodeCopy, Shipment
 
 T = TypeVar("T")
 
@@ -35,11 +36,18 @@ class Order:
     shipments: Sequence[Shipment] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class Checked:
+    result: CommandResult | None
+    """None if the node has the workspace's path and cannot show the change there."""
+    at_same_path: bool
+
+
 def run_script(order: Order, source: str, inputs: Sequence[ScriptInput]) -> Report[list[ScriptOutcome]]:
     return _worker().do(order, lambda bench: bench.run_script(source, inputs))
 
 
-def run_check(order: Order, specimen: Specimen) -> Report[CommandResult]:
+def run_check(order: Order, specimen: Specimen) -> Report[Checked]:
     return _worker().do(order, lambda bench: bench.check(specimen))
 
 
@@ -47,9 +55,17 @@ class _Bench:
     """What a worker process keeps between the tasks of one run. Its guardian clears it away when the process ends."""
 
     def __init__(self, order: Order, children: Children) -> None:
-        self.run, self.copy = order.run, Copy(order.root, children.scratch)
-        self._engine = LocalEngine(ray.get(order.recipe), self.copy.workspace, children, order.sandboxed, print)
+        self.run, self._scratch, recipe = order.run, children.scratch, ray.get(order.recipe)
+        with scratch.must_have_room(self._scratch):
+            self._copy = NodeCopy(order.root, self._scratch)
+        self._engine = LocalEngine(recipe, self._copy.workspace, children, order.sandboxed, print)
+        own = self._copy.at_same_path
+        self._at_same_path = own and LocalEngine(recipe, own, children, order.sandboxed, print)
         self._script: tuple[str, ScriptPool] | None = None
+
+    def catch_up(self, shipments: Sequence[Shipment]) -> None:
+        with scratch.must_have_room(self._scratch):
+            self._copy.catch_up(shipments)
 
     async def run_script(self, source: str, inputs: Sequence[ScriptInput]) -> list[ScriptOutcome]:
         if self._script is None or self._script[0] != source:
@@ -57,9 +73,13 @@ class _Bench:
             self._script = source, self._engine.scripts(source)
         return await self._script[1].run(inputs)
 
-    async def check(self, specimen: Specimen) -> CommandResult:
-        result = await self._engine.check(specimen)
-        return replace(result, output=redact(result.output))  # Only this node knows its own keys.
+    async def check(self, specimen: Specimen) -> Checked:
+        if self._at_same_path:
+            result = await self._at_same_path.check(specimen)
+        else:
+            result = await self._engine.check(specimen) or await self._engine.check_in_mirror(specimen)
+        # Only this node knows its own keys.
+        return Checked(result and replace(result, output=redact(result.output)), self._at_same_path is not None)
 
     async def aclose(self) -> None:
         if self._script:
@@ -83,7 +103,7 @@ class _Worker:
                 order, await self._stack.enter_async_context(Children(outside=order.root, in_ray=True))
             )
             self._stack.push_async_callback(self._bench.aclose)
-        self._bench.copy.catch_up(order.shipments)
+        self._bench.catch_up(order.shipments)
         return await work(self._bench)
 
 

@@ -1,0 +1,68 @@
+"""What the two kinds of copy have in common: a command runs in one, and what it wrote can be read back."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from orchestrator.errors import ItemError
+from orchestrator.isolation.shell import CommandResult
+from orchestrator.ledger.records import Content, FileChange
+from orchestrator.recipe.schema import Command
+from orchestrator.workspace import files
+from orchestrator.workspace.workspace import Workspace
+
+Contents = Mapping[str, Content | None]
+"""Files by their paths. None means that there is no such file."""
+
+
+@dataclass(frozen=True)
+class Written:
+    """What a command did to its copy."""
+
+    changes: list[FileChange] = field(default_factory=list)
+    """The files that it created, changed or deleted. Ignored ones count only if they were put into the copy."""
+    others: list[str] = field(default_factory=list)
+    """What else it wrote to: folders, links, ignored paths, and files too large for a change."""
+
+
+class Copy(Protocol):
+    folder: Path
+    """Outside the workspace, for files that the command is to be given."""
+
+    async def run(
+        self, command: Command, params: Mapping[str, str], paths: Sequence[str] = (), stdin: bytes = b""
+    ) -> CommandResult:
+        """Once for each time that the copy is opened."""
+
+    def written(self) -> Written: ...
+
+
+def read_back(workspace: Workspace, shown: Contents, copy: Path, paths: Iterable[str], since: int) -> Written:
+    """Compares these paths under `copy` with what the command was shown, which was at the time `since`."""
+    written = Written()
+    for path in sorted(set(paths)):
+        # If the user has saved the file meanwhile, what the command started from is no longer known.
+        if path not in shown and (workspace.tree.ignored(path) or _saved_since(workspace.root / path, since)):
+            written.others.append(path)
+            continue
+        try:
+            before = shown[path] if path in shown else files.read(workspace.root / path)
+            after = None if _is_gone(copy, path) else files.read(copy / path)
+        except ItemError:
+            written.others.append(path)
+            continue
+        if before != after:
+            written.changes.append(FileChange(path, before, after))
+    return written
+
+
+def _is_gone(copy: Path, path: str) -> bool:
+    """An overlay marks a deleted file with a device. A file is also gone if a link stands in place of its folder."""
+    file = copy / path
+    return not os.path.lexists(file) or file.is_char_device() or file.parent.resolve() != file.parent
+
+
+def _saved_since(file: Path, nanoseconds: int) -> bool:
+    return os.path.lexists(file) and file.lstat().st_ctime_ns > nanoseconds
