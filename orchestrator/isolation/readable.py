@@ -4,7 +4,7 @@ import os
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,16 +65,19 @@ def python_installation() -> tuple[Path, ...]:
     return tuple(dict.fromkeys(path for path in paths if path.is_absolute() and path.exists()))
 
 
-def survey(root: Path) -> Readable:
+def survey(root: Path, withheld: Collection[Path] = ()) -> Readable:
     """Walks the whole workspace, ignored folders too: that is where secrets are kept."""
-    return Readable((*python_installation(), root), tuple(dict.fromkeys(_hidden(root))))
+    return Readable((*python_installation(), root), tuple(dict.fromkeys(_hidden(root, withheld))))
 
 
-def _hidden(root: Path) -> Iterator[Path]:
+def _hidden(root: Path, withheld: Collection[Path]) -> Iterator[Path]:
+    # A withheld file is known by its inode, since a hard link gives it a second name.
+    inodes = {file.stat().st_ino: file for file in withheld if file.is_file()}
+    yield from (file.resolve() for file in inodes.values())
     pending = [str(root)]
     while pending:
         for entry in _entries(pending.pop()):
-            if _is_private(entry):
+            if _is_private(entry) or (entry.inode() in inodes and inodes[entry.inode()].samefile(entry)):
                 target = Path(os.path.realpath(entry))
                 if target.is_relative_to(root) and target != root and target.exists():
                     yield target

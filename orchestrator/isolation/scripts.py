@@ -26,9 +26,18 @@ _OPENING_REQUESTS = 2  # the setup and the script's source
 
 
 class ScriptPool:
-    """A sandboxed script can read `root`, except .git, run folders and files of secrets."""
+    """A sandboxed script can read `root`, except .git, run folders, files of secrets and `withheld`."""
 
-    def __init__(self, children: Children, source: str, *, root: Path, limits: Limits, sandboxed: bool) -> None:
+    def __init__(
+        self,
+        children: Children,
+        source: str,
+        *,
+        root: Path,
+        limits: Limits,
+        sandboxed: bool,
+        withheld: Sequence[Path] = (),
+    ) -> None:
         self._sandbox = available_sandbox() if sandboxed else None
         if sandboxed and self._sandbox is None:
             raise InputError(
@@ -40,6 +49,7 @@ class ScriptPool:
         self._source = source
         self._root = root.resolve()
         self._limits = limits
+        self._withheld = withheld
         self._slots = asyncio.Semaphore(min(usable_cores(), _MOST_HOSTS))
         self._hosts: set[ScriptProcess] = set()
         self._idle: list[ScriptProcess] = []
@@ -148,7 +158,7 @@ class ScriptPool:
         )
 
     def _new_launch(self) -> Launch:
-        readable = survey(self._root) if self._sandbox else Readable((), ())
+        readable = survey(self._root, self._withheld) if self._sandbox else Readable((), ())
         return launch(self._sandbox, readable, self._limits.memory_mb if kernel_limits_memory() else None)
 
 

@@ -18,7 +18,7 @@ from orchestrator.running.engines.engine import Specimen
 from orchestrator.running.in_place import InPlace
 from orchestrator.running.job import Job
 from orchestrator.running.proposal import Proposal, Setback, Verdict, reject
-from orchestrator.running.syntax import broken_syntax
+from orchestrator.running.syntax import broken_syntax, changes_to_parse
 from orchestrator.workspace import files
 from orchestrator.workspace.copy import Contents
 from orchestrator.workspace.journal import Journal, left_alone
@@ -61,7 +61,7 @@ class Checker:
         if (
             isinstance(verdict, Proposal)
             and self._job.recipe.check_syntax
-            and (error := broken_syntax(verdict.changes, self._sound))
+            and (error := broken_syntax(changes_to_parse(verdict), self._sound))
         ):
             return reject(verdict, error)
         return verdict

@@ -13,6 +13,7 @@ from orchestrator.models.catalog import make_provider
 from orchestrator.models.provider import Provider
 from orchestrator.recipe.schema import Recipe
 from orchestrator.running.engines.engine import DEFAULT_CONCURRENCY, Specimen
+from orchestrator.running.hidden_columns import files_with_hidden_columns
 from orchestrator.workspace.copies import Copies
 from orchestrator.workspace.copy import Copy
 from orchestrator.workspace.workspace import Workspace
@@ -36,8 +37,11 @@ class LocalEngine:
 
     def scripts(self, source: str) -> ScriptPool:
         root, limits = self.workspace.root, self.recipe.script_limits
+        withheld = () if source == self.recipe.script else files_with_hidden_columns(self.recipe, root)
         try:
-            return ScriptPool(self.children, source, root=root, limits=limits, sandboxed=self.sandboxed)
+            return ScriptPool(
+                self.children, source, root=root, limits=limits, sandboxed=self.sandboxed, withheld=withheld
+            )
         except InputError as no_sandbox:
             raise InputError(f"{no_sandbox} This is the script:\n\n{source}") from None
 
