@@ -3,15 +3,13 @@
 import codecs
 import io
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 
+from orchestrator.diff import hunks
 from orchestrator.errors import ItemError
 from orchestrator.items.encodings import MARKS, Encoding, find_encoding
 
 LARGEST_FILE = 8 * 2**20
-EXACT_UP_TO = 1000
 DECLARED = re.compile(rb"(?:coding|charset)[:=][ \t\"']*([-\w.]+)")
 # Only the forms that a compiler or parser obeys: a comment in the first two lines, or XML's declaration.
 _BINDING = re.compile(r"""(?:(?:#.*\n|\n)??[ \t]*#.*?coding[:=][ \t]*|<\?xml [^>]*encoding=["'])([-\w.]+)""", re.ASCII)
@@ -66,27 +64,16 @@ class TextFile:
         if windows == lines and "\r\r" not in self.raw:
             return text.replace("\r\n", "\n").replace("\n", "\r\n")
         # Mixed line ends: kept lines keep theirs, and a new line takes those of the line it replaces.
-        own, new, result = split_lines(self.raw), split_lines(text), []
-        for tag, start, end, new_start, new_end in _aligned(split_lines(self.text), new):
-            if tag == "equal":
-                result += own[start:end]
-                continue
+        own, new, kept = split_lines(self.raw), split_lines(text), 0
+        result: list[str] = []
+        for start, end, new_start, new_end in hunks(split_lines(self.text), new):
+            result += own[kept:start]
+            kept = end
             for offset, line in enumerate(new[new_start:new_end]):
                 replaced = own[max(0, min(start + offset, end - 1))]
                 crlf = replaced.endswith("\r\n") and not line.endswith("\r\n")
                 result.append(line.replace("\n", "\r\n") if crlf else line)
-        return "".join(result)
-
-
-def _aligned(old: list[str], new: list[str]) -> Iterator[tuple[str, int, int, int, int]]:
-    """In a long file difflib passes over frequent lines, so what it calls changed is searched again, exactly."""
-    for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
-        if tag != "replace" or max(end - start, new_end - new_start) > EXACT_UP_TO:
-            yield tag, start, end, new_start, new_end
-            continue
-        exact = SequenceMatcher(None, old[start:end], new[new_start:new_end], autojunk=False)
-        for tag, first, last, new_first, new_last in exact.get_opcodes():
-            yield tag, start + first, start + last, new_start + new_first, new_start + new_last
+        return "".join(result + own[kept:])
 
 
 def split_lines(text: str) -> list[str]:
