@@ -148,9 +148,11 @@ def plan(
     ending = terminal.run(run_recipe(recipe, text, options, terminal))
     if ending.error:
         raise ending.error
-    if save and terminal.display.preview:
-        save_plan(save, text, options.settings, terminal.display.preview.plan)
+    if save and (preview := terminal.display.preview):
+        save_plan(save, text, options.settings, preview.plan)
         remark(f"Saved the plan as {save}.")
+        if preview.agreement and preview.plan.script:
+            remark("The script in it is now your own: runs of that recipe take no sample, and promise no agreement.")
 
 
 def resume(

@@ -86,14 +86,14 @@ async def go_on(
             ledger.set_state("running")
         async with open_job(ledger, setup, lock, options, watcher) as job:
             job.emit(Opened(ledger, resumed=True))
-            return await carry_in_workspace(job, options, watcher)
+            return await carry_in_workspace(job, options, watcher, retry=retry)
 
 
-async def carry_in_workspace(job: Job, options: Options, watcher: Watcher) -> Ending:
+async def carry_in_workspace(job: Job, options: Options, watcher: Watcher, *, retry: bool = False) -> Ending:
     """Notes what the checks will find uncommitted, and ends with the status as the workspace has it."""
     if options.mode == "run" and has_checks(job.recipe):
         record_uncommitted(job.ledger)
-    ending = await carry(job, options, watcher)
+    ending = await carry(job, options, watcher, retry=retry)
     return replace(ending, status=with_workspace(ending.status, job.ledger))
 
 

@@ -7,7 +7,7 @@ from itertools import count
 
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import Plan
-from orchestrator.ledger.samples import CONFIDENCE, Difference, Sample, SampleStore, recipe_with_script
+from orchestrator.ledger.samples import CONFIDENCE, Difference, Sample, recipe_with_script
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ def read_agreement(ledger: Ledger) -> Agreement | None:
         return None
     from orchestrator.recipe.schema import Recipe  # Pydantic is slow to import, and most of `status` can spare it.
 
-    plan, store = ledger.plan(), SampleStore(ledger.database)
+    plan, store = ledger.plan(), ledger.samples
     samples = [_sampled(ledger, sample) for sample in store.all() if sample.size]
     uncertified = sum(
         sum(ledger.batches.unreviewed_by_script(number).values())

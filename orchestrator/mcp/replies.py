@@ -108,6 +108,7 @@ def plan_lines(preview: Preview) -> Iterator[str]:
             yield f"Those are the rarest and the commonest of {len(shapes):,} kinds of change."
     if differed := len(preview.audit.disagreements):
         yield f"The sub-agent differed from the script on {differed} of {preview.audit.asked} items."
+    yield from _agreement_lines(preview.agreement)
     if tried := preview.agent_passed + len(preview.agent_failures):
         yield f"Trial of the sub-agent: {preview.agent_passed} of {tried} passed."
     for failure in [*(trial.failures if trial else ()), *preview.agent_failures][:3]:

@@ -10,7 +10,7 @@ from dataclasses import asdict, replace
 from orchestrator.errors import InputError, Interrupted
 from orchestrator.keys import mask
 from orchestrator.ledger.records import Plan, digest
-from orchestrator.ledger.samples import OWN_SCRIPT, Sample, SampleStore, recipe_with_script
+from orchestrator.ledger.samples import OWN_SCRIPT, Sample, recipe_with_script
 from orchestrator.memory.framing import as_json
 from orchestrator.planning.acceptance import FEWEST_TO_GIVE_UP, SamplingPlan, allowed_wrong
 from orchestrator.planning.comparison import Comparison
@@ -31,7 +31,7 @@ class Certifier:
     def __init__(self, job: Job, workers: Workers, checker: Checker, last: int) -> None:
         """`last` is the number of the last item that this command is to do."""
         self._job, self._workers, self._checker, self._last = job, workers, checker, last
-        self._store = SampleStore(job.ledger.database)
+        self._store = job.ledger.samples
 
     @property
     def is_put_off(self) -> bool:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from orchestrator.ledger.samples import Difference, Sample, SampleStore
+from orchestrator.ledger.samples import Difference, Sample
 from orchestrator.memory.framing import clip
 from orchestrator.planning.audit import try_agent
 from orchestrator.planning.population import kind_of
@@ -33,7 +33,7 @@ class Comparison:
         sources = sources_of(self._job, rows)
         by_script = {each.item.number: each for each in part(await self._script.propose(sources, remember=True))[0]}
         by_agent = await self._answers(sources)
-        drawn = SampleStore(self._job.ledger.database).covered([sample.number], rows)
+        drawn = self._job.ledger.samples.covered([sample.number], rows)
         agreed, differed, differences = Counter(sample.agreed), Counter(sample.differed), list(sample.differences)
         for number in rows:
             ours, theirs = by_script.get(number), by_agent.get(number)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from orchestrator.errors import InputError, Paused
 from orchestrator.ledger.agreement import all_plans
 from orchestrator.ledger.records import Plan
-from orchestrator.ledger.samples import OWN_SCRIPT, SampleStore
+from orchestrator.ledger.samples import OWN_SCRIPT
 from orchestrator.memory.framing import clip, element, size_of
 from orchestrator.models.conversation import estimate_tokens
 from orchestrator.models.provider import Usage
@@ -137,7 +137,7 @@ class Distiller:
     def _left_to_agent(self, done: int) -> float:
         ledger = self._job.ledger
         if (certificates := self._plan.certificates) is not None:
-            return SampleStore(ledger.database).count_uncovered(certificates, self._last)
+            return ledger.samples.count_uncovered(certificates, self._last)
         # The sub-agent's share of what is left is taken to be its share so far.
         by_script = ledger.batches.count_by("script") if self._plan.script else 0
         return ledger.items.count_pending(self._last) * done / (done + by_script)

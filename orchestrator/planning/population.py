@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from orchestrator.ledger.records import Plan
-from orchestrator.ledger.samples import Covered, SampleStore
+from orchestrator.ledger.samples import Covered
 from orchestrator.planning.acceptance import allowed_wrong, share_of
 from orchestrator.planning.trial import AT_ONCE
 from orchestrator.running.certified_script import as_covered
@@ -36,7 +36,7 @@ def kind_of(job: Job, proposal: Proposal) -> str:
 
 async def population_of(job: Job, script: ScriptWorker, plan: Plan) -> Population:
     """All pending rows that the script answers, less those that are covered or have the sub-agent's answer."""
-    store, certificates = SampleStore(job.ledger.database), plan.certificates or []
+    store, certificates = job.ledger.samples, plan.certificates or []
     taken = job.ledger.items.answered().union(*(sample.asked for sample in store.all()))
     results, kinds, undecided, name = list[Covered](), Counter[str](), 0, hashlib.sha256()
     pending = (attempt for attempt in job.ledger.items.pending(parked=False) if attempt.is_fresh)

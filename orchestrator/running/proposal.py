@@ -117,7 +117,7 @@ class Setback:
     hopeless: no try can help. too_many: its batch must be smaller. moved: a file changed under it.
     unseen: the answer changes a file that the model must see first. overruled: another batch decided first.
     blocked: a file may not be written. uncertified: no sample covers the script's result.
-    sent_back: the user wants it done again. withheld: the user did not let it land.
+    sent_back: the user wants it done again. withheld: the user did not let it land, or `verify` is in doubt.
     parked: its request waits for a provider's batch API.
     """
 

@@ -7,7 +7,6 @@ from orchestrator.errors import ItemError
 from orchestrator.ledger.agreement import all_plans
 from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.records import FileChange, Outcome, Plan
-from orchestrator.ledger.samples import SampleStore
 from orchestrator.running.job import Job
 from orchestrator.workspace.files import Moved
 from orchestrator.workspace.journal import Journal
@@ -26,7 +25,7 @@ def retract_uncertified(job: Job) -> None:
 def retract_lapsed(job: Job) -> None:
     """After an edit to the recipe, a certificate may be for another job, or for a looser promise."""
     ledger, plan = job.ledger, job.ledger.plan()
-    samples = SampleStore(ledger.database).among(plan.certificates if plan else None)
+    samples = ledger.samples.among(plan.certificates if plan else None)
     is_too_loose = any(sample.promised < job.recipe.agreement for sample in samples)
     if plan is None or is_too_loose:
         _retract(job, _batches_of(job, lambda each: each.certificates is not None), "the recipe was edited")

@@ -1,7 +1,6 @@
 """The workers that a plan calls for."""
 
 from orchestrator.ledger.records import Plan, WorkerKind
-from orchestrator.ledger.samples import SampleStore
 from orchestrator.running.agent_worker import AgentWorker
 from orchestrator.running.certified_script import CertifiedScript
 from orchestrator.running.job import Job
@@ -47,7 +46,7 @@ class Workers:
 
     def __getitem__(self, kind: WorkerKind) -> Worker:
         if kind == "script" and self.script and self._certificates is not None:
-            return CertifiedScript(self.script, SampleStore(self._job.ledger.database), self._certificates)
+            return CertifiedScript(self.script, self._job.ledger.samples, self._certificates)
         worker = self.script if kind == "script" else self.round_worker or self.agent
         assert worker
         return worker

@@ -26,12 +26,6 @@ _WORKS_OUTSIDE = re.compile(
 )
 
 
-async def private_copy_obstacle(root: Path) -> str | None:
-    """Why the checks of this workspace get no private copy on this machine, as a clause. None if they get one."""
-    async with Children(outside=root) as children:
-        return await Copies(Workspace(root), children).obstacle()
-
-
 class Copies:
     def __init__(self, workspace: Workspace, children: Children) -> None:
         self._workspace, self._children = workspace, children

@@ -5,14 +5,20 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.workspace.copies import private_copy_obstacle
+from orchestrator.isolation.children import Children
+from orchestrator.workspace.copies import Copies
+from orchestrator.workspace.workspace import Workspace
 from tests.support.namespaces import has_namespaces, ordinary_user
 from tests.support.requirements import missing
 
 
 @cache
 def _obstacle():
-    return asyncio.run(private_copy_obstacle(Path(__file__).parent)) or (not has_namespaces() and "no user namespaces")
+    async def find(root):
+        async with Children(outside=root) as children:
+            return await Copies(Workspace(root), children).obstacle()
+
+    return asyncio.run(find(Path(__file__).parent)) or (not has_namespaces() and "no user namespaces")
 
 
 @pytest.fixture

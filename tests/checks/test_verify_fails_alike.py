@@ -19,7 +19,7 @@ def test_it_pauses_with_every_item_pending_and_no_retry_paid_for(project, serve,
     project.fill(64)
     verify, calls, allowed = allow_list(project)
     project.agent_recipe(verify=verify, batch={"size": size})
-    assert project.run(code=3).err.count("is not on the allow-list") == 1
+    assert project.run(code=3).err.count(".txt is not on the allow-list") == 1
     assert project.counts() == {"pending": 64} and not any("new" in text for text in project.texts())
     assert len(calls.read_text()) <= 16
     allowed.write_text("".join(f"f{n:03}.txt\n" for n in range(1, 65)))

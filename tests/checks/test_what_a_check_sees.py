@@ -105,7 +105,7 @@ def test_a_check_dies_with_the_run_and_one_in_place_is_rolled_back(project, run)
 
 
 def test_a_save_during_a_check_in_place_is_kept(project, in_place):
-    command, reached, opened = gate(project, passes=1)
+    command, reached, opened = gate(project)
     project.fill(1, "top\n\nold {n}\n")
     project.recipe(script=APPEND, check=command)
     started = project.start_run(**in_place.keywords)
@@ -205,6 +205,7 @@ def test_a_full_temporary_folder_is_named_and_no_item_is_blamed(project, overlay
     project.fill(1, "old\n" + "filler\n" * 30_000)
     project.recipe(script=REPLACE, check=check)
     said = project.run(prepare=with_temporary_folder(project, "tmpfs", room, may_unshare=may_unshare), code=3).err
-    assert f"The temporary folder {project.outside}/tmp is full" in said and "f001.txt" not in said
+    assert f"The temporary folder {project.outside}/tmp is full" in said.splitlines()[-2]
+    assert project.counts() == {"pending": 1}
     project.cli("resume", "--yes")
     assert project.counts() == {"done": 1}

@@ -125,7 +125,7 @@ def test_what_the_user_did_after_a_kill_is_not_taken_for_a_power_cut(project):
     project["f004.txt"] = "mine\n"
     (project.root / "new/deep/made.md").unlink()
     edited = project.tree()
-    said = project.cli("resume", "--yes").err
+    said = project.cli("resume", "--yes", code=1).err
     assert project.tree() == edited
     assert all(name in said for name in ("left alone", "f001.txt", "f004.txt", "made.md"))
 
