@@ -62,6 +62,12 @@ def missing_key(text: str) -> str | None:
     return None
 
 
+def was_redacted(original: str, stored: str) -> bool:
+    """Whether a ledger of format 1 has spoiled this text. It stored keys, and placeholders too, as `[key]`."""
+    values = (os.environ.get(name, "").strip() for name in KEY_VARIABLES)
+    return any(value and value in original and value not in stored for value in values) and REDACTED in stored
+
+
 def _short_hash(key: str) -> str:
     return hashlib.sha256(os.fsencode(key)).hexdigest()[:6]
 

@@ -1,5 +1,6 @@
 """`resume`: goes on with a run, perhaps with more items or an edited recipe."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from orchestrator.jobs.opening import locked_run, open_job, stored_recipe, writi
 from orchestrator.jobs.options import Opened, Options, Watcher
 from orchestrator.jobs.rows_file import require_same_rows
 from orchestrator.jobs.status import with_workspace
-from orchestrator.keys import missing_key
+from orchestrator.keys import missing_key, was_redacted
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import Plan, Setup
 from orchestrator.models.catalog import choose_models
@@ -100,6 +101,12 @@ async def carry_in_workspace(job: Job, options: Options, watcher: Watcher, *, re
 def require_stored_keys(run: str, setup: Setup, plan: Plan | None) -> None:
     if problem := missing_key(repr((setup, plan))):
         raise InputError(f"The recipe or plan of run {run} {problem}, or use `resume --recipe FILE`.")
+    with suppress(OSError, UnicodeError):
+        if was_redacted(Path(setup.recipe_path).read_text(encoding="utf-8"), setup.recipe_text):
+            raise InputError(
+                f"An earlier orchestrator stored the recipe of run {run} with `[key]` in place of a key's value. "
+                f"Go on with `orchestrator resume {run} --recipe {setup.recipe_path}`."
+            )
 
 
 def with_flags(setup: Setup, options: Options) -> Setup:

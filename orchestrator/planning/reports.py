@@ -43,7 +43,7 @@ def report(job: Job, trial: Trial, audit: Audit, sample: Sample | None, room: in
         reason = failure.reason
         for source in sources_of(job, [item.number]):
             sections.append(sample_text(job.recipe, source, size))
-            reason = without_hidden_values(reason, source)
+            reason = without_hidden_values(reason, source.item.row, source.row)
         made = f"The script gave:\n{clip(candidate_text(failure.proposal), size)}\n" if failure.proposal else ""
         sections.append(element("failure", made + clip(reason, size), {"of": item.name}))
     if trial.is_usable:

@@ -2,18 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from orchestrator.items.columns import find_column
 from orchestrator.items.rows import read_rows, shown_row
 from orchestrator.memory.framing import as_json
 from orchestrator.recipe.results import MISFIT
 from orchestrator.recipe.schema import Recipe
-
-if TYPE_CHECKING:
-    from orchestrator.running.proposal import Source
 
 HIDDEN = "[hidden]"
 
@@ -37,11 +33,10 @@ def context_without_hidden_columns(recipe: Recipe, root: Path, path: str) -> str
     return "".join(f"{as_json(shown_row(row.values, items.columns))}\n" for row in rows)
 
 
-def without_hidden_values(failure: str, source: "Source") -> str:
+def without_hidden_values(failure: str, whole: Mapping[str, object] | None, shown: Mapping[str, object] | None) -> str:
     """A check is given the whole row, and may print it."""
-    whole, shown = source.item.row or {}, source.row or {}
     # A gap in the schema's own list of labels would give a hidden label away.
-    if MISFIT in failure:
+    if not (whole and shown) or MISFIT in failure:
         return failure
     columns = {find_column(name, whole) for name in shown}
     values = {form for column, value in whole.items() if column not in columns for form in _printed_forms(value)}

@@ -58,7 +58,7 @@ def feedback_text(source: Source, room: int) -> list[str]:
     if not attempt.failure:
         return []
     room = min(room - 200, LONGEST_FEEDBACK)
-    failure = clip(without_hidden_values(attempt.failure, source), room * 2 // 3)
+    failure = clip(without_hidden_values(attempt.failure, source.item.row, source.row), room * 2 // 3)
     tried = f"The last try, which was not applied:\n{clip(attempt.candidate, room - size_of(failure))}\n"
     text = f"{tried if attempt.candidate else ''}It failed: {failure}\nStart again from the item as it is below."
     return [element("retry", text, {"of": source.item.id})]

@@ -164,6 +164,7 @@ def test_notes_are_added_and_removed_beside_the_stored_ones(project, stored, ser
 def test_a_script_that_was_stored_without_its_key_gets_it_back_from_the_recipe(project, stored):
     stored("paused_with_a_key")
     project.env["COMPATIBLE_API_KEY"] = KEYS["chat"]
+    assert "--recipe" in project.cli("resume", code=2).err
     project.cli("resume", "--recipe", project.recipe_file, "--yes")
     assert project.texts() == [f"new {n}\n" for n in range(1, 5)]
     assert KEYS["chat"] not in repr(sql(project, "SELECT value FROM meta UNION SELECT body FROM plans"))
