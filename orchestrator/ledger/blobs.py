@@ -1,14 +1,27 @@
-"""The bytes of files before and after each change, stored once each."""
+"""The bytes of files before and after each change, stored once each.
+
+A file that is changed again and again is stored as deltas. As in Subversion, version N is a delta from the version
+whose number is N without its lowest set bit, so any version is only a few deltas away from a whole copy.
+"""
 
 import os
-from functools import cached_property
-from typing import Any
+import sys
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
 
 from orchestrator.errors import InputError
 from orchestrator.ledger.database import Database
+from orchestrator.ledger.deltas import apply_delta, make_delta
 from orchestrator.ledger.records import Content, FileChange, digest
 
 Columns = tuple[bytes, str | None, int | None, str | None, int | None]
+SMALLEST_FOR_A_DELTA = 512
+
+
+class Delta(NamedTuple):
+    base: str
+    version: int
+    data: bytes
 
 
 class BlobStore:
@@ -19,33 +32,71 @@ class BlobStore:
 
     def store(self, change: FileChange) -> Columns:
         """Keeps both sides, and gives the columns that stand for them: path, before, its mode, after, its mode."""
-        return os.fsencode(change.path), *self._put(change.before), *self._put(change.after)
+        before, after = change.before, change.after
+        old, was_stored = self._put(before.data) if before else (None, False)
+        new, _ = self._put(after.data, old if was_stored else None) if after else (None, False)
+        return os.fsencode(change.path), old, before.mode if before else None, new, after.mode if after else None
 
     def load(self, *columns: Any) -> FileChange:
         path = os.fsdecode(columns[0])
         return FileChange(path, self._get(path, *columns[1:3]), self._get(path, *columns[3:5]))
 
-    def _put(self, content: Content | None) -> tuple[str | None, int | None]:
-        if content is None:
-            return None, None
-        if name := self.known.get(content.data):
-            return name, content.mode
-        name = digest(content.data)
+    def _put(self, data: bytes, previous: str | None = None) -> tuple[str, bool]:
+        """Gives its name, and whether it was there already. It may be stored as the next version of `previous`."""
+        if name := self.known.get(data):
+            return name, True
+        name = digest(data)
+        if self._chain(name):
+            if self._read(name) == data:
+                return name, True
+        elif previous and len(data) >= SMALLEST_FOR_A_DELTA and self._put_delta(name, data, previous):
+            return name, False
         # A copy that has been damaged must not stand in for the good one at hand.
         query = "INSERT INTO blobs VALUES (?1, ?2) ON CONFLICT (hash) DO UPDATE SET data = ?2 WHERE data IS NOT ?2"
-        self._db.execute(query, (name, content.data))
-        return name, content.mode
+        return name, not self._db.execute(query, (name, data)).rowcount
+
+    def _put_delta(self, name: str, data: bytes, previous: str) -> bool:
+        """False if it is to be stored whole: it is so already, or a delta would not save half."""
+        if self._db.number("SELECT 1 FROM blobs WHERE hash = ?", name):
+            return False
+        chain, base = self._chain(previous), previous
+        version = chain[0].version + 1 if chain else 1
+        for each in chain:
+            if each.version > version & (version - 1):
+                base = each.base
+        if (original := self._read(base)) is None or len(delta := make_delta(original, data)) > len(data) // 2:
+            return False
+        self._db.execute("INSERT OR REPLACE INTO deltas VALUES (?, ?, ?, ?)", (name, base, version, delta))
+        return True
+
+    def _chain(self, name: str) -> list[Delta]:
+        """The deltas that lead from this content back to a whole copy. Versions fall, so damage cannot make a loop."""
+        query = """SELECT base, version, CAST(data AS BLOB) FROM deltas
+            WHERE hash = ?1 AND version < ?2 AND NOT EXISTS (SELECT 1 FROM blobs WHERE hash = ?1)"""
+        chain: list[Delta] = []
+        while row := self._db.execute(query, (name, chain[-1].version if chain else sys.maxsize)).fetchone():
+            chain.append(Delta(*row))
+            name = chain[-1].base
+        return chain
+
+    def _read(self, name: str) -> bytes | None:
+        """None if it is missing or damaged."""
+        chain = self._chain(name)
+        query = "SELECT CAST(data AS BLOB) FROM blobs WHERE hash = ?"
+        if (row := self._db.execute(query, (chain[-1].base if chain else name,)).fetchone()) is None:
+            return None
+        data: bytes = reduce(apply_delta, (each.data for each in reversed(chain)), row[0])
+        return data if digest(data) == name else None
 
     def _get(self, path: str, name: str | None, mode: int) -> Content | None:
         if name is None:
             return None
-        row = self._db.execute("SELECT CAST(data AS BLOB) FROM blobs WHERE hash = ?", (name,)).fetchone()
-        if row is None or digest(row[0]) != name:
+        if (data := self._read(name)) is None:
             raise InputError(
                 f"The stored copy of {path} in {self._db.path} is damaged or missing, so no file was changed. "
                 "Restore the run's folder from a backup, or take the file from version control."
             )
-        return Content(row[0], mode, self._encoding)
+        return Content(data, mode, self._encoding)
 
     @cached_property
     def _encoding(self) -> str | None:

@@ -105,7 +105,9 @@ CREATE INDEX leaders ON seats (key) WHERE role = 'leader';
 # What each later format adds: new tables and their indexes, in which no rows must mean what an older ledger meant.
 ADDITIONS = {
     2: """
-CREATE TABLE {schema}.deltas (hash TEXT PRIMARY KEY, base TEXT NOT NULL, depth INTEGER NOT NULL, data BLOB NOT NULL);
+CREATE TABLE {schema}.deltas (
+    hash TEXT PRIMARY KEY, base TEXT NOT NULL, version INTEGER NOT NULL, data BLOB NOT NULL
+);
 CREATE TABLE {schema}.samples (number INTEGER PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE {schema}.covered (
     item INTEGER, fingerprint BLOB, sample INTEGER, PRIMARY KEY (item, fingerprint, sample)
