@@ -251,3 +251,16 @@ def test_from_python(project, labelling, monkeypatch):
     assert [each.requests for each in run.status().submissions] == [4]
     run.resume()
     assert_labelled_once(project, server)
+
+
+def test_a_script_takes_its_sample_directly_and_leaves_the_rest_to_the_rounds(project, labelling):
+    script = (
+        "def transform(item):\n    if int(item.id) % 2:\n        return {'label': 'odd'}\n    raise Defer('even')\n"
+    )
+    plan = {"strategy": "hybrid", "script": script, "instructions": "Do it."}
+    server = labelling(rows=600, respond=planning([plan], each(parity)), instructions=None, agreement=0.9, distil=False)
+    project.run(*BATCH)
+    status, asked = project.status(), asked_ids(server)
+    assert [row["label"] for row in project.results()] == ["odd", "even"] * 300
+    assert status["workers"]["script"] == 300 - status["agreement"]["sample"] > 200
+    assert len(asked) == len(set(asked)) == status["workers"]["agent"]
