@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orchestrator.errors import InputError, ItemError
 from orchestrator.items.columns import find_column
+from orchestrator.items.encodings import SET_ENCODING
 from orchestrator.items.files import FileFinder, printable
 from orchestrator.items.globs import fits_locale, matches
 from orchestrator.items.inspection import file_encoding
@@ -52,8 +53,8 @@ def _tell_of_context(recipe: Recipe, tree: Tree, notice: Callable[[str], None]) 
         # A file that cannot be used at all is refused when the plan is made.
         with suppress(OSError, ItemError), open(tree.root / path, "rb") as file:
             if len(data := file.read(LARGEST_FILE + 1)) <= LARGEST_FILE and decode(data, file_encoding(recipe)).assumed:
-                name = printable(path)
-                notice(f"context: {name} is not UTF-8 and is read as Windows-1252. If that is wrong, save it as UTF-8.")
+                fix = SET_ENCODING if recipe.items.kind == "file" else "If that is wrong, save it as UTF-8."
+                notice(f"context: {printable(path)} is not UTF-8 and is read as Windows-1252. {fix}")
 
 
 def _id_part(value: str) -> str:

@@ -33,6 +33,12 @@ def number_text(value: float, number_format: str) -> str:
     return text + shown.sign
 
 
+def is_for_numbers(number_format: str) -> bool:
+    """Whether it has a place for a digit. The zeros that follow seconds are their decimals."""
+    tokens = _TOKEN.findall(re.sub(r"(?i)(s\]?)[.,]0+", r"\1", number_format))
+    return not {"0", "#", "?"}.isdisjoint(tokens[: tokens.index(";")] if ";" in tokens else tokens)
+
+
 @lru_cache(maxsize=256)
 def _sections(number_format: str) -> list[_Shown]:
     sections: list[list[str]] = [[]]

@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrator.errors import InputError
 from orchestrator.items.columns import find_column
-from orchestrator.items.number_formats import number_text
+from orchestrator.items.number_formats import is_for_numbers, number_text
 from orchestrator.items.row_source import LARGEST_ROW, Row, RowSource
 from orchestrator.items.table import Record, table_rows, without_gaps
 from orchestrator.items.workbook_sizes import refuse_large_rows
@@ -33,12 +33,17 @@ def workbook_rows(source: RowSource) -> Iterator[Row]:
 @contextmanager
 def _opened(source: RowSource, values: bool) -> Iterator[Any]:
     import openpyxl  # slow to import, and most jobs have no workbook
+    from openpyxl.cell.read_only import ReadOnlyCell
 
     with source.path.open("rb") as file:
         with _reading(source):
-            book = openpyxl.load_workbook(file, read_only=True, data_only=values, keep_links=False)
+            book: Any = openpyxl.load_workbook(file, read_only=True, data_only=values, keep_links=False)
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some programs state a size that is too small
+        # openpyxl takes the m of `0.0 km` for a month, and has no public way to keep such a number a number.
+        for style in list(book._date_formats if book.worksheets else ()):
+            if is_for_numbers(ReadOnlyCell(book.worksheets[0], 1, 1, None, style_id=style).number_format):
+                book._date_formats.remove(style)
         yield book
 
 
