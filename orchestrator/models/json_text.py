@@ -25,9 +25,14 @@ REASONING_TAGS = {
     "<|channel|>analysis": "<|channel|>final",
     "<|channel>thought": "<channel|>",
 }
-_TAG = "|".join(map(re.escape, [*REASONING_TAGS, *REASONING_TAGS.values()]))
-# An object's start, a tag that prose only quotes, or a tag.
-LANDMARK = re.compile(rf'\{{\s*"|(?<!`)`(?:{_TAG})`(?!`)|{_TAG}')
+# Where a server strips gpt-oss's special tokens, this is all that is left of the end of its reasoning.
+BARE_FINAL = "assistantfinal"
+_CLOSING = {opening.lower(): closing.lower() for opening, closing in REASONING_TAGS.items()}
+_TAG = "|".join(map(re.escape, [*_CLOSING, *_CLOSING.values(), BARE_FINAL]))
+# An object's start, a key outside any whole object, a tag that prose only quotes, or a tag.
+LANDMARK = re.compile(
+    rf"""\{{(?=\s*")|["'](?P<key>\w+)["']\s*(?::|$)|(?<![`\w])`(?:{_TAG})`(?!`)|{_TAG}""", re.IGNORECASE
+)
 # Bounds the search through a reply that is all braces.
 MOST_BROKEN = 1000
 COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
@@ -85,21 +90,21 @@ def find_object(text: str, keys: Collection[str] = ()) -> Json | None:
     found, end, broken, awaited = None, 0, 0, None
     # Each object is passed over whole, so a tag in one of its strings is only text.
     while mark := LANDMARK.search(text, end):
-        end = mark.end()
-        if mark[0] in REASONING_TAGS:
-            awaited = awaited or REASONING_TAGS[mark[0]]
-        elif mark[0] in REASONING_TAGS.values():
+        end, tag = mark.end(), mark[0].lower()
+        if tag in _CLOSING:
+            awaited = awaited or _CLOSING[tag]
+        elif tag in (*_CLOSING.values(), BARE_FINAL):
             # A chat template may have put the opening tag into the prompt.
-            if awaited in (None, mark[0]):
+            if awaited in (None, tag):
                 found, awaited = None, None
-        elif mark[0].startswith("{"):
+        elif mark["key"] in keys:
+            found = None  # This is a broken answer, and the earlier one was its draft.
+        elif tag == "{":
             try:
                 value, end = _parse_at(text, mark.start())
             except ValueError:
                 if (broken := broken + 1) > MOST_BROKEN:
                     return None
-                if any(text.startswith(f'{key}"', end) for key in keys):
-                    found = None  # It was a draft of this one.
                 continue
             if not awaited and (not keys or any(key in value for key in keys)):
                 found = value

@@ -32,6 +32,11 @@ def test_a_draft_is_no_answer_under_any_tag(opening, closing):
         f"<think>It ends in `</think>`. {DRAFT}",
         f"<thinking><reflection>a</reflection>{DRAFT}",
         f"```json\n{DRAFT}\n```</think>```json\nNo.\n```",
+        f"{DRAFT}</THINK>No.",
+        f"analysisSay {DRAFT}.assistantfinalNo.",
+        f"{DRAFT} has `a`</think>`a` is wrong.",
+        f"First {DRAFT}, or better {{'items': [1, ",
+        f'First {DRAFT}, or better {{"note": 1, "items": [1, ',
         f'First {DRAFT}, or better {{"items": [1, ',
     ],
 )
