@@ -14,12 +14,13 @@ VERDICTS = {"passed": "The script is certified.", "failed": "That earns no certi
 
 
 def promise_text(agreement: Agreement) -> str:
+    promised = f"({agreement.promised * 100:g}% promised)"
+    if agreement.bound == 1 and not any(sample.state == "passed" for sample in agreement.samples):
+        return f"no script has earned a certificate, so none stands in for the sub-agent {promised}"
     # Rounded down, so that it never claims more than was shown.
     bound = math.floor(agreement.bound * 10_000 + 1e-9) / 100
-    return (
-        f"at least {bound:g}% of all rows have the sub-agent's answer, with {agreement.confidence:.0%} confidence "
-        f"({agreement.promised * 100:g}% promised)"
-    )
+    whose = "the sub-agent's answer or your own script's" if agreement.own_script else "the sub-agent's answer"
+    return f"at least {bound:g}% of all rows have {whose}, with {agreement.confidence:.0%} confidence {promised}"
 
 
 def sample_text(sample: Sampled) -> str:

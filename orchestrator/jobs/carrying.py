@@ -152,7 +152,7 @@ async def _verify_at_end(job: Job) -> None:
 def _wind_up(job: Job, options: Options, error: OrchestratorError | None) -> OrchestratorError | None:
     ledger = job.ledger
     try:
-        if options.mode == "run" and (ledger.batches.latest() or not isinstance(error, InputError)):
+        if options.mode == "run" and not (isinstance(error, InputError) and _has_no_plan_to_follow(job)):
             write_results(job.recipe, job.workspace, ledger, job.notice)
             Journal(job.workspace, ledger).flush()
     except (OSError, sqlite3.OperationalError) as trouble:
@@ -163,3 +163,11 @@ def _wind_up(job: Job, options: Options, error: OrchestratorError | None) -> Orc
     with suppress(sqlite3.OperationalError):
         ledger.set_state("interrupted" if isinstance(error, Interrupted) else state, str(error) if error else None)
     return error
+
+
+def _has_no_plan_to_follow(job: Job) -> bool:
+    """Then the output keeps the rows that were reopened for a plan which has just been declined or refused."""
+    ledger, plan = job.ledger, job.ledger.plan()
+    if plan is None or (job.recipe.output and plan.has_unproven_script):
+        return True
+    return not (ledger.batches.latest() and ledger.setup.agreed_plan)

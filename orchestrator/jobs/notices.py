@@ -58,15 +58,21 @@ def tell_of_workspace(ledger: Ledger, notice: Notify) -> None:
 
 
 def tell_of_new_model(ledger: Ledger, old: Setup, new: Setup, notice: Notify) -> None:
-    if not old.models or not (answered := ledger.batches.count_by("agent")):
+    answered, waiting = ledger.batches.count_by("agent"), len(ledger.items.answered())
+    if not (old.models and (answered or waiting)):
         return
     try:
         worker = new.models[1] if new.models else choose_models(stored_recipe(new).models, None, None).worker
     except InputError:
         return  # The run says so itself when it needs a model.
-    if worker != old.models[1]:
-        notice(
-            f"The sub-agent's model changes from {old.models[1]} to {worker}. The items that it has done "
-            f"({answered:,}) keep their answers, so this run will mix the work of both models. "
-            "`orchestrator run RECIPE --fresh` has one model do them all."
+    if worker == old.models[1]:
+        return
+    said = f"The sub-agent's model changes from {old.models[1]} to {worker}."
+    if answered:
+        said += (
+            f" The items that it has done ({answered:,}) keep their answers, so this run will mix the work of both "
+            "models. `orchestrator run RECIPE --fresh` has one model do them all."
         )
+    if waiting:
+        said += f" Its answers that have not landed yet ({waiting:,}) are asked for again."
+    notice(said)

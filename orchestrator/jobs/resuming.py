@@ -130,6 +130,8 @@ def _edited(ledger: Ledger, path: Path) -> tuple[Setup, bool]:
     _require_same_items(old, new, path)
     context = read_context(new, Workspace(Path(setup.root), file_encoding(new)))
     same_job = _planned_from(old) == _planned_from(new)
+    if plan and plan.certificates and old.items.columns != new.items.columns:
+        same_job = False  # The sample compared the two on other input.
     plan_stands = plan is not None and same_job and context.items() <= plan.context.items()
     setup = replace(
         setup, recipe_path=str(path.absolute()), recipe_text=text, recipe_json=new.to_json(), settings=settings

@@ -32,6 +32,8 @@ class Agreement:
     """The rows of all the samples together."""
     uncertified: int
     """Rows that a script did before scripts needed a certificate. The bound counts them as wrong."""
+    own_script: bool
+    """Whether the run has also used the user's own script, whose results count as right."""
     samples: list[Sampled]
 
 
@@ -54,7 +56,8 @@ def read_agreement(ledger: Ledger) -> Agreement | None:
     total = max(1, ledger.items.tally().total)
     promised = Recipe.model_validate_json(ledger.setup.recipe_json).agreement
     bound = max(0, total - most_wrong) / total
-    return Agreement(promised, CONFIDENCE, bound, sum(each.size for each in samples), uncertified, samples)
+    own_script = any(each.script and each.author == "recipe" for _, each in all_plans(ledger))
+    return Agreement(promised, CONFIDENCE, bound, sum(each.size for each in samples), uncertified, own_script, samples)
 
 
 def all_plans(ledger: Ledger) -> Iterator[tuple[int, Plan]]:

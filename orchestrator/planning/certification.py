@@ -2,18 +2,20 @@
 
 import json
 import random
+import shlex
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
+from pathlib import Path
 
-from orchestrator.errors import InputError, Interrupted
+from orchestrator.errors import InputError, Interrupted, Paused
 from orchestrator.keys import mask
 from orchestrator.ledger.records import Plan, digest
 from orchestrator.ledger.samples import OWN_SCRIPT, Sample, recipe_with_script
 from orchestrator.memory.framing import as_json
 from orchestrator.planning.acceptance import FEWEST_TO_GIVE_UP, SamplingPlan, allowed_wrong
-from orchestrator.planning.comparison import Comparison
+from orchestrator.planning.comparison import Comparison, NoAnswers
 from orchestrator.planning.population import Population, population_of
 from orchestrator.planning.saving import as_recipe
 from orchestrator.running.answer_book import may_cache
@@ -93,7 +95,9 @@ class Certifier:
         job, script, agent = self._job, self._workers.script_for(plan), await self._workers.agent_for(plan)
         said = [plan.script, plan.disputed, plan.certificates, agent.checkpoint.hash, job.recipe.agreement]
         subject = digest(json.dumps(said).encode())
-        sample = next((each for each in self._store.all() if each.subject == subject), None)
+        taken = (each for each in self._store.all() if each.subject == subject)
+        # One model does not finish, or inherit the failure of, a sample that another has answered.
+        sample = next((each for each in taken if each.model == agent.model.name or each.state == "passed"), None)
         if sample is None:
             job.emit(Activity("Running the script on every pending item"))
             sample = self._draw(subject, agent.model.name, await population_of(job, script, plan))
@@ -105,7 +109,13 @@ class Certifier:
             if job.stop.asked:
                 raise Interrupted("Stopped while the sub-agent was answering a sample. Its answers are kept.")
             job.emit(Activity(f"Comparing the script with the sub-agent on {size:,} random rows"))
-            self._store.save(sample := await comparison.extend(sample, size))
+            try:
+                self._store.save(sample := await comparison.extend(sample, size))
+            except NoAnswers as trouble:
+                raise Paused(
+                    f"{trouble}\nMend the cause and run `orchestrator resume`, or read the script and make it your "
+                    f"own, which needs no sample: orchestrator run {shlex.quote(str(self._offer_as_own(plan, sample)))}"
+                ) from None
         if sample.differences:
             self._offer_as_own(plan, sample)
         if (most_wrong := sampling.most_wrong(sample.size, sample.disagreed)) is None:
@@ -115,10 +125,14 @@ class Certifier:
         self._store.save(sample)
         return sample
 
-    async def cover_own_script(self, plan: Plan) -> None:
-        """A script that is learnt from the user's own needs no sample where it gives the same result."""
-        population = await population_of(self._job, self._workers.script_for(plan), plan)
-        self._store.cover(OWN_SCRIPT, population.results)
+    async def cover_own_script(self, learnt: Plan) -> bool:
+        """A script that is learnt from the user's own must keep all its results. Those need no sample."""
+        job = self._job
+        own = replace(learnt, script=job.recipe.script, disputed=job.recipe.disputed, certificates=None)
+        theirs = await population_of(job, self._workers.script_for(own), own)
+        ours = await population_of(job, self._workers.script_for(learnt), replace(learnt, certificates=None))
+        self._store.cover(OWN_SCRIPT, theirs.results)
+        return set(theirs.results) <= set(ours.results)
 
     def _draw(self, subject: str, model: str, population: Population) -> Sample | None:
         """The draw is stored before any row is asked about, so neither a kill nor a new run gets to draw again."""
@@ -170,11 +184,13 @@ class Certifier:
             return not self._workers.models.names
         return True
 
-    def _offer_as_own(self, plan: Plan, sample: Sample) -> None:
+    def _offer_as_own(self, plan: Plan, sample: Sample) -> Path:
         """It may be the sub-agent that errs, as in arithmetic."""
         setup, whole = self._job.ledger.setup, replace(plan, disputed=self._job.recipe.disputed)
         text = as_recipe(setup.recipe_text, setup.settings, whole)
-        recipe_with_script(self._job.ledger.folder, sample.number).write_text(mask(text), encoding="utf-8")
+        file = recipe_with_script(self._job.ledger.folder, sample.number)
+        file.write_text(mask(text), encoding="utf-8")
+        return file
 
     def _refusal(self, plan: Plan, sample: Sample) -> str:
         shown = "".join(

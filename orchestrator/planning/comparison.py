@@ -15,11 +15,16 @@ from orchestrator.running.certified_script import as_covered
 from orchestrator.running.checker import Checker
 from orchestrator.running.job import Job
 from orchestrator.running.proposal import Proposal, Source, Verdict, part
+from orchestrator.running.queue import FAILING_SHARE, FEWEST_TO_JUDGE, commonest
 from orchestrator.running.script_worker import ScriptWorker
 
 MOST_DIFFERENCES = 20
 LONGEST_GIVEN = 400
 NO_RESULT = "no result"
+
+
+class NoAnswers(Exception):
+    """The sub-agent gives hardly any usable answer, which says nothing about the script."""
 
 
 class Comparison:
@@ -32,7 +37,9 @@ class Comparison:
         rows = sample.rows[sample.size : size]
         sources = sources_of(self._job, rows)
         by_script = {each.item.number: each for each in part(await self._script.propose(sources, remember=True))[0]}
-        by_agent = await self._answers(sources)
+        # A few go first, so that a sub-agent which cannot answer is not paid for the whole sample.
+        first = max(FEWEST_TO_JUDGE, self._agent.size) if not sample.size else 0
+        by_agent = await self._answers(sources[:first], must_answer=True) | await self._answers(sources[first:])
         drawn = self._job.ledger.samples.covered([sample.number], rows)
         agreed, differed, differences = Counter(sample.agreed), Counter(sample.differed), list(sample.differences)
         for number in rows:
@@ -47,12 +54,14 @@ class Comparison:
                 differences.append(Difference(ours.item.name, given, ours.result, theirs.result if theirs else None))
         return replace(sample, agreed=dict(agreed), differed=dict(differed), differences=differences[:MOST_DIFFERENCES])
 
-    async def _answers(self, sources: Sequence[Source]) -> dict[int, Proposal]:
+    async def _answers(self, sources: Sequence[Source], *, must_answer: bool = False) -> dict[int, Proposal]:
         """An answer that is missing or refused is asked for again, as it would be in the run."""
         answers: dict[int, Proposal] = {}
+        count, reasons = len(sources), list[str]()
         for tries in range(1, self._job.recipe.batch.attempts + 1):
             passed, setbacks = part(await self._ask(sources))
             answers |= {proposal.item.number: proposal for proposal in passed}
+            reasons += (each.reason for each in setbacks)
             again = {each.attempt.item.number: each for each in setbacks if each.kind not in ("gave_up", "hopeless")}
             sources = [
                 replace(
@@ -61,6 +70,11 @@ class Comparison:
                 for source in sources
                 if (each := again.get(source.item.number))
             ]
+        if must_answer and count >= FEWEST_TO_JUDGE and (failed := count - len(answers)) >= FAILING_SHARE * count:
+            raise NoAnswers(
+                f"The script cannot be judged: the sub-agent failed on {failed} of the sample's first {count} rows, "
+                f"most often with: {commonest(reasons)}"
+            )
         return answers
 
     async def _ask(self, sources: Sequence[Source]) -> list[Verdict]:

@@ -190,8 +190,9 @@ class Distiller:
     async def _certified(self, learnt: Plan) -> Plan | None:
         """The earlier script's certificates hold for every row on which the learnt one gives the same result."""
         earlier = self._plan
+        if self._job.recipe.script and not await self._certifier.cover_own_script(learnt):
+            return None
         if earlier.script and earlier.author == "recipe":
-            await self._certifier.cover_own_script(earlier)
             learnt = replace(learnt, certificates=[OWN_SCRIPT])
         if (sample := await self._certifier.sample(learnt)) is None:
             return None

@@ -67,7 +67,8 @@ def _merged(old: Row, new: Row, edited: Row, results: Collection[str]) -> Row:
     row, is_corrected = {}, False
     for name in dict.fromkeys([*new, *edited]):
         before, ours, theirs = (side.get(name, ABSENT) for side in (old, new, edited))
-        if theirs not in (before, ours) and ours != before:
+        # Who gave the result follows from the other cells, so it cannot clash.
+        if theirs not in (before, ours) and ours != before and not (name == BY and BY in results):
             raise Clash
         if (value := ours if theirs == before else theirs) is not ABSENT:
             row[name] = value

@@ -226,9 +226,55 @@ def test_a_script_learnt_from_the_users_own_is_sampled_only_on_what_it_adds(proj
     project.run()
     assert len(wrong(project)) == 500 and by(project)["script"] > 1700
     assert all(int(name) % 4 for name in asked_ids(server))
+    assert "answer or your own script's" in project.cli("status").out
 
 
-@pytest.mark.parametrize("edit", [{"agreement": 0.999}, {"task": "Say if n is even or odd."}])
+def test_a_learnt_script_may_not_take_rows_from_the_users_own(project, serve, job):
+    own = "def transform(item):\n    if int(item.id) % 4: raise Defer('later')\n    return {'label': 'odd'}\n"
+    learnt = script().replace("    return", "    if n % 4 == 0: raise Defer('no')\n    return")
+    serve(planning([plan(script=learnt)], each(parity)))
+    job(script=own, instructions="Do it.", distil=True, batch={"size": 50})
+    assert "has not earned" in project.run().err and len(wrong(project)) == 250
+
+
+def test_a_sub_agent_that_cannot_answer_pauses_the_sample_and_troubles_no_planner(project, serve, job):
+    server = serve(planning([plan()], each(lambda _: {"result": {"label": "neither"}})))
+    job()
+    said = project.run(code=3).err
+    assert "cannot be judged" in said and "own-script-1.yaml" in said
+    assert len(set(asked_ids(server))) == 20 and sum(map(is_planner, server.requests)) == 1
+    server.respond = planning([plan()], each(parity))
+    project.cli("resume", "--yes")
+    assert not wrong(project) and by(project)["script"] > 800
+
+
+def test_a_refused_edit_leaves_the_output_as_it_was(project, serve, job):
+    serve(planning([plan("n % 200 == 0")], each(parity)))
+    job(agreement=0.5, strategy="script")
+    project.run()
+    before = project["out.jsonl"]
+    job(agreement=1, strategy="script")
+    project.cli("resume", "--recipe", project.recipe_file, "--yes", code=2)
+    assert project["out.jsonl"] == before
+
+
+def test_a_corrected_row_stays_the_users_when_its_certificate_lapses(project, serve, job):
+    serve(planning([plan(), AGENT], each(parity)))
+    job(300, agreement=0.7)
+    project.run("--limit", 200)
+    rows = project.results()
+    corrected = next(row for row in rows if row["_by"] == "script")
+    corrected |= {"label": "mine", "_by": "user"}
+    project["out.jsonl"] = "".join(json.dumps(row) + "\n" for row in rows)
+    job(300, task="Say if n is even or odd.")
+    project.cli("resume", "--recipe", project.recipe_file, "--yes")
+    assert corrected in project.results() and by(project)["user"] == 1
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [{"agreement": 0.999}, {"task": "Say if n is even or odd."}, {"items": {"rows": "rows.csv", "columns": ["n"]}}],
+)
 def test_the_rows_of_a_script_are_done_again_when_its_certificate_lapses(project, serve, job, edit):
     serve(planning([plan("n % 250 == 0"), AGENT], each(parity)))
     job(agreement=0.7)
@@ -236,7 +282,7 @@ def test_the_rows_of_a_script_are_done_again_when_its_certificate_lapses(project
     assert by(project)["script"] > 600
     job(**{"agreement": 0.7, **edit})
     assert "done again" in project.cli("resume", "--recipe", project.recipe_file, "--yes").err
-    assert len(wrong(project)) <= 1 and project.counts() == {"done": 1000}
+    assert len(wrong(project)) <= (4 if "items" in edit else 1) and project.counts() == {"done": 1000}
 
 
 def test_agreement_is_refused_where_it_means_nothing(project):
