@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.errors import InputError
+from orchestrator.items.inspection import file_encoding
 from orchestrator.jobs.naming import some
 from orchestrator.jobs.opening import stored_recipe
 from orchestrator.jobs.status import what_is_missing
@@ -13,7 +14,9 @@ from orchestrator.ledger.records import Setup
 from orchestrator.ledger.runs import Runs
 from orchestrator.ledger.traces import Traces
 from orchestrator.models.catalog import choose_models
+from orchestrator.planning.references import read_context
 from orchestrator.workspace.presence import missing_changes, returned_changes
+from orchestrator.workspace.workspace import Workspace
 
 Notify = Callable[[str], None]
 
@@ -55,6 +58,21 @@ def tell_of_workspace(ledger: Ledger, notice: Notify) -> None:
         notice(problem)
     if paths := returned_changes(ledger):
         notice(f"Changes that were taken back are in place again, so they may be made twice: {some(paths)}.")
+
+
+def tell_of_context(ledger: Ledger, setup: Setup, notice: Notify) -> None:
+    """For a run that goes on under its plan, which holds the `context` files as they were."""
+    recipe, plan = stored_recipe(setup), ledger.plan()
+    if not (plan and recipe.context):
+        return
+    with suppress(InputError):  # One that is gone cannot be taken for the text in use.
+        now = read_context(recipe, Workspace(Path(setup.root), file_encoding(recipe)))
+        own = {*ledger.batches.changed_paths(), recipe.output and recipe.output.path}
+        if paths := [path for path, text in now.items() if plan.context.get(path) != text and path not in own]:
+            notice(
+                f"context: {some(paths)} changed after the plan was made, and the run goes on with the old text. "
+                f"`orchestrator resume --recipe {setup.recipe_path}` takes the new text for what is left."
+            )
 
 
 def tell_of_new_model(ledger: Ledger, old: Setup, new: Setup, notice: Notify) -> None:

@@ -63,7 +63,7 @@ def _own_workspace(ledger: Ledger, here: Path) -> Path:
         )
     is_related = here.is_relative_to(root) or root.is_relative_to(here)
     was_started_here = ledger.location is not None and ledger.folder.resolve().is_relative_to(here)
-    if not (is_related or was_started_here) and Traces(ledger.database, ledger.setup).has_work(here):
+    if not (is_related or was_started_here) and Traces(ledger.database, ledger.setup).has_names(here):
         raise InputError(
             f"This folder looks like a copy of {root}, but run {ledger.name} would change that one, so nothing was "
             f"changed. To change it, give this command there, with --runs-dir {ledger.folder.parent}. "

@@ -9,7 +9,7 @@ from orchestrator.items.inspection import file_encoding
 from orchestrator.jobs.carrying import Ending, carry
 from orchestrator.jobs.consent import agree_to_commands, has_checks
 from orchestrator.jobs.engines import require_engine
-from orchestrator.jobs.notices import tell_of_new_model, tell_of_workspace
+from orchestrator.jobs.notices import tell_of_context, tell_of_new_model, tell_of_workspace
 from orchestrator.jobs.opening import locked_run, open_job, stored_recipe, writing_to
 from orchestrator.jobs.options import Opened, Options, Watcher
 from orchestrator.jobs.rows_file import require_same_rows
@@ -68,6 +68,8 @@ async def go_on(
             require_same_rows(ledger, notice)
             with interruptible(watcher.stop):
                 tell_of_workspace(ledger, notice)
+            if not edited:
+                tell_of_context(ledger, setup, notice)
             tell_of_new_model(ledger, ledger.setup, setup, notice)
         setup = replace(setup, agreed_commands=agree_to_commands(stored_recipe(setup), setup, options, watcher))
         with ledger.transaction():

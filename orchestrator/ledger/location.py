@@ -84,8 +84,10 @@ class Locator:
             if not found and traces.are_none() and (original or self._recorded):
                 found = roots
         else:
-            # Either the run's folder was moved alone, or the project was moved and another has taken its place.
+            # Either the run's folder was moved alone, or the project was moved and another has taken its place,
+            # or this is a copy whose original has lost its runs.
             found = [root for root in roots if self._has_inode(root)]
+            found += (root for root in roots if root.resolve() in self._folder.parents and traces.suits(root))
             if not self._has_inode(self._old_root) and (self._recorded or not traces.has_work(self._old_root)):
                 found += filter(traces.has_names if self._recorded else traces.has_work, roots)
         return found[0].resolve() if found else None

@@ -23,8 +23,11 @@ class Reversal:
         self._conflicts: dict[str, str] = {}
 
     def take_back(self, outcomes: Iterable[Outcome]) -> bool:
-        """False if they changed files, and nothing of that is here."""
-        found = []
+        """False if they changed files, and that is not here.
+
+        The best evidence decides. A new file outlives a stash, and a deleted one may never have been on this branch.
+        """
+        edits, creations, deletions = list[bool](), list[bool](), list[bool]()
         for outcome in outcomes:
             by_path = {change.path: change for change in outcome.changes}
             origins = {change.renamed_from for change in outcome.changes}
@@ -32,15 +35,16 @@ class Reversal:
                 try:
                     if change.renamed_from:
                         old = by_path[change.renamed_from]
-                        found.append(self._is_renamed(old, change))
+                        edits.append(self._is_renamed(old, change))
                         self._rename_back(old, change)
                     elif change.path not in origins:
+                        found = deletions if not change.after else edits if change.before else creations
                         found.append(self._has(change))
                         self._wanted[change.path] = self._without(change, is_here=found[-1])
                 except ItemError as error:
                     if not (self._force and change.path in self.absent):
                         self.refuse(change.path, str(error))
-        return any(found) or not found
+        return any(edits or creations or deletions or [True])
 
     def _has(self, change: FileChange) -> bool:
         if share_kept(change, self._now(change.path)):
@@ -51,7 +55,7 @@ class Reversal:
     def _is_renamed(self, old: FileChange, new: FileChange) -> bool:
         """Also true if only its name has been put back, and it still has the batch's edit."""
         at_old = self._now(old.path)
-        if self._now(new.path) is not None:
+        if self._now(new.path) is not None and at_old != old.before:
             return True
         if old.before != new.after and share_kept(FileChange(old.path, old.before, new.after), at_old):
             return True

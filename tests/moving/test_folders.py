@@ -160,3 +160,21 @@ def test_the_api_follows_and_prune_clears_only_its_own_maps(project, serve, monk
     assert (label(runs_dir=copy.root / "runs").name, len(server.requests)) == (first.name, asked)
     copy.cli("prune", "--keep", 0, "--yes")
     assert [len(list(each.root.glob("runs/maps/*"))) for each in (project, copy)] == [1, 0]
+
+
+@either_format
+def test_a_copy_stays_on_its_own_when_the_original_loses_its_runs(project, prepare):
+    half_done(project)
+    prepare(project)
+    copy = copied(project)
+    shutil.rmtree(project.root / "runs")
+    copy.cli("undo", "--batch", 1)
+    assert (marks(project), marks(copy)) == ([1, 1, 0, 0], [0, 1, 0, 0])
+
+
+def test_a_command_in_a_clone_does_not_change_the_original(project):
+    runs, clone = ("--runs-dir", project.outside / "runs"), at(project, project.outside / "clone")
+    half_done(project, *runs)
+    clone.fill(4)
+    assert "looks like a copy" in clone.cli("resume", "--yes", *runs, code=2).err
+    assert marks(project) == [1, 1, 0, 0]

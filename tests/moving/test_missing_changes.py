@@ -149,3 +149,29 @@ def test_a_new_run_says_first_that_the_earlier_changes_are_in_place(project):
     assert project.status()["run"] in first and "already in place: f001.txt, f002.txt" in first
     project.fill(2)
     assert "earlier run" not in project.run().err
+
+
+@pytest.mark.parametrize("change", ['text="new", files={item.path + ".md": "x"}', 'rename_to=item.path + ".md"'])
+def test_new_files_that_outlive_a_stash_do_not_use_up_the_undo(project, git, change):
+    project.fill(2)
+    git.save()
+    before = project.tree()
+    project.recipe(script=f"def transform(item):\n    return Change({change})\n", writable=["*.md"])
+    project.run()
+    git("stash")
+    assert "is not here" in project.cli("undo", "--batch", 1, code=1).err
+    git("stash", "pop")
+    project.cli("undo", "--batch", 1)
+    assert project.tree() == before
+
+
+def test_a_context_file_that_has_changed_is_named(project, serve):
+    server = serve(each(parity))
+    project.fill_rows(3)
+    project["guide.md"] = "first"
+    project.rows_recipe(context=["guide.md"])
+    project.run("--limit", 1)
+    project["guide.md"] = "second"
+    assert "guide.md changed" in project.cli("resume", "--limit", 1).err
+    project.cli("resume", "--recipe", project.recipe_file, "--yes")
+    assert ["second" in seen.text for seen in server.requests] == [False, False, True]
