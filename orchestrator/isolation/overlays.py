@@ -50,7 +50,7 @@ def find_overlays(root: Path, children: Children) -> Overlays:
     mounts = _mount_points()
     if inside := [mount for mount in mounts if root in mount.parents]:
         raise NoOverlay(f"another file system is mounted inside the workspace, at {inside[0]}")
-    covered = _folders_to_cover(root, [*mounts, children.scratch, Path(os.path.expanduser("~/.cache")).resolve()])
+    covered = _folders_to_cover(root, [*mounts, children.scratch])
     refusals = []
     for folder in _scratch_folders(covered, children):
         try:
@@ -92,14 +92,14 @@ def _mount_points() -> list[Path]:
 
 
 def _folders_to_cover(root: Path, stay_real: Sequence[Path]) -> list[Path]:
-    """The whole repository, if it can be: a `git stash` whose stash is thrown away must not reset real files."""
+    """The whole repository: git stops looking at a mount, and a `git stash` must not reset real files."""
 
     def may_cover(folder: Path) -> bool:
         return not any(folder in path.parents for path in stay_real)
 
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
     if top != root and not may_cover(top):
-        return [root]
+        raise NoOverlay(f"the repository at {top} holds another file system or the temporary folder")
     if (top / ".git").is_file():  # It is a linked worktree or a submodule.
         with suppress(OSError, subprocess.CalledProcessError):
             ask = ["git", "rev-parse", "--git-common-dir"]

@@ -33,9 +33,11 @@ IN_PLACE = (
 IN_A_MIRROR = (
     "So it runs in a mirror in another folder. What reaches the workspace by an editable install, an absolute path or "
     "a link in an ignored folder sees the unchanged files, so a broken change may pass here. "
-    "A real run checks in the workspace itself."
+    "It can write to ignored folders."
 )
 ROWS_IN_A_MIRROR = "So it runs in a mirror in another folder, through which it can write to ignored folders."
+# In the workspace itself, these would take the ledger and every other ignored file.
+CLEARS_IGNORED = re.compile(r"\bgit\b[^;&|]*\s(?:clean\b[^;&|]*\s-[a-z]*[xX]|stash\b[^;&|]*\s(?:-a|--all)\b)")
 
 
 class Checker:
@@ -86,12 +88,13 @@ class Checker:
         if result := await engine.check(specimen):
             return result
         setup, is_row = self._job.ledger.setup, bool(self._job.recipe.output and not proposal.changes)
+        stays_out = setup.dry or bool(CLEARS_IGNORED.search(check.run))
         if not self._told:
             self._told = True
-            way = ROWS_IN_A_MIRROR if is_row else IN_A_MIRROR if setup.dry else IN_PLACE
+            way = ROWS_IN_A_MIRROR if is_row else IN_A_MIRROR if stays_out else IN_PLACE
             self._job.notice(f"`check` gets no private copy here: {await engine.copies.obstacle(check)}. {way}")
         # The workspace is not touched before the plan is agreed.
-        if is_row or setup.dry or not setup.agreed_plan or (not specimen.paths and uses_paths(check)):
+        if is_row or stays_out or not setup.agreed_plan or (not specimen.paths and uses_paths(check)):
             return await engine.check_in_mirror(specimen)
         async with engine.copies.writing(change.path for change in proposal.changes):
             return await self._run_in_place(proposal, specimen)

@@ -42,7 +42,7 @@ class Effects:
 class InPlace:
     """`keeps` says which files outside an intent are taken into it if the command rewrites them.
 
-    With `tidies`, what the command creates is removed again.
+    With `tidies`, what the command creates is removed again, and ignored files are put back too.
     """
 
     def __init__(self, job: Job, name: str, command: Command, keeps: Callable[[str], bool], *, tidies: bool) -> None:
@@ -54,14 +54,19 @@ class InPlace:
 
     async def run(self, intent: Intent, paths: Sequence[str], stdin: bytes = b"") -> tuple[CommandResult, Effects]:
         job = self._job
+        own = {change.path for change in intent.changes}
+        differences = partial(self._snapshot.differences, own, with_ignored=self._tidies)
+        has_started = False
         try:
             await asyncio.to_thread(self._snapshot.take)
+            has_started = True
             result = await run_command(
                 job.children, self._command, cwd=self._root, params=job.recipe.params, paths=paths, stdin=stdin
             )
-            outside = await asyncio.to_thread(self._snapshot.differences, {change.path for change in intent.changes})
-            return result, await self._effects(intent, outside, paths, stdin)
+            return result, await self._effects(intent, await asyncio.to_thread(differences), paths, stdin)
         except BaseException:
+            if has_started and self._tidies:
+                self._tidy(differences(), Effects(intent))
             # Otherwise the next command rolls it back, with time to find out who wrote what.
             if not self._journal.strayed(intent):
                 self._journal.roll_back(intent)
@@ -95,10 +100,13 @@ class InPlace:
                 effects.mixed = [path for path in differing if third.get(path, start[path]) == effects.rewritten[path]]
             self._take_from_disk(effects, [path for path in differing if path not in effects.mixed])
             self._take_in(effects, outside.edited)
+        self._tidy(outside, effects)
+        return effects
+
+    def _tidy(self, outside: Differences, effects: Effects) -> None:
         for path in self._leftovers.intersection(outside.created):
             remove_tree(str(self._root / path))
         self._name_the_rest(outside, effects)
-        return effects
 
     def _take_from_disk(self, effects: Effects, paths: Iterable[str]) -> None:
         changes = {change.path: change for change in effects.intent.changes}

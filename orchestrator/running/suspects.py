@@ -1,6 +1,5 @@
 """Tells items that break `verify` from a `verify` that turns every change down for one outside reason."""
 
-import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,9 +7,12 @@ from collections.abc import Sequence
 from orchestrator.errors import Paused
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.running.proposal import Proposal, Setback, reject
+from orchestrator.workspace.shapes import text_of
 
 # The run pauses when this many items have failed alike and none has passed.
 MOST_ALIKE = 6
+_WORD = re.compile(r"[^\W\d_]+")
+_VARYING = re.compile(r"\b[0-9a-f]{7,}\b|/(?:tmp|var/folders)/\S+")
 
 
 class Suspects:
@@ -19,7 +21,7 @@ class Suspects:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._in_doubt = not ledger.get("blame_items")
-        self._alike: dict[str, set[int]] = defaultdict(set)
+        self._alike: dict[frozenset[str], set[int]] = defaultdict(set)
         self._held: dict[int, Setback] = {}
 
     @property
@@ -65,10 +67,8 @@ class Suspects:
         return list(held.values())
 
 
-def _gist(proposal: Proposal, reason: str) -> str:
-    """The failure without what differs from run to run: the item's own names, and numbers such as times."""
-    paths = [change.path for change in proposal.changes]
-    names = [posixpath.basename(path) for path in paths]
-    for name in (*paths, *names, *(posixpath.splitext(name)[0] for name in names)):
-        reason = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "", reason)
-    return re.sub(r"\b[0-9a-f]{7,}\b|\d+", "0", reason)
+def _gist(proposal: Proposal, reason: str) -> frozenset[str]:
+    """The failure's words, without those that differ by item or by run: the item's own, numbers and temporary names."""
+    texts = [text_of(side) for change in proposal.changes for side in (change.before, change.after) if side]
+    own = set(_WORD.findall(" ".join([*texts, *(change.path for change in proposal.changes)])))
+    return frozenset(_WORD.findall(_VARYING.sub("", reason))) - own

@@ -11,6 +11,7 @@ from orchestrator.errors import ItemError
 from orchestrator.isolation import scratch
 from orchestrator.isolation.children import Children
 from orchestrator.isolation.overlays import NoOverlay, Overlays, find_overlays, is_foreign
+from orchestrator.isolation.shell import CommandResult
 from orchestrator.ledger.records import Content
 from orchestrator.recipe.schema import Command
 from orchestrator.workspace import files
@@ -21,9 +22,11 @@ from orchestrator.workspace.workspace import Workspace
 
 # These hand the work to a service, which would read the unchanged workspace, or need rights that a namespace lacks.
 _WORKS_OUTSIDE = re.compile(
-    r"(?:^|[;&|(`\n]|\b(?:then|do|if|exec|run|npx|time|env)\s)[\s!]*(?:\w+=\S*\s+)*(?:[\w./~-]*/)?"
-    r"(docker|docker-compose|podman|nerdctl|sudo|bazel|bazelisk|buck2|gradlew?|mvnd|dmypy|eslint_d|prettierd)(?:\s|$)"
+    r"""(?:^|[\s;&|(`'"!])(?:[\w./~-]*/)?"""
+    r"(docker|docker-compose|podman|nerdctl|sudo|bazel|bazelisk|buck2|gradlew?|mvnd|dmypy|eslint_d|prettierd)\s"
 )
+# An overlay cannot rename a folder that lies in the workspace itself.
+_CANNOT_RENAME = re.compile(r"Invalid cross-device link|\bEXDEV\b")
 
 
 class Copies:
@@ -42,6 +45,13 @@ class Copies:
         """Why this command gets a mirror and no private copy, as a clause. None if it gets a private copy."""
         found = await self._overlays_for(command)
         return str(found) if isinstance(found, NoOverlay) else None
+
+    def is_to_blame(self, result: CommandResult) -> bool:
+        """Whether a command has failed because it ran in a private copy. Then no more of those are handed out."""
+        if result.ok or not _CANNOT_RENAME.search(result.output):
+            return False
+        self._overlays = NoOverlay("it renames a folder, which an overlay cannot do")
+        return True
 
     @asynccontextmanager
     async def open(self, command: Command, contents: Contents) -> AsyncIterator[Copy]:

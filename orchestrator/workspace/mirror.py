@@ -23,6 +23,7 @@ from orchestrator.ledger.records import Content
 from orchestrator.recipe.schema import Command
 from orchestrator.workspace.copy import Contents, Written, read_back
 from orchestrator.workspace.files import Stamp, stamp
+from orchestrator.workspace.git_copy import copy_git_folder
 from orchestrator.workspace.workspace import Workspace
 
 # Of a folder above the workspace with more entries than this, only the files are linked.
@@ -46,6 +47,7 @@ class Mirror:
             self._link_surroundings()
         # The scan finds the user's edits and what the last command left behind.
         await asyncio.to_thread(self._scan, "")
+        await asyncio.to_thread(copy_git_folder, workspace.root, self.root)
         self._shown = {}
         for path in {*workspace.overlay, *workspace.writes[earlier:]}:
             with suppress(ItemError):
@@ -73,6 +75,8 @@ class Mirror:
             entries = list(found)
         for entry in entries:
             path = f"{folder}/{entry.name}" if folder else entry.name
+            if path == ".git":
+                continue
             if entry.is_dir(follow_symlinks=False):
                 if not (self._workspace.root / path).is_dir():
                     yield path
@@ -81,7 +85,7 @@ class Mirror:
                 yield path
 
     def _link_surroundings(self) -> None:
-        """Tools look for their settings in the folders above. A repository there would not fit the mirror."""
+        """Tools look for their settings in the folders above."""
         self.root.mkdir(parents=True)
         for original, copy in zip(self._workspace.root.parents, self.root.parents, strict=False):
             entries = []

@@ -47,14 +47,14 @@ class Snapshot:
                         self._contents[path] = content
                         self._room -= len(content.data)
 
-    def differences(self, apart_from: Collection[str]) -> Differences:
+    def differences(self, apart_from: Collection[str], *, with_ignored: bool) -> Differences:
         now, found, tree = self._scan(), Differences(), self._workspace.tree
         for path in sorted(_differing(self._stamps, now).difference(apart_from)):
             if path not in self._stamps:
                 folder = path.rpartition("/")[0]
                 if (not folder or folder in self._stamps) and not tree.reserved(path, now[path] is None):
                     found.created.append(path)
-            elif self._stamps[path] is None or tree.ignored(path):
+            elif self._stamps[path] is None or (tree.ignored(path) and not with_ignored):
                 continue
             elif path not in self._contents:
                 found.others.append(path)

@@ -53,3 +53,11 @@ def test_a_few_items_that_all_fail_get_their_retries(project, serve):
     project.agent_recipe(verify="! grep new *.txt", batch={"attempts": 2})
     project.run(code=1)
     assert (project.counts(), len(asked_ids(server))) == ({"failed": 2}, 4)
+
+
+def test_failures_are_alike_although_each_quotes_its_own_folder_and_text(project):
+    for word in ("ash", "beech", "birch", "cedar", "elm", "fir", "larch", "oak", "pine", "yew"):
+        project[f"{word}/a.txt"] = f"old {word}s\n"
+    project.recipe(script=REPLACE, verify="! grep new */a.txt || { mktemp -u; false; }")
+    project.run(code=3)
+    assert project.counts() == {"pending": 10}

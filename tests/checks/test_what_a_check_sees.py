@@ -3,6 +3,7 @@
 import os
 import py_compile
 import shlex
+import signal
 import subprocess
 import sys
 from functools import partial
@@ -171,7 +172,7 @@ def test_a_program_that_works_outside_the_namespace_is_run_in_place(project):
     project.fill(2)
     project["docker"] = f"#!/bin/sh\n! grep 'new 2' {project.root}/*.txt\n"
     (project.root / "docker").chmod(0o755)
-    project.recipe(script=REPLACE, check="true && ./docker run")
+    project.recipe(script=REPLACE, check="timeout 60 ./docker run")
     assert "docker does its work outside" in project.run(code=1).err
     assert project.texts() == ["new 1\n", "old 2\n"]
 
@@ -209,3 +210,63 @@ def test_a_full_temporary_folder_is_named_and_no_item_is_blamed(project, overlay
     assert project.counts() == {"pending": 1}
     project.cli("resume", "--yes")
     assert project.counts() == {"done": 1}
+
+
+@pytest.mark.parametrize("check", ["echo test > dev.db", "rm dev.db", "git clean -fdxq"])
+def test_an_ignored_file_and_the_ledger_outlive_a_check(project, run, check):
+    project.fill(2)
+    project[".gitignore"], project["dev.db"] = "*.db\n", "precious\n"
+    commit_all(project.root)
+    project.recipe(script=REPLACE, check=check)
+    run()
+    assert (project["dev.db"], project.counts()) == ("precious\n", {"done": 2})
+
+
+def test_a_check_may_rename_a_folder(project, run):
+    project.fill(3)
+    project["data/a"] = "a\n"
+    project.recipe(script=REPLACE, check=f"""{PYTHON} -c 'import os; os.rename("data", "moved")'""")
+    run()
+    assert (project["data/a"], (project.root / "moved").exists(), project.counts()) == ("a\n", False, {"done": 3})
+
+
+@pytest.mark.parametrize("flags", [(), ("--dry-run",)])
+def test_git_works_below_the_top_of_a_repository_and_what_the_check_leaves_goes(project, run, flags):
+    project.fill(3)
+    (project.outside / "beside").mkdir()
+    (project.outside / "beside/a.md").write_text("a\n")
+    check = "git diff | grep -q '^+new' && ! git diff | grep beside && mkdir build && git diff --name-only --relative"
+    project.recipe(script=REPLACE, check=check + " | xargs sed -i s/new/NEW/ && ! grep 2 {path}")
+    commit_all(project.outside)
+    assert "2 done" in run(*flags, code=1).text
+    assert project.texts() == [f"{'old' if flags or n == 2 else 'new'} {n}\n" for n in (1, 2, 3)]
+    assert not (project.root / "build").exists()
+
+
+def test_a_dry_run_in_a_linked_worktree_stages_nothing(project, run):
+    project.fill(2)
+    main = project.root.rename(project.outside / "main")
+    commit_all(main)
+    git(main, "worktree", "add", project.root)
+    project.recipe(script=REPLACE, check="git add {path} && git diff --cached | grep -q '^+new'")
+    run("--dry-run")
+    assert git(project.root, "status", "--short") == ""
+
+
+def test_a_repository_that_holds_a_mount_beside_the_workspace_is_checked_in_place(project, overlays):
+    project.fill(1)
+    (project.outside / "volume").mkdir()
+    project.recipe(script=REPLACE, check="! git diff | grep ^+new")
+    commit_all(project.outside)
+    mounted = partial(ordinary_user, mounts=[("tmpfs", project.outside / "volume", "")])
+    assert NOTICE in project.run(prepare=mounted, code=1).err
+
+
+def test_what_a_check_in_place_leaves_at_a_signal_is_named(project, in_place):
+    command, reached, _ = gate(project)
+    project.fill(1)
+    project.recipe(script=REPLACE, check=f"mkdir build; {command}")
+    started = project.start_run(**in_place.keywords)
+    wait_for(reached.exists)
+    started.signal(signal.SIGTERM)
+    assert "by it or by someone else: build." in started.wait().err and project.texts() == ["old 1\n"]

@@ -50,7 +50,9 @@ class LocalEngine:
         if await self.copies.obstacle(self.recipe.check):
             return None
         async with self._slots, self.copies.open(self.recipe.check, specimen.contents) as copy:
-            return await self._check_in(copy, specimen)
+            result = await self._check_in(copy, specimen)
+        # While it waited for a slot, another check may have ended the private copies. A mirror's verdict is no proof.
+        return None if self.copies.is_to_blame(result) or await self.copies.obstacle(self.recipe.check) else result
 
     async def check_in_mirror(self, specimen: Specimen) -> CommandResult:
         async with self._slots, self.copies.mirror(specimen.contents) as copy:
