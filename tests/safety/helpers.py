@@ -49,8 +49,13 @@ def saved(project, home):
 
     def restore():
         for folder, copy in copies.items():
-            shutil.rmtree(folder)
-            shutil.copytree(copy, folder)
+            # The folder itself stays. A run records a new inode, and that write would shift every fault point.
+            for entry in folder.iterdir():
+                if entry.is_dir():
+                    shutil.rmtree(entry)
+                else:
+                    entry.unlink()
+            shutil.copytree(copy, folder, dirs_exist_ok=True)
 
     return restore
 
