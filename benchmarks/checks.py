@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from orchestrator.isolation.overlays import SWITCH
+from orchestrator.process.overlays import SWITCH
 from tests.support.project import APPEND, Project
 
 CHANGED = 100

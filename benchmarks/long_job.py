@@ -15,13 +15,13 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from orchestrator.core.markup import as_json, element
+from orchestrator.core.plan import Plan
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import Plan
-from orchestrator.memory.checkpoint import build_checkpoint
-from orchestrator.memory.framing import as_json, element
 from orchestrator.models.catalog import make_provider
 from orchestrator.models.conversation import Turn
 from orchestrator.recipe.schema import Recipe
+from orchestrator.workers.agent.checkpoint import build_checkpoint
 from tests.support import commands
 from tests.support.project import Project
 

@@ -20,7 +20,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.migration_jobs import MIGRATIONS
-from orchestrator.items.text import decode, split_lines
+from orchestrator.core.text import decode, split_lines
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from tests.support import commands

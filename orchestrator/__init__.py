@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from orchestrator.api.records import Batch, Event, Result
     from orchestrator.api.runs import Run, open_run
     from orchestrator.api.starting import run, run_async
-    from orchestrator.errors import Conflict, InputError, OrchestratorError, Paused
+    from orchestrator.core.errors import Conflict, InputError, OrchestratorError, Paused
     from orchestrator.ledger.status import Status
 else:
     # Every command imports this package, and most have no use for the engine.
@@ -32,7 +32,7 @@ else:
         "api.records": ("Batch", "Event", "Result"),
         "api.runs": ("Run", "open_run"),
         "api.starting": ("run", "run_async"),
-        "errors": ("Conflict", "InputError", "OrchestratorError", "Paused"),
+        "core.errors": ("Conflict", "InputError", "OrchestratorError", "Paused"),
         "ledger.status": ("Status",),
     }
 

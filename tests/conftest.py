@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from orchestrator.keys import KEY_VARIABLES
+from orchestrator.core.keys import KEY_VARIABLES
 from tests.support.project import Project
 from tests.support.server import ModelServer
 

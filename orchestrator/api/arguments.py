@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import get_args
 
-from orchestrator.errors import InputError
-from orchestrator.jobs.options import Options
-from orchestrator.ledger.records import EngineName, digest
+from orchestrator.core.changes import digest
+from orchestrator.core.errors import InputError
+from orchestrator.ledger.records import EngineName
+from orchestrator.operations.options import Options
 
 AnyPath = str | os.PathLike[str]
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from orchestrator.core.changes import Batch, Outcome
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import Batch, Outcome
 from orchestrator.workspace.history import as_it_stands
 
 

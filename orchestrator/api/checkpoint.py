@@ -12,9 +12,9 @@ from orchestrator.api.messages import read_messages
 from orchestrator.api.replying import next_reply
 from orchestrator.api.runs import Run
 from orchestrator.api.watching import Caller, OnEvent
-from orchestrator.errors import InputError
-from orchestrator.jobs.options import Options
-from orchestrator.keys import redact
+from orchestrator.core.errors import InputError
+from orchestrator.core.keys import redact
+from orchestrator.operations.options import Options
 
 FORMAT, FORMAT_VERSION = "orchestrator checkpoint", 1
 

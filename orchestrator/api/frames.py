@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 
 
 def frame_rows(items: Any) -> list[object] | None:

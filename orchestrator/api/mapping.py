@@ -14,13 +14,13 @@ from orchestrator.api.frames import frame_rows
 from orchestrator.api.runs import Run
 from orchestrator.api.trouble import plain_errors
 from orchestrator.api.watching import Caller
-from orchestrator.errors import InputError
-from orchestrator.jobs.options import Options
-from orchestrator.jobs.resuming import resume_run
-from orchestrator.jobs.starting import run_recipe
+from orchestrator.core.changes import digest
+from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import digest
 from orchestrator.ledger.runs import Runs
+from orchestrator.operations.options import Options
+from orchestrator.operations.resume import resume_run
+from orchestrator.operations.start import run_recipe
 from orchestrator.recipe.load import parse_recipe
 
 NAME, ITEMS, RESULTS = "map", "items.jsonl", "results.jsonl"

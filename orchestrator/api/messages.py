@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.models.conversation import Checkpoint, Turn
 
 TEXT_BLOCKS = ("text", "input_text", "output_text")

@@ -6,10 +6,10 @@ What an earlier caller agreed to does not count.
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.errors import InputError
-from orchestrator.jobs.consent import commands_of
+from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs, is_alive
+from orchestrator.operations.consent import commands_of
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workspace.lock import last_writers
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
-from orchestrator.errors import InputError, OrchestratorError
-from orchestrator.keys import redact
+from orchestrator.core.errors import InputError, OrchestratorError
+from orchestrator.core.keys import redact
 from orchestrator.models.catalog import choose_models, make_provider
 from orchestrator.models.conversation import Checkpoint, estimate_tokens
 from orchestrator.models.pacing import Pacer

@@ -13,18 +13,18 @@ from orchestrator.api.records import Batch, Result
 from orchestrator.api.summary import summarise
 from orchestrator.api.trouble import plain_errors
 from orchestrator.api.watching import Caller, OnEvent, Unattended
-from orchestrator.errors import InputError
-from orchestrator.jobs.opening import stored_recipe
-from orchestrator.jobs.options import Options
-from orchestrator.jobs.resuming import resume_run
-from orchestrator.jobs.status import current_status
-from orchestrator.jobs.undoing import rewind_run, undo_batch
+from orchestrator.core.errors import InputError
+from orchestrator.diff.patch import patch
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import EngineName
 from orchestrator.ledger.runs import Runs
 from orchestrator.ledger.status import Status
+from orchestrator.operations.open import stored_recipe
+from orchestrator.operations.options import Options
+from orchestrator.operations.resume import resume_run
+from orchestrator.operations.status import current_status
+from orchestrator.operations.undo import rewind_run, undo_batch
 from orchestrator.recipe.paths import LEDGER_FILE
-from orchestrator.workspace.patch import patch
 
 
 @dataclass(frozen=True)

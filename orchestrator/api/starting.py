@@ -11,10 +11,10 @@ from orchestrator.api.permission import refuse_commands, refuse_commands_in_reco
 from orchestrator.api.runs import Run
 from orchestrator.api.trouble import plain_errors
 from orchestrator.api.watching import Caller, OnEvent
-from orchestrator.jobs.options import Options
-from orchestrator.jobs.starting import run_recipe, workspace_root
 from orchestrator.ledger.records import EngineName
 from orchestrator.ledger.runs import Runs
+from orchestrator.operations.options import Options
+from orchestrator.operations.start import run_recipe, workspace_root
 from orchestrator.recipe.load import parse_recipe, read_recipe_text
 
 

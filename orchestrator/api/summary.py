@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 
 from orchestrator.api.wording import shortened, submissions_text, tally_text
-from orchestrator.jobs.opening import stored_recipe
-from orchestrator.jobs.status import current_status
+from orchestrator.core.markup import as_json
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.memory.framing import as_json
+from orchestrator.operations.open import stored_recipe
+from orchestrator.operations.status import current_status
 
 MOST_FAILURES = 3
 MOST_FIELDS = 5

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.ledger.database import disk_trouble
 
 

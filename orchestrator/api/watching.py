@@ -7,13 +7,13 @@ from inspect import iscoroutinefunction
 
 from orchestrator.api.records import Event
 from orchestrator.api.trouble import plain_errors
-from orchestrator.errors import InputError, Interrupted
-from orchestrator.jobs.carrying import Ending
-from orchestrator.jobs.options import Opened
-from orchestrator.keys import redact
+from orchestrator.core import events
+from orchestrator.core.errors import InputError, Interrupted
+from orchestrator.core.keys import redact
+from orchestrator.core.stop import Stop
+from orchestrator.operations.execute import Ending
+from orchestrator.operations.options import Opened
 from orchestrator.planning.preview import Preview
-from orchestrator.running import events
-from orchestrator.running.job import Stop
 
 OnEvent = Callable[[Event], object]
 

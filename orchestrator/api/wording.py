@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from orchestrator.keys import redact
+from orchestrator.core.keys import redact
 from orchestrator.ledger.items import Tally
 from orchestrator.ledger.status import Spending, Submitted
 

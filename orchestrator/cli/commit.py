@@ -23,9 +23,9 @@ def commit(
 ) -> None:
     """Make one git commit per kept batch. Your own changes stay uncommitted."""
     from orchestrator.cli.terminal import Terminal
-    from orchestrator.jobs.committing import Choices, commit_run
-    from orchestrator.jobs.naming import some
-    from orchestrator.jobs.options import Options
+    from orchestrator.core.wording import some
+    from orchestrator.operations.commit.commit import Choices, commit_run
+    from orchestrator.operations.options import Options
 
     terminal = Terminal()
     made = terminal.run(commit_run(name, Choices(squash, branch, skip or ()), Options(runs_dir), terminal))

@@ -7,13 +7,12 @@ from itertools import cycle
 from rich.text import Text
 
 from orchestrator.cli.text import one_line, safe
-from orchestrator.diff import Hunk, hunks
-from orchestrator.items.item import Item
-from orchestrator.items.text import split_lines
-from orchestrator.ledger.records import FileChange
-from orchestrator.workspace.patch import CONTEXT_LINES, group_near, pair_renames
-from orchestrator.workspace.shapes import text_of
-from orchestrator.workspace.words import Span, changed_spans, marked_lines
+from orchestrator.core.changes import FileChange
+from orchestrator.core.hunks import Hunk, hunks
+from orchestrator.core.item import Item
+from orchestrator.core.text import split_lines, text_of
+from orchestrator.diff.patch import CONTEXT_LINES, group_near, pair_renames
+from orchestrator.diff.words import Span, changed_spans, marked_lines
 
 # Where less than this stays the same, marks on single words are only noise.
 LEAST_SHARE_SAME = 0.3

@@ -13,10 +13,10 @@ from orchestrator.api.wording import batch_text, count
 from orchestrator.cli.diff_lines import change_lines, line_counts, title_of
 from orchestrator.cli.pager import print_lines, write_out
 from orchestrator.cli.text import console, safe, styled
-from orchestrator.items.item import Item
+from orchestrator.core.changes import Batch, Outcome
+from orchestrator.core.item import Item
+from orchestrator.diff.patch import pair_renames, patch
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import Batch, Outcome
-from orchestrator.workspace.patch import pair_renames, patch
 
 WIDEST_BAR, WIDEST_NAME = 20, 50
 Shown = Iterator[tuple[Batch, list[Outcome]]]

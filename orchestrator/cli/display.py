@@ -10,10 +10,10 @@ from rich.text import Text
 from orchestrator.cli.plan_view import plan_lines
 from orchestrator.cli.progress import Progress
 from orchestrator.cli.text import console, dollars, indented, styled
-from orchestrator.jobs.options import Commands, Opened, Working
+from orchestrator.core.events import Activity, BatchLanded, Event, ItemFailed, Notice
 from orchestrator.ledger.status import read_spending
+from orchestrator.operations.options import Commands, Opened, Working
 from orchestrator.planning.preview import Preview
-from orchestrator.running.events import Activity, BatchLanded, Event, ItemFailed, Notice
 
 # After this many batches, a log gets at most one line a second for them. Later failures get none.
 EVERY_LINE_UP_TO = 100

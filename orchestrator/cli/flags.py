@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Context, Option
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 
 
 def finite_dollars(value: float | None) -> float | None:

@@ -10,7 +10,7 @@ from orchestrator.api.trouble import plain_errors
 from orchestrator.cli import commit, flags, mcp, memory, prune, reading, recipes, report, running, undoing
 from orchestrator.cli.review.command import review
 from orchestrator.cli.text import remark
-from orchestrator.errors import Interrupted, OrchestratorError
+from orchestrator.core.errors import Interrupted, OrchestratorError
 
 BUG_EXIT_CODE = 70
 # At Python's usual 700, looking for cycles takes 7% of a run's CPU.

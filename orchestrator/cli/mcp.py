@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from orchestrator.cli import flags
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 
 DEFAULT_BUDGET_USD = 5.0
 
@@ -43,11 +43,11 @@ def mcp(
     if root is None and Path.cwd() in (Path("/"), Path.home().resolve()):
         raise InputError(f"The workspace would be all of {Path.cwd()}. Name the project's folder with --root.")
 
-    from orchestrator.jobs.starting import workspace_root
     from orchestrator.ledger.runs import Runs
     from orchestrator.mcp.rules import Rules
     from orchestrator.mcp.server import serve
     from orchestrator.models.catalog import choose_models
+    from orchestrator.operations.start import workspace_root
     from orchestrator.recipe.schema import Models
 
     if model or planner_model:

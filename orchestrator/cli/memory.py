@@ -11,13 +11,13 @@ from orchestrator.api.wording import count
 from orchestrator.cli import flags
 from orchestrator.cli.flags import RUNS
 from orchestrator.cli.text import console, indented, remark, say, styled, warn
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.notes import Note
 from orchestrator.ledger.runs import Runs
-from orchestrator.memory.editing import add_note, notes_room, pin_note, remove_note
-from orchestrator.memory.notes import working_set
-from orchestrator.memory.procedures import Library, Procedure
+from orchestrator.notes.editing import add_note, notes_room, pin_note, remove_note
+from orchestrator.notes.selection import working_set
+from orchestrator.planning.procedures import Library, Procedure
 
 SOURCES = {"user": "yours", "procedure": "from a procedure", "merge": "merged"}
 

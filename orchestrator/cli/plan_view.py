@@ -9,12 +9,12 @@ from orchestrator.api.agreement import evidence_lines, promise_text
 from orchestrator.api.wording import count
 from orchestrator.cli.diff_lines import change_lines
 from orchestrator.cli.text import dollars, duration, indented, styled
+from orchestrator.core.proposal import Setback
+from orchestrator.diff.patterns import Shape
 from orchestrator.ledger.status import Spending
 from orchestrator.planning.audit import Audit
 from orchestrator.planning.preview import Preview
 from orchestrator.planning.trial import Trial
-from orchestrator.running.proposal import Setback
-from orchestrator.workspace.shapes import Shape
 
 MOST_SHAPES = 10
 MOST_LINES = 16

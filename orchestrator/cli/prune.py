@@ -10,10 +10,10 @@ from orchestrator.api.wording import count
 from orchestrator.cli import flags
 from orchestrator.cli.flags import RUNS
 from orchestrator.cli.text import say, size, warn
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 
 if TYPE_CHECKING:
-    from orchestrator.jobs.pruning import OldRun
+    from orchestrator.operations.prune import OldRun
 
 DAY = 86_400
 SECONDS_IN = {"s": 1, "m": 60, "h": 3_600, "d": DAY, "": DAY, "w": 7 * DAY}
@@ -32,8 +32,8 @@ def prune(
     runs_dir: flags.RunsDir = RUNS,
 ) -> None:
     """Delete old runs, and with them the means to undo them. Their changes stay."""
-    from orchestrator.jobs.pruning import Policy, delete, finish_deletions, old_runs
     from orchestrator.ledger.runs import Runs
+    from orchestrator.operations.prune import Policy, delete, finish_deletions, old_runs
 
     default_age = DEFAULT_AGE if keep is None else "0"
     age = default_age if older_than is None else older_than

@@ -12,11 +12,11 @@ from orchestrator.cli import flags
 from orchestrator.cli.flags import RUNS
 from orchestrator.cli.status_view import next_steps, status_lines
 from orchestrator.cli.text import console, dollars, remark, say, warn
-from orchestrator.errors import InputError
-from orchestrator.jobs.status import current_status, what_is_missing
+from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.ledger.status import read_status
+from orchestrator.operations.status import current_status, what_is_missing
 
 FAILURES_LISTED = 100
 

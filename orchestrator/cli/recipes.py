@@ -45,7 +45,7 @@ def validate(
     recipe: flags.RecipeFile, root: flags.Root = HERE, settings: flags.Set = None, runs_dir: flags.RunsDir = RUNS
 ) -> None:
     """Check a recipe and count its items. Runs no command and calls no model."""
-    from orchestrator.jobs.validating import validate_recipe
+    from orchestrator.operations.validate import validate_recipe
 
     items = validate_recipe(recipe, root, settings_of(settings), warn)
     say(f"{recipe} is valid" + ("." if items is None else f": {count(items, 'item')}."))

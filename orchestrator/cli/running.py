@@ -9,12 +9,12 @@ from typer import Argument, Exit, Option
 from orchestrator.cli import flags
 from orchestrator.cli.flags import HERE, RUNS, settings_of
 from orchestrator.cli.text import console, remark, say, warn
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 
 if TYPE_CHECKING:
     from orchestrator.cli.terminal import Terminal
-    from orchestrator.jobs.carrying import Ending
-    from orchestrator.jobs.options import Options
+    from orchestrator.operations.execute import Ending
+    from orchestrator.operations.options import Options
 
 
 def run(
@@ -37,7 +37,7 @@ def run(
     detach: flags.Detach = False,
 ) -> None:
     """Plan a recipe, show the plan, ask, and run it. Continues an unfinished run of the same recipe."""
-    from orchestrator.jobs.options import Options
+    from orchestrator.operations.options import Options
     from orchestrator.recipe.load import read_recipe_text
 
     options = Options(
@@ -83,8 +83,8 @@ def do(
     detach: flags.Detach = False,
 ) -> None:
     """Run a task on some files, with no recipe. The same command again continues it."""
-    from orchestrator.jobs.one_line import Typed, recipe_for
-    from orchestrator.jobs.options import Options
+    from orchestrator.operations.do import Typed, recipe_for
+    from orchestrator.operations.options import Options
 
     options = Options(
         runs_dir=runs_dir,
@@ -123,9 +123,9 @@ def plan(
 ) -> None:
     """Show the plan, its trial and an estimate. Changes nothing."""
     from orchestrator.cli.terminal import Terminal
-    from orchestrator.jobs.options import Options
-    from orchestrator.jobs.saving import require_savable, save_plan
-    from orchestrator.jobs.starting import run_recipe
+    from orchestrator.operations.options import Options
+    from orchestrator.operations.save_plan import require_savable, save_plan
+    from orchestrator.operations.start import run_recipe
     from orchestrator.recipe.load import read_recipe_text
 
     options = Options(
@@ -175,8 +175,8 @@ def resume(
 ) -> None:
     """Go on with a run, with its own recipe, models and workspace."""
     from orchestrator.cli.terminal import Terminal
-    from orchestrator.jobs.options import Options
-    from orchestrator.jobs.resuming import resume_run
+    from orchestrator.operations.options import Options
+    from orchestrator.operations.resume import resume_run
 
     options = Options(
         runs_dir=runs_dir,
@@ -200,8 +200,8 @@ def resume(
 def cancel(name: flags.RunName = None, runs_dir: flags.RunsDir = RUNS) -> None:
     """Cancel what a run has at a provider's batch API. The finished part is kept."""
     from orchestrator.cli.terminal import Terminal
-    from orchestrator.jobs.cancelling import cancel_submissions
-    from orchestrator.jobs.options import Options
+    from orchestrator.operations.cancel import cancel_submissions
+    from orchestrator.operations.options import Options
 
     terminal = Terminal()
     names = terminal.run(cancel_submissions(name, Options(runs_dir), terminal))
@@ -212,8 +212,8 @@ def cancel(name: flags.RunName = None, runs_dir: flags.RunsDir = RUNS) -> None:
 def _run(recipe: Path, text: str, options: "Options", review: bool) -> None:
     from orchestrator.cli.diff_view import print_diff
     from orchestrator.cli.terminal import Terminal
-    from orchestrator.jobs.starting import run_recipe
     from orchestrator.ledger.ledger import Ledger
+    from orchestrator.operations.start import run_recipe
 
     terminal = Terminal()
     ending = terminal.run(run_recipe(recipe, text, _with_review(options, terminal) if review else options, terminal))

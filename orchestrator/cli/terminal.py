@@ -10,10 +10,9 @@ from typing import Any, TypeVar
 
 from orchestrator.cli.display import Display
 from orchestrator.cli.text import styled
-from orchestrator.errors import Interrupted
-from orchestrator.running.events import Event, Notice
-from orchestrator.running.job import Stop
-from orchestrator.running.stopping import interruptible, is_interruptible
+from orchestrator.core.errors import Interrupted
+from orchestrator.core.events import Event, Notice
+from orchestrator.core.stop import Stop, interruptible, is_interruptible
 
 T = TypeVar("T")
 

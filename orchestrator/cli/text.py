@@ -6,7 +6,7 @@ import sys
 from rich.console import Console
 from rich.text import Text
 
-from orchestrator.keys import redact
+from orchestrator.core.keys import redact
 
 # Control characters, marks that reorder a line, and bytes that were no text.
 UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -8,10 +8,10 @@ from orchestrator.api.wording import count
 from orchestrator.cli import flags
 from orchestrator.cli.flags import RUNS
 from orchestrator.cli.text import remark, say
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 
 if TYPE_CHECKING:
-    from orchestrator.jobs.undoing import TakenBack
+    from orchestrator.operations.undo import TakenBack
 
 
 def undo(
@@ -23,8 +23,8 @@ def undo(
 ) -> None:
     """Take one batch or one item back, and keep the others."""
     from orchestrator.cli.terminal import Terminal
-    from orchestrator.jobs.options import Options
-    from orchestrator.jobs.undoing import undo_batch, undo_item
+    from orchestrator.operations.options import Options
+    from orchestrator.operations.undo import undo_batch, undo_item
 
     terminal, options = Terminal(), Options(runs_dir, force=force)
     if item is not None:
@@ -46,8 +46,8 @@ def rewind(
 ) -> None:
     """Put files and progress back as they were after a batch."""
     from orchestrator.cli.terminal import Terminal
-    from orchestrator.jobs.options import Options
-    from orchestrator.jobs.undoing import rewind_run
+    from orchestrator.operations.options import Options
+    from orchestrator.operations.undo import rewind_run
 
     terminal = Terminal()
     taken = terminal.run(rewind_run(name, to, Options(runs_dir, force=force), terminal))

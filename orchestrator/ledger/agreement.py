@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
+from orchestrator.core.plan import Plan
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import Plan
 from orchestrator.ledger.samples import CONFIDENCE, Difference, Sample, recipe_with_script
 
 

@@ -4,7 +4,7 @@ import os
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from orchestrator.errors import Paused
+from orchestrator.core.errors import Paused
 from orchestrator.ledger.database import Database
 
 

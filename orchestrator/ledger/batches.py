@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from orchestrator.errors import InputError
+from orchestrator.core.changes import Batch, FileChange, Outcome
+from orchestrator.core.errors import InputError
+from orchestrator.core.item import WorkerKind
 from orchestrator.ledger.blobs import BlobStore
 from orchestrator.ledger.database import Database, storable
 from orchestrator.ledger.items import ItemStore, load_item
-from orchestrator.ledger.records import Batch, FileChange, Outcome, WorkerKind
 
 SUMMARY = """SELECT number, worker, plan, count(*), count(*) - count(undone_after), flag
     FROM batches JOIN outcomes ON batch = number WHERE {} GROUP BY number ORDER BY number"""

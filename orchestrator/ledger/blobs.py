@@ -9,10 +9,10 @@ import sys
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
-from orchestrator.errors import InputError
+from orchestrator.core.changes import Content, FileChange, digest
+from orchestrator.core.errors import InputError
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.deltas import apply_delta, make_delta
-from orchestrator.ledger.records import Content, FileChange, digest
 
 Columns = tuple[bytes, str | None, int | None, str | None, int | None]
 SMALLEST_FOR_A_DELTA = 512

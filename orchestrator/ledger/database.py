@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from orchestrator.errors import InputError, Paused
-from orchestrator.keys import redact
+from orchestrator.core.errors import InputError, Paused
+from orchestrator.core.keys import redact
 
 FORMAT_VERSION = 2
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -3,7 +3,7 @@
 import struct
 from itertools import accumulate
 
-from orchestrator.diff import between_equal_ends, hunks
+from orchestrator.core.hunks import between_equal_ends, hunks
 
 # Where the replaced bytes start and end in the base, and how many follow in their place.
 _HEADER = struct.Struct("<QQQ")

@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from orchestrator.core.changes import FileChange
 from orchestrator.ledger.blobs import BlobStore
 from orchestrator.ledger.database import Database
-from orchestrator.ledger.records import FileChange
 
 
 @dataclass(frozen=True)

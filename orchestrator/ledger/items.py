@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from orchestrator.errors import InputError
-from orchestrator.items.item import Item
-from orchestrator.keys import redact, unmask
+from orchestrator.core.errors import InputError
+from orchestrator.core.item import Attempt, Item, ItemState, WorkerKind
+from orchestrator.core.keys import redact, unmask
 from orchestrator.ledger.database import Database, storable
-from orchestrator.ledger.records import Attempt, ItemState, WorkerKind
 
 PAGE = 500
 

@@ -9,8 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from orchestrator.errors import InputError
-from orchestrator.keys import mask, unmask
+from orchestrator.core.errors import InputError
+from orchestrator.core.keys import mask, unmask
+from orchestrator.core.plan import Plan
 from orchestrator.ledger.anchored import AnchoredDatabase
 from orchestrator.ledger.batches import BatchStore
 from orchestrator.ledger.blobs import BlobStore
@@ -18,12 +19,12 @@ from orchestrator.ledger.intents import IntentStore
 from orchestrator.ledger.items import ItemStore
 from orchestrator.ledger.location import Location, Locator, Whereabouts
 from orchestrator.ledger.notes import NoteStore
-from orchestrator.ledger.parking import ParkingStore
-from orchestrator.ledger.records import Plan, RunState, Setup
+from orchestrator.ledger.pending_requests import ParkingStore
+from orchestrator.ledger.records import RunState, Setup
 from orchestrator.ledger.requests import RequestStore
+from orchestrator.ledger.reviews import VerdictStore
 from orchestrator.ledger.samples import SampleStore
 from orchestrator.ledger.submissions import SubmissionStore
-from orchestrator.ledger.verdicts import VerdictStore
 from orchestrator.recipe.paths import LEDGER_FILE
 
 

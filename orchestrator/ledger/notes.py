@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from orchestrator.errors import InputError
-from orchestrator.keys import mask, unmask
+from orchestrator.core.errors import InputError
+from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database, storable
 
 Source = Literal["batch", "user", "procedure", "merge"]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import Literal
 
-from orchestrator.keys import mask, redact, unmask
+from orchestrator.core.keys import mask, redact, unmask
 from orchestrator.ledger.database import Database, storable
 from orchestrator.models.conversation import Checkpoint, Conversation, Turn
 from orchestrator.models.provider import Reply, Usage

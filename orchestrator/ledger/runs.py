@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from difflib import get_close_matches
 from pathlib import Path
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.recipe.paths import LEDGER_FILE
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from orchestrator.keys import mask, unmask
+from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database
 
 CONFIDENCE = 0.95

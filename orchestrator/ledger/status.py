@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from orchestrator.core.item import WorkerKind
+from orchestrator.core.plan import Strategy
 from orchestrator.ledger.agreement import Agreement, read_agreement
 from orchestrator.ledger.items import Tally
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import EngineName, RunState, Strategy, WorkerKind
+from orchestrator.ledger.records import EngineName, RunState
 from orchestrator.ledger.runs import is_alive
 
 

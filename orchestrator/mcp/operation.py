@@ -9,14 +9,14 @@ from pathlib import Path
 from orchestrator.api.background import Background
 from orchestrator.api.trouble import plain_errors
 from orchestrator.api.watching import Unattended
-from orchestrator.errors import Interrupted, OrchestratorError
-from orchestrator.jobs.carrying import Ending
-from orchestrator.jobs.options import Opened, Watcher
-from orchestrator.jobs.undoing import TakenBack
+from orchestrator.core.errors import Interrupted, OrchestratorError
+from orchestrator.core.events import Activity, BatchLanded, Event, Notice
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.mcp.ceiling import Caps, Ceiling
+from orchestrator.operations.execute import Ending
+from orchestrator.operations.options import Opened, Watcher
+from orchestrator.operations.undo import TakenBack
 from orchestrator.planning.preview import Preview
-from orchestrator.running.events import Activity, BatchLanded, Event, Notice
 
 Work = Callable[[Watcher], Awaitable[Ending | TakenBack]]
 NOTICES_KEPT = 3

@@ -7,18 +7,18 @@ from pathlib import Path
 from orchestrator.api.agreement import promise_text, sample_text, uncertified_text
 from orchestrator.api.changes import chosen_batches
 from orchestrator.api.wording import awaits_first_bill, shortened, submissions_text, tally_text
-from orchestrator.errors import InputError
-from orchestrator.jobs.status import current_status
-from orchestrator.jobs.undoing import TakenBack
-from orchestrator.keys import redact
+from orchestrator.core.changes import Outcome
+from orchestrator.core.errors import InputError
+from orchestrator.core.keys import redact
+from orchestrator.core.markup import as_json, clip
+from orchestrator.core.proposal import Proposal
+from orchestrator.diff.patch import patch_text
 from orchestrator.ledger.agreement import Agreement
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import Outcome
 from orchestrator.mcp.ceiling import Ceiling
-from orchestrator.memory.framing import as_json, clip
+from orchestrator.operations.status import current_status
+from orchestrator.operations.undo import TakenBack
 from orchestrator.planning.preview import Preview
-from orchestrator.running.proposal import Proposal
-from orchestrator.workspace.patch_text import patch_text
 
 LONGEST_REPLY = 8_000
 DIFF_PAGE = 6_000

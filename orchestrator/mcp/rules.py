@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.api.permission import refuse_commands, refuse_commands_in_recovery
-from orchestrator.errors import InputError
-from orchestrator.jobs.opening import stored_recipe
-from orchestrator.keys import holds_secrets
+from orchestrator.core.errors import InputError
+from orchestrator.core.keys import holds_secrets
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
+from orchestrator.operations.open import stored_recipe
 from orchestrator.recipe.load import parse_recipe
 from orchestrator.recipe.schema import Recipe
 

@@ -15,7 +15,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from orchestrator.api.trouble import plain_errors
-from orchestrator.errors import OrchestratorError
+from orchestrator.core.errors import OrchestratorError
 from orchestrator.mcp import descriptions
 from orchestrator.mcp.replies import bounded
 from orchestrator.mcp.rules import Rules

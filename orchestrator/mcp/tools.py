@@ -10,16 +10,16 @@ from pydantic import Field
 
 from orchestrator.api.arguments import as_json, name_for
 from orchestrator.api.wording import shortened
-from orchestrator.errors import InputError
-from orchestrator.jobs.options import Options
-from orchestrator.jobs.resuming import resume_run
-from orchestrator.jobs.starting import run_recipe
-from orchestrator.jobs.undoing import TakenBack, rewind_run, undo_batch
+from orchestrator.core.errors import InputError
 from orchestrator.ledger.requests import Charge
 from orchestrator.mcp import replies
 from orchestrator.mcp.ceiling import Caps, Ceiling
 from orchestrator.mcp.operation import Operation, Work
 from orchestrator.mcp.rules import Rules
+from orchestrator.operations.options import Options
+from orchestrator.operations.resume import resume_run
+from orchestrator.operations.start import run_recipe
+from orchestrator.operations.undo import TakenBack, rewind_run, undo_batch
 
 # Clients commonly give up on a call after a minute.
 WAIT, LONGEST_WAIT = 20, 50

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.models.faults import Endpoint
 from orchestrator.models.provider import Provider
 from orchestrator.recipe.schema import Models

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.models.conversation import Checkpoint, Json
 from orchestrator.models.faults import Endpoint, Unavailable, sort_error
 from orchestrator.models.json_text import decode_body, encode

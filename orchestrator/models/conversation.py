@@ -144,3 +144,10 @@ def estimate_tokens(size: int) -> int:
 
 def _size(text: str) -> int:
     return len(text.encode(errors="replace"))
+
+
+TEXT: Json = {"type": "string"}
+
+
+def record(properties: Json, *required: str) -> Json:
+    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}

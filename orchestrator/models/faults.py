@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 
-from orchestrator.keys import SHORTEST_KEY, redact
+from orchestrator.core.keys import SHORTEST_KEY, redact
 from orchestrator.models.provider import Fault, FaultKind, Usage
 
 LONGEST_MESSAGE = 400

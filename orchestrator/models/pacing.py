@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_exception, wait_random_exponential
 
-from orchestrator.errors import InputError, Interrupted, Paused
+from orchestrator.core.errors import InputError, Interrupted, Paused
 from orchestrator.models.faults import Unavailable
 from orchestrator.models.provider import Fault, FaultKind
 

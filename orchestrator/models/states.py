@@ -11,7 +11,7 @@ from typing import Self
 
 from platformdirs import user_cache_path
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 
 USUAL_GIB = 4.0
 CHUNK_BYTES = 1 << 18

@@ -5,19 +5,19 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from orchestrator.memory.framing import size_of
-from orchestrator.planning.sampling import spaced
+from orchestrator.checks.command import Checker
+from orchestrator.core.markup import size_of
+from orchestrator.core.proposal import Proposal, Setback, Source, Verdict, part
+from orchestrator.core.text import text_of
+from orchestrator.core.threads import off_loop
+from orchestrator.operations.job import Job
+from orchestrator.planning.survey import spaced
 from orchestrator.planning.trial import Trial, sources_of
-from orchestrator.running.agent_worker import AgentWorker
-from orchestrator.running.answer_book import cache_verified
-from orchestrator.running.checker import Checker
-from orchestrator.running.job import Job
-from orchestrator.running.proposal import Proposal, Setback, Source, Verdict, part
-from orchestrator.running.request_text import item_text
-from orchestrator.running.script_worker import ScriptWorker
-from orchestrator.running.spots import LEFT, UNCHANGED, item_label, spots_of
-from orchestrator.threads import off_loop
-from orchestrator.workspace.shapes import text_of
+from orchestrator.workers.agent.answer_cache import cache_verified
+from orchestrator.workers.agent.request import item_text
+from orchestrator.workers.agent.worker import AgentWorker
+from orchestrator.workers.occurrences import LEFT, UNCHANGED, item_label, spots_of
+from orchestrator.workers.script import ScriptWorker
 
 FEWEST, MOST = 3, 12
 MOST_BYTES = 60_000

@@ -3,12 +3,13 @@
 import posixpath
 from dataclasses import dataclass
 
-from orchestrator.errors import ItemError
-from orchestrator.isolation.scripts import ScriptOutcome
-from orchestrator.ledger.records import Attempt, Outcome
-from orchestrator.running.job import Job
-from orchestrator.running.proposal import Proposal, Source, read_source
-from orchestrator.workspace.shapes import text_of
+from orchestrator.core.changes import Outcome
+from orchestrator.core.errors import ItemError
+from orchestrator.core.item import Attempt
+from orchestrator.core.proposal import Proposal, Source, read_source
+from orchestrator.core.text import text_of
+from orchestrator.operations.job import Job
+from orchestrator.process.scripts import ScriptOutcome
 
 MOST_CASES = 400
 

@@ -9,20 +9,21 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from orchestrator.errors import InputError, Interrupted, Paused
-from orchestrator.keys import mask
-from orchestrator.ledger.records import Plan, digest
+from orchestrator.checks.command import Checker
+from orchestrator.core.changes import digest
+from orchestrator.core.errors import InputError, Interrupted, Paused
+from orchestrator.core.events import Activity
+from orchestrator.core.keys import mask
+from orchestrator.core.markup import as_json
+from orchestrator.core.plan import Plan
 from orchestrator.ledger.samples import OWN_SCRIPT, Sample, recipe_with_script
-from orchestrator.memory.framing import as_json
+from orchestrator.operations.job import Job
 from orchestrator.planning.acceptance import FEWEST_TO_GIVE_UP, SamplingPlan, allowed_wrong
 from orchestrator.planning.comparison import Comparison, NoAnswers
 from orchestrator.planning.population import Population, population_of
 from orchestrator.planning.saving import as_recipe
-from orchestrator.running.answer_book import may_cache
-from orchestrator.running.checker import Checker
-from orchestrator.running.events import Activity
-from orchestrator.running.job import Job
-from orchestrator.running.workers import Workers
+from orchestrator.workers.agent.answer_cache import may_cache
+from orchestrator.workers.pool import Workers
 
 MOST_NARROWINGS = 3
 FEWEST_TO_TRUST = 2

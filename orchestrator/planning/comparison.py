@@ -5,18 +5,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from orchestrator.checks.command import Checker
+from orchestrator.core.markup import clip
+from orchestrator.core.proposal import Proposal, Source, Verdict, part
 from orchestrator.ledger.samples import Difference, Sample
-from orchestrator.memory.framing import clip
+from orchestrator.loop.scheduler import FAILING_SHARE, FEWEST_TO_JUDGE, commonest
+from orchestrator.operations.job import Job
 from orchestrator.planning.audit import try_agent
 from orchestrator.planning.population import kind_of
 from orchestrator.planning.trial import sources_of
-from orchestrator.running.agent_worker import AgentWorker
-from orchestrator.running.certified_script import as_covered
-from orchestrator.running.checker import Checker
-from orchestrator.running.job import Job
-from orchestrator.running.proposal import Proposal, Source, Verdict, part
-from orchestrator.running.queue import FAILING_SHARE, FEWEST_TO_JUDGE, commonest
-from orchestrator.running.script_worker import ScriptWorker
+from orchestrator.workers.agent.worker import AgentWorker
+from orchestrator.workers.script import ScriptWorker, as_covered
 
 MOST_DIFFERENCES = 20
 LONGEST_GIVEN = 400

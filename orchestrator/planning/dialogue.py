@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.errors import InputError, ItemError
-from orchestrator.memory.framing import as_json, clip, size_of
+from orchestrator.billing.metered_model import Model, Purpose
+from orchestrator.core.errors import InputError, ItemError
+from orchestrator.core.markup import as_json, clip, size_of
+from orchestrator.core.stray_characters import refuse_stray_characters
 from orchestrator.models.conversation import BYTES_PER_TOKEN, Conversation, Json, Turn, estimate_tokens
 from orchestrator.models.provider import Fault
+from orchestrator.operations.job import Job
 from orchestrator.planning.prompts import planner_checkpoint
 from orchestrator.recipe.script_rules import script_problem
-from orchestrator.running.job import Job
-from orchestrator.running.model import Model, Purpose
-from orchestrator.running.stray_characters import refuse_stray_characters
-from orchestrator.running.tools import Looker, converse, tools_for
+from orchestrator.workers.agent.tools import Looker, converse, tools_for
 
 LEAST_ROOM = 500
 BRIEF_BELOW = 18_000

@@ -4,29 +4,29 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from orchestrator.errors import InputError, Paused
+from orchestrator.checks.command import Checker
+from orchestrator.core.errors import InputError, Paused
+from orchestrator.core.events import Activity
+from orchestrator.core.markup import clip, element, size_of
+from orchestrator.core.plan import Plan
+from orchestrator.core.threads import off_loop
 from orchestrator.ledger.agreement import all_plans
-from orchestrator.ledger.records import Plan
 from orchestrator.ledger.samples import OWN_SCRIPT
-from orchestrator.memory.framing import clip, element, size_of
+from orchestrator.loop.scheduler import SCRIPT_BATCH, Queue
 from orchestrator.models.conversation import estimate_tokens
 from orchestrator.models.provider import Usage
+from orchestrator.operations.job import Job
 from orchestrator.planning.audit import audit, choose
 from orchestrator.planning.cases import Case, latest_cases
 from orchestrator.planning.certification import Certifier, certified
 from orchestrator.planning.dialogue import Dialogue
 from orchestrator.planning.prompts import sample_text
-from orchestrator.planning.sampling import varied
+from orchestrator.planning.retraction import retract_flagged
+from orchestrator.planning.survey import varied
 from orchestrator.planning.trial import sweep
-from orchestrator.running.checker import Checker
-from orchestrator.running.events import Activity
-from orchestrator.running.job import Job
-from orchestrator.running.queue import SCRIPT_BATCH, Queue
-from orchestrator.running.retraction import retract_flagged
-from orchestrator.running.script_worker import script_input
-from orchestrator.running.spots import candidate_text, spots_of
-from orchestrator.running.workers import Workers
-from orchestrator.threads import off_loop
+from orchestrator.workers.occurrences import candidate_text, spots_of
+from orchestrator.workers.pool import Workers
+from orchestrator.workers.script import script_input
 
 FIRST_LESSON, GROWTH = 20, 3
 FEWEST_LEFT = 60

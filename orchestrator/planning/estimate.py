@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import islice
 
 from orchestrator.models.provider import Usage
-from orchestrator.planning.sampling import Workload
-from orchestrator.running.agent_worker import AgentWorker
-from orchestrator.running.job import Job
+from orchestrator.operations.job import Job
+from orchestrator.planning.survey import Workload
+from orchestrator.workers.agent.worker import AgentWorker
 
 # Guesses for a run that has made no request yet.
 TOKENS_PER_BYTE = 0.27

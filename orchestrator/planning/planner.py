@@ -3,24 +3,24 @@
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from orchestrator.errors import InputError
-from orchestrator.ledger.records import Plan, Strategy
+from orchestrator.checks.command import Checker
+from orchestrator.core.errors import InputError
+from orchestrator.core.events import Activity
+from orchestrator.core.plan import Plan, Strategy
+from orchestrator.core.proposal import part
 from orchestrator.ledger.samples import Sample
-from orchestrator.memory.procedures import Procedure
+from orchestrator.operations.job import Job
 from orchestrator.planning.audit import Audit, audit, choose, disputed_in, try_agent
 from orchestrator.planning.certification import Certifier
 from orchestrator.planning.dialogue import Answer, Dialogue
+from orchestrator.planning.procedures import Procedure
 from orchestrator.planning.prompts import opening
 from orchestrator.planning.references import picked_context, verified_examples
 from orchestrator.planning.reports import report
 from orchestrator.planning.reuse import basis_of, hand_on_lessons, offer_text, plan_of
-from orchestrator.planning.sampling import Survey
+from orchestrator.planning.survey import Survey
 from orchestrator.planning.trial import Trial, check_some, sources_of, sweep, wrong_examples
-from orchestrator.running.checker import Checker
-from orchestrator.running.events import Activity
-from orchestrator.running.job import Job
-from orchestrator.running.proposal import part
-from orchestrator.running.workers import Workers
+from orchestrator.workers.pool import Workers
 
 MOST_ANSWERS = 4
 

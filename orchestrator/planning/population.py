@@ -5,15 +5,14 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 
-from orchestrator.ledger.records import Plan
+from orchestrator.core.plan import Plan
+from orchestrator.core.proposal import Proposal, read_sources
 from orchestrator.ledger.samples import Covered
+from orchestrator.operations.job import Job
 from orchestrator.planning.acceptance import allowed_wrong, share_of
 from orchestrator.planning.trial import AT_ONCE
-from orchestrator.running.certified_script import as_covered
-from orchestrator.running.job import Job
-from orchestrator.running.proposal import Proposal, read_sources
-from orchestrator.running.script_worker import ScriptWorker
-from orchestrator.running.spots import spots_of
+from orchestrator.workers.occurrences import spots_of
+from orchestrator.workers.script import ScriptWorker, as_covered
 
 # A script with more kinds of result than this computes them, and one kind says nothing about another.
 MOST_KINDS = 500

@@ -6,26 +6,27 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
 
-from orchestrator.errors import InputError
+from orchestrator.checks.command import Checker
+from orchestrator.core.changes import digest
+from orchestrator.core.errors import InputError
+from orchestrator.core.events import Activity, Event
+from orchestrator.core.plan import Plan, Strategy
+from orchestrator.core.proposal import Proposal, Setback, part
+from orchestrator.core.stop import interruptible
 from orchestrator.ledger.agreement import Agreement, read_agreement
-from orchestrator.ledger.records import Plan, Strategy, digest
+from orchestrator.operations.job import Job
 from orchestrator.planning.audit import Audit, try_agent
 from orchestrator.planning.certification import Certifier
 from orchestrator.planning.estimate import Estimate, estimate
 from orchestrator.planning.planner import Candidate, Planner
 from orchestrator.planning.references import read_context
 from orchestrator.planning.reuse import basis_of, procedures_for
-from orchestrator.planning.sampling import MOST_SURVEYED, Survey, survey
+from orchestrator.planning.survey import MOST_SURVEYED, Survey, survey
 from orchestrator.planning.trial import Trial, sources_of, sweep, wrong_examples
 from orchestrator.recipe.schema import Recipe
-from orchestrator.running.agent_worker import AgentWorker
-from orchestrator.running.checker import Checker
-from orchestrator.running.events import Activity, Event
-from orchestrator.running.job import Job
-from orchestrator.running.proposal import Proposal, Setback, part
-from orchestrator.running.request_text import item_text
-from orchestrator.running.stopping import interruptible
-from orchestrator.running.workers import Workers
+from orchestrator.workers.agent.request import item_text
+from orchestrator.workers.agent.worker import AgentWorker
+from orchestrator.workers.pool import Workers
 
 # A user's own script changes no file in a job with results, so its trial need not read a million rows.
 MOST_RESULTS_TRIED = 2_000

@@ -5,18 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 
-from orchestrator.items.text import split_lines
-from orchestrator.memory.answer_format import TEXT, outcome_properties, record
-from orchestrator.memory.briefing import briefing
-from orchestrator.memory.checkpoint import example_input
-from orchestrator.memory.framing import as_json, clip, element
-from orchestrator.models.conversation import Checkpoint, Json, Tool, Turn
-from orchestrator.planning.excerpts import excerpt
-from orchestrator.planning.sampling import Survey, matching
+from orchestrator.core.markup import as_json, clip, element
+from orchestrator.core.proposal import Source
+from orchestrator.core.text import split_lines
+from orchestrator.diff.patterns import Shape
+from orchestrator.models.conversation import TEXT, Checkpoint, Json, Tool, Turn, record
+from orchestrator.planning.survey import Survey, excerpt, matching
 from orchestrator.recipe.schema import Recipe
-from orchestrator.running.proposal import Source
-from orchestrator.running.request_text import item_text
-from orchestrator.workspace.shapes import Shape
+from orchestrator.workers.agent.answer_format import outcome_properties
+from orchestrator.workers.agent.checkpoint import briefing, example_input
+from orchestrator.workers.agent.request import item_text
 
 ROLE = """You plan a job that will be done on many items. You do not do it yourself. Choose how:
 - "script": a Python script does every item, at no cost. Best when the change follows a rule.

@@ -3,21 +3,20 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from orchestrator.diff import hunks
-from orchestrator.errors import InputError, ItemError
-from orchestrator.items.text import split_lines
-from orchestrator.items.tree import matches
-from orchestrator.keys import holds_secrets, redact
-from orchestrator.memory.framing import size_of
+from orchestrator.checks.command import Checker
+from orchestrator.core.errors import InputError, ItemError
+from orchestrator.core.hunks import hunks
+from orchestrator.core.keys import holds_secrets, redact
+from orchestrator.core.markup import size_of
+from orchestrator.core.proposal import Proposal, Source, part
+from orchestrator.core.text import split_lines, text_of
 from orchestrator.models.conversation import Json
+from orchestrator.operations.job import Job
 from orchestrator.recipe.schema import Recipe
-from orchestrator.running.answers import read_entry
-from orchestrator.running.checker import Checker
-from orchestrator.running.drafts import Drafter
-from orchestrator.running.hidden_columns import context_without_hidden_columns
-from orchestrator.running.job import Job
-from orchestrator.running.proposal import Proposal, Source, part
-from orchestrator.workspace.shapes import text_of
+from orchestrator.sinks.drafts import Drafter
+from orchestrator.sources.hidden_columns import context_without_hidden_columns
+from orchestrator.workers.agent.answers import read_entry
+from orchestrator.workspace.tree import matches
 from orchestrator.workspace.workspace import Workspace
 
 MOST_EXAMPLES = 2

@@ -1,13 +1,13 @@
 """Tells the planner how its script did."""
 
+from orchestrator.core.markup import as_json, clip, element
 from orchestrator.ledger.samples import Difference, Sample
-from orchestrator.memory.framing import as_json, clip, element
+from orchestrator.operations.job import Job
 from orchestrator.planning.audit import Audit
 from orchestrator.planning.prompts import sample_text, shapes_text
 from orchestrator.planning.trial import Trial, sources_of
-from orchestrator.running.hidden_columns import without_hidden_values
-from orchestrator.running.job import Job
-from orchestrator.running.spots import candidate_text
+from orchestrator.sources.hidden_columns import without_hidden_values
+from orchestrator.workers.occurrences import candidate_text
 
 MOST_SHAPES = 20
 MOST_DIFFERENCES = 10

@@ -4,13 +4,14 @@ import json
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from orchestrator.errors import InputError
-from orchestrator.ledger.records import Plan, digest
-from orchestrator.memory.framing import as_json, clip, element
-from orchestrator.memory.procedures import Library, Procedure, name_for
+from orchestrator.core.changes import digest
+from orchestrator.core.errors import InputError
+from orchestrator.core.markup import as_json, clip, element
+from orchestrator.core.plan import Plan
+from orchestrator.operations.job import Job
+from orchestrator.planning.procedures import Library, Procedure, name_for
 from orchestrator.planning.references import picked_context
 from orchestrator.recipe.schema import Recipe
-from orchestrator.running.job import Job
 
 MOST_CONTEXT_BYTES = 30_000
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from orchestrator.ledger.records import Plan
+from orchestrator.core.plan import Plan
 from orchestrator.recipe.save import planned_recipe
 from orchestrator.recipe.schema import Example
 

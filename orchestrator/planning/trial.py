@@ -9,20 +9,21 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 
-from orchestrator.isolation.scripts import ScriptInput, ScriptOutcome
-from orchestrator.ledger.records import Attempt, FileChange
-from orchestrator.memory.checkpoint import example_input
-from orchestrator.memory.framing import as_json, clip
-from orchestrator.planning.sampling import Workload
+from orchestrator.checks.command import Checker
+from orchestrator.core.changes import FileChange
+from orchestrator.core.item import Attempt
+from orchestrator.core.markup import as_json, clip
+from orchestrator.core.proposal import Proposal, Setback, Source, Verdict, part, read_sources
+from orchestrator.core.threads import off_loop
+from orchestrator.diff.patterns import Shape, Shapes
+from orchestrator.operations.job import Job
+from orchestrator.planning.survey import Workload
+from orchestrator.process.scripts import ScriptInput, ScriptOutcome
 from orchestrator.recipe.schema import Example, Recipe
-from orchestrator.running.checker import Checker
-from orchestrator.running.job import Job
-from orchestrator.running.proposal import Proposal, Setback, Source, Verdict, part, read_sources
-from orchestrator.running.request_text import item_text
-from orchestrator.running.script_worker import ScriptWorker
-from orchestrator.running.spots import UNCHANGED, spots_of
-from orchestrator.threads import off_loop
-from orchestrator.workspace.shapes import Shape, Shapes
+from orchestrator.workers.agent.checkpoint import example_input
+from orchestrator.workers.agent.request import item_text
+from orchestrator.workers.occurrences import UNCHANGED, spots_of
+from orchestrator.workers.script import ScriptWorker
 
 AT_ONCE = 200
 MOST_FAILURES_KEPT = 5

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.recipe import params
 from orchestrator.recipe.convert import Converter, retype_examples
 from orchestrator.recipe.json_values import as_number

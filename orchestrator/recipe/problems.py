@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 
 Place = tuple[str | int, ...]
 """The keys and list positions that lead to a value."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.recipe import params
 from orchestrator.recipe.json_values import as_number
 from orchestrator.recipe.load import parse_recipe, plain_text

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.recipe.problems import choices
 
 RECIPE_FILE = "recipe.yaml"

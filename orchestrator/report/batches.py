@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from orchestrator.api.wording import batch_text
+from orchestrator.core.changes import Batch
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import Batch
 from orchestrator.report.diffs import Diff, diffs_of, readable
 from orchestrator.report.lines import remark
 from orchestrator.report.patterns import Patterns

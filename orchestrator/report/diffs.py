@@ -8,14 +8,13 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from orchestrator.api.wording import count
-from orchestrator.items.item import Item
-from orchestrator.items.text import split_lines
-from orchestrator.keys import holds_secrets
-from orchestrator.ledger.records import Content, FileChange, Outcome
+from orchestrator.core.changes import Content, FileChange, Outcome
+from orchestrator.core.item import Item
+from orchestrator.core.keys import holds_secrets
+from orchestrator.core.text import split_lines, text_of
+from orchestrator.diff.patch import pair_renames
 from orchestrator.report.lines import Line, diff_lines, plain, remark, replaced
 from orchestrator.report.text import shown, without_keys
-from orchestrator.workspace.patch import pair_renames
-from orchestrator.workspace.shapes import text_of
 
 MOST_LINES = 1000
 WITHHELD = "(This kind of file holds secrets, so its text is not shown.)\n"

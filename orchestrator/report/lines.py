@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from orchestrator.diff import hunks, line_by_line
-from orchestrator.items.text import split_lines
+from orchestrator.core.hunks import hunks, line_by_line
+from orchestrator.core.text import split_lines
+from orchestrator.diff.patch import CONTEXT_LINES, group_near
+from orchestrator.diff.words import Span, changed_spans, marked_lines
 from orchestrator.report.text import visible
-from orchestrator.workspace.patch import CONTEXT_LINES, group_near
-from orchestrator.workspace.words import Span, changed_spans, marked_lines
 
 NOT_SPACE = re.compile(r"\S")
 LONGEST_PIECE = 2000

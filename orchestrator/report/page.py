@@ -14,12 +14,12 @@ from markupsafe import Markup
 
 from orchestrator.api.agreement import promise_text, sample_text, uncertified_text
 from orchestrator.api.wording import awaits_first_bill, count, submissions_text
-from orchestrator.errors import InputError
-from orchestrator.jobs.opening import stored_recipe
-from orchestrator.jobs.status import current_status
+from orchestrator.core.errors import InputError
+from orchestrator.core.markup import as_json
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.status import Status
-from orchestrator.memory.framing import as_json
+from orchestrator.operations.open import stored_recipe
+from orchestrator.operations.status import current_status
 from orchestrator.recipe.paths import LEDGER_FILE
 from orchestrator.report.batches import read_batches
 from orchestrator.report.charts import charts_of

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from orchestrator.items.text import split_lines
-from orchestrator.ledger.records import FileChange, Outcome
+from orchestrator.core.changes import FileChange, Outcome
+from orchestrator.core.text import split_lines
+from orchestrator.diff.patterns import Shapes, Spot, spots_in
 from orchestrator.report.diffs import field_lines, name_of
 from orchestrator.report.lines import Line, replaced
 from orchestrator.report.text import shown
-from orchestrator.workspace.shapes import Shapes, Spot, spots_in
 
 # A result field with more values than this, or longer ones, is free text and has no pattern.
 MOST_VALUES = 30

@@ -7,12 +7,12 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
-from orchestrator.errors import ItemError
-from orchestrator.isolation import scratch
-from orchestrator.isolation.children import Children
-from orchestrator.isolation.overlays import NoOverlay, Overlays, find_overlays, is_foreign
-from orchestrator.isolation.shell import CommandResult
-from orchestrator.ledger.records import Content
+from orchestrator.core.changes import Content
+from orchestrator.core.errors import ItemError
+from orchestrator.process import scratch
+from orchestrator.process.children import Children
+from orchestrator.process.overlays import NoOverlay, Overlays, find_overlays, is_foreign
+from orchestrator.process.shell import CommandResult
 from orchestrator.recipe.schema import Command
 from orchestrator.workspace import files
 from orchestrator.workspace.copy import Contents, Copy

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from orchestrator.errors import ItemError
-from orchestrator.isolation.shell import CommandResult
-from orchestrator.ledger.records import Content, FileChange
+from orchestrator.core.changes import Content, FileChange
+from orchestrator.core.errors import ItemError
+from orchestrator.process.shell import CommandResult
 from orchestrator.recipe.schema import Command
 from orchestrator.workspace import files
 from orchestrator.workspace.workspace import Workspace

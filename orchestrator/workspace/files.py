@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.errors import ItemError
-from orchestrator.items.text import LARGEST_FILE
-from orchestrator.ledger.records import Content
+from orchestrator.core.changes import Content
+from orchestrator.core.errors import ItemError
+from orchestrator.core.text import LARGEST_FILE
 from orchestrator.ledger.runs import opened
 
 # Up to here it is quicker to flush files one by one than to flush the whole file system.

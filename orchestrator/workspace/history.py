@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from orchestrator.errors import ItemError
+from orchestrator.core.changes import Batch, FileChange, Outcome
+from orchestrator.core.errors import ItemError
 from orchestrator.ledger.batches import BatchStore
-from orchestrator.ledger.records import Batch, FileChange, Outcome
 from orchestrator.workspace.undo import reverse
 
 

@@ -5,13 +5,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from orchestrator.errors import ItemError
+from orchestrator.core.changes import Content, FileChange
+from orchestrator.core.errors import ItemError
+from orchestrator.diff.merge import distance, merge
 from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import Content, FileChange
 from orchestrator.workspace import files
 from orchestrator.workspace.copy import Contents
-from orchestrator.workspace.merge import distance, merge
 from orchestrator.workspace.workspace import Workspace
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from platformdirs import user_state_path
 
-from orchestrator.errors import InputError
-from orchestrator.ledger.records import digest
+from orchestrator.core.changes import digest
+from orchestrator.core.errors import InputError
 from orchestrator.ledger.runs import Runs, is_alive, opened, try_lock
 from orchestrator.recipe.paths import LEDGER_FILE
 

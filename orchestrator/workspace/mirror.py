@@ -13,17 +13,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from orchestrator.errors import ItemError
-from orchestrator.isolation import scratch
-from orchestrator.isolation.children import Children
-from orchestrator.isolation.guardian import remove_tree
-from orchestrator.isolation.shell import CommandResult, run_command
-from orchestrator.items.text import LARGEST_FILE
-from orchestrator.ledger.records import Content
+from orchestrator.core.changes import Content
+from orchestrator.core.errors import ItemError
+from orchestrator.core.text import LARGEST_FILE
+from orchestrator.git.mirror import copy_git_folder
+from orchestrator.process import scratch
+from orchestrator.process.children import Children
+from orchestrator.process.guardian import remove_tree
+from orchestrator.process.shell import CommandResult, run_command
 from orchestrator.recipe.schema import Command
 from orchestrator.workspace.copy import Contents, Written, read_back
 from orchestrator.workspace.files import Stamp, stamp
-from orchestrator.workspace.git_copy import copy_git_folder
 from orchestrator.workspace.workspace import Workspace
 
 # Of a folder above the workspace with more entries than this, only the files are linked.

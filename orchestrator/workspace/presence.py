@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from orchestrator.errors import InputError, ItemError
-from orchestrator.items.tree import Tree
+from orchestrator.core.changes import Content, FileChange, fingerprint
+from orchestrator.core.errors import InputError, ItemError
+from orchestrator.diff.merge import share_kept
 from orchestrator.ledger.blobs import BlobStore
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import Content, FileChange, fingerprint
 from orchestrator.ledger.traces import file_digest, named_files
 from orchestrator.workspace import files
 from orchestrator.workspace.history import rebased
-from orchestrator.workspace.share import share_kept
+from orchestrator.workspace.tree import Tree
 
 PENDING_ROW = re.compile(rb"pending: the run has not finished")
 

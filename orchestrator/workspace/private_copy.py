@@ -13,13 +13,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from orchestrator.errors import ItemError, Paused
-from orchestrator.isolation import mounter, scratch
-from orchestrator.isolation.children import Children
-from orchestrator.isolation.guardian import remove_tree
-from orchestrator.isolation.overlays import Overlays, launcher
-from orchestrator.isolation.shell import CommandResult, run_command
-from orchestrator.ledger.records import Content
+from orchestrator.core.changes import Content
+from orchestrator.core.errors import ItemError, Paused
+from orchestrator.process import mounter, scratch
+from orchestrator.process.children import Children
+from orchestrator.process.guardian import remove_tree
+from orchestrator.process.overlays import Overlays, launcher
+from orchestrator.process.shell import CommandResult, run_command
 from orchestrator.recipe.schema import Command
 from orchestrator.workspace.copy import Contents, Written, read_back
 from orchestrator.workspace.workspace import Workspace

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from orchestrator.errors import ItemError
-from orchestrator.ledger.records import Content
+from orchestrator.core.changes import Content
+from orchestrator.core.errors import ItemError
 from orchestrator.workspace import files
 from orchestrator.workspace.files import Stamp
 from orchestrator.workspace.workspace import Workspace

@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from orchestrator.errors import Conflict, ItemError
-from orchestrator.ledger.records import Content, FileChange, Outcome
+from orchestrator.core.changes import Content, FileChange, Outcome
+from orchestrator.core.errors import Conflict, ItemError
+from orchestrator.diff.merge import merge, share_kept
 from orchestrator.workspace import files
-from orchestrator.workspace.merge import merge
-from orchestrator.workspace.share import share_kept
 
 
 class Reversal:

@@ -8,14 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from orchestrator.errors import ItemError
-from orchestrator.items.documents import refuse_document
-from orchestrator.items.text import TextFile, decode
-from orchestrator.items.tree import Tree
-from orchestrator.keys import holds_secrets
-from orchestrator.ledger.records import Content, FileChange
+from orchestrator.core.changes import Content, FileChange
+from orchestrator.core.errors import ItemError
+from orchestrator.core.keys import holds_secrets
+from orchestrator.core.text import TextFile, decode, refuse_document
 from orchestrator.recipe.paths import LEDGER_FILE
 from orchestrator.workspace import files
+from orchestrator.workspace.tree import Tree
 
 LONGEST_NAME = 255
 

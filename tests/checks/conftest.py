@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.isolation.children import Children
+from orchestrator.process.children import Children
 from orchestrator.workspace.copies import Copies
 from orchestrator.workspace.workspace import Workspace
 from tests.support.namespaces import has_namespaces, ordinary_user

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from orchestrator.isolation.children import Children
-from orchestrator.isolation.overlays import SWITCH
-from orchestrator.ledger.records import Content, FileChange
+from orchestrator.core.changes import Content, FileChange
+from orchestrator.process.children import Children
+from orchestrator.process.overlays import SWITCH
 from orchestrator.recipe.schema import Command
 from orchestrator.workspace.copies import Copies
 from orchestrator.workspace.workspace import Workspace

@@ -3,8 +3,8 @@ from functools import cache
 
 import pytest
 
-from orchestrator.isolation import scripts
-from orchestrator.isolation.sandbox import works
+from orchestrator.process import scripts
+from orchestrator.process.sandbox import works
 from tests.support.requirements import missing
 
 _works = cache(works)

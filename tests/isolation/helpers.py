@@ -4,9 +4,9 @@ import os
 import time
 from contextlib import suppress
 
-from orchestrator.isolation.children import Children
-from orchestrator.isolation.scripts import ScriptInput, ScriptPool
-from orchestrator.isolation.shell import run_command
+from orchestrator.process.children import Children
+from orchestrator.process.scripts import ScriptInput, ScriptPool
+from orchestrator.process.shell import run_command
 from orchestrator.recipe.schema import Command, Limits
 
 KEY = "sk-test-0123456789abcdef"

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from orchestrator.isolation.children import Children
-from orchestrator.isolation.shell import run_command
+from orchestrator.process.children import Children
+from orchestrator.process.shell import run_command
 from orchestrator.recipe.schema import Command
 from tests.isolation.helpers import eventually, is_locked
 
@@ -30,9 +30,9 @@ START_TREE = f"{shlex.quote(sys.executable)} -S tree.py top"
 RUN = """
 import asyncio, fcntl, signal, sys
 from pathlib import Path
-from orchestrator.isolation.children import Children
-from orchestrator.isolation.scripts import ScriptInput, ScriptPool
-from orchestrator.isolation.shell import run_command
+from orchestrator.process.children import Children
+from orchestrator.process.scripts import ScriptInput, ScriptPool
+from orchestrator.process.shell import run_command
 from orchestrator.recipe.schema import Command, Limits
 
 SCRIPT = '''import fcntl

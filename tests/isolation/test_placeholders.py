@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from orchestrator.isolation.children import Children
-from orchestrator.isolation.shell import run_command, uses_paths
+from orchestrator.process.children import Children
+from orchestrator.process.shell import run_command, uses_paths
 from orchestrator.recipe.schema import Command
 from tests.isolation.helpers import shell
 

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from orchestrator.isolation.readable import Readable
-from orchestrator.isolation.sandbox import macos_profile, works
+from orchestrator.process.readable import Readable
+from orchestrator.process.sandbox import macos_profile, works
 from tests.isolation.helpers import KEY, items, statements, with_pool
 from tests.support import no_sandbox
 from tests.support.requirements import missing
@@ -153,10 +153,10 @@ def test_the_macos_profile_hides_after_it_allows_and_quotes_paths(tmp_path):
 
 TRY_BOTH = """
 import asyncio, pathlib
-from orchestrator.errors import InputError
-from orchestrator.isolation.children import Children
-from orchestrator.isolation.sandbox import available_sandbox
-from orchestrator.isolation.scripts import ScriptInput, ScriptPool
+from orchestrator.core.errors import InputError
+from orchestrator.process.children import Children
+from orchestrator.process.sandbox import available_sandbox
+from orchestrator.process.scripts import ScriptInput, ScriptPool
 from orchestrator.recipe.schema import Limits
 
 async def main(sandboxed):

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from orchestrator.isolation import script_process, scripts
-from orchestrator.isolation.scripts import ScriptInput, ScriptOutcome
+from orchestrator.process import script_process, scripts
+from orchestrator.process.scripts import ScriptInput, ScriptOutcome
 from tests.isolation.helpers import items, script, statements, with_pool
 
 TEN = [str(number) for number in range(1, 11)]

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.isolation.output import SHOWN_CHARACTERS
+from orchestrator.process.output import SHOWN_CHARACTERS
 from tests.isolation.helpers import KEY, shell
 
 

@@ -3,10 +3,10 @@ import re
 
 import pytest
 
-from orchestrator.errors import ItemError
-from orchestrator.items.text import decode
+from orchestrator.core.errors import ItemError
+from orchestrator.core.text import decode
+from orchestrator.diff.patch import patch_text
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.workspace.patch_text import patch_text
 from tests.support.project import LABELS, REPLACE, each, items_in, replace_old
 from tests.support.server import Calls
 

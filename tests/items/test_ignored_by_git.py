@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from orchestrator.items.tree import Tree
+from orchestrator.workspace.tree import Tree
 from tests.support.project import REPLACE
 
 

@@ -6,10 +6,10 @@ import zipfile
 import openpyxl
 import pytest
 
-from orchestrator.errors import InputError
-from orchestrator.items import delimited, json_rows, row_source, workbook, workbook_sizes
-from orchestrator.items.rows import read_rows
+from orchestrator.core.errors import InputError
 from orchestrator.recipe.schema import Items
+from orchestrator.sources import delimited, json_rows, row_source, workbook, workbook_sizes
+from orchestrator.sources.rows import read_rows
 
 LIMIT = 2**16
 HUGE = "x" * 200 * LIMIT

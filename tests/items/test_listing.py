@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from orchestrator.errors import InputError
-from orchestrator.items.listing import NoItems, list_items
-from orchestrator.items.text import LARGEST_FILE
+from orchestrator.core.errors import InputError
+from orchestrator.core.text import LARGEST_FILE
 from orchestrator.recipe.load import parse_recipe
+from orchestrator.sources.listing import NoItems, list_items
 
 OUTPUT = "output: {path: out.csv, schema: {type: object}}"
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from orchestrator.items.item import Item
-from orchestrator.items.output import Outcome, output_row, write_output
+from orchestrator.core.item import Item
 from orchestrator.recipe.load import parse_recipe
+from orchestrator.sinks.output_format import Outcome, output_row, write_output
 
 
 def recipe(path="out.csv"):

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from orchestrator.errors import InputError
-from orchestrator.items.rows import read_rows, shown_row
+from orchestrator.core.errors import InputError
 from orchestrator.recipe.schema import Items
+from orchestrator.sources.rows import read_rows, shown_row
 
 CLEAN = 'id,text,price\n007,Café,"1,5"\n8,"a ""b""",2026-01-02\n'
 ROWS = [{"id": "007", "text": "Café", "price": "1,5"}, {"id": "8", "text": 'a "b"', "price": "2026-01-02"}]

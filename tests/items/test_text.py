@@ -1,7 +1,7 @@
 import pytest
 
-from orchestrator.errors import ItemError
-from orchestrator.items.text import decode
+from orchestrator.core.errors import ItemError
+from orchestrator.core.text import decode
 
 
 @pytest.mark.parametrize(

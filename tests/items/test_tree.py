@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from orchestrator.items.tree import Tree, matches
+from orchestrator.workspace.tree import Tree, matches
 
 
 def git(folder, *arguments):

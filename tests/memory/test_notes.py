@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from orchestrator.memory.exact import merge_problem
+from orchestrator.notes.consolidation import merge_problem
 from tests.support.project import asked_ids, each, items_in, parity, replace_old, wait_for
 from tests.support.server import Calls
 

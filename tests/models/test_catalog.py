@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.models.catalog import VENDORS, ModelNames, choose_models, make_provider
 from orchestrator.models.prices import price_of
 from orchestrator.recipe.schema import Models

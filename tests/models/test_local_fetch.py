@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from orchestrator.errors import InputError, Paused
+from orchestrator.core.errors import InputError, Paused
 from orchestrator.models.local.source import DEFAULT_REPO, parse_source
 from orchestrator.models.local.store import model_file
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.models.local.choice import gguf_files
 from orchestrator.models.local.source import DEFAULT_REPO, HubModel, models_folder, parse_source
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.models.conversation import Checkpoint, Turn
 from orchestrator.models.local.provider import RESTARTS_IN_A_ROW, LocalProvider
 from orchestrator.models.provider import Abilities, Fault, FaultKind

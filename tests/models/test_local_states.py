@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.models.compatible import CompatibleProvider
 from orchestrator.models.conversation import Checkpoint, Turn
 from orchestrator.models.llama_api import LlamaApi

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from orchestrator.errors import InputError, Interrupted, Paused
+from orchestrator.core.errors import InputError, Interrupted, Paused
 from orchestrator.models.faults import Unavailable
 from orchestrator.models.pacing import Pacer
 from orchestrator.models.provider import Fault, FaultKind, Usage

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from orchestrator.errors import Paused
+from orchestrator.core.errors import Paused
 from orchestrator.models.conversation import Checkpoint, Turn
 from orchestrator.recipe.schema import Price
 from tests.support.server import Drop, Error, ModelServer

@@ -1,8 +1,8 @@
 import pytest
 
-from orchestrator.ledger.records import Content, FileChange
-from orchestrator.running.syntax import broken_syntax
-from orchestrator.workspace.shapes import Shapes, spots_in
+from orchestrator.checks.syntax import broken_syntax
+from orchestrator.core.changes import Content, FileChange
+from orchestrator.diff.patterns import Shapes, spots_in
 
 
 def change(before, after, path="m.py"):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.recipe.load import LARGEST_RECIPE, load_recipe, parse_recipe
 from orchestrator.recipe.schema import Recipe
 

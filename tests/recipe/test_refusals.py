@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.recipe.load import parse_recipe
 
 BASE = "task: t\nitems: {files: a.py}\n"

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator.items.item import Item
+from orchestrator.core.changes import Content, FileChange, Outcome
+from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import Content, FileChange, Outcome
 from orchestrator.report.diffs import MOST_LINES, diffs_of, readable
 from orchestrator.report.lines import diff_lines
 from orchestrator.report.usage import usage_by_batch

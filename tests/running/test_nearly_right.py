@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator.models.schemas import OPENAI, converted
 from orchestrator.recipe.results import respelled, result_validator
-from orchestrator.running.answers import Edit, NoMatch, apply_edits
+from orchestrator.workers.agent.answers import Edit, NoMatch, apply_edits
 from tests.support.project import asked_ids, each
 
 NBSP, LEFT, RIGHT, APOSTROPHE, ACUTE = "\u00a0", "\u201c", "\u201d", "\u2019", "\u0301"

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from orchestrator.keys import child_environment, mask, redact, unmask
+from orchestrator.core.keys import child_environment, mask, redact, unmask
 from tests.engines.helpers import ANTHROPIC, BATCH
 from tests.review.helpers import obedient, review
 from tests.support.project import MODEL, each, is_planner, planning, replace_old

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from orchestrator.errors import ItemError
-from orchestrator.ledger.records import Content, FileChange
-from orchestrator.running.stray_characters import refuse_stray_characters
-from orchestrator.running.syntax import broken_syntax
+from orchestrator.checks.syntax import broken_syntax
+from orchestrator.core.changes import Content, FileChange
+from orchestrator.core.errors import ItemError
+from orchestrator.core.stray_characters import refuse_stray_characters
 from tests.support.project import MODEL, each, is_planner, items_in, planning, replace_old
 
 NOTEBOOK = '{"cells": [{"source": ["old\\n"]}], "nbformat": 4}\n'

@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from orchestrator.jobs.pruning import Policy, delete, old_runs
+from orchestrator.core.changes import Content, FileChange
 from orchestrator.ledger.intents import Intent
-from orchestrator.ledger.records import Content, FileChange
 from orchestrator.ledger.runs import Runs, writing
+from orchestrator.operations.prune import Policy, delete, old_runs
 from tests.support.project import APPEND
 from tests.support.terminal import on_terminal
 

@@ -5,7 +5,7 @@ import pytest
 import yaml
 from jsonschema import Draft7Validator
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.recipe.json_schema import recipe_schema
 from orchestrator.recipe.load import parse_recipe
 

@@ -8,8 +8,8 @@ from unittest import mock
 
 import pytest
 
-from orchestrator.errors import OrchestratorError
-from orchestrator.keys import child_environment
+from orchestrator.core.errors import OrchestratorError
+from orchestrator.core.keys import child_environment
 from orchestrator.models.local.source import parse_source
 from orchestrator.models.local.store import model_file, require
 

@@ -10,7 +10,7 @@ import struct
 import subprocess
 import sys
 
-from orchestrator.isolation.script_host import seccomp
+from orchestrator.process.script_host import seccomp
 
 _LANDLOCK_CREATE_RULESET = 444
 _MOUNT = {"x86_64": 165, "aarch64": 40}

@@ -7,21 +7,21 @@ from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from unittest import mock
 
+from orchestrator.billing.budget import Budget
+from orchestrator.billing.metered_model import Model, Purpose
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.requests import RequestStore
 from orchestrator.models.catalog import make_provider
 from orchestrator.models.conversation import Turn
 from orchestrator.models.pacing import Pacer
 from orchestrator.models.prices import price_of
-from orchestrator.running.budget import Budget
-from orchestrator.running.model import Model, Purpose
 
 
 @asynccontextmanager
 async def served_model(name, server, notice=print, usd=None, prices=None):
     with (
         mock.patch.dict(os.environ, server.env),
-        mock.patch("orchestrator.running.warmth.now", server.cache.now),
+        mock.patch("orchestrator.billing.prompt_cache.now", server.cache.now),
         tempfile.TemporaryDirectory() as folder,
         closing(Database(Path(folder) / "ledger.sqlite", write=True)) as database,
     ):

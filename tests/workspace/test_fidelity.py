@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from orchestrator.items.text import LARGEST_FILE
+from orchestrator.core.text import LARGEST_FILE
 from tests.support.project import REPLACE, Project, each, items_in
 
 TEXT = "first\nold\nlast\n"

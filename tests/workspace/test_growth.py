@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from orchestrator.diff import WINDOW, hunks, size
+from orchestrator.core.hunks import WINDOW, hunks, size
 from orchestrator.ledger.deltas import apply_delta, make_delta
 from tests.safety.helpers import sql
 from tests.support.project import Project, wait_for
@@ -94,7 +94,7 @@ def test_a_signal_stops_a_run_while_a_diff_is_being_worked_out(project):
 
 
 def endless_diffs():
-    from orchestrator import diff
+    from orchestrator.core import hunks as diff
 
     def spin(*_):
         open("diffing", "w").close()

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from orchestrator.items.text import decode, split_lines
-from orchestrator.ledger.records import Content, FileChange
-from orchestrator.workspace.merge import hunks, merge
-from orchestrator.workspace.patch import patch
+from orchestrator.core.changes import Content, FileChange
+from orchestrator.core.text import decode, split_lines
+from orchestrator.diff.merge import hunks, merge
+from orchestrator.diff.patch import patch
 
 NAME_PIECES = ["x", " ", "é", '"', "\\", "\t", " b"]
 PIECES = [b"a", b"b", b"\n", b"\n", b"\n", b"\r\n", b"\r", b"\xe9", b"-- ", b"++ ", b"@@", b"\\", b" ", b"\xef\xbb\xbf"]

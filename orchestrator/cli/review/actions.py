@@ -7,11 +7,11 @@ from orchestrator.api.wording import count
 from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.review.sheet import Choice
 from orchestrator.cli.terminal import Terminal
-from orchestrator.errors import Conflict, InputError, Paused
-from orchestrator.jobs.options import Options
-from orchestrator.jobs.reviewing import redo_items
-from orchestrator.jobs.undoing import Place, undo_places
+from orchestrator.core.errors import Conflict, InputError, Paused
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.operations.options import Options
+from orchestrator.operations.redo import redo_items
+from orchestrator.operations.undo import Place, undo_places
 
 
 class Actions:

@@ -5,7 +5,7 @@ from collections import deque
 from orchestrator.api.wording import batch_text
 from orchestrator.cli.review.actions import Actions
 from orchestrator.cli.review.sheet import Choice, choose, cost_text, sheet_lines
-from orchestrator.ledger.records import Outcome
+from orchestrator.core.changes import Outcome
 
 KEYS = {
     "y": "keep this batch",

@@ -8,7 +8,7 @@ from typer import Exit, Option
 from orchestrator.cli import flags
 from orchestrator.cli.flags import RUNS
 from orchestrator.cli.text import console, warn
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 
 
 def review(
@@ -27,11 +27,11 @@ def review(
     from orchestrator.cli.review.patterns import PatternList, PatternReview
     from orchestrator.cli.review.screen import Screen
     from orchestrator.cli.terminal import Terminal
-    from orchestrator.jobs.opening import refuse_dry
-    from orchestrator.jobs.options import Options
-    from orchestrator.jobs.status import what_is_missing
     from orchestrator.ledger.ledger import Ledger
     from orchestrator.ledger.runs import Runs
+    from orchestrator.operations.open import refuse_dry
+    from orchestrator.operations.options import Options
+    from orchestrator.operations.status import what_is_missing
 
     if by_pattern and batch is not None:
         raise InputError("--by-pattern looks at the whole run, so it takes no --batch. Leave one of them out.")

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from orchestrator.cli.diff_lines import field_text, line_counts
-from orchestrator.jobs.undoing import Place
+from orchestrator.core.changes import Batch, Outcome
+from orchestrator.diff.patch import pair_renames
+from orchestrator.diff.patterns import SNIPPET, WORD, Shapes, Spot, spots_in
 from orchestrator.ledger.batches import BatchStore
-from orchestrator.ledger.records import Batch, Outcome
-from orchestrator.workspace.patch import pair_renames
-from orchestrator.workspace.shapes import SNIPPET, WORD, Shapes, Spot, spots_in
+from orchestrator.operations.undo import Place
 
 # A deletion is big if an item loses this many lines, and several times what the usual item loses.
 BIG_DELETION, TIMES_THE_USUAL = 10, 3

@@ -7,8 +7,8 @@ from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.review.sheet import choose, cost_text, sheet_lines
 from orchestrator.cli.terminal import Terminal
 from orchestrator.cli.text import console
-from orchestrator.errors import InputError
-from orchestrator.running.job import Decision, Offer
+from orchestrator.core.errors import InputError
+from orchestrator.operations.job import Decision, Offer
 
 KEYS = {
     "y": "land this batch",

@@ -12,8 +12,8 @@ from orchestrator.cli.review.actions import Actions
 from orchestrator.cli.review.grouping import A_RESULT, Pattern, find_patterns
 from orchestrator.cli.review.sheet import action_of, choose, sheet_lines, show_help
 from orchestrator.cli.text import one_line
-from orchestrator.jobs.undoing import Place, in_place
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.operations.undo import Place, in_place
 
 EXAMPLE_LINES = 2
 LEAD = 24

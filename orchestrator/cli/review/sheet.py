@@ -10,8 +10,8 @@ from orchestrator.api.wording import count
 from orchestrator.cli.diff_lines import file_lines, result_lines
 from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.text import dollars, one_line, safe, styled
-from orchestrator.ledger.records import Outcome
-from orchestrator.ledger.verdicts import Cost
+from orchestrator.core.changes import Outcome
+from orchestrator.ledger.reviews import Cost
 
 Action = Literal["keep", "undo", "redo", "all", "skip", "back", "print", "quit"]
 KEYS: dict[str, Action] = {

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.keys import child_environment, redact
+from orchestrator.core.keys import child_environment, redact
 from orchestrator.models.conversation import Json
 
 TAIL_BYTES = 4000

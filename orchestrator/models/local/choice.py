@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 from orchestrator.models.local.source import HubModel
 
 # Q4_K_M is the usual balance of size and quality. Then its neighbours, then larger files before worse ones.

@@ -13,8 +13,8 @@ from gguf.quants import Q8_0
 from gguf.utility import LocalTensor, SafetensorsLocal
 from numpy.typing import NDArray
 
-from orchestrator.cores import usable_cores
 from orchestrator.models.local.llama import Llama, Unsupported
+from orchestrator.process.cores import usable_cores
 
 # numpy has no bfloat16, so those are read as bits.
 STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}

@@ -10,7 +10,7 @@ import httpx2
 from filelock import FileLock, Timeout
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError, OfflineModeIsEnabled
 
-from orchestrator.errors import InputError, OrchestratorError, Paused
+from orchestrator.core.errors import InputError, OrchestratorError, Paused
 from orchestrator.models.local.child import attach
 from orchestrator.models.local.choice import gguf_files, safetensors_files
 from orchestrator.models.local.convert import convert

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from orchestrator.errors import InputError, OrchestratorError
+from orchestrator.core.errors import InputError, OrchestratorError
 from orchestrator.models.conversation import Conversation
 from orchestrator.models.local.client import EmbeddedClient
 from orchestrator.models.local.header import Damaged

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 
 import xllamacpp
 
-from orchestrator.cores import usable_cores
 from orchestrator.models.conversation import Json
 from orchestrator.models.local.child import attach
+from orchestrator.process.cores import usable_cores
 
 LOOPBACK = "127.0.0.1"
 WARNINGS_AND_ERRORS = 2

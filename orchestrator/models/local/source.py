@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from platformdirs import user_cache_path
 
-from orchestrator.errors import InputError
+from orchestrator.core.errors import InputError
 
 DEFAULT_REPO = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>[\w-]+)|/(?P<file>.+\.gguf))?", re.ASCII | re.I)

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 
-from orchestrator.errors import InputError, Paused
+from orchestrator.core.errors import InputError, Paused
 from orchestrator.models.local.child import Child
 from orchestrator.models.local.source import HubModel
 

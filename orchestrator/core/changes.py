@@ -1,0 +1,69 @@
+"""Changes to files, and the record of what a batch did."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestrator.core.item import Item, ItemState, WorkerKind
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    data: bytes
+    mode: int
+    encoding: str | None = field(default=None, compare=False)
+    """The recipe's `items.encoding`, which whoever shows the bytes as text needs."""
+
+
+def fingerprint(content: Content | None) -> str:
+    """Names a file's bytes, or its absence."""
+    return digest(content.data) if content else ""
+
+
+@dataclass(frozen=True, slots=True)
+class FileChange:
+    """None means that there is no such file. A rename is a deletion and a creation."""
+
+    path: str
+    before: Content | None
+    after: Content | None
+    renamed_from: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What a batch did for one item."""
+
+    item: Item
+    changes: tuple[FileChange, ...] = ()
+    result: dict[str, Any] | None = None
+    tries: int = 1
+    cache_key: str | None = None
+    undone_after: int | None = None
+    """If it was taken back: the number of the latest batch at that time."""
+    check_output: str = ""
+    """What `check` printed as it passed."""
+    comment: str = ""
+    """What the user asked for, if this is a redo."""
+    approved: bool = False
+    """Whether the user has kept it in a review."""
+
+    @property
+    def state(self) -> ItemState:
+        return "done" if self.changes or self.result is not None else "unchanged"
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    number: int
+    worker: WorkerKind
+    plan: int
+    items: int
+    kept: int
+    """How many of its items have not been taken back."""
+    flag: str | None
+    """Why it deserves a second look."""

@@ -1,0 +1,28 @@
+"""How a step is to be done: by a script, a sub-agent or both."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Strategy = Literal["script", "agent", "hybrid"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    strategy: Strategy
+    script: str | None = None
+    instructions: str | None = None
+    context: dict[str, str] = field(default_factory=dict)
+    """The reference files' text by path, as read when the plan was made."""
+    examples: list[dict[str, Any]] = field(default_factory=list)
+    """Worked examples that the planner added, in the recipe's form."""
+    batch_size: int | None = None
+    author: Literal["recipe", "planner", "procedure", "distillation"] = "recipe"
+    disputed: list[str] = field(default_factory=list)
+    """Shapes of change on which the sub-agent contradicted the script. The script may not make them."""
+    certificates: list[int] | None = None
+    """The numbers of the samples that cover the script's results. None if it has had none."""
+
+    @property
+    def has_unproven_script(self) -> bool:
+        """In a job with `output`, such a script may not run yet. The user's own script is the user's choice."""
+        return bool(self.script) and self.author != "recipe" and self.certificates is None

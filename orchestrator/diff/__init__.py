@@ -1,0 +1,1 @@
+"""Differences between texts: merges, patches, marked words and patterns. Nothing here reads or writes."""

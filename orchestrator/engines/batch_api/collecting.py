@@ -1,0 +1,147 @@
+"""Closes submissions: each request gets its bill, and each fork its reply or another turn to be sent."""
+
+import time
+from contextlib import aclosing
+from functools import cache, partial
+
+from orchestrator.billing.metered_model import Model, bill_for, dropped_by
+from orchestrator.billing.model_pool import Models
+from orchestrator.core.errors import Paused
+from orchestrator.core.events import Activity
+from orchestrator.engines.batch_api.clients import Post
+from orchestrator.ledger.pending_requests import Parked
+from orchestrator.ledger.requests import Bill, Charge
+from orchestrator.ledger.submissions import Submission
+from orchestrator.models.batches.api import Gone, Remote, Result
+from orchestrator.models.conversation import Conversation
+from orchestrator.models.provider import Fault, FaultKind, Usage
+from orchestrator.operations.job import Job
+
+RESULTS_A_COMMIT = 500
+MOST_FAULTS = 4
+MOST_DOWNLOADS = 3
+ROOM_GROWTH, MOST_ROOM = 2, 2**40
+# A small submission misses the cache in any case, and costs next to nothing.
+FEWEST_TO_COMPARE = 20
+
+
+class Collector:
+    def __init__(self, job: Job, models: Models, post: Post) -> None:
+        self._job, self._ledger, self._models, self._post = job, job.ledger, models, post
+        self._checkpoint = cache(job.ledger.requests.checkpoint)
+        self._overpaid = 0.0
+        """For the submission being collected, against asking directly with the checkpoint in the cache."""
+        self.trouble: Paused | None = None
+        """Why nothing more is to be sent. What has come back lands first."""
+
+    async def collect(self, submission: Submission, remote: Remote) -> None:
+        """For one that has ended. Raises `Gone` if results that were paid for cannot be had."""
+        if remote.refusal and not remote.done:
+            await self.refused(submission, remote.refusal)
+            return
+        self._job.emit(Activity(f"Collecting the results of {submission.name}"))
+        self._overpaid = 0.0
+        download = partial(self._download, submission, remote, await self._models.get(submission.model))
+        for _ in range(MOST_DOWNLOADS):
+            if (answered := await self._post.call(download)) >= min(remote.succeeded, submission.requests):
+                break
+        else:
+            raise Gone(f"Only {answered:,} of its {remote.succeeded:,} answers can be read.")
+        if left := await self.withdraw(submission, "It expired or was cancelled before it was worked on."):
+            how = "was cancelled" if remote.cancelled else "expired"
+            self._job.notice(f"{submission.name} {how} with {left:,} requests not worked on. The rest is kept.")
+        if self._overpaid > 0 and answered >= FEWEST_TO_COMPARE:
+            self._job.notice(
+                f"{submission.name} missed the provider's cache so often that it cost about ${self._overpaid:.2f} more "
+                "than asking directly. Raise batch.size, or go on with `resume --engine local`."
+            )
+        if room := self._ledger.get("queue_room"):
+            self._ledger.put("queue_room", room * ROOM_GROWTH if room < MOST_ROOM else None)
+
+    async def refused(self, submission: Submission, fault: Fault) -> None:
+        """The provider took none of it. If it was too much, less goes out at a time from now on."""
+        await self.withdraw(submission, str(fault))
+        taken = sum(other.size for other in self._ledger.submissions.open())
+        if fault.kind in (FaultKind.RATE_LIMIT, FaultKind.OVERFLOW) and (taken or submission.requests > 1):
+            self._ledger.put("queue_room", max(taken, submission.size // 2))
+            self._job.notice(f"{fault} Sending less at a time.")
+        else:
+            self._ledger.put("queue_room", None)
+            self.trouble = Paused(f"The submission was refused. {fault} Resume later, or with `--engine local`.")
+
+    async def withdraw(self, submission: Submission, why: str, *, maybe_billed: bool = False) -> int:
+        """Closes it. The forks that are still out with it wait again; gives how many."""
+        left = 0
+        with self._ledger.transaction(durable=True), self._ledger.requests.together():
+            for parked in self._ledger.parking.out_with(submission.tag):
+                assert parked.ticket
+                unknown, free = Bill(None, 0.0, parked.ticket.reserved, 0, 0), Bill(Usage(), 0.0, Charge(), 0, 0)
+                self._ledger.requests.settle(parked.ticket, unknown if maybe_billed else free, why)
+                self._ledger.parking.wait_again(parked.number)
+                left += 1
+            self._ledger.submissions.close(submission)
+        if not maybe_billed:
+            await self._post.discard(submission.model, submission.upload)
+        return left
+
+    async def _download(self, submission: Submission, remote: Remote, model: Model) -> int:
+        """Gives how many answers it has seen. One that an earlier download recorded is not recorded again."""
+        answered, page = set[str](), list[Result]()
+        async with aclosing(self._post.api(submission.model).results(remote)) as results:
+            async for result in results:
+                if result.body is not None:
+                    answered.add(result.custom_id)
+                page.append(result)
+                if len(page) == RESULTS_A_COMMIT:
+                    self._record(submission, model, page)
+                    page.clear()
+        self._record(submission, model, page)
+        return len(answered)
+
+    def _record(self, submission: Submission, model: Model, results: list[Result]) -> None:
+        with self._ledger.requests.together():
+            for result in results:
+                tag, _, number = result.custom_id.partition("-")
+                if tag == submission.tag and number.isdecimal() and (result.body is not None or result.fault):
+                    for parked in self._ledger.parking.out_with(tag, int(number)):
+                        self._settle(submission, model, parked, result)
+
+    def _settle(self, submission: Submission, model: Model, parked: Parked, result: Result) -> None:
+        assert parked.ticket
+        conversation = Conversation(self._checkpoint(parked.fork.checkpoint), parked.fork.turns)
+        bill = partial(
+            bill_for, model.batch_pricing, at_most=parked.ticket.reserved, seconds=time.time() - submission.sent
+        )
+        try:
+            if result.body is None:
+                assert result.fault
+                raise result.fault
+            reply = self._post.api(model.name).codec.reply(result.body, conversation.base)
+        except Fault as fault:
+            self._ledger.requests.settle(parked.ticket, bill(fault.usage, dropped=0), str(fault))
+            self._after_fault(parked, fault)
+            return
+        self._ledger.requests.settle(parked.ticket, bill(reply.usage, dropped=dropped_by(conversation, reply)), reply)
+        self._ledger.parking.came_back(parked.number)
+        if reply.usage:
+            model.learn(conversation, reply.usage)
+            self._overpaid += _overpaid(model, reply.usage)
+
+    def _after_fault(self, parked: Parked, fault: Fault) -> None:
+        parking = self._ledger.parking
+        if fault.kind is FaultKind.FATAL:
+            self.trouble = Paused(str(fault))
+            parking.wait_again(parked.number)
+        elif fault.kind in (FaultKind.OVERFLOW, FaultKind.REJECTED):
+            parking.came_back(parked.number, fault)
+        elif parked.faults + 1 < MOST_FAULTS:
+            parking.wait_again(parked.number, faulted=True)
+        else:
+            parking.came_back(parked.number, Fault(FaultKind.REJECTED, f"{fault} It failed in {MOST_FAULTS} rounds."))
+
+
+def _overpaid(model: Model, usage: Usage) -> float:
+    if not (model.pricing and model.batch_pricing):
+        return 0
+    all_hits = Usage(usage.input, usage.cache_read + usage.cache_write, 0, usage.output)
+    return model.batch_pricing.cost(usage) - model.pricing.cost(all_hits)

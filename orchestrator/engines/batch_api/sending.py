@@ -1,0 +1,142 @@
+"""Packs waiting forks into submissions, within the provider's limits and the budget, and sends them."""
+
+import asyncio
+import math
+import os
+import tempfile
+import time
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import IO
+
+from orchestrator.billing.budget import OverBudget
+from orchestrator.billing.metered_model import Model, Purpose
+from orchestrator.billing.model_pool import Models
+from orchestrator.core.errors import Paused
+from orchestrator.core.events import Activity
+from orchestrator.engines.batch_api.clients import Post
+from orchestrator.engines.batch_api.collecting import Collector
+from orchestrator.ledger.pending_requests import Parked
+from orchestrator.ledger.requests import Charge
+from orchestrator.ledger.submissions import Submission
+from orchestrator.models.batches.api import Gone, Remote
+from orchestrator.models.conversation import Checkpoint, Conversation
+from orchestrator.models.provider import Fault, FaultKind
+from orchestrator.operations.job import Job
+
+RATE_LIMITS_TO_WAIT_OUT = 3
+
+
+@dataclass
+class _Packet:
+    model: Model
+    file: IO[bytes]
+    tag: str = field(default_factory=lambda: os.urandom(8).hex())
+    charges: dict[int, Charge] = field(default_factory=dict)
+    """By the fork's number."""
+
+
+class Sender:
+    def __init__(self, job: Job, models: Models, post: Post, collector: Collector) -> None:
+        self._job, self._ledger, self._models, self._post, self._collector = job, job.ledger, models, post, collector
+        self._told_of_budget = False
+
+    async def send(self, checkpoint: Checkpoint, last: int) -> None:
+        """Whatever the budget or the provider's queue has no room for goes on waiting."""
+        for name in self._ledger.parking.models_waited_for():
+            model = await self._models.get(name)  # A submission is for one model.
+            while not self._job.stop.asked:
+                with tempfile.TemporaryFile(dir=self._job.children.scratch) as file:
+                    packet = await self._pack(_Packet(model, file), checkpoint, last)
+                    if self._job.stop.asked or not (packet.charges and await self._submit(packet, checkpoint)):
+                        break
+
+    async def _pack(self, packet: _Packet, checkpoint: Checkpoint, last: int) -> _Packet:
+        model, api, budget = packet.model, self._post.api(packet.model.name), self._models.budget
+        out = sum(submission.size for submission in self._ledger.submissions.open())
+        room = min(api.most_bytes, (self._ledger.get("queue_room") or math.inf) - out)
+        left, total = budget.left(), Charge()
+        for parked in self._ledger.parking.at("waiting", last):
+            if self._job.stop.asked:
+                break
+            if parked.fork.model != model.name:
+                continue
+            conversation = Conversation(checkpoint, parked.fork.turns)
+            quote = model.quote(conversation, Purpose("worker", parked.fork.answer_tokens))
+            line = api.line(f"{packet.tag}-{parked.number}", conversation, quote.max_output)
+            is_alone = not (out or packet.charges)
+            if len(packet.charges) == api.most_requests or (packet.file.tell() + len(line) > room and not is_alone):
+                break
+            if not left.covers(total + quote.charge):
+                if is_alone:
+                    worst = f"Its worst case is {quote.charge.tokens:,} tokens, which only the local engine can trim."
+                    raise OverBudget(f"{budget.exhausted()} {worst}")
+                self._tell_of_budget()
+                break
+            packet.file.write(line)
+            packet.charges[parked.number], total = quote.charge, total + quote.charge
+            await asyncio.sleep(0)
+        return packet
+
+    def _tell_of_budget(self) -> None:
+        if not self._told_of_budget:
+            self._told_of_budget = True
+            self._job.notice(
+                "Each request is reserved at its worst case, and the budget does not cover that for all of them. "
+                "The rest follow in later rounds; a larger budget would need fewer."
+            )
+
+    async def _submit(self, packet: _Packet, checkpoint: Checkpoint) -> bool:
+        """Gives whether the provider has surely taken it."""
+        name, api, size = packet.model.name, self._post.api(packet.model.name), packet.file.tell()
+        self._job.emit(Activity(f"Submitting to {name}. Requests: {len(packet.charges):,}"))
+        try:
+            upload = await self._post.call(partial(api.upload, packet.file, packet.tag))
+        except Gone as gone:
+            raise _no_batch_api(gone) from None
+        if self._job.stop.asked:
+            await self._post.discard(name, upload)
+            return False
+        submission = Submission(packet.tag, name, api.account, len(packet.charges), size, time.time(), upload)
+        with self._ledger.transaction(durable=True), self._ledger.requests.together():
+            self._ledger.submissions.save(submission)
+            for number, charge in packet.charges.items():
+                self._begin(self._ledger.parking.get(number), checkpoint, charge, packet.tag)
+        try:
+            remote = await self._create(packet, upload)
+        except Gone as gone:
+            await self._collector.withdraw(submission, str(gone))
+            raise _no_batch_api(gone) from None
+        except Fault as fault:
+            # After a passing fault the provider may have it all the same. The intent stays until that is known.
+            if fault.kind is FaultKind.PASSING:
+                self._job.notice(f"{fault} Looking whether the submission arrived.")
+            else:
+                await self._collector.refused(submission, fault)
+            return False
+        self._ledger.submissions.save(replace(submission, remote_id=remote.id))
+        return True
+
+    async def _create(self, packet: _Packet, upload: str | None) -> Remote:
+        """Only a rate limit is tried again, since only that has surely made no submission."""
+        create = partial(self._post.api(packet.model.name).create, packet.file, upload, packet.tag)
+        for _ in range(RATE_LIMITS_TO_WAIT_OUT):
+            try:
+                return await create()
+            except Fault as fault:
+                if fault.kind is not FaultKind.RATE_LIMIT:
+                    raise
+                await self._post.wait(fault.retry_after or 0)
+                if self._job.stop.asked:
+                    raise
+        return await create()
+
+    def _begin(self, parked: Parked, checkpoint: Checkpoint, charge: Charge, tag: str) -> None:
+        items = [seat.item for seat in self._ledger.parking.seats(parked.number)]
+        conversation = Conversation(checkpoint, parked.fork.turns)
+        ticket = self._ledger.requests.begin("worker", parked.fork.model, conversation, charge, items)
+        self._ledger.parking.sent(parked.number, tag, ticket)
+
+
+def _no_batch_api(gone: Gone) -> Paused:
+    return Paused(f"{gone} This address or key has no batch API. Check them, or go on with `resume --engine local`.")

@@ -1,0 +1,77 @@
+"""How the outcome of a piece of work gets from a Ray node to the coordinator."""
+
+import asyncio
+import socket
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Generic, TypeVar
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from orchestrator.core.errors import InputError, OrchestratorError, Paused
+from orchestrator.ledger.database import disk_trouble
+from orchestrator.models.provider import Fault, FaultKind
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Report(Generic[T]):
+    """An error that is meant for the user comes back as a value, or Ray would wrap it in a traceback."""
+
+    ending: T | Fault | OrchestratorError
+    notices: Sequence[str] = ()
+
+
+class Lost(Paused):
+    """Ray has given up on a piece of work."""
+
+    @property
+    def gist(self) -> str:
+        return str(self).partition("\n")[0]
+
+
+async def reported(work: Awaitable[T]) -> Report[T]:
+    node = f"On Ray node {socket.gethostname()}:"
+    try:
+        return Report(await work)
+    except Fault as fault:
+        if fault.kind is FaultKind.FATAL:
+            fault.args = (f"{node} {fault}",)
+        return Report(fault)
+    except OrchestratorError as error:
+        return Report(type(error)(f"{node} {error}"))
+    except OSError as error:
+        return Report(Paused(f"{node} {disk_trouble(error)}"))
+
+
+async def ending(task: "ray.ObjectRef[Report[T]]", notice: Callable[[str], None]) -> T:
+    try:
+        report = await task
+    except asyncio.CancelledError:
+        ray.cancel(task)
+        raise
+    except RayError as error:
+        lines = str(error).strip().splitlines() or [type(error).__name__]
+        causes = [line for line in lines if "Error: " in line]
+        gist = lines[-1] if isinstance(error, RayTaskError) else (causes or lines[:1])[-1]
+        raise Lost(
+            f"Ray could not carry out a task: {gist.strip()[:400]}\nSee that the cluster is up and that every node has "
+            "this package installed, then resume. `resume --engine local` goes on without it."
+        ) from error
+    for text in report.notices:
+        notice(text)
+    if isinstance(report.ending, Fault | OrchestratorError):
+        raise report.ending
+    return report.ending
+
+
+def own_version() -> str:
+    return version("chunk-orchestrator")
+
+
+def require_version(wanted: str) -> None:
+    if (found := own_version()) != wanted:
+        raise InputError(f"chunk-orchestrator is {found} there and {wanted} here. Install the same on every node.")

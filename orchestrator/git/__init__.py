@@ -1,0 +1,1 @@
+"""Asking git: its commands, what it ignores, and a git folder for a mirror."""

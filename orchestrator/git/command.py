@@ -1,0 +1,153 @@
+"""Runs git, with nothing in the environment that could point it at another repository."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.core.errors import InputError, Interrupted
+from orchestrator.git.listing import git_environment
+
+EXECUTABLE, REGULAR, SUBMODULE = "100755", "100644", "160000"
+# These would have a private index leave files in .git, or lack the folders outside a sparse checkout.
+PLAIN_INDEX = ("core.splitIndex", "core.fsmonitor", "core.sparseCheckout", "index.sparse")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A file in a tree or in the index."""
+
+    mode: str
+    object_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Blob:
+    """A file as git stores it: after filters, and after line ends are converted."""
+
+    mode: str
+    data: bytes
+
+
+class Git:
+    """Paths are relative to `top`."""
+
+    def __init__(self, workspace: Path) -> None:
+        self.top = workspace
+        found = self._start(["rev-parse", "--show-toplevel"])
+        if found.returncode:
+            raise InputError(
+                f"{workspace} is not in a git work tree that can be used. {_words(found)}\n"
+                "Run `git init` there, or take the changes as a patch from `orchestrator diff`."
+            )
+        self.prefix = self.line("rev-parse", "--show-prefix")
+        self.top = Path(os.fsdecode(found.stdout.removesuffix(b"\n")))
+
+    def run(self, *arguments: str, feed: bytes = b"", index: Path | None = None, fine: Sequence[int] = (0,)) -> bytes:
+        """`index` is a private one to use in place of the user's."""
+        done = self._start(arguments, feed, index)
+        if done.returncode < 0:
+            raise Interrupted(f"git {arguments[0]} was stopped. Run `orchestrator commit` again.")
+        if done.returncode not in fine:
+            raise InputError(f"git {arguments[0]} failed. {_words(done)}\nNothing was committed. Mend that, and retry.")
+        return done.stdout
+
+    def line(self, *arguments: str, feed: bytes = b"", index: Path | None = None) -> str:
+        return os.fsdecode(self.run(*arguments, feed=feed, index=index).removesuffix(b"\n"))
+
+    def ask(self, *arguments: str) -> str | None:
+        """None if git says no."""
+        done = self._start(arguments)
+        return None if done.returncode else os.fsdecode(done.stdout.removesuffix(b"\n"))
+
+    def commit_at(self, ref: str) -> str | None:
+        return self.ask("rev-parse", "--quiet", "--verify", f"{ref}^{{commit}}")
+
+    def is_on(self, setting: str, *, default: bool = False) -> bool:
+        found = self.ask("config", "--type=bool-or-str", "--get", setting)
+        return default if found is None else found != "false"
+
+    def tree(self, commit: str | None) -> dict[str, Entry]:
+        entries = {}
+        for record in records(self.run("ls-tree", "-r", "-z", commit)) if commit else ():
+            details, _, path = record.partition("\t")
+            mode, _, object_id = details.split()
+            entries[path] = Entry(mode, object_id)
+        return entries
+
+    def read(self, entries: dict[str, Entry]) -> dict[str, Blob]:
+        """A submodule has no content here, so its commit's id stands for it."""
+        blobs = {path: Blob(SUBMODULE, it.object_id.encode()) for path, it in entries.items() if it.mode == SUBMODULE}
+        files = {path: entry for path, entry in entries.items() if path not in blobs}
+        if not files:
+            return blobs
+        feed = "".join(f"{entry.object_id}\n" for entry in files.values()).encode()
+        # Each object comes as a line that ends in its size, its content, and a line end.
+        output, position = self.run("cat-file", "--batch", feed=feed), 0
+        for path, entry in files.items():
+            start = output.index(b"\n", position) + 1
+            size = output[position:start].split()[-1]
+            if not size.isdigit():
+                raise InputError(f"The repository lacks the content of {path}. Fetch it, or run `git fsck`.")
+            end = start + int(size)
+            blobs[path] = Blob(entry.mode, output[start:end])
+            position = end + 1
+        return blobs
+
+    def store(self, blobs: Iterable[Blob | None]) -> dict[Blob, Entry]:
+        """Writes them as they are, in one process."""
+        wanted = list(dict.fromkeys(filter(None, blobs)))
+        with tempfile.TemporaryDirectory(prefix="orchestrator-") as folder:
+            files = [Path(folder, str(number)) for number in range(len(wanted))]
+            for file, blob in zip(files, wanted, strict=True):
+                file.write_bytes(blob.data)
+            feed = b"".join(bytes(file) + b"\n" for file in files)
+            ids = self.line("hash-object", "-w", "--no-filters", "--stdin-paths", feed=feed).split()
+        return {blob: Entry(blob.mode, object_id) for blob, object_id in zip(wanted, ids, strict=True)}
+
+    def stage(self, entries: dict[str, Entry | None], index: Path | None = None) -> None:
+        """None removes a file."""
+        # Removals first: a folder may take a file's name.
+        if gone := [path for path, entry in entries.items() if entry is None]:
+            self.run("update-index", "--force-remove", "-z", "--stdin", feed=joined(gone), index=index)
+        if lines := [f"{entry.mode} {entry.object_id}\t{path}" for path, entry in entries.items() if entry]:
+            self.run("update-index", "-z", "--index-info", feed=joined(lines), index=index)
+
+    def _start(
+        self, arguments: Sequence[str], feed: bytes = b"", index: Path | None = None
+    ) -> subprocess.CompletedProcess[bytes]:
+        environment = git_environment()
+        command = ["git"]
+        if index:
+            environment["GIT_INDEX_FILE"] = str(index)
+            command += [part for setting in PLAIN_INDEX for part in ("-c", f"{setting}=false")]
+        # Not a pipe: if this process is killed, git must not act on half of its input.
+        with tempfile.TemporaryFile() as source:
+            source.write(feed)
+            source.seek(0)
+            try:
+                return subprocess.run(
+                    [*command, *arguments], cwd=self.top, env=environment, stdin=source, capture_output=True
+                )
+            except FileNotFoundError:
+                raise InputError(
+                    "git is not on PATH. Install it, or take the changes as a patch from `orchestrator diff`."
+                ) from None
+
+
+def joined(paths: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
+def records(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def folders_of(path: str) -> list[str]:
+    return [path[:at] for at, character in enumerate(path) if character == "/"]
+
+
+def _words(done: subprocess.CompletedProcess[bytes]) -> str:
+    return f"git says: {done.stderr.decode(errors='replace').strip()}"

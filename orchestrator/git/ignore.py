@@ -1,0 +1,117 @@
+"""What is ignored in a workspace. Inside a repository git says; elsewhere the `.gitignore` files are read here."""
+
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orchestrator.git.ignore_rules import ANY_NAME, Rules, is_ignored, repository_top, rules_above, rules_in
+from orchestrator.git.listing import GitUnusable, IgnoreCheck, tracked_paths
+
+
+@dataclass
+class _Area:
+    """The part of the workspace that is in one repository, or in none."""
+
+    start: str
+    """Its folder in the workspace: empty, or ending in `/`."""
+    top: Path | None = None
+    """The top of its work tree, if git is to be asked."""
+    above: str = ""
+    """The folders between the top and the workspace: empty, or ending in `/`."""
+    tracked: set[str] = field(default_factory=set)
+
+
+class Ignored:
+    """Paths are normal, relative to the root, and need not exist. A nested repository has its own rules."""
+
+    def __init__(self, root: Path, notice: Callable[[str], None] | None) -> None:
+        self._root = root
+        self._notice = notice
+        self._areas: dict[str, _Area] = {}
+        self._rules: dict[str, Rules] = {}
+        self._answers: dict[tuple[str, bool], bool] = {}
+        self._check: IgnoreCheck | None = None
+        # Copies for checks are made in threads, and git takes one question at a time.
+        self._lock = threading.RLock()
+
+    def holds(self, path: str, is_dir: bool) -> bool:
+        with self._lock:
+            area = self._area(path.rpartition("/")[0])
+            if area.start and self.holds(area.start[:-1], True):
+                return True
+            return path[len(area.start) :] not in area.tracked and self._matches_a_rule(area, path, is_dir)
+
+    def _matches_a_rule(self, area: _Area, path: str, is_dir: bool) -> bool:
+        if (path, is_dir) not in self._answers:
+            self._answers[path, is_dir] = self._look_up(area, path, is_dir)
+        return self._answers[path, is_dir]
+
+    def _look_up(self, area: _Area, path: str, is_dir: bool) -> bool:
+        if area.top:
+            try:
+                return self._ask(area.top, self._question(area, path, is_dir)) is not None
+            except GitUnusable as error:
+                self._do_without_git(area, error)
+        folder = path.rpartition("/")[0]
+        if len(folder) > len(area.start) and self._matches_a_rule(area, folder, True):
+            return True
+        return is_ignored(self._rules_in(folder), os.path.join(self._root, path), is_dir)
+
+    def _question(self, area: _Area, path: str, is_dir: bool) -> str:
+        folder = f"{self._root}/"
+        names = path.split("/")
+        for place, name in enumerate(names[:-1]):
+            # Git knows a link as a file, and refuses to speak of what is behind it.
+            if os.path.islink(folder := folder + name):
+                return area.above + "/".join(names[: place + 1])[len(area.start) :]
+            folder += "/"
+        unmade_folder = is_dir and not os.path.lexists(folder + names[-1])
+        return area.above + path[len(area.start) :] + ("/" if unmade_folder else "")
+
+    def _ask(self, top: Path, path: str) -> str | None:
+        """One process at a time, since a workspace may hold hundreds of repositories."""
+        if self._check is None or self._check.top != top:
+            self._check = IgnoreCheck(top)
+        return self._check.ignored_by(path)
+
+    def _area(self, folder: str) -> _Area:
+        if folder not in self._areas:
+            if not folder:
+                self._areas[folder] = self._open("", repository_top(self._root))
+            elif os.path.lexists(f"{self._root}/{folder}/.git"):
+                self._areas[folder] = self._open(f"{folder}/", self._root / folder)
+            else:
+                self._areas[folder] = self._area(folder.rpartition("/")[0])
+        return self._areas[folder]
+
+    def _open(self, start: str, top: Path | None) -> _Area:
+        area = _Area(start, top)
+        if top is None:
+            return area
+        try:
+            area.tracked = tracked_paths(top, self._root / start)
+            if top in self._root.parents:
+                area.above = f"{self._root.relative_to(top).as_posix()}/"
+                # Whoever works in a folder that is ignored as a whole means its files all the same.
+                source = self._ask(top, area.above + ANY_NAME)
+                if source not in (None, f"{area.above}.gitignore"):
+                    area.top = None
+        except GitUnusable as error:
+            self._do_without_git(area, error)
+        return area
+
+    def _do_without_git(self, area: _Area, error: GitUnusable) -> None:
+        if self._notice:
+            self._notice(
+                f"Git cannot say what is ignored in {area.top}, so its .gitignore files are read without regard to "
+                f"tracked files or your global ignore file. The cause: {error}"
+            )
+        area.top = None
+
+    def _rules_in(self, folder: str) -> Rules:
+        if folder not in self._rules:
+            inherited = self._rules_in(folder.rpartition("/")[0]) if folder else rules_above(self._root)
+            self._rules[folder] = rules_in(self._root / folder, inherited)
+        return self._rules[folder]

@@ -1,1 +1,0 @@
-"""The files, rows and list entries that a job works through."""

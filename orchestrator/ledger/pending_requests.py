@@ -1,0 +1,190 @@
+"""Forks whose next reply comes through a batch API. Their items stay pending, and are not handed out meanwhile."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from orchestrator.core.keys import mask, unmask
+from orchestrator.ledger.database import Database, storable
+from orchestrator.ledger.requests import Charge, Ticket
+from orchestrator.models.conversation import Turn
+from orchestrator.models.provider import Fault, FaultKind
+
+PAGE = 200
+Stage = Literal["waiting", "out", "back"]
+SeatRole = Literal["asked", "leader", "twin"]
+
+
+@dataclass(frozen=True, slots=True)
+class SavedFork:
+    """All that a fork needs to go on in another process."""
+
+    model: str
+    checkpoint: str
+    turns: tuple[Turn, ...]
+    answer_tokens: int
+    item_bytes: int
+    seen: dict[str, str]
+    told: Sequence[int]
+    since: int
+    """When it was first asked, in nanoseconds."""
+
+
+@dataclass(frozen=True, slots=True)
+class Parked:
+    number: int
+    fork: SavedFork
+    stage: Stage
+    ticket: Ticket | None
+    """Of its latest request."""
+    faults: int
+    fault: Fault | None
+    """What came back in place of a reply."""
+
+
+@dataclass(frozen=True, slots=True)
+class Seat:
+    """An item's place in a fork."""
+
+    item: int
+    key: str
+    """Names the item's content as the request showed it."""
+    target: str
+    """The fingerprint of its target at that time."""
+    restarts: int
+    role: SeatRole
+    """A twin is not in the request. It waits for the answer to the leader that has its key."""
+
+
+class ParkingStore:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def park(self, fork: SavedFork, briefing: str, number: int | None = None) -> int:
+        """With a `number`, that fork waits again and keeps its seats."""
+        turns = [turn.to_data() for turn in fork.turns]
+        body = mask(json.dumps([turns, fork.answer_tokens, fork.item_bytes, fork.seen, fork.told, fork.since]))
+        query = """INSERT INTO forks (number, model, checkpoint, briefing, body) VALUES (?, ?, ?, ?, ?)
+            ON CONFLICT (number) DO UPDATE SET stage = 'waiting', body = excluded.body"""
+        cursor = self._db.execute(query, (number, fork.model, fork.checkpoint, briefing, body))
+        return number or cursor.lastrowid or 0
+
+    def seat(self, fork: int, seats: Iterable[Seat]) -> None:
+        rows = [(seat.item, seat.key, seat.target, seat.restarts, seat.role, fork) for seat in seats]
+        self._db.executemany("INSERT INTO seats VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+    def seats(self, fork: int) -> list[Seat]:
+        query = "SELECT item, key, target, restarts, role FROM seats WHERE fork = ? AND role != 'twin' ORDER BY item"
+        return [Seat(*row) for row in self._db.execute(query, (fork,))]
+
+    def asked(self, last: int) -> list[int]:
+        """The items of all the forks up to number `last`, less the twins."""
+        return [
+            item for (item,) in self._db.execute("SELECT item FROM seats WHERE role != 'twin' AND item <= ?", (last,))
+        ]
+
+    def models_waited_for(self) -> list[str]:
+        return [name for (name,) in self._db.execute("SELECT DISTINCT model FROM forks WHERE stage = 'waiting'")]
+
+    def led_by(self, key: str) -> int:
+        """The fork that asks about an item with this content, or 0."""
+        return self._db.number("SELECT fork FROM seats WHERE key = ? AND role = 'leader'", key)
+
+    def share(self, fork: int, item: int) -> None:
+        """This item's twins get the answer that the ledger keeps for it."""
+        self._db.execute(
+            """INSERT OR REPLACE INTO answers SELECT twin.item, answers.key, body FROM seats AS leader
+            JOIN answers USING (item) JOIN seats AS twin ON twin.fork = ?1 AND twin.key = leader.key
+            WHERE leader.item = ?2 AND leader.role = 'leader' AND twin.role = 'twin'""",
+            (fork, item),
+        )
+
+    def stop_sharing(self, key: str) -> None:
+        """Items with this content are asked about one by one. Led by each in turn, they would take a round each."""
+        self._db.execute("INSERT OR IGNORE INTO unshared VALUES (?)", (key,))
+
+    def is_shared(self, key: str) -> bool:
+        return not self._db.number("SELECT 1 FROM unshared WHERE key = ?", key)
+
+    def holding(self, item: int) -> Parked | None:
+        return next(self._select("number = (SELECT fork FROM seats WHERE item = ?)", item), None)
+
+    def get(self, number: int) -> Parked:
+        return next(self._select("number = ?", number))
+
+    def at(self, stage: Stage, last: int) -> Iterator[Parked]:
+        """Those that are waiting or back, and have an item up to number `last`."""
+        seated = "EXISTS (SELECT 1 FROM seats WHERE fork = number AND item <= ?)"
+        return self._select(f"stage = ? AND submission IS NULL AND {seated}", stage, last)
+
+    def out_with(self, tag: str, number: int | None = None) -> Iterator[Parked]:
+        if number is None:
+            return self._select("stage = 'out' AND submission = ?", tag)
+        return self._select("number = ? AND +stage = 'out' AND +submission = ?", number, tag)
+
+    def first_item_of(self, tag: str) -> int:
+        """0 if no item waits for this submission any more."""
+        query = "SELECT min(item) FROM forks JOIN seats ON fork = number WHERE stage = 'out' AND submission = ?"
+        return self._db.number(query, tag)
+
+    def is_empty(self) -> bool:
+        return not self._db.number("SELECT 1 FROM forks")
+
+    def sent(self, number: int, tag: str, ticket: Ticket) -> None:
+        query = "UPDATE forks SET (stage, submission, request, tokens, usd) = ('out', ?, ?, ?, ?) WHERE number = ?"
+        self._db.execute(query, (tag, ticket.number, ticket.reserved.tokens, ticket.reserved.usd, number))
+
+    def came_back(self, number: int, fault: Fault | None = None) -> None:
+        ending = (fault.kind.value, storable(str(fault))) if fault else (None, None)
+        self._db.execute(
+            "UPDATE forks SET (stage, submission, kind, fault) = ('back', NULL, ?, ?) WHERE number = ?",
+            (*ending, number),
+        )
+
+    def wait_again(self, number: int, *, faulted: bool = False) -> None:
+        query = "UPDATE forks SET stage = 'waiting', submission = NULL, faults = faults + ? WHERE number = ?"
+        self._db.execute(query, (faulted, number))
+
+    def unseat(self, items: Iterable[int]) -> None:
+        self._db.executemany("DELETE FROM seats WHERE item = ?", [(item,) for item in items])
+
+    def release(self, number: int) -> None:
+        with self._db.transaction():
+            self._db.execute("DELETE FROM seats WHERE fork = ?", (number,))
+            self._db.execute("DELETE FROM forks WHERE number = ?", (number,))
+
+    def release_outdated(self, briefing: str | None) -> int:
+        """Those that were asked under another briefing. Gives how many of their items had been sent."""
+        outdated = "SELECT number FROM forks WHERE briefing IS NOT ?"
+        sent = f"SELECT count(*) FROM seats WHERE role != 'twin' AND fork IN ({outdated} AND stage != 'waiting')"
+        with self._db.transaction():
+            count = self._db.number(sent, briefing)
+            self._release(outdated, briefing)
+        return count
+
+    def release_unsendable(self, checkpoint: str, models: Sequence[str]) -> None:
+        """Those that wait for a model or a checkpoint that the run no longer has."""
+        usable = "checkpoint = ? AND model IN (SELECT value FROM json_each(?))"
+        self._release(
+            f"SELECT number FROM forks WHERE stage = 'waiting' AND NOT ({usable})", checkpoint, json.dumps(models)
+        )
+
+    def _release(self, forks: str, *values: object) -> None:
+        """A fork that is out stays, without its items, until its bill is in."""
+        with self._db.transaction():
+            self._db.execute(f"DELETE FROM seats WHERE fork IN ({forks})", values)
+            self._db.execute("DELETE FROM forks WHERE stage != 'out' AND number NOT IN (SELECT fork FROM seats)")
+
+    def _select(self, condition: str, *values: object) -> Iterator[Parked]:
+        """Read by the page, so the ledger may be written in between."""
+        query = f"""SELECT number, model, checkpoint, body, stage, request, tokens, usd, faults, kind, fault
+            FROM forks WHERE {condition} AND number > ? ORDER BY number LIMIT {PAGE}"""
+        after, page = 0, None
+        while page is None or len(page) == PAGE:
+            page = self._db.execute(query, (*values, after)).fetchall()
+            for after, model, checkpoint, body, stage, request, tokens, usd, faults, kind, fault in page:
+                turns, *rest = json.loads(unmask(body))
+                fork = SavedFork(model, checkpoint, tuple(map(Turn.from_data, turns)), *rest)
+                ticket = Ticket(request, "worker", Charge(tokens, usd)) if request else None
+                yield Parked(after, fork, stage, ticket, faults, Fault(FaultKind(kind), fault) if kind else None)

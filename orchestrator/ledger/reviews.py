@@ -1,0 +1,91 @@
+"""What the user said in a review, and what a review shows beside the changes."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from orchestrator.core.item import Attempt
+from orchestrator.core.keys import mask
+from orchestrator.ledger.database import Database, storable
+
+IN_PLACE = "SELECT batch, item FROM outcomes WHERE undone_after IS NULL"
+# A request counts towards the first batch that its item landed in afterwards.
+COST = """WITH shares AS (
+    SELECT request, count(*) * 1.0 / (SELECT count(*) FROM asked AS others WHERE others.request = asked.request) AS part
+    FROM asked WHERE item IN (SELECT value FROM json_each(:items))
+    AND request <= coalesce((SELECT last_request FROM batches WHERE number = :batch), request)
+    AND request > (
+        SELECT coalesce(max(last_request), 0) FROM outcomes JOIN batches ON number = batch
+        WHERE outcomes.item = asked.item AND batch < :batch
+    ) GROUP BY request)
+    SELECT count(*), total(part * (input + cache_read + cache_write + output)), total(part * usd),
+        total(usd IS NULL AND input IS NOT NULL)
+    FROM shares JOIN requests ON number = request"""
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    """A request about several items is shared equally among them."""
+
+    requests: int
+    tokens: int
+    usd: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class ReviewTally:
+    kept: int
+    waiting: int
+
+
+class VerdictStore:
+    """An item has at most one outcome in place, so its number is enough to name that outcome."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def keep(self, batch: int, items: Iterable[int]) -> None:
+        query = "UPDATE outcomes SET approved = 1 WHERE batch = ? AND item = ? AND undone_after IS NULL"
+        with self._db.transaction():
+            self._db.executemany(query, [(batch, item) for item in items])
+
+    def keep_pattern(self, label: str, places: Iterable[tuple[int, int]]) -> None:
+        """For each (batch, item). The item's changes of other patterns still wait."""
+        rows = [(storable(label), batch, item) for batch, item in places]
+        with self._db.transaction():
+            self._db.executemany("INSERT OR IGNORE INTO kept_patterns VALUES (?, ?, ?)", rows)
+
+    def kept_in_pattern(self, label: str) -> set[tuple[int, int]]:
+        return set(self._db.execute("SELECT batch, item FROM kept_patterns WHERE label = ?", (storable(label),)))
+
+    def in_place(self) -> set[tuple[int, int]]:
+        return set(self._db.execute(IN_PLACE))
+
+    def waiting(self) -> set[tuple[int, int]]:
+        """Each (batch, item) that is in place and has no verdict."""
+        return set(self._db.execute(f"{IN_PLACE} AND NOT approved"))
+
+    def next_waiting(self, after: int) -> int:
+        """The first batch after this one with an item that waits, or 0."""
+        query = f"{IN_PLACE} AND NOT approved AND batch > ? ORDER BY batch LIMIT 1"
+        return self._db.number(query, after)
+
+    def tally(self) -> ReviewTally:
+        query = "SELECT total(approved), total(NOT approved) FROM outcomes WHERE undone_after IS NULL"
+        return ReviewTally(*map(int, self._db.execute(query).fetchone()))
+
+    def ask_again(self, batch: int, attempts: Iterable[Attempt]) -> None:
+        """Keeps each item's comment until the item next lands, whatever kills and failures come between."""
+        rows = [(each.item.number, batch, storable(mask(each.comment)), storable(each.rejected)) for each in attempts]
+        with self._db.transaction():
+            self._db.executemany("INSERT OR REPLACE INTO redos VALUES (?, ?, ?, ?)", rows)
+
+    def has_redos(self) -> bool:
+        return bool(self._db.number("SELECT 1 FROM redos JOIN states USING (item) WHERE state = 'pending'"))
+
+    def cost(self, batch: int, items: Sequence[int]) -> Cost:
+        """Of these items in this batch, which need not have landed yet. Their failed tries count too."""
+        requests, tokens, usd, unpriced = self._db.execute(
+            COST, {"batch": batch, "items": json.dumps(items)}
+        ).fetchone()
+        return Cost(requests, round(tokens), None if unpriced else usd)

@@ -1,0 +1,1 @@
+"""What batches hand on to later ones: lessons and decisions."""

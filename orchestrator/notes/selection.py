@@ -1,0 +1,81 @@
+"""Which notes a batch is told, and how they read. They follow the checkpoint, so its cache still hits."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from orchestrator.core.markup import clip, escape, size_of
+from orchestrator.ledger.notes import Note, NoteStore
+from orchestrator.models.conversation import Json
+
+LONGEST_NOTE, LONGEST_KEY = 2_000, 200
+# The tags, and the line that counts the notes left out.
+FRAME_BYTES = 90
+OWN_TAGS = re.compile(r"<(?=/?\s*(user_)?notes\b)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Jotting:
+    """A note in an answer. It counts once its batch lands."""
+
+    text: str
+    key: str | None = None
+    relied_on: bool = False
+    """A decision that the batch was told and did not repeat. It matters when the answer comes from the cache."""
+
+
+def jotting(text: str, key: str | None = None) -> Jotting:
+    """On one line, so that it cannot pass for two."""
+    return Jotting(" ".join(clip(text, LONGEST_NOTE).split()), " ".join((key or "").split())[:LONGEST_KEY] or None)
+
+
+def jottings_in(answer: Json | None) -> list[Jotting]:
+    given = (answer or {}).get("notes")
+    entries = (
+        [entry if isinstance(entry, dict) else {"text": entry} for entry in given] if isinstance(given, list) else []
+    )
+    usable = [entry for entry in entries if isinstance(entry.get("text"), str) and entry["text"].strip()]
+    return [jotting(entry["text"], entry["key"] if isinstance(entry.get("key"), str) else None) for entry in usable]
+
+
+def line(note: Note | Jotting) -> str:
+    return OWN_TAGS.sub(r"<\\", escape(f"- {note.key} = {note.text}\n" if note.key else f"- {note.text}\n"))
+
+
+def fitting(notes: Iterable[Note], room: int, *, skip_long: bool = False) -> list[Note]:
+    """From the first, as many as fit. One that could never fit does not hold up the rest."""
+    taken, whole = [], room
+    for note in notes:
+        size = size_of(line(note))
+        if size <= room:
+            taken.append(note)
+            room -= size
+        elif not skip_long and size <= whole // 2:
+            break
+    return taken
+
+
+def working_set(store: NoteStore, room: int) -> list[Note]:
+    return fitting(store.active(), room - FRAME_BYTES)
+
+
+def to_tell(store: NoteStore, items: str, room: int) -> tuple[list[Note], int]:
+    """The working set, with its oldest notes giving way to those that the items call for; and how many are left out."""
+    working, count = working_set(store, room), store.count()
+    if len(working) == count:
+        return working, 0
+    room -= FRAME_BYTES
+    called_for = store.search(items, rare_only=True)
+    lessons = called_for[:1] + fitting(called_for[1:], room // 3, skip_long=True)
+    first = [note for note in working if note.pinned or note.source == "user"]
+    told = fitting(dict.fromkeys([*first, *store.decisions_for(items), *lessons, *working]), room, skip_long=True)
+    return told, count - sum(note.state == "active" for note in told)
+
+
+def notes_text(notes: Sequence[Note], own: Sequence[Jotting], left_out: int) -> str:
+    """`own` are what earlier parts of the same file have noted."""
+    ordered = sorted(notes, key=lambda note: note.number)
+    users = "".join(line(note) for note in ordered if note.source == "user")
+    others = "".join(line(note) for note in ordered if note.source != "user") + "".join(map(line, own))
+    others += f"({left_out:,} more notes are in the store.)\n" * bool(left_out)
+    return f"<user_notes>\n{users}</user_notes>\n" * bool(users) + f"<notes>\n{others}</notes>\n" * bool(others)

@@ -1,0 +1,1 @@
+"""`commit`: a run's changes as git commits."""

@@ -1,0 +1,142 @@
+"""Applies a run's steps to a commit's files, in memory. Only the run's own changes go in."""
+
+import os
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
+from orchestrator.core.changes import FileChange
+from orchestrator.core.errors import ItemError
+from orchestrator.diff.merge import distance, merge
+from orchestrator.git.command import EXECUTABLE, REGULAR, Blob, Entry, Git, folders_of
+from orchestrator.operations.commit.changesets import Changeset
+from orchestrator.operations.commit.rules import Rules
+from orchestrator.workspace import files
+
+Files = dict[str, Blob | None]
+"""None stands for no file."""
+
+
+class Replay:
+    def __init__(self, git: Git, tip: str | None, steps: Sequence[Changeset], skipped: Collection[str]) -> None:
+        self._git, self._skipped, self._tree = git, skipped, git.tree(tip)
+        changes = [change for step in steps for change in step.changes]
+        paths = {path for change in changes for path in (change.path, change.renamed_from) if path}
+        self._rules = Rules(git, paths, self._tree)
+        self.start = git.read({path: self._tree[path] for path in paths if path in self._tree})
+        self.now: Files = {path: self.start.get(path) for path in paths}
+        self.origins: dict[str, str] = {}
+        """The name that each renamed file had at the start."""
+        self.left_out: dict[str, str] = {}
+        self.conflicts: dict[str, str] = {}
+        self._parents: dict[str, dict[str, Entry]] = {}
+        self._last = {change.path: change for change in changes}
+        self._folders = {folder for path in self._tree if path not in paths for folder in folders_of(path)}
+
+    def apply(self, step: Changeset) -> Files:
+        """Gives the files that the step changes."""
+        earlier: Files = {}
+        for change in step.changes:
+            try:
+                for path, blob in self._outcome(step, change).items():
+                    earlier.setdefault(path, self.now[path])
+                    self.now[path] = blob
+            except ItemError as error:
+                if not self._is_committed(change.path):
+                    self.conflicts.setdefault(change.path, str(error))
+        return {path: self.now[path] for path, blob in earlier.items() if self.now[path] != blob}
+
+    def _outcome(self, step: Changeset, change: FileChange) -> Files:
+        path, source = change.path, change.renamed_from or change.path
+        if self.now[source] is None and self.now[path] is not None:
+            source = path  # The user has committed the rename.
+        if reason := self._reason_to_leave(step, change, source):
+            self.left_out.setdefault(path, reason)
+            return {}
+        theirs = self.now[source]
+        before, after = self._rules.blob(source, change.before, theirs), self._rules.blob(path, change.after, theirs)
+        if after is None:
+            # What the user had not committed went with the file. One that is there again is a new one.
+            if theirs not in (None, before) and os.path.lexists(self._git.top / path):
+                raise ItemError("a batch deleted it, and another version has been committed")
+            return {path: None}
+        if theirs is None:
+            self._make_room(path)
+            return {path: self._as_before(step.undoes, path) if step.undoes else after}
+        if step.holding.results and before is None:
+            return {} if self._on_disk(path) == theirs else {path: Blob(theirs.mode, after.data)}
+        merged = combine(before, after, theirs)
+        if source == path:
+            return {path: merged}
+        if self.now[path] is not None:
+            raise ItemError(f"a batch renamed {source} to it, and another file has that name in git")
+        self._make_room(path, leaving=source)
+        self.origins[path] = self.origins.pop(source, source)
+        return {source: None, path: merged}
+
+    def _reason_to_leave(self, step: Changeset, change: FileChange, source: str) -> str | None:
+        if change.path in self._skipped or source in self._skipped:
+            return "skipped"
+        if change.path in self._rules.nested or source in self._rules.nested:
+            return "in a submodule or another repository"
+        if self.now[source] is not None or change.after is None or (step.undoes and not change.before):
+            return None
+        if source in self._rules.ignored:
+            return "ignored by git"
+        # Adding it would commit the user's own lines too.
+        return "not in git yet" if change.before and not step.holding.results else None
+
+    def _make_room(self, path: str, leaving: str = "") -> None:
+        for folder in folders_of(path):
+            is_file = self.now[folder] is not None if folder in self.now else folder in self._tree
+            if is_file and folder != leaving:
+                raise ItemError(f"{folder} is a file in git")
+        if path in self._folders:
+            raise ItemError("it is a folder in git")
+
+    def _as_before(self, commit: str, path: str) -> Blob | None:
+        """A deleted file comes back as git had it: the one that the batch found may hold uncommitted lines."""
+        if commit not in self._parents:
+            self._parents[commit] = self._git.tree(self._git.commit_at(f"{commit}^"))
+        entry = self._parents[commit].get(path)
+        if entry is None:
+            self.left_out.setdefault(path, "not in git yet")
+            return None
+        return self._git.read({path: entry})[path]
+
+    def _on_disk(self, path: str) -> Blob | None:
+        with suppress(ItemError):
+            return self._rules.blob(path, files.read(self._git.top / path, limit=2**31), self.now[path])
+        return None
+
+    def _is_committed(self, path: str) -> bool:
+        """Whether the user has committed the file as the last batch left it, so that earlier ones no longer apply."""
+        last, theirs = self._last[path], self.now[path]
+        if theirs is None or last.after is None or last.before is None or theirs != self.start.get(path):
+            return False
+        before, after = (self._rules.blob(path, side, theirs) for side in (last.before, last.after))
+        return before is not None and after is not None and _has_change(before.data, after.data, theirs.data)
+
+
+def combine(before: Blob | None, after: Blob, theirs: Blob) -> Blob:
+    """`theirs`, with the change from `before` to `after`."""
+    if theirs.mode not in (REGULAR, EXECUTABLE):
+        raise ItemError("it is a link or a submodule in git")
+    if before is None:
+        if theirs.data != after.data:
+            raise ItemError("a batch created it, and git has another file of that name")
+        return theirs
+    mode = theirs.mode if before.mode == after.mode else after.mode
+    if theirs.data == before.data:
+        return Blob(mode, after.data)
+    if _has_change(before.data, after.data, theirs.data):
+        return Blob(mode, theirs.data)
+    if b"\0" in theirs.data:
+        raise ItemError("git stores it as binary, and that version is not the one the batch started from")
+    if (data := merge(before.data, after.data, theirs.data)) is None:
+        raise ItemError("the lines that a batch changed are different in git")
+    return Blob(mode, data)
+
+
+def _has_change(before: bytes, after: bytes, theirs: bytes) -> bool:
+    """Asked before merging, which could insert the same lines a second time."""
+    return after in (before, theirs) or distance(before, after) + distance(after, theirs) <= distance(before, theirs)

@@ -1,0 +1,96 @@
+"""What a user is told before a run starts or goes on, about work that was done earlier."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from orchestrator.core.errors import InputError
+from orchestrator.core.wording import some
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.records import Setup
+from orchestrator.ledger.runs import Runs
+from orchestrator.ledger.traces import Traces
+from orchestrator.models.catalog import choose_models
+from orchestrator.operations.open import stored_recipe
+from orchestrator.operations.status import what_is_missing
+from orchestrator.planning.references import read_context
+from orchestrator.sources.inspection import file_encoding
+from orchestrator.workspace.presence import missing_changes, returned_changes
+from orchestrator.workspace.workspace import Workspace
+
+Notify = Callable[[str], None]
+
+
+def tell_of_earlier_runs(runs: Runs, setup: Setup, notice: Notify) -> None:
+    """For a new run. Only the latest run of the same job that has changes in place is named."""
+    recipe, root, has_told = stored_recipe(setup), Path(setup.root), False
+    for folder in runs.folders():
+        # Another run's damaged or newer ledger is no reason to refuse this one.
+        with suppress(InputError), Ledger(folder, near=root) as ledger:
+            if not ledger.is_set_up:
+                continue
+            old = ledger.setup
+            if ledger.submissions.open() and old.root == setup.root:
+                ways = f"`orchestrator resume {folder.name}` collects them, and `cancel` stops them"
+                notice(f"Run {folder.name} still has requests at a batch API, which are billed. {ways}.")
+            is_same_job = old.recipe_path == setup.recipe_path or stored_recipe(old).task == recipe.task
+            if is_same_job and not (has_told or old.dry):
+                has_told = _tell_of_changes(ledger, root, notice)
+
+
+def _tell_of_changes(ledger: Ledger, root: Path, notice: Notify) -> bool:
+    setup, again = ledger.setup, "This is a new run, which works on those files again."
+    if setup.root != str(root) or ledger.whereabouts.original:
+        if is_copy := Traces(ledger.database, setup).has_work(root):
+            notice(f"The changes of the earlier run {ledger.name}, made in {setup.root}, are in place here. {again}")
+        return is_copy
+    if paths := sorted(ledger.batches.changed_paths() - missing_changes(ledger).keys()):
+        notice(
+            f"The changes of the earlier run {ledger.name} are already in place: {some(paths)}. {again} "
+            f"`orchestrator rewind {ledger.name} --to 0` takes the earlier changes back."
+        )
+    return bool(paths)
+
+
+def tell_of_workspace(ledger: Ledger, notice: Notify) -> None:
+    """For a run that goes on. An output file that is gone needs no word, since it is written again."""
+    for problem in what_is_missing(ledger, with_output=False)[1]:
+        notice(problem)
+    if paths := returned_changes(ledger):
+        notice(f"Changes that were taken back are in place again, so they may be made twice: {some(paths)}.")
+
+
+def tell_of_context(ledger: Ledger, setup: Setup, notice: Notify) -> None:
+    """For a run that goes on under its plan, which holds the `context` files as they were."""
+    recipe, plan = stored_recipe(setup), ledger.plan()
+    if not (plan and recipe.context):
+        return
+    with suppress(InputError):  # One that is gone cannot be taken for the text in use.
+        now = read_context(recipe, Workspace(Path(setup.root), file_encoding(recipe)))
+        own = {*ledger.batches.changed_paths(), recipe.output and recipe.output.path}
+        if paths := [path for path, text in now.items() if plan.context.get(path) != text and path not in own]:
+            notice(
+                f"context: {some(paths)} changed after the plan was made, and the run goes on with the old text. "
+                f"`orchestrator resume --recipe {setup.recipe_path}` takes the new text for what is left."
+            )
+
+
+def tell_of_new_model(ledger: Ledger, old: Setup, new: Setup, notice: Notify) -> None:
+    answered, waiting = ledger.batches.count_by("agent"), len(ledger.items.answered())
+    if not (old.models and (answered or waiting)):
+        return
+    try:
+        worker = new.models[1] if new.models else choose_models(stored_recipe(new).models, None, None).worker
+    except InputError:
+        return  # The run says so itself when it needs a model.
+    if worker == old.models[1]:
+        return
+    said = f"The sub-agent's model changes from {old.models[1]} to {worker}."
+    if answered:
+        said += (
+            f" The items that it has done ({answered:,}) keep their answers, so this run will mix the work of both "
+            "models. `orchestrator run RECIPE --fresh` has one model do them all."
+        )
+    if waiting:
+        said += f" Its answers that have not landed yet ({waiting:,}) are asked for again."
+    notice(said)

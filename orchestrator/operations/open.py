@@ -1,0 +1,139 @@
+"""Opens a run for writing, and first makes good whatever an earlier command left half done."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from pathlib import Path
+
+from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notice
+from orchestrator.core.wording import some
+from orchestrator.engines.local import LocalEngine
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.records import Setup
+from orchestrator.ledger.runs import Runs, writing
+from orchestrator.ledger.traces import Traces
+from orchestrator.models.cache import ResultCache
+from orchestrator.operations.job import Job
+from orchestrator.operations.options import Options, Watcher
+from orchestrator.process.children import Children
+from orchestrator.recipe.schema import Recipe
+from orchestrator.sinks.output_file import remove_temporary, write_results
+from orchestrator.sinks.verify import Verifier
+from orchestrator.sources.inspection import file_encoding
+from orchestrator.workspace.lock import Lock, last_writers, locked
+from orchestrator.workspace.recovery import heal
+from orchestrator.workspace.workspace import Workspace
+
+
+def stored_recipe(setup: Setup) -> Recipe:
+    return Recipe.model_validate_json(setup.recipe_json)
+
+
+def refuse_dry(folder: Path) -> None:
+    with Ledger(folder) as ledger:
+        if ledger.setup.dry:
+            raise InputError(f"{folder.name} was a dry run and changed nothing. `orchestrator run` does it for real.")
+
+
+@asynccontextmanager
+async def locked_run(name: str | None, options: Options, watcher: Watcher) -> AsyncIterator[tuple[Path, Lock]]:
+    """The folder of the run with this name, once its workspace is locked and recovered."""
+    runs = Runs(options.runs_dir)
+    folder = runs.find(name)
+    refuse_dry(folder)
+    with Ledger(folder, near=options.root) as ledger:
+        root = _own_workspace(ledger, options.root.resolve())
+    with locked(root, runs) as lock:
+        await recover(lock, runs, options, watcher, folder)
+        yield folder, lock
+
+
+def _own_workspace(ledger: Ledger, here: Path) -> Path:
+    """Refuses where the user would take the command for changing another folder than it does."""
+    root, original = ledger.whereabouts.root, ledger.whereabouts.original
+    if original:
+        raise InputError(
+            f"Run {ledger.name} was copied here without its workspace, so it can only be read. To change {root}, use "
+            f"the original, with --runs-dir {original.parent}. To work on a copy, copy the workspace along with it."
+        )
+    if not root.is_dir():
+        raise InputError(
+            f"The workspace of run {ledger.name}, {root}, is gone. Move it back there; or, if it still has the run's "
+            f"changes, give this command in its new place, with --runs-dir {ledger.folder.parent}."
+        )
+    is_related = here.is_relative_to(root) or root.is_relative_to(here)
+    was_started_here = ledger.location is not None and ledger.folder.resolve().is_relative_to(here)
+    if not (is_related or was_started_here) and Traces(ledger.database, ledger.setup).has_names(here):
+        raise InputError(
+            f"This folder looks like a copy of {root}, but run {ledger.name} would change that one, so nothing was "
+            f"changed. To change it, give this command there, with --runs-dir {ledger.folder.parent}. "
+            "A run works on a copy only if its runs folder was copied along."
+        )
+    return root
+
+
+@contextmanager
+def writing_to(folder: Path, lock: Lock, watcher: Watcher) -> Iterator[Ledger]:
+    """The ledger of a run in the locked workspace."""
+    with writing(folder, lock.root) as ledger:
+        if (old := ledger.get("setup")["root"]) != (new := ledger.setup.root):
+            watcher.emit(Notice(f"Run {ledger.name} was in {old}. It has followed its folder, and works on {new}."))
+        ledger.record_location()
+        yield ledger
+
+
+@asynccontextmanager
+async def open_job(
+    ledger: Ledger, setup: Setup, lock: Lock | None, options: Options, watcher: Watcher
+) -> AsyncIterator[Job]:
+    recipe = stored_recipe(setup)
+    workspace = Workspace(Path(setup.root), file_encoding(recipe))
+    ledger.database.anchor_to(workspace.root)
+    if lock:
+        lock.sign(ledger.folder)
+    async with Children(lock.descriptors if lock else (), outside=workspace.root) as children:
+        with closing(ResultCache()) as cache:
+            use_cache = setup.use_cache and options.use_cache
+            emit, stop = watcher.emit, watcher.stop
+            engine = LocalEngine(recipe, workspace, children, options.sandboxed, lambda text: emit(Notice(text)))
+            yield Job(recipe, ledger, workspace, children, cache, engine, emit, use_cache, stop, options.reviewer)
+
+
+async def recover(lock: Lock, runs: Runs, options: Options, watcher: Watcher, own: Path | None) -> None:
+    """For every run on this workspace that was cut off. `own` is the one that the command is about."""
+    for folder in dict.fromkeys(filter(None, (*last_writers(lock.root), own, *runs.folders()))):
+        if (setup := _cut_off(folder, lock.root)) and Path(setup.root).is_dir():
+            with writing_to(folder, lock, watcher) as ledger:
+                async with open_job(ledger, setup, lock, options, watcher) as job:
+                    await _recover(job, torn_only=folder != own)
+
+
+def _cut_off(folder: Path, root: Path) -> Setup | None:
+    # Another run's damaged or newer ledger is no reason to refuse this one.
+    with suppress(InputError), Ledger(folder, near=root) as ledger:
+        if not ledger.is_set_up or ledger.whereabouts.original:
+            return None
+        if not (setup := ledger.setup).dry and Path(setup.root).is_relative_to(root):
+            unsettled = ledger.intents.is_unsettled() or ledger.get("results_due")
+            return setup if ledger.state[0] == "running" or unsettled else None
+    return None
+
+
+async def _recover(job: Job, *, torn_only: bool) -> None:
+    verifier, ledger = Verifier(job), job.ledger
+    if intent := ledger.intents.open():
+        await verifier.recover(intent)
+        job.notice(f"Run {ledger.name} was cut off while writing. What it had not finished is rolled back.")
+    healing = heal(job.workspace.root, ledger, torn_only=torn_only)
+    if healing.restored:
+        job.notice(f"Restored from the ledger, having never reached the disk: {some(healing.restored)}")
+    if healing.edited:
+        job.notice(f"Changed since run {ledger.name} was cut off, and left alone: {some(healing.edited)}")
+    remove_temporary(job.recipe, job.workspace)
+    if ledger.get("results_due"):
+        # It stays due. The run's own commands write it again, and say what is in the way.
+        with suppress(InputError, OSError):
+            write_results(job.recipe, job.workspace, ledger, job.notice)
+    verifier.journal.flush()
+    if ledger.state[0] == "running":
+        ledger.set_state("interrupted")

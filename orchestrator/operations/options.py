@@ -1,0 +1,70 @@
+"""What a caller says about a run, and how the run reaches the caller."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from orchestrator.core.events import Event
+from orchestrator.core.stop import Stop
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.records import EngineName
+from orchestrator.operations.job import Reviewer
+
+
+@dataclass(frozen=True)
+class Options:
+    runs_dir: Path = Path("runs")
+    root: Path = Path()
+    settings: dict[str, str] = field(default_factory=dict)
+    model: str | None = None
+    planner_model: str | None = None
+    limit: int | None = None
+    budget_usd: float | None = None
+    budget_tokens: int | None = None
+    mode: Literal["run", "dry", "plan"] = "run"
+    use_cache: bool = True
+    fresh: bool = False
+    sandboxed: bool = True
+    yes: bool = False
+    conversation: str | None = None
+    reviewer: Reviewer | None = None
+    """Asked before each batch lands."""
+    engine: EngineName | None = None
+    """None keeps the run's own."""
+    detach: bool = False
+    resubmit: bool = False
+    force: bool = False
+    """An undo also counts changes that are not in the workspace as taken back."""
+
+
+@dataclass(frozen=True, slots=True)
+class Opened(Event):
+    """A watcher may read this ledger for as long as the run goes on."""
+
+    ledger: Ledger
+    resumed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Commands(Event):
+    """The recipe's shell commands by their keys, before any of them has run."""
+
+    commands: dict[str, str]
+    params: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Working(Event):
+    """The batches begin."""
+
+    items: int
+
+
+class Watcher(Protocol):
+    stop: Stop
+    can_ask: bool
+
+    def emit(self, event: Event) -> None: ...
+
+    def confirm(self, question: str) -> bool:
+        """About what was emitted last."""

@@ -1,0 +1,154 @@
+"""`undo` and `rewind`. Either all of it is taken back, or nothing changes."""
+
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from orchestrator.core.changes import FileChange, Outcome
+from orchestrator.core.errors import Conflict, InputError
+from orchestrator.core.stop import interruptible
+from orchestrator.core.wording import some
+from orchestrator.ledger.intents import Intent
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.operations.job import Job
+from orchestrator.operations.open import locked_run, open_job, writing_to
+from orchestrator.operations.options import Options, Watcher
+from orchestrator.planning.reuse import withdraw_procedure
+from orchestrator.sinks.output_file import write_results
+from orchestrator.workspace.files import Moved
+from orchestrator.workspace.journal import Journal
+from orchestrator.workspace.presence import missing_output
+from orchestrator.workspace.undo import Reversal
+
+Place = tuple[int, int]
+"""A batch's number, and that of an item in it."""
+
+
+@dataclass(frozen=True, slots=True)
+class TakenBack:
+    run: str
+    batches: int
+    items: int
+    files: int
+    problem: str | None
+    """Why the output file could not follow."""
+
+
+async def undo_batch(name: str | None, batch: int, options: Options, watcher: Watcher) -> TakenBack:
+    async with writable(name, options, watcher) as job:
+        job.ledger.batches.get(batch)
+        kept = [outcome for outcome in job.ledger.batches.outcomes(batch) if outcome.undone_after is None]
+        return take_back(job, {batch: kept} if kept else {}, force=options.force)
+
+
+async def undo_item(name: str | None, item: str, batch: int | None, options: Options, watcher: Watcher) -> TakenBack:
+    """`item` is an id or a path. With `for_each`, a path stands for several items."""
+    async with writable(name, options, watcher) as job:
+        batches, wanted = job.ledger.batches, job.ledger.items.named(item)
+        places = [(batches.holding(each.number) if batch is None else batch, each.number) for each in wanted]
+        if found := in_place(job.ledger, places):
+            return take_back(job, found, force=options.force)
+        where = "" if batch is None else f" in batch {batches.get(batch).number}"
+        raise InputError(f"Nothing of {item} is in place{where}. `orchestrator diff --stat` lists what is.")
+
+
+async def undo_places(name: str | None, places: Collection[Place], options: Options, watcher: Watcher) -> TakenBack:
+    async with writable(name, options, watcher) as job:
+        return take_back(job, in_place(job.ledger, places))
+
+
+def in_place(ledger: Ledger, places: Collection[Place]) -> dict[int, list[Outcome]]:
+    """By batch, those of these outcomes that have not been taken back."""
+    wanted, found = set(places), dict[int, list[Outcome]]()
+    for number in sorted({batch for batch, _ in wanted}):
+        for outcome in ledger.batches.outcomes(number):
+            if outcome.undone_after is None and (number, outcome.item.number) in wanted:
+                found.setdefault(number, []).append(outcome)
+    return found
+
+
+async def rewind_run(name: str | None, to: int, options: Options, watcher: Watcher) -> TakenBack:
+    async with writable(name, options, watcher) as job:
+        if to:
+            job.ledger.batches.get(to)
+        later = {batch.number: kept for batch, kept in job.ledger.batches.kept(after=to)}
+        return take_back(job, later, rewind_to=to, force=options.force)
+
+
+@asynccontextmanager
+async def writable(name: str | None, options: Options, watcher: Watcher) -> AsyncIterator[Job]:
+    async with locked_run(name, options, watcher) as (folder, lock):
+        with writing_to(folder, lock, watcher) as ledger:
+            async with open_job(ledger, ledger.setup, lock, options, watcher) as job:
+                yield job
+
+
+def _reversed(job: Job, batches: dict[int, list[Outcome]], *, force: bool) -> list[FileChange]:
+    root, going = job.workspace.root, {outcome.item.number for kept in batches.values() for outcome in kept}
+    reversal = Reversal(root, force=force)
+    for number in sorted(batches, reverse=True):
+        if not (reversal.take_back(batches[number]) or force):
+            raise _not_here(number, [change.path for outcome in batches[number] for change in outcome.changes])
+        # Equal bytes do not make it the same file: undoing the later batch would then take this one's away.
+        for path in (change.path for outcome in batches[number] for change in outcome.changes if not change.after):
+            if job.ledger.batches.creators_since(number, path) - going and (root / path).exists():
+                reversal.refuse(path, "a later batch has given its name to another file")
+    if batches and not force and (output := missing_output(job.ledger)):
+        raise _not_here(max(batches), [output])
+    changes = reversal.changes()
+    if reversal.absent:
+        job.notice(f"Left as they are, since the change was not in them: {some(sorted(reversal.absent))}")
+    return changes
+
+
+def _not_here(batch: int, paths: list[str]) -> Conflict:
+    return Conflict(
+        f"Nothing was changed or recorded, because the change of batch {batch} is not here: {some(paths)}.\n"
+        "If it is on another branch or in a stash, go back to it and try again. "
+        "If it is gone for good, `undo` or `rewind` with --force counts it as taken back."
+    )
+
+
+def take_back(
+    job: Job,
+    batches: dict[int, list[Outcome]],
+    rewind_to: int | None = None,
+    also: Callable[[], None] | None = None,
+    *,
+    force: bool = False,
+) -> TakenBack:
+    """What `also` records is in the same transaction."""
+    ledger, journal = job.ledger, Journal(job.workspace, job.ledger)
+    with interruptible(job.stop):
+        changes = _reversed(job, batches, force=force)
+    if blocked := [name for change in changes if (name := job.workspace.read_only(change))]:
+        raise Conflict(
+            f"Nothing was changed. Read-only: {', '.join(blocked)}. Allow writing (chmod u+w), and try again."
+        )
+    outcomes = [outcome for kept in batches.values() for outcome in kept]
+    # Before the commit: a kill in between must not leave a rejected answer to come back.
+    job.cache.evict(filter(None, [ledger.get("plan_key"), *(outcome.cache_key for outcome in outcomes)]))
+    if outcomes:
+        withdraw_procedure(job)
+    try:
+        journal.write(Intent(changes))
+    except Moved as moved:
+        raise Conflict(f"Nothing was changed: {moved} has just been saved, or is behind a link. Try again.") from None
+    with journal.committing(changes):
+        for number, kept in batches.items():
+            ledger.batches.mark_undone(number, [outcome.item.number for outcome in kept])
+        ledger.notes.follow_batches(rewind_to)
+        if also:
+            also()
+        if rewind_to is not None:
+            ledger.items.reopen_after(rewind_to)
+            ledger.requests.forget_replays()
+        if ledger.items.tally().pending and (outcomes or ledger.state[0] == "finished"):
+            ledger.set_state("paused")
+        if outcomes:
+            ledger.put("verify_at_end", None)
+        if job.recipe.output:
+            ledger.put("results_due", True)  # If this command is cut off, the next one writes the output file.
+    write_results(job.recipe, job.workspace, ledger, job.notice)
+    journal.flush()
+    return TakenBack(ledger.name, len(batches), len(outcomes), len(changes), ledger.get("output_problem"))

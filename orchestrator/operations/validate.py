@@ -1,0 +1,70 @@
+"""`validate`: all that can be checked of a recipe without a command or a model."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from orchestrator.billing.model_pool import pricing_under
+from orchestrator.core.errors import InputError
+from orchestrator.core.plan import Plan
+from orchestrator.models.catalog import choose_models
+from orchestrator.models.conversation import estimate_tokens
+from orchestrator.operations.start import workspace_root
+from orchestrator.planning.preview import recipe_plan
+from orchestrator.planning.procedures import Library
+from orchestrator.planning.references import read_context
+from orchestrator.planning.reuse import kind_of
+from orchestrator.recipe.load import load_recipe
+from orchestrator.recipe.schema import Recipe
+from orchestrator.sinks.output_file import output_file
+from orchestrator.sources.inspection import file_encoding
+from orchestrator.sources.listing import NoItems, list_items
+from orchestrator.workers.agent.checkpoint import build_checkpoint
+from orchestrator.workspace.workspace import Workspace
+
+
+def validate_recipe(path: Path, root: Path, settings: Mapping[str, str], notice: Callable[[str], None]) -> int | None:
+    """Gives the number of items, unless a command lists them."""
+    recipe = load_recipe(path, settings)
+    workspace = Workspace(workspace_root(root), file_encoding(recipe))
+    context = read_context(recipe, workspace)
+    if recipe.output:
+        output_file(recipe, workspace)
+    _check_models(recipe, _known_plan(recipe, context))
+    if recipe.items.command:
+        return None
+    count = 0
+    try:
+        for item in list_items(recipe, workspace.root, notice=notice):
+            count += 1
+            if item.problem:
+                notice(f"{item.name} would fail: {item.problem}")
+    except NoItems as nothing:
+        notice(str(nothing))
+    return count
+
+
+def _known_plan(recipe: Recipe, context: dict[str, str]) -> Plan:
+    """The plan, as far as it is known before the planner is asked."""
+    if recipe.procedure is None:
+        return recipe_plan(recipe, context) or Plan("agent", context=context, author="planner")
+    procedure = Library().load(recipe.procedure)
+    if procedure.kind != kind_of(recipe):
+        raise InputError(
+            f"procedure: {procedure.name} is for another kind of job ({procedure.kind}). Name another, or remove it."
+        )
+    return Plan(procedure.strategy, procedure.script, procedure.instructions, context, author="procedure")
+
+
+def _check_models(recipe: Recipe, plan: Plan) -> None:
+    """A script alone needs no price and no context. Keys are a matter of where the run is started."""
+    if recipe.models.planner or recipe.models.worker:
+        names = choose_models(recipe.models, None, None)
+        for name in () if plan.strategy == "script" else (names.planner, names.worker):
+            pricing_under(recipe.budget.usd, name, recipe)
+    if plan.strategy == "script" or (budget := recipe.budget.context_tokens) is None:
+        return
+    if (tokens := estimate_tokens(build_checkpoint(recipe, plan, (), None).size)) >= budget:
+        raise InputError(
+            f"budget.context_tokens is {budget:,}, but the task, facts, context and examples alone take about "
+            f"{tokens:,} tokens. Raise it, or shorten them."
+        )

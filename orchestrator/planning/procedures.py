@@ -1,0 +1,128 @@
+"""The user's library of procedures: what runs that ended well have left for later ones."""
+
+import json
+import os
+import re
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_data_path
+
+from orchestrator.core.changes import digest
+from orchestrator.core.errors import InputError
+from orchestrator.core.keys import mask, missing_key, unmask
+from orchestrator.core.plan import Strategy
+from orchestrator.ledger.notes import words_in
+
+FORMAT_VERSION = 1
+LEAST_LIKENESS = 0.4
+MOST_OFFERED = 2
+FILLER = frozenset(("a", "an", "and", "all", "each", "every", "for", "in", "is", "it", "of", "the", "to", "with"))
+
+
+@dataclass(frozen=True)
+class Procedure:
+    name: str
+    task: str
+    facts: list[str]
+    kind: str
+    """What its items are and what it makes of them. Only a job of the same kind can use it."""
+    basis: str
+    """A hash of all that the plan was made from."""
+    strategy: Strategy
+    script: str | None
+    instructions: str | None
+    run: str
+    saved: str
+    items: int
+    context: list[str] = field(default_factory=list)
+    examples: list[dict[str, Any]] = field(default_factory=list)
+    batch_size: int | None = None
+    disputed: list[str] = field(default_factory=list)
+    lessons: list[str] = field(default_factory=list)
+    decisions: dict[str, str] = field(default_factory=dict)
+
+
+def name_for(task: str, facts: list[str], kind: str) -> str:
+    """A later run of the same job replaces the procedure."""
+    words = [word for word in words_in(task) if word not in FILLER and word.isascii()][:4]
+    return "-".join([*(word[:16] for word in words), digest(json.dumps([task.split(), facts, kind]).encode())[:6]])
+
+
+class Library:
+    def __init__(self) -> None:
+        self.folder = user_data_path("orchestrator") / "procedures"
+
+    def names(self) -> list[str]:
+        return sorted(file.stem for file in self.folder.glob("*.json"))
+
+    def _file(self, name: str) -> Path:
+        if name not in (names := self.names()):
+            near = get_close_matches(name, names, 1, 0.4)
+            hint = f"Did you mean {near[0]}?" if near else "`orchestrator procedures` lists them."
+            raise InputError(f"There is no procedure called {name!r}. {hint}")
+        return self.folder / f"{name}.json"
+
+    def load(self, name: str) -> Procedure:
+        file = self._file(name)
+        try:
+            text = unmask(file.read_text(encoding="utf-8-sig"))
+            if problem := missing_key(text):
+                raise InputError(f"The procedure {name} {problem}, or run `orchestrator procedures remove {name}`.")
+            data = json.loads(text)
+            if (version := data.pop("version")) > FORMAT_VERSION:
+                raise InputError(
+                    f"{file} was written by a newer orchestrator (procedure format {version}; this one reads up to "
+                    f"{FORMAT_VERSION}). Upgrade chunk-orchestrator to use it."
+                )
+            return _checked(Procedure(**{**data, "name": name}))
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise InputError(f"{file} is damaged ({error}). Run `orchestrator procedures remove {name}`.") from None
+
+    def all(self, notice: Callable[[str], None]) -> list[Procedure]:
+        found = []
+        for name in self.names():
+            try:
+                found.append(self.load(name))
+            except InputError as error:
+                notice(str(error))
+        return found
+
+    def fitting(self, task: str, kind: str, notice: Callable[[str], None]) -> list[Procedure]:
+        """The likest first."""
+        scored = [(likeness(task, each.task), each) for each in self.all(notice) if each.kind == kind]
+        scored.sort(key=lambda pair: (pair[0], pair[1].saved), reverse=True)
+        return [each for score, each in scored[:MOST_OFFERED] if score >= LEAST_LIKENESS]
+
+    def save(self, procedure: Procedure) -> None:
+        if procedure.name in self.names():
+            self.load(procedure.name)  # A newer version's file is not ours to replace.
+        self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        draft = self.folder / f"{procedure.name}.tmp"
+        with draft.open("w") as stream:
+            stream.write(mask(json.dumps({"version": FORMAT_VERSION, **asdict(procedure)}, indent=1)))
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(draft.with_suffix(".json"))
+
+    def remove(self, name: str) -> None:
+        self._file(name).unlink()
+
+
+def likeness(one: str, other: str) -> float:
+    first, second = ({re.sub(r"s$", "", word) for word in words_in(text)} - FILLER for text in (one, other))
+    return len(first & second) / max(1, len(first | second))
+
+
+def _checked(procedure: Procedure) -> Procedure:
+    texts = [procedure.task, procedure.saved, procedure.script or "", procedure.instructions or "", *procedure.lessons]
+    if not all(isinstance(text, str) for text in (*texts, *procedure.decisions.values(), *procedure.context)):
+        raise TypeError("a text is of another type")
+    if procedure.strategy not in ("script", "agent", "hybrid") or (
+        procedure.strategy == "script" and not procedure.script
+    ):
+        raise ValueError("it has no usable strategy")
+    return procedure

@@ -1,0 +1,153 @@
+"""A look over the pending items: a sample chosen for variety, and how much there is to do."""
+
+import posixpath
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from orchestrator.core.item import Attempt
+from orchestrator.core.markup import size_of
+from orchestrator.core.proposal import Source, read_sources
+from orchestrator.core.text import split_lines
+from orchestrator.diff.patterns import Shape, Shapes, matches_in
+from orchestrator.operations.job import Job
+from orchestrator.recipe.schema import Recipe
+from orchestrator.workers.agent.request import item_text
+
+T = TypeVar("T")
+
+MOST_SURVEYED = 2_000
+MOST_SHOWN = 5
+HELD_BACK = 5
+
+
+def matching(recipe: Recipe) -> re.Pattern[str] | None:
+    return re.compile(recipe.items.matching, re.MULTILINE) if recipe.items.matching else None
+
+
+@dataclass
+class Workload:
+    """Items as the sub-agent would get them."""
+
+    items: float = 0
+    size: float = 0
+    weight: float = 0
+    """In proportion to the length of the answers, as far as the items tell."""
+
+    def add(self, recipe: Recipe, text: str, items: int = 1, sign: int = 1) -> None:
+        pattern, size = matching(recipe), size_of(text)
+        self.items += sign * items
+        self.size += sign * size
+        self.weight += sign * (size if recipe.items.target else items + len(pattern.findall(text) if pattern else ()))
+
+    def times(self, factor: float) -> "Workload":
+        return Workload(self.items * factor, self.size * factor, self.weight * factor)
+
+
+@dataclass(frozen=True)
+class Survey:
+    total: int
+    shown: list[Source]
+    """What the planner sees."""
+    held_back: list[Source]
+    """What its script is judged on."""
+    matches: list[Shape]
+    """How `matching` occurs, rare first."""
+    workload: Workload
+
+
+def survey(job: Job, most: int) -> Survey:
+    total, pattern = job.ledger.items.tally().pending, matching(job.recipe)
+    features: dict[int, set[str]] = {}
+    matches, workload = Shapes(), Workload()
+    attempts = {attempt.item.number: attempt for attempt in job.ledger.items.spread(most, sys.maxsize)}
+    for source in _readable(job, attempts.values()):
+        spots = list(matches_in(source.text or "", pattern, "found")) if pattern else []
+        matches.add(source.item.number, source.item.name, spots)
+        features[source.item.number] = _features(source) | {label for spot in spots for label in spot.labels}
+        workload.add(job.recipe, item_text(source))
+    shown = min(MOST_SHOWN, (len(features) + 1) // 2)
+    chosen = list(_readable(job, (attempts[number] for number in varied(features, shown + HELD_BACK))))
+    workload = workload.times(total / max(1, len(attempts)))
+    return Survey(total, chosen[:shown], chosen[shown:], matches.rare_first(), workload)
+
+
+def _readable(job: Job, attempts: Iterable[Attempt]) -> Iterable[Source]:
+    return (source for attempt in attempts for source in read_sources(job, [attempt])[0])
+
+
+def varied(features: dict[int, set[str]], count: int) -> list[int]:
+    """Each pick is the one that adds most to those before it, and of equals the farthest from them."""
+    left, seen, chosen = dict(features), set[str](), list[int]()
+    while left and len(chosen) < count:
+        best = max(left, key=lambda n: (len(left[n] - seen), min((abs(n - other) for other in chosen), default=-n)))
+        seen |= left.pop(best)
+        chosen.append(best)
+    return chosen
+
+
+def spaced(values: Sequence[T], count: int) -> list[T]:
+    """Up to `count` of them, from the first to the last."""
+    if len(values) <= count:
+        return list(values)
+    return [values[step * (len(values) - 1) // max(1, count - 1)] for step in range(count)]
+
+
+def _features(source: Source) -> set[str]:
+    item = source.item
+    found = {f"value {value}" for value in item.values.values()}
+    if source.row is not None:
+        return found | {f"{name} {_look(str(value))}" for name, value in source.row.items()}
+    if item.path is None:
+        return found | {_look(source.text or "")}
+    folder, suffix = posixpath.dirname(item.path), posixpath.splitext(item.path)[1]
+    size = len(source.text or "").bit_length() // 2
+    return found | {f"top {folder.partition('/')[0]}", f"folder {folder}", f"suffix {suffix}", f"size {size}"}
+
+
+def _look(value: str) -> str:
+    """The pattern of a short value, such as 0-0-0 for a date, or the rough length of a long one."""
+    if len(value) > 24:
+        return f"length {len(value).bit_length()}"
+    return re.sub(r"[^\W\d]+( [^\W\d]+)*", "a", re.sub(r"\d+", "0", value))
+
+
+HEAD_LINES, NEAR_LINES = 8, 2
+MOST_PLACES = 4
+COMMENT = ("#", "//", "/*", "*")
+GAP = "[...]\n"
+
+
+def excerpt(text: str, pattern: re.Pattern[str] | None, size: int) -> str:
+    """Whole lines: a few unlike matches with the blocks that they are in, and the start of the file."""
+    lines = split_lines(text)
+    spots = list(matches_in(text, pattern, "")) if pattern else []
+    firsts = {spot.labels: spot for spot in reversed(spots)}
+    chosen = list(dict.fromkeys([*reversed(firsts.values()), *spots[-1:]]))[:MOST_PLACES]
+    places = [spot.line - 1 + offset for spot in chosen for offset in range(len(split_lines(spot.before)))]
+    # Of a licence, the first line is enough.
+    code = next((n for n, line in enumerate(lines) if line.strip() and not line.lstrip().startswith(COMMENT)), 0)
+    head = [0, *range(code if code > HEAD_LINES else 1, code + HEAD_LINES if places else len(lines))]
+    around = [
+        n for place in places for n in (*range(place - NEAR_LINES, place + NEAR_LINES + 1), *_openers(lines, place))
+    ]
+    kept: set[int] = set()
+    for number in dict.fromkeys(n for n in (*places, *around, *head) if 0 <= n < len(lines)):
+        size -= len(lines[number]) + 2
+        if size < 0 and kept:
+            break
+        kept.add(number)
+    return "".join(line if n in kept else GAP * (n - 1 in kept or n == 0) for n, line in enumerate(lines))
+
+
+def _openers(lines: list[str], place: int) -> list[int]:
+    """The lines that open the blocks around a line, going by indentation."""
+    found, depth = [], len(lines[place]) - len(lines[place].lstrip()) if place < len(lines) else 0
+    for number in range(place - 1, -1, -1):
+        line = lines[number]
+        if line.strip() and (indent := len(line) - len(line.lstrip())) < depth:
+            found.append(number)
+            depth = indent
+    return found

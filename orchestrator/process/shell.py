@@ -1,0 +1,101 @@
+"""Runs the user's own commands: with the user's rights, less the model keys."""
+
+import errno
+import signal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+
+from orchestrator.core.keys import child_environment
+from orchestrator.process.child import describe_exit
+from orchestrator.process.children import Children
+from orchestrator.process.output import Output, tidy
+from orchestrator.process.placeholders import CannotFill, fill, has_path_placeholder
+from orchestrator.recipe.schema import Command
+
+# Neither Python nor `git status` should leave anything behind in the workspace.
+_LEAVE_NO_TRACE = {"PYTHONDONTWRITEBYTECODE": "1", "GIT_OPTIONAL_LOCKS": "0"}
+_CANNOT_EXECUTE = 126
+_CAPTURE_MB = 64
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    ok: bool
+    code: int | None  # None after a timeout; negative for a signal
+    output: str
+    stdout: bytes = b""
+    timeout: float = 0
+    started: bool = True
+
+    @property
+    def failure(self) -> str:
+        """What went wrong, worded to follow the command's name. Empty if nothing did."""
+        if self.ok:
+            return ""
+        if not self.started:
+            return f"was not run: {self.output}"
+        if self.code is None:
+            summary = f"ran past its {self.timeout:g} s limit; raise it with timeout:"
+            return f"{summary}\nIts output until then:\n{self.output}" if self.output else summary
+        return f"{describe_exit(self.code)}:\n{self.output}" if self.output else describe_exit(self.code)
+
+
+def uses_paths(command: Command) -> bool:
+    """Whether `{path}` or `{paths}` stands in the command."""
+    return has_path_placeholder(command.run)
+
+
+async def run_command(
+    children: Children,
+    command: Command,
+    *,
+    cwd: Path,
+    params: Mapping[str, str],
+    paths: Sequence[str] = (),
+    stdin: bytes = b"",
+    capture: bool = False,
+    env: Mapping[str, str] = MappingProxyType({}),
+    launcher: Sequence[str] = (),
+) -> CommandResult:
+    """`{paths}` is all of `paths`, and `{path}` the first. With `capture`, the result holds all of stdout.
+
+    A `launcher` is a program that starts the shell in a namespace. A daemon that the command starts there is killed
+    with it, or it would answer the next command from this one's files.
+    """
+    output, stdout = Output(), bytearray()
+
+    def keep_whole(data: bytes) -> None:
+        stdout.extend(data)
+        output.add(data)
+        if len(stdout) > _CAPTURE_MB << 20:
+            child.kill()
+
+    try:
+        filled = fill(command.run, params, paths)
+        child = children.spawn(
+            [*launcher, "/bin/sh", "-c", "--", filled.script],
+            cwd=cwd,
+            env={**child_environment(), **_LEAVE_NO_TRACE, **env, **filled.variables},
+            on_stdout=keep_whole if capture else output.add,
+            on_stderr=output.add if capture else None,
+        )
+    except (CannotFill, OSError) as error:
+        return CommandResult(False, _CANNOT_EXECUTE, tidy(_why_not_run(error, len(paths)), cwd), started=False)
+    try:
+        child.send(stdin, last=True)
+        code = await child.wait(command.timeout)
+    finally:
+        await child.stop()
+    if launcher:
+        await child.stop_survivors()
+    if len(stdout) > _CAPTURE_MB << 20:
+        return CommandResult(False, -signal.SIGKILL, f"It printed more than {_CAPTURE_MB} MB. Make it print less.")
+    return CommandResult(code == 0, code, output.text(cwd), bytes(stdout), command.timeout)
+
+
+def _why_not_run(error: Exception, path_count: int) -> str:
+    if isinstance(error, OSError) and error.errno == errno.E2BIG:
+        return f"with {path_count:,} paths it is too long for one command. Lower batch.size, or name a folder instead."
+    return str(error)

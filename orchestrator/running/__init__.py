@@ -1,1 +1,0 @@
-"""The batch loop, its workers, checks and landing."""

@@ -1,0 +1,1 @@
+"""Where proposals land: in the workspace's files, or as rows of an output file."""

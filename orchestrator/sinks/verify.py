@@ -1,0 +1,161 @@
+"""Runs `verify` in the real workspace, and takes back what it would not pass."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from orchestrator.core.changes import Content, FileChange
+from orchestrator.core.errors import InputError, ItemError, Paused
+from orchestrator.core.proposal import Proposal, Setback, reject
+from orchestrator.core.text import text_of
+from orchestrator.ledger.intents import Intent
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.operations.job import Job
+from orchestrator.process.shell import CommandResult, uses_paths
+from orchestrator.workspace import files
+from orchestrator.workspace.globs import matches
+from orchestrator.workspace.in_place import Effects, InPlace, tell
+from orchestrator.workspace.journal import Journal, RollBack
+
+
+class Verifier:
+    def __init__(self, job: Job) -> None:
+        self._job, self._command = job, job.recipe.verify
+        self.journal = Journal(job.workspace, job.ledger)
+        self.green_paths: Sequence[str] = ()
+        """What `verify` was given when it last passed."""
+
+    async def run(self, intent: Intent) -> tuple[CommandResult, Effects]:
+        """For an intent that has been written."""
+        return await self._in_place.run(intent, intent.verify_paths or ())
+
+    def roll_back(self, effects: Effects) -> RollBack:
+        return self._in_place.roll_back(effects)
+
+    def passed(self, effects: Effects) -> None:
+        """For a batch that is about to be recorded. Says where its record may be other than the user expects."""
+        self.green_paths = effects.intent.verify_paths or ()
+        for change in effects.intent.changes:
+            path = change.path
+            if path in effects.uncertain:
+                self._job.notice(
+                    f"`verify` does not rewrite {path} the same way twice. Its batch records the file as it is on "
+                    "disk, so if you saved it just now, your edit is part of that batch."
+                )
+            elif path not in effects.rewritten and not files.holds(self._job.workspace.root / path, change.after):
+                self._job.notice(
+                    f"{path} changed while `verify` ran, and a second run of `verify` left it alone. "
+                    "So that change is taken for someone's own edit: it is kept, and is no part of the batch."
+                )
+
+    async def recover(self, intent: Intent) -> None:
+        """Takes back the intent of a run that was cut off."""
+        rewritten = {}
+        if self._command and intent.verify_paths is not None and self.journal.strayed(intent):
+            contents = {change.path: change.after for change in intent.changes}
+            written = await self._in_place.in_a_copy(contents, intent.verify_paths)
+            rewritten = {change.path: change.after for change in written.changes}
+        tell(self._job, self.journal.roll_back(intent, rewritten, cut_off=True))
+
+    async def require_green(self, paths: Sequence[str]) -> None:
+        """A `verify` that fails by itself would have every item blamed."""
+        present = {path: content for path in paths if (content := _read(self._job.workspace.root / path))}
+        if self._command is None or (not present and uses_paths(self._command)):
+            return
+        # Under an intent, since a formatter in the command must not change files outside any batch.
+        intent = Intent([FileChange(path, content, content) for path, content in present.items()], {}, list(present))
+        self.journal.write(intent)
+        result, effects = await self.run(intent)
+        self.roll_back(effects)
+        if not result.ok:
+            raise InputError(
+                f"`verify` fails without any unverified change, so it cannot judge one. It {result.failure}\n"
+                "Make it pass first. For a job that is red until its last file, use verify_at_end instead."
+            )
+        self.green_paths = list(present)
+
+    @cached_property
+    def _in_place(self) -> InPlace:
+        assert self._command
+        recipe, workspace = self._job.recipe, self._job.workspace
+        globs, landed = [*(recipe.items.files or ()), *recipe.writable], self._job.ledger.batches.changed_paths()
+
+        def is_the_jobs(path: str) -> bool:
+            """Other files, such as a test tool's reports, would only clutter the batch."""
+            return path in landed or workspace.has_written(path) or matches(path, globs)
+
+        return InPlace(self._job, "verify", self._command, is_the_jobs, tidies=False)
+
+
+def _read(file: Path) -> Content | None:
+    try:
+        return files.read(file)
+    except ItemError:
+        return None
+
+
+# The run pauses when this many items have failed alike and none has passed.
+MOST_ALIKE = 6
+_WORD = re.compile(r"[^\W\d_]+")
+_VARYING = re.compile(r"\b[0-9a-f]{7,}\b|/(?:tmp|var/folders)/\S+")
+
+
+class Suspects:
+    """The items that have failed `verify` alone while no change has passed it yet."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._in_doubt = not ledger.get("blame_items")
+        self._alike: dict[frozenset[str], set[int]] = defaultdict(set)
+        self._held: dict[int, Setback] = {}
+
+    @property
+    def are_open(self) -> bool:
+        """Whether `verify` has just been seen to pass with no change, and to fail with each since."""
+        return self._in_doubt and bool(self._held)
+
+    def passed(self) -> None:
+        """A change has passed, so `verify` can tell one from another."""
+        self._in_doubt = False
+
+    def sample(self, failed_together: Sequence[Proposal]) -> list[Proposal]:
+        """Those to verify alone before halving. They lie far apart, since true culprits are often neighbours."""
+        count = len(failed_together)
+        if not self._in_doubt or count <= MOST_ALIKE:
+            return []
+        return [failed_together[step * (count - 1) // (MOST_ALIKE - 1)] for step in range(MOST_ALIKE)]
+
+    def accuse(self, proposal: Proposal, reason: str) -> Setback:
+        """While there is doubt, the item's failure is held back, so that no retry is paid for."""
+        setback = reject(proposal, reason)
+        if not self._in_doubt:
+            return setback
+        alike = self._alike[_gist(proposal, reason)]
+        alike.add(proposal.item.number)
+        if len(alike) >= MOST_ALIKE and self._ledger.items.tally().pending > len(alike):
+            raise Paused(
+                f"`verify` passes with no change, but it failed alike for each of {len(alike)} items tried alone, and "
+                f"no item has passed. The cause may lie outside them, so they stay pending. For {proposal.item.name}, "
+                f"{reason}\nMend the cause and run `orchestrator resume`. If the items themselves are at fault, "
+                "`orchestrator resume --retry` judges each one."
+            )
+        self._held[proposal.item.number] = setback
+        return reject(proposal, reason, "withheld")
+
+    def forget(self, proposal: Proposal) -> bool:
+        """For an item that is to be verified again with others. Whether its failure was held back."""
+        return self._held.pop(proposal.item.number, None) is not None
+
+    def release(self) -> list[Setback]:
+        """The failures that were held back. They count once there is no other item left to try."""
+        held, self._held = self._held, {}
+        return list(held.values())
+
+
+def _gist(proposal: Proposal, reason: str) -> frozenset[str]:
+    """The failure's words, without those that differ by item or by run: the item's own, numbers and temporary names."""
+    texts = [text_of(side) for change in proposal.changes for side in (change.before, change.after) if side]
+    own = set(_WORD.findall(" ".join([*texts, *(change.path for change in proposal.changes)])))
+    return frozenset(_WORD.findall(_VARYING.sub("", reason))) - own

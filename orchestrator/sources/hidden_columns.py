@@ -1,0 +1,60 @@
+"""Keeps the columns that `items.columns` leaves out from the models, and from the scripts that they write."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from orchestrator.core.markup import as_json
+from orchestrator.recipe.results import MISFIT
+from orchestrator.recipe.schema import Recipe
+from orchestrator.sources.columns import find_column
+from orchestrator.sources.rows import read_rows, shown_row
+
+HIDDEN = "[hidden]"
+
+
+def files_with_hidden_columns(recipe: Recipe, root: Path) -> tuple[Path, ...]:
+    """The rows file, and the output file, which repeats every column."""
+    if recipe.items.rows is None or recipe.items.columns is None:
+        return ()
+    names = [recipe.items.rows, recipe.output.path] if recipe.output else [recipe.items.rows]
+    return tuple(root / name for name in names)
+
+
+def context_without_hidden_columns(recipe: Recipe, root: Path, path: str) -> str | None:
+    """What stands for such a file in `context`: the rows, with the shown columns only. None for any other file."""
+    file, items = root / path, recipe.items
+    hidden = [each for each in files_with_hidden_columns(recipe, root) if each.exists()]
+    if items.rows is None or not (file.exists() and any(map(file.samefile, hidden))):
+        return None
+    # Listing the items gives the reader's notices.
+    rows = read_rows(root / items.rows, items.rows, items, lambda _: None)
+    return "".join(f"{as_json(shown_row(row.values, items.columns))}\n" for row in rows)
+
+
+def without_hidden_values(failure: str, whole: Mapping[str, object] | None, shown: Mapping[str, object] | None) -> str:
+    """A check is given the whole row, and may print it."""
+    # A gap in the schema's own list of labels would give a hidden label away.
+    if not (whole and shown) or MISFIT in failure:
+        return failure
+    columns = {find_column(name, whole) for name in shown}
+    values = {form for column, value in whole.items() if column not in columns for form in _printed_forms(value)}
+    values -= {"", *_printed_forms(shown)}
+    if not values:
+        return failure
+    longest_first = "|".join(map(re.escape, sorted(values, key=len, reverse=True)))
+    return re.sub(rf"(?<![A-Za-z0-9])(?:{longest_first})(?![A-Za-z0-9])", HIDDEN, failure)
+
+
+def _printed_forms(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _printed_forms(each)
+    elif isinstance(value, str):
+        quoted = (json.dumps(value), json.dumps(value, ensure_ascii=False), repr(value))
+        yield from (text[1:-1].strip() for text in quoted)
+        for line in value.splitlines():
+            yield from (line.strip(), line.strip().replace('"', '""'))
+    elif value is not None:
+        yield from (str(value), json.dumps(value))

@@ -1,0 +1,85 @@
+"""A file of rows, as each format's reader gets it."""
+
+import codecs
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from orchestrator.core.encodings import SET_ENCODING, Encoding, find_encoding, marked_encoding
+from orchestrator.core.errors import InputError
+from orchestrator.recipe.schema import Items
+
+LARGEST_ROW = 2**24
+"""In characters. Readers stop here, so that one row cannot fill the memory."""
+_SAVE_AS_UTF8 = "Save it as UTF-8, or name its encoding with items.encoding"
+_CHUNK = 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    values: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class RowSource:
+    path: Path
+    name: str
+    """As the recipe writes it."""
+    options: Items
+    notice: Callable[[str], None]
+
+    def error(self, line: int | None, message: str) -> InputError:
+        return InputError(f"{self.name}:{line}: {message}" if line else f"{self.name}: {message}")
+
+    def too_large(self, line: int) -> InputError:
+        fix = "Shorten or split it, or close a quote that was left open."
+        return self.error(line, f"this row is over the limit of {LARGEST_ROW:,} characters. {fix}")
+
+    def encoding(self) -> str:
+        """One that reads the whole file: its mark's, the recipe's, UTF-8, or else Windows-1252."""
+        with self.path.open("rb") as file:
+            start = file.read(4096)
+        stated = marked_encoding(start) or self.options.encoding
+        if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            raise self.error(None, "this is a workbook or an archive, not text. Save it as .xlsx or .csv.")
+        if not stated and b"\0" in start.partition(b"\n")[0]:
+            raise self.error(None, f"this is binary, or UTF-16 with no mark. {_SAVE_AS_UTF8}, such as utf-16-le.")
+        expected = stated or "utf-8"
+
+        def fits(encoding: Encoding) -> bool:
+            if encoding.name == expected:
+                return self._first_bad_line(expected) is None
+            # Read as Windows-1252, UTF-8 with one damaged byte would be garbled in every other line.
+            return not (stated or self._holds_utf8() or self._first_bad_line(encoding.name))
+
+        if (found := find_encoding(start, [expected], fits)) is None:
+            line = self._first_bad_line(expected)
+            raise self.error(line, f"this line is not valid {stated or 'UTF-8'}. {_SAVE_AS_UTF8}.")
+        if found.assumed:
+            self.notice(f"{self.name} is not UTF-8 and is read as Windows-1252. {SET_ENCODING}")
+        return found.name
+
+    def _first_bad_line(self, encoding: str) -> int | None:
+        decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+        with self.path.open("rb") as file:
+            try:
+                while chunk := file.read(_CHUNK):
+                    line += decoder.decode(chunk).count("\n")
+                decoder.decode(b"", final=True)
+            except UnicodeDecodeError as error:
+                return line + error.object.count(b"\n", 0, error.start)
+            except UnicodeError:
+                return line
+        return None
+
+    def _holds_utf8(self) -> bool:
+        """Whether UTF-8's characters are at least as many as the faults. A few can arise by chance."""
+        good = bad = 0
+        with self.path.open(encoding="utf-8", errors="replace") as file:
+            while chunk := file.read(_CHUNK):
+                bad += chunk.count("\ufffd")
+                good += len(re.findall("[^\0-\x7f\ufffd]", chunk))
+        return good >= bad

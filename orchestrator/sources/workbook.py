@@ -1,0 +1,135 @@
+"""Reads a sheet of an xlsx workbook, with each cell as text, as in a CSV."""
+
+import datetime
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from orchestrator.core.errors import InputError
+from orchestrator.recipe.problems import choices
+from orchestrator.sources.columns import find_column
+from orchestrator.sources.number_formats import is_for_numbers, number_text
+from orchestrator.sources.row_source import LARGEST_ROW, Row, RowSource
+from orchestrator.sources.table import Record, table_rows, without_gaps
+from orchestrator.sources.workbook_sizes import refuse_large_rows
+
+_NOTES_SHEET = re.compile(r"read ?me|instructions|about|info|legend|cover", re.IGNORECASE)
+
+
+def workbook_rows(source: RowSource) -> Iterator[Row]:
+    with _reading(source):
+        refuse_large_rows(source)
+    with ExitStack() as stack:
+        sheet = _choose_sheet(stack.enter_context(_opened(source, values=True)), source)
+        formulas = stack.enter_context(_opened(source, values=False))[sheet.title]
+        width, has_formulas = _survey(formulas, source)
+        if has_formulas:
+            _check_calculated(sheet, formulas, source)
+        yield from table_rows(lambda: _records(sheet, width, source), source)
+
+
+@contextmanager
+def _opened(source: RowSource, values: bool) -> Iterator[Any]:
+    import openpyxl  # slow to import, and most jobs have no workbook
+    from openpyxl.cell.read_only import ReadOnlyCell
+
+    with source.path.open("rb") as file:
+        with _reading(source):
+            book: Any = openpyxl.load_workbook(file, read_only=True, data_only=values, keep_links=False)
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # some programs state a size that is too small
+        # openpyxl takes the m of `0.0 km` for a month, and has no public way to keep such a number a number.
+        for style in list(book._date_formats if book.worksheets else ()):
+            if is_for_numbers(ReadOnlyCell(book.worksheets[0], 1, 1, None, style_id=style).number_format):
+                book._date_formats.remove(style)
+        yield book
+
+
+@contextmanager
+def _reading(source: RowSource) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
+            yield
+    except (InputError, PermissionError):
+        raise
+    except Exception as error:  # a damaged workbook fails in the zip, the XML or the model, each in its own way
+        fix = "Open it in a spreadsheet and save it as .xlsx with no password, or as .csv."
+        raise source.error(None, f"not a readable xlsx workbook ({error}). {fix}") from None
+
+
+def _cells(sheet: Any, source: RowSource) -> Iterator[Any]:
+    rows = sheet.iter_rows()
+    while True:
+        with _reading(source):
+            row = next(rows, None)
+        if row is None:
+            return
+        yield row
+
+
+def _choose_sheet(book: Any, source: RowSource) -> Any:
+    sheets = {sheet.title: sheet for sheet in book.worksheets}
+    if wanted := source.options.sheet:
+        if (name := find_column(wanted, sheets)) is None:
+            raise source.error(None, f"it has no sheet '{wanted}' for items.sheet. {choices(wanted, sheets)}")
+        return sheets[name]
+    filled = [
+        name
+        for name, sheet in sheets.items()
+        if sheet.sheet_state == "visible"
+        and any(cell.value is not None for row in _cells(sheet, source) for cell in row)
+    ]
+    if len(tables := [name for name in filled if not _NOTES_SHEET.fullmatch(name)]) == 1 < len(filled):
+        source.notice(f"{source.name}: the rows are taken from '{tables[0]}'. Name another sheet with items.sheet.")
+        return sheets[tables[0]]
+    if len(filled) > 1:
+        raise source.error(None, f"it has several sheets with data: {', '.join(filled)}. Name one with items.sheet.")
+    if not sheets:
+        raise source.error(None, "it has no sheet of cells. Name another file.")
+    return sheets[filled[0]] if filled else book.worksheets[0]
+
+
+def _survey(formulas: Any, source: RowSource) -> tuple[int, bool]:
+    """The sheet's width, and whether it has a formula."""
+    width, has_formulas = 0, False
+    for row in _cells(formulas, source):
+        width = max([width, *(cell.column for cell in row if cell.value is not None)])
+        has_formulas = has_formulas or any(cell.data_type == "f" for cell in row)
+    return width, has_formulas
+
+
+def _check_calculated(sheet: Any, formulas: Any, source: RowSource) -> None:
+    """A formula written by a program has no value until a spreadsheet saves it, and would read as empty."""
+    for written, row in zip(_cells(formulas, source), _cells(sheet, source), strict=False):
+        for own, cell in zip(written, row, strict=False):
+            if own.data_type == "f" and cell.data_type == "n" and cell.value is None:
+                fix = "Open the workbook in a spreadsheet and save it."
+                raise source.error(cell.row, f"the formula in {cell.coordinate} has no saved value. {fix}")
+
+
+def _records(sheet: Any, width: int, source: RowSource) -> Iterator[Record]:
+    def padded(line: int, row: Any) -> list[str]:
+        texts = ["" if cell.value is None else _cell_text(cell.value, cell.number_format or "") for cell in row[:width]]
+        if sum(map(len, texts)) > LARGEST_ROW:
+            raise source.too_large(line)
+        return texts + [""] * (width - len(texts))
+
+    return without_gaps(Record(line, padded(line, row)) for line, row in enumerate(_cells(sheet, source), 1))
+
+
+def _cell_text(value: object, number_format: str) -> str:
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float):
+        return number_text(value, number_format)
+    if isinstance(value, datetime.datetime):
+        dated = value.time() == datetime.time() and "h" not in number_format.lower()
+        return value.date().isoformat() if dated else value.isoformat(" ")
+    if isinstance(value, datetime.timedelta):
+        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+        return f"{'-' if value.days < 0 else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    # A workbook stores a control character as _x000D_.
+    return re.sub(r"_x(00[01][0-9A-F])_", lambda found: chr(int(found[1], 16)), str(value))

@@ -1,0 +1,196 @@
+"""Reads a model's answer: which entry is whose, and what it means for the files."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from orchestrator.core.errors import ItemError
+from orchestrator.core.markup import escape, unescape
+from orchestrator.core.proposal import Source
+from orchestrator.core.stray_characters import refuse_stray_characters
+from orchestrator.core.text import split_lines
+from orchestrator.models.conversation import Json
+from orchestrator.sinks.drafts import Draft
+from orchestrator.workers.agent.near_matches import difference, near_matches
+from orchestrator.workspace.workspace import Workspace
+
+COMMENT_OR_ASIDE = re.compile(r"\s*(#|//|/\*|\*|<!--|--|;|\{/\*|\[|\(|\.\.\.|…)")
+STANDS_FOR_TEXT = re.compile(
+    r"\.\.\.|…|\b(rest|remaining|remainder|unchanged|omitted|truncated|as before|as above|the same|same as|"
+    r"existing|and so on|etc)\b",
+    re.IGNORECASE,
+)
+FEWEST_LOST_LINES = 5
+
+
+class NoMatch(ItemError):
+    """An edit does not fit. `path` is None for the item's own text."""
+
+    def __init__(self, path: str | None, message: str) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    old: str
+    new: str
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Span:
+    """An edit in its place."""
+
+    start: int
+    end: int
+    new: str
+
+
+def entries_by_id(answer: Json | None) -> dict[str, list[Json]] | None:
+    """None if this is no answer at all. Entries join items by id, never by position."""
+    entries = answer.get("items") if answer else None
+    if not isinstance(entries, list):
+        return None
+    found: dict[str, list[Json]] = {}
+    for entry in entries:
+        if isinstance(entry, dict) and type(entry.get("id")) in (str, int):
+            found.setdefault(str(entry["id"]), []).append({k: v for k, v in entry.items() if v is not None})
+    return found
+
+
+def only_entry(entries: Sequence[Json]) -> Json:
+    if len(entries) != 1:
+        raise ItemError("the answer had several entries with its id" if entries else "the answer had no entry for it")
+    return entries[0]
+
+
+def read_entry(entry: Json, source: Source, workspace: Workspace) -> Draft:
+    """Raises ItemError."""
+    item, shown = source.item, source.text or ""
+    edits, files = _listed(entry, "edits"), _listed(entry, "files")
+    draft = Draft(result=_typed(entry, "result", dict), rename_to=_typed(entry, "rename_to", str) or None)
+    draft.delete = bool(_typed(entry, "delete", bool))
+    if draft == Draft() and not files and "edits" not in entry:
+        raise ItemError("its entry gave no outcome")
+    own = {item.path, item.target, draft.rename_to and workspace.resolve(draft.rename_to)} - {None}
+
+    def text_before(path: str | None) -> str:
+        content = None if path is None or path in own else workspace.read(path)
+        return shown if path is None or path in own else workspace.decode(content).text if content else ""
+
+    for file in files:
+        path, text = workspace.resolve(_typed(file, "path", str) or ""), _typed(file, "text", str)
+        if path in draft.files or "text" not in file:
+            raise ItemError(f"{path} must be given once, with its text")
+        before = "" if text is None else text_before(path)
+        draft.files[path] = None if text is None else _whole(_restored(text, shown, before), before)
+    by_path: dict[str | None, list[Edit]] = {}
+    for edit in edits:
+        old, new, named = (_typed(edit, key, str) for key in ("old", "new", "path"))
+        if old is None or new is None:
+            raise ItemError('an edit needs both "old" and "new"')
+        other = workspace.resolve(named) if named else None
+        by_path.setdefault(None if other in own else other, []).append(Edit(old, new))
+    for other, its_edits in by_path.items():
+        before = text_before(other)
+        plain = [Edit(_restored(edit.old, shown, before), _restored(edit.new, shown, before)) for edit in its_edits]
+        _put(draft, other, apply_edits(before, plain, other, other is None or workspace.may_show(other)))
+    return draft
+
+
+def _restored(text: str, *shown: str) -> str:
+    """A model's text, less the escapes that it was shown in the item or in the file that it changes."""
+    text = text.replace("\r\n", "\n")
+    return unescape(text) if any(escape(each) != each for each in shown) else text
+
+
+def _put(draft: Draft, path: str | None, text: str) -> None:
+    if path is None:
+        draft.text = text
+    elif path in draft.files:
+        raise ItemError(f"{path} was both edited and written whole")
+    else:
+        draft.files[path] = text
+
+
+def apply_edits(text: str, edits: Sequence[Edit], path: str | None, may_quote: bool) -> str:
+    """`may_quote` says whether a refusal may show what the file has instead."""
+    for place in (_exact_place, _near_place):
+        result, misfit = _applied(text, edits, place)
+        if misfit is None:
+            _refuse_lazy(text, result)
+            return result
+    assert misfit
+    times = "occurs more than once" if misfit.old in result else "is not"
+    message = f'"old" must match exactly once, but {misfit.old[:300]!r} {times} in {path or "the item"}'
+    if may_quote and misfit.old not in result:
+        refuse_stray_characters(misfit.old, result)
+        if found := difference(result, misfit.old):
+            message += f": {found}"
+    raise NoMatch(path, message)
+
+
+def _applied(text: str, edits: Sequence[Edit], place: Callable[[str, Edit], Span | None]) -> tuple[str, Edit | None]:
+    """The text as far as the edits fit, and the first one that does not."""
+    spans = sorted(filter(None, (place(text, edit) for edit in edits)))
+    if len(spans) == len(edits) and all(one.end <= two.start for one, two in pairwise(spans)):
+        for span in reversed(spans):
+            text = text[: span.start] + span.new + text[span.end :]
+        return text, None
+    # Some models write each edit against the text that the one before it left.
+    for edit in edits:
+        if (found := place(text, edit)) is None:
+            return text, edit
+        text = text[: found.start] + found.new + text[found.end :]
+    return text, None
+
+
+def _exact_place(text: str, edit: Edit) -> Span | None:
+    start = text.find(edit.old)
+    return Span(start, start + len(edit.old), edit.new) if 0 <= start == text.rfind(edit.old) else None
+
+
+def _near_place(text: str, edit: Edit) -> Span | None:
+    # An edit that seems to change nothing may be meant for the very characters that differ.
+    if edit.old in text or edit.old == edit.new:
+        return _exact_place(text, edit)
+    matches = near_matches(text, edit.old)
+    if len(matches) != 1:
+        return None
+    return Span(matches[0].start, matches[0].end, matches[0].replacement(edit.old, edit.new))
+
+
+def _whole(text: str, before: str) -> str:
+    if before.strip() and not text.strip():
+        raise ItemError("the new text is empty; to empty or delete a file, say so with an edit or with delete")
+    _refuse_lazy(before, text)
+    # A model cannot see whether an item ends in a newline, so the file keeps its own habit.
+    if not before or not text:
+        return text
+    return text.removesuffix("\n") + "\n" * before.endswith("\n")
+
+
+def _refuse_lazy(before: str, after: str) -> None:
+    old, new = split_lines(before), split_lines(after)
+    lost = len(old) - len(new)
+    if lost < FEWEST_LOST_LINES:
+        return
+    for line in Counter(map(str.strip, new)) - Counter(map(str.strip, old)):
+        if COMMENT_OR_ASIDE.match(line) and STANDS_FOR_TEXT.search(line):
+            raise ItemError(f"the answer drops {lost} lines and has {line[:120]!r} in their place; give the full text")
+
+
+def _typed(entry: Json, key: str, kind: type) -> Any:
+    if (value := entry.get(key)) is not None and not isinstance(value, kind):
+        raise ItemError(f'"{key}" has the wrong type')
+    return value
+
+
+def _listed(entry: Json, key: str) -> list[Json]:
+    values: list[Json] = _typed(entry, key, list) or []
+    if not all(isinstance(value, dict) for value in values):
+        raise ItemError(f'"{key}" must be a list of objects')
+    return values
