@@ -26,7 +26,7 @@ def summarise(ledger: Ledger) -> str:
         lines.append(f"{submissions_text(status.submissions)} Resuming the run collects the answers.")
     lines += [f"Failed: {shortened(each.item, 80)}: {shortened(each.reason, 160)}" for each in status.failures]
     # The note on an output file that was left alone names the run's folder.
-    lines += [shortened(problem, 600) for problem in status.problems if problem != ledger.get("output_problem")]
+    lines += [shortened(problem, 600) for problem in status.problems if problem != ledger.step_state.output_problem]
     return "\n".join(lines)
 
 

@@ -11,7 +11,7 @@ from orchestrator.core import events
 from orchestrator.core.errors import InputError, Interrupted
 from orchestrator.core.keys import redact
 from orchestrator.core.stop import Stop
-from orchestrator.operations.execute import Ending
+from orchestrator.operations.execute import RunResult
 from orchestrator.operations.options import Opened
 from orchestrator.planning.preview import Preview
 
@@ -52,7 +52,7 @@ class Caller(Unattended):
                 if self.stop.on_asked:
                     self.stop.on_asked()
 
-    async def follow(self, work: Awaitable[Ending]) -> str:
+    async def follow(self, work: Awaitable[RunResult]) -> str:
         """Gives the run's name, or raises what stopped it."""
         try:
             with plain_errors():

@@ -19,7 +19,7 @@ class OverBudget(Paused):
     """The next request could pass the budget."""
 
 
-class TooDear(OverBudget):
+class RequestTooExpensive(OverBudget):
     """This request could pass the budget, but much of that is left, and a smaller one may fit."""
 
 
@@ -87,7 +87,9 @@ class Budget:
             limits.append(f"That counts {totals.unconfirmed_tokens:,} tokens for requests whose bill never came.")
         used = ((spent.usd, self.usd), (spent.tokens, self.tokens))
         much_left = all(cap is None or amount < cap * (1 - WORTH_SPLITTING) for amount, cap in used)
-        return (TooDear if much_left else OverBudget)(f"The next request could pass the budget. {' '.join(limits)}")
+        return (RequestTooExpensive if much_left else OverBudget)(
+            f"The next request could pass the budget. {' '.join(limits)}"
+        )
 
 
 def worst_case(pricing: Pricing | None, prompt: int, output: int) -> Charge:

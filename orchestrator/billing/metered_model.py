@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from orchestrator.billing.budget import Allowance, Budget, worst_case
-from orchestrator.billing.prompt_cache import Hits, Warmth
+from orchestrator.billing.prompt_cache import CacheHitMonitor, PromptCache
 from orchestrator.ledger.requests import Bill, Charge, RequestStore, Role, Ticket
 from orchestrator.models.conversation import BYTES_PER_TOKEN, Checkpoint, Conversation, Turn, estimate_tokens
 from orchestrator.models.faults import BadRequest, stated_window
@@ -32,7 +32,7 @@ MOST_WAITS_TO_WARM = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Purpose:
+class RequestSpec:
     role: Role
     answer_tokens: int
     """Room for the answer, apart from thinking."""
@@ -42,7 +42,7 @@ class Purpose:
 
 
 @dataclass
-class Model:
+class MeteredModel:
     provider: Provider
     abilities: Abilities
     pricing: Pricing | None
@@ -56,7 +56,7 @@ class Model:
         self.name = self.provider.name
         self.batch_pricing = self.pricing.in_batches() if self.pricing else None
         self._checkpoint_tokens: dict[str, int] = {}
-        self._caches: dict[str, tuple[Warmth | None, Hits]] = {}
+        self._caches: dict[str, tuple[PromptCache | None, CacheHitMonitor]] = {}
         self._told = False
         self._record = Recorder(self.requests.together).write
         self._surcharge = 0
@@ -74,7 +74,7 @@ class Model:
             tokens = min(tokens, int(self.abilities.window * PROMPT_SHARE_OF_WINDOW))
         return tokens
 
-    async def ask(self, conversation: Conversation, purpose: Purpose) -> Reply:
+    async def ask(self, conversation: Conversation, purpose: RequestSpec) -> Reply:
         if purpose.replay_key and (reply := self.requests.replay(purpose.replay_key)):
             return reply
         wanted = self._output_room(conversation, purpose)
@@ -89,21 +89,23 @@ class Model:
                 raise
         return await self.ask(conversation, purpose)
 
-    def quote(self, conversation: Conversation, purpose: Purpose) -> Allowance:
+    def quote(self, conversation: Conversation, purpose: RequestSpec) -> Allowance:
         """The worst case for this request in a provider's batch API."""
         output = self._output_room(conversation, purpose)
         return Allowance(worst_case(self.batch_pricing, self._prompt_bound(conversation), output), output)
 
-    def _output_room(self, conversation: Conversation, purpose: Purpose) -> int:
+    def _output_room(self, conversation: Conversation, purpose: RequestSpec) -> int:
         wanted = min(MOST_OUTPUT, purpose.answer_tokens + THINKING_TOKENS * self.abilities.thinks)
         if self.abilities.window:
             return max(64, min(wanted, self.abilities.window - estimate_tokens(conversation.size)))
         return wanted
 
     async def _probe(self, conversation: Conversation, role: Role) -> Reply:
-        return await self._attempt(conversation.rewind().add(PROBE), Purpose(role, 0), PROBE_OUTPUT, iter(()))
+        return await self._attempt(conversation.rewind().add(PROBE), RequestSpec(role, 0), PROBE_OUTPUT, iter(()))
 
-    async def _attempt(self, conversation: Conversation, purpose: Purpose, wanted: int, waits: Iterator[int]) -> Reply:
+    async def _attempt(
+        self, conversation: Conversation, purpose: RequestSpec, wanted: int, waits: Iterator[int]
+    ) -> Reply:
         # Only the worker's checkpoint is used again and again.
         if purpose.role != "worker":
             return await self._send(conversation, purpose, wanted, Keep.BRIEFLY, self.pricing)
@@ -122,7 +124,9 @@ class Model:
                 warmth.is_cached = not hits.never_cached
         return reply
 
-    async def _send_cached(self, conversation: Conversation, purpose: Purpose, wanted: int, warmth: Warmth) -> Reply:
+    async def _send_cached(
+        self, conversation: Conversation, purpose: RequestSpec, wanted: int, warmth: PromptCache
+    ) -> Reply:
         use, reply = warmth.set_out(), None
         keep = Keep.LONG if warmth.is_long else Keep.USUAL
         pricing = self.pricing.writing_for(warmth.lifetime) if self.pricing and warmth.is_long else self.pricing
@@ -137,10 +141,13 @@ class Model:
             warmth.came_back(use, answered=reply is not None)
         return reply
 
-    def _cache(self, checkpoint: Checkpoint) -> tuple[Warmth | None, Hits]:
+    def _cache(self, checkpoint: Checkpoint) -> tuple[PromptCache | None, CacheHitMonitor]:
         if checkpoint.hash not in self._caches:
             rules = self.abilities.cache
-            self._caches[checkpoint.hash] = (Warmth(rules) if rules else None, Hits(self.name, rules, self._tell_once))
+            self._caches[checkpoint.hash] = (
+                PromptCache(rules) if rules else None,
+                CacheHitMonitor(self.name, rules, self._tell_once),
+            )
         return self._caches[checkpoint.hash]
 
     def _tell_once(self, text: str) -> None:
@@ -149,7 +156,7 @@ class Model:
             self.notice(text)
 
     async def _send(
-        self, conversation: Conversation, purpose: Purpose, wanted: int, keep: Keep, pricing: Pricing | None
+        self, conversation: Conversation, purpose: RequestSpec, wanted: int, keep: Keep, pricing: Pricing | None
     ) -> Reply:
         prompt = self._prompt_bound(conversation)
         allowed = await self.budget.reserve(pricing, prompt, wanted)
@@ -183,7 +190,7 @@ class Model:
             density = DENSITY_MARGIN * conversation.size / usage.prompt
             self._bytes_per_token = max(1, min(self._bytes_per_token, density))
 
-    async def _begin(self, conversation: Conversation, purpose: Purpose, charge: Charge) -> Ticket:
+    async def _begin(self, conversation: Conversation, purpose: RequestSpec, charge: Charge) -> Ticket:
         try:
             return await self._record(
                 partial(self.requests.begin, purpose.role, self.name, conversation, charge, purpose.items)

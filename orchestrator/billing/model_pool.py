@@ -4,7 +4,7 @@ import asyncio
 from functools import cached_property
 
 from orchestrator.billing.budget import Budget
-from orchestrator.billing.metered_model import Model
+from orchestrator.billing.metered_model import MeteredModel
 from orchestrator.core.errors import InputError
 from orchestrator.models.catalog import ModelNames, choose_models, require_batch_api
 from orchestrator.models.pacing import Pacer
@@ -23,7 +23,7 @@ def pricing_under(budget_usd: float | None, name: str, recipe: Recipe) -> Pricin
     return pricing
 
 
-class Models:
+class ModelPool:
     def __init__(self, job: Job) -> None:
         self._job, self._setup = job, job.ledger.setup
         caps, setup = job.recipe.budget, self._setup
@@ -32,7 +32,7 @@ class Models:
         self.budget = Budget(usd, tokens, job.ledger.requests)
         self.in_rounds = setup.engine == "batch"
         """Whether the sub-agent's requests go to a batch API."""
-        self._open: dict[str, Model] = {}
+        self._open: dict[str, MeteredModel] = {}
         self._opening = asyncio.Lock()
 
     @cached_property
@@ -54,21 +54,21 @@ class Models:
             require_batch_api(self.names.worker)
         await self._job.engine.require(name)
 
-    async def planner(self) -> Model:
+    async def planner(self) -> MeteredModel:
         return await self.get(self.names.planner)
 
-    async def worker(self) -> Model:
+    async def worker(self) -> MeteredModel:
         if self.in_rounds:
             require_batch_api(self.names.worker)
         return await self.get(self.names.worker)
 
-    async def get(self, name: str) -> Model:
+    async def get(self, name: str) -> MeteredModel:
         async with self._opening:
             if name not in self._open:
                 self._open[name] = await self._start(name)
         return self._open[name]
 
-    async def _start(self, name: str) -> Model:
+    async def _start(self, name: str) -> MeteredModel:
         job, pricing = self._job, self.pricing(name)
         pacer = Pacer(job.recipe.batch.concurrency or job.engine.concurrency, job.notice)
         provider = job.engine.provider(name)
@@ -78,7 +78,7 @@ class Models:
             await provider.close()
             raise
         requests, context_tokens = job.ledger.requests, job.recipe.budget.context_tokens
-        return Model(provider, abilities, pricing, pacer, self.budget, requests, context_tokens, job.notice)
+        return MeteredModel(provider, abilities, pricing, pacer, self.budget, requests, context_tokens, job.notice)
 
     def stop(self) -> None:
         """Requests that are waiting to be sent again give up."""

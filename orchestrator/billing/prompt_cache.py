@@ -25,7 +25,7 @@ class Use:
     warming: asyncio.Event | None = None
 
 
-class Warmth:
+class PromptCache:
     """Of one checkpoint at one model."""
 
     def __init__(self, rules: CacheRules) -> None:
@@ -97,7 +97,7 @@ UNCACHED_TO_TELL = 3
 WATCHED, MISSES_TO_TELL = 16, 8
 
 
-class Hits:
+class CacheHitMonitor:
     """Of one checkpoint at one model."""
 
     def __init__(self, name: str, rules: CacheRules | None, tell: Callable[[str], None]) -> None:

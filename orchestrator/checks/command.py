@@ -10,14 +10,14 @@ from functools import cached_property
 from orchestrator.checks.syntax import broken_syntax, changes_to_parse
 from orchestrator.core.errors import InputError
 from orchestrator.core.markup import clip
-from orchestrator.core.proposal import Proposal, Setback, Verdict, reject
-from orchestrator.engines.engine import Specimen
+from orchestrator.core.proposal import Proposal, Rejected, WorkerResult, reject
+from orchestrator.engines.engine import CheckRequest
 from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.runs import Runs
 from orchestrator.operations.job import Job
 from orchestrator.process.shell import CommandResult, uses_paths
 from orchestrator.recipe.schema import Check
-from orchestrator.sinks.output_format import Outcome, output_row
+from orchestrator.sinks.output_format import OutputRow, output_row
 from orchestrator.workspace import files
 from orchestrator.workspace.copy import Contents
 from orchestrator.workspace.in_place import InPlace
@@ -46,7 +46,7 @@ class Checker:
         self._sound = set[int]()
         self._told = False
 
-    async def sift(self, verdicts: Sequence[Verdict]) -> list[Verdict]:
+    async def sift(self, verdicts: Sequence[WorkerResult]) -> list[WorkerResult]:
         """The same verdicts, with each proposal that fails turned into a setback."""
         if self._check is None:
             return [self.parses(verdict) for verdict in verdicts]
@@ -59,7 +59,7 @@ class Checker:
             # One that is cut short may have a change to take back.
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    def parses(self, verdict: Verdict) -> Verdict:
+    def parses(self, verdict: WorkerResult) -> WorkerResult:
         if (
             isinstance(verdict, Proposal)
             and self._job.recipe.check_syntax
@@ -68,11 +68,11 @@ class Checker:
             return reject(verdict, error)
         return verdict
 
-    async def _checked(self, verdict: Verdict, check: Check) -> Verdict:
+    async def _checked(self, verdict: WorkerResult, check: Check) -> WorkerResult:
         if not isinstance(verdict, Proposal) or (verdict.changes and not verdict.paths and uses_paths(check)):
             return verdict  # A deleted file leaves nothing to give to {path}.
         result = await self._run(verdict, check)
-        if isinstance(result, Setback):
+        if isinstance(result, Rejected):
             return result
         missing = NOT_FOUND.search(result.output)
         if missing and result.code == 127 and missing[1] in check.run.split():
@@ -83,7 +83,7 @@ class Checker:
             return reject(verdict, f"check {result.failure}")
         return replace(verdict, check_output=clip(result.output, LONGEST_OUTPUT))
 
-    async def _run(self, proposal: Proposal, check: Check) -> CommandResult | Setback:
+    async def _run(self, proposal: Proposal, check: Check) -> CommandResult | Rejected:
         engine, specimen = self._job.engine, self._specimen(proposal)
         if result := await engine.check(specimen):
             return result
@@ -99,7 +99,7 @@ class Checker:
         async with engine.copies.writing(change.path for change in proposal.changes):
             return await self._run_in_place(proposal, specimen)
 
-    async def _run_in_place(self, proposal: Proposal, specimen: Specimen) -> CommandResult | Setback:
+    async def _run_in_place(self, proposal: Proposal, specimen: CheckRequest) -> CommandResult | Rejected:
         workspace = self._job.workspace
         for change in proposal.changes:
             if blocker := workspace.read_only(change):
@@ -124,13 +124,13 @@ class Checker:
         assert self._check
         return InPlace(self._job, "check", self._check, lambda path: True, tidies=True)
 
-    def _specimen(self, proposal: Proposal) -> Specimen:
+    def _specimen(self, proposal: Proposal) -> CheckRequest:
         recipe, item, row = self._job.recipe, proposal.item, b""
         if recipe.output:
-            fields = output_row(recipe, Outcome(item, proposal.result, None))
+            fields = output_row(recipe, OutputRow(item, proposal.result, None))
             row = f"{json.dumps(fields, ensure_ascii=False)}\n".encode(errors="replace")
         contents = {**self._without_runs, **proposal.source.basis, **{c.path: c.after for c in proposal.changes}}
-        return Specimen(contents, proposal.paths or ([item.target] if item.target else []), row)
+        return CheckRequest(contents, proposal.paths or ([item.target] if item.target else []), row)
 
     @cached_property
     def _without_runs(self) -> Contents:

@@ -9,8 +9,8 @@ from orchestrator.api.agreement import evidence_lines, promise_text
 from orchestrator.api.wording import count
 from orchestrator.cli.diff_lines import change_lines
 from orchestrator.cli.text import dollars, duration, indented, styled
-from orchestrator.core.proposal import Setback
-from orchestrator.diff.patterns import Shape
+from orchestrator.core.proposal import Rejected
+from orchestrator.diff.patterns import Pattern
 from orchestrator.ledger.status import Spending
 from orchestrator.planning.audit import Audit
 from orchestrator.planning.preview import Preview
@@ -98,7 +98,7 @@ def _some(results: Sequence[str]) -> str:
     return named if len(results) <= MOST_RESULTS else f"{named} or {count(len(results) - MOST_RESULTS, 'other result')}"
 
 
-def _shape(shape: Shape) -> Iterator[Text]:
+def _shape(shape: Pattern) -> Iterator[Text]:
     spot = shape.example
     where = f"{shape.name}:{spot.line}" if spot.line else shape.name
     title = styled(f"  {count(shape.times, 'time')} in {count(len(shape.items), 'item')}: {shape.label}")
@@ -111,7 +111,7 @@ def _shape(shape: Shape) -> Iterator[Text]:
         yield from (styled(f"    {mark}{line[:160]}", style) for line in text.splitlines()[:3])
 
 
-def _failures(failures: Sequence[Setback]) -> Iterator[Text]:
+def _failures(failures: Sequence[Rejected]) -> Iterator[Text]:
     for failure in failures[:3]:
         lines = f"{failure.attempt.item.name}: {failure.reason}".split("\n")
         yield styled(indented("\n".join(lines[:1] + lines[1:][-3:])), "yellow")

@@ -13,7 +13,7 @@ from orchestrator.core.errors import InputError
 
 if TYPE_CHECKING:
     from orchestrator.cli.terminal import Terminal
-    from orchestrator.operations.execute import Ending
+    from orchestrator.operations.execute import RunResult
     from orchestrator.operations.options import Options
 
 
@@ -231,7 +231,7 @@ def _with_review(options: "Options", terminal: "Terminal") -> "Options":
     return replace(options, reviewer=LiveReview(terminal))
 
 
-def _finish(ending: "Ending") -> None:
+def _finish(ending: "RunResult") -> None:
     from orchestrator.cli.status_view import next_steps, status_lines
 
     # A dry run's result is its diff, and why a run stopped is no result.

@@ -11,14 +11,14 @@ from orchestrator.core.errors import ItemError
 from orchestrator.core.item import Attempt, Item, WorkerKind
 from orchestrator.core.markup import as_json
 from orchestrator.core.text import TextFile
-from orchestrator.notes.selection import Jotting
+from orchestrator.notes.selection import NoteDraft
 from orchestrator.operations.job import Job
 from orchestrator.sources.inspection import decode_item
 from orchestrator.sources.rows import shown_row
 
 
 @dataclass(frozen=True)
-class Source:
+class Input:
     """An item as it reads at this moment."""
 
     attempt: Attempt
@@ -48,7 +48,7 @@ class Source:
 class Proposal:
     """A worker's answer for one item. It has touched nothing yet."""
 
-    source: Source
+    source: Input
     worker: WorkerKind
     changes: tuple[FileChange, ...] = ()
     result: dict[str, Any] | None = None
@@ -56,7 +56,7 @@ class Proposal:
     """The sub-agent's entry, in the form in which the ledger and the cache keep it."""
     cache_key: str | None = None
     from_cache: bool = False
-    notes: tuple[Jotting, ...] = ()
+    notes: tuple[NoteDraft, ...] = ()
     told: tuple[int, ...] = ()
     """The numbers of the notes that its request held."""
     check_output: str = ""
@@ -92,7 +92,7 @@ class Proposal:
         return list(dict.fromkeys(path for path in (*renamed, *after) if after[path] is not None))
 
 
-SetbackKind = Literal[
+RejectionKind = Literal[
     "wrong",
     "deferred",
     "uncertified",
@@ -110,7 +110,7 @@ SetbackKind = Literal[
 
 
 @dataclass(frozen=True, slots=True)
-class Setback:
+class Rejected:
     """Why an item has not landed this time.
 
     wrong: the answer failed, which uses up a try. deferred: the script passed. gave_up: the model named a problem.
@@ -122,42 +122,42 @@ class Setback:
     """
 
     attempt: Attempt
-    kind: SetbackKind
+    kind: RejectionKind
     reason: str
     proposal: Proposal | None = None
     answer: str = ""
 
 
-Verdict = Proposal | Setback
+WorkerResult = Proposal | Rejected
 
 
 class Worker(Protocol):
-    async def propose(self, sources: Sequence[Source]) -> list[Verdict]:
+    async def propose(self, sources: Sequence[Input]) -> list[WorkerResult]:
         """One verdict for each source."""
 
 
-def part(verdicts: Iterable[Verdict]) -> tuple[list[Proposal], list[Setback]]:
+def part(verdicts: Iterable[WorkerResult]) -> tuple[list[Proposal], list[Rejected]]:
     ordered = sorted(verdicts, key=lambda verdict: verdict.attempt.item.number)
-    return [v for v in ordered if isinstance(v, Proposal)], [v for v in ordered if isinstance(v, Setback)]
+    return [v for v in ordered if isinstance(v, Proposal)], [v for v in ordered if isinstance(v, Rejected)]
 
 
-def reject(proposal: Proposal, reason: str, kind: SetbackKind = "wrong") -> Setback:
-    return Setback(
+def reject(proposal: Proposal, reason: str, kind: RejectionKind = "wrong") -> Rejected:
+    return Rejected(
         proposal.attempt, kind, reason, proposal, proposal.stored and as_json(json.loads(proposal.stored)["entry"])
     )
 
 
-def read_sources(job: Job, attempts: Iterable[Attempt]) -> tuple[list[Source], list[Setback]]:
+def read_sources(job: Job, attempts: Iterable[Attempt]) -> tuple[list[Input], list[Rejected]]:
     sources, unreadable = [], []
     for attempt in attempts:
         try:
             sources.append(read_source(job, attempt))
         except ItemError as error:
-            unreadable.append(Setback(attempt, "hopeless", str(error)))
+            unreadable.append(Rejected(attempt, "hopeless", str(error)))
     return sources, unreadable
 
 
-def read_source(job: Job, attempt: Attempt) -> Source:
+def read_source(job: Job, attempt: Attempt) -> Input:
     item, workspace = attempt.item, job.workspace
     basis: dict[str, Content | None] = {}
     if item.problem and not item.path:
@@ -170,7 +170,7 @@ def read_source(job: Job, attempt: Attempt) -> Source:
         basis[item.target] = workspace.read(item.target)
     if item.path is None:
         row = None if item.row is None else shown_row(item.row, job.recipe.items.columns)
-        return Source(attempt, item.text, row, basis=basis)
+        return Input(attempt, item.text, row, basis=basis)
     try:
         # What was wrong when the item was listed may have been mended since.
         if item.problem and (workspace.resolve(item.path) != item.path or not workspace.may_show(item.path)):
@@ -180,7 +180,7 @@ def read_source(job: Job, attempt: Attempt) -> Source:
         file = decode_item(content.data, item.path, job.recipe.items)
     except ItemError as error:
         raise ItemError(item.problem or str(error)) from None
-    return Source(attempt, file.text, None, file, {**basis, item.path: content})
+    return Input(attempt, file.text, None, file, {**basis, item.path: content})
 
 
 def target_was_saved(item: Item) -> str:

@@ -28,7 +28,7 @@ OWNER_LEVEL = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Spot:
+class Occurrence:
     """One place in one item."""
 
     labels: tuple[str, ...]
@@ -39,32 +39,32 @@ class Spot:
 
 
 @dataclass
-class Shape:
+class Pattern:
     label: str
-    example: Spot
+    example: Occurrence
     name: str
     """The item that the example is from."""
     times: int = 0
     items: set[int] = field(default_factory=set)
 
 
-class Shapes:
+class Patterns:
     def __init__(self) -> None:
-        self._finest: dict[tuple[str, ...], Shape] = {}
+        self._finest: dict[tuple[str, ...], Pattern] = {}
 
-    def add(self, item: int, name: str, spots: Iterable[Spot]) -> None:
+    def add(self, item: int, name: str, spots: Iterable[Occurrence]) -> None:
         for spot in spots:
             if (shape := self._finest.get(spot.labels)) is None:
-                shape = self._finest[spot.labels] = Shape(spot.labels[-1], spot, name)
+                shape = self._finest[spot.labels] = Pattern(spot.labels[-1], spot, name)
             shape.times += 1
             shape.items.add(item)
 
-    def rare_first(self, *, thorough: bool = False) -> list[Shape]:
+    def rare_first(self, *, thorough: bool = False) -> list[Pattern]:
         """`thorough` also tells apart many shapes that each recur, so that an odd one cannot hide among them."""
         return sorted(_group(list(self._finest.values()), 0, thorough), key=lambda shape: (shape.times, shape.label))
 
 
-def _group(shapes: Sequence[Shape], level: int, thorough: bool) -> Iterator[Shape]:
+def _group(shapes: Sequence[Pattern], level: int, thorough: bool) -> Iterator[Pattern]:
     """Finer labels are used where a few of them cover most cases. Where all differ, they are noise."""
     for label, members in _by_label(shapes, level).items():
         finer = Counter[str]()
@@ -77,10 +77,10 @@ def _group(shapes: Sequence[Shape], level: int, thorough: bool) -> Iterator[Shap
             yield from _group(members, level + 1, thorough)
             continue
         items = set[int]().union(*(shape.items for shape in members))
-        yield Shape(label, members[0].example, members[0].name, finer.total(), items)
+        yield Pattern(label, members[0].example, members[0].name, finer.total(), items)
 
 
-def _by_label(shapes: Sequence[Shape], level: int) -> dict[str, list[Shape]]:
+def _by_label(shapes: Sequence[Pattern], level: int) -> dict[str, list[Pattern]]:
     groups = defaultdict(list)
     for shape in shapes:
         labels = shape.example.labels
@@ -88,20 +88,20 @@ def _by_label(shapes: Sequence[Shape], level: int) -> dict[str, list[Shape]]:
     return groups
 
 
-def spots_in(changes: Sequence[FileChange]) -> Iterator[Spot]:
+def occurrences_in(changes: Sequence[FileChange]) -> Iterator[Occurrence]:
     for change in pair_renames(changes):
         suffix = change.path.rpartition(".")[2] if "." in change.path else "other"
         if change.renamed_from:
-            yield Spot(("renamed", f"renamed to a .{suffix} file"), change.renamed_from, change.path)
+            yield Occurrence(("renamed", f"renamed to a .{suffix} file"), change.renamed_from, change.path)
         if change.before is None:
-            yield Spot((f"created a .{suffix} file",), "", text_of(change.after)[:SNIPPET])
+            yield Occurrence((f"created a .{suffix} file",), "", text_of(change.after)[:SNIPPET])
         elif change.after is None:
-            yield Spot((f"deleted a .{suffix} file",), text_of(change.before)[:SNIPPET])
+            yield Occurrence((f"deleted a .{suffix} file",), text_of(change.before)[:SNIPPET])
         else:
             yield from _edits(text_of(change.before), text_of(change.after), change.path.endswith(PROSE))
 
 
-def matches_in(text: str, pattern: re.Pattern[str], what: str) -> Iterator[Spot]:
+def matches_in(text: str, pattern: re.Pattern[str], what: str) -> Iterator[Occurrence]:
     """The places where the recipe's `matching` is found, by what surrounds them."""
     start = searched = quotes = 0
     number = 1
@@ -120,10 +120,10 @@ def matches_in(text: str, pattern: re.Pattern[str], what: str) -> Iterator[Spot]
         setting += " over several lines" if line.count("(") > line.count(")") else ""
         owner = _owner(lead)
         labels = (f"{what}{setting}", f"{what}{setting}: {matched}", f"{what}{setting}: {owner}{matched}")
-        yield Spot(labels, line, line, number)
+        yield Occurrence(labels, line, line, number)
 
 
-def _edits(before: str, after: str, prose: bool) -> Iterator[Spot]:
+def _edits(before: str, after: str, prose: bool) -> Iterator[Occurrence]:
     old, new = split_lines(before), split_lines(after)
     quotes = counted = 0
     for hunk in line_by_line(hunks(old, new)):
@@ -133,7 +133,7 @@ def _edits(before: str, after: str, prose: bool) -> Iterator[Spot]:
             quotes, counted = quotes + "".join(old[counted : hunk.start]).count('"""'), hunk.start
             if setting := _setting(quotes, lead):
                 labels = tuple(label + setting for label in labels)
-        yield Spot(labels, *_snippets(removed, added), hunk.start + 1)
+        yield Occurrence(labels, *_snippets(removed, added), hunk.start + 1)
 
 
 def _snippets(removed: str, added: str) -> tuple[str, str]:

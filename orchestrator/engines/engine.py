@@ -14,7 +14,7 @@ DEFAULT_CONCURRENCY = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Specimen:
+class CheckRequest:
     """One proposal, as `check` gets to see it."""
 
     contents: Contents
@@ -38,10 +38,10 @@ class Engine(Protocol):
 
     def scripts(self, source: str) -> Scripts: ...
 
-    async def check(self, specimen: Specimen) -> CommandResult | None:
+    async def check(self, specimen: CheckRequest) -> CommandResult | None:
         """None if there is no private copy to run it in."""
 
-    async def check_in_mirror(self, specimen: Specimen) -> CommandResult: ...
+    async def check_in_mirror(self, specimen: CheckRequest) -> CommandResult: ...
 
     async def require(self, name: str) -> None:
         """Raises, at no cost, if this model lacks its key."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from orchestrator.core.errors import InputError
-from orchestrator.engines.engine import DEFAULT_CONCURRENCY, Specimen
+from orchestrator.engines.engine import DEFAULT_CONCURRENCY, CheckRequest
 from orchestrator.models.catalog import make_provider
 from orchestrator.models.provider import Provider
 from orchestrator.process.children import Children
@@ -45,7 +45,7 @@ class LocalEngine:
         except InputError as no_sandbox:
             raise InputError(f"{no_sandbox} This is the script:\n\n{source}") from None
 
-    async def check(self, specimen: Specimen) -> CommandResult | None:
+    async def check(self, specimen: CheckRequest) -> CommandResult | None:
         assert self.recipe.check
         if await self.copies.obstacle(self.recipe.check):
             return None
@@ -54,11 +54,11 @@ class LocalEngine:
         # While it waited for a slot, another check may have ended the private copies. A mirror's verdict is no proof.
         return None if self.copies.is_to_blame(result) or await self.copies.obstacle(self.recipe.check) else result
 
-    async def check_in_mirror(self, specimen: Specimen) -> CommandResult:
+    async def check_in_mirror(self, specimen: CheckRequest) -> CommandResult:
         async with self._slots, self.copies.mirror(specimen.contents) as copy:
             return await self._check_in(copy, specimen)
 
-    async def _check_in(self, copy: Copy, specimen: Specimen) -> CommandResult:
+    async def _check_in(self, copy: Copy, specimen: CheckRequest) -> CommandResult:
         check, paths = self.recipe.check, specimen.paths
         assert check
         if not paths and uses_paths(check):

@@ -26,7 +26,7 @@ class Tally:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class ItemStatus:
     """Where an item stands now."""
 
     item: Item
@@ -112,16 +112,16 @@ class ItemStore:
             return self.tally().pending
         return self._db.number("SELECT count(*) FROM states WHERE state = 'pending' AND item <= ?", last)
 
-    def standings(self, state: ItemState | None = None) -> Iterator[Standing]:
+    def standings(self, state: ItemState | None = None) -> Iterator[ItemStatus]:
         query = f"""SELECT items.*, state, result, error, worker FROM states JOIN items ON items.number = states.item
             LEFT JOIN outcomes ON state = 'done' AND outcomes.batch = states.batch AND outcomes.item = states.item
             LEFT JOIN batches ON batches.number = outcomes.batch
             {"WHERE state = :state" if state else ""} ORDER BY states.item"""
         for number, item_id, body, found, result, error, worker in self._db.execute(query, {"state": state}):
             value = json.loads(result) if result else None
-            yield Standing(load_item(number, item_id, body), found, value, error, worker)
+            yield ItemStatus(load_item(number, item_id, body), found, value, error, worker)
 
-    def failures(self, limit: int | None = None) -> list[Standing]:
+    def failures(self, limit: int | None = None) -> list[ItemStatus]:
         return list(islice(self.standings("failed"), limit))
 
     def named(self, name: str) -> list[Item]:

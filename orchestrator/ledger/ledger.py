@@ -19,11 +19,12 @@ from orchestrator.ledger.intents import IntentStore
 from orchestrator.ledger.items import ItemStore
 from orchestrator.ledger.location import Location, Locator, Whereabouts
 from orchestrator.ledger.notes import NoteStore
-from orchestrator.ledger.pending_requests import ParkingStore
+from orchestrator.ledger.pending_requests import PendingRequestStore
 from orchestrator.ledger.records import RunState, Setup
 from orchestrator.ledger.requests import RequestStore
-from orchestrator.ledger.reviews import VerdictStore
+from orchestrator.ledger.reviews import ReviewStore
 from orchestrator.ledger.samples import SampleStore
+from orchestrator.ledger.state import StepState, WholeRunState
 from orchestrator.ledger.submissions import SubmissionStore
 from orchestrator.recipe.paths import LEDGER_FILE
 
@@ -41,16 +42,17 @@ class Ledger:
                 f"{folder / LEDGER_FILE} is damaged ({error}). Restore it from a backup, or move its folder away."
             ) from None
         self.transaction = self.database.transaction
+        self.run_state, self.step_state = WholeRunState(self.database), StepState(self.database)
         blobs = BlobStore(self.database)
         self.items = ItemStore(self.database)
         self.batches = BatchStore(self.database, blobs, self.items)
         self.intents = IntentStore(self.database, blobs)
         self.notes = NoteStore(self.database)
         self.requests = RequestStore(self.database)
-        self.parking = ParkingStore(self.database)
+        self.pending_requests = PendingRequestStore(self.database)
         self.submissions = SubmissionStore(self.database)
         self.samples = SampleStore(self.database)
-        self.verdicts = VerdictStore(self.database)
+        self.reviews = ReviewStore(self.database)
 
     def __enter__(self) -> Self:
         return self
@@ -58,32 +60,31 @@ class Ledger:
     def __exit__(self, *_: object) -> None:
         self.database.close()
 
-    def get(self, key: str, default: Any = None) -> Any:
-        row = self.database.execute("SELECT value FROM meta WHERE key = ?", (key,)).fetchone()
-        return json.loads(unmask(row[0])) if row else default
-
-    def put(self, key: str, value: object) -> None:
-        self.database.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, mask(json.dumps(value))))
-
     @property
     def is_set_up(self) -> bool:
         """False if the run was cut off before its items were listed. Nothing was spent or changed by then."""
-        return self.database.has_tables and self.get("setup") is not None
+        return self.database.has_tables and self.run_state.setup is not None
 
     @property
     def setup(self) -> Setup:
         """With the paths as they are now, wherever the run was started."""
         found = self.whereabouts
-        return replace(Setup(**self.get("setup")), root=str(found.root), recipe_path=found.recipe_path)
+        return replace(self.recorded_setup, root=str(found.root), recipe_path=found.recipe_path)
 
     @cached_property
     def whereabouts(self) -> Whereabouts:
-        return Locator(self.database, Setup(**self.get("setup")), self.location).find(self._near)
+        return Locator(self.database, self.recorded_setup, self.location).find(self._near)
 
     @property
     def location(self) -> Location | None:
-        recorded = self.get("location")
-        return Location(**recorded) if recorded else None
+        return self.run_state.location
+
+    @property
+    def recorded_setup(self) -> Setup:
+        """With the paths as they were when it was last written."""
+        setup = self.run_state.setup
+        assert setup
+        return setup
 
     def works_on(self, root: Path) -> bool:
         return self.is_set_up and self.whereabouts.root == root and not self.whereabouts.original
@@ -91,15 +92,15 @@ class Ledger:
     def save_setup(self, setup: Setup) -> None:
         original = self.whereabouts.original if self.is_set_up else None
         with self.transaction():
-            self.put("setup", asdict(setup))
+            self.run_state.setup = setup
             if not original and os.path.isdir(setup.root):
-                self.put("location", asdict(self._location_now(setup)))
+                self.run_state.location = self._location_now(setup)
         self.whereabouts = Whereabouts(Path(setup.root), setup.recipe_path, original)
 
     def record_location(self) -> None:
         """For a run that has been moved. From then on it needs no search, whatever becomes of its files."""
         setup = self.setup
-        if self.location != self._location_now(setup) or self.get("setup")["root"] != setup.root:
+        if self.location != self._location_now(setup) or self.recorded_setup.root != setup.root:
             self.save_setup(setup)
 
     def _location_now(self, setup: Setup) -> Location:
@@ -110,20 +111,20 @@ class Ledger:
 
     def set_state(self, state: RunState, reason: str | None = None) -> None:
         with self.transaction():
-            self.put("state", [state, reason])
+            self.run_state.state = state, reason
             # A run that was cut off is marked later, so nothing is known of when it stopped.
-            self.put("stopped", time.time() if state in ("paused", "finished") else None)
+            self.run_state.stopped = time.time() if state in ("paused", "finished") else None
 
     @property
     def state(self) -> tuple[RunState, str | None]:
         """As last recorded, with the reason for a pause. A killed run still says `running`."""
-        state, reason = self.get("state", ["running", None])
+        state, reason = self.run_state.state
         return state, reason
 
     @property
     def plan_number(self) -> int:
         """The plan in force, or 0 if there is none yet."""
-        return int(self.get("plan", 0))
+        return self.step_state.plan
 
     def plan(self, number: int | None = None) -> Plan | None:
         query = "SELECT body FROM plans WHERE number = ?"
@@ -137,4 +138,4 @@ class Ledger:
             if plan is not None:
                 body = mask(json.dumps(asdict(plan)))
                 number = self.database.execute("INSERT INTO plans VALUES (NULL, ?)", (body,)).lastrowid or 0
-            self.put("plan", number)
+            self.step_state.plan = number

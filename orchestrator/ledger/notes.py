@@ -10,7 +10,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database, storable
 
-Source = Literal["batch", "user", "procedure", "merge"]
+NoteOrigin = Literal["batch", "user", "procedure", "merge"]
 State = Literal["active", "merged", "removed", "taken_back"]
 COLUMNS = "number, notes.text, notes.key, source, batch, pinned, state"
 # Scripts from here on, such as Thai and Chinese, put no spaces between words.
@@ -25,7 +25,7 @@ class Note:
     number: int
     text: str
     key: str | None
-    source: Source
+    source: NoteOrigin
     batch: int | None
     """The batch that said it first, or for a merge the latest batch at the time."""
     pinned: bool
@@ -88,7 +88,9 @@ class NoteStore:
     def latest_decision(self) -> int:
         return self._db.number("SELECT max(number) FROM notes WHERE key IS NOT NULL")
 
-    def add(self, text: str, key: str | None, source: Source, batch: int | None = None, pinned: bool = False) -> int:
+    def add(
+        self, text: str, key: str | None, source: NoteOrigin, batch: int | None = None, pinned: bool = False
+    ) -> int:
         """Gives the note's number. What is said again is the same note, with one more batch behind it."""
         text, key = storable(mask(text)), key and storable(mask(key))
         identity = f"={folded(key)}" if key else f"-{text.casefold()}"

@@ -13,7 +13,7 @@ from orchestrator.models.provider import Fault, FaultKind
 
 PAGE = 200
 Stage = Literal["waiting", "out", "back"]
-SeatRole = Literal["asked", "leader", "twin"]
+PendingRole = Literal["asked", "leader", "twin"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class SavedFork:
 
 
 @dataclass(frozen=True, slots=True)
-class Parked:
+class PendingRequest:
     number: int
     fork: SavedFork
     stage: Stage
@@ -44,7 +44,7 @@ class Parked:
 
 
 @dataclass(frozen=True, slots=True)
-class Seat:
+class PendingItem:
     """An item's place in a fork."""
 
     item: int
@@ -53,11 +53,11 @@ class Seat:
     target: str
     """The fingerprint of its target at that time."""
     restarts: int
-    role: SeatRole
+    role: PendingRole
     """A twin is not in the request. It waits for the answer to the leader that has its key."""
 
 
-class ParkingStore:
+class PendingRequestStore:
     def __init__(self, database: Database) -> None:
         self._db = database
 
@@ -70,13 +70,13 @@ class ParkingStore:
         cursor = self._db.execute(query, (number, fork.model, fork.checkpoint, briefing, body))
         return number or cursor.lastrowid or 0
 
-    def seat(self, fork: int, seats: Iterable[Seat]) -> None:
+    def seat(self, fork: int, seats: Iterable[PendingItem]) -> None:
         rows = [(seat.item, seat.key, seat.target, seat.restarts, seat.role, fork) for seat in seats]
         self._db.executemany("INSERT INTO seats VALUES (?, ?, ?, ?, ?, ?)", rows)
 
-    def seats(self, fork: int) -> list[Seat]:
+    def seats(self, fork: int) -> list[PendingItem]:
         query = "SELECT item, key, target, restarts, role FROM seats WHERE fork = ? AND role != 'twin' ORDER BY item"
-        return [Seat(*row) for row in self._db.execute(query, (fork,))]
+        return [PendingItem(*row) for row in self._db.execute(query, (fork,))]
 
     def asked(self, last: int) -> list[int]:
         """The items of all the forks up to number `last`, less the twins."""
@@ -107,18 +107,18 @@ class ParkingStore:
     def is_shared(self, key: str) -> bool:
         return not self._db.number("SELECT 1 FROM unshared WHERE key = ?", key)
 
-    def holding(self, item: int) -> Parked | None:
+    def holding(self, item: int) -> PendingRequest | None:
         return next(self._select("number = (SELECT fork FROM seats WHERE item = ?)", item), None)
 
-    def get(self, number: int) -> Parked:
+    def get(self, number: int) -> PendingRequest:
         return next(self._select("number = ?", number))
 
-    def at(self, stage: Stage, last: int) -> Iterator[Parked]:
+    def at(self, stage: Stage, last: int) -> Iterator[PendingRequest]:
         """Those that are waiting or back, and have an item up to number `last`."""
         seated = "EXISTS (SELECT 1 FROM seats WHERE fork = number AND item <= ?)"
         return self._select(f"stage = ? AND submission IS NULL AND {seated}", stage, last)
 
-    def out_with(self, tag: str, number: int | None = None) -> Iterator[Parked]:
+    def out_with(self, tag: str, number: int | None = None) -> Iterator[PendingRequest]:
         if number is None:
             return self._select("stage = 'out' AND submission = ?", tag)
         return self._select("number = ? AND +stage = 'out' AND +submission = ?", number, tag)
@@ -176,7 +176,7 @@ class ParkingStore:
             self._db.execute(f"DELETE FROM seats WHERE fork IN ({forks})", values)
             self._db.execute("DELETE FROM forks WHERE stage != 'out' AND number NOT IN (SELECT fork FROM seats)")
 
-    def _select(self, condition: str, *values: object) -> Iterator[Parked]:
+    def _select(self, condition: str, *values: object) -> Iterator[PendingRequest]:
         """Read by the page, so the ledger may be written in between."""
         query = f"""SELECT number, model, checkpoint, body, stage, request, tokens, usd, faults, kind, fault
             FROM forks WHERE {condition} AND number > ? ORDER BY number LIMIT {PAGE}"""
@@ -187,4 +187,6 @@ class ParkingStore:
                 turns, *rest = json.loads(unmask(body))
                 fork = SavedFork(model, checkpoint, tuple(map(Turn.from_data, turns)), *rest)
                 ticket = Ticket(request, "worker", Charge(tokens, usd)) if request else None
-                yield Parked(after, fork, stage, ticket, faults, Fault(FaultKind(kind), fault) if kind else None)
+                yield PendingRequest(
+                    after, fork, stage, ticket, faults, Fault(FaultKind(kind), fault) if kind else None
+                )

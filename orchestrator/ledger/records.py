@@ -30,3 +30,11 @@ class Setup:
     engine: EngineName = "local"
     conversation: str | None = None
     """A caller's own checkpoint, as JSON, with which the run's checkpoint begins."""
+
+
+@dataclass(frozen=True, slots=True)
+class Uncommitted:
+    """What differed from a commit when a run began or went on. Paths are from the top of the repository."""
+
+    commit: str | None
+    paths: list[str]

@@ -38,7 +38,7 @@ class ReviewTally:
     waiting: int
 
 
-class VerdictStore:
+class ReviewStore:
     """An item has at most one outcome in place, so its number is enough to name that outcome."""
 
     def __init__(self, database: Database) -> None:

@@ -93,7 +93,7 @@ def read_spending(ledger: Ledger) -> tuple[ContextUse, Spending]:
     usd = None if total.unpriced or (total.unconfirmed_usd > 1e-9 and not total.tokens) else round(total.usd, 9)
     unconfirmed = (total.unconfirmed_tokens, abs(round(total.unconfirmed_usd, 9)))
     return (
-        ContextUse(ledger.get("checkpoint_tokens", 0), total.peak, total.dropped),
+        ContextUse(ledger.step_state.checkpoint_tokens, total.peak, total.dropped),
         Spending(*counts, usd, ledger.requests.totals("planner").tokens, *unconfirmed),
     )
 
@@ -122,7 +122,7 @@ def read_status(ledger: Ledger, *, failures: int | None = None) -> Status:
                 Failure(each.item.id, each.item.name, each.error or "") for each in ledger.items.failures(failures)
             ],
             flagged=[Flag(batch.number, batch.flag or "") for batch in ledger.batches.flagged()],
-            problems=[problem for key in ("verify_at_end", "output_problem") if (problem := ledger.get(key))],
+            problems=[*filter(None, (ledger.step_state.verify_at_end_problem, ledger.step_state.output_problem))],
             engine=setup.engine,
             submissions=[
                 Submitted(each.remote_id, each.model, _as_text(each.sent), each.requests, each.done)

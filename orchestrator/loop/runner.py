@@ -3,21 +3,21 @@
 import asyncio
 from collections.abc import Callable
 
-from orchestrator.billing.budget import TooDear
+from orchestrator.billing.budget import RequestTooExpensive
 from orchestrator.checks.command import Checker
-from orchestrator.core.proposal import Setback, part
+from orchestrator.core.proposal import Rejected, part
 from orchestrator.loop.scheduler import Queue, Work
 from orchestrator.notes.notebook import Ramp
 from orchestrator.operations.job import Job
 from orchestrator.sinks.files import Lander
 from orchestrator.sinks.review import Gate, call_in_agent
-from orchestrator.workers.pool import Workers
+from orchestrator.workers.pool import WorkerPool
 
 Task = asyncio.Task[None]
 
 
 class Runner:
-    def __init__(self, job: Job, workers: Workers, checker: Checker, lander: Lander) -> None:
+    def __init__(self, job: Job, workers: WorkerPool, checker: Checker, lander: Lander) -> None:
         self._job, self._workers, self._checker = job, workers, checker
         self._gate, self._lander = Gate(job, workers, lander), lander
         self._in_flight: dict[Task, Work] = {}
@@ -27,7 +27,7 @@ class Runner:
     async def run(self, queue: Queue, enough: Callable[[], bool]) -> None:
         """Until the queue is empty or `enough` says so. After an error or a stop, batches in flight still land."""
         errors: list[BaseException] = []
-        if self._job.ledger.verdicts.has_redos():
+        if self._job.ledger.reviews.has_redos():
             await call_in_agent(self._job, self._workers)
         try:
             while True:
@@ -50,10 +50,10 @@ class Runner:
         """One fork of the checkpoint: propose, check, land. Nothing of it is kept but what the ledger records."""
         try:
             verdicts = await self._workers[work.worker].propose(work.sources)
-        except TooDear as pause:
+        except RequestTooExpensive as pause:
             if len(work.sources) == 1:
                 raise
-            verdicts = [Setback(source.attempt, "too_many", str(pause)) for source in work.sources]
+            verdicts = [Rejected(source.attempt, "too_many", str(pause)) for source in work.sources]
         proposals, setbacks = part(await self._checker.sift(verdicts))
         if before:
             await asyncio.wait([before])

@@ -9,11 +9,11 @@ from typing import Self
 from orchestrator.core.events import ItemFailed
 from orchestrator.core.item import Attempt, WorkerKind
 from orchestrator.core.markup import clip
-from orchestrator.core.proposal import Setback, Source, read_sources
+from orchestrator.core.proposal import Input, Rejected, read_sources
 from orchestrator.operations.job import Job
 from orchestrator.workers.agent.request import LONGEST_FEEDBACK
 from orchestrator.workers.occurrences import candidate_text
-from orchestrator.workers.pool import Workers
+from orchestrator.workers.pool import WorkerPool
 
 SCRIPT_BATCH = 50
 MOST_RESTARTS = 25
@@ -25,7 +25,7 @@ FEWEST_TO_JUDGE, MOST_TO_JUDGE, FAILING_SHARE = 20, 200, 0.9
 @dataclass(frozen=True, slots=True)
 class Work:
     worker: WorkerKind
-    sources: Sequence[Source]
+    sources: Sequence[Input]
 
     @property
     def contested(self) -> bool:
@@ -33,7 +33,7 @@ class Work:
 
 
 class Queue:
-    def __init__(self, job: Job, workers: Workers, last: int) -> None:
+    def __init__(self, job: Job, workers: WorkerPool, last: int) -> None:
         self._job, self._workers, self.last = job, workers, last
         self._taken_up: Iterator[Work] = iter(())
         self._is_taking_up = False
@@ -47,7 +47,7 @@ class Queue:
         self.handed_out = Counter[WorkerKind]()
 
     @classmethod
-    def of(cls, job: Job, workers: Workers, attempts: Sequence[Attempt]) -> Self:
+    def of(cls, job: Job, workers: WorkerPool, attempts: Sequence[Attempt]) -> Self:
         """These attempts, and no other pending item."""
         queue = cls(job, workers, 0)
         queue._pending = iter(attempts)
@@ -131,7 +131,7 @@ class Queue:
         self._pending = chain(list(self._for_agent), self._pending)
         self._for_agent.clear()
 
-    def set_back(self, worker: WorkerKind, setbacks: Sequence[Setback]) -> list[str]:
+    def set_back(self, worker: WorkerKind, setbacks: Sequence[Rejected]) -> list[str]:
         """Gives the reason for each item that has now failed for good."""
         failures: list[str] = []
         too_many = [setback.attempt for setback in setbacks if setback.kind == "too_many"]
@@ -146,7 +146,7 @@ class Queue:
         self._again += [("agent", group) for group in groups if group]
         return failures
 
-    def _route(self, worker: WorkerKind, setback: Setback, failures: list[str]) -> Attempt | None:
+    def _route(self, worker: WorkerKind, setback: Rejected, failures: list[str]) -> Attempt | None:
         """Gives the next attempt if the sub-agent is to try again at once."""
         attempt, kind = setback.attempt, setback.kind
         if kind in ("too_many", "withheld"):
@@ -179,21 +179,21 @@ class Queue:
         """A sub-agent that was called in for a redo takes nothing else from a script-only plan."""
         return bool(self._workers.agent and (plan := self._job.ledger.plan()) and plan.strategy != "script")
 
-    def _tries_used(self, setback: Setback) -> int:
+    def _tries_used(self, setback: Rejected) -> int:
         left, agent = self._job.recipe.batch.attempts - setback.attempt.tries, self._workers.agent
         if setback.kind == "wrong":
             return 0 if setback.proposal and setback.proposal.from_cache else 1
         # A model that gave up would do so again, but a stronger one may not.
         return left - 1 if setback.kind == "gave_up" and left > 1 and agent and agent.has_stronger_model else left
 
-    def _with_feedback(self, setback: Setback, used: int, *, show_answer: bool = True) -> Attempt:
+    def _with_feedback(self, setback: Rejected, used: int, *, show_answer: bool = True) -> Attempt:
         if setback.proposal and setback.proposal.cache_key:
             self._job.cache.evict([setback.proposal.cache_key])
         attempt = _told(setback if show_answer else replace(setback, answer="", proposal=None), used)
         self._job.ledger.items.save_attempt(attempt)
         return attempt
 
-    def _fail(self, setback: Setback) -> None:
+    def _fail(self, setback: Rejected) -> None:
         ledger, item = self._job.ledger, setback.attempt.item
         ledger.items.mark([item.number], "failed", ledger.batches.latest(), setback.reason)
         self._job.emit(ItemFailed(item.name, setback.reason))
@@ -224,7 +224,7 @@ def _is_agents(attempt: Attempt) -> bool:
     return bool(attempt.tries or attempt.comment)
 
 
-def _with_rejected(source: Source) -> Source:
+def _with_rejected(source: Input) -> Input:
     """For measuring only: an item that was sent back needs room for its last answer too."""
     attempt = source.attempt
     if not attempt.comment:
@@ -232,7 +232,7 @@ def _with_rejected(source: Source) -> Source:
     return replace(source, attempt=replace(attempt, comment=attempt.comment + attempt.rejected + " " * FRAME_BYTES))
 
 
-def _told(setback: Setback, used: int) -> Attempt:
+def _told(setback: Rejected, used: int) -> Attempt:
     candidate = setback.answer or (candidate_text(setback.proposal) if setback.proposal else "")
     tries = setback.attempt.tries + used
     return replace(setback.attempt, tries=tries, failure=setback.reason, candidate=clip(candidate, LONGEST_FEEDBACK))

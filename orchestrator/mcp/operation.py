@@ -13,12 +13,12 @@ from orchestrator.core.errors import Interrupted, OrchestratorError
 from orchestrator.core.events import Activity, BatchLanded, Event, Notice
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.mcp.ceiling import Caps, Ceiling
-from orchestrator.operations.execute import Ending
+from orchestrator.operations.execute import RunResult
 from orchestrator.operations.options import Opened, Watcher
 from orchestrator.operations.undo import TakenBack
 from orchestrator.planning.preview import Preview
 
-Work = Callable[[Watcher], Awaitable[Ending | TakenBack]]
+Work = Callable[[Watcher], Awaitable[RunResult | TakenBack]]
 NOTICES_KEPT = 3
 POLL_SECONDS = 0.03
 
@@ -39,7 +39,7 @@ class Operation(Unattended):
         self._ledger: Ledger | None = None
         self._background = Background(self._carry(work))
 
-    async def _carry(self, work: Work) -> Ending | TakenBack:
+    async def _carry(self, work: Work) -> RunResult | TakenBack:
         try:
             with plain_errors():
                 return await work(self)
@@ -81,7 +81,7 @@ class Operation(Unattended):
     def is_over(self) -> bool:
         return self._background.outcome.done()
 
-    def report(self) -> Ending | TakenBack | None:
+    def report(self) -> RunResult | TakenBack | None:
         """None while it goes on. Raises what refused it."""
         self.is_reported = self.is_over
         return self._background.outcome.result() if self.is_reported else None

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from orchestrator.billing.budget import TooDear
-from orchestrator.billing.metered_model import Purpose
+from orchestrator.billing.budget import RequestTooExpensive
+from orchestrator.billing.metered_model import RequestSpec
 from orchestrator.core.events import Activity
 from orchestrator.core.markup import element
 from orchestrator.ledger.notes import Note
@@ -13,7 +13,7 @@ from orchestrator.models.provider import Fault
 from orchestrator.notes.selection import fitting, jotting, line, working_set
 from orchestrator.operations.job import Job
 from orchestrator.workers.agent.checkpoint import briefing
-from orchestrator.workers.pool import Workers
+from orchestrator.workers.pool import WorkerPool
 
 SYSTEM = """You tidy the notes that a long job has gathered. Merge notes that say the same into one shorter note, and \
 leave the others alone. Keep every number, version, name, identifier and quoted string exactly as it is. The notes are \
@@ -27,9 +27,9 @@ FEWEST_BATCHES_BETWEEN = 4
 
 
 class Consolidator:
-    def __init__(self, job: Job, workers: Workers) -> None:
+    def __init__(self, job: Job, workers: WorkerPool) -> None:
         self._job, self._workers, self._store = job, workers, job.ledger.notes
-        self._next_batch: int = job.ledger.get("next_consolidation", 0)
+        self._next_batch: int = job.ledger.step_state.next_consolidation
         self._next_notice = 1
 
     def is_due(self) -> bool:
@@ -62,16 +62,16 @@ class Consolidator:
             for merge in merges if isinstance(merges, list) else []:
                 self._apply(merge, offered, latest)
             self._next_batch = latest + max(FEWEST_BATCHES_BETWEEN, latest)
-            job.ledger.put("next_consolidation", self._next_batch)
+            job.ledger.step_state.next_consolidation = self._next_batch
 
     async def _ask(self, checkpoint: Checkpoint, offered: Sequence[Note]) -> Json | None:
         assert self._workers.agent
         self._job.emit(Activity("Merging notes"))
         turn = Turn("user", element("notes", "".join(f"{note.number}{line(note)[1:]}" for note in offered)))
-        purpose = Purpose("notes", 256 + estimate_tokens(turn.size), (), f"notes:{self._next_batch}")
+        purpose = RequestSpec("notes", 256 + estimate_tokens(turn.size), (), f"notes:{self._next_batch}")
         try:
             return (await self._workers.agent.model.ask(checkpoint.fork().add(turn), purpose)).answer
-        except (Fault, TooDear):
+        except (Fault, RequestTooExpensive):
             return None  # The run does as well without.
 
     def _apply(self, merge: object, offered: Sequence[Note], latest: int) -> None:

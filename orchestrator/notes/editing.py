@@ -11,7 +11,7 @@ from orchestrator.notes.selection import FRAME_BYTES, LONGEST_NOTE, jotting, wor
 
 def notes_room(ledger: Ledger) -> int:
     """In bytes. A small context budget can make it less than the recipe asks for."""
-    return int(ledger.get("notes_room", 0))
+    return int(ledger.step_state.notes_room)
 
 
 def add_note(ledger: Ledger, text: str, key: str | None = None, *, pinned: bool = False) -> int:

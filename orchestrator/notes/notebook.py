@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from orchestrator.core.markup import size_of
-from orchestrator.core.proposal import Proposal, Source, Verdict, reject
+from orchestrator.core.proposal import Input, Proposal, WorkerResult, reject
 from orchestrator.ledger.notes import Note, NoteStore, cue_of, folded, stems, words_in
 from orchestrator.models.conversation import Json
-from orchestrator.notes.selection import Jotting, jottings_in, line, notes_text, to_tell
+from orchestrator.notes.selection import NoteDraft, line, note_drafts_in, notes_text, to_tell
 from orchestrator.workers.agent.request import item_text
 
 KEEP_TO = "it went against what is already decided. Keep to:"
@@ -16,7 +16,7 @@ class Notebook:
     def __init__(self, store: NoteStore, room: int, told: Iterable[Note] = ()) -> None:
         self._store, self._room = store, room
         self._told = {note.number: note for note in told}
-        self._jotted: list[Jotting] = []
+        self._jotted: list[NoteDraft] = []
 
     @property
     def told(self) -> tuple[int, ...]:
@@ -26,7 +26,7 @@ class Notebook:
         """The request's text with the notes ahead of it."""
         if not self._room:
             return text
-        own, room = list[Jotting](), self._room
+        own, room = list[NoteDraft](), self._room
         for jotting in dict.fromkeys(self._jotted):
             if room - size_of(line(jotting)) > self._room // 2:
                 own.append(jotting)
@@ -36,26 +36,26 @@ class Notebook:
         return "\n".join(filter(None, [notes_text(notes, own, left_out), text]))
 
     def take(self, answer: Json | None) -> None:
-        self._jotted += jottings_in(answer) if self._room else []
+        self._jotted += note_drafts_in(answer) if self._room else []
 
     def recall(self, words: str) -> Iterator[str]:
         return map(line, dict.fromkeys([*self._store.decisions_for(words), *self._store.search(words)]))
 
-    def for_item(self, source: Source) -> tuple[Jotting, ...]:
+    def for_item(self, source: Input) -> tuple[NoteDraft, ...]:
         """An answer's notes go with each of its items, since any of them may be the one that lands."""
         decisions = [note for note in self._told.values() if note.key]
         words = stems(item_text(source)) if decisions else set()
-        relied_on = [Jotting(note.text, note.key, True) for note in decisions if cue_of(note.key or "") in words]
+        relied_on = [NoteDraft(note.text, note.key, True) for note in decisions if cue_of(note.key or "") in words]
         return tuple(dict.fromkeys([*self._jotted, *relied_on]))
 
 
-def hold_to_decisions(store: NoteStore, facts: Sequence[str], proposals: Sequence[Proposal]) -> list[Verdict]:
+def hold_to_decisions(store: NoteStore, facts: Sequence[str], proposals: Sequence[Proposal]) -> list[WorkerResult]:
     """Sets back each proposal that decides otherwise than the ledger, or than one ahead of it in the batch."""
     decided: dict[str, str] = {}
     return [_held(store, facts, proposal, decided) if proposal.notes else proposal for proposal in proposals]
 
 
-def _held(store: NoteStore, facts: Sequence[str], proposal: Proposal, decided: dict[str, str]) -> Verdict:
+def _held(store: NoteStore, facts: Sequence[str], proposal: Proposal, decided: dict[str, str]) -> WorkerResult:
     own, lost, knew = dict[str, str](), [], False
     for key, text in ((jotting.key, jotting.text) for jotting in proposal.notes if jotting.key):
         if (note := store.decision(key)) and any(_sides_with(fact, key, text, note.text) for fact in facts):
@@ -63,7 +63,7 @@ def _held(store: NoteStore, facts: Sequence[str], proposal: Proposal, decided: d
             note = None
         winner = note.text if note else decided.get(folded(key)) or own.setdefault(folded(key), text)
         if _bare(winner) != _bare(text):
-            lost.append(line(Jotting(winner, key)).rstrip())
+            lost.append(line(NoteDraft(winner, key)).rstrip())
             knew |= folded(key) in own or (note is not None and note.number in proposal.told)
     if not lost:
         decided |= own

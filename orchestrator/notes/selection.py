@@ -15,7 +15,7 @@ OWN_TAGS = re.compile(r"<(?=/?\s*(user_)?notes\b)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
-class Jotting:
+class NoteDraft:
     """A note in an answer. It counts once its batch lands."""
 
     text: str
@@ -24,12 +24,12 @@ class Jotting:
     """A decision that the batch was told and did not repeat. It matters when the answer comes from the cache."""
 
 
-def jotting(text: str, key: str | None = None) -> Jotting:
+def jotting(text: str, key: str | None = None) -> NoteDraft:
     """On one line, so that it cannot pass for two."""
-    return Jotting(" ".join(clip(text, LONGEST_NOTE).split()), " ".join((key or "").split())[:LONGEST_KEY] or None)
+    return NoteDraft(" ".join(clip(text, LONGEST_NOTE).split()), " ".join((key or "").split())[:LONGEST_KEY] or None)
 
 
-def jottings_in(answer: Json | None) -> list[Jotting]:
+def note_drafts_in(answer: Json | None) -> list[NoteDraft]:
     given = (answer or {}).get("notes")
     entries = (
         [entry if isinstance(entry, dict) else {"text": entry} for entry in given] if isinstance(given, list) else []
@@ -38,7 +38,7 @@ def jottings_in(answer: Json | None) -> list[Jotting]:
     return [jotting(entry["text"], entry["key"] if isinstance(entry.get("key"), str) else None) for entry in usable]
 
 
-def line(note: Note | Jotting) -> str:
+def line(note: Note | NoteDraft) -> str:
     return OWN_TAGS.sub(r"<\\", escape(f"- {note.key} = {note.text}\n" if note.key else f"- {note.text}\n"))
 
 
@@ -72,7 +72,7 @@ def to_tell(store: NoteStore, items: str, room: int) -> tuple[list[Note], int]:
     return told, count - sum(note.state == "active" for note in told)
 
 
-def notes_text(notes: Sequence[Note], own: Sequence[Jotting], left_out: int) -> str:
+def notes_text(notes: Sequence[Note], own: Sequence[NoteDraft], left_out: int) -> str:
     """`own` are what earlier parts of the same file have noted."""
     ordered = sorted(notes, key=lambda note: note.number)
     users = "".join(line(note) for note in ordered if note.source == "user")

@@ -5,7 +5,7 @@ from functools import partial
 
 from orchestrator.core.errors import Paused
 from orchestrator.core.events import Notice
-from orchestrator.engines.batch_api.clients import Post
+from orchestrator.engines.batch_api.clients import BatchClients
 from orchestrator.engines.batch_api.watching import search
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
@@ -19,7 +19,7 @@ async def cancel_submissions(name: str | None, options: Options, watcher: Watche
     with Ledger(Runs(options.runs_dir).find(name)) as ledger:
         submissions, known = ledger.submissions.open(), ledger.submissions.remote_ids()
     cancelled, problems = [], []
-    async with aclosing(Post(lambda text: watcher.emit(Notice(text)))) as post:
+    async with aclosing(BatchClients(lambda text: watcher.emit(Notice(text)))) as post:
         for submission in submissions:
             try:
                 cancelled += await post.call(partial(_cancel, post.api(submission.model), submission, known))

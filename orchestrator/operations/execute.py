@@ -6,12 +6,12 @@ import sys
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
-from orchestrator.billing.model_pool import Models
+from orchestrator.billing.model_pool import ModelPool
 from orchestrator.checks.command import Checker
 from orchestrator.core.errors import InputError, Interrupted, OrchestratorError, Paused
 from orchestrator.core.events import Activity
 from orchestrator.core.plan import Plan
-from orchestrator.engines.batch_api.clients import Wishes
+from orchestrator.engines.batch_api.clients import BatchOptions
 from orchestrator.ledger.database import disk_trouble
 from orchestrator.ledger.records import RunState
 from orchestrator.ledger.status import Status, read_status
@@ -27,7 +27,7 @@ from orchestrator.planning.reuse import leave_procedure
 from orchestrator.process.shell import run_command
 from orchestrator.sinks.files import Lander
 from orchestrator.sinks.output_file import write_results
-from orchestrator.workers.pool import Workers
+from orchestrator.workers.pool import WorkerPool
 from orchestrator.workspace.journal import Journal
 
 FAILURES_LISTED = 20
@@ -35,7 +35,7 @@ FIRST_PATHS = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class RunResult:
     status: Status
     error: OrchestratorError | None = None
     """What stopped the run, if it neither finished nor reached its limit."""
@@ -45,7 +45,7 @@ class Ending:
         return self.error.exit_code if self.error else int(bool(self.status.items.failed or self.status.problems))
 
 
-async def carry(job: Job, options: Options, watcher: Watcher, *, retry: bool = False) -> Ending:
+async def execute(job: Job, options: Options, watcher: Watcher, *, retry: bool = False) -> RunResult:
     ledger = job.ledger
     ledger.set_state("running")
     first_batch = ledger.batches.latest()
@@ -64,7 +64,7 @@ async def carry(job: Job, options: Options, watcher: Watcher, *, retry: bool = F
     error = _wind_up(job, options, error)
     if isinstance(error, InputError):
         raise error
-    return Ending(read_status(ledger, failures=FAILURES_LISTED), error)
+    return RunResult(read_status(ledger, failures=FAILURES_LISTED), error)
 
 
 def _retract_untrusted(job: Job, retry: bool) -> None:
@@ -84,24 +84,24 @@ async def _work(job: Job, options: Options, watcher: Watcher) -> None:
         if options.mode == "run" and job.recipe.verify:
             job.emit(Activity("Running verify before the first change"))
             await lander.verifier.require_green(_paths_to_verify(job))
-        async with on_its_engine(job, options) as placed, aclosing(Workers(placed, Models(placed))) as workers:
+        async with on_its_engine(job, options) as placed, aclosing(WorkerPool(placed, ModelPool(placed))) as workers:
             checker = Checker(placed)
             await _agree_on_plan(placed, workers, checker, last, options, watcher)
             if options.mode == "plan":
                 return
-            wishes = Wishes(options.detach, options.resubmit, watcher.confirm if watcher.can_ask else None)
+            wishes = BatchOptions(options.detach, options.resubmit, watcher.confirm if watcher.can_ask else None)
             await run_batches(placed, workers, checker, lander, last, wishes)
     if options.mode == "run" and not items.tally().pending:
         await _verify_at_end(job)
         tally = items.tally()
         if tally.done and not (
-            tally.failed or tally.undone or job.ledger.get("verify_at_end") or job.ledger.batches.flagged()
+            tally.failed or tally.undone or job.ledger.step_state.verify_at_end_problem or job.ledger.batches.flagged()
         ):
             leave_procedure(job)
 
 
 async def _agree_on_plan(
-    job: Job, workers: Workers, checker: Checker, last: int, options: Options, watcher: Watcher
+    job: Job, workers: WorkerPool, checker: Checker, last: int, options: Options, watcher: Watcher
 ) -> None:
     ledger = job.ledger
     if ledger.setup.agreed_plan and (plan := ledger.plan()):
@@ -110,7 +110,7 @@ async def _agree_on_plan(
     asking = plan_needs_consent(job.recipe, ledger.setup, options) and not options.yes
     job.emit(await prepare(job, workers, checker, last, thorough=asking or options.mode == "plan"))
     if asking and not watcher.confirm("Go ahead?"):
-        job.cache.evict(filter(None, [ledger.get("plan_key")]))
+        job.cache.evict(filter(None, [ledger.step_state.plan_key]))
         raise InputError(
             "The plan was declined, and nothing was changed. For another, edit the recipe or pass --fresh."
         )
@@ -147,7 +147,7 @@ async def _verify_at_end(job: Job) -> None:
         job.emit(Activity("Running verify_at_end"))
         result = await run_command(job.children, command, cwd=job.workspace.root, params=job.recipe.params)
         problem = None if result.ok else f"The changes are kept, but verify_at_end {result.failure}"
-    job.ledger.put("verify_at_end", problem)
+    job.ledger.step_state.verify_at_end_problem = problem
 
 
 def _wind_up(job: Job, options: Options, error: OrchestratorError | None) -> OrchestratorError | None:

@@ -21,7 +21,7 @@ from orchestrator.sinks.output_file import remove_temporary, write_results
 from orchestrator.sinks.verify import Verifier
 from orchestrator.sources.inspection import file_encoding
 from orchestrator.workspace.lock import Lock, last_writers, locked
-from orchestrator.workspace.recovery import heal
+from orchestrator.workspace.recovery import restore_lost_writes
 from orchestrator.workspace.workspace import Workspace
 
 
@@ -76,7 +76,7 @@ def _own_workspace(ledger: Ledger, here: Path) -> Path:
 def writing_to(folder: Path, lock: Lock, watcher: Watcher) -> Iterator[Ledger]:
     """The ledger of a run in the locked workspace."""
     with writing(folder, lock.root) as ledger:
-        if (old := ledger.get("setup")["root"]) != (new := ledger.setup.root):
+        if (old := ledger.recorded_setup.root) != (new := ledger.setup.root):
             watcher.emit(Notice(f"Run {ledger.name} was in {old}. It has followed its folder, and works on {new}."))
         ledger.record_location()
         yield ledger
@@ -114,7 +114,7 @@ def _cut_off(folder: Path, root: Path) -> Setup | None:
         if not ledger.is_set_up or ledger.whereabouts.original:
             return None
         if not (setup := ledger.setup).dry and Path(setup.root).is_relative_to(root):
-            unsettled = ledger.intents.is_unsettled() or ledger.get("results_due")
+            unsettled = ledger.intents.is_unsettled() or ledger.step_state.results_due
             return setup if ledger.state[0] == "running" or unsettled else None
     return None
 
@@ -124,13 +124,13 @@ async def _recover(job: Job, *, torn_only: bool) -> None:
     if intent := ledger.intents.open():
         await verifier.recover(intent)
         job.notice(f"Run {ledger.name} was cut off while writing. What it had not finished is rolled back.")
-    healing = heal(job.workspace.root, ledger, torn_only=torn_only)
+    healing = restore_lost_writes(job.workspace.root, ledger, torn_only=torn_only)
     if healing.restored:
         job.notice(f"Restored from the ledger, having never reached the disk: {some(healing.restored)}")
     if healing.edited:
         job.notice(f"Changed since run {ledger.name} was cut off, and left alone: {some(healing.edited)}")
     remove_temporary(job.recipe, job.workspace)
-    if ledger.get("results_due"):
+    if ledger.step_state.results_due:
         # It stays due. The run's own commands write it again, and say what is in the way.
         with suppress(InputError, OSError):
             write_results(job.recipe, job.workspace, ledger, job.notice)

@@ -137,7 +137,7 @@ def _state(ledger: Ledger, alive: bool) -> str:
 
 
 def _obstacle(ledger: Ledger, state: str, policy: Policy) -> str | None:
-    if ledger.intents.is_unsettled() or ledger.get("results_due"):
+    if ledger.intents.is_unsettled() or ledger.step_state.results_due:
         return f"it was cut off while writing, and `orchestrator resume {ledger.name}` needs it to mend the files"
     if ledger.submissions.open():
         return f"it has paid requests at a provider's batch API, which `orchestrator resume {ledger.name}` collects"

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import aclosing
 from dataclasses import dataclass
 
-from orchestrator.billing.model_pool import Models
+from orchestrator.billing.model_pool import ModelPool
 from orchestrator.checks.command import Checker
 from orchestrator.core.errors import InputError, Interrupted, OrchestratorError
 from orchestrator.core.events import Activity
@@ -16,7 +16,7 @@ from orchestrator.operations.engines import on_its_engine
 from orchestrator.operations.job import Job
 from orchestrator.operations.notices import tell_of_new_model
 from orchestrator.operations.options import Opened, Options, Watcher, Working
-from orchestrator.operations.resume import carry_in_workspace, require_stored_keys, with_flags
+from orchestrator.operations.resume import execute_in_workspace, require_stored_keys, with_flags
 from orchestrator.operations.rows_file import require_same_rows
 from orchestrator.operations.undo import Place, in_place, take_back, writable
 from orchestrator.operations.working import why_stuck
@@ -25,7 +25,7 @@ from orchestrator.sinks.files import Lander
 from orchestrator.sinks.output_file import write_results
 from orchestrator.sinks.review import call_in_agent
 from orchestrator.workers.agent.request import require_comment, sent_back
-from orchestrator.workers.pool import Workers
+from orchestrator.workers.pool import WorkerPool
 from orchestrator.workspace.journal import Journal
 
 
@@ -55,7 +55,7 @@ async def redo_items(
         def record() -> None:
             for number, attempts in again.items():
                 ledger.items.mark([attempt.item.number for attempt in attempts], "pending", None)
-                ledger.verdicts.ask_again(number, attempts)
+                ledger.reviews.ask_again(number, attempts)
             if pin:
                 add_note(ledger, comment, pinned=True)
 
@@ -72,18 +72,18 @@ async def redo_items(
             take_back(job, batches, also=record)
             problems = await _work(placed, workers, lander, [each for attempts in again.values() for each in attempts])
         if not ledger.items.tally().pending:
-            problems += (await carry_in_workspace(job, options, watcher)).status.problems
+            problems += (await execute_in_workspace(job, options, watcher)).status.problems
             withdraw_procedure(job)  # The plan that `carry` has just saved made what the user sent back.
         return Redone(range(before + 1, ledger.batches.latest() + 1), problems)
 
 
-async def _workers(job: Job, options: Options) -> Workers:
+async def _workers(job: Job, options: Options) -> WorkerPool:
     """The sub-agent alone. The run takes on the flags' model and budget only if that gives it one."""
     setup = job.ledger.setup
     if not setup.agreed_plan:
         raise InputError("This run's edited recipe has no agreed plan yet. Run `orchestrator resume` first.")
     job.ledger.save_setup(with_flags(setup, options))
-    workers = Workers(job, Models(job))
+    workers = WorkerPool(job, ModelPool(job))
     workers.models.in_rounds = False  # The user is waiting for this answer.
     try:
         await call_in_agent(job, workers)
@@ -95,7 +95,7 @@ async def _workers(job: Job, options: Options) -> Workers:
     return workers
 
 
-async def _work(job: Job, workers: Workers, lander: Lander, attempts: list[Attempt]) -> list[str]:
+async def _work(job: Job, workers: WorkerPool, lander: Lander, attempts: list[Attempt]) -> list[str]:
     """Gives what stopped it, if anything did."""
     ledger, queue, reason = job.ledger, Queue.of(job, workers, attempts), None
     ledger.set_state("running")

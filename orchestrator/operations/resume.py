@@ -16,7 +16,7 @@ from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.operations.commit.uncommitted import record_uncommitted
 from orchestrator.operations.consent import agree_to_commands, has_checks
 from orchestrator.operations.engines import require_engine
-from orchestrator.operations.execute import Ending, carry
+from orchestrator.operations.execute import RunResult, execute
 from orchestrator.operations.job import Job
 from orchestrator.operations.notices import tell_of_context, tell_of_new_model, tell_of_workspace
 from orchestrator.operations.open import locked_run, open_job, stored_recipe, writing_to
@@ -48,14 +48,14 @@ PLANNED_FROM = {
 
 async def resume_run(
     name: str | None, options: Options, watcher: Watcher, *, retry: bool, recipe: Path | None
-) -> Ending:
+) -> RunResult:
     async with locked_run(name, options, watcher) as (folder, lock):
-        return await go_on(folder, lock, options, watcher, retry=retry, edited=recipe)
+        return await resume(folder, lock, options, watcher, retry=retry, edited=recipe)
 
 
-async def go_on(
+async def resume(
     folder: Path, lock: Lock, options: Options, watcher: Watcher, *, retry: bool = False, edited: Path | None = None
-) -> Ending:
+) -> RunResult:
     def notice(text: str) -> None:
         watcher.emit(Notice(text))
 
@@ -76,28 +76,32 @@ async def go_on(
         with ledger.transaction():
             ledger.save_setup(setup)
             if edited or options.model:
-                ledger.put("round", None)  # The batch engine starts small again, unless the plan has proved itself.
+                ledger.step_state.round = (
+                    None  # The batch engine starts small again, unless the plan has proved itself.
+                )
             if edited:
-                ledger.put("notes_room", stored_recipe(setup).budget.notes_tokens * BYTES_PER_TOKEN)
+                ledger.step_state.notes_room = stored_recipe(setup).budget.notes_tokens * BYTES_PER_TOKEN
             if plan_again:
                 ledger.adopt(None)
                 ledger.items.forget_attempts()
                 ledger.requests.forget_replays()
-            ledger.put("blame_items", retry)  # Otherwise a `verify` that fails alike for every item pauses the run.
+            ledger.step_state.blame_items = (
+                retry  # Otherwise a `verify` that fails alike for every item pauses the run.
+            )
             if retry:
                 ledger.items.reopen()
                 ledger.requests.forget_replays("part:")
             ledger.set_state("running")
         async with open_job(ledger, setup, lock, options, watcher) as job:
             job.emit(Opened(ledger, resumed=True))
-            return await carry_in_workspace(job, options, watcher, retry=retry)
+            return await execute_in_workspace(job, options, watcher, retry=retry)
 
 
-async def carry_in_workspace(job: Job, options: Options, watcher: Watcher, *, retry: bool = False) -> Ending:
+async def execute_in_workspace(job: Job, options: Options, watcher: Watcher, *, retry: bool = False) -> RunResult:
     """Notes what the checks will find uncommitted, and ends with the status as the workspace has it."""
     if options.mode == "run" and has_checks(job.recipe):
         record_uncommitted(job.ledger)
-    ending = await carry(job, options, watcher, retry=retry)
+    ending = await execute(job, options, watcher, retry=retry)
     return replace(ending, status=with_workspace(ending.status, job.ledger))
 
 

@@ -12,7 +12,6 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import Setup
 from orchestrator.ledger.traces import file_digest, named_files
 
-DIGEST = "rows_digest"
 NEW_RUN = "`orchestrator run RECIPE --fresh` starts a run over the file as it is now"
 
 
@@ -38,7 +37,7 @@ def rows_change(ledger: Ledger) -> RowsChange | None:
     """None also if the file is gone, or has the same rows in another order or spelling."""
     setup = ledger.setup
     path, _ = named_files(setup)
-    if path is None or rows_digest(setup) in (None, ledger.get(DIGEST)):
+    if path is None or rows_digest(setup) in (None, ledger.step_state.rows_digest):
         return None
     if ledger.batches.has_ever_changed(path):
         return None
@@ -64,10 +63,10 @@ def require_same_rows(ledger: Ledger, notice: Callable[[str], None]) -> None:
         return
     if (digest := rows_digest(setup)) is None:
         notice(f"{path} is gone or cannot be read. The run goes on with the rows that it stored at its start.")
-    elif digest == ledger.get(DIGEST):
+    elif digest == ledger.step_state.rows_digest:
         return
     elif (change := rows_change(ledger)) is None:
-        ledger.put(DIGEST, digest)
+        ledger.step_state.rows_digest = digest
     elif change.gone:
         raise InputError(
             f"{change} Nothing was paid for or changed. Either:\n"

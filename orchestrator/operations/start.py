@@ -17,13 +17,13 @@ from orchestrator.ledger.runs import Runs
 from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.operations.consent import agree_to_commands
 from orchestrator.operations.engines import require_engine
-from orchestrator.operations.execute import Ending
+from orchestrator.operations.execute import RunResult
 from orchestrator.operations.job import Job
 from orchestrator.operations.notices import tell_of_earlier_runs
 from orchestrator.operations.open import open_job, recover, stored_recipe
 from orchestrator.operations.options import Opened, Options, Watcher
-from orchestrator.operations.resume import carry_in_workspace, go_on
-from orchestrator.operations.rows_file import DIGEST, rows_digest
+from orchestrator.operations.resume import execute_in_workspace, resume
+from orchestrator.operations.rows_file import rows_digest
 from orchestrator.process.shell import run_command
 from orchestrator.recipe.load import parse_recipe
 from orchestrator.recipe.schema import Command, Recipe
@@ -38,7 +38,7 @@ def workspace_root(root: Path) -> Path:
     return root.resolve()
 
 
-async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) -> Ending:
+async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) -> RunResult:
     recipe, root, runs = (
         parse_recipe(text, str(path), options.settings),
         workspace_root(options.root),
@@ -65,7 +65,7 @@ async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) 
             unfinished = None if options.fresh else _unfinished(runs, recipe, setup, path)
             await recover(lock, runs, options, watcher, unfinished)
             if unfinished:
-                return await go_on(unfinished, lock, options, watcher)
+                return await resume(unfinished, lock, options, watcher)
         require_engine(setup, options)
         with interruptible(watcher.stop):
             tell_of_earlier_runs(runs, setup, lambda text: watcher.emit(Notice(text)))
@@ -99,7 +99,9 @@ def _unfinished(runs: Runs, recipe: Recipe, setup: Setup, path: Path) -> Path | 
     return None
 
 
-async def _start(runs: Runs, label: str, setup: Setup, lock: Lock | None, options: Options, watcher: Watcher) -> Ending:
+async def _start(
+    runs: Runs, label: str, setup: Setup, lock: Lock | None, options: Options, watcher: Watcher
+) -> RunResult:
     with runs.create(label, keep_blank=options.mode != "plan") as ledger:
         async with open_job(ledger, setup, lock, options, watcher) as job:
             if job.recipe.output:
@@ -111,10 +113,10 @@ async def _start(runs: Runs, label: str, setup: Setup, lock: Lock | None, option
             with ledger.transaction(durable=True):
                 ledger.items.add(_until_stopped(job, items))
                 ledger.save_setup(setup)
-                ledger.put(DIGEST, digest)
-                ledger.put("notes_room", job.recipe.budget.notes_tokens * BYTES_PER_TOKEN)
+                ledger.step_state.rows_digest = digest
+                ledger.step_state.notes_room = job.recipe.budget.notes_tokens * BYTES_PER_TOKEN
             job.emit(Opened(ledger, resumed=False))
-            return await carry_in_workspace(job, options, watcher)
+            return await execute_in_workspace(job, options, watcher)
 
 
 async def _listed(job: Job) -> bytes | None:

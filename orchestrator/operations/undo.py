@@ -127,7 +127,7 @@ def take_back(
         )
     outcomes = [outcome for kept in batches.values() for outcome in kept]
     # Before the commit: a kill in between must not leave a rejected answer to come back.
-    job.cache.evict(filter(None, [ledger.get("plan_key"), *(outcome.cache_key for outcome in outcomes)]))
+    job.cache.evict(filter(None, [ledger.step_state.plan_key, *(outcome.cache_key for outcome in outcomes)]))
     if outcomes:
         withdraw_procedure(job)
     try:
@@ -146,9 +146,9 @@ def take_back(
         if ledger.items.tally().pending and (outcomes or ledger.state[0] == "finished"):
             ledger.set_state("paused")
         if outcomes:
-            ledger.put("verify_at_end", None)
+            ledger.step_state.verify_at_end_problem = None
         if job.recipe.output:
-            ledger.put("results_due", True)  # If this command is cut off, the next one writes the output file.
+            ledger.step_state.results_due = True  # If this command is cut off, the next one writes the output file.
     write_results(job.recipe, job.workspace, ledger, job.notice)
     journal.flush()
-    return TakenBack(ledger.name, len(batches), len(outcomes), len(changes), ledger.get("output_problem"))
+    return TakenBack(ledger.name, len(batches), len(outcomes), len(changes), ledger.step_state.output_problem)

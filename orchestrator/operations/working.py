@@ -5,7 +5,7 @@ from collections.abc import Callable
 from orchestrator.checks.command import Checker
 from orchestrator.core.errors import Interrupted, Paused
 from orchestrator.core.wording import some
-from orchestrator.engines.batch_api.clients import Wishes
+from orchestrator.engines.batch_api.clients import BatchOptions
 from orchestrator.loop.runner import Runner
 from orchestrator.loop.scheduler import Queue
 from orchestrator.models.conversation import estimate_tokens
@@ -15,14 +15,18 @@ from orchestrator.operations.job import Job
 from orchestrator.operations.options import Working
 from orchestrator.planning.distillation import Distiller
 from orchestrator.sinks.files import Lander
-from orchestrator.workers.pool import Workers
+from orchestrator.workers.pool import WorkerPool
 
 
-async def run_batches(job: Job, workers: Workers, checker: Checker, lander: Lander, last: int, wishes: Wishes) -> None:
+async def run_batches(
+    job: Job, workers: WorkerPool, checker: Checker, lander: Lander, last: int, wishes: BatchOptions
+) -> None:
     ledger = job.ledger
     if agent := workers.agent:
-        ledger.put("checkpoint_tokens", ledger.get("checkpoint_tokens") or estimate_tokens(agent.checkpoint.size))
-        ledger.put("notes_room", agent.notes_room)
+        ledger.step_state.checkpoint_tokens = ledger.step_state.checkpoint_tokens or estimate_tokens(
+            agent.checkpoint.size
+        )
+        ledger.step_state.notes_room = agent.notes_room
         require_pins_to_fit(ledger)
     queue, runner = Queue(job, workers, last), Runner(job, workers, checker, lander)
     # Each of these needs a moment with no batch in flight.
@@ -40,7 +44,7 @@ async def run_batches(job: Job, workers: Workers, checker: Checker, lander: Land
     job.emit(Working(ledger.items.count_pending(last)))
     with job.stop.gently(workers.models.stop):
         # Another engine needs rounds too, while anything is left from the batch engine.
-        if (agent and workers.models.in_rounds) or not ledger.parking.is_empty():
+        if (agent and workers.models.in_rounds) or not ledger.pending_requests.is_empty():
             from orchestrator.engines.batch_api.rounds import (
                 Rounds,  # It brings the HTTP clients, which a script can spare.
             )

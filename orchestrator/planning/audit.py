@@ -7,7 +7,7 @@ from functools import partial
 
 from orchestrator.checks.command import Checker
 from orchestrator.core.markup import size_of
-from orchestrator.core.proposal import Proposal, Setback, Source, Verdict, part
+from orchestrator.core.proposal import Input, Proposal, Rejected, WorkerResult, part
 from orchestrator.core.text import text_of
 from orchestrator.core.threads import off_loop
 from orchestrator.operations.job import Job
@@ -16,7 +16,7 @@ from orchestrator.planning.trial import Trial, sources_of
 from orchestrator.workers.agent.answer_cache import cache_verified
 from orchestrator.workers.agent.request import item_text
 from orchestrator.workers.agent.worker import AgentWorker
-from orchestrator.workers.occurrences import LEFT, UNCHANGED, item_label, spots_of
+from orchestrator.workers.occurrences import LEFT, UNCHANGED, item_label, occurrences_of
 from orchestrator.workers.script import ScriptWorker
 
 FEWEST, MOST = 3, 12
@@ -75,13 +75,13 @@ async def audit(
     return found
 
 
-async def try_agent(job: Job, agent: AgentWorker, checker: Checker, sources: Sequence[Source]) -> list[Verdict]:
+async def try_agent(job: Job, agent: AgentWorker, checker: Checker, sources: Sequence[Input]) -> list[WorkerResult]:
     """The answers are kept, so the run does not pay for them again."""
-    verdicts: list[Verdict] = []
+    verdicts: list[WorkerResult] = []
     while sources:
         count = agent.fitting(sources[: agent.size])
         for verdict in await agent.propose(sources[:count]):
-            crowded = isinstance(verdict, Setback) and verdict.kind == "too_many"
+            crowded = isinstance(verdict, Rejected) and verdict.kind == "too_many"
             alone = [source for source in sources[:count] if source.item is verdict.attempt.item]
             verdicts += await agent.propose(alone) if crowded else [verdict]
         sources = sources[count:]
@@ -90,9 +90,9 @@ async def try_agent(job: Job, agent: AgentWorker, checker: Checker, sources: Seq
     return verdicts
 
 
-def _affordable(sources: Sequence[Source], agent: AgentWorker) -> list[Source]:
+def _affordable(sources: Sequence[Input], agent: AgentWorker) -> list[Input]:
     """A file that takes several requests is too dear, unless all are. The planner still sees its shape."""
-    kept, left = list[Source](), MOST_BYTES
+    kept, left = list[Input](), MOST_BYTES
     for source in sources:
         size = size_of(item_text(source))
         if size <= agent.room(agent.model) and (size <= left or len(kept) < FEWEST):
@@ -107,8 +107,8 @@ def _effect(proposal: Proposal) -> object:
 
 def _in_doubt(job: Job, trial: Trial, ours: Proposal, theirs: Proposal) -> list[str]:
     """The shapes of the places where they differ. If the script only missed something, its item's rarest shape."""
-    shared = {(spot.before, spot.after) for spot in spots_of(theirs, job.recipe)}
-    differing = [spot for spot in spots_of(ours, job.recipe) if (spot.before, spot.after) not in shared]
+    shared = {(spot.before, spot.after) for spot in occurrences_of(theirs, job.recipe)}
+    differing = [spot for spot in occurrences_of(ours, job.recipe) if (spot.before, spot.after) not in shared]
     shapes = [shape.label for shape in trial.shapes if ours.item.number in shape.items]
     return [label for label in shapes if any(label in spot.labels for spot in differing)] or shapes[:1]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import ItemError
 from orchestrator.core.item import Attempt
-from orchestrator.core.proposal import Proposal, Source, read_source
+from orchestrator.core.proposal import Input, Proposal, read_source
 from orchestrator.core.text import text_of
 from orchestrator.operations.job import Job
 from orchestrator.process.scripts import ScriptOutcome
@@ -49,7 +49,7 @@ def _case(job: Job, outcome: Outcome) -> Case | None:
     attempt = Attempt(outcome.item)
     own = next((change for change in outcome.changes if change.path == outcome.item.path), None)
     try:
-        source = Source(attempt, text_of(own.before)) if own else read_source(job, attempt)
+        source = Input(attempt, text_of(own.before)) if own else read_source(job, attempt)
     except ItemError:
         return None
     return Case(Proposal(source, "agent", outcome.changes, outcome.result))

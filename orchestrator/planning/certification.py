@@ -23,7 +23,7 @@ from orchestrator.planning.comparison import Comparison, NoAnswers
 from orchestrator.planning.population import Population, population_of
 from orchestrator.planning.saving import as_recipe
 from orchestrator.workers.agent.answer_cache import may_cache
-from orchestrator.workers.pool import Workers
+from orchestrator.workers.pool import WorkerPool
 
 MOST_NARROWINGS = 3
 FEWEST_TO_TRUST = 2
@@ -31,7 +31,7 @@ MOST_SHOWN = 5
 
 
 class Certifier:
-    def __init__(self, job: Job, workers: Workers, checker: Checker, last: int) -> None:
+    def __init__(self, job: Job, workers: WorkerPool, checker: Checker, last: int) -> None:
         """`last` is the number of the last item that this command is to do."""
         self._job, self._workers, self._checker, self._last = job, workers, checker, last
         self._store = job.ledger.samples

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from orchestrator.checks.command import Checker
 from orchestrator.core.markup import clip
-from orchestrator.core.proposal import Proposal, Source, Verdict, part
+from orchestrator.core.proposal import Input, Proposal, WorkerResult, part
 from orchestrator.ledger.samples import Difference, Sample
 from orchestrator.loop.scheduler import FAILING_SHARE, FEWEST_TO_JUDGE, commonest
 from orchestrator.operations.job import Job
@@ -53,7 +53,7 @@ class Comparison:
                 differences.append(Difference(ours.item.name, given, ours.result, theirs.result if theirs else None))
         return replace(sample, agreed=dict(agreed), differed=dict(differed), differences=differences[:MOST_DIFFERENCES])
 
-    async def _answers(self, sources: Sequence[Source], *, must_answer: bool = False) -> dict[int, Proposal]:
+    async def _answers(self, sources: Sequence[Input], *, must_answer: bool = False) -> dict[int, Proposal]:
         """An answer that is missing or refused is asked for again, as it would be in the run."""
         answers: dict[int, Proposal] = {}
         count, reasons = len(sources), list[str]()
@@ -76,7 +76,7 @@ class Comparison:
             )
         return answers
 
-    async def _ask(self, sources: Sequence[Source]) -> list[Verdict]:
+    async def _ask(self, sources: Sequence[Input]) -> list[WorkerResult]:
         size = self._agent.size
         batches = [sources[start : start + size] for start in range(0, len(sources), size)]
         # One request puts the checkpoint in the provider's cache before the rest fan out.
@@ -88,6 +88,6 @@ class Comparison:
             verdicts += ending
         return verdicts
 
-    async def _batch(self, sources: Sequence[Source]) -> list[Verdict]:
+    async def _batch(self, sources: Sequence[Input]) -> list[WorkerResult]:
         async with self._slots:
             return await try_agent(self._job, self._agent, self._checker, sources)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.billing.metered_model import Model, Purpose
+from orchestrator.billing.metered_model import MeteredModel, RequestSpec
 from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.markup import as_json, clip, size_of
 from orchestrator.core.stray_characters import refuse_stray_characters
@@ -14,7 +14,7 @@ from orchestrator.models.provider import Fault
 from orchestrator.operations.job import Job
 from orchestrator.planning.prompts import planner_checkpoint
 from orchestrator.recipe.script_rules import script_problem
-from orchestrator.workers.agent.tools import Looker, converse, tools_for
+from orchestrator.workers.agent.tools import ReadOnlyTools, converse, tools_for
 
 LEAST_ROOM = 500
 BRIEF_BELOW = 18_000
@@ -39,7 +39,7 @@ class Answer:
 
 
 class Dialogue:
-    def __init__(self, job: Job, model: Model, context: Mapping[str, str], name: str) -> None:
+    def __init__(self, job: Job, model: MeteredModel, context: Mapping[str, str], name: str) -> None:
         """A resumed run gets the replies that it has paid for under this `name` from the ledger."""
         self._job, self._model, self._name = job, model, name
         self._conversation = planner_checkpoint(job.recipe, context, tools_for(model), model.room < BRIEF_BELOW).fork()
@@ -65,9 +65,9 @@ class Dialogue:
         conversation = self._conversation.add(Turn("user", text))
         if conversation.size - self.checkpoint.size > self.room * 4 // 5:
             conversation = self._afresh(text)
-        purpose = Purpose("planner", ANSWER_TOKENS[self._model.abilities.thinks], (), f"{self._name}:{self._asked}")
+        purpose = RequestSpec("planner", ANSWER_TOKENS[self._model.abilities.thinks], (), f"{self._name}:{self._asked}")
         try:
-            reply, conversation = await converse(self._model, conversation, purpose, Looker(self._job.workspace))
+            reply, conversation = await converse(self._model, conversation, purpose, ReadOnlyTools(self._job.workspace))
         except Fault as fault:
             self.room //= 2
             return Answer(problem=str(fault))

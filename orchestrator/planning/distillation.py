@@ -24,8 +24,8 @@ from orchestrator.planning.prompts import sample_text
 from orchestrator.planning.retraction import retract_flagged
 from orchestrator.planning.survey import varied
 from orchestrator.planning.trial import sweep
-from orchestrator.workers.occurrences import candidate_text, spots_of
-from orchestrator.workers.pool import Workers
+from orchestrator.workers.occurrences import candidate_text, occurrences_of
+from orchestrator.workers.pool import WorkerPool
 from orchestrator.workers.script import script_input
 
 FIRST_LESSON, GROWTH = 20, 3
@@ -47,10 +47,10 @@ ASK = (
 
 
 class Distiller:
-    def __init__(self, job: Job, workers: Workers, checker: Checker, queue: Queue, last: int) -> None:
+    def __init__(self, job: Job, workers: WorkerPool, checker: Checker, queue: Queue, last: int) -> None:
         self._job, self._workers, self._checker, self._queue, self._last = job, workers, checker, queue, last
         self._done_before = job.ledger.batches.count_by("agent")
-        self._next_lesson: float = job.ledger.get("next_lesson", FIRST_LESSON) if self._enabled() else math.inf
+        self._next_lesson: float = (job.ledger.step_state.next_lesson or FIRST_LESSON) if self._enabled() else math.inf
         self._certifier = Certifier(job, workers, checker, last)
         # With `output`, the script's sample was drawn from all the rows to come, and no spot check could add to it.
         is_checked = self._plan.author == "distillation" and not job.recipe.output
@@ -89,7 +89,7 @@ class Distiller:
             except (Paused, InputError) as error:
                 self._job.notice(f"No script is learnt this time, and the sub-agent goes on. {error}")
             self._next_lesson = done * GROWTH
-            self._job.ledger.put("next_lesson", self._next_lesson)
+            self._job.ledger.step_state.next_lesson = self._next_lesson
         if self._queue.handed_out["script"] >= self._next_spot_check:
             await self._spot_check()
 
@@ -102,7 +102,9 @@ class Distiller:
             return
         dialogue = Dialogue(job, await self._workers.models.planner(), plan.context, f"lesson{self._next_lesson}")
         features = await off_loop(
-            lambda: {n: {s.labels[-1] for s in spots_of(case.proposal, job.recipe)} for n, case in enumerate(cases)}
+            lambda: {
+                n: {s.labels[-1] for s in occurrences_of(case.proposal, job.recipe)} for n, case in enumerate(cases)
+            }
         )
         shown = set(varied(features, min(MOST_SHOWN, len(cases) // 2)))
         current = [f"{EXTEND}\n{plan.script}"] if plan.script else []

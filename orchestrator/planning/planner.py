@@ -20,7 +20,7 @@ from orchestrator.planning.reports import report
 from orchestrator.planning.reuse import basis_of, hand_on_lessons, offer_text, plan_of
 from orchestrator.planning.survey import Survey
 from orchestrator.planning.trial import Trial, check_some, sources_of, sweep, wrong_examples
-from orchestrator.workers.pool import Workers
+from orchestrator.workers.pool import WorkerPool
 
 MOST_ANSWERS = 4
 
@@ -41,7 +41,7 @@ class Candidate:
 
 
 class Planner:
-    def __init__(self, job: Job, workers: Workers, checker: Checker, certifier: Certifier, found: Survey) -> None:
+    def __init__(self, job: Job, workers: WorkerPool, checker: Checker, certifier: Certifier, found: Survey) -> None:
         self._job, self._workers, self._checker, self._survey = job, workers, checker, found
         self._certifier = certifier
 

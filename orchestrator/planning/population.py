@@ -11,7 +11,7 @@ from orchestrator.ledger.samples import Covered
 from orchestrator.operations.job import Job
 from orchestrator.planning.acceptance import allowed_wrong, share_of
 from orchestrator.planning.trial import AT_ONCE
-from orchestrator.workers.occurrences import spots_of
+from orchestrator.workers.occurrences import occurrences_of
 from orchestrator.workers.script import ScriptWorker, as_covered
 
 # A script with more kinds of result than this computes them, and one kind says nothing about another.
@@ -30,7 +30,7 @@ class Population:
 
 def kind_of(job: Job, proposal: Proposal) -> str:
     """The result's shape, by which a plan can dispute it."""
-    return spots_of(proposal, job.recipe)[0].labels[-1]
+    return occurrences_of(proposal, job.recipe)[0].labels[-1]
 
 
 async def population_of(job: Job, script: ScriptWorker, plan: Plan) -> Population:

@@ -11,7 +11,7 @@ from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Activity, Event
 from orchestrator.core.plan import Plan, Strategy
-from orchestrator.core.proposal import Proposal, Setback, part
+from orchestrator.core.proposal import Proposal, Rejected, part
 from orchestrator.core.stop import interruptible
 from orchestrator.ledger.agreement import Agreement, read_agreement
 from orchestrator.operations.job import Job
@@ -26,7 +26,7 @@ from orchestrator.planning.trial import Trial, sources_of, sweep, wrong_examples
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.request import item_text
 from orchestrator.workers.agent.worker import AgentWorker
-from orchestrator.workers.pool import Workers
+from orchestrator.workers.pool import WorkerPool
 
 # A user's own script changes no file in a job with results, so its trial need not read a million rows.
 MOST_RESULTS_TRIED = 2_000
@@ -43,7 +43,7 @@ class Preview(Event):
     audit: Audit
     samples: list[Proposal]
     agent_passed: int
-    agent_failures: list[Setback]
+    agent_failures: list[Rejected]
     """How the sub-agent did on its first batch, if that was tried."""
     worker: str | None
     batch_size: int | None
@@ -61,7 +61,7 @@ def recipe_plan(recipe: Recipe, context: dict[str, str]) -> Plan | None:
     return Plan(strategy, script, recipe.instructions, context, disputed=recipe.disputed)
 
 
-async def prepare(job: Job, workers: Workers, checker: Checker, last: int, *, thorough: bool) -> Preview:
+async def prepare(job: Job, workers: WorkerPool, checker: Checker, last: int, *, thorough: bool) -> Preview:
     """Puts a plan in force. It is tried on all pending items, also beyond `last`, since a resume does not try it again.
 
     `thorough` runs `check` on a sample even for the recipe's own script.
@@ -89,7 +89,7 @@ async def prepare(job: Job, workers: Workers, checker: Checker, last: int, *, th
     if plan is None and settled.author == "planner":
         _to_cache(job, candidate)
     if candidate.plan != job.ledger.plan():
-        job.ledger.put("basis", basis_of(job.recipe, context))
+        job.ledger.step_state.basis = basis_of(job.recipe, context)
         job.ledger.adopt(candidate.plan)
     if plan is None and candidate.plan.disputed and not job.recipe.output:
         candidate = replace(await planner.try_out(candidate.plan, with_audit=False), audit=candidate.audit)
@@ -102,7 +102,9 @@ async def prepare(job: Job, workers: Workers, checker: Checker, last: int, *, th
     return await _preview(job, workers, checker, candidate, found, last)
 
 
-async def _new_plan(job: Job, workers: Workers, planner: Planner, found: Survey, context: dict[str, str]) -> Candidate:
+async def _new_plan(
+    job: Job, workers: WorkerPool, planner: Planner, found: Survey, context: dict[str, str]
+) -> Candidate:
     """By the cheapest way that works."""
     procedures = procedures_for(job)
     if job.recipe.procedure:
@@ -117,7 +119,7 @@ async def _new_plan(job: Job, workers: Workers, planner: Planner, found: Survey,
 
 
 async def _try_own_script(
-    job: Job, workers: Workers, checker: Checker, planner: Planner, plan: Plan, found: Survey, thorough: bool
+    job: Job, workers: WorkerPool, checker: Checker, planner: Planner, plan: Plan, found: Survey, thorough: bool
 ) -> Candidate:
     script = workers.script_for(plan)
     if thorough:
@@ -135,13 +137,13 @@ async def _try_own_script(
 
 
 async def _from_cache(
-    job: Job, workers: Workers, planner: Planner, found: Survey, context: dict[str, str]
+    job: Job, workers: WorkerPool, planner: Planner, found: Survey, context: dict[str, str]
 ) -> Candidate | None:
     """So that `plan` and then `run` pay for one plan. It is tried again, and stands if it does nothing new."""
     names, shown = workers.models.names, [item_text(source) for source in found.shown]
     recipe = job.recipe.model_dump(exclude={"budget": True, "prices": True, "output": {"provenance"}})
     key = digest(json.dumps(["plan", recipe, names.planner, names.worker, context, shown, found.total]).encode())
-    job.ledger.put("plan_key", key)
+    job.ledger.step_state.plan_key = key
     with suppress(ValueError, TypeError, KeyError):
         stored = json.loads((job.use_cache and job.cache.get(key)) or "null")
         plan, shapes = Plan(**stored["plan"]), set(stored["shapes"])
@@ -156,16 +158,16 @@ def _to_cache(job: Job, candidate: Candidate) -> None:
     plan, shapes = candidate.plan, [shape.label for shape in candidate.trial.shapes] if candidate.trial else []
     if job.use_cache and (plan.script or plan.instructions):
         stored = json.dumps({"plan": asdict(replace(plan, certificates=None)), "shapes": shapes})
-        job.cache.put_many({job.ledger.get("plan_key"): stored.encode()})
+        job.cache.put_many({job.ledger.step_state.plan_key or "": stored.encode()})
 
 
 async def _preview(
-    job: Job, workers: Workers, checker: Checker, candidate: Candidate, found: Survey, last: int
+    job: Job, workers: WorkerPool, checker: Checker, candidate: Candidate, found: Survey, last: int
 ) -> Preview:
     plan, agent = candidate.plan, workers.agent
     trial = candidate.trial if workers.script else None  # A script that waits for its sample does nothing yet.
     items = job.ledger.items.count_pending(last)
-    samples, passed, failures, rest = list[Proposal](), list[Proposal](), list[Setback](), Estimate()
+    samples, passed, failures, rest = list[Proposal](), list[Proposal](), list[Rejected](), Estimate()
     if trial and workers.script:
         numbers = [trial.smallest(shape) for shape in (*trial.shapes[-1:], *trial.shapes[:SAMPLE_DIFFS])]
         samples = part(await workers.script.propose(sources_of(job, numbers), remember=True))[0]
@@ -190,7 +192,7 @@ async def _preview(
 
 async def _try_first_batch(
     job: Job, agent: AgentWorker, checker: Checker, trial: Trial | None, last: int
-) -> tuple[list[Proposal], list[Setback]]:
+) -> tuple[list[Proposal], list[Rejected]]:
     job.emit(Activity("Trying the sub-agent on its first batch"))
     first = trial.first_left if trial else (attempt.item.number for attempt in job.ledger.items.pending(last))
     sources = sources_of(job, [number for number in islice(first, agent.size) if number <= last])

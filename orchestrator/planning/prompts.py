@@ -6,9 +6,9 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 from orchestrator.core.markup import as_json, clip, element
-from orchestrator.core.proposal import Source
+from orchestrator.core.proposal import Input
 from orchestrator.core.text import split_lines
-from orchestrator.diff.patterns import Shape
+from orchestrator.diff.patterns import Pattern
 from orchestrator.models.conversation import TEXT, Checkpoint, Json, Tool, Turn, record
 from orchestrator.planning.survey import Survey, excerpt, matching
 from orchestrator.recipe.schema import Recipe
@@ -117,14 +117,14 @@ def opening(recipe: Recipe, found: Survey, room: int, offers: str) -> str:
     return "\n\n".join([*sections, f"The task again: {clip(recipe.task.strip(), 300)}\n{ASK}{required}"])
 
 
-def sample_text(recipe: Recipe, source: Source, size: int) -> str:
+def sample_text(recipe: Recipe, source: Input, size: int) -> str:
     text = as_json(source.row) if source.text is None else source.text
     if len(text) > size:
         text = excerpt(text, matching(recipe), size)
     return item_text(replace(source, text=clip(text, size)), "sample")
 
 
-def shapes_text(shapes: Sequence[Shape], most: int, room: int) -> str:
+def shapes_text(shapes: Sequence[Pattern], most: int, room: int) -> str:
     """The rarest, and the commonest for comparison."""
     shown = list(shapes) if len(shapes) <= most else [*shapes[: most - 2], *shapes[-2:]]
     entries = []

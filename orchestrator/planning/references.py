@@ -8,7 +8,7 @@ from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.hunks import hunks
 from orchestrator.core.keys import holds_secrets, redact
 from orchestrator.core.markup import size_of
-from orchestrator.core.proposal import Proposal, Source, part
+from orchestrator.core.proposal import Input, Proposal, part
 from orchestrator.core.text import split_lines, text_of
 from orchestrator.models.conversation import Json
 from orchestrator.operations.job import Job
@@ -59,7 +59,7 @@ def picked_context(workspace: Workspace, paths: Sequence[str], room: int) -> dic
 
 
 async def verified_examples(
-    job: Job, checker: Checker, worked: Sequence[Json], shown: Sequence[Source], room: int
+    job: Job, checker: Checker, worked: Sequence[Json], shown: Sequence[Input], room: int
 ) -> list[Json]:
     samples, proposals = {source.item.id: source for source in shown}, []
     for entry in worked[:MOST_EXAMPLES]:

@@ -79,5 +79,5 @@ def _take_back(job: Job, batch: int, outcomes: list[Outcome]) -> bool:
         ledger.batches.mark_undone(batch, numbers)
         ledger.items.mark(numbers, "pending", None)
         if job.recipe.output and not ledger.setup.dry:
-            ledger.put("results_due", True)
+            ledger.step_state.results_due = True
     return True

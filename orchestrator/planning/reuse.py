@@ -92,7 +92,7 @@ def leave_procedure(job: Job) -> None:
         task=recipe.task,
         facts=recipe.facts,
         kind=kind,
-        basis=ledger.get("basis", ""),
+        basis=ledger.step_state.basis,
         strategy=plan.strategy,
         script=plan.script,
         instructions=plan.instructions,

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from orchestrator.core.item import Attempt
 from orchestrator.core.markup import size_of
-from orchestrator.core.proposal import Source, read_sources
+from orchestrator.core.proposal import Input, read_sources
 from orchestrator.core.text import split_lines
-from orchestrator.diff.patterns import Shape, Shapes, matches_in
+from orchestrator.diff.patterns import Pattern, Patterns, matches_in
 from orchestrator.operations.job import Job
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.request import item_text
@@ -49,11 +49,11 @@ class Workload:
 @dataclass(frozen=True)
 class Survey:
     total: int
-    shown: list[Source]
+    shown: list[Input]
     """What the planner sees."""
-    held_back: list[Source]
+    held_back: list[Input]
     """What its script is judged on."""
-    matches: list[Shape]
+    matches: list[Pattern]
     """How `matching` occurs, rare first."""
     workload: Workload
 
@@ -61,7 +61,7 @@ class Survey:
 def survey(job: Job, most: int) -> Survey:
     total, pattern = job.ledger.items.tally().pending, matching(job.recipe)
     features: dict[int, set[str]] = {}
-    matches, workload = Shapes(), Workload()
+    matches, workload = Patterns(), Workload()
     attempts = {attempt.item.number: attempt for attempt in job.ledger.items.spread(most, sys.maxsize)}
     for source in _readable(job, attempts.values()):
         spots = list(matches_in(source.text or "", pattern, "found")) if pattern else []
@@ -74,7 +74,7 @@ def survey(job: Job, most: int) -> Survey:
     return Survey(total, chosen[:shown], chosen[shown:], matches.rare_first(), workload)
 
 
-def _readable(job: Job, attempts: Iterable[Attempt]) -> Iterable[Source]:
+def _readable(job: Job, attempts: Iterable[Attempt]) -> Iterable[Input]:
     return (source for attempt in attempts for source in read_sources(job, [attempt])[0])
 
 
@@ -95,7 +95,7 @@ def spaced(values: Sequence[T], count: int) -> list[T]:
     return [values[step * (len(values) - 1) // max(1, count - 1)] for step in range(count)]
 
 
-def _features(source: Source) -> set[str]:
+def _features(source: Input) -> set[str]:
     item = source.item
     found = {f"value {value}" for value in item.values.values()}
     if source.row is not None:

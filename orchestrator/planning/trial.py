@@ -13,16 +13,16 @@ from orchestrator.checks.command import Checker
 from orchestrator.core.changes import FileChange
 from orchestrator.core.item import Attempt
 from orchestrator.core.markup import as_json, clip
-from orchestrator.core.proposal import Proposal, Setback, Source, Verdict, part, read_sources
+from orchestrator.core.proposal import Input, Proposal, Rejected, WorkerResult, part, read_sources
 from orchestrator.core.threads import off_loop
-from orchestrator.diff.patterns import Shape, Shapes
+from orchestrator.diff.patterns import Pattern, Patterns
 from orchestrator.operations.job import Job
 from orchestrator.planning.survey import Workload
 from orchestrator.process.scripts import ScriptInput, ScriptOutcome
 from orchestrator.recipe.schema import Example, Recipe
 from orchestrator.workers.agent.checkpoint import example_input
 from orchestrator.workers.agent.request import item_text
-from orchestrator.workers.occurrences import UNCHANGED, spots_of
+from orchestrator.workers.occurrences import UNCHANGED, occurrences_of
 from orchestrator.workers.script import ScriptWorker
 
 AT_ONCE = 200
@@ -44,9 +44,9 @@ class Trial:
     wrong_examples: list[str] = field(default_factory=list)
     deferrals: Counter[str] = field(default_factory=Counter)
     """How often each of the first few reasons was given."""
-    failures: list[Setback] = field(default_factory=list)
+    failures: list[Rejected] = field(default_factory=list)
     """The first of each kind."""
-    shapes: list[Shape] = field(default_factory=list)
+    shapes: list[Pattern] = field(default_factory=list)
     sizes: dict[int, int] = field(default_factory=dict)
     """Of each item that the script answered."""
     left: Workload = field(default_factory=Workload)
@@ -69,20 +69,20 @@ class Trial:
         mostly_right = self.failed < self.changed + self.unchanged and self.failed_check * 2 <= self.checked
         return self.changed > 0 and not self.wrong_examples and mostly_right
 
-    def smallest(self, shape: Shape) -> int:
+    def smallest(self, shape: Pattern) -> int:
         return min(shape.items, key=lambda number: (self.sizes[number], number))
 
-    def keep_failure(self, setback: Setback) -> None:
+    def keep_failure(self, setback: Rejected) -> None:
         kinds = {_kind(failure) for failure in self.failures}
         if len(self.failures) < MOST_FAILURES_KEPT and _kind(setback) not in kinds:
             self.failures.append(setback)
 
 
-def _kind(setback: Setback) -> str:
+def _kind(setback: Rejected) -> str:
     return "".join(filter(str.isalpha, setback.reason.replace(setback.attempt.item.name, "")))[:80]
 
 
-def sources_of(job: Job, numbers: Sequence[int]) -> list[Source]:
+def sources_of(job: Job, numbers: Sequence[int]) -> list[Input]:
     return read_sources(job, (Attempt(job.ledger.items.get(number)) for number in dict.fromkeys(numbers)))[0]
 
 
@@ -90,7 +90,7 @@ async def sweep(
     job: Job, script: ScriptWorker, checker: Checker, last: int = sys.maxsize, most: int = sys.maxsize
 ) -> Trial:
     """Over the first `most` pending items. `check` is left out, since it may be slow."""
-    trial, shapes, started = Trial(), Shapes(), time.monotonic()
+    trial, shapes, started = Trial(), Patterns(), time.monotonic()
     # Once the plan is agreed, the script will never be given what is parked for the sub-agent.
     pending = islice(job.ledger.items.pending(last, parked=not job.ledger.setup.agreed_plan), most)
     while attempts := list(islice(pending, AT_ONCE)):
@@ -103,12 +103,12 @@ async def sweep(
     return trial
 
 
-def _add_shapes(shapes: Shapes, proposals: Sequence[Proposal], recipe: Recipe) -> None:
+def _add_shapes(shapes: Patterns, proposals: Sequence[Proposal], recipe: Recipe) -> None:
     for proposal in proposals:
-        shapes.add(proposal.item.number, proposal.item.name, spots_of(proposal, recipe))
+        shapes.add(proposal.item.number, proposal.item.name, occurrences_of(proposal, recipe))
 
 
-def _count(job: Job, trial: Trial, source: Source, verdict: Verdict) -> None:
+def _count(job: Job, trial: Trial, source: Input, verdict: WorkerResult) -> None:
     item = source.item
     if isinstance(verdict, Proposal):
         did_something = bool(verdict.changes) or verdict.result is not None
@@ -135,7 +135,7 @@ def _loses_final_newline(change: FileChange) -> bool:
     return before == b"\n" and after not in (b"", b"\n")
 
 
-async def check_some(job: Job, script: ScriptWorker, checker: Checker, trial: Trial, sample: Sequence[Source]) -> None:
+async def check_some(job: Job, script: ScriptWorker, checker: Checker, trial: Trial, sample: Sequence[Input]) -> None:
     """Runs `check` on the sample, and on one item of each of the rarest shapes."""
     if job.recipe.check is None:
         return
@@ -150,7 +150,7 @@ async def check_some(job: Job, script: ScriptWorker, checker: Checker, trial: Tr
         trial.keep_failure(failure)
 
 
-async def wrong_examples(job: Job, script: ScriptWorker, like: Source | None) -> list[str]:
+async def wrong_examples(job: Job, script: ScriptWorker, like: Input | None) -> list[str]:
     """An example has no path or `for_each` values of its own, so it borrows from a real item."""
     examples = job.recipe.examples
     outcomes = await script.run([_as_input(example, like) for example in examples])
@@ -161,7 +161,7 @@ async def wrong_examples(job: Job, script: ScriptWorker, like: Source | None) ->
     ]
 
 
-def _as_input(example: Example, like: Source | None) -> ScriptInput:
+def _as_input(example: Example, like: Input | None) -> ScriptInput:
     given, item = example.before if example.input is None else example.input, like.item if like else None
     path = f"example{posixpath.splitext(item.path)[1]}" if item and item.path else None
     text, row = (None, given) if isinstance(given, dict) else (given, None)

@@ -9,7 +9,7 @@ from orchestrator.core.changes import Batch
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.report.diffs import Diff, diffs_of, readable
 from orchestrator.report.lines import remark
-from orchestrator.report.patterns import Patterns
+from orchestrator.report.patterns import PatternCounter
 from orchestrator.report.text import dollars, script_json, shown
 from orchestrator.report.usage import BatchUsage
 
@@ -33,7 +33,7 @@ class Batches:
     headings: list[Heading] = field(default_factory=list)
     bodies: dict[int, str] = field(default_factory=dict)
     """Each batch's diffs as JSON, which the page reads only when the batch is opened."""
-    patterns: Patterns = field(default_factory=Patterns)
+    patterns: PatternCounter = field(default_factory=PatternCounter)
     added: int = 0
     removed: int = 0
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from orchestrator.core.changes import FileChange, Outcome
 from orchestrator.core.text import split_lines
-from orchestrator.diff.patterns import Shapes, Spot, spots_in
+from orchestrator.diff.patterns import Occurrence, Patterns, occurrences_in
 from orchestrator.report.diffs import field_lines, name_of
 from orchestrator.report.lines import Line, replaced
 from orchestrator.report.text import shown
@@ -16,7 +16,7 @@ MOST_VALUES = 30
 LONGEST_VALUE = 100
 
 
-class Pattern(NamedTuple):
+class PatternView(NamedTuple):
     label: str
     times: int
     items: list[int]
@@ -24,14 +24,14 @@ class Pattern(NamedTuple):
     example: list[Line]
 
 
-class Patterns:
+class PatternCounter:
     def __init__(self) -> None:
-        self._shapes = Shapes()
+        self._shapes = Patterns()
         self._answers: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         self._free_text: set[str] = set()
 
     def add(self, outcome: Outcome, changes: Sequence[FileChange]) -> None:
-        self._shapes.add(outcome.item.number, name_of(outcome.item), spots_in(changes))
+        self._shapes.add(outcome.item.number, name_of(outcome.item), occurrences_in(changes))
         for key, value in (outcome.result or {}).items():
             if key not in self._free_text:
                 label = "".join(field_lines(key, value)).strip()
@@ -40,16 +40,16 @@ class Patterns:
                     self._free_text.add(key)
                     del self._answers[key]
 
-    def rare_first(self) -> list[Pattern]:
+    def rare_first(self) -> list[PatternView]:
         found = [
-            Pattern(shown(shape.label), shape.times, sorted(shape.items), shape.name, _example(shape.example))
+            PatternView(shown(shape.label), shape.times, sorted(shape.items), shape.name, _example(shape.example))
             for shape in self._shapes.rare_first(thorough=True)
         ]
         for values in self._answers.values():
             if any(len(items) > 1 for items in values.values()):
-                found += [Pattern(shown(label), len(items), items, "", []) for label, items in values.items()]
+                found += [PatternView(shown(label), len(items), items, "", []) for label, items in values.items()]
         return sorted(found, key=lambda pattern: pattern.times)
 
 
-def _example(spot: Spot) -> list[Line]:
+def _example(spot: Occurrence) -> list[Line]:
     return list(replaced(split_lines(spot.before), split_lines(spot.after), spot.line, spot.line))

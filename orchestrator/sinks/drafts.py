@@ -10,7 +10,7 @@ from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import ItemError
 from orchestrator.core.item import WorkerKind
 from orchestrator.core.keys import REDACTED, missing_key, redact
-from orchestrator.core.proposal import Proposal, Source
+from orchestrator.core.proposal import Input, Proposal
 from orchestrator.core.stray_characters import refuse_stray_characters, strings_in
 from orchestrator.core.text import LARGEST_FILE, TextFile, text_of
 from orchestrator.operations.job import Job
@@ -38,7 +38,7 @@ class Drafter:
         self._recipe, self._workspace = job.recipe, job.workspace
         self._valid: set[str] = set()
 
-    def proposal(self, source: Source, draft: Draft, worker: WorkerKind) -> Proposal:
+    def proposal(self, source: Input, draft: Draft, worker: WorkerKind) -> Proposal:
         """Raises ItemError."""
         proposal = self._proposal(source, draft, worker)
         # What the user's own script writes is the user's choice.
@@ -46,7 +46,7 @@ class Drafter:
             self._refuse_accidents(source, draft)
         return proposal
 
-    def _refuse_accidents(self, source: Source, draft: Draft) -> None:
+    def _refuse_accidents(self, source: Input, draft: Draft) -> None:
         given = [source.text or "", source.item.path or "", *strings_in(source.row), self._recipe_text]
         for text in strings_in([draft.text, draft.result, draft.rename_to, *draft.files]):
             refuse_stray_characters(text, *given)
@@ -62,7 +62,7 @@ class Drafter:
     def _recipe_text(self) -> str:
         return "\n".join(strings_in(self._recipe.model_dump()))
 
-    def _proposal(self, source: Source, draft: Draft, worker: WorkerKind) -> Proposal:
+    def _proposal(self, source: Input, draft: Draft, worker: WorkerKind) -> Proposal:
         if self._recipe.output:
             return Proposal(source, worker, result=self.valid_result(draft))
         if draft.result is not None:
@@ -84,7 +84,7 @@ class Drafter:
         _refuse_nesting(changes)
         return Proposal(source, worker, tuple(change for change in changes if change.before != change.after))
 
-    def _new_name(self, source: Source, draft: Draft) -> str | None:
+    def _new_name(self, source: Input, draft: Draft) -> str | None:
         item = source.item
         if (draft.rename_to or draft.delete) and (item.path is None or item.target):
             raise ItemError("only an item's own file can be renamed or deleted, and not in a job with a target")
@@ -96,7 +96,7 @@ class Drafter:
             raise ItemError(f"it cannot be renamed to {name}, which already exists")
         return name
 
-    def _own_changes(self, source: Source, text: str | None, new_name: str | None, delete: bool) -> list[FileChange]:
+    def _own_changes(self, source: Input, text: str | None, new_name: str | None, delete: bool) -> list[FileChange]:
         own = source.item.target or source.item.path
         if own is None:
             if text is not None:
@@ -124,7 +124,7 @@ class Drafter:
             raise ItemError(f"the new text is larger than {LARGEST_FILE // 2**20} MB")
         return self._workspace.content(data, before)
 
-    def _require_writable(self, source: Source, path: str) -> None:
+    def _require_writable(self, source: Input, path: str) -> None:
         if path == source.item.path:
             raise ItemError(f"{path} is this item's source, which a job with a target leaves alone")
         if not matches(path, self._recipe.writable):

@@ -7,7 +7,7 @@ from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import ItemError
 from orchestrator.core.events import BatchLanded
 from orchestrator.core.item import WorkerKind
-from orchestrator.core.proposal import Proposal, Setback, SetbackKind, Verdict, part, reject
+from orchestrator.core.proposal import Proposal, Rejected, RejectionKind, WorkerResult, part, reject
 from orchestrator.ledger.intents import Intent
 from orchestrator.notes.notebook import hold_to_decisions, record_notes
 from orchestrator.operations.job import Job
@@ -48,7 +48,7 @@ class Lander:
         self._suspects = Suspects(job.ledger)
         self._broken: BaseException | None = None
 
-    async def land(self, proposals: Sequence[Proposal]) -> list[Setback]:
+    async def land(self, proposals: Sequence[Proposal]) -> list[Rejected]:
         """Gives a setback for each proposal that did not land."""
         paths = [] if self._dry else [change.path for proposal in proposals for change in proposal.changes]
         async with self._job.engine.copies.writing(paths):
@@ -60,21 +60,21 @@ class Lander:
                 self._broken = error
                 raise
 
-    def release(self) -> dict[WorkerKind, list[Setback]]:
+    def release(self) -> dict[WorkerKind, list[Rejected]]:
         """The failures that were held back because `verify` itself was in doubt, by the worker that proposed them."""
-        by_worker: dict[WorkerKind, list[Setback]] = {}
+        by_worker: dict[WorkerKind, list[Rejected]] = {}
         for setback in self._suspects.release():
             assert setback.proposal
             by_worker.setdefault(setback.proposal.worker, []).append(setback)
         return by_worker
 
-    def sift(self, proposals: Sequence[Proposal]) -> tuple[list[Proposal], list[Setback]]:
+    def sift(self, proposals: Sequence[Proposal]) -> tuple[list[Proposal], list[Rejected]]:
         """Those that could land together at this moment, and a setback for each of the others."""
         taken = _Taken()
         agreeing, overruled = part(hold_to_decisions(self._ledger.notes, self._job.recipe.facts, proposals))
         return part([*overruled, *(self._admit(proposal, taken) for proposal in agreeing)])
 
-    async def _land(self, proposals: Sequence[Proposal], halved: bool = False) -> list[Setback]:
+    async def _land(self, proposals: Sequence[Proposal], halved: bool = False) -> list[Rejected]:
         ready, setbacks = self.sift(proposals)
         changes = [change for proposal in ready for change in proposal.changes]
         if self._dry or not changes:
@@ -92,7 +92,7 @@ class Lander:
             return setbacks
         return setbacks + await self._verify(ready, intent, halved)
 
-    async def _verify(self, ready: Sequence[Proposal], intent: Intent, halved: bool) -> list[Setback]:
+    async def _verify(self, ready: Sequence[Proposal], intent: Intent, halved: bool) -> list[Rejected]:
         result, effects = await self.verifier.run(intent)
         saved = [*self._journal.overwritten(intent, effects.rewritten), *effects.mixed]
         if result.ok and not saved:
@@ -113,7 +113,7 @@ class Lander:
             await self.verifier.require_green(self.verifier.green_paths)
         return await self._find_culprits(ready, f"verify {result.failure}", halved)
 
-    async def _find_culprits(self, ready: Sequence[Proposal], reason: str, halved: bool) -> list[Setback]:
+    async def _find_culprits(self, ready: Sequence[Proposal], reason: str, halved: bool) -> list[Rejected]:
         changed = [proposal for proposal in ready if proposal.changes]
         if len(changed) == 1:
             setback = self._suspects.accuse(changed[0], reason)
@@ -127,13 +127,13 @@ class Lander:
         return await self._land(ready[:middle], True) + await self._land(ready[middle:], True)
 
     async def _without(
-        self, proposals: Sequence[Proposal], numbers: Sequence[int], kind: SetbackKind, reason: str, halved: bool
-    ) -> list[Setback]:
+        self, proposals: Sequence[Proposal], numbers: Sequence[int], kind: RejectionKind, reason: str, halved: bool
+    ) -> list[Rejected]:
         """Sets these items back, and lands the rest."""
         rest, setbacks = part(reject(p, reason, kind) if p.item.number in numbers else p for p in proposals)
         return setbacks + await self._land(rest, halved)
 
-    def _admit(self, proposal: Proposal, taken: _Taken) -> Verdict:
+    def _admit(self, proposal: Proposal, taken: _Taken) -> WorkerResult:
         for path, content in proposal.basis.items():
             if path in taken or not self._still_holds(path, content):
                 return reject(proposal, f"{path} kept changing while the item was worked on", "moved")

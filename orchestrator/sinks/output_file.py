@@ -14,7 +14,7 @@ from orchestrator.diff.merge import merge
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sinks.output_format import BY, Outcome, write_output
+from orchestrator.sinks.output_format import BY, OutputRow, write_output
 from orchestrator.sinks.output_merge import Clash, Unreadable, merge_rows
 from orchestrator.workspace import files
 from orchestrator.workspace.workspace import Workspace
@@ -50,8 +50,8 @@ def write_results(recipe: Recipe, workspace: Workspace, ledger: Ledger, notice: 
         return
     problem = _write(recipe, output_file(recipe, workspace), ledger, notice)
     with ledger.transaction():
-        ledger.put("output_problem", problem)
-        ledger.put("results_due", False)
+        ledger.step_state.output_problem = problem
+        ledger.step_state.results_due = False
 
 
 def _write(recipe: Recipe, file: Path, ledger: Ledger, notice: Callable[[str], None]) -> str | None:
@@ -106,10 +106,10 @@ def _back_up(file: Path, folder: Path) -> Path:
     return backup
 
 
-def _outcomes(ledger: Ledger) -> Iterator[Outcome]:
+def _outcomes(ledger: Ledger) -> Iterator[OutputRow]:
     for standing in ledger.items.standings():
         error = standing.error or NOT_FINISHED.get(standing.state)
-        yield Outcome(standing.item, standing.result, error, standing.worker)
+        yield OutputRow(standing.item, standing.result, error, standing.worker)
 
 
 def _same(one: Path, other: Path) -> bool:

@@ -19,7 +19,7 @@ _HARMLESS = re.compile(r" *[-+]([.,]?\d[\d.,]*([eE][-+]?\d+)?%?)? *", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class OutputRow:
     item: Item
     result: dict[str, Any] | None
     error: str | None
@@ -27,14 +27,14 @@ class Outcome:
     """Who gave the result."""
 
 
-def output_row(recipe: Recipe, outcome: Outcome) -> dict[str, Any]:
+def output_row(recipe: Recipe, outcome: OutputRow) -> dict[str, Any]:
     """The item's own fields, then the result's, then `_by` if it is asked for, then `_error` if it did not finish."""
     ours = _our_columns(recipe)
     keys = dict.fromkeys([*_declared(recipe), *(outcome.result or {})])
     return _joined(outcome, _result_columns(keys, _own_fields(outcome.item, ours), ours), ours)
 
 
-def write_output(out: BinaryIO, recipe: Recipe, outcomes: Callable[[], Iterable[Outcome]]) -> list[str]:
+def write_output(out: BinaryIO, recipe: Recipe, outcomes: Callable[[], Iterable[OutputRow]]) -> list[str]:
     """Gives the columns that the run fills. Goes through the outcomes twice, since JSON rows need not share columns."""
     assert recipe.output is not None
     own: dict[str, None] = {}
@@ -90,11 +90,11 @@ def _result_columns(keys: Collection[str], own: Collection[str], ours: Collectio
     return {key: unused_name(f"{key}_result", taken) if key in own or key in ours else key for key in keys}
 
 
-def _error(outcome: Outcome) -> str | None:
+def _error(outcome: OutputRow) -> str | None:
     return outcome.error or ("not done yet" if outcome.result is None else None)
 
 
-def _joined(outcome: Outcome, names: dict[str, str], ours: Collection[str]) -> dict[str, Any]:
+def _joined(outcome: OutputRow, names: dict[str, str], ours: Collection[str]) -> dict[str, Any]:
     result = outcome.result or {}
     row = _own_fields(outcome.item, ours) | {name: result[key] for key, name in names.items() if key in result}
     if outcome.by and BY in ours:

@@ -5,23 +5,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from orchestrator.core.errors import InputError, Paused
-from orchestrator.core.proposal import Proposal, Setback, reject
+from orchestrator.core.proposal import Proposal, Rejected, reject
 from orchestrator.notes.editing import add_note
 from orchestrator.operations.job import Decision, Job, Offer, Reviewer
 from orchestrator.sinks.files import Lander
 from orchestrator.workers.agent.request import require_comment, sent_back
-from orchestrator.workers.pool import Workers
+from orchestrator.workers.pool import WorkerPool
 
 
 class Gate:
     """Stands before the lander, and lets through what the reviewer keeps. Other batches work on meanwhile."""
 
-    def __init__(self, job: Job, workers: Workers, lander: Lander) -> None:
+    def __init__(self, job: Job, workers: WorkerPool, lander: Lander) -> None:
         self._job, self._workers, self._lander = job, workers, lander
         self._reviewer = job.reviewer
         self._turn = asyncio.Lock()
 
-    async def land(self, proposals: Sequence[Proposal]) -> list[Setback]:
+    async def land(self, proposals: Sequence[Proposal]) -> list[Rejected]:
         if self._job.reviewer is None:
             return await self._lander.land(proposals)
         # Held until the batch has landed, so that the next one is shown against the files as they then are.
@@ -32,11 +32,11 @@ class Gate:
                 setbacks += turned_down
             return setbacks + await self._lander.land(ready)
 
-    async def _ask(self, reviewer: Reviewer, ready: list[Proposal]) -> tuple[list[Proposal], list[Setback]]:
-        job, setbacks, refusal = self._job, list[Setback](), ""
+    async def _ask(self, reviewer: Reviewer, ready: list[Proposal]) -> tuple[list[Proposal], list[Rejected]]:
+        job, setbacks, refusal = self._job, list[Rejected](), ""
         number = job.ledger.batches.latest() + 1
         while ready and not job.stop.asked:
-            cost = job.ledger.verdicts.cost(number, [proposal.item.number for proposal in ready])
+            cost = job.ledger.reviews.cost(number, [proposal.item.number for proposal in ready])
             decision = await reviewer(Offer(number, ready[0].worker, [p.outcome for p in ready], cost, refusal))
             if decision.action in ("keep", "keep_all"):
                 self._reviewer = reviewer if decision.action == "keep" else None
@@ -53,13 +53,13 @@ class Gate:
         # Nothing lands unseen. These stay pending, and the ledger keeps their paid answers.
         return [], setbacks + [reject(proposal, "", "withheld") for proposal in ready]
 
-    async def _turn_down(self, proposals: Sequence[Proposal], decision: Decision) -> list[Setback]:
+    async def _turn_down(self, proposals: Sequence[Proposal], decision: Decision) -> list[Rejected]:
         ledger, redo = self._job.ledger, decision.action == "redo"
         numbers, batch = [proposal.item.number for proposal in proposals], ledger.batches.latest() + 1
         if redo:
             require_comment(decision.comment)
             await call_in_agent(self._job, self._workers)
-        self._job.cache.evict(filter(None, [ledger.get("plan_key"), *(each.cache_key for each in proposals)]))
+        self._job.cache.evict(filter(None, [ledger.step_state.plan_key, *(each.cache_key for each in proposals)]))
         if not redo:
             ledger.items.mark(numbers, "undone", batch)
             return [reject(proposal, "", "withheld") for proposal in proposals]
@@ -68,11 +68,11 @@ class Gate:
             if decision.pin:
                 add_note(ledger, decision.comment, pinned=True)
             ledger.items.mark(numbers, "pending", None)
-            ledger.verdicts.ask_again(batch, attempts)
-        return [Setback(attempt, "sent_back", decision.comment) for attempt in attempts]
+            ledger.reviews.ask_again(batch, attempts)
+        return [Rejected(attempt, "sent_back", decision.comment) for attempt in attempts]
 
 
-async def call_in_agent(job: Job, workers: Workers) -> None:
+async def call_in_agent(job: Job, workers: WorkerPool) -> None:
     """Items that were sent back need a sub-agent, even where the plan has none."""
     if workers.agent or (plan := job.ledger.plan()) is None:
         return
@@ -81,4 +81,4 @@ async def call_in_agent(job: Job, workers: Workers) -> None:
     except InputError as error:
         why = "This run's plan is a script alone, and a script cannot follow a comment. " * (plan.strategy == "script")
         raise InputError(f"{why}A redo needs a model, so nothing was changed.\n{error}") from None
-    job.ledger.put("notes_room", workers.agent.notes_room)
+    job.ledger.step_state.notes_room = workers.agent.notes_room

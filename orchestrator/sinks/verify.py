@@ -8,7 +8,7 @@ from pathlib import Path
 
 from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import InputError, ItemError, Paused
-from orchestrator.core.proposal import Proposal, Setback, reject
+from orchestrator.core.proposal import Proposal, Rejected, reject
 from orchestrator.core.text import text_of
 from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import Ledger
@@ -107,9 +107,9 @@ class Suspects:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._in_doubt = not ledger.get("blame_items")
+        self._in_doubt = not ledger.step_state.blame_items
         self._alike: dict[frozenset[str], set[int]] = defaultdict(set)
-        self._held: dict[int, Setback] = {}
+        self._held: dict[int, Rejected] = {}
 
     @property
     def are_open(self) -> bool:
@@ -127,7 +127,7 @@ class Suspects:
             return []
         return [failed_together[step * (count - 1) // (MOST_ALIKE - 1)] for step in range(MOST_ALIKE)]
 
-    def accuse(self, proposal: Proposal, reason: str) -> Setback:
+    def accuse(self, proposal: Proposal, reason: str) -> Rejected:
         """While there is doubt, the item's failure is held back, so that no retry is paid for."""
         setback = reject(proposal, reason)
         if not self._in_doubt:
@@ -148,7 +148,7 @@ class Suspects:
         """For an item that is to be verified again with others. Whether its failure was held back."""
         return self._held.pop(proposal.item.number, None) is not None
 
-    def release(self) -> list[Setback]:
+    def release(self) -> list[Rejected]:
         """The failures that were held back. They count once there is no other item left to try."""
         held, self._held = self._held, {}
         return list(held.values())

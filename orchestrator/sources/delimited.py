@@ -8,7 +8,7 @@ from itertools import islice
 
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.row_formats import delimiter_of
-from orchestrator.sources.row_source import LARGEST_ROW, Row, RowSource
+from orchestrator.sources.rows_file import LARGEST_ROW, Row, RowsFile
 from orchestrator.sources.table import SAMPLE, Record, header_place, table_rows, without_gaps
 
 _SEPARATORS = ("\t", ",", ";", "|")
@@ -20,7 +20,7 @@ _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 class _Reading:
     """One way to read the file."""
 
-    source: RowSource
+    source: RowsFile
     encoding: str
     delimiter: str = ","
     skipped: int = 0
@@ -80,7 +80,7 @@ def _trim_after_quote(line: str) -> str:
     return trimmed + line[len(text) :] if trimmed.count('"') % 2 == 0 and re.search(r'(^|[,;\t|])"', text) else line
 
 
-def delimited_rows(source: RowSource) -> Iterator[Row]:
+def delimited_rows(source: RowsFile) -> Iterator[Row]:
     csv.field_size_limit(max(LARGEST_ROW, csv.field_size_limit()))
     try:
         yield from table_rows(_choose_reading(source).records, source)
@@ -92,7 +92,7 @@ def delimited_rows(source: RowSource) -> Iterator[Row]:
         ) from None
 
 
-def _choose_reading(source: RowSource) -> _Reading:
+def _choose_reading(source: RowsFile) -> _Reading:
     reading = _Reading(source, source.encoding())
     declared = _SEP_LINE.fullmatch(next(reading.lines(), ""))
     reading = replace(reading, skipped=1 if declared else 0)

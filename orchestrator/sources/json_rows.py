@@ -10,7 +10,7 @@ from typing import Any, TextIO
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.problems import choices
 from orchestrator.sources.columns import find_column
-from orchestrator.sources.row_source import LARGEST_ROW, Row, RowSource
+from orchestrator.sources.rows_file import LARGEST_ROW, Row, RowsFile
 
 _CHUNK = 2**16
 _SPACE = re.compile(r"[\s\ufeff\x1a]*")
@@ -22,7 +22,7 @@ class _TooLarge(Exception):
         self.line = line
 
 
-def json_rows(source: RowSource) -> Iterator[Row]:
+def json_rows(source: RowsFile) -> Iterator[Row]:
     with source.path.open(encoding=source.encoding()) as file:
         stream = _Stream(file, source)
         try:
@@ -35,13 +35,13 @@ def json_rows(source: RowSource) -> Iterator[Row]:
             raise source.too_large(error.line) from None
 
 
-def _array(stream: "_Stream", source: RowSource) -> Iterator[tuple[int, Any]]:
+def _array(stream: "_Stream", source: RowsFile) -> Iterator[tuple[int, Any]]:
     yield from _elements(stream, source)
     if stream.peek():
         raise source.error(stream.line, "more follows the list of rows. Use one list, or one object per line.")
 
 
-def _elements(stream: "_Stream", source: RowSource) -> Iterator[tuple[int, Any]]:
+def _elements(stream: "_Stream", source: RowsFile) -> Iterator[tuple[int, Any]]:
     stream.take("[")
     while not stream.take("]"):
         yield stream.value()
@@ -50,7 +50,7 @@ def _elements(stream: "_Stream", source: RowSource) -> Iterator[tuple[int, Any]]
             raise source.error(stream.line, f"not valid JSON: {cause}. Add it.")
 
 
-def _values(stream: "_Stream", source: RowSource) -> Iterator[tuple[int, Any]]:
+def _values(stream: "_Stream", source: RowsFile) -> Iterator[tuple[int, Any]]:
     """One value after another. In a .json file, a lone object may be a wrapper around the rows."""
     may_wrap = stream.peek() == "{" and suffix(source.name) == ".json"
     while stream.peek():
@@ -72,7 +72,7 @@ def _values(stream: "_Stream", source: RowSource) -> Iterator[tuple[int, Any]]:
         may_wrap = False
 
 
-def _key_of_rows(wrapper: dict[str, Any], source: RowSource) -> str | None:
+def _key_of_rows(wrapper: dict[str, Any], source: RowsFile) -> str | None:
     lists = {key: value for key, value in wrapper.items() if isinstance(value, list)}
     if wanted := source.options.sheet:
         if (key := find_column(wanted, lists)) is None:
@@ -86,7 +86,7 @@ def _key_of_rows(wrapper: dict[str, Any], source: RowSource) -> str | None:
     return tables[0] if tables else None
 
 
-def _large_wrapper(stream: "_Stream", source: RowSource) -> Iterator[tuple[int, Any]]:
+def _large_wrapper(stream: "_Stream", source: RowsFile) -> Iterator[tuple[int, Any]]:
     """The limit is for a row, not for the object around the rows. That is read twice: first to find their list."""
     line = stream.line
     outline: dict[str, Any] = {}
@@ -105,7 +105,7 @@ def _large_wrapper(stream: "_Stream", source: RowSource) -> Iterator[tuple[int, 
             yield from elements
 
 
-def _members(stream: "_Stream", source: RowSource) -> Iterator[tuple[str, Iterator[tuple[int, Any]] | None]]:
+def _members(stream: "_Stream", source: RowsFile) -> Iterator[tuple[str, Iterator[tuple[int, Any]] | None]]:
     """The keys of an object, each with its elements if its value is a list."""
     stream.take("{")
     while True:
@@ -143,7 +143,7 @@ def _fraction(text: str) -> float | str:
 class _Stream:
     """JSON values from a file, holding little more than one of them."""
 
-    def __init__(self, file: TextIO, source: RowSource) -> None:
+    def __init__(self, file: TextIO, source: RowsFile) -> None:
         self.line = 1
         self._file = file
         self._source = source

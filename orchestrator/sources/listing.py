@@ -14,8 +14,8 @@ from orchestrator.recipe.schema import Items, Recipe
 from orchestrator.sources.columns import find_column
 from orchestrator.sources.files import FileFinder, printable
 from orchestrator.sources.inspection import file_encoding
-from orchestrator.sources.row_source import Row
 from orchestrator.sources.rows import read_rows
+from orchestrator.sources.rows_file import Row
 from orchestrator.sources.targets import Targets, combinations
 from orchestrator.workspace.globs import fits_locale, matches
 from orchestrator.workspace.tree import Tree

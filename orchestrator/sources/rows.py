@@ -9,7 +9,7 @@ from orchestrator.recipe.schema import Items
 from orchestrator.sources.columns import find_column
 from orchestrator.sources.delimited import delimited_rows
 from orchestrator.sources.json_rows import json_rows
-from orchestrator.sources.row_source import Row, RowSource
+from orchestrator.sources.rows_file import Row, RowsFile
 from orchestrator.sources.workbook import workbook_rows
 
 _READERS = {"workbook": workbook_rows, "json": json_rows, "delimited": delimited_rows}
@@ -17,7 +17,7 @@ _READERS = {"workbook": workbook_rows, "json": json_rows, "delimited": delimited
 
 def read_rows(path: Path, name: str, options: Items, notice: Callable[[str], None]) -> Iterator[Row]:
     """`name` stands for the file in messages, and its ending gives the format."""
-    source = RowSource(path, name, options, notice)
+    source = RowsFile(path, name, options, notice)
     try:
         if not path.is_file():
             raise source.error(None, "there is no such file. items.rows is relative to the workspace (see --root).")

@@ -7,7 +7,7 @@ from itertools import islice
 
 from orchestrator.recipe.schema import Items
 from orchestrator.sources.columns import folded, unused_name
-from orchestrator.sources.row_source import Row, RowSource
+from orchestrator.sources.rows_file import Row, RowsFile
 
 SAMPLE = 60
 MOST_TITLE_ROWS = 10
@@ -81,7 +81,7 @@ def _follows_title(above: Sequence[Record], header: Record, body: Sequence[Recor
     return even and not spaced and len(body) >= len(above) and all(len(record.filled) == 1 for record in above)
 
 
-def table_rows(read: Callable[[], Iterator[Record]], source: RowSource) -> Iterator[Row]:
+def table_rows(read: Callable[[], Iterator[Record]], source: RowsFile) -> Iterator[Row]:
     """`read` gives the records that are not empty, from the start each time it is called."""
     sample = list(islice(read(), SAMPLE))
     if not sample:
@@ -116,7 +116,7 @@ def table_rows(read: Callable[[], Iterator[Record]], source: RowSource) -> Itera
         source.notice(f"{source.name}:{record.line}: the last row looks like a total. Delete it if it is not an item.")
 
 
-def _column_names(header: Record, unused: set[int], source: RowSource) -> dict[int, str]:
+def _column_names(header: Record, unused: set[int], source: RowsFile) -> dict[int, str]:
     written = [cell.strip() for cell in header.cells]
     taken, seen = set(written), set()
     columns = {}

@@ -11,14 +11,14 @@ from orchestrator.core.errors import InputError
 from orchestrator.recipe.problems import choices
 from orchestrator.sources.columns import find_column
 from orchestrator.sources.number_formats import is_for_numbers, number_text
-from orchestrator.sources.row_source import LARGEST_ROW, Row, RowSource
+from orchestrator.sources.rows_file import LARGEST_ROW, Row, RowsFile
 from orchestrator.sources.table import Record, table_rows, without_gaps
 from orchestrator.sources.workbook_sizes import refuse_large_rows
 
 _NOTES_SHEET = re.compile(r"read ?me|instructions|about|info|legend|cover", re.IGNORECASE)
 
 
-def workbook_rows(source: RowSource) -> Iterator[Row]:
+def workbook_rows(source: RowsFile) -> Iterator[Row]:
     with _reading(source):
         refuse_large_rows(source)
     with ExitStack() as stack:
@@ -31,7 +31,7 @@ def workbook_rows(source: RowSource) -> Iterator[Row]:
 
 
 @contextmanager
-def _opened(source: RowSource, values: bool) -> Iterator[Any]:
+def _opened(source: RowsFile, values: bool) -> Iterator[Any]:
     import openpyxl  # slow to import, and most jobs have no workbook
     from openpyxl.cell.read_only import ReadOnlyCell
 
@@ -48,7 +48,7 @@ def _opened(source: RowSource, values: bool) -> Iterator[Any]:
 
 
 @contextmanager
-def _reading(source: RowSource) -> Iterator[None]:
+def _reading(source: RowsFile) -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
@@ -60,7 +60,7 @@ def _reading(source: RowSource) -> Iterator[None]:
         raise source.error(None, f"not a readable xlsx workbook ({error}). {fix}") from None
 
 
-def _cells(sheet: Any, source: RowSource) -> Iterator[Any]:
+def _cells(sheet: Any, source: RowsFile) -> Iterator[Any]:
     rows = sheet.iter_rows()
     while True:
         with _reading(source):
@@ -70,7 +70,7 @@ def _cells(sheet: Any, source: RowSource) -> Iterator[Any]:
         yield row
 
 
-def _choose_sheet(book: Any, source: RowSource) -> Any:
+def _choose_sheet(book: Any, source: RowsFile) -> Any:
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     if wanted := source.options.sheet:
         if (name := find_column(wanted, sheets)) is None:
@@ -92,7 +92,7 @@ def _choose_sheet(book: Any, source: RowSource) -> Any:
     return sheets[filled[0]] if filled else book.worksheets[0]
 
 
-def _survey(formulas: Any, source: RowSource) -> tuple[int, bool]:
+def _survey(formulas: Any, source: RowsFile) -> tuple[int, bool]:
     """The sheet's width, and whether it has a formula."""
     width, has_formulas = 0, False
     for row in _cells(formulas, source):
@@ -101,7 +101,7 @@ def _survey(formulas: Any, source: RowSource) -> tuple[int, bool]:
     return width, has_formulas
 
 
-def _check_calculated(sheet: Any, formulas: Any, source: RowSource) -> None:
+def _check_calculated(sheet: Any, formulas: Any, source: RowsFile) -> None:
     """A formula written by a program has no value until a spreadsheet saves it, and would read as empty."""
     for written, row in zip(_cells(formulas, source), _cells(sheet, source), strict=False):
         for own, cell in zip(written, row, strict=False):
@@ -110,7 +110,7 @@ def _check_calculated(sheet: Any, formulas: Any, source: RowSource) -> None:
                 raise source.error(cell.row, f"the formula in {cell.coordinate} has no saved value. {fix}")
 
 
-def _records(sheet: Any, width: int, source: RowSource) -> Iterator[Record]:
+def _records(sheet: Any, width: int, source: RowsFile) -> Iterator[Record]:
     def padded(line: int, row: Any) -> list[str]:
         texts = ["" if cell.value is None else _cell_text(cell.value, cell.number_format or "") for cell in row[:width]]
         if sum(map(len, texts)) > LARGEST_ROW:

@@ -5,10 +5,10 @@ from collections.abc import Container
 from contextlib import suppress
 from xml.parsers import expat
 
-from orchestrator.sources.row_source import LARGEST_ROW, RowSource
+from orchestrator.sources.rows_file import LARGEST_ROW, RowsFile
 
 
-def refuse_large_rows(source: RowSource) -> None:
+def refuse_large_rows(source: RowsFile) -> None:
     with zipfile.ZipFile(source.path) as archive:
         parts = [part for part in archive.infolist() if part.filename.endswith(".xml")]
         # Most text is not in the sheets but in one list of shared strings, to which cells point by number.
@@ -26,7 +26,7 @@ def refuse_large_rows(source: RowSource) -> None:
 class _Scan:
     """Counts the characters of each row or shared string as they pass."""
 
-    def __init__(self, source: RowSource, large_strings: Container[str]) -> None:
+    def __init__(self, source: RowsFile, large_strings: Container[str]) -> None:
         self._source = source
         self._large_strings = large_strings
         self._found: set[str] = set()

@@ -1,6 +1,6 @@
 """The workers that a plan calls for."""
 
-from orchestrator.billing.model_pool import Models
+from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.item import WorkerKind
 from orchestrator.core.plan import Plan
 from orchestrator.core.proposal import Worker
@@ -9,8 +9,8 @@ from orchestrator.workers.agent.worker import AgentWorker
 from orchestrator.workers.script import CertifiedScript, ScriptWorker
 
 
-class Workers:
-    def __init__(self, job: Job, models: Models) -> None:
+class WorkerPool:
+    def __init__(self, job: Job, models: ModelPool) -> None:
         self._job, self.models = job, models
         self.script: ScriptWorker | None = None
         self.agent: AgentWorker | None = None

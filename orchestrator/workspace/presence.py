@@ -73,7 +73,12 @@ def missing_output(ledger: Ledger) -> str | None:
     """The output file's path, if it is gone or an older version has taken its place."""
     setup = ledger.setup
     _, output = named_files(setup)
-    if output is None or ledger.get("results_due") or ledger.get("output_problem") or not ledger.items.tally().done:
+    if (
+        output is None
+        or ledger.step_state.results_due
+        or ledger.step_state.output_problem
+        or not ledger.items.tally().done
+    ):
         return None
     file = Path(setup.root, output)
     written = ledger.folder / f"written-{file.resolve().name}"

@@ -15,15 +15,15 @@ from orchestrator.workspace.journal import is_torn
 
 
 @dataclass
-class Healing:
+class Restoration:
     restored: list[str] = field(default_factory=list)
     edited: list[str] = field(default_factory=list)
     """Changed by someone since, and left alone."""
 
 
-def heal(root: Path, ledger: Ledger, *, torn_only: bool) -> Healing:
+def restore_lost_writes(root: Path, ledger: Ledger, *, torn_only: bool) -> Restoration:
     """`torn_only` is for a run that the user has turned away from, perhaps after putting a backup in place."""
-    report, last_write = Healing(), ledger.intents.last_write()
+    report, last_write = Restoration(), ledger.intents.last_write()
     lost, missing = [], []
     for change, written in ledger.intents.unsynced():
         file = root / change.path
@@ -44,16 +44,16 @@ def heal(root: Path, ledger: Ledger, *, torn_only: bool) -> Healing:
             report.edited.append(change.path)
     # Once a power cut is certain, a new file is not missing by the user's wish, whatever its folder's time says.
     # That is recorded, since the writes below change those times and may be cut off too.
-    if lost or ledger.get("power_cut"):
-        ledger.put("power_cut", True)
+    if lost or ledger.run_state.power_cut:
+        ledger.run_state.power_cut = True
         _restore(root, missing + lost, report)
-        ledger.put("power_cut", False)
+        ledger.run_state.power_cut = False
     else:
         report.edited += [change.path for change in missing]
     return report
 
 
-def _restore(root: Path, lost: list[FileChange], report: Healing) -> None:
+def _restore(root: Path, lost: list[FileChange], report: Restoration) -> None:
     # Deletions last: a renamed file is never missing under both names.
     for change in sorted(lost, key=lambda change: change.after is None):
         try:

@@ -8,7 +8,8 @@ import pytest
 
 from orchestrator.core.errors import InputError
 from orchestrator.recipe.schema import Items
-from orchestrator.sources import delimited, json_rows, row_source, workbook, workbook_sizes
+from orchestrator.sources import delimited, json_rows, workbook, workbook_sizes
+from orchestrator.sources import rows_file as row_source
 from orchestrator.sources.rows import read_rows
 
 LIMIT = 2**16

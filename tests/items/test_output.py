@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.core.item import Item
 from orchestrator.recipe.load import parse_recipe
-from orchestrator.sinks.output_format import Outcome, output_row, write_output
+from orchestrator.sinks.output_format import OutputRow, output_row, write_output
 
 
 def recipe(path="out.csv"):
@@ -15,7 +15,7 @@ def recipe(path="out.csv"):
 
 
 def outcome(row, result=None, error=None):
-    return Outcome(Item(1, "1", row=row), result, error)
+    return OutputRow(Item(1, "1", row=row), result, error)
 
 
 def written(outcomes, path="out.csv"):
@@ -29,9 +29,9 @@ def cells(outcomes):
 
 
 def test_own_fields_then_the_results():
-    file = Outcome(Item(1, "1", path="a.py", values={"lang": "de"}), {"why": "w", "label": "l"}, None)
+    file = OutputRow(Item(1, "1", path="a.py", values={"lang": "de"}), {"why": "w", "label": "l"}, None)
     assert list(output_row(recipe(), file).items()) == [("path", "a.py"), ("lang", "de"), ("label", "l"), ("why", "w")]
-    assert output_row(recipe(), Outcome(Item(1, "1", text="x"), None, "no")) == {"item": "x", "_error": "no"}
+    assert output_row(recipe(), OutputRow(Item(1, "1", text="x"), None, "no")) == {"item": "x", "_error": "no"}
 
 
 def test_the_error_column_exists_only_when_needed():

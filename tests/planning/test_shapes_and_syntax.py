@@ -2,7 +2,7 @@ import pytest
 
 from orchestrator.checks.syntax import broken_syntax
 from orchestrator.core.changes import Content, FileChange
-from orchestrator.diff.patterns import Shapes, spots_in
+from orchestrator.diff.patterns import Patterns, occurrences_in
 
 
 def change(before, after, path="m.py"):
@@ -10,9 +10,9 @@ def change(before, after, path="m.py"):
 
 
 def shapes_of(pairs):
-    shapes = Shapes()
+    shapes = Patterns()
     for number, (before, after) in enumerate(pairs):
-        shapes.add(number, f"item {number}", spots_in([change(before, after)]))
+        shapes.add(number, f"item {number}", occurrences_in([change(before, after)]))
     return shapes.rare_first()
 
 

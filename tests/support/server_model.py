@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 from orchestrator.billing.budget import Budget
-from orchestrator.billing.metered_model import Model, Purpose
+from orchestrator.billing.metered_model import MeteredModel, RequestSpec
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.requests import RequestStore
 from orchestrator.models.catalog import make_provider
@@ -30,7 +30,7 @@ async def served_model(name, server, notice=print, usd=None, prices=None):
         try:
             abilities, pricing = await provider.open(), price_of(name, prices or {})
             budget = Budget(usd, None, requests)
-            yield Model(provider, abilities, pricing, Pacer(64, notice), budget, requests, None, notice)
+            yield MeteredModel(provider, abilities, pricing, Pacer(64, notice), budget, requests, None, notice)
         finally:
             await provider.close()
 
@@ -38,4 +38,4 @@ async def served_model(name, server, notice=print, usd=None, prices=None):
 async def wave(model, checkpoint, count, role="worker"):
     """Sends so many batches at once."""
     forks = [checkpoint.fork().add(Turn("user", f'<item id="{n}">\nrow {n}\n</item>')) for n in range(count)]
-    return await asyncio.gather(*(model.ask(fork, Purpose(role, 100)) for fork in forks))
+    return await asyncio.gather(*(model.ask(fork, RequestSpec(role, 100)) for fork in forks))

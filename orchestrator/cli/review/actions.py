@@ -27,7 +27,7 @@ class Actions:
             by_batch[batch].append(item)
         with self.ledger.transaction():
             for batch, items in by_batch.items():
-                self.ledger.verdicts.keep(batch, items)
+                self.ledger.reviews.keep(batch, items)
 
     async def undo(self, places: Collection[Place]) -> bool:
         try:
@@ -66,7 +66,7 @@ class Actions:
         self.screen.say(text, "red")
 
     def sum_up(self) -> None:
-        review, items = self.ledger.verdicts.tally(), self.ledger.items.tally()
+        review, items = self.ledger.reviews.tally(), self.ledger.items.tally()
         counts = {"undone": items.undone, "failed": items.failed, "pending": items.pending, "to review": review.waiting}
         rest = "".join(f", {number:,} {name}" for name, number in counts.items() if number)
         self.screen.say(f"{count(review.kept, 'item')} kept{rest}.", "bold")

@@ -46,7 +46,7 @@ class BatchReview:
         while True:
             choice = await choose(self._screen, f"Keep batch {number}?", outcomes, KEYS)
             if choice.action == "all":
-                self._actions.keep(self._ledger.verdicts.waiting())
+                self._actions.keep(self._ledger.reviews.waiting())
             if choice.action in ("all", "quit"):
                 return 0
             if choice.action == "print":
@@ -73,12 +73,12 @@ class BatchReview:
             return False
         else:
             self._ahead.extendleft(reversed(new))
-        return self._ledger.verdicts.next_waiting(number - 1) != number
+        return self._ledger.reviews.next_waiting(number - 1) != number
 
     def _next(self) -> int:
         if self._ahead:
             return self._ahead.popleft()
-        while number := self._ledger.verdicts.next_waiting(self._furthest):
+        while number := self._ledger.reviews.next_waiting(self._furthest):
             self._furthest = number
             if number not in self._seen:
                 break
@@ -87,7 +87,7 @@ class BatchReview:
     def _show(self, number: int) -> list[Outcome]:
         ledger = self._ledger
         batch, outcomes = ledger.batches.get(number), ledger.batches.outcomes(number)
-        cost = ledger.verdicts.cost(number, [outcome.item.number for outcome in outcomes])
+        cost = ledger.reviews.cost(number, [outcome.item.number for outcome in outcomes])
         title = f"Batch {number} of {ledger.batches.latest()}"
         details = f"{batch_text(batch.items, batch.worker)}, {cost_text(cost)}"
         self._screen.show(sheet_lines(title, details, outcomes, batch.flag))

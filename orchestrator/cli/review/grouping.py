@@ -8,7 +8,7 @@ from statistics import median
 from orchestrator.cli.diff_lines import field_text, line_counts
 from orchestrator.core.changes import Batch, Outcome
 from orchestrator.diff.patch import pair_renames
-from orchestrator.diff.patterns import SNIPPET, WORD, Shapes, Spot, spots_in
+from orchestrator.diff.patterns import SNIPPET, WORD, Occurrence, Patterns, occurrences_in
 from orchestrator.ledger.batches import BatchStore
 from orchestrator.operations.undo import Place
 
@@ -21,9 +21,9 @@ UNCHANGED, A_RESULT = "no change", "a result"
 
 
 @dataclass
-class Pattern:
+class PatternGroup:
     label: str
-    example: Spot
+    example: Occurrence
     where: str
     """The item that the example is from."""
     times: int = 0
@@ -39,17 +39,17 @@ class _Entry:
 
     place: Place
     name: str
-    example: Spot
+    example: Occurrence
     lines_lost: int
     fields: dict[str, str]
 
 
-def find_patterns(batches: BatchStore) -> list[Pattern]:
-    shapes, entries, warned = Shapes(), dict[int, _Entry](), defaultdict[str, list[_Entry]](list)
+def find_patterns(batches: BatchStore) -> list[PatternGroup]:
+    shapes, entries, warned = Patterns(), dict[int, _Entry](), defaultdict[str, list[_Entry]](list)
     words = Counter[str]()
     for batch, outcomes in batches.kept():
         for outcome in outcomes:
-            spots = list(spots_in(outcome.changes))
+            spots = list(occurrences_in(outcome.changes))
             entries[outcome.item.number] = entry = _entry(batch, outcome, spots)
             shapes.add(outcome.item.number, entry.name, spots if spots or entry.fields else [entry.example])
             words.update(word for spot in spots for word in _changed_words(spot))
@@ -61,7 +61,7 @@ def find_patterns(batches: BatchStore) -> list[Pattern]:
     if big := [each for each in entries.values() if each.lines_lost >= max(BIG_DELETION, TIMES_THE_USUAL * usual)]:
         warned = defaultdict(list, {"big deletion": sorted(big, key=lambda each: -each.lines_lost), **warned})
     found = [
-        Pattern(each.label, each.example, each.name, each.times, {entries[item].place for item in each.items})
+        PatternGroup(each.label, each.example, each.name, each.times, {entries[item].place for item in each.items})
         for each in shapes.rare_first(thorough=True)
     ]
     found += _answers([entry for entry in entries.values() if entry.fields])
@@ -69,7 +69,7 @@ def find_patterns(batches: BatchStore) -> list[Pattern]:
     for pattern in found:
         pattern.is_rare = pattern.times <= max(RARE_TIMES, RARE_SHARE * total) and pattern.times * 5 <= most
 
-    def oddness(pattern: Pattern) -> tuple[int, int, str]:
+    def oddness(pattern: PatternGroup) -> tuple[int, int, str]:
         # A rare shape that changes the same words as a common one is only a variant of it.
         company = min((words[word] for word in _changed_words(pattern.example)), default=0)
         return max(pattern.times, company) if pattern.is_rare else total + pattern.times, pattern.times, pattern.label
@@ -77,26 +77,26 @@ def find_patterns(batches: BatchStore) -> list[Pattern]:
     return [*(_of(label, group, is_warning=True) for label, group in warned.items()), *sorted(found, key=oddness)]
 
 
-def _entry(batch: Batch, outcome: Outcome, spots: list[Spot]) -> _Entry:
+def _entry(batch: Batch, outcome: Outcome, spots: list[Occurrence]) -> _Entry:
     item = outcome.item
     fields = {key: field_text(key, value)[:SNIPPET] for key, value in (outcome.result or {}).items()}
     if spots:
         example = max(spots, key=lambda spot: spot.before.count("\n") - spot.after.count("\n"))
     elif fields:
         given = ", ".join(field_text(key, value) for key, value in (item.row or {}).items())[:SNIPPET]
-        example = Spot((A_RESULT,), given, ", ".join(fields.values())[:SNIPPET])
+        example = Occurrence((A_RESULT,), given, ", ".join(fields.values())[:SNIPPET])
     else:
-        example = Spot(("changed, but not in its text" if outcome.changes else UNCHANGED,))
+        example = Occurrence(("changed, but not in its text" if outcome.changes else UNCHANGED,))
     lost = sum(removed - added for added, removed in map(line_counts, pair_renames(outcome.changes)))
     return _Entry((batch.number, item.number), item.name, example, lost, fields)
 
 
-def _changed_words(spot: Spot) -> set[str]:
+def _changed_words(spot: Occurrence) -> set[str]:
     old, new = set(WORD.findall(spot.before)), set(WORD.findall(spot.after))
     return {f"-{word}" for word in old - new} | {f"+{word}" for word in new - old}
 
 
-def _answers(entries: list[_Entry]) -> Iterator[Pattern]:
+def _answers(entries: list[_Entry]) -> Iterator[PatternGroup]:
     """One pattern for each value of a field that has few. Every result is in at least one."""
     values: dict[str, dict[str, list[_Entry]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
@@ -112,5 +112,7 @@ def _answers(entries: list[_Entry]) -> Iterator[Pattern]:
         yield _of("a result in free text", rest)
 
 
-def _of(label: str, entries: list[_Entry], *, is_warning: bool = False) -> Pattern:
-    return Pattern(label, entries[0].example, entries[0].name, len(entries), {e.place for e in entries}, is_warning)
+def _of(label: str, entries: list[_Entry], *, is_warning: bool = False) -> PatternGroup:
+    return PatternGroup(
+        label, entries[0].example, entries[0].name, len(entries), {e.place for e in entries}, is_warning
+    )

@@ -9,7 +9,7 @@ from rich.text import Text
 from orchestrator.api.wording import count
 from orchestrator.cli.diff_lines import replaced
 from orchestrator.cli.review.actions import Actions
-from orchestrator.cli.review.grouping import A_RESULT, Pattern, find_patterns
+from orchestrator.cli.review.grouping import A_RESULT, PatternGroup, find_patterns
 from orchestrator.cli.review.sheet import action_of, choose, sheet_lines, show_help
 from orchestrator.cli.text import one_line
 from orchestrator.ledger.ledger import Ledger
@@ -49,16 +49,16 @@ class PatternList:
 
     def undecided(self) -> list[set[Place]]:
         """For each pattern."""
-        verdicts = self._ledger.verdicts
+        verdicts = self._ledger.reviews
         waiting = verdicts.waiting()
         return [(each.places & waiting) - verdicts.kept_in_pattern(each.label) for each in self.patterns]
 
-    def amount(self, pattern: Pattern) -> str:
+    def amount(self, pattern: PatternGroup) -> str:
         items = count(len(pattern.places), self.noun)
         return items if pattern.is_warning else f"{count(pattern.times, 'time')} in {items}"
 
     def lines(self, width: int | None) -> Iterator[Text]:
-        places, still_there = _places_of(self.patterns), self._ledger.verdicts.in_place()
+        places, still_there = _places_of(self.patterns), self._ledger.reviews.in_place()
         title = f"{count(len(self.patterns), 'pattern')} in {count(len(places), self.noun)}"
         yield Text.assemble((f" {title} ", "bold reverse"), (" the unusual first", "dim"))
         for number, (pattern, undecided) in enumerate(zip(self.patterns, self.undecided(), strict=True), 1):
@@ -68,7 +68,7 @@ class PatternList:
                     line.truncate(width, overflow="ellipsis")
                 yield line
 
-    def _pattern_lines(self, number: int, pattern: Pattern, verdict: str) -> Iterator[Text]:
+    def _pattern_lines(self, number: int, pattern: PatternGroup, verdict: str) -> Iterator[Text]:
         line = Text.assemble((f"{number:>2}. ", "bold magenta"))
         if verdict:
             line.append(f"{verdict}: ", "green")
@@ -80,7 +80,7 @@ class PatternList:
             yield from _example_lines(pattern)
 
 
-def _example_lines(pattern: Pattern) -> Iterator[Text]:
+def _example_lines(pattern: PatternGroup) -> Iterator[Text]:
     spot, where = pattern.example, one_line(pattern.where)
     yield Text(f"    {where}:{spot.line}" if spot.line else f"    {where}", "dim")
     if spot.labels == (A_RESULT,):
@@ -103,7 +103,7 @@ def _example_lines(pattern: Pattern) -> Iterator[Text]:
             yield shown
 
 
-def _places_of(patterns: Iterable[Pattern]) -> set[Place]:
+def _places_of(patterns: Iterable[PatternGroup]) -> set[Place]:
     return {place for pattern in patterns for place in pattern.places}
 
 
@@ -139,7 +139,7 @@ class PatternReview:
     def _show(self) -> None:
         self._screen.show(chain([Text()], self._list.lines(self._screen.width)))
 
-    def _numbered(self, text: str) -> list[Pattern]:
+    def _numbered(self, text: str) -> list[PatternGroup]:
         """Empty unless all of the text names patterns."""
         patterns, chosen = self._list.patterns, []
         for word in text.replace(",", " ").split():
@@ -149,17 +149,17 @@ class PatternReview:
             chosen += patterns[first - 1 : last]
         return chosen
 
-    def _keep(self, patterns: Sequence[Pattern]) -> None:
+    def _keep(self, patterns: Sequence[PatternGroup]) -> None:
         with self._ledger.transaction():
             for pattern in patterns:
-                self._ledger.verdicts.keep_pattern(pattern.label, pattern.places)
+                self._ledger.reviews.keep_pattern(pattern.label, pattern.places)
             undecided = self._list.undecided()
             # An item is kept once all its patterns are.
             self._actions.keep(_places_of(patterns).difference(*undecided))
         self._screen.say(f"Kept. {count(sum(map(bool, undecided)), 'pattern')} to go.", "green")
 
-    async def _undo(self, patterns: Sequence[Pattern]) -> bool:
-        places = _places_of(patterns) & self._ledger.verdicts.in_place()
+    async def _undo(self, patterns: Sequence[PatternGroup]) -> bool:
+        places = _places_of(patterns) & self._ledger.reviews.in_place()
         others = (each for each in self._list.patterns if not each.is_warning and each not in patterns)
         mixed = set() if all(each.is_warning for each in patterns) else places & _places_of(others)
         if mixed:
@@ -168,7 +168,7 @@ class PatternReview:
             )
         return (not mixed or await self._screen.agrees("Go ahead?")) and await self._actions.undo(places)
 
-    async def _open(self, pattern: Pattern) -> bool:
+    async def _open(self, pattern: PatternGroup) -> bool:
         """False if the user quits."""
         show = True
         while batches := in_place(self._ledger, pattern.places):

@@ -17,7 +17,7 @@ T = TypeVar("T")
 FIRST_WAIT, LONGEST_WAIT, SLOWING = 1 / 120, 1 / 2, 1.5
 
 
-class Post:
+class BatchClients:
     def __init__(self, notice: Callable[[str], None]) -> None:
         self._apis: dict[str, BatchApi] = {}
         self._pacer, self._stopped = Pacer(1, notice), asyncio.Event()
@@ -59,7 +59,7 @@ class Post:
 
 
 @dataclass(frozen=True, slots=True)
-class Wishes:
+class BatchOptions:
     detach: bool = False
     resubmit: bool = False
     """A submission that is in doubt is sent again."""

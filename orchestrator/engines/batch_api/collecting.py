@@ -4,12 +4,12 @@ import time
 from contextlib import aclosing
 from functools import cache, partial
 
-from orchestrator.billing.metered_model import Model, bill_for, dropped_by
-from orchestrator.billing.model_pool import Models
+from orchestrator.billing.metered_model import MeteredModel, bill_for, dropped_by
+from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.errors import Paused
 from orchestrator.core.events import Activity
-from orchestrator.engines.batch_api.clients import Post
-from orchestrator.ledger.pending_requests import Parked
+from orchestrator.engines.batch_api.clients import BatchClients
+from orchestrator.ledger.pending_requests import PendingRequest
 from orchestrator.ledger.requests import Bill, Charge
 from orchestrator.ledger.submissions import Submission
 from orchestrator.models.batches.api import Gone, Remote, Result
@@ -26,7 +26,7 @@ FEWEST_TO_COMPARE = 20
 
 
 class Collector:
-    def __init__(self, job: Job, models: Models, post: Post) -> None:
+    def __init__(self, job: Job, models: ModelPool, post: BatchClients) -> None:
         self._job, self._ledger, self._models, self._post = job, job.ledger, models, post
         self._checkpoint = cache(job.ledger.requests.checkpoint)
         self._overpaid = 0.0
@@ -55,36 +55,36 @@ class Collector:
                 f"{submission.name} missed the provider's cache so often that it cost about ${self._overpaid:.2f} more "
                 "than asking directly. Raise batch.size, or go on with `resume --engine local`."
             )
-        if room := self._ledger.get("queue_room"):
-            self._ledger.put("queue_room", room * ROOM_GROWTH if room < MOST_ROOM else None)
+        if room := self._ledger.step_state.queue_room:
+            self._ledger.step_state.queue_room = room * ROOM_GROWTH if room < MOST_ROOM else None
 
     async def refused(self, submission: Submission, fault: Fault) -> None:
         """The provider took none of it. If it was too much, less goes out at a time from now on."""
         await self.withdraw(submission, str(fault))
         taken = sum(other.size for other in self._ledger.submissions.open())
         if fault.kind in (FaultKind.RATE_LIMIT, FaultKind.OVERFLOW) and (taken or submission.requests > 1):
-            self._ledger.put("queue_room", max(taken, submission.size // 2))
+            self._ledger.step_state.queue_room = max(taken, submission.size // 2)
             self._job.notice(f"{fault} Sending less at a time.")
         else:
-            self._ledger.put("queue_room", None)
+            self._ledger.step_state.queue_room = None
             self.trouble = Paused(f"The submission was refused. {fault} Resume later, or with `--engine local`.")
 
     async def withdraw(self, submission: Submission, why: str, *, maybe_billed: bool = False) -> int:
         """Closes it. The forks that are still out with it wait again; gives how many."""
         left = 0
         with self._ledger.transaction(durable=True), self._ledger.requests.together():
-            for parked in self._ledger.parking.out_with(submission.tag):
+            for parked in self._ledger.pending_requests.out_with(submission.tag):
                 assert parked.ticket
                 unknown, free = Bill(None, 0.0, parked.ticket.reserved, 0, 0), Bill(Usage(), 0.0, Charge(), 0, 0)
                 self._ledger.requests.settle(parked.ticket, unknown if maybe_billed else free, why)
-                self._ledger.parking.wait_again(parked.number)
+                self._ledger.pending_requests.wait_again(parked.number)
                 left += 1
             self._ledger.submissions.close(submission)
         if not maybe_billed:
             await self._post.discard(submission.model, submission.upload)
         return left
 
-    async def _download(self, submission: Submission, remote: Remote, model: Model) -> int:
+    async def _download(self, submission: Submission, remote: Remote, model: MeteredModel) -> int:
         """Gives how many answers it has seen. One that an earlier download recorded is not recorded again."""
         answered, page = set[str](), list[Result]()
         async with aclosing(self._post.api(submission.model).results(remote)) as results:
@@ -98,15 +98,15 @@ class Collector:
         self._record(submission, model, page)
         return len(answered)
 
-    def _record(self, submission: Submission, model: Model, results: list[Result]) -> None:
+    def _record(self, submission: Submission, model: MeteredModel, results: list[Result]) -> None:
         with self._ledger.requests.together():
             for result in results:
                 tag, _, number = result.custom_id.partition("-")
                 if tag == submission.tag and number.isdecimal() and (result.body is not None or result.fault):
-                    for parked in self._ledger.parking.out_with(tag, int(number)):
+                    for parked in self._ledger.pending_requests.out_with(tag, int(number)):
                         self._settle(submission, model, parked, result)
 
-    def _settle(self, submission: Submission, model: Model, parked: Parked, result: Result) -> None:
+    def _settle(self, submission: Submission, model: MeteredModel, parked: PendingRequest, result: Result) -> None:
         assert parked.ticket
         conversation = Conversation(self._checkpoint(parked.fork.checkpoint), parked.fork.turns)
         bill = partial(
@@ -122,13 +122,13 @@ class Collector:
             self._after_fault(parked, fault)
             return
         self._ledger.requests.settle(parked.ticket, bill(reply.usage, dropped=dropped_by(conversation, reply)), reply)
-        self._ledger.parking.came_back(parked.number)
+        self._ledger.pending_requests.came_back(parked.number)
         if reply.usage:
             model.learn(conversation, reply.usage)
             self._overpaid += _overpaid(model, reply.usage)
 
-    def _after_fault(self, parked: Parked, fault: Fault) -> None:
-        parking = self._ledger.parking
+    def _after_fault(self, parked: PendingRequest, fault: Fault) -> None:
+        parking = self._ledger.pending_requests
         if fault.kind is FaultKind.FATAL:
             self.trouble = Paused(str(fault))
             parking.wait_again(parked.number)
@@ -140,7 +140,7 @@ class Collector:
             parking.came_back(parked.number, Fault(FaultKind.REJECTED, f"{fault} It failed in {MOST_FAULTS} rounds."))
 
 
-def _overpaid(model: Model, usage: Usage) -> float:
+def _overpaid(model: MeteredModel, usage: Usage) -> float:
     if not (model.pricing and model.batch_pricing):
         return 0
     all_hits = Usage(usage.input, usage.cache_read + usage.cache_write, 0, usage.output)

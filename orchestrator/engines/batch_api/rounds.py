@@ -3,30 +3,30 @@
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
-from dataclasses import asdict, dataclass, field
 
 from orchestrator.billing.budget import OverBudget
 from orchestrator.core.errors import Paused
 from orchestrator.core.events import Activity
-from orchestrator.engines.batch_api.clients import Post, Wishes
+from orchestrator.engines.batch_api.clients import BatchClients, BatchOptions
 from orchestrator.engines.batch_api.collecting import Collector
 from orchestrator.engines.batch_api.sending import Sender
 from orchestrator.engines.batch_api.watching import Watch
 from orchestrator.engines.batch_api.worker import RoundWorker
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.pending_requests import Stage
+from orchestrator.ledger.state import Round
 from orchestrator.ledger.submissions import Submission
 from orchestrator.loop.scheduler import Queue, commonest
 from orchestrator.operations.job import Job
-from orchestrator.workers.pool import Workers
+from orchestrator.workers.pool import WorkerPool
 
 Drain = Callable[[Callable[[], bool]], Awaitable[None]]
 """Runs the batch loop until the queue is empty, or until its argument says that the round is full."""
 
 
 class Rounds:
-    def __init__(self, job: Job, workers: Workers, queue: Queue, drain: Drain, wishes: Wishes) -> None:
-        self._job, self._ledger, self._workers, self._post = job, job.ledger, workers, Post(job.notice)
+    def __init__(self, job: Job, workers: WorkerPool, queue: Queue, drain: Drain, wishes: BatchOptions) -> None:
+        self._job, self._ledger, self._workers, self._post = job, job.ledger, workers, BatchClients(job.notice)
         self._queue, self._last, self._drain, self._wishes = queue, queue.last, drain, wishes
         self._collector = Collector(job, workers.models, self._post)
         self._sender = Sender(job, workers.models, self._post, self._collector)
@@ -76,7 +76,7 @@ class Rounds:
 
     def _start_round(self) -> RoundWorker | None:
         """Releases the forks that are out of date. Gives the round's worker, if the plan has a sub-agent."""
-        agent, models, parking = self._workers.agent, self._workers.models, self._ledger.parking
+        agent, models, parking = self._workers.agent, self._workers.models, self._ledger.pending_requests
         self._workers.round_worker = worker = RoundWorker(self._job, agent, models) if agent else None
         if dropped := parking.release_outdated(worker.briefing if worker else None):
             self._job.notice(f"{dropped:,} items were submitted before the recipe was edited, and are done anew.")
@@ -86,7 +86,7 @@ class Rounds:
 
     async def _send_more(self, worker: RoundWorker, is_backed_up: bool) -> None:
         agent, left = worker.agent, self._workers.models.budget.left()
-        growth = Growth(self._ledger, agent.checkpoint.hash, self._last)
+        growth = RoundSizer(self._ledger, agent.checkpoint.hash, self._last)
         size = 0 if is_backed_up else growth.next_size(any_out=bool(self._awaited()))
         # While a round has a size, batches go one at a time, so as not to pass it.
         agent.warm = agent.warm or size == math.inf
@@ -120,11 +120,11 @@ class Rounds:
         return [
             each
             for each in self._ledger.submissions.open()
-            if self._ledger.parking.first_item_of(each.tag) <= self._last
+            if self._ledger.pending_requests.first_item_of(each.tag) <= self._last
         ]
 
     def _is_any(self, stage: Stage) -> bool:
-        return any(self._ledger.parking.at(stage, self._last))
+        return any(self._ledger.pending_requests.at(stage, self._last))
 
     @property
     def _is_stopped(self) -> bool:
@@ -136,27 +136,15 @@ FIRST_ROUND, FEW_FAILURES = 40, 4
 GROWTH = 4
 
 
-@dataclass
-class _Stage:
-    checkpoint: str
-    size: int | None
-    """None once there is no limit."""
-    is_out: bool = False
-    on_trial: list[int] = field(default_factory=list)
-    """The first round's items, until they have been judged."""
-    decision: int = 0
-    """The latest one when the round went out."""
-
-
-class Growth:
+class RoundSizer:
     def __init__(self, ledger: Ledger, checkpoint: str, last: int) -> None:
         self._ledger, self._last = ledger, last
-        if (stored := ledger.get("round")) and stored["checkpoint"] == checkpoint:
-            self._stage = _Stage(**stored)
+        if (stored := ledger.step_state.round) and stored.checkpoint == checkpoint:
+            self._stage = stored
         else:
             is_proven = ledger.batches.count_by("agent", ledger.plan_number) >= FIRST_ROUND
             size = FIRST_ROUND * GROWTH if ledger.notes.latest_decision() else None
-            self._stage = _Stage(checkpoint, size if is_proven else FIRST_ROUND)
+            self._stage = Round(checkpoint, size if is_proven else FIRST_ROUND)
 
     @property
     def is_first(self) -> bool:
@@ -171,10 +159,12 @@ class Growth:
         half = len(stage.on_trial) / 2
         # Most may have yet to answer: they are calling tools, say, or their submission expired.
         undecided = len(failures) <= half and passed < half
-        if any_out or (undecided and not set(stage.on_trial).isdisjoint(self._ledger.parking.asked(self._last))):
+        if any_out or (
+            undecided and not set(stage.on_trial).isdisjoint(self._ledger.pending_requests.asked(self._last))
+        ):
             return 0
         deciding = self._ledger.notes.latest_decision() > stage.decision
-        self._save(_Stage(stage.checkpoint, stage.size * GROWTH if deciding else None))
+        self._save(Round(stage.checkpoint, stage.size * GROWTH if deciding else None))
         if len(failures) > max(half, FEW_FAILURES) and items.count_pending(self._last) > len(stage.on_trial):
             raise _went_badly(failures, len(stage.on_trial))
         return self._stage.size or math.inf
@@ -182,12 +172,12 @@ class Growth:
     def going_out(self) -> None:
         stage = self._stage
         if stage.size and not stage.is_out:
-            on_trial = self._ledger.parking.asked(self._last) if self.is_first else []
-            self._save(_Stage(stage.checkpoint, stage.size, True, on_trial, self._ledger.notes.latest_decision()))
+            on_trial = self._ledger.pending_requests.asked(self._last) if self.is_first else []
+            self._save(Round(stage.checkpoint, stage.size, True, on_trial, self._ledger.notes.latest_decision()))
 
-    def _save(self, stage: _Stage) -> None:
+    def _save(self, stage: Round) -> None:
         self._stage = stage
-        self._ledger.put("round", asdict(stage))
+        self._ledger.step_state.round = stage
 
 
 def _went_badly(failures: list[str], asked: int) -> Paused:

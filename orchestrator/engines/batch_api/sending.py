@@ -10,13 +10,13 @@ from functools import partial
 from typing import IO
 
 from orchestrator.billing.budget import OverBudget
-from orchestrator.billing.metered_model import Model, Purpose
-from orchestrator.billing.model_pool import Models
+from orchestrator.billing.metered_model import MeteredModel, RequestSpec
+from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.errors import Paused
 from orchestrator.core.events import Activity
-from orchestrator.engines.batch_api.clients import Post
+from orchestrator.engines.batch_api.clients import BatchClients
 from orchestrator.engines.batch_api.collecting import Collector
-from orchestrator.ledger.pending_requests import Parked
+from orchestrator.ledger.pending_requests import PendingRequest
 from orchestrator.ledger.requests import Charge
 from orchestrator.ledger.submissions import Submission
 from orchestrator.models.batches.api import Gone, Remote
@@ -29,7 +29,7 @@ RATE_LIMITS_TO_WAIT_OUT = 3
 
 @dataclass
 class _Packet:
-    model: Model
+    model: MeteredModel
     file: IO[bytes]
     tag: str = field(default_factory=lambda: os.urandom(8).hex())
     charges: dict[int, Charge] = field(default_factory=dict)
@@ -37,13 +37,13 @@ class _Packet:
 
 
 class Sender:
-    def __init__(self, job: Job, models: Models, post: Post, collector: Collector) -> None:
+    def __init__(self, job: Job, models: ModelPool, post: BatchClients, collector: Collector) -> None:
         self._job, self._ledger, self._models, self._post, self._collector = job, job.ledger, models, post, collector
         self._told_of_budget = False
 
     async def send(self, checkpoint: Checkpoint, last: int) -> None:
         """Whatever the budget or the provider's queue has no room for goes on waiting."""
-        for name in self._ledger.parking.models_waited_for():
+        for name in self._ledger.pending_requests.models_waited_for():
             model = await self._models.get(name)  # A submission is for one model.
             while not self._job.stop.asked:
                 with tempfile.TemporaryFile(dir=self._job.children.scratch) as file:
@@ -54,15 +54,15 @@ class Sender:
     async def _pack(self, packet: _Packet, checkpoint: Checkpoint, last: int) -> _Packet:
         model, api, budget = packet.model, self._post.api(packet.model.name), self._models.budget
         out = sum(submission.size for submission in self._ledger.submissions.open())
-        room = min(api.most_bytes, (self._ledger.get("queue_room") or math.inf) - out)
+        room = min(api.most_bytes, (self._ledger.step_state.queue_room or math.inf) - out)
         left, total = budget.left(), Charge()
-        for parked in self._ledger.parking.at("waiting", last):
+        for parked in self._ledger.pending_requests.at("waiting", last):
             if self._job.stop.asked:
                 break
             if parked.fork.model != model.name:
                 continue
             conversation = Conversation(checkpoint, parked.fork.turns)
-            quote = model.quote(conversation, Purpose("worker", parked.fork.answer_tokens))
+            quote = model.quote(conversation, RequestSpec("worker", parked.fork.answer_tokens))
             line = api.line(f"{packet.tag}-{parked.number}", conversation, quote.max_output)
             is_alone = not (out or packet.charges)
             if len(packet.charges) == api.most_requests or (packet.file.tell() + len(line) > room and not is_alone):
@@ -101,7 +101,7 @@ class Sender:
         with self._ledger.transaction(durable=True), self._ledger.requests.together():
             self._ledger.submissions.save(submission)
             for number, charge in packet.charges.items():
-                self._begin(self._ledger.parking.get(number), checkpoint, charge, packet.tag)
+                self._begin(self._ledger.pending_requests.get(number), checkpoint, charge, packet.tag)
         try:
             remote = await self._create(packet, upload)
         except Gone as gone:
@@ -131,11 +131,11 @@ class Sender:
                     raise
         return await create()
 
-    def _begin(self, parked: Parked, checkpoint: Checkpoint, charge: Charge, tag: str) -> None:
-        items = [seat.item for seat in self._ledger.parking.seats(parked.number)]
+    def _begin(self, parked: PendingRequest, checkpoint: Checkpoint, charge: Charge, tag: str) -> None:
+        items = [seat.item for seat in self._ledger.pending_requests.seats(parked.number)]
         conversation = Conversation(checkpoint, parked.fork.turns)
         ticket = self._ledger.requests.begin("worker", parked.fork.model, conversation, charge, items)
-        self._ledger.parking.sent(parked.number, tag, ticket)
+        self._ledger.pending_requests.sent(parked.number, tag, ticket)
 
 
 def _no_batch_api(gone: Gone) -> Paused:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from orchestrator.core.errors import Paused
-from orchestrator.engines.batch_api.clients import Post, Wishes
+from orchestrator.engines.batch_api.clients import BatchClients, BatchOptions
 from orchestrator.engines.batch_api.collecting import Collector
 from orchestrator.ledger.submissions import Submission
 from orchestrator.models.batches.api import BatchApi, Gone, Remote
@@ -21,7 +21,7 @@ MOST_LOST = 3
 
 
 class Watch:
-    def __init__(self, job: Job, post: Post, collector: Collector, wishes: Wishes) -> None:
+    def __init__(self, job: Job, post: BatchClients, collector: Collector, wishes: BatchOptions) -> None:
         self._job, self._store, self._post = job, job.ledger.submissions, post
         self._collector, self._wishes = collector, wishes
         self._others = set[str]()
@@ -83,7 +83,7 @@ class Watch:
         self._lost = 0
         if (known := replace(submission, remote_id=remote.id, done=remote.done)) != submission:
             self._store.save(known)
-        is_wanted = bool(self._job.ledger.parking.first_item_of(known.tag))
+        is_wanted = bool(self._job.ledger.pending_requests.first_item_of(known.tag))
         if remote.ended:
             await self._collector.collect(known, remote)
             # A user who cancels and then resumes means to go on. One who cancels under a waiting run does not.
@@ -99,7 +99,7 @@ class Watch:
     async def _give_up(self, submission: Submission, why: str) -> None:
         doubt = f"There is no telling what became of {submission.name}, of {submission.requests:,} requests. {why}"
         ask, question = self._wishes.confirm, "Send what is missing again, at the risk of paying twice?"
-        is_wanted = self._job.ledger.parking.first_item_of(submission.tag)
+        is_wanted = self._job.ledger.pending_requests.first_item_of(submission.tag)
         if is_wanted and not (self._wishes.resubmit or (ask and ask(f"{doubt}\n{question}"))):
             raise Paused(
                 f"{doubt} Check the key, and look in the provider's console. `resume --resubmit` sends what is "

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from orchestrator.billing.metered_model import Purpose
-from orchestrator.billing.model_pool import Models
+from orchestrator.billing.metered_model import RequestSpec
+from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.changes import digest, fingerprint
 from orchestrator.core.keys import redact
-from orchestrator.core.proposal import Setback, Source, Verdict, read_sources, target_was_saved
-from orchestrator.ledger.pending_requests import Parked, SavedFork, Seat, SeatRole, Stage
+from orchestrator.core.proposal import Input, Rejected, WorkerResult, read_sources, target_was_saved
+from orchestrator.ledger.pending_requests import PendingItem, PendingRequest, PendingRole, SavedFork, Stage
 from orchestrator.ledger.requests import Charge
 from orchestrator.loop.scheduler import Work
 from orchestrator.models.catalog import has_batch_api
@@ -26,8 +26,8 @@ MOST_RESTARTS_PARKED = 2
 class RoundWorker:
     """Under another engine it parks nothing, and finishes the forks that it finds."""
 
-    def __init__(self, job: Job, agent: AgentWorker, models: Models) -> None:
-        self._job, self.agent, self._models, self._parking = job, agent, models, job.ledger.parking
+    def __init__(self, job: Job, agent: AgentWorker, models: ModelPool) -> None:
+        self._job, self.agent, self._models, self._parking = job, agent, models, job.ledger.pending_requests
         self.briefing = digest(json.dumps([turn.text for turn in agent.checkpoint.turns]).encode())
         """Names the task, facts, instructions and examples. While it stands, an answer is worth landing."""
         self.items, self.charge = 0, Charge()
@@ -45,17 +45,17 @@ class RoundWorker:
             else:
                 self._parking.release(parked.number)
 
-    async def propose(self, sources: Sequence[Source]) -> list[Verdict]:
+    async def propose(self, sources: Sequence[Input]) -> list[WorkerResult]:
         if not (parked := self._parking.holding(sources[0].item.number)):
             return await self.agent.propose(sources, self._ask_later if self._models.in_rounds else None)
         targets = {seat.item: seat.target for seat in self._parking.seats(parked.number)}
         saved = {each.item.number: each for each in sources if _target_of(each) != targets[each.item.number]}
-        failed = [Setback(each.attempt, "hopeless", target_was_saved(each.item)) for each in saved.values()]
+        failed = [Rejected(each.attempt, "hopeless", target_was_saved(each.item)) for each in saved.values()]
         self._parking.unseat(saved)
         rest = [source for source in sources if source.item.number not in saved]
         return [*failed, *(await self._take_up(parked, rest) if rest else ())]
 
-    async def _ask_later(self, sources: Sequence[Source]) -> list[Verdict]:
+    async def _ask_later(self, sources: Sequence[Input]) -> list[WorkerResult]:
         if (fork := await self.agent.open_fork(sources)) is None:
             return await self.agent.ask_now(sources)
         if not self._may_park(fork, sources):
@@ -71,18 +71,18 @@ class RoundWorker:
                 self._parking.seat(self._parking.led_by(twin.key), [twin])
         return _parked(sources)
 
-    def _seats(self, sources: Sequence[Source]) -> list[Seat]:
+    def _seats(self, sources: Sequence[Input]) -> list[PendingItem]:
         seats, leaders, may_share = [], set[str](), self.agent.may_share_answers
         for source in sources:
-            role: SeatRole = "asked"
+            role: PendingRole = "asked"
             if may_share and not source.attempt.comment and self._parking.is_shared(source.key):
                 is_led = source.key in leaders or self._parking.led_by(source.key)
                 role = "twin" if is_led and source.attempt.is_fresh else "leader"
                 leaders.add(source.key)
-            seats.append(Seat(source.item.number, source.key, _target_of(source), source.attempt.restarts, role))
+            seats.append(PendingItem(source.item.number, source.key, _target_of(source), source.attempt.restarts, role))
         return seats
 
-    def _may_park(self, fork: Fork, sources: Sequence[Source]) -> bool:
+    def _may_park(self, fork: Fork, sources: Sequence[Input]) -> bool:
         colliding = any(source.attempt.restarts > MOST_RESTARTS_PARKED for source in sources)
         # The ledger holds no key, so a text with one in it would not come back as it was.
         text = fork.conversation.turns[-1].text
@@ -103,7 +103,7 @@ class RoundWorker:
         )
         return self._parking.park(saved, self.briefing, number)
 
-    async def _take_up(self, parked: Parked, sources: Sequence[Source]) -> list[Verdict]:
+    async def _take_up(self, parked: PendingRequest, sources: Sequence[Input]) -> list[WorkerResult]:
         fork, ending = await self._restore(parked, sources), self._ending(parked)
         if isinstance(ending, Reply) and calls_tools(ending) and fork.tool_rounds < MOST_ROUNDS:
             try:
@@ -129,41 +129,41 @@ class RoundWorker:
             self._parking.release(parked.number)
         return verdicts
 
-    def _tell_twins(self, fork: int, sources: Sequence[Source], verdicts: Sequence[Verdict]) -> None:
+    def _tell_twins(self, fork: int, sources: Sequence[Input], verdicts: Sequence[WorkerResult]) -> None:
         """They wait for one retry of their leader, and no longer."""
         keys = {source.item.number: source.key for source in sources}
         for verdict in verdicts:
-            if not isinstance(verdict, Setback):
+            if not isinstance(verdict, Rejected):
                 self._parking.share(fork, verdict.item.number)
             elif verdict.kind != "too_many" and (verdict.kind != "wrong" or self._is_late(verdict)):
                 self._parking.stop_sharing(keys[verdict.attempt.item.number])
 
-    def _is_late(self, setback: Setback) -> bool:
+    def _is_late(self, setback: Rejected) -> bool:
         return setback.attempt.tries > 0 or self._job.recipe.batch.attempts == 1
 
     def _is_current(self, saved: SavedFork) -> bool:
         names = self._models.names
         return saved.checkpoint == self.agent.checkpoint.hash and saved.model in (names.worker, names.planner)
 
-    def _ending(self, parked: Parked) -> Reply | Fault | None:
+    def _ending(self, parked: PendingRequest) -> Reply | Fault | None:
         if parked.stage != "back" or parked.ticket is None:
             return None
         return parked.fault or self._job.ledger.requests.reply(parked.ticket.number)
 
-    async def _restore(self, parked: Parked, sources: Sequence[Source]) -> Fork:
+    async def _restore(self, parked: PendingRequest, sources: Sequence[Input]) -> Fork:
         saved, agent = parked.fork, self.agent
         model = await self._models.planner() if saved.model == self._models.names.planner else agent.model
         looker = agent.looker(notebook := agent.notebook(saved.told), saved.seen)
         # An answer that rests on tools, or came from a model or checkpoint that the run no longer has, is not cached.
         looker.used = len(saved.turns) > 1 or not self._is_current(saved)
         looker.since = saved.since
-        purpose = Purpose("worker", saved.answer_tokens, [source.item.number for source in sources])
+        purpose = RequestSpec("worker", saved.answer_tokens, [source.item.number for source in sources])
         return Fork(model, Conversation(agent.checkpoint, saved.turns), purpose, saved.item_bytes, looker, notebook)
 
 
-def _target_of(source: Source) -> str:
+def _target_of(source: Input) -> str:
     return fingerprint(source.basis.get(source.item.target or ""))
 
 
-def _parked(sources: Sequence[Source]) -> list[Verdict]:
-    return [Setback(source.attempt, "parked", "") for source in sources]
+def _parked(sources: Sequence[Input]) -> list[WorkerResult]:
+    return [Rejected(source.attempt, "parked", "") for source in sources]

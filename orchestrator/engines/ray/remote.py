@@ -9,12 +9,12 @@ from typing import TypeVar
 
 import ray
 
-from orchestrator.engines.engine import DEFAULT_CONCURRENCY, Scripts, Specimen
+from orchestrator.engines.engine import DEFAULT_CONCURRENCY, CheckRequest, Scripts
 from orchestrator.engines.ray import tasks
 from orchestrator.engines.ray.callers import Callers, RemoteProvider
 from orchestrator.engines.ray.reports import Report, ending, own_version
-from orchestrator.engines.ray.shipping import Shipper
-from orchestrator.engines.ray.tasks import Checked, Order
+from orchestrator.engines.ray.shipping import WorkspaceSender
+from orchestrator.engines.ray.tasks import Checked, TaskContext
 from orchestrator.models.provider import Provider
 from orchestrator.operations.job import Job
 from orchestrator.process.scripts import ScriptInput, ScriptOutcome
@@ -28,8 +28,10 @@ TASK_RETRIES = 5
 
 class RayEngine:
     def __init__(self, job: Job, *, sandboxed: bool) -> None:
-        self._job, self._shipper = job, Shipper(job.workspace, job.ledger.batches.changed_paths(), job.notice)
-        self._order = Order(os.urandom(8).hex(), own_version(), job.workspace.root, ray.put(job.recipe), sandboxed)
+        self._job, self._shipper = job, WorkspaceSender(job.workspace, job.ledger.batches.changed_paths(), job.notice)
+        self._order = TaskContext(
+            os.urandom(8).hex(), own_version(), job.workspace.root, ray.put(job.recipe), sandboxed
+        )
         as_task = ray.remote(num_cpus=1, max_retries=TASK_RETRIES)
         self._script_task, self._check_task = as_task(tasks.run_script), as_task(tasks.run_check)
         most_checks = job.recipe.check and job.recipe.check.concurrency
@@ -45,7 +47,7 @@ class RayEngine:
     async def run_script(self, source: str, inputs: Sequence[ScriptInput]) -> list[ScriptOutcome]:
         return await self._ending(self._script_task.remote(await self._order_now(), source, inputs))
 
-    async def check(self, specimen: Specimen) -> CommandResult | None:
+    async def check(self, specimen: CheckRequest) -> CommandResult | None:
         # A node may share the coordinator's disk, where it must not see a batch that is under `verify`.
         reading: AbstractContextManager[Contents] = (
             self.copies.reading() if self._job.recipe.verify else nullcontext({})
@@ -65,7 +67,7 @@ class RayEngine:
             )
         return checked.result
 
-    async def check_in_mirror(self, specimen: Specimen) -> CommandResult:
+    async def check_in_mirror(self, specimen: CheckRequest) -> CommandResult:
         return await self._job.engine.check_in_mirror(specimen)
 
     async def require(self, name: str) -> None:
@@ -85,7 +87,7 @@ class RayEngine:
     async def _ending(self, task: "ray.ObjectRef[Report[T]]") -> T:
         return await ending(task, self._job.notice)
 
-    async def _order_now(self) -> Order:
+    async def _order_now(self) -> TaskContext:
         return replace(self._order, shipments=await self._shipper.latest())
 
 

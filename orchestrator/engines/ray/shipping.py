@@ -37,7 +37,7 @@ class Folder:
 
 
 Entry = Content | Link | Folder | None
-Crate = list[tuple[str, Entry]]
+FileChunk = list[tuple[str, Entry]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +46,10 @@ class Shipment:
 
     start: int
     end: int
-    crates: tuple["ray.ObjectRef[Crate]", ...]
+    crates: tuple["ray.ObjectRef[FileChunk]", ...]
 
 
-class Shipper:
+class WorkspaceSender:
     def __init__(self, workspace: Workspace, landed: set[str], notice: Callable[[str], None]) -> None:
         """`landed` are the files that earlier sittings of the run have written."""
         self._workspace, self._landed, self._notice = workspace, landed, notice
@@ -82,8 +82,8 @@ class Shipper:
         crates = self._crates(sorted(set(self._log[start:end])))
         shipments.append(Shipment(start, end, tuple(map(ray.put, crates))))
 
-    def _crates(self, paths: Iterable[str]) -> Iterator[Crate]:
-        crate: Crate = []
+    def _crates(self, paths: Iterable[str]) -> Iterator[FileChunk]:
+        crate: FileChunk = []
         size = 0
         for path in paths:
             crate.append((path, entry := self._entry(path)))

@@ -11,7 +11,7 @@ from typing import TypeVar
 import ray
 
 from orchestrator.core.keys import redact
-from orchestrator.engines.engine import Specimen
+from orchestrator.engines.engine import CheckRequest
 from orchestrator.engines.local import LocalEngine
 from orchestrator.engines.ray.reports import Report, reported, require_version
 from orchestrator.engines.ray.shipping import NodeCopy, Shipment
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class TaskContext:
     """What every task of a run is told."""
 
     run: str
@@ -43,18 +43,18 @@ class Checked:
     at_same_path: bool
 
 
-def run_script(order: Order, source: str, inputs: Sequence[ScriptInput]) -> Report[list[ScriptOutcome]]:
+def run_script(order: TaskContext, source: str, inputs: Sequence[ScriptInput]) -> Report[list[ScriptOutcome]]:
     return _worker().do(order, lambda bench: bench.run_script(source, inputs))
 
 
-def run_check(order: Order, specimen: Specimen) -> Report[Checked]:
+def run_check(order: TaskContext, specimen: CheckRequest) -> Report[Checked]:
     return _worker().do(order, lambda bench: bench.check(specimen))
 
 
 class _Bench:
     """What a worker process keeps between the tasks of one run. Its guardian clears it away when the process ends."""
 
-    def __init__(self, order: Order, children: Children) -> None:
+    def __init__(self, order: TaskContext, children: Children) -> None:
         self.run, self._scratch, recipe = order.run, children.scratch, ray.get(order.recipe)
         with scratch.must_have_room(self._scratch):
             self._copy = NodeCopy(order.root, self._scratch)
@@ -73,7 +73,7 @@ class _Bench:
             self._script = source, self._engine.scripts(source)
         return await self._script[1].run(inputs)
 
-    async def check(self, specimen: Specimen) -> Checked:
+    async def check(self, specimen: CheckRequest) -> Checked:
         if self._at_same_path:
             result = await self._at_same_path.check(specimen)
         else:
@@ -92,10 +92,10 @@ class _Worker:
         self._loop, self._stack = asyncio.Runner(), AsyncExitStack()
         self._bench: _Bench | None = None
 
-    def do(self, order: Order, work: Callable[[_Bench], Awaitable[T]]) -> Report[T]:
+    def do(self, order: TaskContext, work: Callable[[_Bench], Awaitable[T]]) -> Report[T]:
         return self._loop.run(reported(self._do(order, work)))
 
-    async def _do(self, order: Order, work: Callable[[_Bench], Awaitable[T]]) -> T:
+    async def _do(self, order: TaskContext, work: Callable[[_Bench], Awaitable[T]]) -> T:
         if self._bench is None or self._bench.run != order.run:
             require_version(order.version)
             await self._stack.aclose()

@@ -10,8 +10,8 @@ from orchestrator.models.conversation import Checkpoint, Conversation, Json, Nat
 from orchestrator.models.json_text import read_arguments
 from orchestrator.models.protocols.common import (
     Codec,
-    Ending,
     Prefix,
+    RunResult,
     Unusable,
     count,
     joined,
@@ -23,7 +23,7 @@ from orchestrator.models.provider import Usage
 
 PROTOCOL = "chat"
 REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details")
-ENDINGS: dict[str, Ending] = {
+ENDINGS: dict[str, RunResult] = {
     "length": "cut_off",
     "max_tokens": "cut_off",
     "model_length": "cut_off",
@@ -76,7 +76,7 @@ class ChatCodec(Codec):
         opening = [{"role": "system", "content": system}] if system else []
         return Prefix(settings, _extended(opening, checkpoint.turns), answers)
 
-    def _turn(self, body: Json) -> tuple[Turn, Ending]:
+    def _turn(self, body: Json) -> tuple[Turn, RunResult]:
         choice = body["choices"][0]
         message, reason = choice["message"], choice.get("finish_reason")
         if reason in ("error", "abort"):

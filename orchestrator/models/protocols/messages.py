@@ -4,13 +4,22 @@ from collections.abc import Iterable
 
 from orchestrator.models.conversation import Checkpoint, Conversation, Json, Native, ToolCall, Turn
 from orchestrator.models.json_text import read_arguments
-from orchestrator.models.protocols.common import Codec, Ending, Prefix, Unusable, count, joined, native_blocks, string
+from orchestrator.models.protocols.common import (
+    Codec,
+    Prefix,
+    RunResult,
+    Unusable,
+    count,
+    joined,
+    native_blocks,
+    string,
+)
 from orchestrator.models.provider import Usage
 from orchestrator.models.schemas import ANTHROPIC, converted
 
 PROTOCOL = "messages"
 MARKABLE = ("text", "tool_use", "tool_result")
-ENDINGS: dict[str, Ending] = {
+ENDINGS: dict[str, RunResult] = {
     "end_turn": "end",
     "stop_sequence": "end",
     "tool_use": "end",
@@ -45,7 +54,7 @@ class MessagesCodec(Codec):
         _mark_end([settings.get("system", []), *(message["content"] for message in messages)], mark)
         return Prefix(settings, messages, answers)
 
-    def _turn(self, body: Json) -> tuple[Turn, Ending]:
+    def _turn(self, body: Json) -> tuple[Turn, RunResult]:
         blocks, reason = body["content"], body["stop_reason"]
         if reason == "schema_enforcement_failed":
             raise Unusable("The model did not keep to the answer's schema.")

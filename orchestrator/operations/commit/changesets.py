@@ -8,7 +8,7 @@ from orchestrator.core.changes import Batch, Content, FileChange, digest
 from orchestrator.diff.patch import pair_renames
 from orchestrator.git.command import Git
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.operations.commit.trailers import Holding, holdings
+from orchestrator.operations.commit.trailers import CommittedParts, holdings
 from orchestrator.sinks.output_file import last_written
 from orchestrator.workspace import files
 from orchestrator.workspace.history import as_it_stands
@@ -18,7 +18,7 @@ from orchestrator.workspace.history import as_it_stands
 class Changeset:
     title: str
     note: str
-    holding: Holding
+    holding: CommittedParts
     changes: list[FileChange]
     """With renames paired, and paths from the top of the repository."""
     undoes: str | None = None
@@ -26,7 +26,7 @@ class Changeset:
 
 
 def steps_left(git: Git, tip: str | None, ledger: Ledger, output: str | None) -> list[Changeset]:
-    commits, held = holdings(git, tip, ledger.name), Holding()
+    commits, held = holdings(git, tip, ledger.name), CommittedParts()
     for holding in commits.values():
         held.add(holding)
     steps = [*_undone(ledger, commits, held), *_landed(ledger, held)]
@@ -34,7 +34,7 @@ def steps_left(git: Git, tip: str | None, ledger: Ledger, output: str | None) ->
     return [replace(step, changes=_from_top(git.prefix, step.changes)) for step in steps]
 
 
-def _undone(ledger: Ledger, commits: dict[str, Holding], held: Holding) -> Iterator[Changeset]:
+def _undone(ledger: Ledger, commits: dict[str, CommittedParts], held: CommittedParts) -> Iterator[Changeset]:
     """What was undone after it was committed. This comes first: a later batch may do the same items again."""
     commit_of = {batch: commit for commit, holding in commits.items() for batch in holding.batches}
     for batch in reversed(ledger.batches.all()):
@@ -48,7 +48,7 @@ def _undone(ledger: Ledger, commits: dict[str, Holding], held: Holding) -> Itera
         if changes := [_inverse(change) for each in outcomes.values() for change in pair_renames(each.changes)]:
             title = f"undo {'part of ' * bool(batch.kept)}batch {batch.number}"
             note = f"Takes back {_items(len(outcomes))}."
-            yield Changeset(title, note, Holding(undone=set(outcomes)), changes[::-1], commit_of[batch.number])
+            yield Changeset(title, note, CommittedParts(undone=set(outcomes)), changes[::-1], commit_of[batch.number])
 
 
 def _inverse(change: FileChange) -> FileChange:
@@ -57,13 +57,13 @@ def _inverse(change: FileChange) -> FileChange:
     )
 
 
-def _landed(ledger: Ledger, held: Holding) -> Iterator[Changeset]:
+def _landed(ledger: Ledger, held: CommittedParts) -> Iterator[Changeset]:
     for batch, outcomes in as_it_stands(ledger.batches):
         changes = [change for each in outcomes for change in pair_renames(each.changes)]
         if changes and batch.number not in held.batches:
             everything = ledger.batches.outcomes(batch.number) if batch.kept < batch.items else []
             undone = {(batch.number, each.item.number) for each in everything if each.undone_after is not None}
-            yield Changeset(f"batch {batch.number}", _note(batch), Holding({batch.number}, undone), changes)
+            yield Changeset(f"batch {batch.number}", _note(batch), CommittedParts({batch.number}, undone), changes)
 
 
 def _note(batch: Batch) -> str:
@@ -71,7 +71,7 @@ def _note(batch: Batch) -> str:
     return f"{_items(batch.kept)} by the {'script' if batch.worker == 'script' else 'sub-agent'}.{flag}"
 
 
-def _results(ledger: Ledger, held: Holding, output: str) -> list[Changeset]:
+def _results(ledger: Ledger, held: CommittedParts, output: str) -> list[Changeset]:
     """The output file as the run wrote it, without what the user has edited in it since."""
     written = files.read(last_written(ledger, os.path.basename(output)), limit=2**31)
     if written is None or not (held.results or ledger.items.tally().done):
@@ -85,7 +85,9 @@ def _results(ledger: Ledger, held: Holding, output: str) -> list[Changeset]:
     before = files.read(ledger.folder / f"committed-{held.results}", limit=2**31) if held.results else None
     change = FileChange(output, before and Content(before.data, 0o644), Content(written.data, 0o644))
     return [
-        Changeset("results", f"Results for {_items(ledger.items.tally().done)}.", Holding(results=version), [change])
+        Changeset(
+            "results", f"Results for {_items(ledger.items.tally().done)}.", CommittedParts(results=version), [change]
+        )
     ]
 
 

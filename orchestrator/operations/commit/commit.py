@@ -18,8 +18,8 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import Changeset, steps_left
 from orchestrator.operations.commit.index import following
 from orchestrator.operations.commit.replay import Files, Replay
-from orchestrator.operations.commit.target import Draft, at_branch, at_head, move, write_commits
-from orchestrator.operations.commit.trailers import Holding, spans
+from orchestrator.operations.commit.target import CommitDraft, at_branch, at_head, move, write_commits
+from orchestrator.operations.commit.trailers import CommittedParts, spans
 from orchestrator.operations.commit.uncommitted import left_uncommitted
 from orchestrator.operations.consent import has_checks
 from orchestrator.operations.open import locked_run, stored_recipe, writing_to
@@ -128,7 +128,7 @@ def _output(ledger: Ledger) -> str | None:
     recipe = stored_recipe(ledger.setup)
     if recipe.output is None:
         return None
-    if problem := ledger.get("output_problem"):
+    if problem := ledger.step_state.output_problem:
         raise Conflict(f"Nothing was committed. {problem}")
     workspace = Workspace(Path(ledger.setup.root))
     return output_file(recipe, workspace).relative_to(workspace.root).as_posix()
@@ -141,21 +141,21 @@ def _known(ledger: Ledger, given: str, output: str | None) -> str:
     return path
 
 
-def _drafts(ledger: Ledger, steps: Sequence[Changeset], replay: Replay, squash: bool) -> list[Draft]:
-    task, holding, drafts = stored_recipe(ledger.setup).task, Holding(), []
+def _drafts(ledger: Ledger, steps: Sequence[Changeset], replay: Replay, squash: bool) -> list[CommitDraft]:
+    task, holding, drafts = stored_recipe(ledger.setup).task, CommittedParts(), []
     for step in steps:
         # A step that changes nothing is named in the next commit, so that it is not tried again.
         holding.add(step.holding)
         if (files := replay.apply(step)) and not squash:
-            drafts.append(Draft(_message(task, step.title, step.note, holding.trailers(ledger.name)), files))
-            holding = Holding()
+            drafts.append(CommitDraft(_message(task, step.title, step.note, holding.trailers(ledger.name)), files))
+            holding = CommittedParts()
     net: Files = {path: blob for path, blob in replay.now.items() if blob != replay.start.get(path)}
     if not (squash and net):
         return drafts
     titles = [step.title for step in steps if not step.holding.batches]
     titles += [f"batch{'es' * (len(holding.batches) > 1)} {spans(holding.batches)}"] * bool(holding.batches)
     note = f"In one commit: {'; '.join(titles)}."
-    return [Draft(_message(task, "", note, holding.trailers(ledger.name)), net)]
+    return [CommitDraft(_message(task, "", note, holding.trailers(ledger.name)), net)]
 
 
 def _message(task: str, title: str, note: str, trailers: str) -> str:

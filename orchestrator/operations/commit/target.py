@@ -30,7 +30,7 @@ class Target:
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class CommitDraft:
     message: str
     files: Files
 
@@ -55,7 +55,7 @@ def at_branch(git: Git, name: str) -> Target:
     return Target(ref, name, old, old or git.commit_at("HEAD"))
 
 
-def write_commits(git: Git, parent: str | None, drafts: Sequence[Draft]) -> Iterator[str]:
+def write_commits(git: Git, parent: str | None, drafts: Sequence[CommitDraft]) -> Iterator[str]:
     """Gives each commit's id. No ref points to them yet."""
     if not (git.ask("var", "GIT_AUTHOR_IDENT") and git.ask("var", "GIT_COMMITTER_IDENT")):
         raise InputError(

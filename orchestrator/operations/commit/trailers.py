@@ -11,14 +11,14 @@ PAIR = re.compile(r"(\d{1,7})/(\d{1,12})")
 
 
 @dataclass
-class Holding:
+class CommittedParts:
     batches: set[int] = field(default_factory=set)
     undone: set[tuple[int, int]] = field(default_factory=set)
     """Batch and item of each change that is left out or taken back."""
     results: str | None = None
     """Names a version of the output file."""
 
-    def add(self, later: "Holding") -> None:
+    def add(self, later: "CommittedParts") -> None:
         self.batches |= later.batches
         self.undone |= later.undone
         self.results = later.results or self.results
@@ -40,7 +40,7 @@ def spans(numbers: Iterable[int], separator: str = ", ") -> str:
     return separator.join(f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True))
 
 
-def holdings(git: Git, tip: str | None, run: str) -> dict[str, Holding]:
+def holdings(git: Git, tip: str | None, run: str) -> dict[str, CommittedParts]:
     """By commit, oldest first."""
     if tip is None:
         return {}
@@ -49,7 +49,7 @@ def holdings(git: Git, tip: str | None, run: str) -> dict[str, Holding]:
     options = ("--topo-order", "--reverse", "--fixed-strings", f"--grep={run}", "--format=%x00%H%n%B")
     found = {}
     for message in git.line("rev-list", *options, tip, "--").split("\0")[1:]:
-        holding = found[message.partition("\n")[0]] = Holding()
+        holding = found[message.partition("\n")[0]] = CommittedParts()
         for key, value in trailer.findall(message):
             if key == "Batches":
                 holding.batches |= {

@@ -3,22 +3,14 @@
 import os
 import tempfile
 from contextlib import suppress
-from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from orchestrator.core.errors import InputError
 from orchestrator.git.command import Git, records
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.records import Uncommitted
 
 MOST_RECORDED = 2_000
-
-
-@dataclass(frozen=True, slots=True)
-class Uncommitted:
-    """What differed from a commit when a run began or went on. Paths are from the top of the repository."""
-
-    commit: str | None
-    paths: list[str]
 
 
 def record_uncommitted(ledger: Ledger) -> None:
@@ -27,9 +19,9 @@ def record_uncommitted(ledger: Ledger) -> None:
         git = Git(Path(ledger.setup.root))
         ours = {git.prefix + path for path in ledger.batches.changed_paths()}
         paths = [path for path in _dirty(git) if path not in ours][:MOST_RECORDED]
-        found, known = Uncommitted(git.commit_at("HEAD"), paths), _recorded(ledger)
+        found, known = Uncommitted(git.commit_at("HEAD"), paths), ledger.run_state.uncommitted
         if paths and found not in known:
-            ledger.put("uncommitted", [asdict(each) for each in (*known, found)])
+            ledger.run_state.uncommitted = (*known, found)
 
 
 def left_uncommitted(git: Git, ledger: Ledger, commit: str) -> list[str]:
@@ -37,18 +29,14 @@ def left_uncommitted(git: Git, ledger: Ledger, commit: str) -> list[str]:
     dirty = set(_dirty(git))
     if commit != git.commit_at("HEAD"):
         dirty &= _differing(git, commit)
-    stopped = ledger.get("stopped")
+    stopped = ledger.run_state.stopped
     left = {path for path in dirty if stopped is None or _saved_at(git.top / path) <= stopped}
     tree = git.tree(commit)
-    for each in _recorded(ledger):
+    for each in ledger.run_state.uncommitted:
         # A rebase may have dropped that commit.
         earlier = git.tree(each.commit and git.commit_at(each.commit))
         left |= {path for path in each.paths if path in dirty or earlier.get(path) == tree.get(path)}
     return sorted(left)
-
-
-def _recorded(ledger: Ledger) -> list[Uncommitted]:
-    return [Uncommitted(**each) for each in ledger.get("uncommitted", [])]
 
 
 def _dirty(git: Git) -> list[str]:

@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 from orchestrator.core.changes import digest, fingerprint
 from orchestrator.core.errors import ItemError
 from orchestrator.core.markup import as_json
-from orchestrator.core.proposal import Proposal, Setback, Source, Verdict
+from orchestrator.core.proposal import Input, Proposal, Rejected, WorkerResult
 from orchestrator.models.conversation import Json
-from orchestrator.notes.selection import Jotting
+from orchestrator.notes.selection import NoteDraft
 from orchestrator.operations.job import Job
 from orchestrator.sinks.drafts import Drafter
 from orchestrator.workers.agent.answers import NoMatch, read_entry
@@ -29,18 +29,18 @@ class Origin:
     seen: Mapping[str, str]
     """The fingerprints of other files as the model saw them."""
     cacheable: bool
-    notes: tuple[Jotting, ...] = ()
+    notes: tuple[NoteDraft, ...] = ()
     told: tuple[int, ...] = ()
     since: int | None = None
     """When the model was asked, which with a batch API was before this process began."""
 
 
-class AnswerBook:
+class AnswerCache:
     def __init__(self, job: Job, checkpoint: str, model: str) -> None:
         self._job, self._drafter = job, Drafter(job)
         self._scope = digest(json.dumps([checkpoint, model, job.recipe.script]).encode())[:24]
 
-    def recall(self, sources: Sequence[Source]) -> dict[int, Verdict]:
+    def recall(self, sources: Sequence[Input]) -> dict[int, WorkerResult]:
         """By item number, for those that have an answer already."""
         kept, use_cache = self._job.ledger.items.answers([source.item for source in sources]), may_cache(self._job)
         found = {}
@@ -52,13 +52,13 @@ class AnswerBook:
                 found[source.item.number] = verdict
         return found
 
-    def reread(self, source: Source, stored: str | bytes | None, from_cache: bool) -> Verdict | None:
+    def reread(self, source: Input, stored: str | bytes | None, from_cache: bool) -> WorkerResult | None:
         """None if the stored entry is missing or no longer fits."""
         if stored is None:
             return None
         try:
             data = json.loads(stored)
-            entry, notes = dict(data["entry"]), tuple(Jotting(*note) for note in data["notes"])
+            entry, notes = dict(data["entry"]), tuple(NoteDraft(*note) for note in data["notes"])
             origin = Origin(dict(data["seen"]), data["cacheable"], notes, () if from_cache else tuple(data["told"]))
         except (ValueError, TypeError, KeyError):
             return None
@@ -67,14 +67,14 @@ class AnswerBook:
             return replace(verdict, from_cache=from_cache)
         return verdict if verdict.kind == "unseen" else None
 
-    def keep(self, verdicts: Iterable[Verdict]) -> None:
+    def keep(self, verdicts: Iterable[WorkerResult]) -> None:
         if good := [verdict for verdict in verdicts if isinstance(verdict, Proposal) and not verdict.from_cache]:
             self._job.ledger.items.save_answers((each.item, self._key(each.source), each.stored) for each in good)
 
-    def judge(self, source: Source, entry: Json, origin: Origin) -> Verdict:
+    def judge(self, source: Input, entry: Json, origin: Origin) -> WorkerResult:
         item, seen = source.item, origin.seen
         if problem := str(entry.get("problem") or "").strip():
-            return Setback(source.attempt, "gave_up", f"the model could not do it: {problem}", answer=as_json(entry))
+            return Rejected(source.attempt, "gave_up", f"the model could not do it: {problem}", answer=as_json(entry))
         try:
             proposal = self._drafter.proposal(source, read_entry(entry, source, self._job.workspace), "agent")
             if item.target and item.target not in proposal.paths:
@@ -82,7 +82,7 @@ class AnswerBook:
         except ItemError as error:
             if isinstance(error, NoMatch) and error.path and self._must_see(source, error.path, seen):
                 return _unseen(source, [error.path], str(error), as_json(entry))
-            return Setback(source.attempt, "wrong", str(error), answer=as_json(entry))
+            return Rejected(source.attempt, "wrong", str(error), answer=as_json(entry))
         # An edit proves by its `old` that it fits the file. A whole text proves nothing.
         whole = {self._job.workspace.resolve(file["path"]) for file in entry.get("files", [])} - source.basis.keys()
         replaced = {change.path: fingerprint(change.before) for change in proposal.changes if change.path in whole}
@@ -106,7 +106,7 @@ class AnswerBook:
             origin.told,
         )
 
-    def _must_see(self, source: Source, path: str, seen: Mapping[str, str]) -> bool:
+    def _must_see(self, source: Input, path: str, seen: Mapping[str, str]) -> bool:
         workspace = self._job.workspace
         if not (matches(path, self._job.recipe.writable) and workspace.may_show(path)):
             return False
@@ -119,7 +119,7 @@ class AnswerBook:
         is_newer = origin.since is not None and workspace.changed_since(path, Moment(0, origin.since))
         return is_newer or self._job.ledger.batches.has_changed(path) or workspace.saved_by_others(path)
 
-    def _key(self, source: Source) -> str:
+    def _key(self, source: Input) -> str:
         return self._scope + source.key
 
 
@@ -134,25 +134,25 @@ def cache_verified(job: Job, proposals: Iterable[Proposal]) -> None:
         job.cache.put_many(fresh)
 
 
-def _unseen(source: Source, paths: list[str], reason: str, answer: str) -> Setback:
+def _unseen(source: Input, paths: list[str], reason: str, answer: str) -> Rejected:
     attempt = replace(source.attempt, also_show=tuple(dict.fromkeys([*source.attempt.also_show, *paths])))
-    return Setback(attempt, "unseen", reason, answer=answer)
+    return Rejected(attempt, "unseen", reason, answer=answer)
 
 
 # Older answers are in the result cache by then.
 MOST_KEPT = 10_000
-Ask = Callable[[Sequence[Source]], Awaitable[list[Verdict]]]
+Ask = Callable[[Sequence[Input]], Awaitable[list[WorkerResult]]]
 
 
-class Twins:
-    def __init__(self, book: AnswerBook, ask: Ask) -> None:
+class Deduplicator:
+    def __init__(self, book: AnswerCache, ask: Ask) -> None:
         self._book, self._ask = book, ask
         self._answers = OrderedDict[str, str]()
         self._in_flight: dict[str, asyncio.Event] = {}
 
-    async def ask(self, sources: Sequence[Source]) -> list[Verdict]:
+    async def ask(self, sources: Sequence[Input]) -> list[WorkerResult]:
         """A twin's answer is a proposal like any other, and is checked for itself."""
-        finished, own, twins = asyncio.Event(), dict[int, Source](), list[Source]()
+        finished, own, twins = asyncio.Event(), dict[int, Input](), list[Input]()
         led = []
         for source in sources:
             if not source.attempt.is_fresh:
@@ -171,15 +171,15 @@ class Twins:
                 del self._in_flight[key]
         return [*verdicts, *[await self._follow(twin) for twin in twins]]
 
-    def _keep(self, verdicts: Sequence[Verdict]) -> None:
+    def _keep(self, verdicts: Sequence[WorkerResult]) -> None:
         for verdict in verdicts:
             if isinstance(verdict, Proposal) and not verdict.attempt.comment:
                 self._answers[verdict.source.key] = verdict.stored
         while len(self._answers) > MOST_KEPT:
             self._answers.popitem(last=False)
 
-    async def _follow(self, source: Source) -> Verdict:
+    async def _follow(self, source: Input) -> WorkerResult:
         if event := self._in_flight.get(source.key):
             await event.wait()
         verdict = self._book.reread(source, self._answers.get(source.key), from_cache=True)
-        return verdict or Setback(source.attempt, "too_many", "an equal item got no answer")
+        return verdict or Rejected(source.attempt, "too_many", "an equal item got no answer")

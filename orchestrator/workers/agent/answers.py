@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrator.core.errors import ItemError
 from orchestrator.core.markup import escape, unescape
-from orchestrator.core.proposal import Source
+from orchestrator.core.proposal import Input
 from orchestrator.core.stray_characters import refuse_stray_characters
 from orchestrator.core.text import split_lines
 from orchestrator.models.conversation import Json
@@ -67,7 +67,7 @@ def only_entry(entries: Sequence[Json]) -> Json:
     return entries[0]
 
 
-def read_entry(entry: Json, source: Source, workspace: Workspace) -> Draft:
+def read_entry(entry: Json, source: Input, workspace: Workspace) -> Draft:
     """Raises ItemError."""
     item, shown = source.item, source.text or ""
     edits, files = _listed(entry, "edits"), _listed(entry, "files")

@@ -7,7 +7,7 @@ OMITTED_SHARE = 0.25
 BAD_BATCHES_TO_SHRINK, GOOD_BATCHES_TO_GROW = 2, 4
 
 
-class Sizing:
+class BatchSizer:
     def __init__(self, most: int, output_room: int) -> None:
         self.most = self.size = most
         self._output_room = output_room * SHARE_OF_OUTPUT

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from orchestrator.core.errors import ItemError
 from orchestrator.core.markup import as_json, element, escape, size_of
-from orchestrator.core.proposal import Source
+from orchestrator.core.proposal import Input
 from orchestrator.core.text import split_lines
 from orchestrator.models.conversation import Json
 from orchestrator.operations.job import Job
@@ -21,7 +21,7 @@ FRAME_BYTES = 700
 Ask = Callable[[str, int], Awaitable[Json | None]]
 
 
-async def answer_in_parts(job: Job, source: Source, room: int, ask: Ask, seen: dict[str, str]) -> Json:
+async def answer_in_parts(job: Job, source: Input, room: int, ask: Ask, seen: dict[str, str]) -> Json:
     """`ask` takes a request's text and the number of the try. The other files that are shown go into `seen`.
 
     Raises ItemError if a part gets no usable answer.
@@ -60,7 +60,7 @@ async def answer_in_parts(job: Job, source: Source, room: int, ask: Ask, seen: d
     return entry
 
 
-def _take(job: Job, part: Source, found: Json, entry: Json) -> str:
+def _take(job: Job, part: Input, found: Json, entry: Json) -> str:
     """Gives the part's new text. What the answer does besides goes into `entry`."""
     draft, item = read_entry(found, part, job.workspace), part.item
     if draft.delete:

@@ -8,7 +8,7 @@ from orchestrator.core.changes import Outcome, fingerprint
 from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.item import Attempt
 from orchestrator.core.markup import as_json, clip, element, size_of
-from orchestrator.core.proposal import Source
+from orchestrator.core.proposal import Input
 from orchestrator.diff.patch import patch_text
 from orchestrator.sources.hidden_columns import without_hidden_values
 from orchestrator.workspace.workspace import Workspace
@@ -27,7 +27,7 @@ class RequestText:
     """The fingerprints of the other files that it shows."""
 
 
-def item_text(source: Source, tag: str = "item", more: Mapping[str, str | None] | None = None) -> str:
+def item_text(source: Input, tag: str = "item", more: Mapping[str, str | None] | None = None) -> str:
     item = source.item
     attributes = {"id": item.id, "path": item.path, "target": item.target}
     attributes |= {f"for_{name}" if name in attributes else name: value for name, value in item.values.items()}
@@ -51,7 +51,7 @@ def sent_back(attempt: Attempt, outcome: Outcome, comment: str) -> Attempt:
     return Attempt(attempt.item, also_show=attempt.also_show, comment=comments, rejected=rejected)
 
 
-def feedback_text(source: Source, room: int) -> list[str]:
+def feedback_text(source: Input, room: int) -> list[str]:
     attempt = source.attempt
     if attempt.comment and not attempt.failure:
         text = f"The last answer, which is no longer applied:\n{clip(attempt.rejected, room - 200)}"
@@ -65,7 +65,7 @@ def feedback_text(source: Source, room: int) -> list[str]:
     return [element("retry", text, {"of": source.item.id})]
 
 
-def request_text(sources: Sequence[Source], workspace: Workspace, room: int) -> RequestText:
+def request_text(sources: Sequence[Input], workspace: Workspace, room: int) -> RequestText:
     """Feedback and other files get the room that the items leave."""
     items = [item_text(source) for source in sources]
     room -= sum(size_of(text) + 2 for text in items)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from orchestrator.billing.metered_model import Model, Purpose
+from orchestrator.billing.metered_model import MeteredModel, RequestSpec
 from orchestrator.core.changes import fingerprint
 from orchestrator.core.errors import ItemError
 from orchestrator.core.keys import holds_secrets, redact
@@ -32,12 +32,12 @@ class NoRoomForTools(Fault):
     """The model went on calling tools when there was no room for their results."""
 
 
-def tools_for(model: Model, *more: Tool) -> tuple[Tool, ...]:
+def tools_for(model: MeteredModel, *more: Tool) -> tuple[Tool, ...]:
     return (*TOOLS, *more) if model.abilities.tools else ()
 
 
 @dataclass
-class Looker:
+class ReadOnlyTools:
     """Answers one conversation's tool calls."""
 
     workspace: Workspace
@@ -126,7 +126,7 @@ def _fit(lines: Iterator[str], room: int) -> str:
 
 
 async def converse(
-    model: Model, conversation: Conversation, purpose: Purpose, looker: Looker, rounds_so_far: int = 0
+    model: MeteredModel, conversation: Conversation, purpose: RequestSpec, looker: ReadOnlyTools, rounds_so_far: int = 0
 ) -> tuple[Reply, Conversation]:
     """Answers the model's tool calls until it has done. Gives its last reply, and the conversation up to it."""
     for turn in range(rounds_so_far, MOST_ROUNDS + 1):
@@ -143,7 +143,9 @@ def calls_tools(reply: Reply) -> bool:
     return reply.stop == "tools" and bool(reply.turn.calls)
 
 
-def with_results(model: Model, conversation: Conversation, looker: Looker, rounds_so_far: int) -> Conversation:
+def with_results(
+    model: MeteredModel, conversation: Conversation, looker: ReadOnlyTools, rounds_so_far: int
+) -> Conversation:
     """Answers the calls with which the conversation ends."""
     calls, spare = conversation.turns[-1].calls, model.room - conversation.size - len(LAST_CALL)
     if spare // len(calls) < SHORTEST_RESULT:

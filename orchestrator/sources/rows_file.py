@@ -24,7 +24,7 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True)
-class RowSource:
+class RowsFile:
     path: Path
     name: str
     """As the recipe writes it."""

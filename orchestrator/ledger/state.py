@@ -1,0 +1,89 @@
+"""The single values that a ledger keeps, each under a key of its `meta` table."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Generic, TypeVar, cast
+
+from orchestrator.core.keys import mask, unmask
+from orchestrator.ledger.database import Database
+from orchestrator.ledger.location import Location
+from orchestrator.ledger.records import RunState, Setup, Uncommitted
+
+T = TypeVar("T")
+
+
+class State:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+
+class Stored(Generic[T]):
+    """An attribute that is read from the ledger and written to it at once.
+
+    `record` is the dataclass of the value, or of each value in a list.
+    """
+
+    def __init__(self, key: str, default: T, record: Callable[..., object] | None = None) -> None:
+        self._key, self._default, self._record = key, default, record
+
+    def __get__(self, state: State, owner: type) -> T:
+        row = state.database.execute("SELECT value FROM meta WHERE key = ?", (self._key,)).fetchone()
+        if row is None or (value := json.loads(unmask(row[0]))) is None:
+            return self._default
+        if self._record:
+            value = [self._record(**each) for each in value] if isinstance(value, list) else self._record(**value)
+        return cast(T, value)
+
+    def __set__(self, state: State, value: T) -> None:
+        text = mask(json.dumps(value, default=asdict))
+        state.database.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (self._key, text))
+
+
+@dataclass(frozen=True)
+class Round:
+    """How far the batch engine has come with one checkpoint."""
+
+    checkpoint: str
+    size: int | None
+    """The most new items in a round. None once there is no limit."""
+    is_out: bool = False
+    on_trial: list[int] = field(default_factory=list)
+    """The first round's items, until they have been judged."""
+    decision: int = 0
+    """The latest one when the round went out."""
+
+
+class WholeRunState(State):
+    setup = Stored[Setup | None]("setup", None, Setup)
+    location = Stored[Location | None]("location", None, Location)
+    state = Stored[tuple[RunState, str | None]]("state", ("running", None))
+    stopped = Stored[float | None]("stopped", None)
+    uncommitted = Stored[Sequence[Uncommitted]]("uncommitted", (), Uncommitted)
+    power_cut = Stored("power_cut", False)
+    """Recovery has found lost writes, and has not restored all of them yet."""
+
+
+class StepState(State):
+    plan = Stored("plan", 0)
+    plan_key = Stored[str | None]("plan_key", None)
+    """Where the result cache keeps the plan."""
+    basis = Stored("basis", "")
+    """A hash of all that the plan was made from."""
+    rows_digest = Stored[str | None]("rows_digest", None)
+    checkpoint_tokens = Stored("checkpoint_tokens", 0)
+    notes_room = Stored("notes_room", 0)
+    """In bytes. A small context budget can make it less than the recipe asks for."""
+    next_consolidation = Stored("next_consolidation", 0)
+    """The batch after which notes may be merged again."""
+    next_lesson = Stored[float | None]("next_lesson", None)
+    """How many items the sub-agent must have done before a script is learnt again."""
+    round = Stored[Round | None]("round", None, Round)
+    queue_room = Stored[int | None]("queue_room", None)
+    """The bytes that the provider's batch API is thought to take at once."""
+    blame_items = Stored("blame_items", False)
+    """Whether items fail even if `verify` turns all of them down alike."""
+    verify_at_end_problem = Stored[str | None]("verify_at_end", None)
+    output_problem = Stored[str | None]("output_problem", None)
+    results_due = Stored("results_due", False)
+    """The output file has yet to follow an undo."""
