@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 import sys
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from orchestrator.billing.model_pool import ModelPool
 from orchestrator.checks.command import Checker
@@ -39,6 +39,8 @@ class RunResult:
     status: Status
     error: OrchestratorError | None = None
     """What stopped the run, if it neither finished nor reached its limit."""
+    not_previewed: list[str] = field(default_factory=list)
+    """The steps that a plan or a dry run could not try."""
 
     @property
     def exit_code(self) -> int:

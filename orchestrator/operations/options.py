@@ -35,6 +35,11 @@ class Options:
     resubmit: bool = False
     force: bool = False
     """An undo also counts changes that are not in the workspace as taken back."""
+    keep_going: bool = False
+    """The next step starts even if the one before it has failed items."""
+    refresh: bool = False
+    exit_code: bool = False
+    """A dry run ends with exit code 1 if it would change anything."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +63,15 @@ class Working(Event):
     """The batches begin."""
 
     items: int
+
+
+@dataclass(frozen=True, slots=True)
+class StepStarted(Event):
+    """Only a recipe with `steps` has this event."""
+
+    number: int
+    count: int
+    name: str
 
 
 class Watcher(Protocol):
