@@ -24,7 +24,7 @@ _GROUPED_DIGITS = {int: re.compile(r"\d{1,3}([_,]\d{3})+"), float: re.compile(r"
 
 def keys_of(model: type[BaseModel]) -> dict[str, Any]:
     """Each key as a recipe spells it, with its type."""
-    return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+    return {field.alias or name: field.annotation for name, field in model.model_fields.items() if name != "name"}
 
 
 def _is_section(kind: Any) -> bool:

@@ -120,7 +120,7 @@ def schema_text() -> str:
 
 
 def _section(model: type[BaseModel], definitions: Json) -> Json:
-    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    fields = {field.alias or name: field for name, field in model.model_fields.items() if name != "name"}
     properties = {key: _key(model, key, field, definitions) for key, field in fields.items()}
     schema: Json = {"type": "object", "properties": properties, "additionalProperties": False}
     if required := [key for key, field in fields.items() if field.is_required()]:

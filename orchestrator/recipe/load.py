@@ -22,6 +22,14 @@ _TOO_LARGE = "a recipe may be at most 1 MiB. Move long lists to a file for items
 _SMALLEST = "A recipe needs 'task: what to do' and 'items:' with files, rows, list or command."
 
 
+def load_steps(path: Path, settings: Mapping[str, str]) -> list[Recipe]:
+    return parse_steps(read_recipe_text(path), str(path), settings)
+
+
+def parse_steps(text: str, name: str, settings: Mapping[str, str]) -> list[Recipe]:
+    return [parse_recipe(text, name, settings)]
+
+
 def load_recipe(path: Path, settings: Mapping[str, str]) -> Recipe:
     return parse_recipe(read_recipe_text(path), str(path), settings)
 

@@ -1,5 +1,7 @@
 """What a recipe may hold."""
 
+import json
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -93,6 +95,9 @@ class Limits(Section):
 
 
 class Recipe(Section):
+    """One step, with the recipe's defaults filled in. A recipe without `steps` is one step that has no name."""
+
+    name: str | None = None
     version: int = RECIPE_VERSION
     task: str
     params: dict[str, str] = {}
@@ -122,3 +127,15 @@ class Recipe(Section):
     def to_json(self) -> str:
         """The stored form; `model_validate_json` reads it back."""
         return self.model_dump_json(by_alias=True, exclude_unset=True)
+
+
+def steps_to_json(steps: Sequence[Recipe]) -> str:
+    """The stored form: one object for a recipe without `steps`, and otherwise a list of them."""
+    if steps[0].name is None:
+        return steps[0].to_json()
+    return f"[{','.join(step.to_json() for step in steps)}]"
+
+
+def steps_from_json(text: str) -> list[Recipe]:
+    stored = json.loads(text)
+    return [Recipe.model_validate(step) for step in (stored if isinstance(stored, list) else [stored])]
