@@ -69,6 +69,8 @@ class Run:
         self,
         *,
         retry: bool = False,
+        refresh: bool = False,
+        keep_going: bool = False,
         model: str | None = None,
         limit: int | None = None,
         budget_usd: float | None = None,
@@ -79,7 +81,10 @@ class Run:
         detach: bool = False,
         on_event: OnEvent | None = None,
     ) -> None:
-        """Goes on with the run's own recipe, models and workspace. `retry` adds failed and undone items."""
+        """Goes on with the run's own recipe, models and workspace.
+
+        `retry` adds failed and undone items. `refresh` lists the items again, and adds new and changed ones.
+        """
         options = Options(
             runs_dir=self.folder.parent,
             model=model,
@@ -90,6 +95,8 @@ class Run:
             yes=True,
             engine=engine,
             detach=detach,
+            refresh=refresh,
+            keep_going=keep_going,
         )
         if not allow_commands:
             with self._reading() as ledger:

@@ -31,6 +31,7 @@ async def run_async(
     budget_tokens: int | None = None,
     dry_run: bool = False,
     fresh: bool = False,
+    keep_going: bool = False,
     use_cache: bool = True,
     allow_commands: bool = False,
     sandbox: bool = True,
@@ -65,6 +66,7 @@ async def run_async(
         yes=True,
         engine=engine,
         detach=detach,
+        keep_going=keep_going,
         conversation=None if checkpoint is None else checkpoint._prefix.to_json(),
     )
     if not allow_commands:

@@ -42,7 +42,7 @@ class Caller(Unattended):
 
     def emit(self, event: events.Event) -> None:
         if isinstance(event, Opened):
-            self._run = event.ledger.name
+            self._run = event.folder.name
         if self._on_event and not self._raised and (public := _public(event)):
             try:
                 self._on_event(replace(public, run=self._run, text=redact(public.text)))
@@ -73,7 +73,7 @@ class Caller(Unattended):
 def _public(event: events.Event) -> Event | None:
     match event:
         case Opened():
-            return Event(kind="started", text=f"{'Resuming' if event.resumed else 'Starting'} {event.ledger.name}")
+            return Event(kind="started", text=f"{'Resuming' if event.resumed else 'Starting'} {event.folder.name}")
         case events.Activity():
             return Event(kind="activity", text=event.text)
         case Preview():

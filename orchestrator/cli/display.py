@@ -11,6 +11,7 @@ from orchestrator.cli.plan_view import plan_lines
 from orchestrator.cli.progress import Progress
 from orchestrator.cli.text import console, dollars, indented, styled
 from orchestrator.core.events import Activity, BatchLanded, Event, ItemFailed, Notice
+from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.status import read_spending
 from orchestrator.operations.options import Commands, Opened, Working
 from orchestrator.planning.preview import Preview
@@ -36,8 +37,6 @@ class Display:
 
     def draw(self) -> None:
         if self._is_live and not self._is_hidden:
-            if self._progress.ledger and self._progress.ledger.database.is_closed:
-                self._progress.ledger = None
             self._live.start()
             self._live.update(self._progress.render(), refresh=True)
 
@@ -49,10 +48,11 @@ class Display:
                 self._progress.doing(text)
                 if not self._is_live:
                     self._say([styled(f"{text}...")])
-            case Opened(ledger, resumed):
-                self._progress.ledger = ledger
+            case Opened(folder, resumed):
+                self.close_ledger()
+                self._progress.ledger = Ledger(folder)
                 if self._names_the_run:
-                    self._say([styled(f"{'Resuming' if resumed else 'Starting'} {ledger.name}", "dim")])
+                    self._say([styled(f"{'Resuming' if resumed else 'Starting'} {folder.name}", "dim")])
             case Commands():
                 self._say(_command_lines(event))
             case Preview():
@@ -101,6 +101,11 @@ class Display:
             # A used display would begin by wiping as many lines as it last drew.
             self._live = self._new_live()
 
+    def close_ledger(self) -> None:
+        if ledger := self._progress.ledger:
+            self._progress.ledger = None
+            ledger.database.close()
+
     def _new_live(self) -> Live:
         return Live(console=self.console, auto_refresh=False, transient=True, redirect_stdout=False)
 
@@ -113,6 +118,7 @@ class Display:
         finally:
             self._is_hidden = True
             self.stop_drawing()
+            self.close_ledger()
 
     @contextmanager
     def undisturbed(self) -> Iterator[None]:

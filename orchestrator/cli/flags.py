@@ -54,6 +54,8 @@ BudgetUsd = Annotated[
 ]
 BudgetTokens = Annotated[int | None, Option("--budget-tokens", min=0, help="Cap on the run's total tokens.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Print the diff and change nothing.")]
+ExitCode = Annotated[bool, Option("--exit-code", help="With --dry-run: exit 1 if anything would change or fail.")]
+KeepGoing = Annotated[bool, Option("--keep-going", help="Start the next step even if this one has failures.")]
 Fresh = Annotated[bool, Option("--fresh", help="Start a new run even if one is unfinished.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither use nor keep plans and results across runs.")]
 NoSandbox = Annotated[bool, Option("--no-sandbox", help="Run the script with your own rights.")]

@@ -27,6 +27,7 @@ def run(
     budget_usd: flags.BudgetUsd = None,
     budget_tokens: flags.BudgetTokens = None,
     dry_run: flags.DryRun = False,
+    exit_code: flags.ExitCode = False,
     fresh: flags.Fresh = False,
     no_cache: flags.NoCache = False,
     no_sandbox: flags.NoSandbox = False,
@@ -35,6 +36,7 @@ def run(
     review: flags.Review = False,
     engine: flags.Engine = None,
     detach: flags.Detach = False,
+    keep_going: flags.KeepGoing = False,
 ) -> None:
     """Plan a recipe, show the plan, ask, and run it. Continues an unfinished run of the same recipe."""
     from orchestrator.operations.options import Options
@@ -56,6 +58,8 @@ def run(
         detach=detach,
         fresh=fresh,
         mode="dry" if dry_run else "run",
+        exit_code=exit_code,
+        keep_going=keep_going,
     )
     _run(recipe, read_recipe_text(recipe), options, review)
 
@@ -73,6 +77,7 @@ def do(
     budget_usd: flags.BudgetUsd = None,
     budget_tokens: flags.BudgetTokens = None,
     dry_run: flags.DryRun = False,
+    exit_code: flags.ExitCode = False,
     fresh: flags.Fresh = False,
     no_cache: flags.NoCache = False,
     no_sandbox: flags.NoSandbox = False,
@@ -101,6 +106,7 @@ def do(
         detach=detach,
         fresh=fresh,
         mode="dry" if dry_run else "run",
+        exit_code=exit_code,
     )
     typed = Typed(task=task, globs=globs, matching=matching, check=check, verify=verify)
     _run(*recipe_for(typed, options), options, review)
@@ -158,6 +164,8 @@ def plan(
 def resume(
     name: flags.RunName = None,
     retry: Annotated[bool, Option("--retry", help="Also do failed and undone items.")] = False,
+    refresh: Annotated[bool, Option("--refresh", help="List the items again, and do new and changed ones.")] = False,
+    keep_going: flags.KeepGoing = False,
     recipe: Annotated[Path | None, Option("--recipe", help="Use this edited recipe for what is left.")] = None,
     model: flags.Model = None,
     planner_model: flags.PlannerModel = None,
@@ -191,6 +199,8 @@ def resume(
         engine=engine,
         detach=detach,
         resubmit=resubmit,
+        refresh=refresh,
+        keep_going=keep_going,
     )
     terminal = Terminal()
     options = _with_review(options, terminal) if review else options
@@ -215,6 +225,8 @@ def _run(recipe: Path, text: str, options: "Options", review: bool) -> None:
     from orchestrator.ledger.ledger import Ledger
     from orchestrator.operations.start import run_recipe
 
+    if options.exit_code and options.mode != "dry":
+        raise InputError("--exit-code says whether a dry run would change anything. Add --dry-run, or leave it out.")
     terminal = Terminal()
     ending = terminal.run(run_recipe(recipe, text, _with_review(options, terminal) if review else options, terminal))
     if options.mode == "dry":

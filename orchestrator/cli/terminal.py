@@ -42,6 +42,7 @@ class Terminal:
                 self.display.draw()
         finally:
             self.display.stop_drawing()
+            self.display.close_ledger()
         if task.cancelled():
             raise Interrupted("Stopped.")
         return task.result()

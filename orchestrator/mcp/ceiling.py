@@ -1,17 +1,10 @@
 """One budget for all that a server's plans and runs spend, from its start to its end."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.requests import Charge, Totals
-
-
-@dataclass(frozen=True, slots=True)
-class Caps:
-    """None is no cap."""
-
-    usd: float | None
-    tokens: int | None
+from orchestrator.operations.options import Caps
 
 
 class Ceiling:

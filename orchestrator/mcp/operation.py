@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.api.background import Background
@@ -12,13 +13,14 @@ from orchestrator.api.watching import Unattended
 from orchestrator.core.errors import Interrupted, OrchestratorError
 from orchestrator.core.events import Activity, BatchLanded, Event, Notice
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.mcp.ceiling import Caps, Ceiling
+from orchestrator.ledger.requests import Charge
+from orchestrator.mcp.ceiling import Ceiling
 from orchestrator.operations.execute import RunResult
-from orchestrator.operations.options import Opened, Watcher
+from orchestrator.operations.options import Caps, Opened, Options, Watcher
 from orchestrator.operations.undo import TakenBack
 from orchestrator.planning.preview import Preview
 
-Work = Callable[[Watcher], Awaitable[RunResult | TakenBack]]
+Work = Callable[[Options, Watcher], Awaitable[RunResult | TakenBack]]
 NOTICES_KEPT = 3
 POLL_SECONDS = 0.03
 
@@ -26,7 +28,7 @@ POLL_SECONDS = 0.03
 class Operation(Unattended):
     """It has a thread to itself: the engine waits on the disk and on locks, and the server must go on answering."""
 
-    def __init__(self, tool: str, work: Work, ceiling: Ceiling, wanted: Caps) -> None:
+    def __init__(self, tool: str, work: Work, options: Options, ceiling: Ceiling) -> None:
         super().__init__()
         self.tool = tool
         self.is_reported = False
@@ -35,26 +37,28 @@ class Operation(Unattended):
         self.activity: str | None = None
         self.notices: deque[str] = deque(maxlen=NOTICES_KEPT)
         self.preview: Preview | None = None
-        self._ceiling, self._wanted = ceiling, wanted
+        self._ceiling, self._wanted = ceiling, Caps(options.budget_usd, options.budget_tokens)
         self._ledger: Ledger | None = None
-        self._background = Background(self._carry(work))
+        # As for a run that has spent nothing, until it is known which run goes on.
+        caps = ceiling.for_run(self._wanted, Charge())
+        options = replace(options, budget_usd=caps.usd, budget_tokens=caps.tokens, cap_budget=self._cap_budget)
+        self._background = Background(self._carry(work, options))
 
-    async def _carry(self, work: Work) -> RunResult | TakenBack:
+    async def _carry(self, work: Work, options: Options) -> RunResult | TakenBack:
         try:
             with plain_errors():
-                return await work(self)
+                return await work(options, self)
         except asyncio.CancelledError:
             raise Interrupted("Stopped.") from None
         finally:
-            # A run that spent nothing may have left no folder.
-            if self.folder:
-                with suppress(OrchestratorError), plain_errors(), Ledger(self.folder) as ledger:
-                    self._ceiling.count(ledger)
+            if self._ledger:
+                with suppress(OrchestratorError), plain_errors(), self._ledger:
+                    self._ceiling.count(self._ledger)
 
     def emit(self, event: Event) -> None:
         match event:
             case Opened():
-                self._open(event.ledger)
+                self.folder, self.activity = event.folder, None
             case Activity():
                 self.activity = event.text
             case BatchLanded():
@@ -63,19 +67,13 @@ class Operation(Unattended):
                 self.notices.append(event.text)
             case Preview():
                 self.preview, self.activity = event, None
-        if self._ledger and not self._ledger.database.is_closed:
+        if self._ledger:
             self._ceiling.count(self._ledger)
 
-    def _open(self, ledger: Ledger) -> None:
-        # Only now is it known which run goes on and what that has spent, and no request has been made yet.
-        self._ceiling.take_up(ledger)
-        self._ledger = ledger
-        caps, setup = self._ceiling.for_run(self._wanted, ledger.requests.totals().at_most), ledger.setup
-        ledger.amend_setup(
-            budget_usd=setup.budget_usd if caps.usd is None else caps.usd,
-            budget_tokens=setup.budget_tokens if caps.tokens is None else caps.tokens,
-        )
-        self.folder, self.activity = ledger.folder, None
+    def _cap_budget(self, folder: Path) -> Caps:
+        self._ledger = Ledger(folder)
+        self._ceiling.take_up(self._ledger)
+        return self._ceiling.for_run(self._wanted, self._ledger.requests.totals().at_most)
 
     @property
     def is_over(self) -> bool:

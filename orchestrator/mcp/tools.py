@@ -4,26 +4,24 @@ import asyncio
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from orchestrator.api.arguments import as_json, name_for
 from orchestrator.api.wording import shortened
 from orchestrator.core.errors import InputError
-from orchestrator.ledger.requests import Charge
 from orchestrator.mcp import replies
-from orchestrator.mcp.ceiling import Caps, Ceiling
+from orchestrator.mcp.ceiling import Ceiling
 from orchestrator.mcp.operation import Operation, Work
 from orchestrator.mcp.rules import Rules
-from orchestrator.operations.options import Options
+from orchestrator.operations.options import Caps, Options
 from orchestrator.operations.resume import resume_run
 from orchestrator.operations.start import run_recipe
 from orchestrator.operations.undo import TakenBack, rewind_run, undo_batch
 
 # Clients commonly give up on a call after a minute.
 WAIT, LONGEST_WAIT = 20, 50
-NO_CAPS = Caps(None, None)
 
 RecipeText = Annotated[str | dict[str, Any], Field(description="The recipe itself, as YAML; not a file's name.")]
 RunName = Annotated[str | None, Field(description="Default: the latest.")]
@@ -31,6 +29,7 @@ Wait = Annotated[float, Field(ge=0, le=LONGEST_WAIT, description="Most seconds t
 Limit = Annotated[int | None, Field(ge=1, le=10**9, description="Do this many items, then pause.")]
 Page = Annotated[int, Field(ge=1, le=10**9)]
 Force = Annotated[bool, Field(description="Count changes that are not in the workspace as taken back.")]
+KeepGoing = Annotated[bool, Field(description="Go on to the next step despite failures.")]
 NEW_CAP = "Replaces the recipe's cap on the run's total, within the server's budget."
 
 
@@ -41,10 +40,13 @@ class Tools:
         self._operation: Operation | None = None
 
     async def plan(self, recipe: RecipeText, wait: Wait = WAIT) -> list[str]:
-        return await self._report(self._from_recipe(recipe, "plan", None), wait)
+        return await self._report(self._from_recipe("plan", recipe, replace(self._options, mode="plan")), wait)
 
-    async def start(self, recipe: RecipeText, limit: Limit = None, wait: Wait = WAIT) -> list[str]:
-        return await self._report(self._from_recipe(recipe, "run", limit), wait)
+    async def start(
+        self, recipe: RecipeText, limit: Limit = None, keep_going: KeepGoing = False, wait: Wait = WAIT
+    ) -> list[str]:
+        options = replace(self._options, limit=limit, keep_going=keep_going)
+        return await self._report(self._from_recipe("start", recipe, options), wait)
 
     async def status(self, run: RunName = None, wait: Wait = WAIT, page: Page = 1) -> list[str]:
         operation = self._operation
@@ -60,17 +62,19 @@ class Tools:
     ) -> list[str]:
         name, options = self._find(run).name, replace(self._options, force=force)
         if batch is not None and after is None:
-            work = partial(undo_batch, name, batch, options)
+            work = partial(undo_batch, name, batch)
         elif after is not None and batch is None:
-            work = partial(rewind_run, name, after, options)
+            work = partial(rewind_run, name, after)
         else:
             raise InputError("Give either batch, to take back that one, or after, to take back all later ones.")
-        return await self._report(self._begin("undo", work, NO_CAPS), LONGEST_WAIT)
+        return await self._report(self._begin("undo", work, options), LONGEST_WAIT)
 
     async def resume(
         self,
         run: RunName = None,
         retry: Annotated[bool, Field(description="Also do failed and undone items.")] = False,
+        refresh: Annotated[bool, Field(description="List the items again; do new and changed ones.")] = False,
+        keep_going: KeepGoing = False,
         limit: Limit = None,
         budget_usd: Annotated[float | None, Field(ge=0, allow_inf_nan=False, description=NEW_CAP)] = None,
         budget_tokens: Annotated[int | None, Field(ge=0)] = None,
@@ -78,12 +82,16 @@ class Tools:
     ) -> list[str]:
         folder = self._find(run)
         own = self._rules.admit_run(folder).budget
-        wanted = Caps(
-            own.usd if budget_usd is None else budget_usd, own.tokens if budget_tokens is None else budget_tokens
+        options = replace(
+            self._options,
+            budget_usd=own.usd if budget_usd is None else budget_usd,
+            budget_tokens=own.tokens if budget_tokens is None else budget_tokens,
+            limit=limit,
+            refresh=refresh,
+            keep_going=keep_going,
         )
-        options = replace(self._capped(wanted), limit=limit)
-        work = partial(resume_run, folder.name, options, retry=retry, recipe=None)
-        return await self._report(self._begin("resume", work, wanted), wait)
+        work = partial(resume_run, folder.name, retry=retry, recipe=None)
+        return await self._report(self._begin("resume", work, options), wait)
 
     async def stop(self, wait: Wait = WAIT) -> list[str]:
         if self._operation is None or self._operation.is_over:
@@ -102,29 +110,22 @@ class Tools:
             return operation.folder
         return self._rules.find(run)
 
-    def _from_recipe(self, recipe: str | dict[str, Any], mode: Literal["plan", "run"], limit: int | None) -> Operation:
+    def _from_recipe(self, tool: str, recipe: str | dict[str, Any], options: Options) -> Operation:
         rules, text = self._rules, recipe if isinstance(recipe, str) else as_json(recipe, "The recipe", indent=2)
         own = rules.admit_recipe(text).budget
-        wanted = Caps(own.usd, own.tokens)
         options = replace(
-            self._capped(wanted), mode=mode, limit=limit, model=rules.model, planner_model=rules.planner_model
+            options, budget_usd=own.usd, budget_tokens=own.tokens, model=rules.model, planner_model=rules.planner_model
         )
-        work = partial(run_recipe, name_for(text), text, options)
-        return self._begin("plan" if mode == "plan" else "start", work, wanted)
+        return self._begin(tool, partial(run_recipe, name_for(text), text), options)
 
-    def _capped(self, wanted: Caps) -> Options:
-        """As for a run that has spent nothing. The operation adds what it has."""
-        caps = self._ceiling.for_run(wanted, Charge())
-        return replace(self._options, budget_usd=caps.usd, budget_tokens=caps.tokens)
-
-    def _begin(self, tool: str, work: Work, wanted: Caps) -> Operation:
+    def _begin(self, tool: str, work: Work, options: Options) -> Operation:
         if self._operation and not self._operation.is_over:
             raise InputError(
                 f"An earlier `{self._operation.tool}` is still going on. Wait with `status`, or call `stop`."
             )
         if tool != "plan":
             self._rules.admit_writing()
-        self._operation = Operation(tool, work, self._ceiling, wanted)
+        self._operation = Operation(tool, work, options, self._ceiling)
         return self._operation
 
     async def _report(self, operation: Operation, wait: float, page: int = 1) -> list[str]:

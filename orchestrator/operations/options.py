@@ -1,14 +1,22 @@
 """What a caller says about a run, and how the run reaches the caller."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
 from orchestrator.core.events import Event
 from orchestrator.core.stop import Stop
-from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import EngineName
 from orchestrator.operations.job import Reviewer
+
+
+@dataclass(frozen=True, slots=True)
+class Caps:
+    """Limits on what is spent. None is no cap."""
+
+    usd: float | None
+    tokens: int | None
 
 
 @dataclass(frozen=True)
@@ -40,13 +48,15 @@ class Options:
     refresh: bool = False
     exit_code: bool = False
     """A dry run ends with exit code 1 if it would change anything."""
+    cap_budget: Callable[[Path], Caps] | None = None
+    """Called with the run's folder before any request. The caps that it gives replace the run's own."""
 
 
 @dataclass(frozen=True, slots=True)
 class Opened(Event):
-    """A watcher may read this ledger for as long as the run goes on."""
+    """From now on, a watcher can open the ledger in this folder for reading."""
 
-    ledger: Ledger
+    folder: Path
     resumed: bool
 
 

@@ -99,7 +99,7 @@ async def _work(job: Job, workers: WorkerPool, lander: Lander, attempts: list[At
     """Gives what stopped it, if anything did."""
     ledger, queue, reason = job.ledger, Queue.of(job, workers, attempts), None
     ledger.set_state("running")
-    job.emit(Opened(ledger, resumed=True))
+    job.emit(Opened(ledger.folder, resumed=True))
     job.emit(Working(len(attempts)))
     try:
         with job.stop.gently(workers.models.stop):

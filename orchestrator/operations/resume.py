@@ -93,7 +93,8 @@ async def resume(
                 ledger.requests.forget_replays("part:")
             ledger.set_state("running")
         async with open_job(ledger, setup, lock, options, watcher) as job:
-            job.emit(Opened(ledger, resumed=True))
+            cap_budget(ledger, options)
+            job.emit(Opened(ledger.folder, resumed=True))
             return await execute_in_workspace(job, options, watcher, retry=retry)
 
 
@@ -103,6 +104,15 @@ async def execute_in_workspace(job: Job, options: Options, watcher: Watcher, *, 
         record_uncommitted(job.ledger)
     ending = await execute(job, options, watcher, retry=retry)
     return replace(ending, status=with_workspace(ending.status, job.ledger))
+
+
+def cap_budget(ledger: Ledger, options: Options) -> None:
+    if options.cap_budget:
+        caps, setup = options.cap_budget(ledger.folder), ledger.setup
+        ledger.amend_setup(
+            budget_usd=setup.budget_usd if caps.usd is None else caps.usd,
+            budget_tokens=setup.budget_tokens if caps.tokens is None else caps.tokens,
+        )
 
 
 def require_stored_keys(run: str, setup: Setup, plan: Plan | None) -> None:

@@ -22,7 +22,7 @@ from orchestrator.operations.job import Job
 from orchestrator.operations.notices import tell_of_earlier_runs
 from orchestrator.operations.open import open_job, recover, stored_recipe
 from orchestrator.operations.options import Opened, Options, Watcher
-from orchestrator.operations.resume import execute_in_workspace, resume
+from orchestrator.operations.resume import cap_budget, execute_in_workspace, resume
 from orchestrator.operations.rows_file import rows_digest
 from orchestrator.process.shell import run_command
 from orchestrator.recipe.load import parse_recipe
@@ -115,7 +115,8 @@ async def _start(
                 ledger.save_setup(setup)
                 ledger.step_state.rows_digest = digest
                 ledger.step_state.notes_room = job.recipe.budget.notes_tokens * BYTES_PER_TOKEN
-            job.emit(Opened(ledger, resumed=False))
+            cap_budget(ledger, options)
+            job.emit(Opened(ledger.folder, resumed=False))
             return await execute_in_workspace(job, options, watcher)
 
 
