@@ -15,7 +15,8 @@ from orchestrator.ledger.runs import Runs
 from orchestrator.operations.open import stored_recipe
 from orchestrator.operations.options import Options
 from orchestrator.operations.start import workspace_root
-from orchestrator.recipe.load import LARGEST_RECIPE, parse_recipe
+from orchestrator.recipe.load import LARGEST_RECIPE, parse_steps
+from orchestrator.recipe.problems import MOST_SHOWN, Problem, RecipeError, dotted
 from orchestrator.workspace.globs import is_literal
 
 # A recipe refuses `\*.` and `\\x` as a Windows path, so those two go in brackets.
@@ -82,13 +83,16 @@ def _recipe_text(typed: Typed, files: list[str]) -> str:
     if len(text) > LARGEST_RECIPE:
         raise InputError("That is more than 1 MiB of task and file names. Put the glob in quotes.")
     try:
-        parse_recipe(text, "do", {})
-    except InputError as error:
-        place = r"(?m)^do:\d+: ([\w.]+)(?:\[\d+\])?:"
-        raise InputError(
-            re.sub(place, lambda found: TYPED_AS.get(found[1], f"--{found[1]}") + ":", str(error))
-        ) from None
+        parse_steps(text, "do", {})
+    except RecipeError as error:
+        raise InputError("\n".join(map(_as_typed, error.problems[:MOST_SHOWN]))) from None
     return text
+
+
+def _as_typed(problem: Problem) -> str:
+    """Names the argument that the user typed, since they never see the recipe."""
+    key = dotted(tuple(part for part in problem.place if isinstance(part, str)))
+    return f"{TYPED_AS.get(key, f'--{key}')}: {problem.message}" if key else problem.message
 
 
 def _given(**keys: object) -> dict[str, object]:
@@ -97,7 +101,7 @@ def _given(**keys: object) -> dict[str, object]:
 
 def _unfinished_text(text: str, root: Path, runs_dir: Path) -> str | None:
     """The recipe of this command's unfinished run. The shell's list may differ by what that run has renamed."""
-    new = parse_recipe(text, "do", {})
+    (new,) = parse_steps(text, "do", {})
     for folder in Runs(runs_dir).readable():
         with Ledger(folder, near=root) as ledger:
             if not ledger.works_on(root) or (setup := ledger.setup).dry:

@@ -16,7 +16,7 @@ def require_savable(path: Path) -> None:
         raise InputError(f"--save {path}: no file can be written there. Name one in a folder that exists.")
 
 
-def save_plan(path: Path, recipe_text: str, settings: Mapping[str, str], plan: Plan) -> None:
-    text = as_recipe(recipe_text, settings, plan)
+def save_plan(path: Path, recipe_text: str, settings: Mapping[str, str], plan: Plan, step: str | None = None) -> None:
+    text = as_recipe(recipe_text, settings, plan, step)
     temporary(path).write_text(text, encoding="utf-8")
     temporary(path).replace(path)

@@ -1,6 +1,7 @@
 """`validate`: all that can be checked of a recipe without a command or a model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from orchestrator.billing.model_pool import pricing_under
@@ -13,7 +14,7 @@ from orchestrator.planning.preview import recipe_plan
 from orchestrator.planning.procedures import Library
 from orchestrator.planning.references import read_context
 from orchestrator.planning.reuse import kind_of
-from orchestrator.recipe.load import load_recipe
+from orchestrator.recipe.load import load_steps
 from orchestrator.recipe.schema import Recipe
 from orchestrator.sinks.output_file import output_file
 from orchestrator.sources.inspection import file_encoding
@@ -23,13 +24,38 @@ from orchestrator.workspace.workspace import Workspace
 
 
 def validate_recipe(path: Path, root: Path, settings: Mapping[str, str], notice: Callable[[str], None]) -> int | None:
-    """Gives the number of items, unless a command lists them."""
-    recipe = load_recipe(path, settings)
-    workspace = Workspace(workspace_root(root), file_encoding(recipe))
-    context = read_context(recipe, workspace)
+    """Returns the number of items in the first step, unless a command lists them."""
+    steps = load_steps(path, settings)
+    root = workspace_root(root)
+    for recipe in steps:
+        with _naming(recipe):
+            _check_step(recipe, Workspace(root, file_encoding(recipe)), is_first=recipe is steps[0])
+    with _naming(steps[0]):
+        count = _count_items(steps[0], Workspace(root, file_encoding(steps[0])), notice)
+    if later := ", ".join(f"'{recipe.name}'" for recipe in steps[1:]):
+        notice(f"A step lists its items when it starts, so those of {later} were not counted.")
+    return count
+
+
+@contextmanager
+def _naming(recipe: Recipe) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if recipe.name is None:
+            raise
+        raise InputError(f"step '{recipe.name}': {error}") from None
+
+
+def _check_step(recipe: Recipe, workspace: Workspace, *, is_first: bool) -> None:
+    # An earlier step may write a later step's context.
+    context = read_context(recipe, workspace) if is_first else {}
     if recipe.output:
         output_file(recipe, workspace)
     _check_models(recipe, _known_plan(recipe, context))
+
+
+def _count_items(recipe: Recipe, workspace: Workspace, notice: Callable[[str], None]) -> int | None:
     if recipe.items.command:
         return None
     count = 0

@@ -7,7 +7,8 @@ from orchestrator.recipe.save import planned_recipe
 from orchestrator.recipe.schema import Example
 
 
-def as_recipe(recipe_text: str, settings: Mapping[str, str], plan: Plan) -> str:
+def as_recipe(recipe_text: str, settings: Mapping[str, str], plan: Plan, step: str | None = None) -> str:
+    """In a recipe with `steps`, the plan is written into the step of this name."""
     return planned_recipe(
         recipe_text,
         settings=settings,
@@ -18,4 +19,5 @@ def as_recipe(recipe_text: str, settings: Mapping[str, str], plan: Plan) -> str:
         examples=[Example.model_validate(example) for example in plan.examples],
         batch_size=plan.batch_size,
         disputed=plan.disputed,
+        step=step,
     )

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from orchestrator.recipe import params
 from orchestrator.recipe.json_values import TEXT, as_number, json_value, schema_value
-from orchestrator.recipe.nodes import Node, Scalar, Sequence, Table, is_null
+from orchestrator.recipe.nodes import ListNode, MappingNode, Node, ScalarNode, is_null
 from orchestrator.recipe.problems import Place, Problems, choices, dotted, near_match
 from orchestrator.recipe.schema import Command, Recipe
 from orchestrator.recipe.syntax import QUOTE_IT
@@ -23,7 +23,7 @@ _GROUPED_DIGITS = {int: re.compile(r"\d{1,3}([_,]\d{3})+"), float: re.compile(r"
 
 
 def keys_of(model: type[BaseModel]) -> dict[str, Any]:
-    """Each key as a recipe spells it, with its type."""
+    """Returns each key as a recipe spells it, with its type. A step's name is read before its other keys."""
     return {field.alias or name: field.annotation for name, field in model.model_fields.items() if name != "name"}
 
 
@@ -47,17 +47,17 @@ class Converter:
     def convert(self, node: Node, kind: Any, place: Place) -> Any:
         self._problems.lines.setdefault(place, node.line)
         kind = _without_none(kind)
-        if place == ("output", "schema") and isinstance(node, Table):
+        if place == ("output", "schema") and isinstance(node, MappingNode):
             self._note_lines(node, place)
             return schema_value(node, lambda text: self._fill(text, place))
         if place[:1] == ("examples",) and place[2:] in (("input",), ("result",)):
-            if isinstance(node, Sequence):
+            if isinstance(node, ListNode):
                 self._problems.at(place, f"expected 'name: value' lines, not a list. {QUOTE_IT}")
-            return json_value(node, TEXT if isinstance(node, Scalar) else None)
+            return json_value(node, TEXT if isinstance(node, ScalarNode) else None)
         if _is_section(kind):
             return self._section(node, kind, place)
         if get_origin(kind) is list:
-            entries = node.entries if isinstance(node, Sequence) else [node]
+            entries = node.entries if isinstance(node, ListNode) else [node]
             return [self.convert(entry, get_args(kind)[0], (*place, n)) for n, entry in enumerate(entries)]
         if get_origin(kind) is dict:
             return self._mapping(node, get_args(kind)[1], place)
@@ -67,16 +67,16 @@ class Converter:
         return text if _UNFILLED.match(dotted(place)) else params.fill(text, self._params)
 
     def _note_lines(self, node: Node, place: Place) -> None:
-        if isinstance(node, Table):
+        if isinstance(node, MappingNode):
             for key, value in node.values.items():
                 self._problems.lines[*place, key] = node.keys[key].line
                 self._note_lines(value, (*place, key))
 
     def _section(self, node: Node, model: type[BaseModel], place: Place) -> dict[str, Any] | None:
         known = keys_of(model)
-        if issubclass(model, Command) and (not isinstance(node, Table) or _looks_like_text(node)):
+        if issubclass(model, Command) and (not isinstance(node, MappingNode) or _looks_like_text(node)):
             return {"run": self._scalar(node, str, place)}
-        if not isinstance(node, Table):
+        if not isinstance(node, MappingNode):
             self._problems.at(place, f"expected 'key: value' lines here, with keys from: {', '.join(known)}.")
             return None
         data = {}
@@ -86,7 +86,7 @@ class Converter:
                 self._unknown(key, [name for name in known if name not in node.values], place, node.keys[key].line)
             elif not is_null(value):
                 data[key] = self.convert(value, known[key], (*place, key))
-                if isinstance(value, Scalar) and value.style == "|":
+                if isinstance(value, ScalarNode) and value.style == "|":
                     self._problems.lines[*place, key, 0] = value.line + 1
         return data
 
@@ -94,7 +94,11 @@ class Converter:
         sections = {name: _without_none(kind) for name, kind in keys_of(Recipe).items()}
         homes = [name for name, kind in sections.items() if _is_section(kind) and key in keys_of(kind)]
         if place and key in sections:
-            advice = "It belongs at the top level: remove its indentation."
+            advice = "It belongs at the top level of the recipe or step: remove its indentation."
+        elif not place and key == "name":
+            advice = "Only a step has a name. Remove it."
+        elif not place and near_match(key, [*unused, "steps"]) == "steps":
+            advice = "Did you mean 'steps'?"
         elif homes and not (place and near_match(key, unused)):
             advice = f"It belongs under '{homes[0]}': indent it there."
         elif key != key.strip():
@@ -109,14 +113,14 @@ class Converter:
         self._problems.excuse((*place, near_match(key, unused) or key))
 
     def _mapping(self, node: Node, kind: Any, place: Place) -> dict[str, Any] | None:
-        if not isinstance(node, Table):
+        if not isinstance(node, MappingNode):
             self._problems.at(place, "expected 'name: value' lines here.")
             return None
         return {self._fill(key, place): self.convert(value, kind, (*place, key)) for key, value in node.values.items()}
 
     def _scalar(self, node: Node, kind: Any, place: Place) -> Any:
-        if not isinstance(node, Scalar):
-            found = "a list" if isinstance(node, Sequence) else "keys and values"
+        if not isinstance(node, ScalarNode):
+            found = "a list" if isinstance(node, ListNode) else "keys and values"
             self._problems.at(place, f"expected one value, but YAML reads this as {found}. {QUOTE_IT}")
             return None
         if kind is str and node.cut_off and _PROSE.match(dotted(place)):
@@ -134,12 +138,12 @@ class Converter:
         return number
 
 
-def _looks_like_text(table: Table) -> bool:
+def _looks_like_text(table: MappingNode) -> bool:
     """Whether this is an unquoted `{path}`, which YAML reads as a key with no value."""
     return len(table.values) == 1 and "run" not in table.values and all(map(is_null, table.values.values()))
 
 
-def retype_examples(root: Table, data: dict[str, Any], rows_are_text: bool) -> None:
+def retype_examples(root: MappingNode, data: dict[str, Any], rows_are_text: bool) -> None:
     """Reads each example again now that the schema is known, so that `zip: 12345` is text where it must be."""
     listed = root.values.get("examples")
     if listed is None or not data.get("examples"):
@@ -149,8 +153,8 @@ def retype_examples(root: Table, data: dict[str, Any], rows_are_text: bool) -> N
         "input": {**TEXT, "additionalProperties": TEXT} if rows_are_text else TEXT,
     }
     for node, example in zip(
-        listed.entries if isinstance(listed, Sequence) else [listed], data["examples"], strict=True
+        listed.entries if isinstance(listed, ListNode) else [listed], data["examples"], strict=True
     ):
         for key, schema in schemas.items():
-            if isinstance(node, Table) and key in example:
+            if isinstance(node, MappingNode) and key in example:
                 example[key] = json_value(node.values[key], schema)

@@ -7,9 +7,8 @@ from orchestrator.recipe import params
 from orchestrator.recipe.paths import FILE_PLACEHOLDERS, TARGET_PLACEHOLDER, suffix
 from orchestrator.recipe.problems import Found, choices
 from orchestrator.recipe.row_formats import ROW_SUFFIXES, delimiter_of, row_format
-from orchestrator.recipe.schema import Items, Recipe
+from orchestrator.recipe.schema import SOURCES, Items, Recipe
 
-SOURCES = ("files", "rows", "list", "command")
 _ONLY_WITH = {
     **dict.fromkeys(("exclude", "matching"), ("files", "command")),
     **dict.fromkeys(("id", "columns", "sheet", "delimiter"), ("rows",)),

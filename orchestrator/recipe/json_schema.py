@@ -10,8 +10,8 @@ from typing import Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from orchestrator.recipe.item_rules import SOURCES
-from orchestrator.recipe.schema import RECIPE_VERSION, Command, Items, Recipe
+from orchestrator.recipe.schema import RECIPE_VERSION, SOURCES, Command, Recipe
+from orchestrator.recipe.steps import MOST_STEPS, RUN_BUDGET, RUN_KEYS
 
 Json = dict[str, Any]
 
@@ -110,9 +110,31 @@ def recipe_schema() -> Json:
     schema["properties"]["version"] |= {"minimum": 1, "maximum": RECIPE_VERSION}
     # A parameter with no value has to be given with --set.
     schema["properties"]["params"]["additionalProperties"] = {"type": [*_TEXT, "null"]}
+    _add_steps(schema, definitions)
     # Draft 7 is the newest that the common YAML editors all read.
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "orchestrator recipe"}
     return {**head, **schema, "definitions": definitions}
+
+
+def _add_steps(schema: Json, definitions: Json) -> None:
+    """Any key may be a default, or be left to one, so only a recipe without `steps` has keys that it must give."""
+    keys = schema["properties"]
+    name = {"description": "A short name that no other step has.", "type": _TEXT, "pattern": r"^[^\s./:]{1,40}$"}
+    own = {key: value for key, value in keys.items() if key not in RUN_KEYS}
+    own |= {key: _or_null(own[key]) for key in schema["required"]}
+    own["budget"] = own["budget"] | {"properties": dict.fromkeys(RUN_BUDGET, False)}
+    own["prices"] = own["prices"] | {"additionalProperties": _or_null(own["prices"]["additionalProperties"])}
+    definitions["Step"] = schema | {"properties": {"name": name, **own}, "required": ["name"]}
+    keys["steps"] = {
+        "description": "Jobs that run in order, under one budget. The other top-level keys are their defaults.",
+        "type": "array",
+        "items": {"$ref": "#/definitions/Step"},
+        "minItems": 1,
+        "maxItems": MOST_STEPS,
+    }
+    one_source = [{"required": [key], "properties": {key: {"not": {"type": "null"}}}} for key in SOURCES]
+    schema["if"] = {"not": {"required": ["steps"]}}
+    schema["then"] = {"required": schema.pop("required"), "properties": {"items": {"oneOf": one_source}}}
 
 
 def schema_text() -> str:
@@ -125,8 +147,6 @@ def _section(model: type[BaseModel], definitions: Json) -> Json:
     schema: Json = {"type": "object", "properties": properties, "additionalProperties": False}
     if required := [key for key, field in fields.items() if field.is_required()]:
         schema["required"] = required
-    if model is Items:
-        schema["oneOf"] = [{"required": [key], "properties": {key: {"not": {"type": "null"}}}} for key in SOURCES]
     return schema
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from orchestrator.recipe.nodes import Node, Scalar, Sequence, Table, is_null
+from orchestrator.recipe.nodes import ListNode, MappingNode, Node, ScalarNode, is_null
 from orchestrator.recipe.references import follow
 
 Fill = Callable[[str], str]
@@ -33,12 +33,12 @@ def json_value(node: Node, schema: Any = None, fill: Fill = str, root: Any = Non
     """The node as JSON data, with the types that `schema` expects where its spelling allows them."""
     root = schema if root is None else root
     options = _options(schema, root)
-    if isinstance(node, Table):
+    if isinstance(node, MappingNode):
         return {fill(key): json_value(value, _property(options, key), fill, root) for key, value in node.values.items()}
-    if isinstance(node, Sequence):
+    if isinstance(node, ListNode):
         inner = {"anyOf": [option.get("items") for option in options]}
         return [json_value(entry, inner, fill, root) for entry in node.entries]
-    assert isinstance(node, Scalar)
+    assert isinstance(node, ScalarNode)
     return fill(node.text) if node.style else _unquoted(fill(node.text), is_null(node), options)
 
 
@@ -84,16 +84,16 @@ def _unquoted(text: str, null: bool, options: list[dict[str, Any]]) -> Any:
 
 def schema_value(node: Node, fill: Fill) -> Any:
     """The node as a JSON Schema, in which each keyword decides the type of its value."""
-    if isinstance(node, Sequence):
+    if isinstance(node, ListNode):
         return [schema_value(entry, fill) for entry in node.entries]
-    if not isinstance(node, Table):
+    if not isinstance(node, MappingNode):
         return json_value(node, {"type": "boolean"}, fill)
     own_type = {"type": _text(node.values["type"], fill)} if "type" in node.values else {}
     return {key: _keyword(key, value, own_type, fill) for key, value in node.values.items()}
 
 
 def _keyword(key: str, node: Node, own_type: dict[str, Any], fill: Fill) -> Any:
-    if key in _NAMED_SCHEMAS and isinstance(node, Table):
+    if key in _NAMED_SCHEMAS and isinstance(node, MappingNode):
         return {fill(name): schema_value(value, fill) for name, value in node.values.items()}
     if key in _TEXT_KEYWORDS:
         text = _text(node, fill)
@@ -102,7 +102,7 @@ def _keyword(key: str, node: Node, own_type: dict[str, Any], fill: Fill) -> Any:
         return json_value(node, {"items": own_type or _spelling_matters(node)}, fill)
     if key in _VALUE_KEYWORDS:
         return json_value(node, own_type, fill)
-    if _NUMBER_KEYWORDS.fullmatch(key) and isinstance(node, Scalar):
+    if _NUMBER_KEYWORDS.fullmatch(key) and isinstance(node, ScalarNode):
         number = as_number(fill(node.text))
         return node.text if number is None else number
     return schema_value(node, fill)
@@ -114,7 +114,7 @@ def _text(node: Node, fill: Fill) -> Any:
 
 def _spelling_matters(node: Node) -> dict[str, Any]:
     """In `[1.9, 1.10]` or `[007, 120]`, one entry shows that all are labels, not amounts."""
-    entries = node.entries if isinstance(node, Sequence) else []
-    texts = [entry.text for entry in entries if isinstance(entry, Scalar) and not entry.style]
+    entries = node.entries if isinstance(node, ListNode) else []
+    texts = [entry.text for entry in entries if isinstance(entry, ScalarNode) and not entry.style]
     labels = any(as_number(text) is not None and str(as_number(text)) != text for text in texts)
     return {"type": ["string", "null"]} if labels else {}

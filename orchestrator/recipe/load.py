@@ -11,11 +11,12 @@ from orchestrator.core.errors import InputError
 from orchestrator.recipe import params
 from orchestrator.recipe.convert import Converter, retype_examples
 from orchestrator.recipe.json_values import as_number
-from orchestrator.recipe.nodes import Scalar, Table, is_null, parse_nodes
+from orchestrator.recipe.nodes import MappingNode, ScalarNode, is_null, parse_nodes
 from orchestrator.recipe.problems import Problems, choices
 from orchestrator.recipe.row_formats import row_format
 from orchestrator.recipe.rules import check_rules
 from orchestrator.recipe.schema import RECIPE_VERSION, Recipe
+from orchestrator.recipe.steps import check_outputs, drop_unfit_defaults, split_steps
 
 LARGEST_RECIPE = 2**20
 _TOO_LARGE = "a recipe may be at most 1 MiB. Move long lists to a file for items.rows, and long text to context."
@@ -24,14 +25,6 @@ _SMALLEST = "A recipe needs 'task: what to do' and 'items:' with files, rows, li
 
 def load_steps(path: Path, settings: Mapping[str, str]) -> list[Recipe]:
     return parse_steps(read_recipe_text(path), str(path), settings)
-
-
-def parse_steps(text: str, name: str, settings: Mapping[str, str]) -> list[Recipe]:
-    return [parse_recipe(text, name, settings)]
-
-
-def load_recipe(path: Path, settings: Mapping[str, str]) -> Recipe:
-    return parse_recipe(read_recipe_text(path), str(path), settings)
 
 
 def read_recipe_text(path: Path) -> str:
@@ -57,37 +50,67 @@ def plain_text(text: str) -> str:
 
 
 def parse_recipe(text: str, name: str, settings: Mapping[str, str]) -> Recipe:
-    """`name` stands for the file in messages; `settings` are the `--set` values."""
+    """Reads a recipe where only one without `steps` can be used."""
+    recipe = parse_steps(text, name, settings)[0]
+    if recipe.name is not None:
+        raise InputError(f"{name}: a recipe with steps cannot be used here. Write one step's keys at the top level.")
+    return recipe
+
+
+def parse_steps(text: str, name: str, settings: Mapping[str, str]) -> list[Recipe]:
+    """Returns one flat recipe for each step. `name` stands for the file in messages; `settings` are from `--set`."""
     if len(text) > LARGEST_RECIPE:
         raise InputError(f"{name}: {_TOO_LARGE}")
     problems = Problems(name)
     root = parse_nodes(plain_text(text), problems)
-    if not isinstance(root, Table):
+    if not isinstance(root, MappingNode):
         cause = "the recipe is empty" if root is None else "this is not a set of 'key: value' lines"
         raise InputError(f"{name}:{root.line if root else 1}: {cause}. {_SMALLEST}")
     _check_version(root, name)
     values = _param_values(root, settings, problems)
-    data = Converter(problems, values).convert(root, Recipe, ())
-    data["params"] = values
-    rows = (data.get("items") or {}).get("rows") or ""
-    retype_examples(root, data, rows_are_text=bool(rows) and row_format(rows) != "json")
-    recipe = _validate(data, problems)
-    check_rules(recipe, problems)
+    if "steps" in root.values:
+        steps = _read_steps(root, values, problems)
+    else:
+        steps = [_validate(_convert(root, values, problems), problems)]
+        check_rules(steps[0], problems)
     if problems:
         raise problems.error()
-    return recipe
+    return steps
+
+
+def _read_steps(root: MappingNode, values: dict[str, str], problems: Problems) -> list[Recipe]:
+    defaults = root.without("steps")
+    # The defaults are read by themselves too, so that a slip is found in one that no step inherits.
+    _validate({"task": "-", "items": {}, **_convert(defaults, values, problems)}, problems)
+    steps = []
+    for step in split_steps(root.values["steps"], defaults, problems):
+        data = _convert(step.merged, values, step.problems)
+        drop_unfit_defaults(data, step.inherited)
+        recipe = _validate({**data, "name": step.name}, step.problems)
+        check_rules(recipe, step.problems)
+        steps.append((recipe, step.problems))
+    check_outputs(steps)
+    return [recipe for recipe, _ in steps]
+
+
+def _convert(node: MappingNode, values: dict[str, str], problems: Problems) -> dict[str, Any]:
+    data: dict[str, Any] = Converter(problems, values).convert(node, Recipe, ())
+    data["params"] = values
+    rows = (data.get("items") or {}).get("rows") or ""
+    retype_examples(node, data, rows_are_text=bool(rows) and row_format(rows) != "json")
+    return data
 
 
 def declared_params(text: str) -> set[str]:
     root = parse_nodes(plain_text(text), Problems("the recipe"))
-    node = root.values.get("params") if isinstance(root, Table) else None
-    return set(node.values) if isinstance(node, Table) else set()
+    node = root.values.get("params") if isinstance(root, MappingNode) else None
+    return set(node.values) if isinstance(node, MappingNode) else set()
 
 
-def _check_version(root: Table, name: str) -> None:
+def _check_version(root: MappingNode, name: str) -> None:
     """Comes first and alone: a newer recipe's keys would all be reported as unknown."""
     node = root.values.get("version")
-    version = as_number(node.text) if isinstance(node, Scalar) else None
+    version = as_number(node.text) if isinstance(node, ScalarNode) else None
     if node is None or version is None or 1 <= version <= RECIPE_VERSION:
         return
     fix = "Upgrade chunk-orchestrator." if version > RECIPE_VERSION else f"Write 'version: {RECIPE_VERSION}'."
@@ -97,12 +120,12 @@ def _check_version(root: Table, name: str) -> None:
     )
 
 
-def _param_values(root: Table, settings: Mapping[str, str], problems: Problems) -> dict[str, str]:
+def _param_values(root: MappingNode, settings: Mapping[str, str], problems: Problems) -> dict[str, str]:
     node = root.values.get("params")
-    declared = node.values if isinstance(node, Table) else {}
+    declared = node.values if isinstance(node, MappingNode) else {}
     values = {}
     for name, default in declared.items():
-        values[name] = settings.get(name, default.text if isinstance(default, Scalar) else "")
+        values[name] = settings.get(name, default.text if isinstance(default, ScalarNode) else "")
         if not params.NAME.fullmatch(name):
             problems.at(("params", name), "a name takes letters, digits, '_' and '-'. Rename it.", default.line)
         elif name not in settings and is_null(default) and not values[name]:
@@ -126,7 +149,9 @@ def _validate(data: dict[str, Any], problems: Problems) -> Recipe:
         place = detail["loc"]
         if problems.covers(place):
             continue
-        if detail["type"] == "missing":
+        if detail["type"] == "missing" and problems.step and len(place) == 1:
+            problems.at(place, "is missing or empty. Add it to the step, or at the top level as a default.")
+        elif detail["type"] == "missing":
             problems.at(place, f"is missing or empty. {_SMALLEST if len(place) == 1 else 'Add it.'}")
         else:
             problems.at(place, f"{detail['msg'].removeprefix('Input ')}, not {detail['input']!r:.60}.")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import yaml
@@ -28,7 +28,7 @@ class Node:
 
 
 @dataclass(slots=True, kw_only=True)
-class Scalar(Node):
+class ScalarNode(Node):
     text: str
     style: str = ""
     """The quote or block sign that it was written with."""
@@ -37,18 +37,21 @@ class Scalar(Node):
 
 
 @dataclass(slots=True, kw_only=True)
-class Sequence(Node):
+class ListNode(Node):
     entries: list[Node] = field(default_factory=list)
 
 
 @dataclass(slots=True, kw_only=True)
-class Table(Node):
+class MappingNode(Node):
     values: dict[str, Node] = field(default_factory=dict)
-    keys: dict[str, Scalar] = field(default_factory=dict)
+    keys: dict[str, ScalarNode] = field(default_factory=dict)
+
+    def without(self, *keys: str) -> "MappingNode":
+        return replace(self, values={key: value for key, value in self.values.items() if key not in keys})
 
 
 def is_null(node: Node) -> bool:
-    return isinstance(node, Scalar) and not node.style and node.text in ("", "~", "null", "Null", "NULL")
+    return isinstance(node, ScalarNode) and not node.style and node.text in ("", "~", "null", "Null", "NULL")
 
 
 def parse_nodes(text: str, problems: Problems) -> Node | None:
@@ -101,7 +104,7 @@ class _Builder:
     def _too_deep(self, line: int) -> NoReturn:
         self._stop(line, f"values are nested more than {DEEPEST} deep. Flatten them.")
 
-    def _scalar(self, event: Any) -> Scalar:
+    def _scalar(self, event: Any) -> ScalarNode:
         text, end = event.value, event.end_mark.index
         try:
             # JSON writes an emoji as two escapes, which PyYAML leaves apart.
@@ -110,7 +113,7 @@ class _Builder:
             self._stop(_line(event), "a \\u escape here is half of a character. Type the character itself.")
         style = event.style or ("!" if event.tag else "")
         cut = None if style else _HASH_WORD.match(self._text, end)
-        return Scalar(
+        return ScalarNode(
             line=_line(event),
             start=event.start_mark.index,
             end=end,
@@ -122,7 +125,7 @@ class _Builder:
 
     def _collection(self, opening: Any, depth: int) -> Node:
         start, end = opening.start_mark.index, opening.end_mark.index
-        kind = Table if isinstance(opening, yaml.MappingStartEvent) else Sequence
+        kind = MappingNode if isinstance(opening, yaml.MappingStartEvent) else ListNode
         node = kind(line=_line(opening), start=start, end=end)
         children = []
         for event in self._events:
@@ -134,7 +137,7 @@ class _Builder:
             self._weigh(node, child, _line(event))
         if opening.flow_style:
             node.end = event.end_mark.index
-        if isinstance(node, Table):
+        if isinstance(node, MappingNode):
             self._pair(node, children)
         else:
             node.entries = children
@@ -153,20 +156,20 @@ class _Builder:
                 f"{MOST_CHARACTERS // 2**20} MiB of text. Use fewer aliases, and move data to a file for items.rows.",
             )
 
-    def _pair(self, table: Table, children: list[Node]) -> None:
+    def _pair(self, table: MappingNode, children: list[Node]) -> None:
         merged: list[Node] = []
         for key, value in zip(children[::2], children[1::2], strict=True):
-            if not isinstance(key, Scalar):
+            if not isinstance(key, ScalarNode):
                 self._stop(key.line, f"YAML reads the brackets here as structure, not as text. {QUOTE_IT}")
             if key.text == "<<" and not key.style:
-                merged += value.entries if isinstance(value, Sequence) else [value]
+                merged += value.entries if isinstance(value, ListNode) else [value]
             elif first := table.keys.get(key.text):
                 message = f"duplicate key '{key.text}': it is already on line {first.line}. Keep one of the two."
                 self._problems.at_line(key.line, message)
             else:
                 table.keys[key.text], table.values[key.text] = key, value
         for other in merged:
-            if not isinstance(other, Table):
+            if not isinstance(other, MappingNode):
                 self._stop(other.line, "'<<' merges keys, but this value has none. Give it an alias of a mapping.")
             for name in other.values:
                 table.keys.setdefault(name, other.keys[name])

@@ -1,6 +1,7 @@
 """Collects what is wrong with a recipe, so that one message lists it all."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from difflib import get_close_matches
 
 from orchestrator.core.errors import InputError
@@ -13,19 +14,44 @@ Found = Iterator[tuple[Place, str]]
 MOST_SHOWN = 20
 
 
+@dataclass(frozen=True, slots=True)
+class Problem:
+    line: int
+    place: Place
+    """It is empty if the problem is with a line and not with a value."""
+    message: str
+
+
+class RecipeError(InputError):
+    """A refused recipe. The message lists the problems, and `problems` holds them as data."""
+
+    def __init__(self, message: str, problems: Iterable[Problem] = ()) -> None:
+        super().__init__(message)
+        self.problems = list(problems)
+
+
 class Problems:
-    def __init__(self, name: str) -> None:
+    """The problems of a whole recipe, or of one of its steps."""
+
+    def __init__(self, name: str, step: str = "") -> None:
         self.name = name
+        self.step = step
         self.lines: dict[Place, int] = {}
-        self._found: list[tuple[int, str]] = []
+        self._found: list[Problem] = []
         self._places: set[Place] = set()
+        self._steps: list[Problems] = []
+
+    def for_step(self, label: str) -> "Problems":
+        """Makes the collector for a step. What it finds becomes part of this one's error."""
+        self._steps.append(Problems(self.name, label))
+        return self._steps[-1]
 
     def at_line(self, line: int, message: str) -> None:
-        self._found.append((line, message))
+        self._found.append(Problem(line, (), message))
 
     def at(self, place: Place, message: str, line: int | None = None) -> None:
         self._places.add(place)
-        self.at_line(line or self.line_of(place), f"{dotted(place)}: {message}" if place else message)
+        self._found.append(Problem(line or self.line_of(place), place, message))
 
     def excuse(self, place: Place) -> None:
         """Counts a value as reported, because another message explains it."""
@@ -45,14 +71,29 @@ class Problems:
         return any(place[:1] == (key,) for place in self._places)
 
     def __bool__(self) -> bool:
-        return bool(self._found)
+        return bool(self._found) or any(self._steps)
 
-    def error(self) -> InputError:
-        found = sorted(dict.fromkeys(self._found), key=lambda problem: problem[0])
-        lines = [f"{self.name}:{line}: {message}" for line, message in found[:MOST_SHOWN]]
+    def error(self) -> RecipeError:
+        """A problem in a default shows in each step that inherits it, and is listed once."""
+        steps: dict[Problem, list[str]] = {problem: [] for problem in self._found}
+        in_defaults = {(problem.line, problem.place) for problem in self._found}
+        for step in self._steps:
+            for problem in dict.fromkeys(step._found):
+                if (problem.line, problem.place) not in in_defaults:
+                    steps.setdefault(problem, []).append(step.step)
+        found = sorted(steps, key=lambda problem: problem.line)
+        lines = [self._describe(problem, steps[problem]) for problem in found[:MOST_SHOWN]]
         if len(found) > MOST_SHOWN:
             lines.append(f"... and {len(found) - MOST_SHOWN} more")
-        return InputError("\n".join(lines))
+        return RecipeError("\n".join(lines), found)
+
+    def _describe(self, problem: Problem, steps: list[str]) -> str:
+        parts = [f"{self.name}:{problem.line}"]
+        if steps:
+            parts.append(f"{'step' if len(steps) == 1 else 'steps'} {', '.join(steps)}")
+        if problem.place:
+            parts.append(dotted(problem.place))
+        return ": ".join([*parts, problem.message])
 
 
 def dotted(place: Place) -> str:

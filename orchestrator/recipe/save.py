@@ -1,17 +1,18 @@
 """Writes a plan into its recipe, so that the recipe needs no planner."""
 
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
 import yaml
 
 from orchestrator.core.errors import InputError
 from orchestrator.recipe import params
 from orchestrator.recipe.json_values import as_number
-from orchestrator.recipe.load import parse_recipe, plain_text
-from orchestrator.recipe.nodes import Node, Scalar, Table, parse_nodes
-from orchestrator.recipe.nodes import Sequence as ListNode
+from orchestrator.recipe.load import parse_steps, plain_text
+from orchestrator.recipe.nodes import ListNode, MappingNode, Node, ScalarNode, parse_nodes
 from orchestrator.recipe.problems import Problems
 from orchestrator.recipe.schema import Example
 
@@ -22,6 +23,14 @@ _NO_INSTRUCTIONS = "Do the task as it is stated."
 
 class _Unquoted(str):
     """Text that the user wrote without quotes, whose type the loader decides."""
+
+
+class _Edit(NamedTuple):
+    """Sets one key in the step with this index, or else at the top level. A value of None removes the key."""
+
+    step: int | None
+    key: str
+    value: Any
 
 
 def planned_recipe(
@@ -35,11 +44,13 @@ def planned_recipe(
     examples: Sequence[Example],
     batch_size: int | None,
     disputed: Sequence[str] = (),
+    step: str | None = None,
 ) -> str:
     """The recipe's own context and examples stay; those given here follow, unless they are there already."""
     source = plain_text(source_text)
-    recipe = parse_recipe(source, _NAME, settings)
-    own = _as_written(_root(source))
+    index, recipe = next(pair for pair in enumerate(parse_steps(source, _NAME, settings)) if pair[1].name == step)
+    top = _as_written(_root(source))
+    own, defaults = (top, {}) if step is None else (top["steps"][index], top)
     script = None if strategy == "agent" else script or None
     instructions = None if strategy == "script" else instructions or (None if script else _NO_INSTRUCTIONS)
 
@@ -50,33 +61,45 @@ def planned_recipe(
         changes["distil"] = False
     if script and list(disputed) != recipe.disputed:
         changes["disputed"] = [params.escape(label, recipe.params) for label in disputed]
-    if settings:
-        changes["params"] = own["params"] | dict(settings)
     if added := [params.escape(path, recipe.params) for path in dict.fromkeys(context) if path not in recipe.context]:
-        changes["context"] = (_listed(own["context"]) if recipe.context else []) + added
+        changes["context"] = (_listed((defaults | own)["context"]) if recipe.context else []) + added
     if new := [example.model_dump(exclude_none=True) for example in examples if example not in recipe.examples]:
-        changes["examples"] = (_listed(own["examples"]) if recipe.examples else []) + new
+        inherited = [example.model_dump(exclude_none=True) for example in recipe.examples]
+        changes["examples"] = (_listed(own.get("examples", inherited)) if recipe.examples else []) + new
     if batch_size not in (None, recipe.batch.size):
         changes["batch"] = (own["batch"] if isinstance(own.get("batch"), dict) else {}) | {"size": batch_size}
     for key, text in (("instructions", instructions), ("script", script)):
-        if text != getattr(recipe, key):
+        if text != getattr(recipe, key) or (text is None and key in defaults):
             changes[key] = text and params.escape(text, recipe.params)
+    # Only a null keeps a default out of a step.
+    changes |= {key: _Unquoted("null") for key, value in changes.items() if value is None and key in defaults}
 
-    # Written afresh it is sure to be right; edited in place it keeps the comments. The edit wins if both agree.
-    afresh = _dump({key: value for key, value in (own | changes).items() if value is not None})
-    wanted = parse_recipe(afresh, _NAME, {})
+    edits = [_Edit(None if step is None else index, key, value) for key, value in changes.items()]
+    if settings:
+        edits.append(_Edit(None, "params", top["params"] | dict(settings)))
+    return _edited(source, edits)
+
+
+def _edited(source: str, edits: list[_Edit]) -> str:
+    """An edit in place keeps the comments. It is used if it means the same as the recipe written afresh."""
+    top = _as_written(_root(source))
+    for edit in edits:
+        mapping = top if edit.step is None else top["steps"][edit.step]
+        mapping[edit.key] = edit.value
+        if edit.value is None:
+            del mapping[edit.key]
+    afresh = _dump(top)
+    wanted = parse_steps(afresh, _NAME, {})
     try:
-        edited = source
-        for key, value in changes.items():
-            edited = _set(edited, key, value)
-        return edited if parse_recipe(edited, _NAME, {}) == wanted else afresh
+        edited = reduce(_apply, edits, source)
+        return edited if parse_steps(edited, _NAME, {}) == wanted else afresh
     except InputError:
         return afresh
 
 
-def _root(text: str) -> Table:
+def _root(text: str) -> MappingNode:
     root = parse_nodes(text, Problems(_NAME))
-    if not isinstance(root, Table):
+    if not isinstance(root, MappingNode):
         raise InputError(f"{_NAME} is not a recipe.")
     return root
 
@@ -86,30 +109,45 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _as_written(node: Node) -> Any:
-    if isinstance(node, Table):
+    if isinstance(node, MappingNode):
         return {key: _as_written(value) for key, value in node.values.items()}
     if isinstance(node, ListNode):
         return [_as_written(entry) for entry in node.entries]
-    assert isinstance(node, Scalar)
+    assert isinstance(node, ScalarNode)
     return node.text if node.style else _Unquoted(node.text)
 
 
-def _set(text: str, key: str, value: Any) -> str:
-    """The text with one top-level key replaced, added or (for None) removed."""
-    root = _root(text)
-    written = "" if value is None else _dump({key: value})
-    if key not in root.values:
+def _apply(text: str, edit: _Edit) -> str:
+    mapping = _mapping_of(text, edit.step)
+    indent = " " * (mapping.start - text.rfind("\n", 0, mapping.start) - 1)
+    written = "" if edit.value is None else _dump({edit.key: edit.value})
+    written = textwrap.indent(written, indent, lambda line: line != "\n")
+    node = mapping.values.get(edit.key)
+    if isinstance(node, MappingNode) and isinstance(edit.value, dict) and node.values.keys() == edit.value.keys():
+        return _set_scalars(text, node, edit.value)
+    if node is None and edit.step is None:
         return text.removesuffix("\n") + "\n" + written
-    node = root.values[key]
-    if isinstance(node, Table) and isinstance(value, dict) and node.values.keys() == value.keys():
-        return _set_scalars(text, node, value)
-    end = len(text[: node.end].rstrip("\n"))
+    end = len(text[: (node or mapping).end].rstrip("\n"))
     rest_of_line, _, below = text[end:].partition("\n")
-    first, newline, others = written.partition("\n")
-    return text[: root.keys[key].start] + first + rest_of_line + newline + others + below
+    if node is None:
+        return text[:end] + rest_of_line + "\n" + written + below
+    first, newline, others = written.removeprefix(indent).partition("\n")
+    if not written and edit.step is not None:  # The key's indentation is left, and must not join the next line's.
+        newline = "\n"
+    return text[: mapping.keys[edit.key].start] + first + rest_of_line + newline + others + below
 
 
-def _set_scalars(text: str, table: Table, values: dict[str, Any]) -> str:
+def _mapping_of(text: str, step: int | None) -> MappingNode:
+    node: Node | None = _root(text)
+    if step is not None:
+        steps = _root(text).values.get("steps")
+        node = steps.entries[step] if isinstance(steps, ListNode) and step < len(steps.entries) else None
+    if not isinstance(node, MappingNode):
+        raise InputError(f"{_NAME} has lost a step.")
+    return node
+
+
+def _set_scalars(text: str, table: MappingNode, values: dict[str, Any]) -> str:
     for name, node in sorted(table.values.items(), key=lambda pair: -pair[1].start):
         if values[name] != _as_written(node):
             written = _dump([values[name]], flow=True).strip()[1:-1]

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 RECIPE_VERSION = 1
+SOURCES = ("files", "rows", "list", "command")
 
 
 class Section(BaseModel):

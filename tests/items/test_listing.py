@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.text import LARGEST_FILE
-from orchestrator.recipe.load import parse_recipe
+from orchestrator.recipe.load import parse_steps
 from orchestrator.sources.listing import NoItems, list_items
 
 OUTPUT = "output: {path: out.csv, schema: {type: object}}"
@@ -19,7 +19,7 @@ def notices():
 @pytest.fixture
 def listed(tmp_path, notices):
     def list_them(items, more="writable: x", printed=None, root=tmp_path):
-        recipe = parse_recipe(f"task: t\nitems: {{{items}}}\n{more}", "job.yaml", {})
+        recipe = parse_steps(f"task: t\nitems: {{{items}}}\n{more}", "job.yaml", {})[0]
         return list(list_items(recipe, root, command_output=printed, notice=notices.append))
 
     return list_them

@@ -5,13 +5,13 @@ import json
 import pytest
 
 from orchestrator.core.item import Item
-from orchestrator.recipe.load import parse_recipe
+from orchestrator.recipe.load import parse_steps
 from orchestrator.sinks.output_format import OutputRow, output_row, write_output
 
 
 def recipe(path="out.csv"):
     schema = "{type: object, properties: {label: {}, why: {}}}"
-    return parse_recipe(f"task: t\nitems: {{rows: a.csv}}\noutput: {{path: {path}, schema: {schema}}}", "job", {})
+    return parse_steps(f"task: t\nitems: {{rows: a.csv}}\noutput: {{path: {path}, schema: {schema}}}", "job", {})[0]
 
 
 def outcome(row, result=None, error=None):

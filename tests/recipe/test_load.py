@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.core.errors import InputError
-from orchestrator.recipe.load import LARGEST_RECIPE, load_recipe, parse_recipe
+from orchestrator.recipe.load import LARGEST_RECIPE, load_steps, parse_steps
 from orchestrator.recipe.schema import Recipe
 
 BASE = "task: Tidy it.\nitems: {files: '*.py'}\n"
@@ -11,7 +11,7 @@ CLEAN = "task: Café\nitems:\n  files: a.py\nscript: |\n  def transform(item):\n
 
 
 def parse(text, **settings):
-    return parse_recipe(text, "job.yaml", settings)
+    return parse_steps(text, "job.yaml", settings)[0]
 
 
 def with_schema(properties, more="", rows="a.csv"):
@@ -47,7 +47,7 @@ def test_a_key_with_no_value_is_left_out():
 )
 def test_saved_another_way(tmp_path, data):
     (tmp_path / "job.yaml").write_bytes(data)
-    assert load_recipe(tmp_path / "job.yaml", {}) == parse(CLEAN)
+    assert load_steps(tmp_path / "job.yaml", {}) == [parse(CLEAN)]
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_unreadable_files(tmp_path, data, message):
     if data:
         (tmp_path / "job.yaml").write_bytes(data)
     with pytest.raises(InputError, match=message):
-        load_recipe(tmp_path / "job.yaml", {})
+        load_steps(tmp_path / "job.yaml", {})
 
 
 def test_text_stays_as_typed():

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from orchestrator.core.errors import InputError
-from orchestrator.recipe.load import parse_recipe
+from orchestrator.recipe.load import parse_steps
 
 BASE = "task: t\nitems: {files: a.py}\n"
 ITEMS = "task: t\nitems:\n"
@@ -107,7 +107,7 @@ RULES = [
 
 def refusal(text):
     with pytest.raises(InputError) as caught:
-        parse_recipe(text, "job.yaml", {})
+        parse_steps(text, "job.yaml", {})
     return str(caught.value).splitlines()
 
 
@@ -124,13 +124,13 @@ def test_all_problems_come_at_once_in_line_order():
 
 
 def test_verify_at_end_goes_with_output():
-    assert parse_recipe(BASE + OUTPUT + "verify_at_end: make", "job.yaml", {}).verify_at_end.run == "make"
+    assert parse_steps(BASE + OUTPUT + "verify_at_end: make", "job.yaml", {})[0].verify_at_end.run == "make"
 
 
 @pytest.mark.parametrize("reference", ["#/$defs/a%20b", "#/$defs/a%20b/anyOf/0"])
 def test_a_reference_may_be_escaped_or_lead_into_a_list(reference):
     lines = f"$defs: {{a b: {{anyOf: [{{type: string}}]}}}}\n    properties: {{zip: {{$ref: '{reference}'}}}}\n"
-    recipe = parse_recipe(SCHEMA + lines + "examples: {input: x, result: {zip: 12345}}", "job.yaml", {})
+    recipe = parse_steps(SCHEMA + lines + "examples: {input: x, result: {zip: 12345}}", "job.yaml", {})[0]
     assert recipe.examples[0].result == {"zip": "12345"}
 
 
@@ -141,9 +141,9 @@ def test_a_value_of_the_wrong_shape_never_crashes():
     )
     sound = ["1", "t", "{}", "a.csv", "{}", "x", "{}", "[{input: x, result: {a: 1}}]", "object", "{}"]
     odd = ["", "~", "x", "1e999", "[]", "[[x]]", "[~]", "{a}", "{a: [{}]}", "{$ref: 1}", "{enum: {}}", "{result: x}"]
-    assert parse_recipe(template % tuple(sound), "job.yaml", {}).task == "t"
+    assert parse_steps(template % tuple(sound), "job.yaml", {})[0].task == "t"
     chance = random.Random(1)
     for _ in range(150):
         values = [chance.choice(odd) if chance.random() < 0.2 else value for value in sound]
         with contextlib.suppress(InputError):
-            parse_recipe(template % tuple(values), "job.yaml", {})
+            parse_steps(template % tuple(values), "job.yaml", {})

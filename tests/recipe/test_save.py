@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator.recipe.load import parse_recipe
+from orchestrator.recipe.load import parse_steps
 from orchestrator.recipe.save import planned_recipe
 from orchestrator.recipe.schema import Example
 
@@ -26,7 +26,7 @@ SCRIPT = 'def transform(item): \n\treturn "${package} $${package} ${other}"\n'
 def save(source=SOURCE, **plan):
     nothing = {"settings": {}, "script": None, "instructions": None, "context": [], "examples": [], "batch_size": None}
     text = planned_recipe(source, **{**nothing, "strategy": "hybrid", **plan})
-    return text, parse_recipe(text, "saved.yaml", {})
+    return text, parse_steps(text, "saved.yaml", {})[0]
 
 
 def test_the_plan_loads_back_and_the_comments_stay():

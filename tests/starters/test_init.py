@@ -1,6 +1,6 @@
 import re
 
-from orchestrator.recipe.load import parse_recipe
+from orchestrator.recipe.load import parse_steps
 from orchestrator.recipe.shipped import summaries
 
 
@@ -8,7 +8,7 @@ def test_the_starter_is_valid_as_it_is_and_with_every_hint_taken(project):
     project.cli("init")
     assert "is valid" in project.cli("validate", "recipe.yaml").out
     taken = re.sub(r"(?m)^( *)# (?=[a-z]+:|  +-? ?(before|after):)", r"\1", project["recipe.yaml"])
-    recipe = parse_recipe(taken, "starter", {})
+    recipe = parse_steps(taken, "starter", {})[0]
     assert recipe.check and recipe.examples and recipe.items.matching and recipe.budget.usd
 
 

@@ -7,7 +7,7 @@ from jsonschema import Draft7Validator
 
 from orchestrator.core.errors import InputError
 from orchestrator.recipe.json_schema import recipe_schema
-from orchestrator.recipe.load import parse_recipe
+from orchestrator.recipe.load import parse_steps
 
 CHECKOUT = Path(__file__).parents[2]
 SCHEMA = recipe_schema()
@@ -52,7 +52,7 @@ def test_the_shipped_recipes_and_those_in_the_docs_pass():
     ],
 )
 def test_a_shorthand_that_loads_passes(text):
-    parse_recipe(text, "recipe", {})
+    parse_steps(text, "recipe", {})
     assert errors(text) == []
 
 
@@ -69,5 +69,5 @@ def test_a_shorthand_that_loads_passes(text):
 )
 def test_a_slip_that_is_refused_fails(text):
     with pytest.raises(InputError):
-        parse_recipe(text, "recipe", {})
+        parse_steps(text, "recipe", {})
     assert errors(text)
