@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from orchestrator.api.checkpoint import Checkpoint
     from orchestrator.api.records import Batch, Event, Result
     from orchestrator.api.runs import Run, open_run
-    from orchestrator.api.starting import run, run_async
+    from orchestrator.api.start import run, run_async
     from orchestrator.core.errors import Conflict, InputError, OrchestratorError, Paused
     from orchestrator.ledger.status import Status
 else:
@@ -31,7 +31,7 @@ else:
         "api.checkpoint": ("Checkpoint",),
         "api.records": ("Batch", "Event", "Result"),
         "api.runs": ("Run", "open_run"),
-        "api.starting": ("run", "run_async"),
+        "api.start": ("run", "run_async"),
         "core.errors": ("Conflict", "InputError", "OrchestratorError", "Paused"),
         "ledger.status": ("Status",),
     }

@@ -7,11 +7,10 @@ from typing import Any, Literal, Self
 
 from orchestrator.api.arguments import AnyPath, checked
 from orchestrator.api.background import blocking
-from orchestrator.api.mapping import map_recipe, map_rows, run_map, write_whole
-from orchestrator.api.messages import read_messages
-from orchestrator.api.replying import next_reply
+from orchestrator.api.conversation import next_reply, read_messages
+from orchestrator.api.map import map_recipe, map_rows, run_map, write_whole
 from orchestrator.api.runs import Run
-from orchestrator.api.watching import Caller, OnEvent
+from orchestrator.api.watcher import Caller, OnEvent
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import redact
 from orchestrator.operations.options import Options

@@ -7,12 +7,9 @@ from pathlib import Path
 
 from orchestrator.api.arguments import AnyPath, checked
 from orchestrator.api.background import blocking
-from orchestrator.api.changes import chosen_batches
 from orchestrator.api.permission import refuse_commands, refuse_commands_in_recovery
 from orchestrator.api.records import Batch, Result
-from orchestrator.api.summary import summarise
-from orchestrator.api.trouble import plain_errors
-from orchestrator.api.watching import Caller, OnEvent, Unattended
+from orchestrator.api.watcher import Caller, OnEvent, Unattended
 from orchestrator.core.errors import InputError
 from orchestrator.diff.patch import patch
 from orchestrator.ledger.ledger import Ledger
@@ -25,6 +22,9 @@ from orchestrator.operations.resume import resume_run
 from orchestrator.operations.status import current_status
 from orchestrator.operations.undo import rewind_run, undo_batch
 from orchestrator.recipe.paths import LEDGER_FILE
+from orchestrator.views.changes import chosen_batches
+from orchestrator.views.errors import plain_errors
+from orchestrator.views.summary import summarise
 
 
 @dataclass(frozen=True)

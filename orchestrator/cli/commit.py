@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import Option
 
-from orchestrator.api.wording import count
 from orchestrator.cli import flags
 from orchestrator.cli.text import console, say, styled, warn
+from orchestrator.views.wording import count
 
 COMMITS_LISTED = 20
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from rich.live import Live
 from rich.text import Text
 
-from orchestrator.cli.plan_view import plan_lines
+from orchestrator.cli.plan_preview import plan_lines
 from orchestrator.cli.progress import Progress
 from orchestrator.cli.text import console, dollars, indented, styled
 from orchestrator.core.events import Activity, BatchLanded, Event, ItemFailed, Notice

@@ -3,7 +3,7 @@
 import math
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, BadParameter, Context, Option
 
@@ -48,25 +48,12 @@ Root = Annotated[Path, Option("--root", help="The workspace.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="K=V", help="Give a parameter a value.")]
 Model = Annotated[str | None, Option("--model", help="The model for all roles, such as local.")]
 PlannerModel = Annotated[str | None, Option("--planner-model", help="The planner's model.")]
-Limit = Annotated[int | None, Option("--limit", min=1, help="Do this many items, then pause.")]
 BudgetUsd = Annotated[
     float | None, Option("--budget-usd", min=0, callback=finite_dollars, help="Cap on the run's total cost.")
 ]
 BudgetTokens = Annotated[int | None, Option("--budget-tokens", min=0, help="Cap on the run's total tokens.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Print the diff and change nothing.")]
-ExitCode = Annotated[bool, Option("--exit-code", help="With --dry-run: exit 1 if anything would change or fail.")]
-KeepGoing = Annotated[bool, Option("--keep-going", help="Start the next step even if this one has failures.")]
-Fresh = Annotated[bool, Option("--fresh", help="Start a new run even if one is unfinished.")]
-NoCache = Annotated[bool, Option("--no-cache", help="Neither use nor keep plans and results across runs.")]
 NoSandbox = Annotated[bool, Option("--no-sandbox", help="Run the script with your own rights.")]
-Review = Annotated[bool, Option("--review", help="Ask before each batch lands.")]
-Engine = Annotated[
-    Literal["local", "batch", "ray"] | None,
-    Option("--engine", help="batch: the provider's batch API, at half price. ray: a Ray cluster. A run keeps its own."),
-]
-Detach = Annotated[bool, Option("--detach", help="With the batch engine: submit, and leave without waiting.")]
 Force = Annotated[bool, Option("--force", help="Count changes that are not in the workspace as taken back.")]
-Yes = Annotated[bool, Option("--yes", "-y", help="Agree to the recipe's commands and to the plan.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 RUNS, HERE = Path("runs"), Path()

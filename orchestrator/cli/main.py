@@ -6,11 +6,26 @@ from typing import Annotated, Literal, NoReturn
 
 import typer
 
-from orchestrator.api.trouble import plain_errors
-from orchestrator.cli import commit, flags, mcp, memory, prune, reading, recipes, report, running, undoing
+from orchestrator.cli import (
+    commit,
+    diff,
+    flags,
+    init,
+    log,
+    mcp,
+    notes,
+    procedures,
+    prune,
+    report,
+    run,
+    status,
+    undo,
+    validate,
+)
 from orchestrator.cli.review.command import review
 from orchestrator.cli.text import remark
 from orchestrator.core.errors import Interrupted, OrchestratorError
+from orchestrator.views.errors import plain_errors
 
 BUG_EXIT_CODE = 70
 # At Python's usual 700, looking for cycles takes 7% of a run's CPU.
@@ -29,26 +44,26 @@ def completion(
 
 # In the order of `--help`.
 COMMANDS = (
-    running.run,
-    running.do,
-    running.plan,
-    running.resume,
-    running.cancel,
-    reading.status,
-    reading.runs,
-    reading.diff,
-    reading.log,
-    undoing.undo,
-    undoing.rewind,
+    run.run,
+    run.do,
+    run.plan,
+    run.resume,
+    run.cancel,
+    status.status,
+    status.runs,
+    diff.diff,
+    log.log,
+    undo.undo,
+    undo.rewind,
     review,
     report.report,
     commit.commit,
-    memory.notes,
-    memory.procedures,
-    recipes.validate,
-    recipes.init,
+    notes.notes,
+    procedures.procedures,
+    validate.validate,
+    init.init,
     prune.prune,
-    recipes.schema,
+    validate.schema,
     completion,
     mcp.mcp,
 )

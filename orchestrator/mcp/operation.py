@@ -8,8 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.api.background import Background
-from orchestrator.api.trouble import plain_errors
-from orchestrator.api.watching import Unattended
+from orchestrator.api.watcher import Unattended
 from orchestrator.core.errors import Interrupted, OrchestratorError
 from orchestrator.core.events import Activity, BatchLanded, Event, Notice
 from orchestrator.ledger.ledger import Ledger
@@ -19,6 +18,7 @@ from orchestrator.operations.execute import RunResult
 from orchestrator.operations.options import Caps, Opened, Options, Watcher
 from orchestrator.operations.undo import TakenBack
 from orchestrator.planning.preview import Preview
+from orchestrator.views.errors import plain_errors
 
 Work = Callable[[Options, Watcher], Awaitable[RunResult | TakenBack]]
 NOTICES_KEPT = 3

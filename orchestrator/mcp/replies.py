@@ -4,9 +4,6 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from orchestrator.api.agreement import promise_text, sample_text, uncertified_text
-from orchestrator.api.changes import chosen_batches
-from orchestrator.api.wording import awaits_first_bill, shortened, submissions_text, tally_text
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import redact
@@ -19,6 +16,9 @@ from orchestrator.mcp.ceiling import Ceiling
 from orchestrator.operations.status import current_status
 from orchestrator.operations.undo import TakenBack
 from orchestrator.planning.preview import Preview
+from orchestrator.views.agreement import promise_text, sample_text, uncertified_text
+from orchestrator.views.changes import chosen_batches
+from orchestrator.views.wording import awaits_first_bill, shortened, submissions_text, tally_text
 
 LONGEST_REPLY = 8_000
 DIFF_PAGE = 6_000

@@ -14,12 +14,12 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from orchestrator.api.trouble import plain_errors
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.mcp import descriptions
 from orchestrator.mcp.replies import bounded
 from orchestrator.mcp.rules import Rules
 from orchestrator.mcp.tools import Tools
+from orchestrator.views.errors import plain_errors
 
 Handler = Callable[..., Awaitable[list[str]]]
 

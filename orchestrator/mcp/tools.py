@@ -9,7 +9,6 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from orchestrator.api.arguments import as_json, name_for
-from orchestrator.api.wording import shortened
 from orchestrator.core.errors import InputError
 from orchestrator.mcp import replies
 from orchestrator.mcp.ceiling import Ceiling
@@ -19,6 +18,7 @@ from orchestrator.operations.options import Caps, Options
 from orchestrator.operations.resume import resume_run
 from orchestrator.operations.start import run_recipe
 from orchestrator.operations.undo import TakenBack, rewind_run, undo_batch
+from orchestrator.views.wording import shortened
 
 # Clients commonly give up on a call after a minute.
 WAIT, LONGEST_WAIT = 20, 50

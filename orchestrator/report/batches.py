@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from orchestrator.api.wording import batch_text
 from orchestrator.core.changes import Batch
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.report.diffs import Diff, diffs_of, readable
@@ -12,6 +11,7 @@ from orchestrator.report.lines import remark
 from orchestrator.report.patterns import PatternCounter
 from orchestrator.report.text import dollars, script_json, shown
 from orchestrator.report.usage import BatchUsage
+from orchestrator.views.wording import batch_text
 
 # Past this much, a browser is slow to open the page. Later batches list their items without lines.
 MOST_CHARACTERS = 50_000_000

@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import NamedTuple
 
-from orchestrator.api.wording import count
 from orchestrator.core.changes import Content, FileChange, Outcome
 from orchestrator.core.item import Item
 from orchestrator.core.keys import holds_secrets
@@ -15,6 +14,7 @@ from orchestrator.core.text import split_lines, text_of
 from orchestrator.diff.patch import pair_renames
 from orchestrator.report.lines import Line, diff_lines, plain, remark, replaced
 from orchestrator.report.text import shown, without_keys
+from orchestrator.views.wording import count
 
 MOST_LINES = 1000
 WITHHELD = "(This kind of file holds secrets, so its text is not shown.)\n"

@@ -12,8 +12,6 @@ from pathlib import Path, PurePath
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from orchestrator.api.agreement import promise_text, sample_text, uncertified_text
-from orchestrator.api.wording import awaits_first_bill, count, submissions_text
 from orchestrator.core.errors import InputError
 from orchestrator.core.markup import as_json
 from orchestrator.ledger.ledger import Ledger
@@ -26,6 +24,8 @@ from orchestrator.report.charts import charts_of
 from orchestrator.report.diffs import name_of
 from orchestrator.report.text import dollars, script_json, shown
 from orchestrator.report.usage import usage_by_batch
+from orchestrator.views.agreement import promise_text, sample_text, uncertified_text
+from orchestrator.views.wording import awaits_first_bill, count, submissions_text
 from orchestrator.workspace.files import temporary
 
 

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from orchestrator.cli import running
+from orchestrator.cli import run
 from tests.support.project import APPEND, MODEL, each, is_planner, planning, replace_old
 
 AGENT = {"strategy": "agent", "instructions": "Do it."}
@@ -26,8 +26,8 @@ def append(item):
 
 
 def test_it_has_the_flags_of_run():
-    flags = set(inspect.signature(running.run).parameters) - {"recipe", "settings"}
-    assert flags - set(inspect.signature(running.do).parameters) == set()
+    flags = set(inspect.signature(run.run).parameters) - {"recipe", "settings"}
+    assert flags - set(inspect.signature(run.do).parameters) == set()
 
 
 def test_the_task_stays_data_and_the_flags_reach_the_recipe(project, serve):

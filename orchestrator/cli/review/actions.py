@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from orchestrator.api.wording import count
 from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.review.sheet import Choice
 from orchestrator.cli.terminal import Terminal
@@ -12,6 +11,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.options import Options
 from orchestrator.operations.redo import redo_items
 from orchestrator.operations.undo import Place, undo_places
+from orchestrator.views.wording import count
 
 
 class Actions:

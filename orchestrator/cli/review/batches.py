@@ -2,10 +2,10 @@
 
 from collections import deque
 
-from orchestrator.api.wording import batch_text
 from orchestrator.cli.review.actions import Actions
 from orchestrator.cli.review.sheet import Choice, choose, cost_text, sheet_lines
 from orchestrator.core.changes import Outcome
+from orchestrator.views.wording import batch_text
 
 KEYS = {
     "y": "keep this batch",

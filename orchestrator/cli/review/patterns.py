@@ -6,7 +6,6 @@ from itertools import chain
 
 from rich.text import Text
 
-from orchestrator.api.wording import count
 from orchestrator.cli.diff_lines import replaced
 from orchestrator.cli.review.actions import Actions
 from orchestrator.cli.review.grouping import A_RESULT, PatternGroup, find_patterns
@@ -14,6 +13,7 @@ from orchestrator.cli.review.sheet import action_of, choose, sheet_lines, show_h
 from orchestrator.cli.text import one_line
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.undo import Place, in_place
+from orchestrator.views.wording import count
 
 EXAMPLE_LINES = 2
 LEAD = 24

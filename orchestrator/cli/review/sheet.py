@@ -6,12 +6,12 @@ from typing import Literal
 
 from rich.text import Text
 
-from orchestrator.api.wording import count
 from orchestrator.cli.diff_lines import file_lines, result_lines
 from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.text import dollars, one_line, safe, styled
 from orchestrator.core.changes import Outcome
 from orchestrator.ledger.reviews import Cost
+from orchestrator.views.wording import count
 
 Action = Literal["keep", "undo", "redo", "all", "skip", "back", "print", "quit"]
 KEYS: dict[str, Action] = {

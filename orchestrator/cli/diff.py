@@ -1,25 +1,49 @@
-"""Shows what batches did: in colour on a terminal, and as a patch in a pipe."""
+"""The `diff` command: in colour on a terminal, and as a patch in a pipe."""
 
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import Annotated
 
 from rich.cells import cell_len
 from rich.text import Text
+from typer import Option
 
-from orchestrator.api.changes import chosen_batches
-from orchestrator.api.wording import batch_text, count
+from orchestrator.cli import flags
 from orchestrator.cli.diff_lines import change_lines, line_counts, title_of
+from orchestrator.cli.flags import RUNS
 from orchestrator.cli.pager import print_lines, write_out
-from orchestrator.cli.text import console, safe, styled
+from orchestrator.cli.text import console, remark, safe, styled, warn
 from orchestrator.core.changes import Batch, Outcome
 from orchestrator.core.item import Item
 from orchestrator.diff.patch import pair_renames, patch
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.runs import Runs
+from orchestrator.operations.status import what_is_missing
+from orchestrator.views.changes import chosen_batches
+from orchestrator.views.wording import batch_text, count
 
 WIDEST_BAR, WIDEST_NAME = 20, 50
 Shown = Iterator[tuple[Batch, list[Outcome]]]
+
+
+def diff(
+    name: flags.RunName = None,
+    batch: Annotated[int | None, Option("--batch", help="Only this batch.")] = None,
+    item: Annotated[str | None, Option("--item", help="Only the item with this id or path.")] = None,
+    stat: Annotated[bool, Option("--stat", help="Count the changed lines of each file.")] = False,
+    no_pager: Annotated[bool, Option("--no-pager", help="Do not use $PAGER on a terminal.")] = False,
+    runs_dir: flags.RunsDir = RUNS,
+) -> None:
+    """Show the changes, batch by batch. In a pipe, a patch that `git apply` takes."""
+    with Ledger(Runs(runs_dir).find(name)) as ledger, ledger.database.snapshot():
+        if not print_diff(ledger, batch, item=item, stat=stat, paged=not no_pager):
+            what = f"Run {ledger.name}" if batch is None else f"Batch {batch}"
+            remark(f"{what} has no changes in place{f' for {item}' if item else ''}.")
+        elif not ledger.setup.dry:
+            for problem in what_is_missing(ledger)[1]:
+                warn(problem)
 
 
 def print_diff(

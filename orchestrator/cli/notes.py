@@ -1,23 +1,20 @@
-"""`notes` and `procedures`."""
+"""The `notes` command."""
 
 import json
 from dataclasses import asdict
-from enum import StrEnum
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from orchestrator.api.wording import count
 from orchestrator.cli import flags
 from orchestrator.cli.flags import RUNS
-from orchestrator.cli.text import console, indented, remark, say, styled, warn
+from orchestrator.cli.text import console, remark, say, styled
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.notes import Note
 from orchestrator.ledger.runs import Runs
 from orchestrator.notes.editing import add_note, notes_room, pin_note, remove_note
 from orchestrator.notes.selection import working_set
-from orchestrator.planning.procedures import Library, Procedure
 
 SOURCES = {"user": "yours", "procedure": "from a procedure", "merge": "merged"}
 
@@ -77,57 +74,3 @@ def _list_notes(ledger: Ledger, found: list[Note], as_json: bool) -> None:
         out.print(text.append(f"  ({about.replace('_', ' ')})", "dim"))
     if not found:
         remark("No notes.")
-
-
-class Action(StrEnum):
-    LIST = "list"
-    SHOW = "show"
-    REMOVE = "remove"
-
-
-def procedures(
-    action: Annotated[Action, Argument(help="What to do.")] = Action.LIST,
-    name: Annotated[str | None, Argument(help="A procedure's name, for show and remove.")] = None,
-    as_json: flags.Json = False,
-    runs_dir: flags.RunsDir = RUNS,
-) -> None:
-    """List, show and remove the plans that earlier runs have left."""
-    library = Library()
-    if action is Action.LIST:
-        _list_procedures(library.all(warn), as_json)
-    elif name is None:
-        raise InputError(f"Name the procedure: orchestrator procedures {action} NAME")
-    elif action is Action.REMOVE:
-        library.remove(name)
-        say(f"Removed {name}.")
-    elif as_json:
-        print(json.dumps(asdict(library.load(name)), indent=2))
-    else:
-        say(_described(library.load(name)))
-
-
-def _list_procedures(found: list[Procedure], as_json: bool) -> None:
-    if as_json:
-        print(json.dumps([asdict(each) for each in found], indent=2))
-        return
-    out = console()
-    for each in found:
-        about = styled(f"  {each.strategy}  {' '.join(each.task.split())[:80]}", "not bold")
-        out.print(styled(each.name, "bold").append(about))
-    if not found:
-        remark("No procedures yet. A run that ends with no failure leaves one.")
-
-
-def _described(procedure: Procedure) -> str:
-    sections = {
-        "Task": procedure.task,
-        "Facts": "\n".join(procedure.facts),
-        "Script": procedure.script,
-        "Instructions": procedure.instructions,
-        "Reference files": "\n".join(procedure.context),
-        "Examples": "\n".join(json.dumps(example, ensure_ascii=False) for example in procedure.examples),
-        "Lessons": "\n".join(procedure.lessons),
-        "Decisions": "\n".join(f"{key} = {text}" for key, text in procedure.decisions.items()),
-    }
-    title = f"{procedure.name}: {procedure.strategy}, from run {procedure.run} of {count(procedure.items, 'item')}"
-    return "\n".join([title, *(f"{heading}:\n{indented(text)}" for heading, text in sections.items() if text)])

@@ -5,8 +5,6 @@ from itertools import islice
 
 from rich.text import Text
 
-from orchestrator.api.agreement import evidence_lines, promise_text
-from orchestrator.api.wording import count
 from orchestrator.cli.diff_lines import change_lines
 from orchestrator.cli.text import dollars, duration, indented, styled
 from orchestrator.core.proposal import Rejected
@@ -15,6 +13,8 @@ from orchestrator.ledger.status import Spending
 from orchestrator.planning.audit import Audit
 from orchestrator.planning.preview import Preview
 from orchestrator.planning.trial import Trial
+from orchestrator.views.agreement import evidence_lines, promise_text
+from orchestrator.views.wording import count
 
 MOST_SHAPES = 10
 MOST_LINES = 16

@@ -9,13 +9,13 @@ from orchestrator.api.background import blocking
 from orchestrator.api.checkpoint import Checkpoint
 from orchestrator.api.permission import refuse_commands, refuse_commands_in_recovery
 from orchestrator.api.runs import Run
-from orchestrator.api.trouble import plain_errors
-from orchestrator.api.watching import Caller, OnEvent
+from orchestrator.api.watcher import Caller, OnEvent
 from orchestrator.ledger.records import EngineName
 from orchestrator.ledger.runs import Runs
 from orchestrator.operations.options import Options
 from orchestrator.operations.start import run_recipe, workspace_root
 from orchestrator.recipe.load import parse_recipe, read_recipe_text
+from orchestrator.views.errors import plain_errors
 
 
 async def run_async(

@@ -1,4 +1,4 @@
-"""The commands that help to write a recipe."""
+"""The `init` command."""
 
 import shlex
 from pathlib import Path
@@ -6,10 +6,10 @@ from typing import Annotated
 
 from typer import Option
 
-from orchestrator.api.wording import count
 from orchestrator.cli import flags
-from orchestrator.cli.flags import HERE, RUNS, settings_of
-from orchestrator.cli.text import remark, say, warn
+from orchestrator.cli.flags import HERE, RUNS
+from orchestrator.cli.text import remark, say
+from orchestrator.views.wording import count
 
 
 def init(
@@ -39,20 +39,3 @@ def init(
     else:
         say(f"Wrote {folder / RECIPE_FILE}.")
         remark(f"Edit it, and then: {command}", "dim")
-
-
-def validate(
-    recipe: flags.RecipeFile, root: flags.Root = HERE, settings: flags.Set = None, runs_dir: flags.RunsDir = RUNS
-) -> None:
-    """Check a recipe and count its items. Runs no command and calls no model."""
-    from orchestrator.operations.validate import validate_recipe
-
-    items = validate_recipe(recipe, root, settings_of(settings), warn)
-    say(f"{recipe} is valid" + ("." if items is None else f": {count(items, 'item')}."))
-
-
-def schema(runs_dir: flags.UnusedRunsDir = RUNS) -> None:
-    """Print the JSON Schema of a recipe, for editors."""
-    from orchestrator.recipe.json_schema import schema_text
-
-    print(schema_text(), end="")

@@ -1,14 +1,41 @@
-"""Transcripts: the turns that were dropped from the context, as the ledger keeps them."""
+"""The `log` command: the turns that were dropped from the context, as the ledger keeps them."""
 
 import json
 from collections.abc import Iterable, Iterator
+from typing import Annotated
 
 from rich.text import Text
+from typer import Option
 
-from orchestrator.cli.text import dollars, styled
+from orchestrator.cli import flags
+from orchestrator.cli.flags import RUNS
+from orchestrator.cli.text import console, dollars, remark, styled
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.requests import Exchange
+from orchestrator.ledger.runs import Runs
 from orchestrator.models.conversation import Turn
+
+
+def log(
+    name: flags.RunName = None,
+    batch: Annotated[int | None, Option("--batch", help="Only requests about this batch's items.")] = None,
+    item: Annotated[str | None, Option("--item", help="Only requests about the item with this id or path.")] = None,
+    planner: Annotated[bool, Option("--planner", help="Only the planner's requests.")] = False,
+    runs_dir: flags.RunsDir = RUNS,
+) -> None:
+    """Show what the models were asked and answered."""
+    with Ledger(Runs(runs_dir).find(name)) as ledger, ledger.database.snapshot():
+        numbers = None
+        if batch is not None:
+            numbers = [outcome.item.number for outcome in ledger.batches.outcomes(ledger.batches.get(batch).number)]
+        if item is not None:
+            numbers = [each.number for each in ledger.items.named(item) if numbers is None or each.number in numbers]
+        out, shown = console(), False
+        for line in log_lines(ledger, ledger.requests.exchanges(role="planner" if planner else None, items=numbers)):
+            out.print(line)
+            shown = True
+    if not shown:
+        remark("No such request was made: a script or the cache did the work.")
 
 
 def log_lines(ledger: Ledger, exchanges: Iterable[Exchange]) -> Iterator[Text]:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from inspect import iscoroutinefunction
 
 from orchestrator.api.records import Event
-from orchestrator.api.trouble import plain_errors
 from orchestrator.core import events
 from orchestrator.core.errors import InputError, Interrupted
 from orchestrator.core.keys import redact
@@ -14,6 +13,7 @@ from orchestrator.core.stop import Stop
 from orchestrator.operations.execute import RunResult
 from orchestrator.operations.options import Opened
 from orchestrator.planning.preview import Preview
+from orchestrator.views.errors import plain_errors
 
 OnEvent = Callable[[Event], object]
 

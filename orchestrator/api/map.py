@@ -12,8 +12,7 @@ from typing import Any
 from orchestrator.api.arguments import as_json
 from orchestrator.api.frames import frame_rows
 from orchestrator.api.runs import Run
-from orchestrator.api.trouble import plain_errors
-from orchestrator.api.watching import Caller
+from orchestrator.api.watcher import Caller
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
@@ -22,6 +21,7 @@ from orchestrator.operations.options import Options
 from orchestrator.operations.resume import resume_run
 from orchestrator.operations.start import run_recipe
 from orchestrator.recipe.load import parse_recipe
+from orchestrator.views.errors import plain_errors
 
 NAME, ITEMS, RESULTS = "map", "items.jsonl", "results.jsonl"
 

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from orchestrator.api.wording import count
 from orchestrator.cli import flags
 from orchestrator.cli.flags import RUNS
 from orchestrator.cli.text import remark, say
 from orchestrator.core.errors import InputError
+from orchestrator.views.wording import count
 
 if TYPE_CHECKING:
     from orchestrator.operations.undo import TakenBack

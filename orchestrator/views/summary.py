@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 
-from orchestrator.api.wording import shortened, submissions_text, tally_text
 from orchestrator.core.markup import as_json
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.open import stored_recipe
 from orchestrator.operations.status import current_status
+from orchestrator.views.wording import shortened, submissions_text, tally_text
 
 MOST_FAILURES = 3
 MOST_FIELDS = 5

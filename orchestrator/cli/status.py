@@ -1,13 +1,61 @@
-"""A run's status, for people."""
+"""The `status` and `runs` commands. They take no lock and recover nothing, so they work while a run is going."""
 
+import json
 from collections.abc import Iterator
+from dataclasses import asdict
 
 from rich.text import Text
 
-from orchestrator.api.agreement import evidence_lines, promise_text
-from orchestrator.api.wording import awaits_first_bill, count, tally_text
-from orchestrator.cli.text import dollars, indented, styled
-from orchestrator.ledger.status import ContextUse, Spending, Status
+from orchestrator.cli import flags
+from orchestrator.cli.flags import RUNS
+from orchestrator.cli.text import console, dollars, indented, remark, say, styled, warn
+from orchestrator.core.errors import InputError
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.runs import Runs
+from orchestrator.ledger.status import ContextUse, Spending, Status, read_status
+from orchestrator.operations.status import current_status
+from orchestrator.views.agreement import evidence_lines, promise_text
+from orchestrator.views.wording import awaits_first_bill, count, tally_text
+
+FAILURES_LISTED = 100
+
+
+def status(name: flags.RunName = None, as_json: flags.Json = False, runs_dir: flags.RunsDir = RUNS) -> None:
+    """Progress, failures with their reasons, and cost."""
+    with Ledger(Runs(runs_dir).find(name)) as ledger:
+        found = current_status(ledger, failures=None if as_json else FAILURES_LISTED)
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+        return
+    out = console()
+    for line in status_lines(found):
+        out.print(line)
+    for text in filter(None, (found.reason, what_next(found))):
+        say(text, "dim")
+
+
+def runs(as_json: flags.Json = False, runs_dir: flags.RunsDir = RUNS) -> None:
+    """List the runs, newest first."""
+    found = []
+    for folder in Runs(runs_dir).folders():
+        try:
+            with Ledger(folder) as ledger:
+                if ledger.is_set_up:
+                    # The table shows no problems, so it spares reading the files of every run.
+                    found.append(current_status(ledger) if as_json else read_status(ledger, failures=0))
+        except InputError as error:
+            warn(str(error))
+    if as_json:
+        print(json.dumps([asdict(each) for each in found], indent=2))
+        return
+    width = max((len(each.run) for each in found), default=0)
+    for each in found:
+        state = "dry run" if each.dry_run else each.state
+        cost = f"  {dollars(each.usage.usd)}" if each.usage.usd else ""
+        say(f"{each.run:{width}}  {state:11}  {tally_text(each.items)}{cost}")
+    if not found:
+        remark(f"There are no runs in {runs_dir.absolute()}.")
+
 
 STATE_STYLES = {"finished": "green", "running": "cyan", "paused": "yellow", "interrupted": "yellow"}
 
@@ -67,7 +115,7 @@ def _worker_lines(status: Status) -> Iterator[Text]:
         yield from (styled(indented(line, 11)) for line in evidence_lines(agreement))
 
 
-def next_steps(status: Status) -> str:
+def what_next(status: Status) -> str:
     if status.dry_run:
         return "Nothing was changed, and verify did not run."
     steps = ["`orchestrator diff` shows the changes"] if status.items.done else []

@@ -4,10 +4,10 @@ import math
 import shlex
 from collections.abc import Iterator
 
-from orchestrator.api.wording import count, shortened
 from orchestrator.core.markup import as_json
 from orchestrator.ledger.agreement import Agreement, Sampled
 from orchestrator.ledger.samples import Difference
+from orchestrator.views.wording import count, shortened
 
 MOST_DIFFERENCES = 5
 VERDICTS = {"passed": "The script is certified.", "failed": "That earns no certificate.", "open": "It is unfinished."}

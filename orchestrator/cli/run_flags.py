@@ -1,0 +1,81 @@
+"""The flags that `run`, `do`, `plan` and `resume` share, and the `Options` that they make."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from orchestrator.cli import flags
+from orchestrator.core.errors import InputError
+from orchestrator.ledger.records import EngineName
+
+if TYPE_CHECKING:
+    from orchestrator.operations.options import Options
+
+Command = Callable[..., None]
+ENGINES = "batch: the provider's batch API, at half price. ray: a Ray cluster. A run keeps its own."
+
+
+def read_options(
+    root: flags.Root = flags.HERE,
+    settings: flags.Set = None,
+    model: flags.Model = None,
+    planner_model: flags.PlannerModel = None,
+    limit: Annotated[int | None, Option(min=1, help="Do this many items, then pause.")] = None,
+    budget_usd: flags.BudgetUsd = None,
+    budget_tokens: flags.BudgetTokens = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the diff and change nothing.")] = False,
+    exit_code: Annotated[bool, Option("--exit-code", help="With --dry-run: exit 1 on any change or failure.")] = False,
+    fresh: Annotated[bool, Option("--fresh", help="Start a new run even if one is unfinished.")] = False,
+    keep_going: Annotated[bool, Option("--keep-going", help="Start the next step despite failures.")] = False,
+    no_cache: Annotated[bool, Option("--no-cache", help="Neither use nor keep plans and results across runs.")] = False,
+    no_sandbox: flags.NoSandbox = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Agree to the recipe's commands and to the plan.")] = False,
+    runs_dir: flags.RunsDir = flags.RUNS,
+    engine: Annotated[EngineName | None, Option(help=ENGINES)] = None,
+    detach: Annotated[bool, Option("--detach", help="With the batch engine: submit, and do not wait.")] = False,
+) -> "Options":
+    from orchestrator.operations.options import Options
+
+    if exit_code and not dry_run:
+        raise InputError("--exit-code says whether a dry run would change anything. Add --dry-run, or leave it out.")
+    return Options(
+        root=root,
+        settings=flags.settings_of(settings),
+        model=model,
+        planner_model=planner_model,
+        limit=limit,
+        budget_usd=budget_usd,
+        budget_tokens=budget_tokens,
+        mode="dry" if dry_run else "run",
+        exit_code=exit_code,
+        fresh=fresh,
+        keep_going=keep_going,
+        use_cache=not no_cache,
+        sandboxed=not no_sandbox,
+        yes=yes,
+        runs_dir=runs_dir,
+        engine=engine,
+        detach=detach,
+    )
+
+
+def with_run_flags(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+    """Typer finds a command's flags in its signature, so this puts the shared ones in the place of `options`."""
+    shared = {name: each for name, each in inspect.signature(read_options).parameters.items() if name not in without}
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def call(**arguments: Any) -> None:
+            options = read_options(**{name: arguments.pop(name) for name in shared})
+            command(options, **arguments)
+
+        _, *own = inspect.signature(command).parameters.values()
+        parameters = [*own, *shared.values()]
+        call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        call.__annotations__ = {each.name: each.annotation for each in parameters}
+        return call
+
+    return decorate
