@@ -67,3 +67,5 @@ class Batch:
     """How many of its items have not been taken back."""
     flag: str | None
     """Why it deserves a second look."""
+    step: int = 0
+    """The index of the step that made it."""

@@ -6,10 +6,12 @@ from typing import Any, Literal
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    number: int
-    """Its place in the run's list, from 1."""
-    id: str
-    """The number as text, or the value of the recipe's `id` column."""
+    """A source fills in `path`, `row` or `text`, and `id` if it has ids of its own. Listing adds the rest."""
+
+    number: int = 0
+    """Unique in the run. The first step counts from 1."""
+    id: str = ""
+    """Its number within the step as text, or the value of the recipe's `id` column. A refresh keeps it."""
     path: str | None = None
     """For a file: relative to the workspace, with links resolved."""
     row: dict[str, Any] | None = None

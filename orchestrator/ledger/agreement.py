@@ -1,13 +1,10 @@
 """What a run can show of its `agreement`. The fields are those of `status --json`."""
 
-import json
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 
 from orchestrator.core.plan import Plan
-from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.samples import CONFIDENCE, Difference, Sample, recipe_with_script
+from orchestrator.ledger.ledger import Ledger, StepLedger
+from orchestrator.ledger.samples import CONFIDENCE, Difference, Sample
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,39 +34,33 @@ class Agreement:
     samples: list[Sampled]
 
 
-def read_agreement(ledger: Ledger) -> Agreement | None:
+def read_agreement(step: StepLedger) -> Agreement | None:
     """None where nothing is promised: in a job without `output`, and for the user's own script."""
-    if not json.loads(ledger.setup.recipe_json).get("output"):
+    if not step.outline.output:
         return None
-    from orchestrator.recipe.schema import Recipe  # Pydantic is slow to import, and most of `status` can spare it.
-
-    plan, store = ledger.plan(), ledger.samples
-    samples = [_sampled(ledger, sample) for sample in store.all() if sample.size]
+    plan, store = step.plan(), step.samples
+    samples = [_sampled(step, sample) for sample in store.all() if sample.size]
     uncertified = sum(
-        sum(ledger.batches.unreviewed_by_script(number).values())
-        for number, each in all_plans(ledger)
+        sum(step.batches.unreviewed_by_script(number).values())
+        for number, each in step.plans()
         if each.has_unproven_script
     )
     if plan and plan.script and plan.author == "recipe" and not uncertified:
         return None
     most_wrong = uncertified + sum(sample.most_wrong for sample in store.among(plan.certificates if plan else None))
-    total = max(1, ledger.items.tally().total)
-    promised = Recipe.model_validate_json(ledger.setup.recipe_json).agreement
+    total = max(1, step.items.tally().total)
+    promised = step.recipe.agreement
     bound = max(0, total - most_wrong) / total
-    own_script = any(each.script and each.author == "recipe" for _, each in all_plans(ledger))
+    own_script = any(each.script and each.author == "recipe" for _, each in step.plans())
     return Agreement(promised, CONFIDENCE, bound, sum(each.size for each in samples), uncertified, own_script, samples)
 
 
-def all_plans(ledger: Ledger) -> Iterator[tuple[int, Plan]]:
-    """With their numbers, also those that are no longer in force."""
-    for number in count(1):
-        if (plan := ledger.plan(number)) is None:
-            return
-        yield number, plan
+def all_plans(ledger: Ledger) -> list[tuple[int, Plan]]:
+    return ledger.steps[0].plans()
 
 
-def _sampled(ledger: Ledger, sample: Sample) -> Sampled:
-    file = recipe_with_script(ledger.folder, sample.number)
+def _sampled(step: StepLedger, sample: Sample) -> Sampled:
+    file = step.samples.recipe_with_script(sample.number)
     recipe = str(file) if file.exists() else None
     return Sampled(
         sample.size, sample.population, sample.disagreed, sample.state, sample.model, sample.differences, recipe

@@ -11,17 +11,20 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.item import WorkerKind
 from orchestrator.ledger.blobs import BlobStore
 from orchestrator.ledger.database import Database, storable
-from orchestrator.ledger.items import ItemStore, load_item
-
-SUMMARY = """SELECT number, worker, plan, count(*), count(*) - count(undone_after), flag
-    FROM batches JOIN outcomes ON batch = number WHERE {} GROUP BY number ORDER BY number"""
+from orchestrator.ledger.items import RETIRED_ITEMS, ItemStore, load_item
+from orchestrator.ledger.scope import STEP_BITS, Scope, step_of
 
 
 class BatchStore:
-    def __init__(self, database: Database, blobs: BlobStore, items: ItemStore) -> None:
+    """Batches are numbered through the whole run. A step's store lists and counts only that step's."""
+
+    def __init__(self, database: Database, blobs: BlobStore, items: ItemStore, scope: Scope) -> None:
         self._db, self._blobs, self._items = database, blobs, items
+        self._ours = scope.holds("+item")
+        self._counted = f"undone_after IS NULL AND {self._ours} AND item NOT IN ({RETIRED_ITEMS})"
 
     def latest(self) -> int:
+        """Of any step."""
         return self._db.number("SELECT max(number) FROM batches")
 
     def add(self, worker: WorkerKind, plan: int, outcomes: Sequence[Outcome]) -> int:
@@ -46,24 +49,29 @@ class BatchStore:
             columns = (batch, item, *self._blobs.store(change), origin)
             self._db.execute("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", columns)
 
+    def _select(self, condition: str, *values: object) -> list[Batch]:
+        query = f"""SELECT number, worker, plan, count(*), count(*) - count(undone_after), flag, item >> {STEP_BITS}
+            FROM batches JOIN outcomes ON batch = number WHERE {condition} GROUP BY number ORDER BY number"""
+        return [Batch(*row) for row in self._db.execute(query, values)]
+
     def all(self, after: int = 0) -> list[Batch]:
-        return [Batch(*row) for row in self._db.execute(SUMMARY.format("number > ?"), (after,))]
+        return self._select(f"number > ? AND {self._ours}", after)
 
     def flagged(self) -> list[Batch]:
         """Flagged batches of which something is still in place."""
-        batches = (Batch(*row) for row in self._db.execute(SUMMARY.format("flag IS NOT NULL")))
-        return [batch for batch in batches if batch.kept]
+        return [batch for batch in self._select(f"flag IS NOT NULL AND {self._ours}") if batch.kept]
 
     def get(self, number: int) -> Batch:
         if not 1 <= number <= (latest := self.latest()):
             known = f"Its batches are 1 to {latest}." if latest else "None has landed yet."
             raise InputError(f"This run has no batch {number}. {known}")
-        return Batch(*self._db.execute(SUMMARY.format("number = ?"), (number,)).fetchone())
+        return self._select("number = ?", number)[0]
 
     def outcomes(self, batch: int) -> list[Outcome]:
         changes: dict[int, list[FileChange]] = defaultdict(list)
         for _, item, *columns, origin in self._db.execute("SELECT * FROM changes WHERE batch = ?", (batch,)):
-            changes[item].append(replace(self._blobs.load(*columns), renamed_from=origin and os.fsdecode(origin)))
+            change = self._blobs.load(*columns, step=step_of(item))
+            changes[item].append(replace(change, renamed_from=origin and os.fsdecode(origin)))
         query = """SELECT number, id, body, result, tries, cache_key, undone_after, check_output, comment, approved
             FROM outcomes JOIN items ON number = item WHERE batch = ? ORDER BY item"""
         return [
@@ -105,21 +113,25 @@ class BatchStore:
         return self._db.number("SELECT batch FROM outcomes WHERE item = ? AND undone_after IS NULL", item)
 
     def count_by(self, worker: WorkerKind, plan: int | None = None) -> int:
-        """How many items this kind of worker has finished."""
-        query = """SELECT count(*) FROM batches JOIN outcomes ON batch = number
-            WHERE worker = ? AND plan = coalesce(?, plan) AND undone_after IS NULL"""
+        """How many items this worker has finished."""
+        query = f"""SELECT count(*) FROM batches JOIN outcomes ON batch = number
+            WHERE worker = ? AND plan = coalesce(?, plan) AND {self._counted}"""
         return self._db.number(query, worker, plan)
 
     def count_by_worker(self) -> dict[WorkerKind, int]:
-        """How many of the items that are in place each kind of worker has finished."""
-        query = "SELECT worker, count(*) FROM batches JOIN outcomes ON batch = number WHERE undone_after IS NULL"
+        """How many items each worker has finished. `status --json` names the first two even if they did none."""
+        query = f"SELECT worker, count(*) FROM batches JOIN outcomes ON batch = number WHERE {self._counted}"
         return {"script": 0, "agent": 0, **dict(self._db.execute(f"{query} GROUP BY worker"))}
 
     def unreviewed_by_script(self, plan: int) -> dict[int, int]:
         """For each batch of this plan's script, how many items are in place that the user has not kept in a review."""
-        query = """SELECT number, count(*) FROM batches CROSS JOIN outcomes ON batch = number
-            WHERE worker = 'script' AND plan = ? AND undone_after IS NULL AND NOT approved GROUP BY number"""
+        query = f"""SELECT number, count(*) FROM batches CROSS JOIN outcomes ON batch = number
+            WHERE worker = 'script' AND plan = ? AND {self._counted} AND NOT approved GROUP BY number"""
         return dict(self._db.execute(query, (plan,)))
+
+    def work_before(self, step: int) -> int:
+        """Grows whenever an earlier step lands an item or takes one back."""
+        return self._db.number("SELECT count(*) + count(undone_after) FROM outcomes WHERE item < ?", Scope(step).base)
 
     def mark_undone(self, batch: int, items: Sequence[int]) -> None:
         latest = self.latest()

@@ -6,13 +6,14 @@ whose number is N without its lowest set bit, so any version is only a few delta
 
 import os
 import sys
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, NamedTuple
 
 from orchestrator.core.changes import Content, FileChange, digest
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.deltas import apply_delta, make_delta
+from orchestrator.ledger.state import WholeRunState
 
 Columns = tuple[bytes, str | None, int | None, str | None, int | None]
 SMALLEST_FOR_A_DELTA = 512
@@ -29,6 +30,7 @@ class BlobStore:
         self._db = database
         self.known: dict[bytes, str] = {}
         """The names of the open intent's contents. They are committed, and the batch need not store them again."""
+        self._encodings: dict[int, str | None] = {}
 
     def store(self, change: FileChange) -> Columns:
         """Keeps both sides, and gives the columns that stand for them: path, before, its mode, after, its mode."""
@@ -37,9 +39,10 @@ class BlobStore:
         new, _ = self._put(after.data, old if was_stored else None) if after else (None, False)
         return os.fsencode(change.path), old, before.mode if before else None, new, after.mode if after else None
 
-    def load(self, *columns: Any) -> FileChange:
+    def load(self, *columns: Any, step: int = 0) -> FileChange:
         path = os.fsdecode(columns[0])
-        return FileChange(path, self._get(path, *columns[1:3]), self._get(path, *columns[3:5]))
+        before, after = self._get(path, columns[1], columns[2], step), self._get(path, columns[3], columns[4], step)
+        return FileChange(path, before, after)
 
     def _put(self, data: bytes, previous: str | None = None) -> tuple[str, bool]:
         """Gives its name, and whether it was there already. It may be stored as the next version of `previous`."""
@@ -88,7 +91,7 @@ class BlobStore:
         data: bytes = reduce(apply_delta, (each.data for each in reversed(chain)), row[0])
         return data if digest(data) == name else None
 
-    def _get(self, path: str, name: str | None, mode: int) -> Content | None:
+    def _get(self, path: str, name: str | None, mode: int, step: int) -> Content | None:
         if name is None:
             return None
         if (data := self._read(name)) is None:
@@ -96,12 +99,11 @@ class BlobStore:
                 f"The stored copy of {path} in {self._db.path} is damaged or missing, so no file was changed. "
                 "Restore the run's folder from a backup, or take the file from version control."
             )
-        return Content(data, mode, self._encoding)
+        return Content(data, mode, self._encoding(step))
 
-    @cached_property
-    def _encoding(self) -> str | None:
-        """A run's `items` never change, and are stored before its first file."""
-        recipe = "json_extract(value, '$.recipe_json')"
-        query = f"SELECT json_extract({recipe}, '$.items.encoding') FROM meta WHERE key = 'setup'"
-        row = self._db.execute(query).fetchone()
-        return row[0] if row else None
+    def _encoding(self, step: int) -> str | None:
+        """A step's `items` never change, and are stored before its first file."""
+        if step not in self._encodings:
+            setup = WholeRunState(self._db).setup
+            self._encodings[step] = setup.outlines[step].encoding if setup else None
+        return self._encodings[step]

@@ -105,15 +105,30 @@ CREATE INDEX leaders ON seats (key) WHERE role = 'leader';
 # What each later format adds: new tables and their indexes, in which no rows must mean what an older ledger meant.
 ADDITIONS = {
     2: """
-CREATE TABLE {schema}.deltas (
+CREATE TABLE IF NOT EXISTS {schema}.deltas (
     hash TEXT PRIMARY KEY, base TEXT NOT NULL, version INTEGER NOT NULL, data BLOB NOT NULL
 );
-CREATE TABLE {schema}.samples (number INTEGER PRIMARY KEY, body TEXT NOT NULL);
-CREATE TABLE {schema}.covered (
+CREATE TABLE IF NOT EXISTS {schema}.samples (number INTEGER PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS {schema}.covered (
     item INTEGER, fingerprint BLOB, sample INTEGER, PRIMARY KEY (item, fingerprint, sample)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS {schema}.inputs (
+    item INTEGER, path BLOB, fingerprint TEXT NOT NULL, PRIMARY KEY (item, path)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS {schema}.positions (item INTEGER PRIMARY KEY, position INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS {schema}.note_steps (note INTEGER PRIMARY KEY, step INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS {schema}.later_tallies (
+    step INTEGER, state TEXT, count INTEGER NOT NULL, PRIMARY KEY (step, state)
 ) WITHOUT ROWID;
 """,
 }
+# `tallies` counts the items of all steps, and `later_tallies` those of each step after the first.
+TRIGGERS = """
+CREATE TRIGGER IF NOT EXISTS later_tally AFTER UPDATE OF state ON states WHEN new.item >> 32 BEGIN
+    UPDATE later_tallies SET count = count - 1 WHERE step = old.item >> 32 AND state = old.state;
+    UPDATE later_tallies SET count = count + 1 WHERE step = new.item >> 32 AND state = new.state;
+END;
+"""
 
 
 class Database:
@@ -146,7 +161,9 @@ class Database:
     def _migrate(self, script: str) -> None:
         """One transaction, so a kill leaves the old format or the new."""
         try:
-            self._connection.executescript(f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+            self._connection.executescript(
+                f"BEGIN IMMEDIATE; {script} {TRIGGERS} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
+            )
         finally:
             self._connection.rollback()
 

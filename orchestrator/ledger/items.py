@@ -1,18 +1,32 @@
 """The run's items, the state of each, and the work under way on them."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from orchestrator.core.changes import fingerprint
 from orchestrator.core.errors import InputError
 from orchestrator.core.item import Attempt, Item, ItemState, WorkerKind
 from orchestrator.core.keys import redact, unmask
 from orchestrator.ledger.database import Database, storable
+from orchestrator.ledger.scope import Scope, step_of
+from orchestrator.ledger.state import WholeRunState
+
+if TYPE_CHECKING:
+    from orchestrator.core.proposal import Input
 
 PAGE = 500
+# A refresh retires an item that has left the list, and replaces a finished one whose input has changed. Neither is
+# counted any more. Their outcomes stay, and so do `batch` and `error`, for the day on which a retired item comes back.
+IS_RETIRED = "state IN ('retired', 'replaced')"
+RETIRED_ITEMS = f"SELECT item FROM states WHERE {IS_RETIRED}"
+TO_PENDING = f"UPDATE states SET state = iif({IS_RETIRED}, state, 'pending'), batch = NULL, error = NULL"
+# The others are kept with the item, its seat in a batch request, or its redo.
+ATTEMPT_FIELDS = [each.name for each in fields(Attempt) if each.name not in ("item", "restarts", "comment", "rejected")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,25 +55,49 @@ def load_item(number: int, item_id: str, body: str) -> Item:
     return Item(number, item_id, **json.loads(body))
 
 
-def _dump_item(item: Item) -> tuple[int, str, str]:
-    fields = {name: getattr(item, name) for name in ("path", "row", "text", "target", "problem")}
-    fields["values"] = item.values or None
-    return item.number, item.id, json.dumps({name: value for name, value in fields.items() if value is not None})
+def dump_item(item: Item) -> tuple[int, str, str]:
+    body = {name: getattr(item, name) for name in ("path", "row", "text", "target", "problem")}
+    body["values"] = item.values or None
+    return item.number, item.id, json.dumps({name: value for name, value in body.items() if value is not None})
 
 
 class ItemStore:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+    def __init__(self, database: Database, scope: Scope) -> None:
+        self._db, self._scope, self._ours = database, scope, scope.holds("item")
 
-    def add(self, items: Iterable[Item]) -> None:
+    def last_number(self) -> int:
+        """New items are numbered from the one after this."""
+        return self._db.number(f"SELECT max(item) FROM states WHERE {self._ours}") or self._scope.base
+
+    def add(self, items: Iterable[Item]) -> int:
+        """Gives how many there were."""
         with self._db.transaction():
-            self._db.executemany("INSERT INTO items VALUES (?, ?, ?)", map(_dump_item, items))
-            self._db.execute("INSERT INTO states (item, state) SELECT number, 'pending' FROM items")
-            self._db.execute("UPDATE tallies SET count = (SELECT count(*) FROM items) WHERE state = 'pending'")
+            after = self.last_number()
+            self._db.executemany("INSERT INTO items VALUES (?, ?, ?)", map(dump_item, items))
+            query = "INSERT INTO states (item, state) SELECT number, 'pending' FROM items WHERE number BETWEEN ? AND ?"
+            count = self._db.execute(query, (after + 1, self._scope.last)).rowcount
+            self._db.execute("UPDATE tallies SET count = count + ? WHERE state = 'pending'", (count,))
+            if step := self._scope.step:
+                self._db.execute("INSERT OR IGNORE INTO later_tallies SELECT ?, state, 0 FROM tallies", (step,))
+                query = "UPDATE later_tallies SET count = count + ? WHERE step = ? AND state = 'pending'"
+                self._db.execute(query, (count, step))
+        return count
 
     def tally(self) -> Tally:
-        counts = dict(self._db.execute("SELECT state, count FROM tallies"))
+        if self._scope.step is None:
+            query = "SELECT state, count FROM tallies"
+        elif self._scope.step == 0:
+            later = "SELECT coalesce(sum(count), 0) FROM later_tallies WHERE state = tallies.state"
+            query = f"SELECT state, count - ({later}) FROM tallies"
+        else:
+            query = f"""SELECT tallies.state, coalesce(later.count, 0) FROM tallies
+                LEFT JOIN later_tallies AS later ON later.state = tallies.state AND step = {self._scope.step}"""
+        counts = dict(self._db.execute(query))
         return Tally(total=sum(counts.values()), **counts)
+
+    def count_retired(self) -> int:
+        """The items that have left the list."""
+        return self._db.number(f"SELECT count(*) FROM states WHERE state = 'retired' AND {self._ours}")
 
     def get(self, number: int) -> Item:
         return load_item(*self._db.execute("SELECT * FROM items WHERE number = ?", (number,)).fetchone())
@@ -68,7 +106,7 @@ class ItemStore:
         """Pending items up to number `last`, in order. Read by the page, so the ledger may be written in between."""
         free = "" if parked else "AND item NOT IN (SELECT item FROM seats)"
         wanted = f"item > ? AND item <= ? {free} ORDER BY item LIMIT {PAGE}"
-        after = 0
+        after, last = self._scope.base, min(last, self._scope.last)
         while page := self._attempts(wanted, after, last):
             after = page[-1].item.number
             yield from page
@@ -98,25 +136,33 @@ class ItemStore:
         """About `count` pending items from all over the list, the same ones each time."""
         share = count / max(1, self.count_pending(last))
         # Multiplying by the golden ratio spreads them evenly, and falls into step with no pattern in the data.
-        query = """SELECT items.* FROM states JOIN items ON number = item WHERE state = 'pending' AND item <= ?
-            AND item * 2654435761 % 4294967296 < ? ORDER BY item"""
-        return [Attempt(load_item(*row)) for row in self._db.execute(query, (last, share * 2**32))]
+        query = f"""SELECT items.* FROM states JOIN items ON number = item WHERE state = 'pending' AND {self._up_to(last)}
+            AND (item & 4294967295) * 2654435761 % 4294967296 < ? ORDER BY item"""
+        return [Attempt(load_item(*row)) for row in self._db.execute(query, (share * 2**32,))]
+
+    def _up_to(self, last: int) -> str:
+        return f"item BETWEEN {self._scope.base} AND {min(last, self._scope.last)}"
 
     def last_of_first(self, count: int) -> int:
         """The number of the last among the first `count` pending items."""
-        query = "SELECT max(item) FROM (SELECT item FROM states WHERE state = 'pending' ORDER BY item LIMIT ?)"
-        return self._db.number(query, count)
+        first = f"SELECT item FROM states WHERE state = 'pending' AND {self._ours} ORDER BY item LIMIT ?"
+        return self._db.number(f"SELECT max(item) FROM ({first})", count)
 
-    def count_pending(self, last: int) -> int:
+    def count_pending(self, last: int = sys.maxsize) -> int:
         if last == sys.maxsize:
             return self.tally().pending
-        return self._db.number("SELECT count(*) FROM states WHERE state = 'pending' AND item <= ?", last)
+        return self._db.number(f"SELECT count(*) FROM states WHERE state = 'pending' AND {self._up_to(last)}")
 
     def standings(self, state: ItemState | None = None) -> Iterator[ItemStatus]:
+        """In the order of the latest listing."""
+        order = "states.item"
+        if self._db.number(f"SELECT 1 FROM positions WHERE {self._ours}"):
+            order = "coalesce((SELECT position FROM positions WHERE item = states.item), states.item)"
         query = f"""SELECT items.*, state, result, error, worker FROM states JOIN items ON items.number = states.item
             LEFT JOIN outcomes ON state = 'done' AND outcomes.batch = states.batch AND outcomes.item = states.item
             LEFT JOIN batches ON batches.number = outcomes.batch
-            {"WHERE state = :state" if state else ""} ORDER BY states.item"""
+            WHERE {"state = :state" if state else f"NOT {IS_RETIRED}"} AND {self._scope.holds("states.item")}
+            ORDER BY {order}"""
         for number, item_id, body, found, result, error, worker in self._db.execute(query, {"state": state}):
             value = json.loads(result) if result else None
             yield ItemStatus(load_item(number, item_id, body), found, value, error, worker)
@@ -125,25 +171,59 @@ class ItemStore:
         return list(islice(self.standings("failed"), limit))
 
     def named(self, name: str) -> list[Item]:
-        """The item with this id, or the items with this path. A name that starts with ./ is a path."""
-        by_id = self._where("id = ?", storable(name))
-        by_path = self._where("json_extract(body, '$.path') = ?", storable(name.removeprefix("./")))
+        """The items with this id or this path, in any step or in that of STEP:NAME. A name that starts with ./ is a path.
+
+        Those that a refresh has retired are among them, since their work may still be in place.
+        """
+        setup = WholeRunState(self._db).setup
+        steps = [outline.name for outline in setup.outlines] if setup else []
+        step, _, rest = name.partition(":")
+        found = self._named(rest, Scope(steps.index(step)), steps) if step in steps else []
+        if not (found := found or self._named(name, self._scope, steps)):
+            raise InputError(f"This run has no item {name!r}. Give its id, or its path from the workspace.")
+        return found
+
+    def _named(self, name: str, scope: Scope, steps: Sequence[str | None]) -> list[Item]:
+        by_id = self._where("id = ?", storable(name), scope)
+        by_path = self._where("json_extract(body, '$.path') = ?", storable(name.removeprefix("./")), scope)
+        if len(owners := sorted({step_of(item.number) for item in by_id})) > 1:
+            ways = " or ".join(f"{steps[index]}:{name}" for index in owners)
+            raise InputError(f"More than one step has an item with the id {name!r}. Write {ways}.")
         if by_id and by_path and by_id != by_path:
             raise InputError(
                 f"{name!r} is both the name of a file and the id of {by_id[0].name}. "
                 f"Write ./{name} for the one, or ./{by_id[0].path} for the other."
             )
-        if not (by_id or by_path):
-            raise InputError(f"This run has no item {name!r}. Give its id, or its path from the workspace.")
         return by_id or by_path
 
-    def _where(self, condition: str, value: str) -> list[Item]:
-        rows = self._db.execute(f"SELECT * FROM items WHERE {condition} ORDER BY number", (value,))
-        return [load_item(*row) for row in rows]
+    def _where(self, condition: str, value: str, scope: Scope) -> list[Item]:
+        query = f"SELECT * FROM items WHERE {condition} AND {scope.holds('number')} ORDER BY number"
+        return [load_item(*row) for row in self._db.execute(query, (value,))]
+
+    def record_inputs(self, inputs: Iterable["Input"]) -> None:
+        """Keeps a fingerprint of the files that each item was given, by which a refresh tells whether they changed.
+
+        Call it once the items have landed or failed. A file that the item changed needs none: its old bytes are kept.
+        """
+        if not (given := {each.item.number: each.basis for each in inputs if each.basis}):
+            return
+        query = """SELECT item, path FROM changes JOIN states USING (item, batch)
+            WHERE changes.batch = (SELECT max(number) FROM batches) AND +state = 'done'"""
+        changed = set(self._db.execute(query))
+        rows = [
+            (number, os.fsencode(path), fingerprint(content))
+            for number, basis in given.items()
+            for path, content in basis.items()
+            if (number, os.fsencode(path)) not in changed
+        ]
+        with self._db.transaction():
+            query = "DELETE FROM inputs WHERE item IN (SELECT value FROM json_each(?))"
+            self._db.execute(query, (json.dumps(list(given)),))
+            self._db.executemany("INSERT INTO inputs VALUES (?, ?, ?)", rows)
 
     def save_attempt(self, attempt: Attempt) -> None:
         """The item is to be tried again, and its last answer is spent."""
-        body = {name: getattr(attempt, name) for name in ("tries", "failure", "candidate", "also_show")}
+        body = {name: getattr(attempt, name) for name in ATTEMPT_FIELDS}
         with self._db.transaction():
             self._forget([attempt.item.number])
             self._db.execute("INSERT INTO attempts VALUES (?, ?)", (attempt.item.number, redact(json.dumps(body))))
@@ -162,37 +242,33 @@ class ItemStore:
 
     def answered(self) -> set[int]:
         """The items for which a paid answer is waiting to land."""
-        return {item for (item,) in self._db.execute("SELECT item FROM answers")}
+        return {item for (item,) in self._db.execute(f"SELECT item FROM answers WHERE {self._ours}")}
 
     def mark(self, numbers: Sequence[int], state: ItemState, batch: int | None, error: str | None = None) -> None:
         """`batch` is the item's own, or for a failure the latest one at the time."""
         rows = [(state, batch, error and storable(error), number) for number in numbers]
         with self._db.transaction():
-            self._db.executemany("UPDATE states SET state = ?, batch = ?, error = ? WHERE item = ?", rows)
+            query = f"UPDATE states SET state = iif({IS_RETIRED}, state, ?), batch = ?, error = ? WHERE item = ?"
+            self._db.executemany(query, rows)
             self._forget(numbers)
             if state in ("done", "unchanged"):
                 self._db.executemany("DELETE FROM redos WHERE item = ?", [(number,) for number in numbers])
 
     def reopen(self) -> None:
         """Failed and undone items become pending."""
-        self._db.execute(
-            "UPDATE states SET state = 'pending', batch = NULL, error = NULL WHERE state IN ('failed', 'undone')"
-        )
+        self._db.execute(f"{TO_PENDING} WHERE state IN ('failed', 'undone') AND {self._ours}")
 
     def reopen_after(self, batch: int) -> None:
-        """Whatever happened to an item after that batch landed is forgotten."""
+        """Whatever happened to an item of any step after that batch landed is forgotten."""
         with self._db.transaction():
-            self._db.execute(
-                """UPDATE states SET state = 'pending', batch = NULL, error = NULL
-                WHERE batch > ?1 OR (state = 'failed' AND batch = ?1)""",
-                (batch,),
-            )
-            self.forget_attempts()
+            has_failed = "(state = 'failed' OR error IS NOT NULL)"
+            self._db.execute(f"{TO_PENDING} WHERE batch > ?1 OR ({has_failed} AND batch = ?1)", (batch,))
+            self._db.execute("DELETE FROM attempts")
             self._db.execute("DELETE FROM answers")
             self._db.execute("DELETE FROM redos WHERE batch > ?", (batch,))
 
     def forget_attempts(self) -> None:
-        self._db.execute("DELETE FROM attempts")
+        self._db.execute(f"DELETE FROM attempts WHERE {self._ours}")
 
     def _forget(self, numbers: Sequence[int]) -> None:
         for table in ("attempts", "answers"):
@@ -202,6 +278,7 @@ class ItemStore:
 def _load_attempt(item: Item, tried: str | None, comment: str | None, rejected: str) -> Attempt:
     attempt = Attempt(item)
     if tried:
-        attempt = Attempt(item, **json.loads(tried))
-        attempt = replace(attempt, also_show=tuple(attempt.also_show))
+        stored: dict[str, Any] = json.loads(tried)
+        stored |= {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
+        attempt = Attempt(item, **stored)
     return replace(attempt, comment=unmask(comment), rejected=rejected) if comment else attempt

@@ -7,7 +7,7 @@ import time
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import mask, unmask
@@ -20,16 +20,22 @@ from orchestrator.ledger.items import ItemStore
 from orchestrator.ledger.location import Location, Locator, Whereabouts
 from orchestrator.ledger.notes import NoteStore
 from orchestrator.ledger.pending_requests import PendingRequestStore
-from orchestrator.ledger.records import RunState, Setup
+from orchestrator.ledger.records import RunState, Setup, StepOutline
 from orchestrator.ledger.requests import RequestStore
 from orchestrator.ledger.reviews import ReviewStore
 from orchestrator.ledger.samples import SampleStore
+from orchestrator.ledger.scope import WHOLE_RUN, Scope
 from orchestrator.ledger.state import StepState, WholeRunState
 from orchestrator.ledger.submissions import SubmissionStore
 from orchestrator.recipe.paths import LEDGER_FILE
 
+if TYPE_CHECKING:
+    from orchestrator.recipe.schema import Recipe
+
 
 class Ledger:
+    """The whole run. Its stores cover all steps."""
+
     def __init__(self, folder: Path, *, write: bool = False, near: Path = Path()) -> None:
         """A workspace that has been moved away from its runs is looked for `near` that folder."""
         self.folder, self.name, self._near = folder, folder.name, near
@@ -42,17 +48,20 @@ class Ledger:
                 f"{folder / LEDGER_FILE} is damaged ({error}). Restore it from a backup, or move its folder away."
             ) from None
         self.transaction = self.database.transaction
-        self.run_state, self.step_state = WholeRunState(self.database), StepState(self.database)
-        blobs = BlobStore(self.database)
-        self.items = ItemStore(self.database)
-        self.batches = BatchStore(self.database, blobs, self.items)
-        self.intents = IntentStore(self.database, blobs)
-        self.notes = NoteStore(self.database)
+        self.run_state = WholeRunState(self.database)
+        self.blobs = BlobStore(self.database)
+        self.items = ItemStore(self.database, WHOLE_RUN)
+        self.batches = BatchStore(self.database, self.blobs, self.items, WHOLE_RUN)
+        self.intents = IntentStore(self.database, self.blobs)
+        self.notes = NoteStore(self.database, WHOLE_RUN)
         self.requests = RequestStore(self.database)
-        self.pending_requests = PendingRequestStore(self.database)
         self.submissions = SubmissionStore(self.database)
-        self.samples = SampleStore(self.database)
-        self.reviews = ReviewStore(self.database)
+        self.reviews = ReviewStore(self.database, WHOLE_RUN)
+        self._steps: list[StepLedger] = []
+        # For callers that do not know of steps yet, as are `plan_number`, `plan` and `adopt`.
+        self.step_state = StepState(self.database)
+        self.pending_requests = PendingRequestStore(self.database, WHOLE_RUN)
+        self.samples = SampleStore(self.database, WHOLE_RUN)
 
     def __enter__(self) -> Self:
         return self
@@ -70,6 +79,20 @@ class Ledger:
         """With the paths as they are now, wherever the run was started."""
         found = self.whereabouts
         return replace(self.recorded_setup, root=str(found.root), recipe_path=found.recipe_path)
+
+    @property
+    def steps(self) -> list["StepLedger"]:
+        """After the setup has been saved with an edited recipe, these are new objects."""
+        if not self._steps:
+            outlines = self.recorded_setup.outlines
+            scopes = map(Scope, range(len(outlines))) if len(outlines) > 1 else [WHOLE_RUN]
+            self._steps = [StepLedger(self, *each) for each in zip(scopes, outlines, strict=True)]
+        return self._steps
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether a command was cut off while it wrote to the workspace."""
+        return self.intents.is_unsettled() or any(step.step_state.results_due for step in self.steps)
 
     @cached_property
     def whereabouts(self) -> Whereabouts:
@@ -91,6 +114,8 @@ class Ledger:
 
     def save_setup(self, setup: Setup) -> None:
         original = self.whereabouts.original if self.is_set_up else None
+        if self.is_set_up and self.recorded_setup.recipe_json != setup.recipe_json:
+            self._steps = []
         with self.transaction():
             self.run_state.setup = setup
             if not original and os.path.isdir(setup.root):
@@ -123,6 +148,73 @@ class Ledger:
 
     @property
     def plan_number(self) -> int:
+        return self.steps[0].plan_number
+
+    def plan(self, number: int | None = None) -> Plan | None:
+        return self.steps[0].plan(number)
+
+    def adopt(self, plan: Plan | None) -> None:
+        self.steps[0].adopt(plan)
+
+
+class StepLedger:
+    """The same ledger, narrowed to one step."""
+
+    def __init__(self, run: Ledger, scope: Scope, outline: StepOutline) -> None:
+        self.run, self.scope, self.outline = run, scope, outline
+        self.index, self.step_name = scope.step or 0, outline.name
+        self.folder, self.name, self.database, self.transaction = run.folder, run.name, run.database, run.transaction
+        self.intents, self.submissions = run.intents, run.submissions
+        self.step_state = StepState(self.database, self.index)
+        self.items = ItemStore(self.database, scope)
+        self.batches = BatchStore(self.database, run.blobs, self.items, scope)
+        self.notes = NoteStore(self.database, scope)
+        self.requests = RequestStore(self.database, scope)
+        self.pending_requests = PendingRequestStore(self.database, scope)
+        self.samples = SampleStore(self.database, scope)
+        self.reviews = ReviewStore(self.database, scope)
+
+    @property
+    def setup(self) -> Setup:
+        return self.run.setup
+
+    @cached_property
+    def recipe(self) -> "Recipe":
+        # Pydantic is slow to import, and most of `status` can spare it.
+        from orchestrator.recipe.schema import steps_from_json
+
+        return steps_from_json(self.run.recorded_setup.recipe_json)[self.index]
+
+    @property
+    def is_listed(self) -> bool:
+        """A ledger of format 1 has no record of its listing but the items."""
+        return self.step_state.listed_after is not None or self.items.last_number() > self.scope.base
+
+    @property
+    def agreed_plan(self) -> bool:
+        return self.step_state.agreed_plan if self.index else self.run.recorded_setup.agreed_plan
+
+    @agreed_plan.setter
+    def agreed_plan(self, agreed: bool) -> None:
+        if self.index:
+            self.step_state.agreed_plan = agreed
+        else:
+            self.run.amend_setup(agreed_plan=agreed)
+
+    @property
+    def models(self) -> list[str] | None:
+        """The planner's and the worker's, once they have been chosen."""
+        return self.step_state.models if self.index else self.run.recorded_setup.models
+
+    @models.setter
+    def models(self, names: list[str] | None) -> None:
+        if self.index:
+            self.step_state.models = names
+        else:
+            self.run.amend_setup(models=names)
+
+    @property
+    def plan_number(self) -> int:
         """The plan in force, or 0 if there is none yet."""
         return self.step_state.plan
 
@@ -131,11 +223,21 @@ class Ledger:
         row = self.database.execute(query, (self.plan_number if number is None else number,)).fetchone()
         return Plan(**json.loads(unmask(row[0]))) if row else None
 
+    def plans(self) -> list[tuple[int, Plan]]:
+        """With their numbers, oldest first, also those that are no longer in force."""
+        query = f"SELECT number, body FROM plans WHERE {self.scope.holds('number')} ORDER BY number"
+        return [(number, Plan(**json.loads(unmask(body)))) for number, body in self.database.execute(query)]
+
     def adopt(self, plan: Plan | None) -> None:
         """Puts a plan in force. Earlier ones stay stored."""
         with self.transaction():
             number = 0
             if plan is not None:
-                body = mask(json.dumps(asdict(plan)))
-                number = self.database.execute("INSERT INTO plans VALUES (NULL, ?)", (body,)).lastrowid or 0
+                latest = self.database.number(f"SELECT max(number) FROM plans WHERE {self.scope.holds('number')}")
+                number = (latest or self.scope.base) + 1
+                self.database.execute("INSERT INTO plans VALUES (?, ?)", (number, mask(json.dumps(asdict(plan)))))
             self.step_state.plan = number
+
+    def labelled(self, message: str) -> str:
+        """The message, with the step's name if it has one."""
+        return f"Step {self.step_name}: {message}" if self.step_name else message

@@ -9,10 +9,13 @@ from typing import Literal
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database, storable
+from orchestrator.ledger.scope import Scope
 
 NoteOrigin = Literal["batch", "user", "procedure", "merge"]
 State = Literal["active", "merged", "removed", "taken_back"]
-COLUMNS = "number, notes.text, notes.key, source, batch, pinned, state"
+# A note that was not added through one of several steps holds for them all if it is the user's, or else for the first.
+STEP = "coalesce((SELECT step FROM note_steps WHERE note = notes.number), iif(source = 'user', NULL, 0))"
+COLUMNS = f"number, notes.text, notes.key, source, batch, pinned, state, {STEP}"
 # Scripts from here on, such as Thai and Chinese, put no spaces between words.
 UNSPACED = "\u0e00"
 MOST_TERMS, MOST_FOUND = 24, 30
@@ -30,6 +33,8 @@ class Note:
     """The batch that said it first, or for a merge the latest batch at the time."""
     pinned: bool
     state: State
+    step: int | None = None
+    """The index of the step that it holds for. None if it holds for all."""
 
 
 def words_in(text: str) -> list[str]:
@@ -51,42 +56,44 @@ def folded(key: str) -> str:
 
 
 class NoteStore:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+    """A step's store has that step's notes and those for all steps. The run's store has every note."""
 
-    def _select(self, condition: str, *values: object) -> Iterator[Note]:
-        for number, text, key, source, batch, pinned, state in self._db.execute(
-            f"SELECT {COLUMNS} FROM {condition}", values
-        ):
-            yield Note(number, unmask(text), key and unmask(key), source, batch, bool(pinned), state)
+    def __init__(self, database: Database, scope: Scope) -> None:
+        self._db, self._step = database, scope.step
+        self._ours = "1" if scope.step is None else f"coalesce({STEP}, {scope.step}) = {scope.step}"
+
+    def _select(self, condition: str, *values: object, tables: str = "notes") -> Iterator[Note]:
+        query = f"SELECT {COLUMNS} FROM {tables} WHERE {self._ours} AND {condition}"
+        for number, text, key, source, batch, pinned, state, step in self._db.execute(query, values):
+            yield Note(number, unmask(text), key and unmask(key), source, batch, bool(pinned), state, step)
+
+    def _number(self, column: str, condition: str, *values: object) -> int:
+        return self._db.number(f"SELECT {column} FROM notes WHERE {self._ours} AND {condition}", *values)
 
     def all(self) -> list[Note]:
-        return list(self._select("notes ORDER BY number"))
+        return list(self._select("1 ORDER BY number"))
 
     def get(self, number: int) -> Note:
-        if number < 2**63 and (note := next(self._select("notes WHERE number = ?", number), None)):
+        if number < 2**63 and (note := next(self._select("number = ?", number), None)):
             return note
         raise InputError(f"This run has no note {number}. `orchestrator notes --all` lists them.")
 
     def active(self) -> Iterator[Note]:
         """In the order in which they get a place in the working set: pinned, the user's own, then the latest said."""
-        return self._select(
-            "notes WHERE state = 'active' ORDER BY pinned DESC, source = 'user' DESC, said DESC, number DESC"
-        )
+        return self._select("state = 'active' ORDER BY pinned DESC, source = 'user' DESC, said DESC, number DESC")
 
     def count(self) -> int:
-        return self._db.number("SELECT count(*) FROM notes WHERE state = 'active'")
+        return self._number("count(*)", "state = 'active'")
 
     def has_users(self) -> bool:
-        query = "SELECT 1 FROM notes WHERE state = 'active' AND pinned IN (0, 1) AND (source = 'user') = 1"
-        return bool(self._db.number(query))
+        return bool(self._number("1", "state = 'active' AND pinned IN (0, 1) AND (source = 'user') = 1"))
 
     def decision(self, key: str) -> Note | None:
         identity = f"={folded(storable(mask(key)))}"
-        return next(self._select("notes WHERE identity = ? AND state = 'active'", identity), None)
+        return next(self._select("identity = ? AND state = 'active'", identity), None)
 
     def latest_decision(self) -> int:
-        return self._db.number("SELECT max(number) FROM notes WHERE key IS NOT NULL")
+        return self._number("max(number)", "key IS NOT NULL")
 
     def add(
         self, text: str, key: str | None, source: NoteOrigin, batch: int | None = None, pinned: bool = False
@@ -98,12 +105,16 @@ class NoteStore:
         states = "'active'" if key or source != "batch" else "'active', 'merged', 'removed'"
         said = batch or self._db.number("SELECT max(number) FROM batches")
         with self._db.transaction():
-            number = self._db.number(f"SELECT number FROM notes WHERE identity = ? AND state IN ({states})", identity)
+            number = self._number("number", f"identity = ? AND state IN ({states})", identity)
             if not number:
                 values = (text, key, source, batch, identity, key and cue_of(key))
                 query = "INSERT INTO notes (text, key, source, batch, identity, cue) VALUES (?, ?, ?, ?, ?, ?)"
                 number = self._db.execute(query, values).lastrowid or 0
                 self._db.execute("INSERT INTO note_words (rowid, key, text) VALUES (?, ?, ?)", (number, key, text))
+                if self._step is not None:
+                    self._db.execute("INSERT INTO note_steps VALUES (?, ?)", (number, self._step))
+            if source == "user" and self._step is None:
+                self._hold_for_all_steps(number, identity)
             self._db.execute(
                 """UPDATE notes SET said = ?, pinned = pinned OR ?, source = iif(?3 = 'user', ?3, source)
                 WHERE number = ?4""",
@@ -112,6 +123,12 @@ class NoteStore:
             if source == "batch":
                 self._db.execute("INSERT OR IGNORE INTO note_batches VALUES (?, ?)", (number, batch))
         return number
+
+    def _hold_for_all_steps(self, number: int, identity: str) -> None:
+        """It takes the place of what single steps have said under the same key, or in the same words."""
+        self._db.execute("DELETE FROM note_steps WHERE note = ?", (number,))
+        query = "UPDATE notes SET state = 'removed', pinned = 0 WHERE identity = ? AND state = 'active' AND number != ?"
+        self._db.execute(query, (identity, number))
 
     def add_merge(self, text: str, sources: Sequence[int], after_batch: int) -> None:
         with self._db.transaction():
@@ -145,7 +162,7 @@ class NoteStore:
 
     def decisions_for(self, text: str) -> list[Note]:
         """Those whose key the text names."""
-        condition = """notes WHERE state = 'active' AND number IN (
+        condition = """state = 'active' AND number IN (
             SELECT number FROM notes WHERE cue IN (SELECT value FROM json_each(?1))
             UNION SELECT number FROM notes WHERE cue >= ?2 AND instr(?3, cue)) ORDER BY number"""
         found = stems(text)
@@ -159,9 +176,9 @@ class NoteStore:
         most = max(10, self._db.number("SELECT max(number) FROM notes") // 20)
         if not (wanted := " OR ".join(f'"{term}"' for term, notes in terms if notes <= most or not rare_only)):
             return []
-        condition = """note_words JOIN notes ON number = note_words.rowid
-            WHERE note_words MATCH ? AND state IN ('active', 'merged') ORDER BY rank LIMIT ?"""
-        return list(self._select(condition, wanted, MOST_FOUND))
+        condition = "note_words MATCH ? AND state IN ('active', 'merged') ORDER BY rank LIMIT ?"
+        tables = "note_words JOIN notes ON number = note_words.rowid"
+        return list(self._select(condition, wanted, MOST_FOUND, tables=tables))
 
     def record_told(self, batch: int, numbers: Iterable[int]) -> None:
         if told := sorted(set(numbers)):
@@ -169,4 +186,4 @@ class NoteStore:
 
     def told(self, batch: int) -> list[Note]:
         numbers = "SELECT value FROM told, json_each(told.notes) WHERE told.batch = ?"
-        return list(self._select(f"notes WHERE number IN ({numbers}) ORDER BY number", batch))
+        return list(self._select(f"number IN ({numbers}) ORDER BY number", batch))

@@ -8,6 +8,7 @@ from typing import Literal
 from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database, storable
 from orchestrator.ledger.requests import Charge, Ticket
+from orchestrator.ledger.scope import Scope
 from orchestrator.models.conversation import Turn
 from orchestrator.models.provider import Fault, FaultKind
 
@@ -58,8 +59,11 @@ class PendingItem:
 
 
 class PendingRequestStore:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+    def __init__(self, database: Database, scope: Scope) -> None:
+        self._db, self._our_seats, self._prefix = database, scope.holds("+item"), scope.file_name("")
+        # A fork that has lost its items belongs to whichever step is at work, which collects its bill.
+        others = f"SELECT 1 FROM seats WHERE fork = forks.number AND NOT {self._our_seats}"
+        self._ours = "1" if scope.step is None else f"NOT EXISTS ({others})"
 
     def park(self, fork: SavedFork, briefing: str, number: int | None = None) -> int:
         """With a `number`, that fork waits again and keeps its seats."""
@@ -80,16 +84,16 @@ class PendingRequestStore:
 
     def asked(self, last: int) -> list[int]:
         """The items of all the forks up to number `last`, less the twins."""
-        return [
-            item for (item,) in self._db.execute("SELECT item FROM seats WHERE role != 'twin' AND item <= ?", (last,))
-        ]
+        query = f"SELECT item FROM seats WHERE role != 'twin' AND item <= ? AND {self._our_seats}"
+        return [item for (item,) in self._db.execute(query, (last,))]
 
     def models_waited_for(self) -> list[str]:
-        return [name for (name,) in self._db.execute("SELECT DISTINCT model FROM forks WHERE stage = 'waiting'")]
+        query = f"SELECT DISTINCT model FROM forks WHERE stage = 'waiting' AND {self._ours}"
+        return [name for (name,) in self._db.execute(query)]
 
     def led_by(self, key: str) -> int:
         """The fork that asks about an item with this content, or 0."""
-        return self._db.number("SELECT fork FROM seats WHERE key = ? AND role = 'leader'", key)
+        return self._db.number(f"SELECT fork FROM seats WHERE key = ? AND role = 'leader' AND {self._our_seats}", key)
 
     def share(self, fork: int, item: int) -> None:
         """This item's twins get the answer that the ledger keeps for it."""
@@ -102,10 +106,10 @@ class PendingRequestStore:
 
     def stop_sharing(self, key: str) -> None:
         """Items with this content are asked about one by one. Led by each in turn, they would take a round each."""
-        self._db.execute("INSERT OR IGNORE INTO unshared VALUES (?)", (key,))
+        self._db.execute("INSERT OR IGNORE INTO unshared VALUES (?)", (self._prefix + key,))
 
     def is_shared(self, key: str) -> bool:
-        return not self._db.number("SELECT 1 FROM unshared WHERE key = ?", key)
+        return not self._db.number("SELECT 1 FROM unshared WHERE key = ?", self._prefix + key)
 
     def holding(self, item: int) -> PendingRequest | None:
         return next(self._select("number = (SELECT fork FROM seats WHERE item = ?)", item), None)
@@ -115,7 +119,7 @@ class PendingRequestStore:
 
     def at(self, stage: Stage, last: int) -> Iterator[PendingRequest]:
         """Those that are waiting or back, and have an item up to number `last`."""
-        seated = "EXISTS (SELECT 1 FROM seats WHERE fork = number AND item <= ?)"
+        seated = f"EXISTS (SELECT 1 FROM seats WHERE fork = number AND item <= ? AND {self._our_seats})"
         return self._select(f"stage = ? AND submission IS NULL AND {seated}", stage, last)
 
     def out_with(self, tag: str, number: int | None = None) -> Iterator[PendingRequest]:
@@ -129,7 +133,7 @@ class PendingRequestStore:
         return self._db.number(query, tag)
 
     def is_empty(self) -> bool:
-        return not self._db.number("SELECT 1 FROM forks")
+        return not self._db.number(f"SELECT 1 FROM forks WHERE {self._ours}")
 
     def sent(self, number: int, tag: str, ticket: Ticket) -> None:
         query = "UPDATE forks SET (stage, submission, request, tokens, usd) = ('out', ?, ?, ?, ?) WHERE number = ?"
@@ -156,7 +160,7 @@ class PendingRequestStore:
 
     def release_outdated(self, briefing: str | None) -> int:
         """Those that were asked under another briefing. Gives how many of their items had been sent."""
-        outdated = "SELECT number FROM forks WHERE briefing IS NOT ?"
+        outdated = f"SELECT number FROM forks WHERE briefing IS NOT ? AND {self._ours}"
         sent = f"SELECT count(*) FROM seats WHERE role != 'twin' AND fork IN ({outdated} AND stage != 'waiting')"
         with self._db.transaction():
             count = self._db.number(sent, briefing)
@@ -166,15 +170,22 @@ class PendingRequestStore:
     def release_unsendable(self, checkpoint: str, models: Sequence[str]) -> None:
         """Those that wait for a model or a checkpoint that the run no longer has."""
         usable = "checkpoint = ? AND model IN (SELECT value FROM json_each(?))"
-        self._release(
-            f"SELECT number FROM forks WHERE stage = 'waiting' AND NOT ({usable})", checkpoint, json.dumps(models)
-        )
+        unusable = f"SELECT number FROM forks WHERE stage = 'waiting' AND NOT ({usable}) AND {self._ours}"
+        self._release(unusable, checkpoint, json.dumps(models))
+
+    def release_items(self, items: Iterable[int]) -> None:
+        with self._db.transaction():
+            self.unseat(items)
+            self._drop_empty()
 
     def _release(self, forks: str, *values: object) -> None:
-        """A fork that is out stays, without its items, until its bill is in."""
         with self._db.transaction():
             self._db.execute(f"DELETE FROM seats WHERE fork IN ({forks})", values)
-            self._db.execute("DELETE FROM forks WHERE stage != 'out' AND number NOT IN (SELECT fork FROM seats)")
+            self._drop_empty()
+
+    def _drop_empty(self) -> None:
+        """A fork that is out stays, without its items, until its bill is in."""
+        self._db.execute("DELETE FROM forks WHERE stage != 'out' AND number NOT IN (SELECT fork FROM seats)")
 
     def _select(self, condition: str, *values: object) -> Iterator[PendingRequest]:
         """Read by the page, so the ledger may be written in between."""

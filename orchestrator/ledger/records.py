@@ -1,10 +1,21 @@
 """What the ledger stores, as the rest of the program sees it."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Literal
 
 RunState = Literal["running", "interrupted", "paused", "finished"]
 EngineName = Literal["local", "batch", "ray"]
+
+
+@dataclass(frozen=True, slots=True)
+class StepOutline:
+    """What `status` needs of a step's recipe. It is read without the recipe's classes, which are slow to import."""
+
+    name: str | None
+    rows: str | None
+    output: str | None
+    encoding: str | None
 
 
 @dataclass(frozen=True)
@@ -22,7 +33,7 @@ class Setup:
     model: str | None = None
     planner_model: str | None = None
     models: list[str] | None = None
-    """The planner's and the worker's, once they have been chosen."""
+    """The planner's and the worker's, once they have been chosen. Like `agreed_plan`, it is the first step's."""
     budget_usd: float | None = None
     budget_tokens: int | None = None
     agreed_commands: list[str] = field(default_factory=list)
@@ -30,6 +41,16 @@ class Setup:
     engine: EngineName = "local"
     conversation: str | None = None
     """A caller's own checkpoint, as JSON, with which the run's checkpoint begins."""
+
+    @property
+    def outlines(self) -> list[StepOutline]:
+        stored, outlines = json.loads(self.recipe_json), []
+        for recipe in stored if isinstance(stored, list) else [stored]:
+            items, output = recipe["items"], recipe.get("output") or {}
+            outlines.append(
+                StepOutline(recipe.get("name"), items.get("rows"), output.get("path"), items.get("encoding"))
+            )
+        return outlines
 
 
 @dataclass(frozen=True, slots=True)

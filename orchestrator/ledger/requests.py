@@ -9,6 +9,7 @@ from typing import Literal
 
 from orchestrator.core.keys import mask, redact, unmask
 from orchestrator.ledger.database import Database, storable
+from orchestrator.ledger.scope import WHOLE_RUN, Scope
 from orchestrator.models.conversation import Checkpoint, Conversation, Turn
 from orchestrator.models.provider import Reply, Usage
 
@@ -83,6 +84,8 @@ class Exchange:
     sent: Turn
     """The newest turn. Those before it are in the checkpoint or in earlier exchanges."""
     reply: Reply | None
+    items: int
+    """How many items it asked about."""
 
 
 _SUMS = [each.name for each in fields(Totals) if each.name != "peak"]
@@ -93,8 +96,10 @@ _READ = f"SELECT {', '.join(f'sum({name})' for name in _SUMS)}, max(peak) FROM t
 
 
 class RequestStore:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+    """Each step has its own replay keys. All else is about the whole run."""
+
+    def __init__(self, database: Database, scope: Scope = WHOLE_RUN) -> None:
+        self._db, self._prefix = database, "" if scope.step is None else f"{scope.step}/"
         self._changes: dict[Role, list[tuple[float, ...]]] | None = None
         self._stored: set[str] = set()
 
@@ -141,6 +146,7 @@ class RequestStore:
         counts = (usage.input, usage.cache_read, usage.cache_write, usage.output)
         unconfirmed = (bill.unconfirmed.tokens - ticket.reserved.tokens, bill.unconfirmed.usd - ticket.reserved.usd)
         fault = storable(ending) if isinstance(ending, str) else None
+        replay_key = replay_key and self._prefix + replay_key
         with self.together():
             self._db.execute(
                 """UPDATE requests SET (input, cache_read, cache_write, output, usd, seconds, fault, replay_key)
@@ -165,7 +171,7 @@ class RequestStore:
         """The reply that was already paid for under this key."""
         query = """SELECT reply FROM requests JOIN transcripts ON request = number
             WHERE replay_key = ? AND reply IS NOT NULL"""
-        row = self._db.execute(query, (key,)).fetchone()
+        row = self._db.execute(query, (self._prefix + key,)).fetchone()
         return _load_reply(row[0]) if row else None
 
     def reply(self, number: int) -> Reply:
@@ -174,7 +180,7 @@ class RequestStore:
 
     def forget_replays(self, prefix: str = "") -> None:
         query = "UPDATE requests SET replay_key = NULL WHERE replay_key IS NOT NULL AND replay_key GLOB ?"
-        self._db.execute(query, (f"{prefix}*",))
+        self._db.execute(query, (f"{self._prefix}{prefix}*",))
 
     def checkpoint(self, name: str) -> Checkpoint:
         (body,) = self._db.execute("SELECT body FROM checkpoints WHERE hash = ?", (name,)).fetchone()
@@ -182,16 +188,16 @@ class RequestStore:
 
     def exchanges(self, *, role: Role | None = None, items: Sequence[int] | None = None) -> Iterator[Exchange]:
         query = """SELECT number, role, model, checkpoint, usd, seconds, fault, sent, reply,
-                input, cache_read, cache_write, output
+                (SELECT count(*) FROM asked WHERE request = number), input, cache_read, cache_write, output
             FROM requests JOIN transcripts ON request = number WHERE role = coalesce(:role, role) {} ORDER BY number"""
         about = "AND number IN (SELECT request FROM asked WHERE item IN (SELECT value FROM json_each(:items)))"
         rows = self._db.execute(
             query.format("" if items is None else about), {"role": role, "items": json.dumps(items)}
         )
-        for number, found, model, checkpoint, usd, seconds, fault, sent, reply, *counts in rows:
+        for number, found, model, checkpoint, usd, seconds, fault, sent, reply, asked, *counts in rows:
             usage = None if counts[0] is None else Usage(*counts)
             said = (Turn.from_data(json.loads(sent)), reply and _load_reply(reply))
-            yield Exchange(number, found, model, checkpoint, usage, usd, seconds, fault, *said)
+            yield Exchange(number, found, model, checkpoint, usage, usd, seconds, fault, *said, asked)
 
 
 def _load_reply(body: str) -> Reply:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from orchestrator.core.item import Attempt
 from orchestrator.core.keys import mask
 from orchestrator.ledger.database import Database, storable
+from orchestrator.ledger.scope import Scope
 
-IN_PLACE = "SELECT batch, item FROM outcomes WHERE undone_after IS NULL"
 # A request counts towards the first batch that its item landed in afterwards.
 COST = """WITH shares AS (
     SELECT request, count(*) * 1.0 / (SELECT count(*) FROM asked AS others WHERE others.request = asked.request) AS part
@@ -41,8 +41,9 @@ class ReviewTally:
 class ReviewStore:
     """An item has at most one outcome in place, so its number is enough to name that outcome."""
 
-    def __init__(self, database: Database) -> None:
-        self._db = database
+    def __init__(self, database: Database, scope: Scope) -> None:
+        self._db, self._ours = database, scope.holds("+item")
+        self._in_place = f"FROM outcomes WHERE undone_after IS NULL AND {self._ours}"
 
     def keep(self, batch: int, items: Iterable[int]) -> None:
         query = "UPDATE outcomes SET approved = 1 WHERE batch = ? AND item = ? AND undone_after IS NULL"
@@ -59,19 +60,19 @@ class ReviewStore:
         return set(self._db.execute("SELECT batch, item FROM kept_patterns WHERE label = ?", (storable(label),)))
 
     def in_place(self) -> set[tuple[int, int]]:
-        return set(self._db.execute(IN_PLACE))
+        return set(self._db.execute(f"SELECT batch, item {self._in_place}"))
 
     def waiting(self) -> set[tuple[int, int]]:
         """Each (batch, item) that is in place and has no verdict."""
-        return set(self._db.execute(f"{IN_PLACE} AND NOT approved"))
+        return set(self._db.execute(f"SELECT batch, item {self._in_place} AND NOT approved"))
 
     def next_waiting(self, after: int) -> int:
         """The first batch after this one with an item that waits, or 0."""
-        query = f"{IN_PLACE} AND NOT approved AND batch > ? ORDER BY batch LIMIT 1"
+        query = f"SELECT batch {self._in_place} AND NOT approved AND batch > ? ORDER BY batch LIMIT 1"
         return self._db.number(query, after)
 
     def tally(self) -> ReviewTally:
-        query = "SELECT total(approved), total(NOT approved) FROM outcomes WHERE undone_after IS NULL"
+        query = f"SELECT total(approved), total(NOT approved) {self._in_place}"
         return ReviewTally(*map(int, self._db.execute(query).fetchone()))
 
     def ask_again(self, batch: int, attempts: Iterable[Attempt]) -> None:
@@ -81,7 +82,8 @@ class ReviewStore:
             self._db.executemany("INSERT OR REPLACE INTO redos VALUES (?, ?, ?, ?)", rows)
 
     def has_redos(self) -> bool:
-        return bool(self._db.number("SELECT 1 FROM redos JOIN states USING (item) WHERE state = 'pending'"))
+        query = f"SELECT 1 FROM redos JOIN states USING (item) WHERE state = 'pending' AND {self._ours}"
+        return bool(self._db.number(query))
 
     def cost(self, batch: int, items: Sequence[int]) -> Cost:
         """Of these items in this batch, which need not have landed yet. Their failed tries count too."""

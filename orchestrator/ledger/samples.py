@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database
+from orchestrator.ledger.scope import Scope
 
 CONFIDENCE = 0.95
 # Stands among a plan's certificates for the results of the user's own script, which need no sample.
@@ -32,6 +33,7 @@ class Sample:
     """One that has passed is the script's certificate."""
 
     number: int
+    """From 1 in each step."""
     subject: str
     """Names the script, the sub-agent's checkpoint and the promise. Each subject is sampled once."""
     model: str
@@ -71,16 +73,22 @@ class Sample:
 
 
 def recipe_with_script(run: Path, sample: int) -> Path:
-    """Where a run keeps the recipe in which a disputed script is the user's own."""
     return run / f"own-script-{sample}.yaml"
 
 
 class SampleStore:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+    def __init__(self, database: Database, scope: Scope) -> None:
+        self._db, self._scope, self._base = database, scope, scope.base
+
+    def recipe_with_script(self, sample: int) -> Path:
+        """Where the run keeps the recipe in which a disputed script is the user's own."""
+        return self._db.path.with_name(self._scope.file_name(f"own-script-{sample}.yaml"))
+
+    def _stored(self, samples: Sequence[int]) -> str:
+        return json.dumps([self._base + number for number in samples])
 
     def all(self) -> list[Sample]:
-        rows = self._db.execute("SELECT body FROM samples ORDER BY number")
+        rows = self._db.execute(f"SELECT body FROM samples WHERE {self._scope.holds('number')} ORDER BY number")
         return [Sample.from_data(json.loads(unmask(body))) for (body,) in rows]
 
     def among(self, numbers: Collection[int] | None) -> list[Sample]:
@@ -88,29 +96,29 @@ class SampleStore:
 
     def save(self, sample: Sample) -> None:
         """A sample that has passed covers the rows that it left to the script. One that has failed covers none."""
+        number, body = self._base + sample.number, mask(json.dumps(asdict(sample)))
         with self._db.transaction():
-            self._db.execute(
-                "INSERT OR REPLACE INTO samples VALUES (?, ?)", (sample.number, mask(json.dumps(asdict(sample))))
-            )
+            self._db.execute("INSERT OR REPLACE INTO samples VALUES (?, ?)", (number, body))
             if sample.state == "passed":
-                asked = [(item, sample.number) for item in sample.rows]
+                asked = [(item, number) for item in sample.rows]
                 self._db.executemany("DELETE FROM covered WHERE item = ? AND sample = ?", asked)
             elif sample.state == "failed":
                 self.cover(sample.number, ())
 
     def cover(self, sample: int, results: Iterable[Covered]) -> None:
+        number = self._base + sample
         with self._db.transaction():
-            self._db.execute("DELETE FROM covered WHERE sample = ?", (sample,))
-            self._db.executemany("INSERT INTO covered VALUES (?, ?, ?)", ((*each, sample) for each in results))
+            self._db.execute("DELETE FROM covered WHERE sample = ?", (number,))
+            self._db.executemany("INSERT INTO covered VALUES (?, ?, ?)", ((*each, number) for each in results))
 
     def covered(self, samples: Sequence[int], items: Sequence[int]) -> set[Covered]:
         query = """SELECT item, fingerprint FROM covered WHERE item IN (SELECT value FROM json_each(?))
             AND +sample IN (SELECT value FROM json_each(?))"""
-        return set(self._db.execute(query, (json.dumps(items), json.dumps(samples))))
+        return set(self._db.execute(query, (json.dumps(items), self._stored(samples))))
 
     def count_uncovered(self, samples: Sequence[int], last: int) -> int:
         """The pending items up to number `last` that the sub-agent has yet to be asked about."""
-        query = """SELECT count(*) FROM states WHERE state = 'pending' AND item <= ?
+        query = """SELECT count(*) FROM states WHERE state = 'pending' AND item BETWEEN ? AND ?
             AND item NOT IN (SELECT item FROM answers) AND NOT EXISTS (
                 SELECT 1 FROM covered WHERE item = states.item AND +sample IN (SELECT value FROM json_each(?)))"""
-        return self._db.number(query, last, json.dumps(samples))
+        return self._db.number(query, self._base, min(last, self._scope.last), self._stored(samples))

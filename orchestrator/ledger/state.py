@@ -14,8 +14,9 @@ T = TypeVar("T")
 
 
 class State:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, step: int = 0) -> None:
         self.database = database
+        self.suffix = f":{step}" if step else ""
 
 
 class Stored(Generic[T]):
@@ -28,7 +29,7 @@ class Stored(Generic[T]):
         self._key, self._default, self._record = key, default, record
 
     def __get__(self, state: State, owner: type) -> T:
-        row = state.database.execute("SELECT value FROM meta WHERE key = ?", (self._key,)).fetchone()
+        row = state.database.execute("SELECT value FROM meta WHERE key = ?", (self._key + state.suffix,)).fetchone()
         if row is None or (value := json.loads(unmask(row[0]))) is None:
             return self._default
         if self._record:
@@ -37,7 +38,7 @@ class Stored(Generic[T]):
 
     def __set__(self, state: State, value: T) -> None:
         text = mask(json.dumps(value, default=asdict))
-        state.database.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (self._key, text))
+        state.database.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (self._key + state.suffix, text))
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,13 @@ class WholeRunState(State):
 
 
 class StepState(State):
+    listed_after = Stored[int | None]("listed_after", None)
+    """How much the earlier steps had landed and taken back when the items were last listed."""
+    refresh_due = Stored("refresh_due", False)
+    """An earlier step has been refreshed, and this one has yet to follow."""
+    agreed_plan = Stored("agreed_plan", False)
+    models = Stored[list[str] | None]("models", None)
+    """For these two, ask the `StepLedger`: the first step keeps them in the setup."""
     plan = Stored("plan", 0)
     plan_key = Stored[str | None]("plan_key", None)
     """Where the result cache keeps the plan."""
@@ -86,4 +94,4 @@ class StepState(State):
     verify_at_end_problem = Stored[str | None]("verify_at_end", None)
     output_problem = Stored[str | None]("output_problem", None)
     results_due = Stored("results_due", False)
-    """The output file has yet to follow an undo."""
+    """The output file has yet to follow an undo or a refresh."""

@@ -1,15 +1,18 @@
 """A run at a glance. The fields are those of `status --json`."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Literal
 
 from orchestrator.core.item import WorkerKind
 from orchestrator.core.plan import Strategy
 from orchestrator.ledger.agreement import Agreement, read_agreement
 from orchestrator.ledger.items import Tally
-from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.records import EngineName, RunState
 from orchestrator.ledger.runs import is_alive
+from orchestrator.ledger.scope import step_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,7 @@ class Failure:
     id: str
     item: str
     reason: str
+    step: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +64,19 @@ class Submitted:
 
 
 @dataclass(frozen=True, slots=True)
+class StepStatus:
+    name: str | None
+    """None for a recipe without `steps`."""
+    state: Literal["waiting", "started", "finished"]
+    """A step waits until it has listed its items, and is finished when none of them is pending."""
+    strategy: Strategy | None
+    items: Tally
+    workers: dict[WorkerKind, int]
+    agreement: Agreement | None
+    retired: int = 0
+
+
+@dataclass(frozen=True, slots=True)
 class Status:
     run: str
     state: RunState
@@ -69,6 +86,7 @@ class Status:
     recipe: str
     root: str
     strategy: Strategy | None
+    """That of the step at work, or else of the last step with a plan."""
     batches: int
     items: Tally
     context: ContextUse
@@ -85,6 +103,10 @@ class Status:
     workers: dict[WorkerKind, int] = field(default_factory=dict)
     """How many of the finished items each kind of worker did."""
     agreement: Agreement | None = None
+    """That of the step with the lowest bound."""
+    steps: list[StepStatus] = field(default_factory=list)
+    retired: int = 0
+    """How many items a refresh found to have left the list. `items` does not count them."""
 
 
 def read_spending(ledger: Ledger) -> tuple[ContextUse, Spending]:
@@ -93,7 +115,7 @@ def read_spending(ledger: Ledger) -> tuple[ContextUse, Spending]:
     usd = None if total.unpriced or (total.unconfirmed_usd > 1e-9 and not total.tokens) else round(total.usd, 9)
     unconfirmed = (total.unconfirmed_tokens, abs(round(total.unconfirmed_usd, 9)))
     return (
-        ContextUse(ledger.step_state.checkpoint_tokens, total.peak, total.dropped),
+        ContextUse(max(step.step_state.checkpoint_tokens for step in ledger.steps), total.peak, total.dropped),
         Spending(*counts, usd, ledger.requests.totals("planner").tokens, *unconfirmed),
     )
 
@@ -103,7 +125,13 @@ def read_status(ledger: Ledger, *, failures: int | None = None) -> Status:
     # Asked first: a run that ends in between has recorded how.
     alive = is_alive(ledger.folder)
     with ledger.database.snapshot():
-        setup, plan, (state, reason) = ledger.setup, ledger.plan(), ledger.state
+        setup, (state, reason) = ledger.setup, ledger.state
+        steps = [_read_step(step) for step in ledger.steps]
+        planned = [step for step in steps if step.strategy]
+        at_work = [step for step in planned if step.state == "started"] or planned[-1:]
+        workers = Counter[WorkerKind]()
+        for step in steps:
+            workers.update(step.workers)
         context, usage = read_spending(ledger)
         return Status(
             run=ledger.name,
@@ -113,24 +141,45 @@ def read_status(ledger: Ledger, *, failures: int | None = None) -> Status:
             started=_as_text(setup.started),
             recipe=setup.recipe_path,
             root=setup.root,
-            strategy=plan.strategy if plan else None,
+            strategy=at_work[0].strategy if at_work else None,
             batches=ledger.batches.latest(),
             items=ledger.items.tally(),
             context=context,
             usage=usage,
             failures=[
-                Failure(each.item.id, each.item.name, each.error or "") for each in ledger.items.failures(failures)
+                Failure(each.item.id, each.item.name, each.error or "", steps[step_of(each.item.number)].name)
+                for each in ledger.items.failures(failures)
             ],
             flagged=[Flag(batch.number, batch.flag or "") for batch in ledger.batches.flagged()],
-            problems=[*filter(None, (ledger.step_state.verify_at_end_problem, ledger.step_state.output_problem))],
+            problems=[problem for step in ledger.steps for problem in _problems(step)],
             engine=setup.engine,
             submissions=[
                 Submitted(each.remote_id, each.model, _as_text(each.sent), each.requests, each.done)
                 for each in ledger.submissions.open()
             ],
-            workers=ledger.batches.count_by_worker(),
-            agreement=read_agreement(ledger),
+            workers=dict(workers),
+            agreement=min((s.agreement for s in steps if s.agreement), key=lambda each: each.bound, default=None),
+            steps=steps,
+            retired=sum(step.retired for step in steps),
         )
+
+
+def _read_step(step: StepLedger) -> StepStatus:
+    tally, plan = step.items.tally(), step.plan()
+    return StepStatus(
+        name=step.step_name,
+        state="waiting" if not step.is_listed else "started" if tally.pending else "finished",
+        strategy=plan.strategy if plan else None,
+        items=tally,
+        workers=step.batches.count_by_worker(),
+        agreement=read_agreement(step) if step.is_listed else None,
+        retired=step.items.count_retired(),
+    )
+
+
+def _problems(step: StepLedger) -> list[str]:
+    problems = step.step_state.verify_at_end_problem, step.step_state.output_problem
+    return [step.labelled(problem) for problem in problems if problem]
 
 
 def _as_text(moment: float) -> str:

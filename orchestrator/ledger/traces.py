@@ -4,10 +4,12 @@ import filecmp
 import hashlib
 import json
 import os
+from functools import cached_property
 from pathlib import Path
 
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.records import Setup
+from orchestrator.ledger.scope import Scope
 
 SAMPLE = 40
 
@@ -24,15 +26,14 @@ def file_digest(file: Path | str) -> str | None:
 
 
 def named_files(setup: Setup) -> tuple[str | None, str | None]:
-    """The recipe's rows file and its output file. Read without the recipe's classes, which are slow to import."""
-    recipe = json.loads(setup.recipe_json)
-    return recipe["items"].get("rows"), (recipe.get("output") or {}).get("path")
+    return setup.outlines[0].rows, setup.outlines[0].output
 
 
 class Traces:
     def __init__(self, database: Database, setup: Setup) -> None:
         self._db = database
-        self._rows, self._output = named_files(setup)
+        self._steps = setup.outlines
+        self._rows, self._output = self._steps[0].rows, self._steps[0].output
         query = f"""SELECT * FROM (
                 SELECT path, after FROM changes JOIN outcomes USING (batch, item)
                 WHERE undone_after IS NULL AND after IS NOT NULL ORDER BY changes.rowid DESC LIMIT {SAMPLE}
@@ -65,21 +66,39 @@ class Traces:
         return not self._names()
 
     def _has_output(self, folder: Path) -> bool:
-        file = folder / (self._output or "")
-        written = self._db.path.with_name(f"written-{file.name}")
-        return file.is_file() and written.is_file() and filecmp.cmp(file, written, shallow=False)
+        for index, step in enumerate(self._steps):
+            file = folder / (step.output or "")
+            written = self._db.path.with_name(Scope(index).file_name(f"written-{file.name}"))
+            if file.is_file() and written.is_file() and filecmp.cmp(file, written, shallow=False):
+                return True
+        return False
 
     def _names(self) -> list[set[str]]:
         """For each thing that should be in the workspace, the names that it may have."""
         if self._rows:
             return [set(filter(None, (self._rows, self._output)))]
         groups = []
-        for number, body in self._db.execute(f"SELECT number, body FROM items LIMIT {SAMPLE}").fetchall():
+        listed = f"SELECT number, body FROM items JOIN states ON item = number WHERE state != 'retired' LIMIT {SAMPLE}"
+        for number, body in self._db.execute(listed).fetchall():
             query = "SELECT path, after FROM outcomes JOIN changes USING (batch, item) WHERE outcomes.item = ?"
             changes = {os.fsdecode(path): after for path, after in self._db.execute(query, (number,))}
             is_deleted = bool(changes) and not any(changes.values())
             if not is_deleted and (names := set(filter(None, (json.loads(body).get("path"), *changes)))):
-                groups.append(names)
+                groups.append(names | self._later_names(names))
         if not groups and self._output and self._db.number("SELECT max(number) FROM batches"):
             return [{self._output}]
         return groups
+
+    def _later_names(self, names: set[str]) -> set[str]:
+        """What later steps have renamed these files to."""
+        found = set(names)
+        if len(self._steps) > 1:
+            for old, new in self._renames:
+                if old in found:
+                    found.add(new)
+        return found
+
+    @cached_property
+    def _renames(self) -> list[tuple[str, str]]:
+        query = "SELECT renamed_from, path FROM changes WHERE renamed_from IS NOT NULL ORDER BY batch"
+        return [(os.fsdecode(old), os.fsdecode(new)) for old, new in self._db.execute(query)]

@@ -186,7 +186,7 @@ async def _preview(
     shown = _worth_showing(samples) + _worth_showing(passed)
     worker, size = (agent.model.name, agent.size) if agent else (None, None)
     rest = replace(rest, seconds=rest.seconds + seconds)
-    agreement = read_agreement(job.ledger)
+    agreement = read_agreement(job.ledger.steps[0])
     return Preview(plan, items, trial, candidate.audit, shown, len(passed), failures, worker, size, rest, agreement)
 
 
