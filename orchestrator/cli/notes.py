@@ -36,8 +36,9 @@ def notes(
     """List, add, pin and remove a run's notes, also while it is going."""
     if (key or pinned) and add is None:
         raise InputError("--key and --pinned go with --add TEXT.")
-    with Ledger(Runs(runs_dir).find(name)) as ledger:
-        if all(edit is None for edit in (add, pin, unpin, remove)):
+    is_edit = any(edit is not None for edit in (add, pin, unpin, remove))
+    with Ledger(Runs(runs_dir).find(name), write=is_edit) as ledger:
+        if not is_edit:
             _list_notes(ledger, _chosen(ledger, batch, search, everything), as_json)
             return
         done = []

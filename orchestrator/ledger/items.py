@@ -136,8 +136,8 @@ class ItemStore:
         """About `count` pending items from all over the list, the same ones each time."""
         share = count / max(1, self.count_pending(last))
         # Multiplying by the golden ratio spreads them evenly, and falls into step with no pattern in the data.
-        query = f"""SELECT items.* FROM states JOIN items ON number = item WHERE state = 'pending' AND {self._up_to(last)}
-            AND (item & 4294967295) * 2654435761 % 4294967296 < ? ORDER BY item"""
+        query = f"""SELECT items.* FROM states JOIN items ON number = item WHERE state = 'pending'
+            AND {self._up_to(last)} AND (item & 4294967295) * 2654435761 % 4294967296 < ? ORDER BY item"""
         return [Attempt(load_item(*row)) for row in self._db.execute(query, (share * 2**32,))]
 
     def _up_to(self, last: int) -> str:
@@ -171,7 +171,7 @@ class ItemStore:
         return list(islice(self.standings("failed"), limit))
 
     def named(self, name: str) -> list[Item]:
-        """The items with this id or this path, in any step or in that of STEP:NAME. A name that starts with ./ is a path.
+        """The items with this id or this path. STEP:NAME looks in one step, and a name that starts with ./ is a path.
 
         Those that a refresh has retired are among them, since their work may still be in place.
         """

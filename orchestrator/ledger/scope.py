@@ -13,6 +13,10 @@ def step_of(number: int) -> int:
     return number >> STEP_BITS
 
 
+def within_step(number: int) -> int:
+    return number % (1 << STEP_BITS)
+
+
 @dataclass(frozen=True, slots=True)
 class Scope:
     """The rows that a store sees."""

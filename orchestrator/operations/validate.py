@@ -18,7 +18,8 @@ from orchestrator.recipe.load import load_steps
 from orchestrator.recipe.schema import Recipe
 from orchestrator.sinks.output_file import output_file
 from orchestrator.sources.inspection import file_encoding
-from orchestrator.sources.listing import NoItems, list_items
+from orchestrator.sources.listing import list_items
+from orchestrator.sources.source import NoItems
 from orchestrator.workers.agent.checkpoint import build_checkpoint
 from orchestrator.workspace.workspace import Workspace
 

@@ -7,12 +7,15 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.core.errors import ItemError
+from orchestrator.core.item import Attempt, Item
 from orchestrator.core.keys import holds_secrets
+from orchestrator.core.proposal import Input
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sources.inspection import LEAVE_OUT, EncodingNotices, inspect_file
+from orchestrator.sources.inspection import LEAVE_OUT, EncodingNotices, decode_item, inspect_file
+from orchestrator.sources.source import BaseSource, NoItems
 from orchestrator.sources.targets import targets_among
 from orchestrator.workspace.globs import deepest_match, fixed_start, is_literal, matches, spellings
 from orchestrator.workspace.tree import Tree
@@ -21,10 +24,24 @@ _IGNORE_FILES = ".gitignore or another of git's ignore files"
 _GIT_QUOTED = re.compile(rb'"(?:[^"\\]|\\[abtnvfr"\\]|\\[0-3][0-7]{2})*"')
 
 
-@dataclass(frozen=True, slots=True)
-class SourceFile:
-    path: str
-    problem: str | None = None
+class FileSource(BaseSource):
+    def items(self) -> Iterator[Item]:
+        return FileFinder(self.recipe, self.workspace.root, self.notice).find(self.command_output)
+
+    def load(self, attempt: Attempt) -> Input:
+        item, workspace, path = attempt.item, self.workspace, attempt.item.path
+        assert path is not None
+        target = self.read_target(item)
+        try:
+            # What was wrong when the item was listed may have been mended since.
+            if item.problem and (workspace.resolve(path) != path or not workspace.may_show(path)):
+                raise ItemError(item.problem)
+            if (content := workspace.read(path)) is None:
+                raise ItemError("the file no longer exists")
+            file = decode_item(content.data, path, self.recipe.items)
+        except ItemError as error:
+            raise ItemError(item.problem or str(error)) from None
+        return Input(attempt, file.text, None, file, {**target, path: content})
 
 
 class FileFinder:
@@ -38,30 +55,32 @@ class FileFinder:
         self._left_out: Counter[str] = Counter()
         self._hints: list[str] = []
 
-    def find(self, command_output: bytes | None) -> Iterator[SourceFile]:
+    def find(self, command_output: bytes | None) -> Iterator[Item]:
         """Names are gathered first; each file is read only when its turn comes."""
         names = self._globbed() if self._items.files else self._printed(command_output or b"")
         pattern = None if self._items.matching is None else re.compile(self._items.matching, re.MULTILINE)
-        encodings = EncodingNotices(self._items.encoding)
-        for source in self._without_own_files(self._resolved(names)):
-            problem = source.problem
+        encodings, files, unmatched = EncodingNotices(self._items.encoding), self._resolved(names), 0
+        self._drop_own_files(files)
+        for path, problem in files.items():
+            shown = printable(path)
             if problem is None:
-                found = inspect_file(f"{self._tree.root}/{source.path}", pattern, self._items)
+                found = inspect_file(f"{self._tree.root}/{path}", pattern, self._items)
                 problem = found.problem
                 # Also if it does not match: the wrong encoding may be why.
-                encodings.add(printable(source.path), found.file)
+                encodings.add(shown, found.file)
                 if not found.wanted:
-                    self._left_out[f"without a match for items.matching ({self._items.matching})"] += 1
+                    unmatched += 1
                     continue
-            shown = printable(source.path)
-            if shown != source.path:
+            if shown != path:
                 problem = f"its name is not valid {sys.getfilesystemencoding().upper()}; rename it, or {LEAVE_OUT}"
-            yield SourceFile(shown, problem)
+            yield Item(path=shown, problem=problem)
         encodings.tell(self._notice)
+        if unmatched == len(files):
+            self._left_out[f"without a match for items.matching ({self._items.matching})"] = unmatched
+            raise NoItems(self._why_none(), is_clean=unmatched > 0 or not self._items.files)
 
-    def why_none(self) -> str:
-        if self._left_out:
-            reasons = "; ".join(f"{count} {reason}" for reason, count in self._left_out.items())
+    def _why_none(self) -> str:
+        if reasons := "; ".join(f"{count} {reason}" for reason, count in self._left_out.items() if count):
             return f"No items: every file found was left out: {reasons}."
         if not self._items.files:
             return "No items: items.command printed no paths. It should print one path per line."
@@ -133,24 +152,25 @@ class FileFinder:
             path = posixpath.dirname(path)
         return False
 
-    def _resolved(self, names: list[str]) -> dict[str, SourceFile]:
-        sources: dict[str, SourceFile] = {}
+    def _resolved(self, names: list[str]) -> dict[str, str | None]:
+        """Each file's path, with why it cannot be worked on."""
+        files: dict[str, str | None] = {}
         for written in names:
             name, real = posixpath.normpath(written), self._tree.resolve(written)
             if self._excluded(name) or (real and self._excluded(real)):
                 self._left_out["by items.exclude"] += 1
             elif real is None:
-                sources[name] = SourceFile(name, f"it leads outside the workspace; {LEAVE_OUT}")
+                files[name] = f"it leads outside the workspace; {LEAVE_OUT}"
             elif real != name and self._tree.reserved(real):
-                sources[name] = SourceFile(name, f"it leads to a file of git or of a run; {LEAVE_OUT}")
+                files[name] = f"it leads to a file of git or of a run; {LEAVE_OUT}"
             elif reason := self._held_back(name, real):
                 self._left_out[f"because it {reason}"] += 1
                 self._notice(f"{printable(name)} is not listed, because it {reason}.")
             elif not self._items.files and self._tree.reserved(real):
                 self._left_out["as files of git or of a run"] += 1
             else:
-                sources.setdefault(real, SourceFile(real or "."))
-        return sources
+                files.setdefault(real or ".", None)
+        return files
 
     def _held_back(self, name: str, real: str) -> str | None:
         if name not in self._literal and any(holds_secrets(posixpath.basename(path)) for path in (name, real)):
@@ -159,17 +179,17 @@ class FileFinder:
             return f"is a link to a file that {_IGNORE_FILES} hides"
         return None
 
-    def _without_own_files(self, sources: dict[str, SourceFile]) -> list[SourceFile]:
+    def _drop_own_files(self, files: dict[str, str | None]) -> None:
         """A second run must not take what the first one wrote for more work."""
-        own = targets_among(self._items, list(sources), self._tree)
+        own = targets_among(self._items, list(files), self._tree)
         if own:
             example = printable(min(own))
             self._notice(f"Targets that exist already are not listed as sources: {len(own)}, such as {example}.")
-        if self._recipe.output and (output := self._tree.resolve(self._recipe.output.path)) in sources:
+        if self._recipe.output and (output := self._tree.resolve(self._recipe.output.path)) in files:
             own.add(output or "")
-        if own:
-            self._left_out["as the job's own output"] += len(own)
-        return [source for path, source in sources.items() if path not in own]
+        for path in own:
+            self._left_out["as the job's own output"] += 1
+            del files[path]
 
 
 def printable(path: str) -> str:

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from orchestrator.core.encodings import SET_ENCODING, marked_encoding
 from orchestrator.core.errors import ItemError
 from orchestrator.core.text import LARGEST_FILE, TextFile, decode, refuse_document
+from orchestrator.core.wording import some
 from orchestrator.recipe.schema import Items, Recipe
 
 LEAVE_OUT = "leave it out with items.exclude"
-MOST_NAMED = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,14 +41,9 @@ class EncodingNotices:
 
     def tell(self, notice: Callable[[str], None]) -> None:
         if self._assumed:
-            notice(f"Not UTF-8, and read as Windows-1252: {_some(self._assumed)}. {SET_ENCODING}")
+            notice(f"Not UTF-8, and read as Windows-1252: {some(self._assumed)}. {SET_ENCODING}")
         if self._utf8 and self._stated and not codecs.lookup(self._stated).name.startswith("utf-8"):
-            notice(f"Valid UTF-8, and read as that although items.encoding is {self._stated}: {_some(self._utf8)}.")
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(names[:MOST_NAMED]) + more
+            notice(f"Valid UTF-8, and read as that although items.encoding is {self._stated}: {some(self._utf8)}.")
 
 
 def file_encoding(recipe: Recipe) -> str | None:

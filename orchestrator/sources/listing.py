@@ -1,4 +1,4 @@
-"""Lists a recipe's items."""
+"""Lists a step's items: finds its source, and gives what that yields numbers, ids and targets."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -8,40 +8,71 @@ from pathlib import Path
 from orchestrator.core.encodings import SET_ENCODING
 from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.item import Item
+from orchestrator.core.protocols import Source
 from orchestrator.core.text import LARGEST_FILE, decode
-from orchestrator.recipe.problems import choices
+from orchestrator.ledger.scope import within_step
 from orchestrator.recipe.schema import Items, Recipe
-from orchestrator.sources.columns import find_column
-from orchestrator.sources.files import FileFinder, printable
+from orchestrator.sources.entries import ListSource
+from orchestrator.sources.files import FileSource, printable
 from orchestrator.sources.inspection import file_encoding
-from orchestrator.sources.rows import read_rows
-from orchestrator.sources.rows_file import Row
+from orchestrator.sources.row_source import RowSource
+from orchestrator.sources.source import BaseSource
 from orchestrator.sources.targets import Targets, combinations
 from orchestrator.workspace.globs import fits_locale, matches
 from orchestrator.workspace.tree import Tree
+from orchestrator.workspace.workspace import Workspace
+
+SOURCES: dict[str, type[BaseSource]] = {"file": FileSource, "row": RowSource, "entry": ListSource}
+"""By `Items.kind`."""
 
 
-class NoItems(InputError):
-    """The recipe is sound, but there is nothing to work on."""
+def source_for(
+    recipe: Recipe, workspace: Workspace, notice: Callable[[str], None], command_output: bytes | None = None
+) -> Source:
+    return SOURCES[recipe.items.kind](recipe, workspace, notice, command_output)
 
 
 def list_items(
     recipe: Recipe, root: Path, *, command_output: bytes | None = None, notice: Callable[[str], None]
 ) -> Iterator[Item]:
-    """An `InputError` can come at any point, so read to the end before starting work."""
-    items, tree = recipe.items, Tree(root)
-    targets = Targets(items.target, items, tree) if items.target else None
+    """What a new run would list. An `InputError` can come at any point, so read to the end before starting work."""
+    workspace = Workspace(root)
+    source = source_for(recipe, workspace, notice, command_output)
+    return map(Numbering(recipe, workspace.tree).complete, find_items(source, recipe, workspace.tree, notice))
+
+
+def find_items(source: Source, recipe: Recipe, tree: Tree, notice: Callable[[str], None]) -> Iterator[Item]:
+    """Each of the source's items with each combination of `for_each` values. They have no numbers or targets yet."""
     if recipe.output:
-        _check_output(recipe.output.path, items, tree)
+        _check_output(recipe.output.path, recipe.items, tree)
     _tell_of_context(recipe, tree, notice)
-    each = combinations(items)
-    number = 0
-    for source in _sources(recipe, tree, command_output, notice):
+    if not recipe.items.for_each:
+        yield from source.items()
+        return
+    each = combinations(recipe.items)
+    for item in source.items():
         for values in each:
-            number += 1
-            item_id = ":".join([source.id, *map(_id_part, values.values())]) if source.id else str(number)
-            item = Item(number, item_id, source.path, source.row, source.text, dict(values), None, source.problem)
-            yield replace(item, target=targets.assign(item)) if targets and not item.problem else item
+            item_id = item.id and ":".join([item.id, *map(_id_part, values.values())])
+            yield replace(item, id=item_id, values=dict(values))
+
+
+class Numbering:
+    """Gives the items of one listing their numbers, ids and targets."""
+
+    def __init__(self, recipe: Recipe, tree: Tree, last_number: int = 0) -> None:
+        self._targets = Targets(recipe.items.target, recipe.items, tree) if recipe.items.target else None
+        self._last_number = last_number
+
+    def next_number(self) -> int:
+        self._last_number += 1
+        return self._last_number
+
+    def complete(self, found: Item, known: Item | None = None) -> Item:
+        """`known` is the item that had its key at an earlier listing."""
+        number = known.number if known else self.next_number()
+        item_id = found.id or (known.id if known else str(within_step(number)))
+        item = Item(number, item_id, found.path, found.row, found.text, found.values, found.target, found.problem)
+        return replace(item, target=self._targets.assign(item)) if self._targets and not item.problem else item
 
 
 def _tell_of_context(recipe: Recipe, tree: Tree, notice: Callable[[str], None]) -> None:
@@ -70,53 +101,3 @@ def _check_output(path: str, items: Items, tree: Tree) -> None:
         raise InputError(f"output.path: {path} is a folder. Name a file.")
     if items.rows and real == tree.resolve(items.rows):
         raise InputError(f"output.path: {path} is the same file as {items.rows}. Choose another name.")
-
-
-def _sources(recipe: Recipe, tree: Tree, command_output: bytes | None, notice: Callable[[str], None]) -> Iterator[Item]:
-    """Items as yet without numbers, and with an id only if a column gives one."""
-    items = recipe.items
-    if items.rows is not None:
-        yield from _rows(items, items.rows, tree, notice)
-    elif items.entries is not None:
-        yield from (Item(0, "", text=entry) for entry in items.entries)
-    else:
-        finder, found = FileFinder(recipe, tree.root, notice), False
-        for file in finder.find(command_output):
-            found = True
-            yield Item(0, "", path=file.path, problem=file.problem)
-        if not found:
-            raise NoItems(finder.why_none())
-
-
-def _rows(items: Items, name: str, tree: Tree, notice: Callable[[str], None]) -> Iterator[Item]:
-    if tree.resolve(name) is None:
-        raise InputError(f"items.rows: {name} is a link that leaves the workspace. Copy the file in, or see --root.")
-    id_lines: dict[str, int] = {}
-    # JSON rows need not all have the same keys, so a column is missing only if no row has it.
-    unseen = list(items.columns or [])
-    first: Row | None = None
-    for row in read_rows(tree.root / name, name, items, notice):
-        first = first or row
-        unseen = [column for column in unseen if find_column(column, row.values) is None]
-        if clash := next((key for key in items.for_each if key in row.values), None):
-            raise InputError(f"items.for_each: '{clash}' is also a column of {name}. Choose another name.")
-        yield Item(0, _row_id(row, items.id, name, id_lines) if items.id else "", row=row.values)
-    if first is None:
-        raise NoItems(f"No items: {name} has no rows of data.")
-    if unseen:
-        raise InputError(f"items.columns: {name} has no column '{unseen[0]}'. {choices(unseen[0], first.values)}")
-
-
-def _row_id(row: Row, wanted: str, name: str, lines: dict[str, int]) -> str:
-    column = find_column(wanted, row.values)
-    if column is None:
-        raise InputError(f"{name}:{row.line}: no column '{wanted}' for items.id. {choices(wanted, row.values)}")
-    value = row.values[column]
-    text = "" if value is None or isinstance(value, list | dict) else str(value).strip()
-    fix = "or remove items.id to have the rows numbered"
-    if not text:
-        raise InputError(f"{name}:{row.line}: the id column '{column}' is empty or not one value. Fill it in, {fix}.")
-    if text in lines:
-        raise InputError(f"{name}:{row.line}: the id '{text}' is also on line {lines[text]}. Make it unique, {fix}.")
-    lines[text] = row.line
-    return text

@@ -6,7 +6,8 @@ import pytest
 from orchestrator.core.errors import InputError
 from orchestrator.core.text import LARGEST_FILE
 from orchestrator.recipe.load import parse_steps
-from orchestrator.sources.listing import NoItems, list_items
+from orchestrator.sources.listing import list_items
+from orchestrator.sources.source import NoItems
 
 OUTPUT = "output: {path: out.csv, schema: {type: object}}"
 

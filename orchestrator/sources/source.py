@@ -1,0 +1,56 @@
+"""What the sources have in common. A new one is a subclass with `items`, and a line in `listing.SOURCES`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from orchestrator.core.changes import Content
+from orchestrator.core.errors import InputError, ItemError
+from orchestrator.core.item import Attempt, Item
+from orchestrator.core.proposal import Input
+from orchestrator.recipe.schema import Recipe
+from orchestrator.workspace.workspace import Workspace
+
+
+class NoItems(InputError):
+    """The recipe is sound, but there is nothing to work on."""
+
+    def __init__(self, message: str, *, is_clean: bool) -> None:
+        super().__init__(message)
+        self.is_clean = is_clean
+        """False if it may be a mistake, as when a glob matches no file at all."""
+
+
+@dataclass
+class BaseSource(ABC):
+    recipe: Recipe
+    workspace: Workspace
+    notice: Callable[[str], None]
+    command_output: bytes | None = None
+    """What `items.command` printed."""
+
+    @abstractmethod
+    def items(self) -> Iterator[Item]:
+        """Each has a `path`, a `row` or a `text`, and an `id` if the source has ids of its own.
+
+        Listing adds numbers, `for_each` values and targets.
+        """
+
+    def load(self, attempt: Attempt) -> Input:
+        item = attempt.item
+        if item.problem:
+            raise ItemError(item.problem)
+        return Input(attempt, item.text, item.row, basis=self.read_target(item))
+
+    def read_target(self, item: Item) -> dict[str, Content | None]:
+        if not item.target:
+            return {}
+        if self.workspace.resolve(item.target) != item.target:
+            raise ItemError(f"its target, {item.target}, is reached through a link")
+        if self.workspace.saved_by_others(item.target):
+            raise ItemError(target_was_saved(item))
+        return {item.target: self.workspace.read(item.target)}
+
+
+def target_was_saved(item: Item) -> str:
+    return f"its target, {item.target}, was saved during the run and is left alone"
