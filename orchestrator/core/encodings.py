@@ -1,6 +1,11 @@
-"""The one rule for which encoding a file has. Nothing is guessed from how its text looks."""
+"""The one rule for which encoding a file has, and what becomes of text that UTF-8 cannot hold.
+
+Nothing is guessed from how a file's text looks. Lone surrogates come from JSON escapes, and from file names and
+arguments that are not UTF-8.
+"""
 
 import codecs
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +17,7 @@ MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
+_SURROGATE = re.compile("[\ud800-\udfff]")
 SET_ENCODING = "If that is wrong, set items.encoding."
 
 
@@ -35,3 +41,17 @@ def find_encoding(start: bytes, named: Sequence[str], fits: Callable[[Encoding],
 def marked_encoding(start: bytes) -> str | None:
     """The encoding that a file's byte-order mark names, if it has one."""
     return next((encoding for mark, encoding in MARKS if start.startswith(mark)), None)
+
+
+def has_surrogates(text: str) -> bool:
+    return not text.isascii() and _SURROGATE.search(text) is not None
+
+
+def escape_surrogates(text: str) -> str:
+    """Spells each one out, as in `\\udce9`. This is for messages and names, which must stay recognisable."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def replace_surrogates(text: str) -> str:
+    """Joins the halves of a pair, and puts U+FFFD for a half that stands alone. This is for data."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -11,8 +11,6 @@ from pathlib import Path
 
 from wcmatch import glob
 
-from orchestrator.workspace.globs import FLAGS
-
 ANY_NAME = "\x01"
 """A name that only a rule for all names matches."""
 # Every escape has a character after it, and every bracket is closed.
@@ -98,7 +96,7 @@ def _parse(line: str, base: str) -> Rule | None:
     if line.endswith("/**"):
         line += "/*"  # what is inside the folder, not the folder
     try:
-        expressions, _ = glob.translate(line, flags=FLAGS)
+        expressions, _ = glob.translate(line, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX)
         return Rule(re.compile(expressions[0]), base if anchored else None, negated, folders_only)
     except (re.error, IndexError):
         return None

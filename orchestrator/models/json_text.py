@@ -6,9 +6,9 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from orchestrator.core.encodings import has_surrogates, replace_surrogates
 from orchestrator.models.conversation import Json
 
-SURROGATE = re.compile("[\ud800-\udfff]")
 ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 # What opens a model's reasoning, and what closes it, where a server leaves it in the text.
 REASONING_TAGS = {
@@ -43,7 +43,7 @@ def encode(value: object) -> bytes:
     try:
         return text.encode()
     except UnicodeEncodeError:
-        return _mend(text).encode()
+        return replace_surrogates(text).encode()
 
 
 def encode_reusing(value: object, known: Mapping[int, bytes], depth: int) -> bytes:
@@ -127,7 +127,7 @@ def _parse_at(text: str, start: int) -> tuple[Any, int]:
     decoder = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_finite)
     try:
         value, end = decoder.raw_decode(text, start)
-        if ESCAPED_SURROGATE.search(text, start, end) and SURROGATE.search(json.dumps(value, ensure_ascii=False)):
+        if ESCAPED_SURROGATE.search(text, start, end) and has_surrogates(json.dumps(value, ensure_ascii=False)):
             raise ValueError("half of a surrogate pair")
     except RecursionError:
         raise ValueError("nested too deeply") from None
@@ -138,8 +138,3 @@ def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError(f"{text} is not a JSON number")
     return number
-
-
-def _mend(text: str) -> str:
-    """Joins the halves of a pair, as YAML's escapes leave them, and replaces a half that stands alone."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

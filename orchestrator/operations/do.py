@@ -9,6 +9,7 @@ from pathlib import Path
 import yaml
 
 from orchestrator.core.changes import digest
+from orchestrator.core.encodings import has_surrogates
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
@@ -75,7 +76,7 @@ def _as_glob(name: str, root: Path) -> str:
 def _recipe_text(typed: Typed, files: list[str]) -> str:
     """Every value is quoted and no parameter is declared, so what was typed stays data."""
     for value in filter(None, (*files, typed.matching, typed.task, typed.check, typed.verify)):
-        if value.encode(errors="replace").decode() != value:
+        if has_surrogates(value):
             raise InputError(f"{value!r} is not valid UTF-8. Check the terminal's encoding, or rename the file.")
     items = _given(files=files, matching=typed.matching)
     given = _given(task=typed.task, items=items, check=typed.check, verify=typed.verify)

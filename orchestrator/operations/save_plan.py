@@ -7,7 +7,7 @@ from pathlib import Path
 from orchestrator.core.errors import InputError
 from orchestrator.core.plan import Plan
 from orchestrator.planning.saving import as_recipe
-from orchestrator.workspace.files import temporary
+from orchestrator.workspace.files import replacing
 
 
 def require_savable(path: Path) -> None:
@@ -17,6 +17,5 @@ def require_savable(path: Path) -> None:
 
 
 def save_plan(path: Path, recipe_text: str, settings: Mapping[str, str], plan: Plan, step: str | None = None) -> None:
-    text = as_recipe(recipe_text, settings, plan, step)
-    temporary(path).write_text(text, encoding="utf-8")
-    temporary(path).replace(path)
+    with replacing(path) as stream:
+        stream.write(as_recipe(recipe_text, settings, plan, step))

@@ -1,7 +1,6 @@
 """The user's library of procedures: what runs that ended well have left for later ones."""
 
 import json
-import os
 import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
@@ -16,6 +15,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.keys import mask, missing_key, unmask
 from orchestrator.core.plan import Strategy
 from orchestrator.ledger.notes import words_in
+from orchestrator.workspace.files import replacing
 
 FORMAT_VERSION = 1
 LEAST_LIKENESS = 0.4
@@ -78,7 +78,7 @@ class Library:
                     f"{file} was written by a newer orchestrator (procedure format {version}; this one reads up to "
                     f"{FORMAT_VERSION}). Upgrade chunk-orchestrator to use it."
                 )
-            return _checked(Procedure(**{**data, "name": name}))
+            return _validated({**data, "name": name})
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise InputError(f"{file} is damaged ({error}). Run `orchestrator procedures remove {name}`.") from None
 
@@ -101,12 +101,8 @@ class Library:
         if procedure.name in self.names():
             self.load(procedure.name)  # A newer version's file is not ours to replace.
         self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        draft = self.folder / f"{procedure.name}.tmp"
-        with draft.open("w") as stream:
+        with replacing(self.folder / f"{procedure.name}.json", private=True) as stream:
             stream.write(mask(json.dumps({"version": FORMAT_VERSION, **asdict(procedure)}, indent=1)))
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(draft.with_suffix(".json"))
 
     def remove(self, name: str) -> None:
         self._file(name).unlink()
@@ -117,12 +113,13 @@ def likeness(one: str, other: str) -> float:
     return len(first & second) / max(1, len(first | second))
 
 
-def _checked(procedure: Procedure) -> Procedure:
-    texts = [procedure.task, procedure.saved, procedure.script or "", procedure.instructions or "", *procedure.lessons]
-    if not all(isinstance(text, str) for text in (*texts, *procedure.decisions.values(), *procedure.context)):
-        raise TypeError("a text is of another type")
-    if procedure.strategy not in ("script", "agent", "hybrid") or (
-        procedure.strategy == "script" and not procedure.script
-    ):
+def _validated(data: dict[str, Any]) -> Procedure:
+    from pydantic import TypeAdapter, ValidationError  # It is slow to import, and `--help` loads this module.
+
+    try:
+        procedure = TypeAdapter(Procedure).validate_python(data)
+    except ValidationError as error:
+        raise ValueError(f"it has no usable {error.errors()[0]['loc'][0]}") from None
+    if procedure.strategy == "script" and not procedure.script:
         raise ValueError("it has no usable strategy")
     return procedure

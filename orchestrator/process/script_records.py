@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
+from orchestrator.core.encodings import escape_surrogates
 from orchestrator.process.output import tidy
 
 
@@ -67,7 +68,7 @@ def decode_reply(line: bytes | bytearray, number: int, root: Path) -> ScriptOutc
     if not all(isinstance(text, str | None) for text in outcome.files.values()):
         return None
     if outcome.reason:
-        return replace(outcome, reason=tidy(outcome.reason.encode(errors="backslashreplace").decode(), root))
+        return replace(outcome, reason=tidy(escape_surrogates(outcome.reason), root))
     return outcome
 
 

@@ -1,12 +1,12 @@
 """Reads a recipe, and refuses it with every problem listed before anything is spent."""
 
-import codecs
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from orchestrator.core.encodings import has_surrogates, marked_encoding
 from orchestrator.core.errors import InputError
 from orchestrator.recipe import params
 from orchestrator.recipe.convert import Converter, retype_examples
@@ -36,9 +36,8 @@ def read_recipe_text(path: Path) -> str:
         raise InputError(f"{path}: cannot read the recipe: {error.strerror}. Give the path of a YAML file.") from None
     if len(data) > LARGEST_RECIPE:
         raise InputError(f"{path}: {_TOO_LARGE}")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return plain_text(data.decode("utf-16" if wide else "utf-8"))
+        return plain_text(data.decode(marked_encoding(data) or "utf-8"))
     except UnicodeDecodeError as error:
         # A guessed encoding could garble text that the job then writes into every file.
         line = data.count(b"\n", 0, error.start) + 1
@@ -134,7 +133,7 @@ def _param_values(root: MappingNode, settings: Mapping[str, str], problems: Prob
         if name not in declared:
             advice = choices(name, declared) if declared else f"Add 'params: {{{name}: DEFAULT}}' to it."
             problems.at_line(node.line if node else 1, f"--set {name}: the recipe declares no such parameter. {advice}")
-        elif value.encode(errors="replace").decode() != value:
+        elif has_surrogates(value):
             raise InputError(f"--set {name}: the value is not valid UTF-8. Check the terminal's encoding.")
     return values
 

@@ -7,10 +7,12 @@ import hashlib
 import os
 import stat
 import sys
+import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 from orchestrator.core.changes import Content
 from orchestrator.core.errors import ItemError
@@ -71,6 +73,30 @@ def temporary(file: Path) -> Path:
 
 def _temporary_name(name: str) -> str:
     return f".orchestrator-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.tmp"
+
+
+@contextmanager
+def replacing(file: Path, *, private: bool = False) -> Iterator[TextIO]:
+    """Gives a stream whose text replaces the file when the block ends. A kill leaves the old content or the new.
+
+    A `private` file is for its owner alone, and several processes may write it at once. An item's file goes through
+    `swap` instead.
+    """
+    target: Path | int
+    if private:
+        target, name = tempfile.mkstemp(dir=file.parent, prefix=".draft-")
+        draft = Path(name)
+    else:
+        target = draft = temporary(file)
+    try:
+        with open(target, "w", encoding="utf-8") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(file)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
 
 
 def swap(root: Path, path: str, expected: Content | None, new: Content | None) -> None:

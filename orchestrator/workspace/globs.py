@@ -10,7 +10,6 @@ from wcmatch import glob
 
 from orchestrator.core.errors import InputError
 
-FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX
 _WILDCARD = re.compile(r"[*?\[{\\]")
 
 
@@ -39,7 +38,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     clean = posixpath.normpath(pattern)
     wild = "**" if clean == "." else f"{clean}/**" if pattern.endswith("/") else clean
     try:
-        expressions, _ = glob.translate(wild, flags=FLAGS | glob.BRACE)
+        expressions, _ = glob.translate(wild, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX | glob.BRACE)
         return re.compile("|".join([rf"{re.escape(clean)}(?:/|\Z)", *expressions]))
     except Exception as error:  # wcmatch's error for too many alternatives is not public
         raise InputError(f"The glob '{pattern}' cannot be used: {error}. Simplify it.") from None
