@@ -15,7 +15,7 @@ from unittest import mock
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.models.catalog import make_provider
 from orchestrator.models.conversation import Checkpoint, Turn
-from orchestrator.models.local.source import models_folder
+from orchestrator.models.local.store import models_folder
 from orchestrator.models.provider import Keep
 from tests.support import commands
 from tests.support.project import Project, each, parity

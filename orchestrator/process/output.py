@@ -18,7 +18,7 @@ _ESCAPES = re.compile(
 )
 
 
-class Output:
+class CapturedOutput:
     """Keeps the head and tail of a stream."""
 
     def __init__(self) -> None:

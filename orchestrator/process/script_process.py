@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.process.child import describe_exit
-from orchestrator.process.children import Children
-from orchestrator.process.output import Output
+from orchestrator.process.children import Children, describe_exit
+from orchestrator.process.output import CapturedOutput
 from orchestrator.process.sandbox import Launch
 from orchestrator.process.script_host.main import OUT_OF_MEMORY, RULES_OUTDATED, SHOW_STACK, reply_limit
 from orchestrator.process.script_host.script import FILE
@@ -50,7 +49,7 @@ class ScriptProcess:
         self._root = root
         self._limits = limits
         self._sandbox = launch.sandbox
-        self._stderr = Output()
+        self._stderr = CapturedOutput()
         self._line = bytearray()
         self._size_limits: deque[int] = deque()  # one for each reply that is owed
         self._outcomes: list[ScriptOutcome] = []

@@ -1,6 +1,11 @@
-"""Runs the user's own commands: with the user's rights, less the model keys."""
+"""Runs the user's own commands, with the user's rights but without the model keys.
+
+The values of `{path}`, `{paths}` and `${name}` travel in environment variables. The command gets only references to
+them, quoted to suit where they stand, so even a command that is misread here cannot run a value.
+"""
 
 import errno
+import re
 import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,16 +13,49 @@ from pathlib import Path
 from types import MappingProxyType
 
 from orchestrator.core.keys import child_environment
-from orchestrator.process.child import describe_exit
-from orchestrator.process.children import Children
-from orchestrator.process.output import Output, tidy
-from orchestrator.process.placeholders import CannotFill, fill, has_path_placeholder
+from orchestrator.process.children import Children, describe_exit
+from orchestrator.process.output import CapturedOutput, tidy
+from orchestrator.process.shell_scanner import Scanner
 from orchestrator.recipe.schema import Command
 
 # Neither Python nor `git status` should leave anything behind in the workspace.
 _LEAVE_NO_TRACE = {"PYTHONDONTWRITEBYTECODE": "1", "GIT_OPTIONAL_LOCKS": "0"}
 _CANNOT_EXECUTE = 126
 _CAPTURE_MB = 64
+
+
+class CannotFill(Exception):
+    """The command cannot be given these values safely."""
+
+
+@dataclass(frozen=True)
+class Filled:
+    script: str
+    variables: dict[str, str]
+
+
+def fill(command: str, params: Mapping[str, str], paths: Sequence[str]) -> Filled:
+    # Programs take `-x` for an option, and many take `@x` for a file of options.
+    path_values = {f"_P{n}": f"./{path}" if path.startswith(("-", "@")) else path for n, path in enumerate(paths)}
+    values = path_values | {f"_V{n}": value for n, value in enumerate(params.values())}
+    variables = {"{path}": list(path_values)[:1], "{paths}": list(path_values)}
+    variables |= {f"${{{name}}}": [f"_V{n}"] for n, name in enumerate(params)}
+    scanner = Scanner(command, variables)
+    script = scanner.rewrite()
+    used = {}
+    for use in scanner.uses:
+        if use.placeholder == "{path}" and not paths:
+            raise CannotFill("it uses {path}, but there is no file here. Use {paths}, which may be empty.")
+        for name in variables[use.placeholder]:
+            used[name] = values[name]
+            if use.parser and (found := re.search(use.parser.special, values[name])):
+                raise CannotFill(
+                    f"{use.placeholder} stands in text that is read again as code, and {values[name]!r} contains "
+                    f"{found[0]!r}. Pass it as an argument instead, as in: {use.parser.example} {use.placeholder}"
+                )
+    if any("\0" in text for text in (script, *used.values())):
+        raise CannotFill("it contains a NUL character, which no command can be given. Remove it.")
+    return Filled(script, used)
 
 
 @dataclass(frozen=True)
@@ -44,7 +82,9 @@ class CommandResult:
 
 def uses_paths(command: Command) -> bool:
     """Whether `{path}` or `{paths}` stands in the command."""
-    return has_path_placeholder(command.run)
+    scanner = Scanner(command.run, {"{path}": [], "{paths}": []})
+    scanner.rewrite()
+    return bool(scanner.uses)
 
 
 async def run_command(
@@ -64,7 +104,7 @@ async def run_command(
     A `launcher` is a program that starts the shell in a namespace. A daemon that the command starts there is killed
     with it, or it would answer the next command from this one's files.
     """
-    output, stdout = Output(), bytearray()
+    output, stdout = CapturedOutput(), bytearray()
 
     def keep_whole(data: bytes) -> None:
         stdout.extend(data)

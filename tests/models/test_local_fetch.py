@@ -11,8 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from orchestrator.core.errors import InputError, Paused
-from orchestrator.models.local.source import DEFAULT_REPO, parse_source
-from orchestrator.models.local.store import model_file
+from orchestrator.models.local.store import DEFAULT_REPO, model_file, parse_source
 
 pytest.importorskip("huggingface_hub")
 

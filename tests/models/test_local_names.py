@@ -3,8 +3,8 @@
 import pytest
 
 from orchestrator.core.errors import InputError
-from orchestrator.models.local.choice import gguf_files
-from orchestrator.models.local.source import DEFAULT_REPO, HubModel, models_folder, parse_source
+from orchestrator.models.local.hub import gguf_files
+from orchestrator.models.local.store import DEFAULT_REPO, HubModel, models_folder, parse_source
 
 PARTS = ["big/m-Q8_0-00001-of-00002.gguf", "big/m-Q8_0-00002-of-00002.gguf"]
 FILES = ["README.md", "mmproj-Q4_K_M.gguf", "m-BF16.gguf", "m-F16.gguf", "m-Q4_K_M.gguf", *PARTS]

@@ -9,7 +9,7 @@ import pytest
 from orchestrator.models.catalog import make_provider
 from orchestrator.models.compatible import CompatibleProvider
 from orchestrator.models.conversation import Checkpoint, Tool, Turn
-from orchestrator.models.local.server import Server
+from orchestrator.models.local.server import LlamaServer
 from orchestrator.models.provider import Fault, FaultKind, Keep
 from tests.support.llama import small_model_file
 
@@ -21,9 +21,10 @@ SEARCH = Tool("search", "Search an atlas.", {"type": "object", "properties": {"t
 
 @pytest.fixture(scope="module")
 def server():
-    server = asyncio.run(Server.start(small_model_file(), context_tokens=1))
-    yield server
-    server.stop()
+    with asyncio.Runner() as runner:
+        server = runner.run(LlamaServer.start(small_model_file(), context_tokens=1))
+        yield server
+        runner.run(server.stop())
 
 
 @pytest.fixture(params=["anthropic", "openai", "compatible"])

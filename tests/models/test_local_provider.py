@@ -20,12 +20,12 @@ from tests.support.llama import SMALL_MODEL, local_model_env, small_model_file
 QUESTION = Checkpoint("Answer briefly.").fork().add(Turn("user", "What is the capital of France?"))
 PARENT = """
 import asyncio, signal, sys
-from orchestrator.models.local.server import Server
-from orchestrator.models.local.source import parse_source
+from orchestrator.models.local.server import LlamaServer
+from orchestrator.models.local.store import parse_source
 
-server = asyncio.run(Server.start(parse_source(sys.argv[1]).cached(), 1))
+server = asyncio.run(LlamaServer.start(parse_source(sys.argv[1]).cached(), 1))
 signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
-print(server.process.pid, server.key, flush=True)
+print(server.process.child.pid, server.key, flush=True)
 sys.stdin.read()
 """
 
@@ -75,7 +75,7 @@ def test_it_answers_quietly_on_loopback_and_ends_when_closed(capfd, monkeypatch)
 
     server = asyncio.run(use())
     assert server.url.startswith("http://127.0.0.1:")
-    assert ends(server.process.pid)
+    assert ends(server.process.child.pid)
     assert capfd.readouterr() == ("", "")
 
 
@@ -97,7 +97,7 @@ def test_a_server_that_dies_is_restarted_until_it_keeps_dying():
 
     async def kill_and_send(provider):
         await provider.open()
-        os.kill(provider.server.process.pid, signal.SIGKILL)
+        os.kill(provider.server.process.child.pid, signal.SIGKILL)
         faults = await asyncio.gather(*(provider.send(QUESTION, 4) for _ in range(2)), return_exceptions=True)
         assert all(isinstance(fault, Fault) for fault in faults) and faults[0].kind == faults[1].kind
         return faults[0]
@@ -110,7 +110,7 @@ def test_a_server_that_dies_is_restarted_until_it_keeps_dying():
 
     *passing, last = asyncio.run(use())
     assert {fault.kind for fault in passing} == {FaultKind.PASSING}
-    assert last.kind == FaultKind.FATAL and "signal 9" in str(last) and "resume" in str(last)
+    assert last.kind == FaultKind.FATAL and "SIGKILL" in str(last) and "resume" in str(last)
     assert len(notices) == RESTARTS_IN_A_ROW + 1
 
 

@@ -11,7 +11,7 @@ from orchestrator.models.compatible import CompatibleProvider
 from orchestrator.models.conversation import Checkpoint, Turn
 from orchestrator.models.llama_api import LlamaApi
 from orchestrator.models.local.provider import LocalProvider
-from orchestrator.models.local.server import Server
+from orchestrator.models.local.server import LlamaServer
 from orchestrator.models.provider import Keep
 from orchestrator.models.states import States
 from tests.support.llama import small_model_file
@@ -34,9 +34,10 @@ def short_checkpoints_count(monkeypatch):
 def outside(tmp_path_factory):
     """A server of the user's own, with two slots that share memory, and a folder that the client does not know."""
     folder = tmp_path_factory.mktemp("slots")
-    server = asyncio.run(Server.start(small_model_file(), 1, folder, slots=2))
-    yield server, folder
-    server.stop()
+    with asyncio.Runner() as runner:
+        server = runner.run(LlamaServer.start(small_model_file(), 1, folder, slots=2))
+        yield server, folder
+        runner.run(server.stop())
 
 
 async def restored(provider, checkpoint=RIVERS, item=1, keep=Keep.USUAL):

@@ -10,8 +10,7 @@ import pytest
 
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.keys import child_environment
-from orchestrator.models.local.source import parse_source
-from orchestrator.models.local.store import model_file, require
+from orchestrator.models.local.store import model_file, parse_source, require
 
 SMALL_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -1,80 +1,55 @@
-"""A child process that cannot outlive its parent: both ends of it.
+"""Runs one of this package's modules as a child process, and holds both ends of the talk with it.
 
-The parent writes one JSON request to the child's standard input and keeps that pipe open. The child answers in
-JSON lines. However the parent ends, the kernel closes the pipe, and that ends the child.
+The parent writes one JSON request to the child's standard input, and the child answers in JSON lines.
 """
 
 import asyncio
 import json
 import os
-import signal
-import subprocess
 import sys
-import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from orchestrator.core.keys import child_environment, redact
+from orchestrator.core.keys import child_environment
 from orchestrator.models.conversation import Json
+from orchestrator.process.children import Children, describe_exit
+from orchestrator.process.output import CapturedOutput
 
-TAIL_BYTES = 4000
+LONGEST_MESSAGE = 2**24
 TAIL_LINES = 12
 SECONDS_TO_EXIT = 10
 
 
-class Child:
-    def __init__(self, module: str, request: Json, environment: dict[str, str] | None = None) -> None:
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (stop closes it)
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=child_environment() | {"PYTHONPATH": _import_path()} | (environment or {}),
-            # The first Ctrl-C lets requests in flight finish, so it must not reach the child.
-            start_new_session=True,
-        )
-        assert self._process.stdin and self._process.stdout
-        self._lifeline, self._messages = self._process.stdin, self._process.stdout
-        with suppress(BrokenPipeError):  # It died at once, which `receive` reports.
-            os.write(self._lifeline.fileno(), json.dumps(request).encode() + b"\n")
+class ModuleProcess:
+    """It has a guardian of its own, since a provider can be used without a run."""
 
-    @property
-    def pid(self) -> int:
-        return self._process.pid
+    def __init__(self, module: str, request: Json, environment: Mapping[str, str]) -> None:
+        self._children, self._log = Children(), CapturedOutput()
+        self._messages = asyncio.StreamReader(LONGEST_MESSAGE)
+        self.child = self._children.spawn(
+            [sys.executable, "-P", "-m", module],
+            cwd=Path(),
+            env={**child_environment(), "PYTHONPATH": _import_path(), **environment},
+            on_stdout=self._messages.feed_data,
+            on_stderr=self._log.add,
+        )
+        self.child.exited.add_done_callback(lambda _: self._messages.feed_eof())
+        self.child.send(json.dumps(request).encode(), last=True)
 
     async def receive(self) -> Json | None:
-        """The next message, or None if the child has ended."""
-        line = await asyncio.to_thread(self._messages.readline)
+        """Returns the next message, or None if the child has ended."""
+        line = await self._messages.readline()
         return json.loads(line) if line.endswith(b"\n") else None
 
-    async def ending(self, patience: float) -> str | None:
-        """How the child ended and the end of its log, or None if it still runs after `patience` seconds."""
-        try:
-            code = await asyncio.to_thread(self._process.wait, patience)
-        except subprocess.TimeoutExpired:
-            return None
-        how = f"exit code {code}" if code >= 0 else f"signal {-code}, {signal.strsignal(-code)}"
-        tail = self._log_tail()
-        return f"It ended with {how}." + (f" Its log ends:\n{tail}" if tail else "")
-
-    async def last_words(self) -> str:
-        """How a child that has stopped answering ended."""
-        return await self.ending(SECONDS_TO_EXIT) or "It stopped answering."
-
-    def stop(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        for stream in (self._lifeline, self._messages, self._log):
-            stream.close()
-
-    def _log_tail(self) -> str:
-        if self._log.closed:
+    async def ending(self, patience: float = SECONDS_TO_EXIT) -> str:
+        """Says how the child ended, with the end of its log. It is empty if the child outlasts `patience` seconds."""
+        if (code := await self.child.wait(patience)) is None:
             return ""
-        size = os.fstat(self._log.fileno()).st_size
-        tail = os.pread(self._log.fileno(), TAIL_BYTES, max(0, size - TAIL_BYTES)).decode(errors="replace")
-        return redact("\n".join(tail.strip().splitlines()[-TAIL_LINES:]))
+        tail = "\n".join(self._log.text(Path("/")).splitlines()[-TAIL_LINES:])
+        return f"It {describe_exit(code)}." + (f" Its log ends:\n{tail}" if tail else "")
+
+    async def stop(self) -> None:
+        await self._children.close()
 
 
 def _import_path() -> str:
@@ -84,25 +59,11 @@ def _import_path() -> str:
 
 
 def attach() -> tuple[Json, Callable[[Json], None]]:
-    """In the child, before any thread starts: the parent's request, and a function that sends it a message."""
-    request = json.loads(sys.stdin.buffer.readline())
-    _fork_watcher()
+    """In the child, returns the parent's request and a function that sends the parent a message."""
     messages = os.dup(1)
     os.dup2(2, 1)  # Whatever a library prints belongs in the log.
 
     def send(message: Json) -> None:
         os.write(messages, json.dumps(message).encode() + b"\n")
 
-    return request, send
-
-
-def _fork_watcher() -> None:
-    """A process, since a thread would not run while native code holds the interpreter lock to load a model."""
-    group = os.getpid()
-    if os.fork() == 0:
-        try:
-            os.close(1)  # Or the parent would not see the child's end.
-            sys.stdin.buffer.read()
-            os.killpg(group, signal.SIGKILL)
-        finally:
-            os._exit(0)
+    return json.load(sys.stdin.buffer), send

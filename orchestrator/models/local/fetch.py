@@ -12,11 +12,10 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntry
 
 from orchestrator.core.errors import InputError, OrchestratorError, Paused
 from orchestrator.models.local.child import attach
-from orchestrator.models.local.choice import gguf_files, safetensors_files
 from orchestrator.models.local.convert import convert
-from orchestrator.models.local.hub import Repository, size_text
+from orchestrator.models.local.hub import Repository, gguf_files, safetensors_files, size_text
 from orchestrator.models.local.llama import Llama, Unsupported
-from orchestrator.models.local.source import DEFAULT_REPO, HubModel
+from orchestrator.models.local.store import DEFAULT_REPO, HubModel
 
 Notice = Callable[[str], None]
 PUBLISHED_GGUF = {HubModel(DEFAULT_REPO): f"{DEFAULT_REPO}-GGUF"}

@@ -3,30 +3,62 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
 
 from orchestrator.core.errors import InputError, OrchestratorError
-from orchestrator.models.conversation import Conversation
-from orchestrator.models.local.client import EmbeddedClient
+from orchestrator.models.compatible import CompatibleProvider
+from orchestrator.models.conversation import Conversation, Json
 from orchestrator.models.local.header import Damaged
-from orchestrator.models.local.server import NotStarted, Server
-from orchestrator.models.local.source import HubModel, parse_source
-from orchestrator.models.local.store import model_file, require
+from orchestrator.models.local.narrowing import narrowed
+from orchestrator.models.local.server import LlamaServer, NotStarted
+from orchestrator.models.local.store import HubModel, model_file, parse_source, require
+from orchestrator.models.protocols.chat import ChatCodec
 from orchestrator.models.provider import Abilities, Fault, FaultKind, Keep, Reply
+from orchestrator.models.slots import Slots
 from orchestrator.models.states import States
 
+# Two cores can take many minutes over a full window, and a request may wait its turn behind others.
+TIMEOUT = 3600.0
 RESTARTS_IN_A_ROW = 2
 # A dying process drops its connections a moment before it can be seen to have ended.
 SECONDS_TO_DIE = 1.0
 MEMORY_FIX = "free some memory or lower budget.context_tokens"
 
 
+class EmbeddedClient(CompatibleProvider):
+    """Talks to the embedded server, about which more is known than about another."""
+
+    def __init__(self, name: str, server: LlamaServer, states: States | None, notice: Callable[[str], None]) -> None:
+        super().__init__(name, "local", f"{server.url}/v1", server.key, timeout=TIMEOUT, notice=notice)
+        self._states, self._model = states, server.model
+
+    def _open_slots(self, count: int) -> Slots | None:
+        return Slots(self._api, count, self._states, _identity(self._model)) if self._states else None
+
+    async def _post(self, codec: ChatCodec, conversation: Conversation, max_output: int, more: Json) -> Reply:
+        # Where the schema has had to go in the prompt, narrowing it would change the prefix with every batch.
+        if codec.features.schema == "whole":
+            conversation = narrowed(conversation)
+        return await super()._post(codec, conversation, max_output, more)
+
+
+def _identity(model: Path) -> object:
+    """Hashing gigabytes of weights would take longer than a saved state saves."""
+    try:
+        status = model.stat()
+    except OSError:
+        return None
+    return [str(model.resolve()), status.st_size, status.st_mtime_ns, version("xllamacpp")]
+
+
 @dataclass(frozen=True, slots=True)
-class Link:
-    server: Server
+class RunningModel:
+    server: LlamaServer
     client: EmbeddedClient
 
     async def close(self) -> None:
-        self.server.stop()
+        await self.server.stop()
         await self.client.close()
 
 
@@ -36,54 +68,54 @@ class LocalProvider:
         self._source = parse_source(name)
         self._notice = notice
         self._context_tokens = context_tokens
-        self._link: Link | None = None
+        self._running: RunningModel | None = None
         self._starting = asyncio.Lock()
         self._crashes = 0
 
     @property
-    def server(self) -> Server | None:
+    def server(self) -> LlamaServer | None:
         """The running server. A restart replaces it, with a new address and key."""
-        return self._link.server if self._link else None
+        return self._running.server if self._running else None
 
     async def open(self) -> Abilities:
         return (await self._connect()).server.abilities
 
     async def send(self, conversation: Conversation, max_output: int, keep: Keep = Keep.BRIEFLY) -> Reply:
         try:
-            link = await self._connect()
+            running = await self._connect()
         except OrchestratorError as error:
             raise Fault(FaultKind.FATAL, str(error)) from error
         try:
-            reply = await link.client.send(conversation, max_output, keep)
+            reply = await running.client.send(conversation, max_output, keep)
         except Fault as fault:
-            if fault.kind == FaultKind.PASSING and (ending := await link.server.process.ending(SECONDS_TO_DIE)):
-                raise await self._after_crash(link, ending) from fault
+            if fault.kind == FaultKind.PASSING and (ending := await running.server.process.ending(SECONDS_TO_DIE)):
+                raise await self._after_crash(running, ending) from fault
             raise
         self._crashes = 0
         return reply
 
     async def close(self) -> None:
-        link, self._link = self._link, None
-        if link:
-            await link.close()
+        running, self._running = self._running, None
+        if running:
+            await running.close()
 
-    async def _connect(self) -> Link:
+    async def _connect(self) -> RunningModel:
         async with self._starting:
-            if self._link is None:
+            if self._running is None:
                 states = States.open("embedded", holds_files=True)
                 server = await self._start(states)
                 client = EmbeddedClient(self.name, server, states, self._notice)
-                self._link = Link(server, client)
+                self._running = RunningModel(server, client)
                 await client.open()
-            return self._link
+            return self._running
 
-    async def _start(self, states: States | None) -> Server:
+    async def _start(self, states: States | None) -> LlamaServer:
         require("xllamacpp")
         path = await model_file(self._source, self._notice)
         cached = isinstance(self._source, HubModel)
         fix = f"delete {path.parent} to have it fetched again" if cached else "download it again or name another model"
         try:
-            return await Server.start(path, self._context_tokens, states.folder if states else None)
+            return await LlamaServer.start(path, self._context_tokens, states.folder if states else None)
         except Damaged as error:
             raise InputError(f"{path} cannot be loaded: {error}. To go on, {fix}.") from error
         except NotStarted as error:
@@ -92,9 +124,9 @@ class LocalProvider:
             advice = f"If the file is damaged or of an unknown architecture, {fix}; if memory ran out, {MEMORY_FIX}"
             raise InputError(f"llama.cpp cannot load {path}. {advice}. {error}") from error
 
-    async def _after_crash(self, link: Link, ending: str) -> Fault:
+    async def _after_crash(self, running: RunningModel, ending: str) -> Fault:
         """Clear the way for the next request to start a new server. Requests that failed together count once."""
-        if link is self._link:
+        if running is self._running:
             self._crashes += 1
             if self._crashes <= RESTARTS_IN_A_ROW:
                 self._notice("The embedded model's server stopped, and will be started again.")

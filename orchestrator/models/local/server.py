@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from orchestrator.models.local.child import Child
+from orchestrator.models.local.child import ModuleProcess
 from orchestrator.models.local.header import trained_window
 from orchestrator.models.provider import Abilities
 from orchestrator.models.quirks import read_props
@@ -22,20 +22,24 @@ BRIEF_SPIN = {"GOMP_SPINCOUNT": "300"}
 class NotStarted(Exception):
     """The message says how the process ended."""
 
+    def __init__(self, ending: str, code: int | None) -> None:
+        super().__init__(ending)
+        self._code = code
+
     def machine_fix(self) -> str | None:
         """What to do if the machine is at fault, and not the model."""
         if "libgomp" in str(self) and "ImportError" in str(self):
             return "It needs the OpenMP library: install libgomp1 (Debian, Ubuntu) or libgomp (Fedora)"
         if "ImportError" in str(self):
             return "Reinstall it with: pip install --force-reinstall xllamacpp"
-        if f"signal {signal.SIGILL:d}," in str(self):
+        if self._code == -signal.SIGILL:
             return "This processor lacks instructions that it uses: serve the model another way, as compatible/ID"
         return None
 
 
 @dataclass(frozen=True, slots=True)
-class Server:
-    process: Child
+class LlamaServer:
+    process: ModuleProcess
     url: str
     abilities: Abilities
     key: str = field(repr=False)
@@ -53,16 +57,16 @@ class Server:
         key = secrets.token_urlsafe(32)
         request = {"model": str(model), "window": window, "key": key, "states": states and str(states), "slots": slots}
         tuned_by_user = {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
-        process = Child("orchestrator.models.local.serve", request, None if tuned_by_user else BRIEF_SPIN)
+        process = ModuleProcess("orchestrator.models.local.serve", request, {} if tuned_by_user else BRIEF_SPIN)
         try:
             ready = await process.receive()
             if ready is None:
-                raise NotStarted(await process.last_words())
+                raise NotStarted(await process.ending(), await process.child.wait(0))
         except BaseException:
-            process.stop()
+            await process.stop()
             raise
         abilities = replace(read_props(ready["props"]) or Abilities(), thinks=False)
         return cls(process, ready["url"], abilities, key, model)
 
-    def stop(self) -> None:
-        self.process.stop()
+    async def stop(self) -> None:
+        await self.process.stop()
