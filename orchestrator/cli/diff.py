@@ -1,6 +1,5 @@
 """The `diff` command: in colour on a terminal, and as a patch in a pipe."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -11,7 +10,7 @@ from rich.text import Text
 from typer import Option
 
 from orchestrator.cli import flags
-from orchestrator.cli.diff_lines import change_lines, line_counts, title_of
+from orchestrator.cli.diff_lines import change_lines, title_of
 from orchestrator.cli.flags import RUNS
 from orchestrator.cli.pager import print_lines, write_out
 from orchestrator.cli.text import console, remark, safe, styled, warn
@@ -21,8 +20,9 @@ from orchestrator.diff.patch import pair_renames, patch
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.operations.status import what_is_missing
-from orchestrator.views.changes import chosen_batches
-from orchestrator.views.wording import batch_text, count
+from orchestrator.views.changes import batch_heading, chosen_batches, result_patch
+from orchestrator.views.diff_lines import line_counts
+from orchestrator.views.wording import count
 
 WIDEST_BAR, WIDEST_NAME = 20, 50
 Shown = Iterator[tuple[Batch, list[Outcome]]]
@@ -70,30 +70,17 @@ def _only(batches: Shown, items: Sequence[Item]) -> Shown:
             yield batch, found
 
 
-def _heading(batch: Batch) -> str:
-    undone = "" if batch.kept == batch.items else f", {batch.items - batch.kept} taken back"
-    flag = f", flagged: {' '.join(batch.flag.split())}" if batch.flag else ""
-    return f"Batch {batch.number}: {batch_text(batch.items, batch.worker)}{undone}{flag}"
-
-
 def _patches(batches: Shown) -> Iterator[bytes]:
     for batch, outcomes in batches:
         if body := b"".join(
-            patch(each.changes) + _row(each.item, each.result).encode(errors="replace") for each in outcomes
+            patch(each.changes) + result_patch(each.item, each.result).encode(errors="replace") for each in outcomes
         ):
-            yield f"# {safe(_heading(batch))}\n".encode() + body
-
-
-def _row(item: Item, result: object) -> str:
-    if result is None:
-        return ""
-    given = "" if item.row is None else f" {json.dumps(item.row, ensure_ascii=False)}\n"
-    return f"@@ {' '.join(item.name.splitlines())} @@\n{given}+{json.dumps(result, ensure_ascii=False)}\n"
+            yield f"# {safe(batch_heading(batch))}\n".encode() + body
 
 
 def _coloured_batches(batches: Shown) -> Iterator[Text]:
     for batch, outcomes in batches:
-        yield styled(_heading(batch), "bold reverse")
+        yield styled(batch_heading(batch), "bold reverse")
         for outcome in outcomes:
             yield from change_lines(outcome.item, outcome.changes, outcome.result)
         yield Text()
@@ -105,7 +92,7 @@ def _stat_lines(batches: Shown) -> Iterator[Text]:
         changes = [change for outcome in outcomes for change in pair_renames(outcome.changes)]
         rows = [(title_of(change), *line_counts(change)) for change in changes]
         results = sum(outcome.result is not None for outcome in outcomes)
-        yield styled(_heading(batch), "bold")
+        yield styled(batch_heading(batch), "bold")
         width = min(WIDEST_NAME, max((cell_len(title) for title, _, _ in rows), default=0))
         for title, added, removed in rows:
             scale = min(1, WIDEST_BAR / max(1, added + removed))

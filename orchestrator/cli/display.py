@@ -7,14 +7,16 @@ from contextlib import contextmanager, suppress
 from rich.live import Live
 from rich.text import Text
 
-from orchestrator.cli.plan_preview import plan_lines
+from orchestrator.cli.preview import preview_lines
 from orchestrator.cli.progress import Progress
-from orchestrator.cli.text import console, dollars, indented, styled
+from orchestrator.cli.text import console, indented, styled
 from orchestrator.core.events import Activity, BatchLanded, Event, ItemFailed, Notice
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.status import read_spending
 from orchestrator.operations.options import Commands, Opened, Working
 from orchestrator.planning.preview import Preview
+from orchestrator.views.preview import preview_parts
+from orchestrator.views.wording import dollars
 
 # After this many batches, a log gets at most one line a second for them. Later failures get none.
 EVERY_LINE_UP_TO = 100
@@ -71,7 +73,7 @@ class Display:
         self.preview = preview
         self.stop_drawing()
         out = console() if self._plan_is_result else self.console
-        for line in plan_lines(preview, read_spending(self._progress.ledger)[1]):
+        for line in preview_lines(preview_parts(preview, read_spending(self._progress.ledger)[1])):
             out.print(line)
 
     def _show_batch(self, batch: BatchLanded) -> None:

@@ -9,11 +9,12 @@ from typer import Option
 
 from orchestrator.cli import flags
 from orchestrator.cli.flags import RUNS
-from orchestrator.cli.text import console, dollars, remark, styled
+from orchestrator.cli.text import console, remark, styled
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.requests import Exchange
 from orchestrator.ledger.runs import Runs
 from orchestrator.models.conversation import Turn
+from orchestrator.views.wording import dollars
 
 
 def log(

@@ -7,11 +7,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from orchestrator.cli.status import context_text, spending_text
-from orchestrator.cli.text import duration, styled
+from orchestrator.cli.text import styled
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.status import read_spending
-from orchestrator.views.wording import tally_text
+from orchestrator.views.status import context_text, spending_text, tally_text
+from orchestrator.views.wording import duration
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 

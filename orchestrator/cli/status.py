@@ -8,14 +8,15 @@ from rich.text import Text
 
 from orchestrator.cli import flags
 from orchestrator.cli.flags import RUNS
-from orchestrator.cli.text import console, dollars, indented, remark, say, styled, warn
+from orchestrator.cli.text import console, indented, remark, say, styled, warn
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
-from orchestrator.ledger.status import ContextUse, Spending, Status, read_status
+from orchestrator.ledger.status import Status, read_status
 from orchestrator.operations.status import current_status
-from orchestrator.views.agreement import evidence_lines, promise_text
-from orchestrator.views.wording import awaits_first_bill, count, tally_text
+from orchestrator.views.agreement import evidence_lines, has_evidence, promise_text
+from orchestrator.views.status import context_text, flagged_by_reason, spending_text, tally_text
+from orchestrator.views.wording import by_worker, count, dollars
 
 FAILURES_LISTED = 100
 
@@ -60,18 +61,6 @@ def runs(as_json: flags.Json = False, runs_dir: flags.RunsDir = RUNS) -> None:
 STATE_STYLES = {"finished": "green", "running": "cyan", "paused": "yellow", "interrupted": "yellow"}
 
 
-def spending_text(usage: Spending) -> str:
-    cached = f" ({usage.cache_read_tokens / usage.prompt_tokens:.0%} from cache)" if usage.prompt_tokens else ""
-    tokens = f"{usage.prompt_tokens:,} tokens in{cached}, {usage.output_tokens:,} out"
-    cost = "no bill yet" if awaits_first_bill(usage) else dollars(usage.usd)
-    return f"{cost}, {count(usage.requests, 'request')}, {tokens}"
-
-
-def context_text(context: ContextUse) -> str:
-    checkpoint = f"checkpoint {context.checkpoint_tokens:,} tokens, " if context.checkpoint_tokens else ""
-    return f"{checkpoint}largest request {context.peak_tokens:,}, {context.dropped_tokens:,} dropped by rewinding"
-
-
 def status_lines(status: Status) -> Iterator[Text]:
     items, usage = status.items, status.usage
     title = styled(f"{'Dry run' if status.dry_run else 'Run'} {status.run}: ", "bold")
@@ -99,18 +88,16 @@ def status_lines(status: Status) -> Iterator[Text]:
             yield styled(indented("\n".join(rest.split("\n")[-6:]), 11), "dim")
     if more := items.failed - len(status.failures):
         yield styled(f"           and {more:,} more; `orchestrator status --json` lists them all")
-    for reason in dict.fromkeys(flag.reason for flag in status.flagged):
-        numbers = ", ".join(str(flag.batch) for flag in status.flagged if flag.reason == reason)
-        yield styled(f"  Flagged  batch {numbers}: {reason}", "yellow")
+    for reason, numbers in flagged_by_reason(status).items():
+        yield styled(f"  Flagged  batch {', '.join(map(str, numbers))}: {reason}", "yellow")
     for problem in status.problems:
         yield styled(problem, "red")
 
 
 def _worker_lines(status: Status) -> Iterator[Text]:
-    by_script, by_agent = status.workers.get("script"), status.workers.get("agent")
-    if by_script and by_agent:
-        yield styled(f"  Workers  {by_script:,} by the script, {by_agent:,} by the sub-agent")
-    if (agreement := status.agreement) and (agreement.samples or agreement.uncertified):
+    if len(shares := [f"{items:,} {by_worker(name)}" for name, items in status.workers.items() if items]) > 1:
+        yield styled(f"  Workers  {', '.join(shares)}")
+    if has_evidence(agreement := status.agreement):
         yield styled(f"  Promise  {promise_text(agreement)}")
         yield from (styled(indented(line, 11)) for line in evidence_lines(agreement))
 

@@ -1,15 +1,12 @@
 """Text for a terminal. What users and models wrote stays text: no markup is read, and no escape gets through."""
 
-import re
 import sys
 
 from rich.console import Console
 from rich.text import Text
 
 from orchestrator.core.keys import redact
-
-# Control characters, marks that reorder a line, and bytes that were no text.
-UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from orchestrator.views.wording import visible
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -32,7 +29,7 @@ def warn(text: str) -> None:
 
 
 def safe(text: str) -> str:
-    return UNSAFE.sub(lambda found: ascii(found[0])[1:-1], redact(text))
+    return visible(redact(text))
 
 
 def one_line(text: str) -> str:
@@ -48,19 +45,7 @@ def indented(text: str, spaces: int = 4) -> str:
     return "\n".join(" " * spaces + line for line in text.rstrip("\n").split("\n"))
 
 
-def dollars(usd: float | None) -> str:
-    if usd is None:
-        return "price unknown"
-    return f"${usd:,.2f}" if usd >= 1 or usd == 0 else f"${usd:.4f}"
-
-
 def size(in_bytes: int) -> str:
     if in_bytes < 999_500:
         return f"{in_bytes / 1e3:.0f} kB"
     return f"{in_bytes / 1e6:.1f} MB" if in_bytes < 1e9 else f"{in_bytes / 1e9:.1f} GB"
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(1, round(seconds))} s"
-    return f"{round(seconds / 60)} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"

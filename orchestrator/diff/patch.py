@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import ItemError
@@ -12,6 +12,19 @@ from orchestrator.core.text import decode
 
 CONTEXT_LINES = 3
 NEEDS_QUOTES = re.compile(rb'[\x00-\x1f\x7f"\\]')
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    """Hunks whose context lines meet."""
+
+    whole: Hunk
+    """The lines that it covers, with the context."""
+    hunks: list[Hunk]
+
+    @property
+    def header(self) -> str:
+        return f"@@ -{_range(self.whole.start, self.whole.end)} +{_range(self.whole.new_start, self.whole.new_end)} @@"
 
 
 def pair_renames(changes: Sequence[FileChange]) -> list[FileChange]:
@@ -55,27 +68,28 @@ def patch_lines(change: FileChange) -> Iterator[bytes]:
 def _body(before: bytes, after: bytes) -> Iterator[bytes]:
     # Git ends lines at \n alone.
     old, new = (re.findall(rb"[^\n]*\n|[^\n]+", data) for data in (before, after))
-    for group in group_near(hunks(old, new)):
-        start, end = max(0, group[0].start - CONTEXT_LINES), min(len(old), group[-1].end + CONTEXT_LINES)
-        new_start, new_end = start + group[0].new_start - group[0].start, end + group[-1].new_end - group[-1].end
-        yield b"@@ -%s +%s @@\n" % (_range(start, end), _range(new_start, new_end))
-        for hunk in group:
+    for section in sections(old, new):
+        yield f"{section.header}\n".encode()
+        start = section.whole.start
+        for hunk in section.hunks:
             yield from _marked(b" ", old[start : hunk.start])
             yield from _marked(b"-", old[hunk.start : hunk.end])
             yield from _marked(b"+", new[hunk.new_start : hunk.new_end])
             start = hunk.end
-        yield from _marked(b" ", old[start:end])
+        yield from _marked(b" ", old[start : section.whole.end])
 
 
-def group_near(found: Sequence[Hunk]) -> list[list[Hunk]]:
-    """Hunks whose context lines would meet."""
+def sections(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[Section]:
     groups: list[list[Hunk]] = []
-    for hunk in found:
+    for hunk in hunks(old, new):
         if groups and hunk.start - groups[-1][-1].end <= 2 * CONTEXT_LINES:
             groups[-1].append(hunk)
         else:
             groups.append([hunk])
-    return groups
+    for group in groups:
+        first, last = group[0], group[-1]
+        above, below = min(CONTEXT_LINES, first.start), min(CONTEXT_LINES, len(old) - last.end)
+        yield Section(Hunk(first.start - above, last.end + below, first.new_start - above, last.new_end + below), group)
 
 
 def _marked(mark: bytes, lines: Sequence[bytes]) -> Iterator[bytes]:
@@ -83,8 +97,8 @@ def _marked(mark: bytes, lines: Sequence[bytes]) -> Iterator[bytes]:
         yield mark + line if line.endswith(b"\n") else mark + line + b"\n\\ No newline at end of file\n"
 
 
-def _range(start: int, end: int) -> bytes:
-    return b"%d,%d" % (start + (end > start), end - start)
+def _range(start: int, end: int) -> str:
+    return f"{start + (end > start)},{end - start}"
 
 
 def _mode(content: Content) -> bytes:

@@ -1,4 +1,4 @@
-"""Groups changes by their shape, so that a thousand like changes read as one and the odd one stands out."""
+"""Groups changes into patterns, so that a thousand like changes read as one and the odd one stands out."""
 
 import re
 from collections import Counter, defaultdict
@@ -32,7 +32,7 @@ class Occurrence:
     """One place in one item."""
 
     labels: tuple[str, ...]
-    """Its shape, from the coarsest description to the finest."""
+    """Its pattern, from the coarsest description to the finest."""
     before: str = ""
     after: str = ""
     line: int = 0
@@ -52,39 +52,41 @@ class Patterns:
     def __init__(self) -> None:
         self._finest: dict[tuple[str, ...], Pattern] = {}
 
-    def add(self, item: int, name: str, spots: Iterable[Occurrence]) -> None:
-        for spot in spots:
-            if (shape := self._finest.get(spot.labels)) is None:
-                shape = self._finest[spot.labels] = Pattern(spot.labels[-1], spot, name)
-            shape.times += 1
-            shape.items.add(item)
+    def add(self, item: int, name: str, occurrences: Iterable[Occurrence]) -> None:
+        for occurrence in occurrences:
+            if (pattern := self._finest.get(occurrence.labels)) is None:
+                pattern = self._finest[occurrence.labels] = Pattern(occurrence.labels[-1], occurrence, name)
+            pattern.times += 1
+            pattern.items.add(item)
 
     def rare_first(self, *, thorough: bool = False) -> list[Pattern]:
-        """`thorough` also tells apart many shapes that each recur, so that an odd one cannot hide among them."""
-        return sorted(_group(list(self._finest.values()), 0, thorough), key=lambda shape: (shape.times, shape.label))
+        """`thorough` also tells apart many patterns that each recur, so that an odd one cannot hide among them."""
+        return sorted(
+            _group(list(self._finest.values()), 0, thorough), key=lambda pattern: (pattern.times, pattern.label)
+        )
 
 
-def _group(shapes: Sequence[Pattern], level: int, thorough: bool) -> Iterator[Pattern]:
+def _group(patterns: Sequence[Pattern], level: int, thorough: bool) -> Iterator[Pattern]:
     """Finer labels are used where a few of them cover most cases. Where all differ, they are noise."""
-    for label, members in _by_label(shapes, level).items():
+    for label, members in _by_label(patterns, level).items():
         finer = Counter[str]()
         for name, group in _by_label(members, level + 1).items():
-            finer[name] = sum(shape.times for shape in group)
-        deeper = any(len(shape.example.labels) > level + 1 for shape in members)
+            finer[name] = sum(pattern.times for pattern in group)
+        deeper = any(len(pattern.example.labels) > level + 1 for pattern in members)
         few = sum(times for _, times in finer.most_common(3)) >= 0.8 * finer.total()
         recurring = sum(times for times in finer.values() if times >= RECURS) >= 0.6 * finer.total()
         if deeper and (few or (thorough and recurring and level < OWNER_LEVEL - 1)):
             yield from _group(members, level + 1, thorough)
             continue
-        items = set[int]().union(*(shape.items for shape in members))
+        items = set[int]().union(*(pattern.items for pattern in members))
         yield Pattern(label, members[0].example, members[0].name, finer.total(), items)
 
 
-def _by_label(shapes: Sequence[Pattern], level: int) -> dict[str, list[Pattern]]:
+def _by_label(patterns: Sequence[Pattern], level: int) -> dict[str, list[Pattern]]:
     groups = defaultdict(list)
-    for shape in shapes:
-        labels = shape.example.labels
-        groups[labels[min(level, len(labels) - 1)]].append(shape)
+    for pattern in patterns:
+        labels = pattern.example.labels
+        groups[labels[min(level, len(labels) - 1)]].append(pattern)
     return groups
 
 
@@ -101,11 +103,11 @@ def occurrences_in(changes: Sequence[FileChange]) -> Iterator[Occurrence]:
             yield from _edits(text_of(change.before), text_of(change.after), change.path.endswith(PROSE))
 
 
-def matches_in(text: str, pattern: re.Pattern[str], what: str) -> Iterator[Occurrence]:
+def matches_in(text: str, regex: re.Pattern[str], what: str) -> Iterator[Occurrence]:
     """The places where the recipe's `matching` is found, by what surrounds them."""
     start = searched = quotes = 0
     number = 1
-    for found in pattern.finditer(text):
+    for found in regex.finditer(text):
         if line_start := text.rfind("\n", searched, found.start()) + 1:
             number += text.count("\n", start, line_start)
             quotes += text.count('"""', start, line_start)

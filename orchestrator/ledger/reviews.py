@@ -19,7 +19,7 @@ COST = """WITH shares AS (
         WHERE outcomes.item = asked.item AND batch < :batch
     ) GROUP BY request)
     SELECT count(*), total(part * (input + cache_read + cache_write + output)), total(part * usd),
-        total(usd IS NULL AND input IS NOT NULL)
+        total(usd IS NULL AND input IS NOT NULL), coalesce(max(input + cache_read + cache_write), 0)
     FROM shares JOIN requests ON number = request"""
 
 
@@ -30,6 +30,8 @@ class Cost:
     requests: int
     tokens: int
     usd: float | None
+    peak_tokens: int
+    """The input of the largest request."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +89,7 @@ class ReviewStore:
 
     def cost(self, batch: int, items: Sequence[int]) -> Cost:
         """Of these items in this batch, which need not have landed yet. Their failed tries count too."""
-        requests, tokens, usd, unpriced = self._db.execute(
+        requests, tokens, usd, unpriced, peak = self._db.execute(
             COST, {"batch": batch, "items": json.dumps(items)}
         ).fetchone()
-        return Cost(requests, round(tokens), None if unpriced else usd)
+        return Cost(requests, round(tokens), None if unpriced else usd, peak)

@@ -13,9 +13,11 @@ from orchestrator.core.errors import Interrupted, OrchestratorError
 from orchestrator.core.events import Activity, BatchLanded, Event, Notice
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.requests import Charge
+from orchestrator.ledger.status import read_spending
 from orchestrator.mcp.ceiling import Ceiling
+from orchestrator.mcp.replies import plan_lines
 from orchestrator.operations.execute import RunResult
-from orchestrator.operations.options import Caps, Opened, Options, Watcher
+from orchestrator.operations.options import Caps, Opened, Options, Watcher, Working
 from orchestrator.operations.undo import TakenBack
 from orchestrator.planning.preview import Preview
 from orchestrator.views.errors import plain_errors
@@ -36,7 +38,7 @@ class Operation(Unattended):
         self.folder: Path | None = None
         self.activity: str | None = None
         self.notices: deque[str] = deque(maxlen=NOTICES_KEPT)
-        self.preview: Preview | None = None
+        self.plan_lines: list[str] = []
         self._ceiling, self._wanted = ceiling, Caps(options.budget_usd, options.budget_tokens)
         self._ledger: Ledger | None = None
         # As for a run that has spent nothing, until it is known which run goes on.
@@ -61,12 +63,13 @@ class Operation(Unattended):
                 self.folder, self.activity = event.folder, None
             case Activity():
                 self.activity = event.text
-            case BatchLanded():
+            case BatchLanded() | Working():
                 self.activity = None
             case Notice():
                 self.notices.append(event.text)
-            case Preview():
-                self.preview, self.activity = event, None
+            case Preview() if self.tool == "plan":
+                assert self._ledger
+                self.plan_lines, self.activity = list(plan_lines(event, read_spending(self._ledger)[1])), None
         if self._ledger:
             self._ceiling.count(self._ledger)
 

@@ -7,25 +7,28 @@ from pathlib import Path
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import redact
-from orchestrator.core.markup import as_json, clip
+from orchestrator.core.markup import clip
 from orchestrator.core.proposal import Proposal
 from orchestrator.diff.patch import patch_text
+from orchestrator.diff.patterns import Pattern
 from orchestrator.ledger.agreement import Agreement
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.status import Spending
 from orchestrator.mcp.ceiling import Ceiling
 from orchestrator.operations.status import current_status
 from orchestrator.operations.undo import TakenBack
 from orchestrator.planning.preview import Preview
-from orchestrator.views.agreement import promise_text, sample_text, uncertified_text
-from orchestrator.views.changes import chosen_batches
-from orchestrator.views.wording import awaits_first_bill, shortened, submissions_text, tally_text
+from orchestrator.views.agreement import has_evidence, promise_text, sample_text, uncertified_text
+from orchestrator.views.changes import chosen_batches, result_patch
+from orchestrator.views.preview import pattern_text, preview_parts
+from orchestrator.views.status import awaits_first_bill, failure_text, items_text, submissions_text
+from orchestrator.views.wording import dollars, shortened
 
 LONGEST_REPLY = 8_000
 DIFF_PAGE = 6_000
 LONGEST_LINE = 400
 LONGEST_REASON = 300
 FAILURES_A_PAGE = 5
-MOST_SHAPES = 6
 SAMPLE_LINES = 16
 
 
@@ -41,18 +44,17 @@ def status_lines(folder: Path, root: Path, page: int) -> list[str]:
     items, usage = status.items, status.usage
     lines = [
         f"{'Plan' if status.dry_run else 'Run'} {status.run}: {status.state}",
-        f"Items: {items.total:,} ({tally_text(items)}). Batches: {status.batches}. "
-        f"Strategy: {status.strategy or 'none yet'}.",
+        f"{items_text(items)} Batches: {status.batches}. Strategy: {status.strategy or 'none yet'}.",
     ]
     lines += _agreement_lines(status.agreement)
     if awaits_first_bill(usage):
-        lines.append(f"No bill yet: at most {usage.unconfirmed_tokens:,} tokens, {_dollars(usage.unconfirmed_usd)}.")
+        lines.append(f"No bill yet: at most {usage.unconfirmed_tokens:,} tokens, {dollars(usage.unconfirmed_usd)}.")
     elif usage.requests:
-        lines.append(f"Spent: {usage.prompt_tokens + usage.output_tokens:,} tokens, {_dollars(usage.usd)}.")
+        lines.append(f"Spent: {usage.prompt_tokens + usage.output_tokens:,} tokens, {dollars(usage.usd)}.")
     if status.submissions:
         lines.append(submissions_text(status.submissions))
     lines += [shortened(text, 2 * LONGEST_REASON) for text in (status.reason, *status.problems) if text]
-    lines += [_failure(each.item, each.reason) for each in status.failures[skipped:]]
+    lines += [failure_text(each.item, each.reason, LONGEST_REASON) for each in status.failures[skipped:]]
     if more := items.failed - len(status.failures):
         lines.append(f"{more:,} more failed: `status` with page={page + 1}.")
     if status.flagged:
@@ -69,7 +71,7 @@ def status_lines(folder: Path, root: Path, page: int) -> list[str]:
 
 
 def _agreement_lines(agreement: Agreement | None) -> Iterator[str]:
-    if agreement and (agreement.samples or agreement.uncertified):
+    if has_evidence(agreement):
         yield f"Agreement: {promise_text(agreement)}."
         yield from map(sample_text, agreement.samples[-1:])
         if agreement.uncertified:
@@ -79,44 +81,22 @@ def _agreement_lines(agreement: Agreement | None) -> Iterator[str]:
 def ceiling_line(ceiling: Ceiling) -> str:
     caps, spent, left = ceiling.caps, ceiling.spent, []
     if caps.usd is not None:
-        left.append(f"{_dollars(max(0, caps.usd - spent.usd))} of ${caps.usd:g}")
+        left.append(f"{dollars(max(0, caps.usd - spent.usd))} of ${caps.usd:g}")
     if caps.tokens is not None:
         left.append(f"{max(0, caps.tokens - spent.tokens):,} of {caps.tokens:,} tokens")
     return f"Server budget left: {' and '.join(left) or 'no limit'}. Only the user can raise it."
 
 
-def plan_lines(preview: Preview) -> Iterator[str]:
-    plan, trial, rest = preview.plan, preview.trial, preview.estimate
-    yield f"Plan: {plan.strategy}. Items: {preview.items:,}. Nothing was changed, and verify did not run."
-    if plan.author != "recipe":
-        parts = {"script": plan.script, "instructions": plan.instructions}
-        yield from (f"The planner's {name}:\n{clip(text.rstrip(), 1_200)}" for name, text in parts.items() if text)
-    if trial:
-        yield (
-            f"Trial of the script: {trial.changed:,} done, {trial.unchanged:,} unchanged, "
-            f"{trial.deferred:,} deferred, {trial.failed:,} failed."
-        )
-        if trial.checked:
-            yield f"check passed on {trial.checked - trial.failed_check} of {trial.checked} sampled."
-        if trial.lost_newlines:
-            yield f"Files whose final newline it drops: {trial.lost_newlines:,}."
-        yield from (shortened(problem, LONGEST_REASON) for problem in trial.wrong_examples[:2])
-        shapes, half = trial.shapes, MOST_SHAPES // 2
-        for shape in shapes if len(shapes) <= MOST_SHAPES else [*shapes[:half], *shapes[-half:]]:
-            yield f"{shape.times:,} x {shortened(shape.label, 120)} (as in {shortened(shape.name, 80)})"
-        if len(shapes) > MOST_SHAPES:
-            yield f"Those are the rarest and the commonest of {len(shapes):,} kinds of change."
-    if differed := len(preview.audit.disagreements):
-        yield f"The sub-agent differed from the script on {differed} of {preview.audit.asked} items."
-    yield from _agreement_lines(preview.agreement)
-    if tried := preview.agent_passed + len(preview.agent_failures):
-        yield f"Trial of the sub-agent: {preview.agent_passed} of {tried} passed."
-    for failure in [*(trial.failures if trial else ()), *preview.agent_failures][:3]:
-        yield _failure(failure.attempt.item.name, failure.reason)
-    for sample in preview.samples[:2]:
-        yield clip("\n".join(["Sample:", *islice(_change_lines(sample), SAMPLE_LINES)]), 800)
-    if rest.items:
-        yield f"Estimate for the {rest.items:,} left to the sub-agent: {rest.tokens:,} tokens, {_dollars(rest.usd)}."
+def plan_lines(preview: Preview, spent: Spending) -> Iterator[str]:
+    for part in preview_parts(preview, spent):
+        if isinstance(part, Pattern):
+            yield f"{shortened(pattern_text(part), 140)} (as in {shortened(part.name, 80)})"
+        elif isinstance(part, Proposal):
+            yield clip("\n".join(islice(_change_lines(part), SAMPLE_LINES)), 800)
+        elif part.kind not in ("script", "instructions"):
+            yield shortened(part.text, LONGEST_REASON)
+        elif preview.plan.author != "recipe":  # The caller knows what it wrote.
+            yield clip(redact(part.text).rstrip(), 1_200)
     yield "`start` with the same recipe runs it."
 
 
@@ -146,10 +126,7 @@ def _diff_lines(ledger: Ledger, number: int | None) -> Iterator[str]:
 
 
 def _change_lines(change: Outcome | Proposal) -> Iterator[str]:
-    lines = patch_text(change.changes).split("\n")[:-1]
-    if change.result is not None:
-        given = [] if change.item.row is None else [f" {as_json(change.item.row)}"]
-        lines += [f"@@ {shortened(change.item.name, 200)} @@", *given, f"+{as_json(change.result)}"]
+    lines = (patch_text(change.changes) + result_patch(change.item, change.result)).split("\n")[:-1]
     # Before the cut, which could leave half a key.
     for line in map(redact, lines):
         cut = len(line) - LONGEST_LINE
@@ -167,11 +144,3 @@ def _pages(lines: Iterable[str]) -> Iterator[list[str]]:
         size += length
     if page:
         yield page
-
-
-def _failure(item: str, reason: str) -> str:
-    return f"Failed: {shortened(item, 120)}: {shortened(reason, LONGEST_REASON)}"
-
-
-def _dollars(usd: float | None) -> str:
-    return "price unknown" if usd is None else f"${usd:.4f}"

@@ -136,9 +136,7 @@ class Tools:
             standing = await self._status_of(self._rules.runs_dir / outcome.run, page)
             return [*replies.taken_back_lines(outcome), *standing, *notices]
         if outcome and operation.tool == "plan":
-            lines = (
-                replies.plan_lines(operation.preview) if operation.preview else [f"No plan was made. {outcome.error}"]
-            )
+            lines = operation.plan_lines or [f"No plan was made. {outcome.error}"]
             return [*lines, replies.ceiling_line(self._ceiling), *notices]
         now = [f"Now: {operation.activity}."] if operation.activity and not outcome else []
         if operation.folder is None or operation.tool == "plan":

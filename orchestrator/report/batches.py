@@ -1,17 +1,17 @@
 """One pass over the batches: a line for each, its diffs, and the patterns among them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from orchestrator.core.changes import Batch
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.report.diffs import Diff, diffs_of, readable
-from orchestrator.report.lines import remark
-from orchestrator.report.patterns import PatternCounter
-from orchestrator.report.text import dollars, script_json, shown
-from orchestrator.report.usage import BatchUsage
-from orchestrator.views.wording import batch_text
+from orchestrator.ledger.reviews import Cost
+from orchestrator.report.diffs import Diff, diffs_of, for_page
+from orchestrator.report.text import script_json, shown, without_secrets
+from orchestrator.views.changes import batch_text
+from orchestrator.views.diff_lines import Line, remark, replaced
+from orchestrator.views.patterns import PatternFinder, RunPattern
+from orchestrator.views.wording import dollars
 
 # Past this much, a browser is slow to open the page. Later batches list their items without lines.
 MOST_CHARACTERS = 50_000_000
@@ -28,42 +28,62 @@ class Heading(NamedTuple):
     """Item and title of each diff, to search in."""
 
 
+class PatternRow(NamedTuple):
+    label: str
+    times: int
+    items: list[int]
+    where: str
+    """Empty for an answer, which needs no example."""
+    example: list[Line]
+
+
 @dataclass
 class Batches:
     headings: list[Heading] = field(default_factory=list)
     bodies: dict[int, str] = field(default_factory=dict)
     """Each batch's diffs as JSON, which the page reads only when the batch is opened."""
-    patterns: PatternCounter = field(default_factory=PatternCounter)
+    costs: list[Cost] = field(default_factory=list)
+    patterns: list[PatternRow] = field(default_factory=list)
     added: int = 0
     removed: int = 0
 
 
-def read_batches(ledger: Ledger, usage: Mapping[int, BatchUsage]) -> Batches:
-    found, size = Batches(), 0
+def read_batches(ledger: Ledger) -> Batches:
+    found, finder, size = Batches(), PatternFinder(), 0
     for batch in ledger.batches.all():
         diffs: list[Diff] = []
         outcomes = ledger.batches.outcomes(batch.number)
-        for outcome in outcomes:
-            changes = readable(outcome.changes)
-            diffs += diffs_of(outcome, changes, batch.number)
+        for stored in outcomes:
+            outcome = without_secrets(stored)
+            diffs += diffs_of(outcome, stored, batch.number)
             if outcome.undone_after is None:
-                found.patterns.add(outcome, changes)
+                finder.add(batch, outcome)
         found.added += sum(diff.added for diff in diffs if "undone" not in diff.tags)
         found.removed += sum(diff.removed for diff in diffs if "undone" not in diff.tags)
         retried = any(outcome.tries > 1 for outcome in outcomes)
-        found.headings.append(_heading(batch, diffs, usage.get(batch.number), retried))
+        found.costs.append(ledger.reviews.cost(batch.number, [outcome.item.number for outcome in outcomes]))
+        found.headings.append(_heading(batch, diffs, found.costs[-1], retried))
         if size > MOST_CHARACTERS:
             instead = [remark(f"The report is full: orchestrator diff --batch {batch.number}")]
             diffs = [diff._replace(lines=diff.lines and instead) for diff in diffs]
         found.bodies[batch.number] = script_json(diffs)
         size += len(found.bodies[batch.number])
+    found.patterns = [_row(each) for each in finder.unusual_first() if each.kind in ("change", "answer")]
     return found
 
 
-def _heading(batch: Batch, diffs: list[Diff], usage: BatchUsage | None, retried: bool) -> Heading:
+def _row(pattern: RunPattern) -> PatternRow:
+    row = PatternRow(shown(pattern.label), pattern.times, sorted(item for _, item in pattern.places), "", [])
+    if pattern.kind == "answer":
+        return row
+    lines = replaced(pattern.example.before, pattern.example.after, pattern.example.line)
+    return row._replace(where=shown(pattern.where), example=for_page(lines))
+
+
+def _heading(batch: Batch, diffs: list[Diff], cost: Cost, retried: bool) -> Heading:
     about = batch_text(batch.items, batch.worker)
-    if usage and usage.usd:
-        about += f", {dollars(usage.usd)}"
+    if cost.usd:
+        about += f", {dollars(cost.usd)}"
     tags = ["flagged"] if batch.flag else []
     if retried:
         tags.append("retried")

@@ -1,13 +1,13 @@
 """Bar charts by batch. Plain boxes, which follow the page's width and theme."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil
 from statistics import fmean
 
+from orchestrator.ledger.reviews import Cost
 from orchestrator.ledger.status import Status
-from orchestrator.report.text import dollars
-from orchestrator.report.usage import BatchUsage
+from orchestrator.views.wording import dollars
 
 MOST_BARS = 100
 
@@ -29,12 +29,11 @@ class Chart:
     checkpoint_percent: float = 0
 
 
-def charts_of(status: Status, usage: Mapping[int, BatchUsage]) -> list[Chart]:
-    if not usage:
+def charts_of(status: Status, batches: Sequence[Cost]) -> list[Chart]:
+    if not any(each.tokens for each in batches):
         return []
-    batches = [usage.get(number, BatchUsage()) for number in range(1, status.batches + 1)]
     width = ceil(len(batches) / MOST_BARS)
-    contexts, checkpoint = [each.context for each in batches], status.context.checkpoint_tokens
+    contexts, checkpoint = [each.peak_tokens for each in batches], status.context.checkpoint_tokens
     top = max(*contexts, checkpoint, 1)
     caption = f"The largest request of {'each batch' if width == 1 else f'every {width} batches'}."
     if checkpoint:
@@ -43,10 +42,11 @@ def charts_of(status: Status, usage: Mapping[int, BatchUsage]) -> list[Chart]:
     return [Chart("Context size", _tokens(top), bars, caption, 100 * checkpoint / top), _cost(status, batches, width)]
 
 
-def _cost(status: Status, batches: Sequence[BatchUsage], width: int) -> Chart:
+def _cost(status: Status, batches: Sequence[Cost], width: int) -> Chart:
     spent = status.usage
+    text: Callable[[float], str]
     if spent.usd:
-        title, values, total, text = "Cost", [each.usd for each in batches], spent.usd, dollars
+        title, values, total, text = "Cost", [each.usd or 0 for each in batches], spent.usd, dollars
     else:
         title, values, total = "Tokens", [each.tokens for each in batches], spent.prompt_tokens + spent.output_tokens
         text = _tokens
@@ -54,7 +54,8 @@ def _cost(status: Status, batches: Sequence[BatchUsage], width: int) -> Chart:
     caption = f"{text(sum(values))} for the batches."
     if width > 1:
         caption += f" Each bar is the mean of {width} batches."
-    if (rest := total - sum(values)) > total * 1e-6:
+    # Each batch's tokens are rounded, so a small rest means nothing.
+    if (rest := total - sum(values)) > total / 1000:
         caption += f" Another {text(rest)} went on planning, warm-up or items that have not landed."
     return Chart(f"{title} per batch", text(top), _bars(values, width, fmean, top or 1, text), caption)
 

@@ -5,7 +5,7 @@
 const PAGE = 50;
 const FIRST_PATTERNS = 10;
 const MOST_NAMES = 200;
-const LINE_KINDS = { "+": "added", "-": "removed", "@": "remark", " ": "" };
+const LINE_KINDS = { "+": "added", "-": "removed", "\\": "remark", " ": "" };
 
 const byId = (id) => document.getElementById(id);
 const read = (id) => JSON.parse(byId(id).textContent);

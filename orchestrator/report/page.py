@@ -15,17 +15,15 @@ from markupsafe import Markup
 from orchestrator.core.errors import InputError
 from orchestrator.core.markup import as_json
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.status import Status
 from orchestrator.operations.open import stored_recipe
 from orchestrator.operations.status import current_status
 from orchestrator.recipe.paths import LEDGER_FILE
 from orchestrator.report.batches import read_batches
 from orchestrator.report.charts import charts_of
-from orchestrator.report.diffs import name_of
-from orchestrator.report.text import dollars, script_json, shown
-from orchestrator.report.usage import usage_by_batch
-from orchestrator.views.agreement import promise_text, sample_text, uncertified_text
-from orchestrator.views.wording import awaits_first_bill, count, submissions_text
+from orchestrator.report.text import item_without_keys, script_json, shown
+from orchestrator.views.agreement import has_evidence, promise_text, sample_text, uncertified_text
+from orchestrator.views.status import awaits_first_bill, flagged_by_reason, submissions_text
+from orchestrator.views.wording import count, dollars
 from orchestrator.workspace.files import temporary
 
 
@@ -54,10 +52,8 @@ def write_report(ledger: Ledger, output: Path) -> None:
 
 def _render(ledger: Ledger) -> Iterator[str]:
     with ledger.database.snapshot():
-        status, usage = current_status(ledger, failures=0), usage_by_batch(ledger.database)
-        batches, setup = read_batches(ledger, usage), ledger.setup
-        patterns = batches.patterns.rare_first()
-        data = {"batches": batches.headings, "patterns": patterns, "failures": _failures(ledger)}
+        status, batches, setup = current_status(ledger, failures=0), read_batches(ledger), ledger.setup
+        data = {"batches": batches.headings, "patterns": batches.patterns, "failures": _failures(ledger)}
         plan, notes = ledger.plan(), ledger.notes.all()
     script = _asset("page.js")
     return (
@@ -73,10 +69,10 @@ def _render(ledger: Ledger) -> Iterator[str]:
             models=list(dict.fromkeys(setup.models or ())) if status.usage.requests else [],
             plan=plan,
             notes=sorted(notes, key=lambda note: (note.state != "active", not note.pinned)),
-            flags=_flags(status),
-            charts=charts_of(status, usage),
+            flags=flagged_by_reason(status),
+            charts=charts_of(status, batches.costs),
             batches=batches,
-            patterns=len(patterns),
+            patterns=len(batches.patterns),
             data=Markup(script_json(data)),
             bodies=((number, Markup(body)) for number, body in batches.bodies.items()),
             style=Markup(_asset("page.css")),
@@ -92,6 +88,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "counted": count,
+        "has_evidence": has_evidence,
         "promised": promise_text,
         "sampled": sample_text,
         "uncertified": uncertified_text,
@@ -117,12 +114,5 @@ def _failures(ledger: Ledger) -> list[tuple[str, list[str]]]:
     """Each reason once, with the items that failed for it."""
     names = defaultdict(list)
     for failure in ledger.items.failures():
-        names[shown(failure.error or "")].append(name_of(failure.item))
+        names[shown(failure.error or "")].append(shown(item_without_keys(failure.item).name))
     return sorted(names.items(), key=lambda pair: -len(pair[1]))
-
-
-def _flags(status: Status) -> dict[str, list[int]]:
-    batches = defaultdict(list)
-    for flag in status.flagged:
-        batches[flag.reason].append(flag.batch)
-    return batches

@@ -1,16 +1,21 @@
-"""Text for the page. What users and models wrote stays text, and no key gets through."""
+"""Text for the page. What users and models wrote stays text, and no secret gets through."""
 
 import json
 import re
+from dataclasses import replace
+from typing import Any
 
-from orchestrator.core.keys import redact
+from orchestrator.core.changes import Content, Outcome
+from orchestrator.core.item import Item
+from orchestrator.core.keys import holds_secrets, redact
+from orchestrator.core.text import text_of
+from orchestrator.views.wording import visible
 
-# Control characters, marks that hide in a line or reorder it, and bytes that were no text.
-UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]")
 # A report is passed around, and may be made in a shell where the run's keys are not set.
 LOOKS_LIKE_A_KEY = re.compile(
     r"sk-ant-[a-z]+\d\d-[\w-]{20,}|sk-(?:proj|svcacct|admin)-[\w-]{60,}|sk-[A-Za-z0-9]{48,}|hf_[A-Za-z]{34,}"
 )
+WITHHELD = "(This kind of file holds secrets, so its text is not shown.)\n"
 
 
 def without_keys(text: str) -> str:
@@ -18,20 +23,40 @@ def without_keys(text: str) -> str:
     return LOOKS_LIKE_A_KEY.sub("[key]", redact(text))
 
 
-def visible(text: str) -> str:
-    return UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
 def shown(text: str) -> str:
     return visible(without_keys(text))
+
+
+def without_secrets(outcome: Outcome) -> Outcome:
+    """Its files are then UTF-8 with plain line ends."""
+
+    def side(path: str, content: Content | None) -> Content | None:
+        if content is None:
+            return None
+        text = WITHHELD if path in secret else without_keys(text_of(content))
+        data = text.encode(errors="backslashreplace")
+        # Most files are readable as they are, and a large one should not be held twice.
+        return Content(content.data if data == content.data else data, content.mode)
+
+    names = [[name for name in (change.path, change.renamed_from) if name] for change in outcome.changes]
+    secret = {name for pair in names if any(map(holds_secrets, "/".join(pair).split("/"))) for name in pair}
+    changes = (replace(c, before=side(c.path, c.before), after=side(c.path, c.after)) for c in outcome.changes)
+    result = outcome.result and _data_without_keys(outcome.result)
+    return replace(outcome, item=item_without_keys(outcome.item), changes=tuple(changes), result=result)
+
+
+def item_without_keys(item: Item) -> Item:
+    return replace(item, text=item.text and without_keys(item.text), row=item.row and _data_without_keys(item.row))
+
+
+def _data_without_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {without_keys(key): _data_without_keys(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_data_without_keys(each) for each in value]
+    return without_keys(value) if isinstance(value, str) else value
 
 
 def script_json(value: object) -> str:
     """JSON that cannot end, or open a comment in, the script element that holds it."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
-
-
-def dollars(usd: float, /) -> str:
-    if usd == 0 or usd >= 0.1:
-        return f"${usd:,.2f}"
-    return f"${usd:.4f}" if usd >= 0.001 else f"${usd:.6f}"

@@ -3,6 +3,7 @@
 import math
 import shlex
 from collections.abc import Iterator
+from typing import TypeGuard
 
 from orchestrator.core.markup import as_json
 from orchestrator.ledger.agreement import Agreement, Sampled
@@ -11,6 +12,11 @@ from orchestrator.views.wording import count, shortened
 
 MOST_DIFFERENCES = 5
 VERDICTS = {"passed": "The script is certified.", "failed": "That earns no certificate.", "open": "It is unfinished."}
+
+
+def has_evidence(agreement: Agreement | None) -> TypeGuard[Agreement]:
+    """Without a sample or an uncertified row, the sub-agent has done it all and there is nothing to say."""
+    return bool(agreement and (agreement.samples or agreement.uncertified))
 
 
 def promise_text(agreement: Agreement) -> str:

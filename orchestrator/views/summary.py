@@ -6,7 +6,8 @@ from orchestrator.core.markup import as_json
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.open import stored_recipe
 from orchestrator.operations.status import current_status
-from orchestrator.views.wording import shortened, submissions_text, tally_text
+from orchestrator.views.status import failure_text, items_text, submissions_text
+from orchestrator.views.wording import shortened
 
 MOST_FAILURES = 3
 MOST_FIELDS = 5
@@ -19,12 +20,12 @@ def summarise(ledger: Ledger) -> str:
     recipe, status = stored_recipe(ledger.setup), current_status(ledger, failures=MOST_FAILURES)
     lines = [
         f"This task was {'tried as a dry run' if status.dry_run else 'run'} in batches: {shortened(recipe.task, 200)}",
-        f"Items: {status.items.total:,} ({tally_text(status.items)}).",
+        items_text(status.items),
         *(_frequencies(ledger) if recipe.output else ()),
     ]
     if status.submissions:
         lines.append(f"{submissions_text(status.submissions)} Resuming the run collects the answers.")
-    lines += [f"Failed: {shortened(each.item, 80)}: {shortened(each.reason, 160)}" for each in status.failures]
+    lines += [failure_text(each.item, each.reason, 160) for each in status.failures]
     # The note on an output file that was left alone names the run's folder.
     lines += [shortened(problem, 600) for problem in status.problems if problem != ledger.step_state.output_problem]
     return "\n".join(lines)

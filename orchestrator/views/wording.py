@@ -1,16 +1,16 @@
-"""Phrases that the terminal, the report, the MCP server and `Run.summary` share. Quick to import."""
+"""Numbers and text as every front end shows them. Quick to import."""
 
-from collections.abc import Sequence
+import re
 
 from orchestrator.core.keys import redact
-from orchestrator.ledger.items import Tally
-from orchestrator.ledger.status import Spending, Submitted
+
+# Control characters, marks that hide in a line or reorder it, and bytes that were no text.
+UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]")
+WORKERS = {"agent": "sub-agent"}
 
 
-def count(number: int, noun: str) -> str:
-    if number == 1:
-        return f"1 {noun}"
-    return f"{number:,} {noun}{'es' if noun.endswith('ch') else 's'}"
+def visible(text: str) -> str:
+    return UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def shortened(text: str, most: int) -> str:
@@ -20,24 +20,25 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]} [...] {text[-(most // 2) :]}"
 
 
-def awaits_first_bill(usage: Spending) -> bool:
-    """Then `usd` is null although the price is known."""
-    return usage.usd is None and usage.unconfirmed_usd > 0 and not usage.prompt_tokens + usage.output_tokens
+def count(number: int, noun: str) -> str:
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}{'es' if noun.endswith('ch') else 's'}"
 
 
-def tally_text(items: Tally) -> str:
-    counts = {state: getattr(items, state) for state in ("done", "unchanged", "failed", "undone", "pending")}
-    return ", ".join(f"{number:,} {state}" for state, number in counts.items() if number or state == "done")
+def dollars(usd: float | None, /) -> str:
+    if usd is None:
+        return "price unknown"
+    if usd >= 1 or usd == 0:
+        return f"${usd:,.2f}"
+    return f"${usd:.4f}" if usd >= 0.0001 else f"${usd:.6f}"
 
 
-def batch_text(items: int, worker: str) -> str:
-    return f"{count(items, 'item')} by the {'script' if worker == 'script' else 'sub-agent'}"
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(1, round(seconds))} s"
+    return f"{round(seconds / 60)} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
 
 
-def submissions_text(submissions: Sequence[Submitted]) -> str:
-    requests = count(sum(each.requests for each in submissions), "request")
-    text = f"Out at the provider's batch API, which may take 24 hours: {requests}"
-    text += f" in {count(len(submissions), 'submission')}"
-    if in_doubt := sum(each.id is None for each in submissions):
-        text += f", of which {in_doubt:,} may not have arrived"
-    return f"{text}."
+def by_worker(worker: str) -> str:
+    return f"by the {WORKERS.get(worker, worker)}"

@@ -7,30 +7,35 @@ from hypothesis import strategies as st
 from orchestrator.core.changes import Content, FileChange, Outcome
 from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.report.diffs import MOST_LINES, diffs_of, readable
-from orchestrator.report.lines import diff_lines
-from orchestrator.report.usage import usage_by_batch
+from orchestrator.report.batches import read_batches
+from orchestrator.report.diffs import MOST_LINES, diffs_of
+from orchestrator.report.text import without_secrets
+from orchestrator.views.diff_lines import file_lines
 from tests.support.project import MODEL, REPLACE, each, replace_old
 
 TEXTS = st.lists(st.sampled_from(["a", "b", " ", "\n", "\n", "(", "é"]), max_size=40).map("".join)
 
 
+def change_of(before, after):
+    return FileChange("f", Content(before, 0o644), Content(after, 0o644))
+
+
 def diff_of(before, after):
-    changes = (FileChange("f", Content(before, 0o644), Content(after, 0o644)),)
-    return next(diffs_of(Outcome(Item(1, "1", "f"), changes), readable(changes), 7))
+    outcome = Outcome(Item(1, "1", "f"), (change_of(before, after),))
+    return next(diffs_of(without_secrets(outcome), outcome, 7))
 
 
 @settings(max_examples=150, deadline=None, database=None)
-@given(TEXTS, TEXTS)
-def test_each_line_is_the_files_own_line_of_that_number(before, after):
-    for sign, number, pieces in diff_lines(before, after):
-        if sign != "@":
+@given(TEXTS, TEXTS, st.booleans())
+def test_each_line_is_the_files_own_line_of_that_number(before, after, paired):
+    for sign, number, pieces in file_lines(change_of(before.encode(), after.encode()), paired=paired):
+        if sign in " +-":
             assert "".join(pieces) == (before if sign == "-" else after).split("\n")[number - 1]
 
 
 def test_a_result_that_replaces_a_field_is_marked_word_by_word():
     outcome = Outcome(Item(1, "1", row={"title": "teh big cat"}), result={"title": "the big cat"})
-    lines = next(diffs_of(outcome, [], 1)).lines
+    lines = next(diffs_of(outcome, outcome, 1)).lines
     assert [(line.sign, line.pieces[1::2]) for line in lines] == [("-", ["teh"]), ("+", ["the"])]
 
 
@@ -63,11 +68,11 @@ def test_batches_share_the_whole_cost_also_after_a_redo(project, serve):
     project.cli("undo", "--batch", "1")
     project.cli("resume", "--retry", "--yes")
     with Ledger(project.ledger_file().parent) as ledger:
-        usage = usage_by_batch(ledger.database)
+        costs = read_batches(ledger).costs
         about_items = list(ledger.requests.exchanges(items=[1, 2, 3]))
-    assert sorted(usage) == [1, 2, 3]
-    assert sum(each.usd for each in usage.values()) == pytest.approx(sum(each.usd for each in about_items))
-    assert max(each.context for each in usage.values()) == max(each.usage.prompt for each in about_items)
+    assert [each.requests for each in costs] == [1, 1, 1]
+    assert sum(each.usd for each in costs) == pytest.approx(sum(each.usd for each in about_items))
+    assert max(each.peak_tokens for each in costs) == max(each.usage.prompt for each in about_items)
 
 
 def test_a_dry_run_and_places_that_cannot_be_written(project, report):

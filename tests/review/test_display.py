@@ -2,12 +2,17 @@ import os
 
 from rich.text import Text
 
-from orchestrator.cli.diff_lines import replaced
+from orchestrator.cli.diff_lines import draw
 from orchestrator.cli.review.screen import folded
+from orchestrator.views import diff_lines
 from tests.review.helpers import Seat, write_to
 from tests.support.project import REPLACE
 
 HOSTILE = "[/red] [blink]x \x1b]0;title\x07 \x1b[2J"
+
+
+def replaced(old, new):
+    return [draw(line) for line in diff_lines.replaced(old, new)]
 
 
 def marked(line):

@@ -3,9 +3,9 @@
 from collections import deque
 
 from orchestrator.cli.review.actions import Actions
-from orchestrator.cli.review.sheet import Choice, choose, cost_text, sheet_lines
+from orchestrator.cli.review.sheet import Choice, choose, sheet_lines
 from orchestrator.core.changes import Outcome
-from orchestrator.views.wording import batch_text
+from orchestrator.views.changes import batch_text, cost_text
 
 KEYS = {
     "y": "keep this batch",

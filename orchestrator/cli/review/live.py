@@ -3,12 +3,12 @@
 import sys
 
 from orchestrator.cli.review.screen import Screen
-from orchestrator.cli.review.sheet import choose, cost_text, sheet_lines
+from orchestrator.cli.review.sheet import choose, sheet_lines
 from orchestrator.cli.terminal import Terminal
 from orchestrator.cli.text import console
 from orchestrator.core.errors import InputError
 from orchestrator.operations.job import Decision, Offer
-from orchestrator.views.wording import batch_text
+from orchestrator.views.changes import batch_text, cost_text
 
 KEYS = {
     "y": "land this batch",

@@ -6,13 +6,14 @@ from itertools import chain
 
 from rich.text import Text
 
-from orchestrator.cli.diff_lines import replaced
+from orchestrator.cli.diff_lines import draw
 from orchestrator.cli.review.actions import Actions
-from orchestrator.cli.review.grouping import A_RESULT, PatternGroup, find_patterns
 from orchestrator.cli.review.sheet import action_of, choose, sheet_lines, show_help
 from orchestrator.cli.text import one_line
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.undo import Place, in_place
+from orchestrator.views.diff_lines import replaced
+from orchestrator.views.patterns import A_RESULT, PatternFinder, RunPattern
 from orchestrator.views.wording import count
 
 EXAMPLE_LINES = 2
@@ -43,9 +44,12 @@ class PatternList:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        finder = PatternFinder()
         with ledger.database.snapshot():
-            self.patterns = find_patterns(ledger.batches)
-        self.noun = "file" if self.patterns and ledger.items.get(min(self.patterns[0].places)[1]).path else "item"
+            for batch, outcomes in ledger.batches.kept():
+                for outcome in outcomes:
+                    finder.add(batch, outcome)
+        self.patterns = finder.unusual_first()
 
     def undecided(self) -> list[set[Place]]:
         """For each pattern."""
@@ -53,13 +57,9 @@ class PatternList:
         waiting = verdicts.waiting()
         return [(each.places & waiting) - verdicts.kept_in_pattern(each.label) for each in self.patterns]
 
-    def amount(self, pattern: PatternGroup) -> str:
-        items = count(len(pattern.places), self.noun)
-        return items if pattern.is_warning else f"{count(pattern.times, 'time')} in {items}"
-
     def lines(self, width: int | None) -> Iterator[Text]:
         places, still_there = _places_of(self.patterns), self._ledger.reviews.in_place()
-        title = f"{count(len(self.patterns), 'pattern')} in {count(len(places), self.noun)}"
+        title = f"{count(len(self.patterns), 'pattern')} in {_counted(places, self.patterns)}"
         yield Text.assemble((f" {title} ", "bold reverse"), (" the unusual first", "dim"))
         for number, (pattern, undecided) in enumerate(zip(self.patterns, self.undecided(), strict=True), 1):
             verdict = "" if undecided else "kept" if pattern.places & still_there else "undone"
@@ -68,27 +68,27 @@ class PatternList:
                     line.truncate(width, overflow="ellipsis")
                 yield line
 
-    def _pattern_lines(self, number: int, pattern: PatternGroup, verdict: str) -> Iterator[Text]:
+    def _pattern_lines(self, number: int, pattern: RunPattern, verdict: str) -> Iterator[Text]:
         line = Text.assemble((f"{number:>2}. ", "bold magenta"))
         if verdict:
             line.append(f"{verdict}: ", "green")
         if pattern.is_rare:
             line.append("rare: ", "yellow")
-        line.append(f"{self.amount(pattern)}: ", "bold")
-        yield line.append(one_line(pattern.label), "yellow" if pattern.is_warning else "")
+        line.append(f"{pattern.amount}: ", "bold")
+        yield line.append(one_line(pattern.label), "yellow" if pattern.kind == "warning" else "")
         if not verdict:
             yield from _example_lines(pattern)
 
 
-def _example_lines(pattern: PatternGroup) -> Iterator[Text]:
-    spot, where = pattern.example, one_line(pattern.where)
-    yield Text(f"    {where}:{spot.line}" if spot.line else f"    {where}", "dim")
-    if spot.labels == (A_RESULT,):
-        for text, style in ((spot.before, ""), (spot.after, "green")):
+def _example_lines(pattern: RunPattern) -> Iterator[Text]:
+    example, where = pattern.example, one_line(pattern.where)
+    yield Text(f"    {where}:{example.line}" if example.line else f"    {where}", "dim")
+    if example.labels == (A_RESULT,):
+        for text, style in ((example.before, ""), (example.after, "green")):
             if text:
                 yield Text(f"    {one_line(text)}", style)
         return
-    lines = replaced(spot.before, spot.after)
+    lines = [draw(line) for line in replaced(example.before, example.after)]
     # Without the indentation, and without a long lead, so that the change itself is on the screen.
     indent = min((len(each) - len(each.plain[1:].lstrip()) for each in lines if each.plain[1:].strip()), default=1)
     change = min((span.start for each in lines for span in each.spans), default=0)
@@ -103,8 +103,12 @@ def _example_lines(pattern: PatternGroup) -> Iterator[Text]:
             yield shown
 
 
-def _places_of(patterns: Iterable[PatternGroup]) -> set[Place]:
+def _places_of(patterns: Iterable[RunPattern]) -> set[Place]:
     return {place for pattern in patterns for place in pattern.places}
+
+
+def _counted(places: set[Place], patterns: Iterable[RunPattern]) -> str:
+    return count(len(places), "file" if {pattern.noun for pattern in patterns} == {"file"} else "item")
 
 
 class PatternReview:
@@ -139,7 +143,7 @@ class PatternReview:
     def _show(self) -> None:
         self._screen.show(chain([Text()], self._list.lines(self._screen.width)))
 
-    def _numbered(self, text: str) -> list[PatternGroup]:
+    def _numbered(self, text: str) -> list[RunPattern]:
         """Empty unless all of the text names patterns."""
         patterns, chosen = self._list.patterns, []
         for word in text.replace(",", " ").split():
@@ -149,7 +153,7 @@ class PatternReview:
             chosen += patterns[first - 1 : last]
         return chosen
 
-    def _keep(self, patterns: Sequence[PatternGroup]) -> None:
+    def _keep(self, patterns: Sequence[RunPattern]) -> None:
         with self._ledger.transaction():
             for pattern in patterns:
                 self._ledger.reviews.keep_pattern(pattern.label, pattern.places)
@@ -158,24 +162,22 @@ class PatternReview:
             self._actions.keep(_places_of(patterns).difference(*undecided))
         self._screen.say(f"Kept. {count(sum(map(bool, undecided)), 'pattern')} to go.", "green")
 
-    async def _undo(self, patterns: Sequence[PatternGroup]) -> bool:
+    async def _undo(self, patterns: Sequence[RunPattern]) -> bool:
         places = _places_of(patterns) & self._ledger.reviews.in_place()
-        others = (each for each in self._list.patterns if not each.is_warning and each not in patterns)
-        mixed = set() if all(each.is_warning for each in patterns) else places & _places_of(others)
+        others = (each for each in self._list.patterns if each.kind != "warning" and each not in patterns)
+        mixed = set() if all(each.kind == "warning" for each in patterns) else places & _places_of(others)
         if mixed:
-            self._screen.say(
-                f"Undo takes whole items back, with the other changes in {count(len(mixed), self._list.noun)}."
-            )
+            self._screen.say(f"Undo takes whole items back, with the other changes in {_counted(mixed, patterns)}.")
         return (not mixed or await self._screen.agrees("Go ahead?")) and await self._actions.undo(places)
 
-    async def _open(self, pattern: PatternGroup) -> bool:
+    async def _open(self, pattern: RunPattern) -> bool:
         """False if the user quits."""
         show = True
         while batches := in_place(self._ledger, pattern.places):
             outcomes = [outcome for group in batches.values() for outcome in group]
-            batch_of = {item: batch for batch, item in pattern.places}
+            batch_of = {each.item.number: batch for batch, group in batches.items() for each in group}
             if show:
-                self._screen.show(sheet_lines(self._list.amount(pattern), pattern.label, outcomes))
+                self._screen.show(sheet_lines(pattern.amount, pattern.label, outcomes))
             choice = await choose(self._screen, "Keep this pattern?", outcomes, ITEM_KEYS)
             places = [(batch_of[each.item.number], each.item.number) for each in choice.outcomes]
             show, whole = choice.action == "print", not choice.by_name

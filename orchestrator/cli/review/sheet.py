@@ -6,12 +6,10 @@ from typing import Literal
 
 from rich.text import Text
 
-from orchestrator.cli.diff_lines import file_lines, result_lines
+from orchestrator.cli.diff_lines import change_lines
 from orchestrator.cli.review.screen import Screen
-from orchestrator.cli.text import dollars, one_line, safe, styled
+from orchestrator.cli.text import one_line, safe, styled
 from orchestrator.core.changes import Outcome
-from orchestrator.ledger.reviews import Cost
-from orchestrator.views.wording import count
 
 Action = Literal["keep", "undo", "redo", "all", "skip", "back", "print", "quit"]
 KEYS: dict[str, Action] = {
@@ -41,12 +39,6 @@ class Choice:
     pin: bool = False
 
 
-def cost_text(cost: Cost) -> str:
-    if not cost.requests:
-        return "no requests"
-    return f"{dollars(cost.usd)}, {count(cost.requests, 'request')}, {cost.tokens:,} tokens"
-
-
 def sheet_lines(title: str, details: str, outcomes: Sequence[Outcome], flag: str | None = None) -> Iterator[Text]:
     yield Text()
     yield Text.assemble((f" {one_line(title)} ", "bold reverse"), (f" {one_line(details)}", "dim"))
@@ -68,8 +60,7 @@ def _item_lines(outcome: Outcome) -> Iterator[Text]:
         return
     yield title.append("  kept", "green") if outcome.approved else title
     yield from _aside("redone for", outcome.comment, "yellow")
-    yield from result_lines(outcome.item, outcome.result)
-    yield from file_lines(outcome.changes, untitled=name)
+    yield from change_lines(outcome.item, outcome.changes, outcome.result, name_item=False)
     yield from _aside("check", outcome.check_output, "dim")
 
 

@@ -1,0 +1,124 @@
+"""The plan, its trial and its estimate, as the user sees them before going ahead."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from orchestrator.core.proposal import Proposal, Rejected
+from orchestrator.diff.patterns import Pattern
+from orchestrator.ledger.status import Spending
+from orchestrator.planning.audit import Audit
+from orchestrator.planning.preview import Preview
+from orchestrator.planning.trial import Trial
+from orchestrator.views.agreement import evidence_lines, has_evidence, promise_text
+from orchestrator.views.wording import count, dollars, duration
+
+MOST_PATTERNS = 10
+MOST_RESULTS = 5
+AUTHORS = {
+    "recipe": "from the recipe",
+    "planner": "by the planner",
+    "procedure": "from a procedure",
+    "distillation": "learnt during the run",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Paragraph:
+    text: str
+    kind: Literal["heading", "detail", "warning", "script", "instructions", "count", "aside"] = "detail"
+
+
+Part = Paragraph | Pattern | Proposal
+
+
+def preview_parts(preview: Preview, spent: Spending) -> Iterator[Part]:
+    plan = preview.plan
+    yield Paragraph(f"Plan: {plan.strategy}, {AUTHORS[plan.author]}, for {count(preview.items, 'item')}", "heading")
+    if plan.script:
+        yield Paragraph(plan.script, "script")
+    if preview.worker:
+        yield Paragraph(f"Sub-agent: {preview.worker}, {preview.batch_size} items a batch", "heading")
+        yield Paragraph(plan.instructions or "The task as it is stated.", "instructions")
+        if plan.context or plan.examples:
+            yield Paragraph(f"With {', '.join([*plan.context, count(len(plan.examples), 'worked example')])}")
+    if preview.trial:
+        yield from _trial(preview.trial)
+    if preview.audit.asked:
+        yield from _audit(preview.audit, bool(plan.disputed))
+    if has_evidence(preview.agreement):
+        yield Paragraph(f"Agreement: {promise_text(preview.agreement)}", "heading")
+        yield from map(Paragraph, evidence_lines(preview.agreement))
+        if plan.script and plan.disputed:
+            yield Paragraph(f"The sub-agent gets the rows for which the script gives {_some(plan.disputed)}.")
+    if tried := preview.agent_passed + len(preview.agent_failures):
+        yield Paragraph(f"Trial of the sub-agent: {preview.agent_passed} of {tried} passed at the first try", "heading")
+        yield from _failures(preview.agent_failures)
+    if preview.samples:
+        yield Paragraph("Samples", "heading")
+    yield from preview.samples
+    yield from _estimate(preview, spent)
+
+
+def pattern_text(pattern: Pattern) -> str:
+    return f"{count(pattern.times, 'time')} in {count(len(pattern.items), 'item')}: {pattern.label}"
+
+
+def _trial(trial: Trial) -> Iterator[Part]:
+    figures = (
+        f"{trial.changed:,} done, {trial.unchanged:,} unchanged, {trial.deferred:,} deferred, {trial.failed:,} failed"
+    )
+    if trial.checked:
+        figures += f"; check passed on {trial.checked - trial.failed_check} of {trial.checked} sampled"
+    yield Paragraph(f"Trial of the script on {count(trial.items, 'item')}: {figures}", "heading")
+    if trial.unchanged and not trial.changed:
+        yield Paragraph("The script changes nothing.", "warning")
+    if trial.lost_newlines:
+        yield Paragraph(f"It drops the final newline of {count(trial.lost_newlines, 'file')}.", "warning")
+    yield from (Paragraph(problem, "warning") for problem in trial.wrong_examples)
+    yield from _failures(trial.failures)
+    for reason, times in trial.deferrals.most_common():
+        yield Paragraph(f"{count(times, 'time')} {reason[:160]}", "count")
+    patterns = trial.shapes
+    if (more := len(patterns) - MOST_PATTERNS) > 0:
+        yield from (*patterns[: MOST_PATTERNS - 2], *patterns[-2:])
+        yield Paragraph(f"and {count(more, 'more pattern')} between the rare and the common", "count")
+    else:
+        yield from patterns
+
+
+def _audit(audit: Audit, disputed: bool) -> Iterator[Paragraph]:
+    differing, failed = [each.script.item.name for each in audit.disagreements], audit.asked - audit.compared
+    figures = f"{len(audit.agreed)} agree, {len(differing)} differ"
+    if failed:
+        figures += f", {failed} it could not do"
+    yield Paragraph(f"Audit of {count(audit.asked, 'item')} by the sub-agent: {figures}", "heading")
+    if differing:
+        ruling = "The script does not get to make such changes." if disputed else "The script stands."
+        yield Paragraph(f"They differ on {', '.join(differing)}. {ruling}", "warning")
+
+
+def _some(results: Sequence[str]) -> str:
+    named = ", ".join(results[:MOST_RESULTS])
+    return named if len(results) <= MOST_RESULTS else f"{named} or {count(len(results) - MOST_RESULTS, 'other result')}"
+
+
+def _failures(failures: Sequence[Rejected]) -> Iterator[Paragraph]:
+    for failure in failures[:3]:
+        lines = f"{failure.attempt.item.name}: {failure.reason}".split("\n")
+        yield Paragraph("\n".join(lines[:1] + lines[1:][-3:]), "warning")
+
+
+def _estimate(preview: Preview, spent: Spending) -> Iterator[Paragraph]:
+    rest, so_far = preview.estimate, spent.prompt_tokens + spent.output_tokens
+    usd = None if rest.usd is None or spent.usd is None else rest.usd + spent.usd
+    time = "at batch prices, in rounds of up to 24 hours" if rest.in_rounds else f"about {duration(rest.seconds)}"
+    yield Paragraph(f"Estimate: {rest.tokens + so_far:,} tokens, {dollars(usd)}, {time}", "heading")
+    if so_far:
+        yield Paragraph(f"Of that, {so_far:,} tokens are spent on planning and trials ({dollars(spent.usd)}).")
+    if rest.items:
+        basis = "measured in the trial" if rest.measured else "guessed from the items' sizes"
+        yield Paragraph(
+            f"The sub-agent has {count(rest.items, 'item')} left, in {count(rest.requests, 'request')}; {basis}."
+        )
+    yield Paragraph("Nothing has been changed yet, and verify did not run on the trial.", "aside")

@@ -1,0 +1,54 @@
+"""A run's status in words, for the terminal, the report, the MCP server and `Run.summary`."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from orchestrator.ledger.items import Tally
+from orchestrator.ledger.status import ContextUse, Spending, Status, Submitted
+from orchestrator.views.wording import count, dollars, shortened
+
+
+def spending_text(usage: Spending) -> str:
+    cached = f" ({usage.cache_read_tokens / usage.prompt_tokens:.0%} from cache)" if usage.prompt_tokens else ""
+    tokens = f"{usage.prompt_tokens:,} tokens in{cached}, {usage.output_tokens:,} out"
+    cost = "no bill yet" if awaits_first_bill(usage) else dollars(usage.usd)
+    return f"{cost}, {count(usage.requests, 'request')}, {tokens}"
+
+
+def context_text(context: ContextUse) -> str:
+    checkpoint = f"checkpoint {context.checkpoint_tokens:,} tokens, " if context.checkpoint_tokens else ""
+    return f"{checkpoint}largest request {context.peak_tokens:,}, {context.dropped_tokens:,} dropped by rewinding"
+
+
+def awaits_first_bill(usage: Spending) -> bool:
+    """Then `usd` is null although the price is known."""
+    return usage.usd is None and usage.unconfirmed_usd > 0 and not usage.prompt_tokens + usage.output_tokens
+
+
+def tally_text(items: Tally) -> str:
+    counts = {state: getattr(items, state) for state in ("done", "unchanged", "failed", "undone", "pending")}
+    return ", ".join(f"{number:,} {state}" for state, number in counts.items() if number or state == "done")
+
+
+def submissions_text(submissions: Sequence[Submitted]) -> str:
+    requests = count(sum(each.requests for each in submissions), "request")
+    text = f"Out at the provider's batch API, which may take 24 hours: {requests}"
+    text += f" in {count(len(submissions), 'submission')}"
+    if in_doubt := sum(each.id is None for each in submissions):
+        text += f", of which {in_doubt:,} may not have arrived"
+    return f"{text}."
+
+
+def items_text(items: Tally) -> str:
+    return f"Items: {items.total:,} ({tally_text(items)})."
+
+
+def failure_text(item: str, reason: str, most: int) -> str:
+    return f"Failed: {shortened(item, 120)}: {shortened(reason, most)}"
+
+
+def flagged_by_reason(status: Status) -> dict[str, list[int]]:
+    batches = defaultdict(list)
+    for flag in status.flagged:
+        batches[flag.reason].append(flag.batch)
+    return batches
