@@ -7,16 +7,13 @@ TRAIN.csv is BANKING77's training set. The sub-agent is simulated, and answers w
 
 import argparse
 import csv
-import random
 import tempfile
 from pathlib import Path
 
-from tests.planning.test_acceptance import misses, wrong_rows_that_land
-from tests.planning.test_certificates import script
+from tests.support.agreement import ROWS, script, simulate
 from tests.support.project import Project, asked_ids, each, planning
 from tests.support.server import ModelServer
 
-ROWS = 4000
 # Most of these words give an intent away. What has none of them gets the catch-all.
 KEYWORDS = """def transform(item):
     text = item.row["text"].lower()
@@ -54,14 +51,6 @@ def measure(texts, labels, source):
         return f"{len(asked_ids(server)):,} asked, {wrong} wrong"
 
 
-def broken_promises(pattern):
-    landed = []
-    for seed in range(200):
-        rng = random.Random(f"{pattern} {seed}")
-        landed.append(wrong_rows_that_land(misses(pattern, rng.randint(41, 60), rng), rng))
-    return sum(count > 40 for count in landed)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("banking77", type=Path)
@@ -80,7 +69,8 @@ def main():
     for name, job in jobs.items():
         print(f"{name}: {'; '.join(measure(*job) for _ in range(options.runs))}", flush=True)
     for pattern in ("spread", "bunched", "in one label"):
-        print(f"200 simulations, errors {pattern}: the promise failed in {broken_promises(pattern)}")
+        broken = sum(count > 40 for count in simulate(pattern))
+        print(f"200 simulations, errors {pattern}: the promise failed in {broken}")
 
 
 if __name__ == "__main__":

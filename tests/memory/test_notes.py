@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from orchestrator.notes.consolidation import merge_problem
-from tests.support.project import asked_ids, each, items_in, parity, replace_old, wait_for
+from tests.support.project import asked_ids, asks_for, each, items_in, parity, replace_old, wait_for
 from tests.support.server import Calls
 
 FACT = "The API version is 2024-06-01; keep {braces} and <tags>."
@@ -31,7 +31,7 @@ def lesson(item):
 
 
 def is_merging(seen):
-    return seen.system.startswith("You tidy")
+    return asks_for(seen, "merges")
 
 
 def notes_part(seen):

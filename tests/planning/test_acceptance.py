@@ -2,17 +2,12 @@
 
 import math
 import random
-from collections import Counter
 from fractions import Fraction
 
 import pytest
 
-from orchestrator.ledger.samples import Sample
-from orchestrator.planning.acceptance import SamplingPlan, allowed_wrong, chance_of_at_most, share_of
-from orchestrator.planning.certification import MOST_NARROWINGS, doubtful_kinds
-from orchestrator.planning.planner import MOST_ANSWERS
-
-ROWS, LABELS = 4000, 8
+from orchestrator.planning.acceptance import SamplingPlan, allowed_wrong, chance_of_at_most
+from tests.support.agreement import ROWS, simulate
 
 
 def exact_chance(seen, asked, wrong, population):
@@ -59,50 +54,8 @@ def test_a_sample_is_judged_only_at_the_sizes_fixed_beforehand():
     assert [plan.most_wrong(first - 1, 0), plan.most_wrong(first, 1), plan.most_wrong(second - 1, 1)] == [None] * 3
 
 
-def misses(pattern, count, rng):
-    """The rows on which a script is wrong. Row n has the label n % LABELS."""
-    if pattern == "spread":
-        return set(rng.sample(range(ROWS), count))
-    if pattern == "bunched":
-        start = rng.randrange(ROWS - count)
-        return set(range(start, start + count))
-    return set(rng.sample(range(0, ROWS, LABELS), count))
-
-
-def take_sample(number, rows, free, wrong, rng):
-    """Gives the sample, and takes the rows that it asked about out of `free`."""
-    plan = SamplingPlan(len(rows), share_of(allowed_wrong(0.99, ROWS), len(rows), len(free)), number)
-    order, asked = rng.sample(rows, len(rows)), []
-    while (size := plan.next_size(len(asked), len(wrong.intersection(asked)))) > len(asked):
-        asked = order[:size]
-    free.difference_update(asked)
-    agreed, differed = (Counter(n % LABELS for n in asked if (n in wrong) == side) for side in (False, True))
-    state = "failed" if plan.most_wrong(len(asked), differed.total()) is None else "passed"
-    kinds = Counter(n % LABELS for n in rows)
-    return Sample(number, "", "", 0.99, len(rows), plan.allowance, asked, kinds, state, agreed, differed)
-
-
-def wrong_rows_that_land(wrong, rng):
-    """The worst planner sends the same mistakes back as a new script each time, and then the script is narrowed."""
-    free, disputed, agreed, differed = set(range(ROWS)), set(), Counter(), Counter()
-    for number in range(1, MOST_ANSWERS + MOST_NARROWINGS + 1):
-        if not (rows := sorted(n for n in free if n % LABELS not in disputed)):
-            break
-        sample = take_sample(number, rows, free, wrong, rng)
-        if sample.state == "passed":
-            return len(wrong.intersection(rows) & free)
-        if number >= MOST_ANSWERS:
-            agreed, differed = agreed + sample.agreed, differed + sample.differed
-            disputed.update(doubtful_kinds(sample, agreed, differed))
-    return 0
-
-
 @pytest.mark.parametrize("pattern", ["spread", "bunched", "in one label"])
 def test_in_200_simulations_the_promise_fails_in_at_most_five_percent(pattern):
-    landed = []
-    for seed in range(200):
-        rng = random.Random(f"{pattern} {seed}")
-        # Just over the 40 that are allowed, where a wrong script is hardest to tell.
-        landed.append(wrong_rows_that_land(misses(pattern, rng.randint(41, 60), rng), rng))
+    landed = simulate(pattern)
     assert sum(count > 40 for count in landed) <= 10
     assert any(landed), "no script was ever certified, so the simulation shows nothing"

@@ -6,17 +6,10 @@ from collections import Counter
 
 import pytest
 
+from tests.support.agreement import script
 from tests.support.project import LABELS, asked_ids, each, is_planner, items_in, parity, planning
 
 AGENT = {"strategy": "agent", "instructions": "Do it."}
-
-
-def script(flipped="False"):
-    """Gives the wrong label where the condition holds."""
-    return (
-        "def transform(item):\n    n = int(item.row['n'])\n"
-        f"    return {{'label': 'odd' if n % 2 != bool({flipped}) else 'even'}}\n"
-    )
 
 
 def plan(flipped="False", **more):

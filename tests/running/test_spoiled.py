@@ -1,4 +1,4 @@
-from benchmarks.spoiled import SPOILINGS, measure
+from tests.support.spoiling import SPOILINGS, measure
 
 
 def test_under_every_kind_of_spoiling_a_row_is_right_or_named_as_failed(tmp_path):

@@ -2,12 +2,15 @@
 
 import itertools
 import os
+import re
 import shutil
 import sqlite3
 import struct
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 from orchestrator.ledger.ledger import Ledger
+from tests.support.commands import die, watch_statements
 
 # One item of each kind of change, none of them idempotent.
 MIXED = """
@@ -93,21 +96,29 @@ def _commits(project):
 
 
 def die_before_batch(number):
-    """For `prepare`, through `functools.partial`: SIGKILL once the files are written and before they are recorded."""
-    from orchestrator.ledger.batches import BatchStore
+    """For `prepare`, through `functools.partial`: SIGKILL once a batch's files are written, before it is recorded.
 
-    real = BatchStore.add
+    `number` counts the batches of this process.
+    """
+    inserts = set()  # SQLite reports a statement again for each trigger that it sets off.
 
-    def add(self, *arguments):
-        if self.latest() + 1 == number:
-            os.kill(os.getpid(), 9)
-        return real(self, *arguments)
+    def watch(statement, _):
+        if re.match(r"INSERT\b[\w ]* INTO batches\b", statement):
+            inserts.add(statement)
+            if len(inserts) == number:
+                die()
 
-    BatchStore.add = add
+    watch_statements(watch)
 
 
 def die_before_flush():
-    """For `prepare`: SIGKILL when every batch has landed and nothing has been flushed."""
-    from orchestrator.workspace.journal import Journal
+    """For `prepare`: SIGKILL when a file of the workspace is first to be flushed, which is after the last batch."""
+    real = os.fsync
 
-    Journal.flush = lambda self: os.kill(os.getpid(), 9)
+    def fsync(descriptor):
+        files = [path for path in Path().rglob("*") if path.is_file() and path.parts[0] != "runs"]
+        if any(os.path.samestat(os.fstat(descriptor), file.stat()) for file in files):
+            die()
+        real(descriptor)
+
+    os.fsync = fsync

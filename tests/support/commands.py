@@ -25,6 +25,8 @@ PRELOADED = [
     "anthropic",
     "genai_prices.data",
     "jsonschema",
+    "rapidfuzz.distance",
+    "concurrent.futures.thread",
     "anyio._backends._asyncio",
     "httpcore2",
     "truststore",
@@ -113,7 +115,7 @@ def _arm(left, folder):
         nonlocal left
         left -= 1
         if left == 0:
-            os.kill(os.getpid(), signal.SIGKILL)
+            die()
 
     def inside(path):
         # What is done to a descriptor is done to a draft, between its creation and its rename, which both count.
@@ -127,18 +129,28 @@ def _arm(left, folder):
         if (opens or event in WRITES) and inside(details[0]) and not does_nothing(event, details[0]):
             write()
 
+    def on_statement(statement, stands_alone):
+        word = statement.split()[0].rstrip(";")
+        if word == "COMMIT" or (stands_alone and word in ("INSERT", "REPLACE", "UPDATE", "DELETE", "CREATE")):
+            write()
+
+    watch_statements(on_statement)
+    sys.addaudithook(audit)
+
+
+def watch_statements(watch):
+    """Calls `watch` before each SQL statement, with its text and whether it is a ledger's and outside a transaction."""
+    real = sqlite3.connect
+
     def connect(address, *arguments, **options):
-        connection = real_connect(address, *arguments, **options)
-
-        def trace(statement):
-            word = statement.split()[0].rstrip(";")
-            # Outside a transaction the cache only writes its own settings.
-            alone = "ledger.sqlite" in str(address) and not connection.in_transaction
-            if word == "COMMIT" or (alone and word in ("INSERT", "REPLACE", "UPDATE", "DELETE", "CREATE")):
-                write()
-
-        connection.set_trace_callback(trace)
+        connection = real(address, *arguments, **options)
+        # Outside a transaction the cache only writes its own settings.
+        is_ledger = "ledger.sqlite" in str(address)
+        connection.set_trace_callback(lambda text: watch(text, is_ledger and not connection.in_transaction))
         return connection
 
-    real_connect, sqlite3.connect = sqlite3.connect, connect
-    sys.addaudithook(audit)
+    sqlite3.connect = connect
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)

@@ -115,8 +115,15 @@ def items_in(seen):
     ]
 
 
+def asks_for(seen, key):
+    """Whether the answer is to have this key. A server that takes no schema gets it at the end of the system text."""
+    _, prompted, text = seen.system.rpartition("JSON Schema:\n")
+    schema = seen.schema or (json.JSONDecoder().raw_decode(text)[0] if prompted else {})
+    return key in schema.get("properties", {})
+
+
 def is_planner(seen):
-    return seen.system.startswith("You plan")
+    return asks_for(seen, "strategy")
 
 
 def asked_ids(server):
