@@ -30,7 +30,7 @@ class Encoding:
 
 
 def find_encoding(start: bytes, named: Sequence[str], fits: Callable[[Encoding], bool]) -> Encoding | None:
-    """The first that fits the file: its byte-order mark's, then those named, then Windows-1252."""
+    """Returns the first encoding that fits: the byte-order mark's, then those named, then Windows-1252."""
     marked = [Encoding(name, mark) for mark, name in MARKS if start.startswith(mark)]
     # Some editors put UTF-8's mark on text in another encoding.
     mark = codecs.BOM_UTF8 if start.startswith(codecs.BOM_UTF8) else b""
@@ -39,7 +39,7 @@ def find_encoding(start: bytes, named: Sequence[str], fits: Callable[[Encoding],
 
 
 def marked_encoding(start: bytes) -> str | None:
-    """The encoding that a file's byte-order mark names, if it has one."""
+    """Returns the encoding that a file's byte-order mark names, if it has one."""
     return next((encoding for mark, encoding in MARKS if start.startswith(mark)), None)
 
 

@@ -26,7 +26,7 @@ GIT_LOCATION = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX|COMMON_DIR|OBJE
 
 
 def _keys() -> dict[str, str]:
-    """Each key and its variable. The longest comes first, since one key may hold another."""
+    """Returns each key and its variable. The longest comes first, since one key may hold another."""
     found = {key: name for name in KEY_VARIABLES if len(key := os.environ.get(name, "").strip()) >= SHORTEST_KEY}
     return {key: found[key] for key in sorted(found, key=len, reverse=True) if not PLACEHOLDER.fullmatch(key)}
 
@@ -56,14 +56,14 @@ def unmask(text: str) -> str:
 
 
 def missing_key(text: str) -> str | None:
-    """Why unmasked text cannot be run, worded to follow its name. None if it can."""
+    """Says why unmasked text cannot be run, in words that follow its name. Returns None if it can."""
     if found := MASK.search(text):
         return f"holds the value that {found[1]} had then, and keys are never stored. Set it to that value again"
     return None
 
 
 def was_redacted(original: str, stored: str) -> bool:
-    """Whether a ledger of format 1 has spoiled this text. It stored keys, and placeholders too, as `[key]`."""
+    """Says whether a ledger of format 1 has spoiled this text. It stored keys, and placeholders too, as `[key]`."""
     values = (os.environ.get(name, "").strip() for name in KEY_VARIABLES)
     return any(value and value in original and value not in stored for value in values) and REDACTED in stored
 
@@ -73,7 +73,7 @@ def _short_hash(key: str) -> str:
 
 
 def child_environment() -> dict[str, str]:
-    """The user's environment, less the keys under whatever name they are held."""
+    """Returns the user's environment, less the keys under whatever name they are held."""
     keys = _keys()
     return {
         name: value
@@ -85,6 +85,6 @@ def child_environment() -> dict[str, str]:
 
 
 def holds_secrets(file_name: str) -> bool:
-    """Whether a file is one that tools and scripts must not read."""
+    """Says whether a file is one that tools and scripts must not read."""
     name = file_name.lower()
     return name in (".env", ".envrc", ".netrc", ".npmrc", ".pypirc") or name.startswith(".env.")

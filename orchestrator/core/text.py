@@ -29,13 +29,13 @@ class TextFile:
 
     @property
     def text(self) -> str:
-        """What scripts and models see."""
+        """Scripts and models see this text."""
         if "\r" not in self.raw:
             return self.raw
         return self.raw.replace("\r\n" if "\n" in self.raw else "\r", "\n")
 
     def encode(self, text: str) -> bytes:
-        """The file's bytes once its text is `text`."""
+        """Returns the file's bytes once its text is `text`."""
         if not self.exact:
             raise ItemError(f"writing it as {self.encoding} would change bytes outside the edit; convert it to UTF-8")
         if self.mark and not self.raw.startswith("\ufeff"):
@@ -78,7 +78,7 @@ class TextFile:
 
 
 def split_lines(text: str) -> list[str]:
-    """Lines with their ends. Unlike `splitlines`, a form feed or U+2028 does not end one."""
+    """Splits text into lines with their ends. Unlike in `splitlines`, a form feed or U+2028 does not end one."""
     return io.StringIO(text, newline="\n").readlines()
 
 

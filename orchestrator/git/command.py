@@ -58,7 +58,7 @@ class Git:
         return os.fsdecode(self.run(*arguments, feed=feed, index=index).removesuffix(b"\n"))
 
     def ask(self, *arguments: str) -> str | None:
-        """None if git says no."""
+        """Returns None if git says no."""
         done = self._start(arguments)
         return None if done.returncode else os.fsdecode(done.stdout.removesuffix(b"\n"))
 

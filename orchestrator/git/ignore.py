@@ -71,7 +71,7 @@ class Ignored:
         return area.above + path[len(area.start) :] + ("/" if unmade_folder else "")
 
     def _ask(self, top: Path, path: str) -> str | None:
-        """One process at a time, since a workspace may hold hundreds of repositories."""
+        """Keeps one process at a time, since a workspace may hold hundreds of repositories."""
         if self._check is None or self._check.top != top:
             self._check = IgnoreCheck(top)
         return self._check.ignored_by(path)

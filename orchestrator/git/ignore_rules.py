@@ -38,7 +38,7 @@ def is_ignored(rules: Rules, absolute: str, is_dir: bool) -> bool:
 
 
 def rules_in(folder: Path, inherited: Rules) -> Rules:
-    """The rules that hold for what is directly in a folder."""
+    """Returns the rules that hold for what is directly in a folder."""
     if os.path.lexists(folder / ".git"):
         inherited = _read(_git_folder(folder) / "info" / "exclude", folder)
     return inherited + _read(folder / ".gitignore", folder)
@@ -49,7 +49,7 @@ def repository_top(folder: Path) -> Path | None:
 
 
 def rules_above(root: Path) -> Rules:
-    """What the repository around a workspace says about it. Nothing, if it ignores the workspace as a whole."""
+    """Returns the rules of the repository around a workspace, or none if it ignores the workspace as a whole."""
     top = repository_top(root) or root
     rules: Rules = ()
     folder = top

@@ -17,7 +17,7 @@ class GitUnusable(Exception):
 
 
 def git_environment() -> dict[str, str]:
-    """With nothing that could point git at another repository, change what a path means, or ask a question."""
+    """Leaves out all that could point git at another repository, change what a path means, or ask a question."""
     environment = {name: value for name, value in child_environment().items() if not name.endswith("_PATHSPECS")}
     return environment | {"GIT_TERMINAL_PROMPT": "0"}
 
@@ -28,7 +28,7 @@ def _environment_at(top: Path) -> dict[str, str]:
 
 
 def tracked_paths(top: Path, folder: Path) -> set[str]:
-    """The tracked files under a folder of the work tree, and the folders that hold them, relative to that folder."""
+    """Returns the tracked files under a folder, and the folders that hold them, relative to that folder."""
     try:
         # In a session of its own, since the first Ctrl-C lets a run finish what it has begun.
         done = subprocess.run(
@@ -72,7 +72,7 @@ class IgnoreCheck:
         weakref.finalize(self, _end, self._process)
 
     def ignored_by(self, path: str) -> str | None:
-        """The file whose rule ignores a path. The path starts at the top, and must not lead through a link."""
+        """Returns the file whose rule ignores a path. The path starts at the top, and must not lead through a link."""
         questions, answers, answer = self._process.stdin, self._process.stdout, b""
         assert questions and answers
         with suppress(BrokenPipeError):

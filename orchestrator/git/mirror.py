@@ -45,7 +45,7 @@ def copy_git_folder(root: Path, mirror: Path) -> None:
 
 
 def _git(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes:
-    """Nothing if git is missing or fails. The user's command will then meet the same trouble, and say so."""
+    """Returns nothing if git is missing or fails. The user's command will then meet the same trouble."""
     try:
         done = subprocess.run(
             ["git", *arguments], cwd=folder, env=child_environment(), input=stdin, capture_output=True

@@ -88,7 +88,7 @@ class CompatibleProvider:
         return reply
 
     def _adapt(self, codec: ChatCodec, request: Json, fault: Fault) -> bool:
-        """Whether the request is worth sending again in a plainer form."""
+        """Says whether the request is worth sending again in a plainer form."""
         # llama.cpp has answered 500 to what it does not support.
         if not isinstance(fault, BadRequest) and fault.kind is not FaultKind.PASSING:
             return False

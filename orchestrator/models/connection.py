@@ -59,7 +59,7 @@ class Connection:
         return codec.reply(body, checkpoint)
 
     async def get(self, url: str, timeout: float) -> Any:
-        """The JSON at `url`, or None if there is none to be had."""
+        """Returns the JSON at `url`, or None if there is none to be had."""
         try:
             response = await self.client.get(url, cast_to=httpx2.Response, options={"timeout": timeout})
         except (self.sdk.APIError, httpx2.HTTPError):
@@ -67,7 +67,7 @@ class Connection:
         return decode_body(response.content)
 
     async def call(self, url: str, request: Json, timeout: float) -> tuple[int, Any]:
-        """The status and JSON of a post that the caller can do without. The status is 0 if no reply came."""
+        """Returns the status and JSON of a post that the caller can do without. The status is 0 if no reply came."""
         try:
             response = await self.client.post(
                 url, cast_to=httpx2.Response, content=encode(request), options={"timeout": timeout}

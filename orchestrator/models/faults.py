@@ -52,7 +52,7 @@ class Endpoint:
         return redact(text.replace(self.key, "[key]") if len(self.key) >= SHORTEST_KEY else text)
 
     def quote(self, text: str) -> str:
-        """A server's words, fit to show and store."""
+        """Returns a server's words, fit to show and store."""
         line = " ".join("".join(c if c.isprintable() else " " for c in self.hide_key(text)[:4000]).split())
         return line if len(line) <= LONGEST_MESSAGE else line[:LONGEST_MESSAGE] + "..."
 
@@ -81,7 +81,7 @@ def sort_error(endpoint: Endpoint, status: int, body: object, headers: Mapping[s
 
 
 def stated_window(fault: Fault) -> int | None:
-    """The model's window, if an overflow names it as vLLM's does."""
+    """Returns the model's window, if an overflow names it as vLLM's does."""
     found = WINDOW.search(str(fault)) if fault.kind is FaultKind.OVERFLOW else None
     return int(found[1]) if found else None
 
@@ -104,7 +104,7 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
 
 
 def _fix(endpoint: Endpoint, status: int, codes: str, said: str) -> str | None:
-    """What the user must do, if no request can succeed until then."""
+    """Says what the user must do, if no request can succeed until then."""
     # The text of a rate limit often advertises a higher spend limit, so there only the codes count.
     if status == 402 or NO_MONEY.search(codes if status == 429 else said):
         return "Add credit or raise the account's spending limit."
@@ -120,7 +120,7 @@ def _fix(endpoint: Endpoint, status: int, codes: str, said: str) -> str | None:
 
 
 def _read_error(body: object) -> tuple[str, str, int | None]:
-    """The message, the codes, and the status that some gateways give as a code."""
+    """Returns the message, the codes, and the status that some gateways give as a code."""
     if isinstance(body, list) and body:
         body = body[0]
     error = body.get("error") or body if isinstance(body, dict) else body

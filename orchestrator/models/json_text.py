@@ -47,7 +47,7 @@ def encode(value: object) -> bytes:
 
 
 def encode_reusing(value: object, known: Mapping[int, bytes], depth: int) -> bytes:
-    """The same as `encode`. `known` has the bytes of some objects within `depth` levels, by their `id`."""
+    """Does the same as `encode`. `known` has the bytes of some objects within `depth` levels, by their `id`."""
     if id(value) in known:
         return known[id(value)]
     if depth and isinstance(value, list):
@@ -59,7 +59,7 @@ def encode_reusing(value: object, known: Mapping[int, bytes], depth: int) -> byt
 
 
 def decode_body(raw: bytes) -> Any:
-    """What a server sent, with any lone surrogate replaced so that it can be stored. None if it is not JSON."""
+    """Parses what a server sent, and replaces lone surrogates so that it can be stored. Bad JSON gives None."""
     try:
         text = raw.decode("utf-8-sig")
         value = json.loads(text)
@@ -69,7 +69,7 @@ def decode_body(raw: bytes) -> Any:
 
 
 def parse(text: str) -> Any:
-    """The JSON value that a model wrote. Raises `ValueError` unless it can be written out again as UTF-8 JSON."""
+    """Returns the JSON value that a model wrote. Raises `ValueError` unless it can be written out again in UTF-8."""
     value, end = _parse_at(text := text.strip(), 0)
     if end < len(text):
         raise ValueError("text follows the JSON value")
@@ -77,7 +77,7 @@ def parse(text: str) -> Any:
 
 
 def find_object(text: str, keys: Collection[str] = ()) -> Json | None:
-    """The object that `text` is, or else the last one in it that has one of `keys` and is not part of any reasoning.
+    """Returns the object that `text` is, or else its last one that has one of `keys` and is outside any reasoning.
 
     The keys tell an answer from an example in the prose around it, and from the inside of a broken answer.
     """
@@ -112,7 +112,7 @@ def find_object(text: str, keys: Collection[str] = ()) -> Json | None:
 
 
 def read_arguments(sent: object) -> Json | None:
-    """A tool call's arguments, which some servers send as an object and others as its text."""
+    """Returns a tool call's arguments, which some servers send as an object and others as its text."""
     if sent is None or sent == "":
         return {}
     try:

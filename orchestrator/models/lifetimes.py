@@ -21,9 +21,9 @@ CLAUDE_MINIMUMS = {
 @dataclass(frozen=True, slots=True)
 class Lifetime:
     seconds: float
-    """From the start of the last request that used the entry."""
+    """They count from the start of the last request that used the entry."""
     write_price: float
-    """Relative to input."""
+    """It is relative to the price of input."""
 
 
 @dataclass(frozen=True, slots=True)

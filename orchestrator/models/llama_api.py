@@ -33,7 +33,7 @@ class LlamaApi:
             return None
 
     async def shared_tokens(self, one: Json, other: Json) -> list[int]:
-        """The tokens that two chat requests begin with, once the server's template has been applied."""
+        """Returns the tokens that two chat requests begin with, once the server's template has been applied."""
         pairs = zip(await self._tokens(one), await self._tokens(other), strict=False)
         return [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
 

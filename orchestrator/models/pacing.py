@@ -83,7 +83,7 @@ class Pacer:
 
     @property
     def concurrency(self) -> int:
-        """How many requests may be in flight at present."""
+        """This many requests may be in flight at present."""
         return int(self._limit)
 
     async def call(self, attempt: Callable[[], Awaitable[T]], probe: Probe | None = None) -> T:
@@ -101,7 +101,7 @@ class Pacer:
             self._failing.discard(request)
 
     def stop(self) -> None:
-        """No more waiting or retrying. A first try still goes out, so that a batch under way can finish."""
+        """Ends all waiting and retrying. A first try still goes out, so that a batch under way can finish."""
         self._halted.set()
         self._wake()
 

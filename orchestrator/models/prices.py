@@ -37,23 +37,23 @@ class Rates:
 @dataclass(frozen=True, slots=True)
 class Pricing:
     tiers: tuple[Rates, ...]
-    """Shortest prompts first."""
+    """The rates for the shortest prompts come first."""
 
     def cost(self, usage: Usage) -> float:
-        """Of one request: a sum of requests would land in the wrong tier."""
+        """Returns the cost of one request. A sum of requests would land in the wrong tier."""
         rates = self._reached(usage.prompt)[-1]
         cached = usage.cache_read * rates.cache_read + usage.cache_write * rates.cache_write
         return (usage.input * rates.input + cached + usage.output * rates.output) / MILLION
 
     def worst_case(self, prompt_tokens: int, output_tokens: int) -> float:
-        """The most that a request of at most this size can cost."""
+        """Returns the most that a request of at most this size can cost."""
         return max(
             (prompt_tokens * max(it.input, it.cache_read, it.cache_write) + output_tokens * it.output) / MILLION
             for it in self._reached(prompt_tokens)
         )
 
     def writing_for(self, lifetime: Lifetime) -> "Pricing":
-        """For requests that ask for a longer lifetime. The listed write price is that of the default one."""
+        """Prices requests that ask for a longer lifetime. The listed write price is that of the default one."""
 
         def write(rates: Rates) -> float:
             return max(rates.input, rates.cache_write / WRITE_SURCHARGE) * lifetime.write_price
@@ -72,7 +72,7 @@ FREE = Pricing((Rates(0, 0, 0, 0),))
 
 
 def price_of(name: str, overrides: Mapping[str, Price]) -> Pricing | None:
-    """None if the price is unknown, which is never the same as free."""
+    """Returns None if the price is unknown, which is never the same as free."""
     prefix = name.partition("/")[0]
     if (price := overrides.get(name)) is None:
         return FREE if prefix == "local" else _listed_price(name)

@@ -31,14 +31,14 @@ class Reply:
     turn: Turn
     stop: Literal["end", "tools", "cut_off", "refusal"]
     usage: Usage | None
-    """None if the server did not say."""
+    """It is None if the server did not say."""
     answer: Json | None = None
     """The JSON object of a reply that ended normally, in the terms of the checkpoint's own schema. Not validated."""
 
 
 class FaultKind(StrEnum):
     PASSING = "passing"
-    """Worth sending again: a server error, a dropped connection, a garbled reply."""
+    """The request is worth sending again, as after a server error, a dropped connection or a garbled reply."""
     RATE_LIMIT = "rate_limit"
     OVERFLOW = "overflow"
     """The request was too long, or the server cut it short."""
@@ -61,7 +61,7 @@ class Fault(Exception):
         self.retry_after = retry_after
 
     def __reduce__(self) -> tuple[object, ...]:
-        """So that it can come back from a Ray node."""
+        """This lets it come back from a Ray node."""
         return type(self), (self.kind, str(self)), self.__dict__
 
 
@@ -75,27 +75,27 @@ class Abilities:
     thinks: bool = True
     """Whether the output cap must leave room for hidden reasoning."""
     cache: CacheRules | None = None
-    """Known for the hosted providers only."""
+    """It is known for the hosted providers only."""
 
 
 class Keep(StrEnum):
     """How long a request's checkpoint is worth keeping."""
 
     BRIEFLY = "briefly"
-    """For this conversation only, so not on disk."""
+    """It is kept for this conversation only, and so not on disk."""
     USUAL = "usual"
     LONG = "long"
-    """For the provider's longer lifetime, which costs more to write."""
+    """It is kept for the provider's longer lifetime, which costs more to write."""
 
 
 class Provider(Protocol):
     name: str
-    """As the user wrote it, such as `anthropic/claude-haiku-5-5`."""
+    """This is the name as the user wrote it, such as `anthropic/claude-haiku-5-5`."""
 
     async def open(self) -> Abilities:
-        """Get ready, at no cost. Raises `Paused` or `InputError`."""
+        """Gets ready, at no cost. Raises `Paused` or `InputError`."""
 
     async def send(self, conversation: Conversation, max_output: int, keep: Keep = Keep.BRIEFLY) -> Reply:
-        """Make exactly one request. Raises `Fault`, and nothing else for whatever a server may do."""
+        """Makes exactly one request. Raises `Fault`, and nothing else for whatever a server may do."""
 
     async def close(self) -> None: ...

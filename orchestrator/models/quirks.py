@@ -33,7 +33,7 @@ class Retreat:
 
 
 def read_props(props: object) -> Abilities | None:
-    """What llama.cpp's `/props` says, or None if this is something else."""
+    """Returns what llama.cpp's `/props` says, or None if this is something else."""
     if not isinstance(props, dict) or "default_generation_settings" not in props:
         return None
     template = str(props.get("chat_template") or "")
@@ -51,7 +51,7 @@ def read_props(props: object) -> Abilities | None:
 
 
 def without_refused(features: Features, request: Json, error: str, blames_request: bool) -> Retreat | None:
-    """The next plainer form of request, if the error refuses something that can be done without."""
+    """Returns the next plainer form of request, if the error refuses something that can be done without."""
     error = error.lower()
     unsupported = UNSUPPORTED.search(error) is not None
     if not blames_request and not unsupported:
@@ -73,12 +73,12 @@ def without_refused(features: Features, request: Json, error: str, blames_reques
 
 
 def truncated(request: Json, counted: int) -> bool:
-    """Whether the server counted fewer tokens than any tokenizer would find in the messages."""
+    """Says whether the server counted fewer tokens than any tokenizer would find in the messages."""
     return counted >= SMALLEST_COUNT and _too_few(counted + SMALLEST_SHORTFALL, _message_text(request))
 
 
 def dropped_tools(request: Json, counted: int) -> bool:
-    """Whether the count leaves no room for the tools. It can tell only when they are much of the prompt."""
+    """Says whether the count leaves no room for the tools. It can tell only when they are much of the prompt."""
     if "tools" not in request or counted < SMALLEST_COUNT:
         return False
     return _too_few(counted, _message_text(request) + json.dumps(request["tools"], ensure_ascii=False))

@@ -10,7 +10,7 @@ KINDS = {type(None): "null", bool: "boolean", int: "integer", float: "number", s
 
 
 def flatten(schema: Any, root: Json, inside: frozenset[str]) -> tuple[Json, frozenset[str]] | None:
-    """The schema with `$ref`, `allOf` and `const` written out, and the references followed so far.
+    """Returns the schema with `$ref`, `allOf` and `const` written out, and the references followed so far.
 
     None if a reference leads back into itself or out of the document.
     """
@@ -34,7 +34,7 @@ def flatten(schema: Any, root: Json, inside: frozenset[str]) -> tuple[Json, froz
 
 
 def alternatives(schema: Json) -> list[Json]:
-    """The branches of a union, whether `anyOf`, `oneOf`, a list of types or a mixed `enum`. Empty if it is none."""
+    """Lists the branches of a union, whether `anyOf`, `oneOf`, a list of types or a mixed `enum`."""
     shared = {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf", "description")}
     branches = schema.get("anyOf") or schema.get("oneOf")
     # Beside `properties`, branches only narrow one object, typically by requiring one key or another.
@@ -46,7 +46,7 @@ def alternatives(schema: Json) -> list[Json]:
 
 
 def kinds_of(schema: Json) -> list[str]:
-    """The JSON types that a schema allows. Empty if it does not say."""
+    """Returns the JSON types that a schema allows, or none if it does not say."""
     if "enum" in schema:
         return list(dict.fromkeys(_kind(value) for value in schema["enum"]))
     if "type" in schema:
@@ -55,7 +55,7 @@ def kinds_of(schema: Json) -> list[str]:
 
 
 def is_closed_object(schema: Json) -> bool:
-    """Whether the listed properties are enough to write every answer that the schema's author had in mind."""
+    """Says whether the listed properties are enough for every answer that the schema's author had in mind."""
     properties, others = schema.get("properties", {}), schema.get("additionalProperties")
     if others or "patternProperties" in schema or not set(schema.get("required", ())) <= set(properties):
         return False
@@ -63,7 +63,7 @@ def is_closed_object(schema: Json) -> bool:
 
 
 def with_definitions(schema: Any, root: Json) -> Any:
-    """The schema with what it refers to, so that a model can read it alone."""
+    """Returns the schema with what it refers to, so that a model can read it alone."""
     found: Json = {}
     waiting = list(_references(schema))
     while waiting:

@@ -43,7 +43,7 @@ class AnswerFormat:
     wire: Json | None = None
     """The schema for the server to enforce."""
     instruction: str = ""
-    """To add to the system text where the server enforces nothing."""
+    """This is added to the system text where the server enforces nothing."""
     shape: Shape | None = None
     encoded: bool = False
     """Whether the model was told to write some parts as strings of JSON."""
@@ -52,7 +52,7 @@ class AnswerFormat:
         return "\n\n".join(filter(None, (text, self.instruction)))
 
     def read(self, text: str) -> Json | None:
-        """The answer in a reply's text, in the original schema's terms."""
+        """Returns the answer in a reply's text, in the original schema's terms."""
         answer = find_object(text, self.shape.fields if isinstance(self.shape, Record) else ())
         if answer is None or self.shape is None:
             return answer
@@ -61,7 +61,7 @@ class AnswerFormat:
 
 
 def converted(schema: Json | None, dialect: Dialect) -> AnswerFormat:
-    """The schema in a provider's subset. Where it is too large, its deepest parts become strings first."""
+    """Returns the schema in a provider's subset. Where it is too large, its deepest parts become strings first."""
     if schema is None:
         return AnswerFormat()
     if (shape := _fit(schema, dialect)) is None:
@@ -70,12 +70,12 @@ def converted(schema: Json | None, dialect: Dialect) -> AnswerFormat:
 
 
 def unchanged(schema: Json | None) -> AnswerFormat:
-    """For a server that takes any schema."""
+    """Keeps the schema as it is, for a server that takes any."""
     return AnswerFormat(schema, shape=_fit(schema, SIMPLE)) if schema is not None else AnswerFormat()
 
 
 def prompted(schema: Json | None) -> AnswerFormat:
-    """For a server that takes none."""
+    """Puts the schema in the prompt, for a server that takes none."""
     if schema is None:
         return AnswerFormat()
     instruction = f"Give your final answer as one JSON object and nothing else. Its JSON Schema:\n{_text(schema)}"
@@ -186,7 +186,7 @@ class _Converter:
 
 
 def _described(wire: Json, schema: Json) -> Json:
-    """`wire`, with the original's description and whatever it says that `wire` does not enforce."""
+    """Adds the original's description to `wire`, and whatever it says that `wire` does not enforce."""
     rules = {key: value for key, value in schema.items() if key not in STRUCTURE and not key.startswith("$")}
     parts = [str(schema.get("description", "")), f"Must satisfy: {_text(rules)}" if rules else ""]
     description = " ".join(filter(None, parts))

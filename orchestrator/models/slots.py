@@ -23,7 +23,7 @@ LAUNCH_SECONDS = 0.01
 @dataclass(eq=False, slots=True)
 class State:
     name: str
-    """Of the model and the tokens. So the answer's schema, which is not in the prompt, is no part of it."""
+    """It stands for the model and the tokens. The answer's schema is not in the prompt, and so is no part of it."""
     tokens: list[int]
     saved: Saved | None = None
     tried: bool = False

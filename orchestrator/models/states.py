@@ -27,7 +27,7 @@ class Saved:
 
 @dataclass(frozen=True, slots=True)
 class States:
-    """Those of one server. Nothing here raises for a bad disk: a state that cannot be trusted is read afresh."""
+    """One server's saved states. Nothing raises for a bad disk: a state that cannot be trusted is read afresh."""
 
     folder: Path
     most_bytes: int
@@ -36,7 +36,7 @@ class States:
 
     @classmethod
     def open(cls, name: str, *, holds_files: bool) -> Self | None:
-        """None if saving is turned off, or there is nowhere to save."""
+        """Returns None if saving is turned off, or there is nowhere to save."""
         folder = user_cache_path("orchestrator") / "states" / name
         if not (most_bytes := _most_bytes()):
             return None
@@ -78,7 +78,7 @@ class States:
                 self._path(name, kind).unlink()
 
     def surplus(self) -> list[str]:
-        """The states that do not fit, the most recently used having first claim."""
+        """Lists the states that do not fit. The most recently used have first claim."""
         found = []
         with suppress(OSError):
             found = list(filter(None, map(self._use, {path.stem for path in self.folder.iterdir()})))
@@ -91,7 +91,7 @@ class States:
         return names
 
     def _use(self, name: str) -> tuple[int, int, str] | None:
-        """When it was last used, and its size. A kill can leave a file with no record."""
+        """Returns when a state was last used, and its size. A kill can leave a file with no record."""
         saved = self._record(name)
         try:
             status = self._path(name, RECORD if saved else STATE).stat()

@@ -15,7 +15,7 @@ BLANKS_KEPT = 64
 
 
 def http_client(base_url: str, *, streams: bool = False) -> httpx2.AsyncClient | None:
-    """None where the SDK's own must serve: behind a proxy, with a password in the address, or to stream a body."""
+    """Returns None where the SDK's own is needed: behind a proxy, with a password in the address, or to stream."""
     address = urlsplit(base_url)
     # A proxy named in the environment cannot reach this machine's loopback.
     loopback = address.hostname in LOOPBACK

@@ -38,7 +38,7 @@ class Typed:
 
 
 def recipe_for(typed: Typed, options: Options) -> tuple[Path, str]:
-    """A name for the recipe, which is no file, and its text."""
+    """Returns a name for the recipe, which is no file, and its text."""
     root = workspace_root(options.root)
     # On the second go, the shell's `*` finds the runs too.
     globs = [glob for glob in typed.globs if os.path.abspath(glob) != os.path.abspath(options.runs_dir)]
@@ -101,7 +101,7 @@ def _given(**keys: object) -> dict[str, object]:
 
 
 def _unfinished_text(text: str, root: Path, runs_dir: Path) -> str | None:
-    """The recipe of this command's unfinished run. The shell's list may differ by what that run has renamed."""
+    """Returns the recipe of this command's unfinished run, whose files may differ by what it has renamed."""
     (new,) = parse_steps(text, "do", {})
     for folder in Runs(runs_dir).readable():
         with Ledger(folder, near=root) as ledger:

@@ -11,7 +11,7 @@ from orchestrator.workspace.files import replacing
 
 
 def require_savable(path: Path) -> None:
-    """Asked before the planner is paid."""
+    """This is asked before the planner is paid."""
     if path.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"--save {path}: no file can be written there. Name one in a folder that exists.")
 

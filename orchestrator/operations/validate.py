@@ -71,7 +71,7 @@ def _count_items(recipe: Recipe, workspace: Workspace, notice: Callable[[str], N
 
 
 def _known_plan(recipe: Recipe, context: dict[str, str]) -> Plan:
-    """The plan, as far as it is known before the planner is asked."""
+    """Returns the plan, as far as it is known before the planner is asked."""
     if recipe.procedure is None:
         return recipe_plan(recipe, context) or Plan("agent", context=context, author="planner")
     procedure = Library().load(recipe.procedure)

@@ -92,7 +92,7 @@ class Library:
         return found
 
     def fitting(self, task: str, kind: str, notice: Callable[[str], None]) -> list[Procedure]:
-        """The likest first."""
+        """Returns the procedures that fit, the most alike first."""
         scored = [(likeness(task, each.task), each) for each in self.all(notice) if each.kind == kind]
         scored.sort(key=lambda pair: (pair[0], pair[1].saved), reverse=True)
         return [each for score, each in scored[:MOST_OFFERED] if score >= LEAST_LIKENESS]

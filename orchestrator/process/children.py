@@ -61,14 +61,14 @@ class Child:
         threading.Thread(target=self._reap, args=(process,), daemon=True).start()
 
     def send(self, data: bytes, *, last: bool = False) -> None:
-        """Never blocks. What the child does not read is dropped when it exits."""
+        """Writes without blocking. What the child does not read is dropped when it exits."""
         if not self._stdin.closed:
             self._unsent += data
             self._last_input = last
             self._write()
 
     async def wait(self, timeout: float | None = None) -> int | None:
-        """The exit code, or None if it still runs after `timeout` seconds."""
+        """Returns the exit code, or None if it still runs after `timeout` seconds."""
         await asyncio.wait([self.exited], timeout=timeout)
         return self.exited.result() if self.exited.done() else None
 
@@ -137,7 +137,7 @@ class Child:
 
 
 def python_environment() -> dict[str, str]:
-    """The little that this Python may need in order to start and to tell the time."""
+    """Returns the little that this Python may need in order to start and to tell the time."""
     return {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME", "TZ") if name in os.environ}
 
 
@@ -186,11 +186,11 @@ class Children:
 
     @property
     def scratch(self) -> Path:
-        """A private temporary folder, removed when the run ends."""
+        """This private temporary folder is removed when the run ends."""
         return self.scratch_in(self._scratch.parent)
 
     def scratch_in(self, parent: Path) -> Path:
-        """The same in one of the guardian's spare folders."""
+        """Returns the scratch folder inside `parent`, which may be one of the guardian's spare folders."""
         folder = parent / self._scratch.name
         with self._mutex:
             self._live_guardian()

@@ -44,7 +44,7 @@ def kill_all(leaders: Collection[int], marker: str) -> None:
 
 
 def has_survivors(leader: int, marker: str) -> bool:
-    """A quick look, on Linux, at the processes that have been started since this one."""
+    """Takes a quick look, on Linux, at the processes that have been started since this one."""
     with open("/proc/loadavg", "rb") as file:
         numbers_wrapped = int(file.read().split()[-1]) < leader
     pids = map(int, filter(str.isdigit, os.listdir("/proc")))
@@ -70,7 +70,7 @@ def _read(pid: int, name: str) -> bytes:
 
 
 def _parents_in_proc() -> dict[int, int]:
-    """The parent of each live process."""
+    """Returns the parent of each live process."""
     parents = {}
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
         with suppress(OSError, ValueError):

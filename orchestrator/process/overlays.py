@@ -69,7 +69,7 @@ def find_overlays(root: Path, children: Children) -> Overlays:
 
 
 def launcher(covered: Sequence[Path], layers: Path, cwd: Path) -> list[str]:
-    """What goes before a command. Makes the folders that the mounts need; `upper` and `work` must not exist yet."""
+    """Returns the words that go before a command, and makes its folders. `upper` and `work` must not exist yet."""
     for index, folder in enumerate(covered):
         for name in ("shown", "upper", "work"):
             (layers / str(index) / name).mkdir(parents=True, exist_ok=name == "shown")
@@ -92,7 +92,7 @@ def _mount_points() -> list[Path]:
 
 
 def _folders_to_cover(root: Path, stay_real: Sequence[Path]) -> list[Path]:
-    """The whole repository: git stops looking at a mount, and a `git stash` must not reset real files."""
+    """The whole repository is covered: git stops looking at a mount, and `git stash` must not reset real files."""
 
     def may_cover(folder: Path) -> bool:
         return not any(folder in path.parents for path in stay_real)
@@ -119,7 +119,7 @@ def _scratch_folders(covered: Sequence[Path], children: Children) -> Iterator[Pa
 
 
 def _try(root: Path, covered: Sequence[Path], folder: Path) -> bool:
-    """Whether the command's namespace knows every owner that ours does."""
+    """Says whether the command's namespace knows every owner that ours does."""
     with scratch.must_have_room(folder):
         layers = Path(tempfile.mkdtemp(dir=folder))
         argv = [*launcher(covered, layers, root), "/bin/sh", "-c", _TRIAL, "sh", str(covered[0] / _TRIAL_FOLDER)]
@@ -139,7 +139,7 @@ def _try(root: Path, covered: Sequence[Path], folder: Path) -> bool:
 
 
 def _foreign(root: Path) -> Iterator[str]:
-    """Also what is the user's own in a foreign folder, since the kernel would have to copy that folder first."""
+    """The user's own files in a foreign folder count too, since the kernel would have to copy that folder first."""
     pending = [(str(root), False)]
     while pending:
         folder, in_foreign = pending.pop()

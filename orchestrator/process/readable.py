@@ -30,7 +30,7 @@ class Readable:
     hidden: tuple[Path, ...]
 
     def without_exceptions(self) -> tuple[list[str], list[str]]:
-        """The same for a sandbox that can only allow: what is readable whole, and the folders that are only listed."""
+        """Returns what is readable whole and the folders that are only listed, for a sandbox that can only allow."""
         hidden = set(map(str, self.hidden))
         mixed = {str(folder) for path in self.hidden for folder in path.parents}
         whole, listed = [], []
@@ -46,12 +46,12 @@ class Readable:
 
 
 def interpreter() -> Path:
-    """The Python behind the virtual environment, which needs none of the environment's files to start."""
+    """Returns the Python behind the virtual environment, which needs none of the environment's files to start."""
     return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
 
 
 def package_folders() -> list[str]:
-    """Where installed packages are. The rest of sys.path is left out: it may lead into the workspace."""
+    """Lists where packages are installed. The rest of sys.path is left out, since it may lead into the workspace."""
     own = {*site.getsitepackages(), site.getusersitepackages()}
     return [path for path in sys.path if path in own or os.path.basename(path) in ("site-packages", "dist-packages")]
 

@@ -48,7 +48,7 @@ class Launch:
 
 @cache
 def available_sandbox() -> str | None:
-    """`landlock`, `bubblewrap` or `sandbox-exec`: the first in which a host really starts."""
+    """Returns the first of `landlock`, `bubblewrap` and `sandbox-exec` in which a host really starts."""
     candidates = {"linux": ("landlock", "bubblewrap"), "darwin": ("sandbox-exec",)}.get(sys.platform, ())
     return next(filter(works, candidates), None)
 

@@ -19,12 +19,12 @@ _FULL_BYTES, _NEARLY_FULL_BYTES = 64 << 10, 1 << 30
 
 
 def new_path(outside: Path | None) -> Path:
-    """Only a name: the guardian must know it before the folder exists."""
+    """Only names the folder, since the guardian must know the name before the folder exists."""
     return _temp_folder(outside) / f"orchestrator-scratch-{os.urandom(8).hex()}"
 
 
 def marker(scratch: Path) -> str:
-    """The environment variable that the run's descendants carry. Its name is unique, so that runs can nest."""
+    """Names the environment variable that the run's descendants carry. It is unique, so that runs can nest."""
     return f"ORCHESTRATOR_CHILD_{scratch.name.rpartition('-')[2]}"
 
 
@@ -54,7 +54,7 @@ def create(scratch: Path) -> int:
 
 @contextmanager
 def must_have_room(scratch: Path) -> Iterator[None]:
-    """For writes to a scratch folder. Their own errors name a file that is being copied, or none."""
+    """Wraps writes to a scratch folder, whose own errors name a file that is being copied, or none."""
     try:
         yield
     except OSError as error:
@@ -64,7 +64,7 @@ def must_have_room(scratch: Path) -> Iterator[None]:
 
 
 def require_room(scratch: Path, output: str) -> None:
-    """For a command that wrote to a scratch folder and failed with this output. A full folder is not its fault."""
+    """Pauses the run if a command failed, with this output, because the scratch folder is full."""
     room = os.statvfs(scratch)
     complains = any(os.strerror(number).lower() in output.lower() for number in _NO_ROOM)
     lacks_bytes = room.f_blocks and room.f_bavail * room.f_frsize < (_NEARLY_FULL_BYTES if complains else _FULL_BYTES)

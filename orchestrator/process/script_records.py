@@ -52,7 +52,7 @@ def _plain(value: object) -> object:
 
 
 def decode_reply(line: bytes | bytearray, number: int, root: Path) -> ScriptOutcome | None:
-    """None unless it is a well-formed reply to request `number`. The script can write anything to the pipe."""
+    """Returns None unless this is a sound reply to request `number`, since a script can write anything to the pipe."""
     try:
         reply = json.loads(line, parse_constant=_refuse_constant)
     except (ValueError, RecursionError):

@@ -69,7 +69,7 @@ class ScriptPool:
         await asyncio.gather(*map(self._retire, list(self._hosts)))
 
     async def run(self, inputs: Sequence[ScriptInput]) -> list[ScriptOutcome]:
-        """One outcome for each input, in order, whatever the script does."""
+        """Returns one outcome for each input, in order, whatever the script does."""
         starts = range(0, len(inputs), _PIECE)
         pieces = [asyncio.create_task(self._run_piece(inputs[start : start + _PIECE])) for start in starts]
         try:
@@ -118,7 +118,7 @@ class ScriptPool:
         await host.stop()
 
     async def _take_host(self) -> ScriptProcess | ScriptOutcome:
-        """A host with the script loaded, or the error that loading gave."""
+        """Returns a host with the script loaded, or the error that loading gave."""
         while self._idle:
             host = self._idle.pop()
             if host.alive:

@@ -57,13 +57,13 @@ def parser_of_next_word(words: Sequence[str]) -> Parser | None:
 
 
 def starts_plain_subshell(words: Sequence[str]) -> bool:
-    """Whether the next word is the script of a shell that inherits our variables, as one under sudo would not."""
+    """Says whether the next word is the script of a shell that inherits our variables, as one under sudo would not."""
     command = list(dropwhile(_PLAIN_WRAPPER.fullmatch, words))
     return len(command) > 1 and bool(_SHELL.fullmatch(command[0]) and _SHELL_FLAG.fullmatch(command[-1]))
 
 
 def parser_of_input(words: Sequence[str]) -> Parser | None:
-    """What reads the standard input of this simple command as code, if anything does."""
+    """Returns the parser that reads this simple command's standard input as code, if there is one."""
     program, *arguments = list(dropwhile(_WRAPPER.fullmatch, words)) or [""]
     names_no_script = all(word.startswith("-") for word in arguments)
     if program == "ssh" or (_SHELL.fullmatch(program) and (names_no_script or "-s" in arguments)):

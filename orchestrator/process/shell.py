@@ -69,7 +69,7 @@ class CommandResult:
 
     @property
     def failure(self) -> str:
-        """What went wrong, worded to follow the command's name. Empty if nothing did."""
+        """Says what went wrong, in words that follow the command's name. It is empty if nothing did."""
         if self.ok:
             return ""
         if not self.started:
@@ -81,7 +81,7 @@ class CommandResult:
 
 
 def uses_paths(command: Command) -> bool:
-    """Whether `{path}` or `{paths}` stands in the command."""
+    """Says whether `{path}` or `{paths}` stands in the command."""
     scanner = Scanner(command.run, {"{path}": [], "{paths}": []})
     scanner.rewrite()
     return bool(scanner.uses)

@@ -78,12 +78,12 @@ class Scanner:
                 use.parser = parser
 
     def _references(self, placeholder: str, split: bool) -> str:
-        """As they are written between double quotes."""
+        """Returns the references as they are written between double quotes."""
         self.uses.append(Use(placeholder))
         return ('" "' if split else " ").join(f"${{{name}}}" for name in self._variables[placeholder])
 
     def _commands(self, nested: bool) -> str:
-        """Up to the end of the text or, if nested, the closing parenthesis."""
+        """Scans to the end of the text or, if nested, to the closing parenthesis."""
         state = _CommandList(len(self.uses), len(self.uses))
         while self._before(")" if nested and not state.open_cases else ""):
             state.pieces.append(self._token(state))
@@ -138,7 +138,7 @@ class Scanner:
         return word
 
     def _literal_word(self) -> str | None:
-        """The text of the next word, if it is one quoted string in which nothing expands."""
+        """Returns the text of the next word, if it is one quoted string in which nothing expands."""
         double_quoted = rf'"((?:\\.|(?=\$){self._placeholder}|[^"$`\\])*)"'
         found = self._take(rf"(?:'([^']*)'|{double_quoted})(?![^\s;&|)<>])")
         return found and (found[1] or re.sub(r'\\\n|\\([$`"\\])', r"\1", found[2] or ""))
@@ -163,7 +163,7 @@ class Scanner:
         return f"{prefix}'{text}'"
 
     def _expanding(self, end: str, split: bool) -> str:
-        """The inside of double quotes, or of a here-document."""
+        """Scans the inside of double quotes, or of a here-document."""
         pieces = []
         while self._before(end):
             if found := self._take(self._placeholder):

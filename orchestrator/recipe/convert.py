@@ -139,7 +139,7 @@ class Converter:
 
 
 def _looks_like_text(table: MappingNode) -> bool:
-    """Whether this is an unquoted `{path}`, which YAML reads as a key with no value."""
+    """Says whether this is an unquoted `{path}`, which YAML reads as a key with no value."""
     return len(table.values) == 1 and "run" not in table.values and all(map(is_null, table.values.values()))
 
 

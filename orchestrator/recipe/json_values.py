@@ -30,7 +30,7 @@ def as_number(text: str) -> int | float | None:
 
 
 def json_value(node: Node, schema: Any = None, fill: Fill = str, root: Any = None) -> Any:
-    """The node as JSON data, with the types that `schema` expects where its spelling allows them."""
+    """Returns the node as JSON data, with the types that `schema` expects where its spelling allows them."""
     root = schema if root is None else root
     options = _options(schema, root)
     if isinstance(node, MappingNode):
@@ -43,7 +43,7 @@ def json_value(node: Node, schema: Any = None, fill: Fill = str, root: Any = Non
 
 
 def _options(schema: Any, root: Any, depth: int = 0) -> list[dict[str, Any]]:
-    """The schema, and those that it refers to or combines."""
+    """Returns the schema, and those that it refers to or combines."""
     if not isinstance(schema, dict) or depth > 4:
         return []
     others = [one for key in ("anyOf", "oneOf", "allOf") for one in _listed(schema.get(key))]
@@ -83,7 +83,7 @@ def _unquoted(text: str, null: bool, options: list[dict[str, Any]]) -> Any:
 
 
 def schema_value(node: Node, fill: Fill) -> Any:
-    """The node as a JSON Schema, in which each keyword decides the type of its value."""
+    """Returns the node as a JSON Schema, in which each keyword decides the type of its value."""
     if isinstance(node, ListNode):
         return [schema_value(entry, fill) for entry in node.entries]
     if not isinstance(node, MappingNode):

@@ -28,7 +28,7 @@ def load_steps(path: Path, settings: Mapping[str, str]) -> list[Recipe]:
 
 
 def read_recipe_text(path: Path) -> str:
-    """The file's text, with `\\n` line ends and no BOM."""
+    """Returns the file's text, with `\\n` line ends and no BOM."""
     try:
         with path.open("rb") as file:
             data = file.read(LARGEST_RECIPE + 1)
@@ -139,7 +139,7 @@ def _param_values(root: MappingNode, settings: Mapping[str, str], problems: Prob
 
 
 def _validate(data: dict[str, Any], problems: Problems) -> Recipe:
-    """The recipe, or what is sound of it, so that the rules can report on that in the same message."""
+    """Returns the recipe, or else what is sound of it, so that the rules can still report on that."""
     try:
         return Recipe.model_validate(data)
     except ValidationError as error:

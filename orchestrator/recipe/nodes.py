@@ -55,7 +55,7 @@ def is_null(node: Node) -> bool:
 
 
 def parse_nodes(text: str, problems: Problems) -> Node | None:
-    """The document's root, or None if there is none. Raises `InputError` for what cannot be read past."""
+    """Returns the document's root, or None if there is none. Raises `InputError` for what cannot be read past."""
     try:
         return _Builder(text, problems).document()
     except yaml.YAMLError as error:

@@ -62,7 +62,7 @@ def _shape(place: Place) -> str:
 
 
 def _parts(schema: Any, place: Place) -> Iterator[tuple[Place, dict[str, Any]]]:
-    """The schema and each one inside it."""
+    """Yields the schema and each one inside it."""
     if isinstance(schema, list):
         for number, entry in enumerate(schema):
             yield from _parts(entry, (*place, number))

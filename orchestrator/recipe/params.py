@@ -17,5 +17,5 @@ def fill(text: str, params: Mapping[str, str]) -> str:
 
 
 def escape(text: str, params: Mapping[str, str]) -> str:
-    """The text that `fill` turns into this one."""
+    """Returns the text that `fill` turns into this one."""
     return REFERENCE.sub(lambda found: f"${found[0]}" if found[2] in params else found[0], text)

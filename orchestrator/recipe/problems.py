@@ -63,11 +63,11 @@ class Problems:
         return self.lines.get(place, 1)
 
     def covers(self, place: Place) -> bool:
-        """Whether this value, or one that holds it, was already reported."""
+        """Says whether this value, or one that holds it, was already reported."""
         return any(place[:length] in self._places for length in range(1, len(place) + 1))
 
     def touches(self, key: str) -> bool:
-        """Whether anything under a top-level key was reported."""
+        """Says whether anything under a top-level key was reported."""
         return any(place[:1] == (key,) for place in self._places)
 
     def __bool__(self) -> bool:
@@ -107,7 +107,7 @@ def near_match(word: str, known: Iterable[str]) -> str | None:
 
 
 def choices(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or else all of them."""
+    """Returns a sentence that offers the nearest known name, or else all of them."""
     names = list(known)
     if close := near_match(word, names):
         return f"Did you mean '{close}'?"

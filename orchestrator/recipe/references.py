@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 
 def follow(reference: str, root: Any) -> Any:
-    """What the reference points at. None if that is nothing, or in another document."""
+    """Returns what the reference points at, or None if that is nothing, or in another document."""
     if reference != "#" and not reference.startswith("#/"):
         return None
     target = root

@@ -47,7 +47,7 @@ def _with_decimal_multiples(draft: Any) -> Any:
 
 
 def respelled(result: Result, validator: "Validator") -> tuple[Result, list["ValidationError"]]:
-    """The result with `Bug` as `bug` wherever only that enum value can be meant, and what is still wrong with it."""
+    """Respells `Bug` as `bug` wherever only that enum value can be meant. Returns the result and its errors."""
     errors = list(validator.iter_errors(result))
     for _ in range(MOST_PASSES):
         if not (spellings := {each for error in errors for each in _spellings(error)}):
@@ -60,7 +60,7 @@ def respelled(result: Result, validator: "Validator") -> tuple[Result, list["Val
 
 
 def _spellings(error: "ValidationError") -> frozenset[Spelling]:
-    """Those that mend this error. Empty if none do, or if there is a choice."""
+    """Returns the spellings that mend this error. There are none if there is a choice."""
     if error.validator in ("anyOf", "oneOf"):
         branches: dict[object, list[frozenset[Spelling]]] = {}
         for inner in error.context:

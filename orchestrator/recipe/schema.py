@@ -126,12 +126,12 @@ class Recipe(Section):
     prices: dict[str, Price] = {}
 
     def to_json(self) -> str:
-        """The stored form; `model_validate_json` reads it back."""
+        """Returns the stored form, which holds only the keys that were given."""
         return self.model_dump_json(by_alias=True, exclude_unset=True)
 
 
 def steps_to_json(steps: Sequence[Recipe]) -> str:
-    """The stored form: one object for a recipe without `steps`, and otherwise a list of them."""
+    """Returns the stored form: one object for a recipe without `steps`, and otherwise a list of them."""
     if steps[0].name is None:
         return steps[0].to_json()
     return f"[{','.join(step.to_json() for step in steps)}]"

@@ -5,7 +5,7 @@ import warnings
 
 
 def script_problem(script: str) -> tuple[int, str] | None:
-    """The script's line (0 for the whole of it) and what is wrong there."""
+    """Returns the script's line (0 for the whole of it) and what is wrong there."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -19,13 +19,13 @@ def _home() -> Path:
 
 
 def summaries() -> dict[str, str]:
-    """Each recipe's name, with the comment on its first line."""
+    """Returns each recipe's name, with the comment on its first line."""
     files = sorted(_home().glob(f"*/{RECIPE_FILE}"))
     return {file.parent.name: file.read_text("utf-8").partition("\n")[0].lstrip("# ") for file in files}
 
 
 def files_of(name: str | None, *, sample: bool) -> dict[str, bytes]:
-    """By their paths in the copy, where the recipe stands in the sample's workspace. No name means the starter."""
+    """Returns the files by their paths in the copy, with the recipe in the sample's folder. None is the starter."""
     if name is None:
         return {RECIPE_FILE: (_home() / STARTER_FILE).read_bytes()}
     if name not in (known := summaries()):

@@ -30,7 +30,7 @@ class Loader(yaml.BaseLoader):
 
 
 def explain(error: yaml.YAMLError, text: str) -> tuple[int, str]:
-    """The line to look at, and what to do there."""
+    """Returns the line to look at, and what to do there."""
     if isinstance(error, yaml.reader.ReaderError):
         message = f"the character U+{error.character:04X} cannot stand in YAML. Remove it, and save the file as UTF-8."
         return text.count("\n", 0, error.position) + 1, message

@@ -42,12 +42,12 @@ class Copies:
         self._dates = Dates()
 
     async def obstacle(self, command: Command | None = None) -> str | None:
-        """Why this command gets a mirror and no private copy, as a clause. None if it gets a private copy."""
+        """Says in a clause why this command gets a mirror, or returns None if it gets a private copy."""
         found = await self._overlays_for(command)
         return str(found) if isinstance(found, NoOverlay) else None
 
     def is_to_blame(self, result: CommandResult) -> bool:
-        """Whether a command has failed because it ran in a private copy. Then no more of those are handed out."""
+        """Says whether a command has failed because it ran in a private copy. Then no more of those are handed out."""
         if result.ok or not _CANNOT_RENAME.search(result.output):
             return False
         self._overlays = NoOverlay("it renames a folder, which an overlay cannot do")
@@ -55,7 +55,7 @@ class Copies:
 
     @asynccontextmanager
     async def open(self, command: Command, contents: Contents) -> AsyncIterator[Copy]:
-        """A copy for this command, with the verified content and these files in place of the workspace's own."""
+        """Opens a copy for this command, with the verified content and these files in place of the workspace's."""
         found = await self._overlays_for(command)
         async with self.mirror(contents) if isinstance(found, NoOverlay) else self._private(found, contents) as copy:
             yield copy
@@ -70,7 +70,7 @@ class Copies:
 
     @asynccontextmanager
     async def writing(self, paths: Iterable[str]) -> AsyncIterator[None]:
-        """For whoever writes these files in the workspace, one at a time.
+        """Whoever writes these files in the workspace holds this, one at a time.
 
         A private copy lies on the workspace itself, and would show the writes. So those that are open are waited for,
         and those that are opened from now on bring their own copy of these files as they are now.

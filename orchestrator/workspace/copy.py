@@ -29,12 +29,12 @@ class Written:
 
 class Copy(Protocol):
     folder: Path
-    """Outside the workspace, for files that the command is to be given."""
+    """This lies outside the workspace, and holds files that the command is to be given."""
 
     async def run(
         self, command: Command, params: Mapping[str, str], paths: Sequence[str] = (), stdin: bytes = b""
     ) -> CommandResult:
-        """Once for each time that the copy is opened."""
+        """This is called once for each time that the copy is opened."""
 
     def written(self) -> Written: ...
 

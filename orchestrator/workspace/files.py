@@ -29,7 +29,7 @@ class Moved(Exception):
 
 
 def read(file: Path | str, limit: int = LARGEST_FILE) -> Content | None:
-    """None if there is no such file."""
+    """Returns None if there is no such file."""
     try:
         descriptor = os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except FileNotFoundError:
@@ -67,7 +67,7 @@ def stamp(found: os.stat_result) -> Stamp:
 
 
 def temporary(file: Path) -> Path:
-    """Always the same for one file, so that recovery knows what to remove."""
+    """A file's draft always has the same name, so that recovery knows what to remove."""
     return file.with_name(_temporary_name(file.name))
 
 

@@ -49,14 +49,14 @@ def is_literal(pattern: str) -> bool:
 
 
 def fixed_start(pattern: str) -> str:
-    """The folders, or the whole path, before the first wildcard."""
+    """Returns the folders, or the whole path, before the first wildcard."""
     clean = posixpath.normpath(pattern)
     found = _WILDCARD.search(clean)
     return clean[: found.start()].rpartition("/")[0] if found else "" if clean == "." else clean
 
 
 def deepest_match(pattern: str) -> int | None:
-    """How many levels below its fixed start the glob can match. None if there is no bound."""
+    """Returns how many levels below its fixed start the glob can match, or None if there is no bound."""
     if "**" in pattern or pattern.endswith("/") or is_literal(pattern):
         return None
     start = fixed_start(pattern)

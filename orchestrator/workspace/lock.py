@@ -36,7 +36,7 @@ class Lock:
 
 @contextmanager
 def locked(root: Path, runs: Runs) -> Iterator[Lock]:
-    """Also shares a lock on every folder above, so that a workspace and one inside it exclude each other."""
+    """Locks the root and shares a lock on every folder above, so that nested workspaces exclude each other."""
     with ExitStack() as stack:
         descriptors = []
         for folder in (root, *root.parents):
@@ -67,7 +67,7 @@ def _notes(root: Path) -> list[Path]:
 
 
 def last_writers(root: Path) -> list[Path]:
-    """The folders of runs that may have written here last, in whatever runs folder they are."""
+    """Returns the folders of runs that may have written here last, in whatever runs folder they are."""
     folders = []
     for note in _notes(root) if root.is_dir() else ():
         with suppress(OSError, ValueError, KeyError):

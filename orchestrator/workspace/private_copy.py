@@ -129,7 +129,7 @@ class PrivateCopy:
                 (self._layer / folder).rmdir()
 
     def _written_in(self, path: str, replaced: bool) -> Iterator[str]:
-        """The paths at and under this one that the upper layer speaks of. `replaced` is whether a folder above is."""
+        """Finds the upper layer's paths at and under this one. `replaced` says whether a folder above was."""
         entry = self._upper / path
         if not os.path.lexists(entry):
             return
@@ -149,7 +149,7 @@ class PrivateCopy:
             yield from self._written_in(f"{path}/{name}" if path else name, replaced)
 
     def _files_under(self, path: str) -> Iterator[str]:
-        """Those that the command was shown in a folder of this name."""
+        """Finds the files that the command was shown in a folder of this name."""
         folder = self._workspace.root / path
         if folder.is_dir() and not folder.is_symlink():
             yield from self._workspace.tree.files(path)
@@ -159,7 +159,7 @@ class PrivateCopy:
 
 
 def stand_ins(workspace: Workspace, foreign: Sequence[str]) -> tuple[dict[str, Content | None], list[str]]:
-    """The foreign files and folders, of which a command is shown copies that are the user's own."""
+    """Returns the foreign files and folders, of which a command is shown copies that are the user's own."""
     contents, folders = {}, []
     for path in foreign:
         if (workspace.root / path).is_dir():
@@ -171,5 +171,5 @@ def stand_ins(workspace: Workspace, foreign: Sequence[str]) -> tuple[dict[str, C
 
 
 def _is_opaque(folder: Path) -> bool:
-    """Whether the command removed the folder and made it anew."""
+    """Says whether the command removed the folder and made it anew."""
     return sys.platform == "linux" and "user.overlay.opaque" in os.listxattr(folder)

@@ -30,7 +30,7 @@ class Tree:
         self._last_real_folder: str | None = None
 
     def files(self, under: str = "", depth: int | None = None) -> Iterator[str]:
-        """In sorted order, at most `depth` levels down. A link to a file, or to nothing, is listed as a file."""
+        """Lists files in order, at most `depth` levels down. A link to a file, or to nothing, counts as a file."""
         under = "/".join(_parts(under))
         full = self._prefix + under
         is_dir = os.path.isdir(full)
@@ -43,16 +43,16 @@ class Tree:
             yield under
 
     def ignored(self, path: str, is_dir: bool = False) -> bool:
-        """Whether the path, which need not exist, is one that `files` leaves out."""
+        """Says whether the path, which need not exist, is one that `files` leaves out."""
         normal = "/".join(_parts(path))
         return self.reserved(path, is_dir) or (normal != "" and self._ignored.holds(normal, is_dir))
 
     def reserved(self, path: str, is_dir: bool = False) -> bool:
-        """Whether the path belongs to git or to a run, or is outside the workspace."""
+        """Says whether the path belongs to git or to a run, or is outside the workspace."""
         return path.startswith("/") or any(self._reserved(*step) for step in _steps(path, is_dir))
 
     def resolve(self, path: str) -> str | None:
-        """The path with links followed, or None if that is outside the workspace."""
+        """Returns the path with links followed, or None if that is outside the workspace."""
         if not fits_locale(path):
             raise InputError(
                 f"{path!r:.200} cannot be a file's name in this locale, whose encoding is "
@@ -105,7 +105,7 @@ def _parts(path: str) -> list[str]:
 
 
 def _steps(path: str, is_dir: bool) -> Iterator[tuple[str, bool]]:
-    """Each folder on the way down, then the path itself."""
+    """Names each folder on the way down, and then the path itself."""
     parts = _parts(path)
     for length in range(1, len(parts) + 1):
         yield "/".join(parts[:length]), is_dir or length < len(parts)

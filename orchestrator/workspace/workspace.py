@@ -49,14 +49,14 @@ class Workspace:
         return replace(content, encoding=self.encoding) if content and self.encoding else content
 
     def decode(self, content: Content) -> TextFile:
-        """A file as a worker may read it. Raises ItemError."""
+        """Decodes a file as a worker may read it. Raises ItemError."""
         file = decode(content.data, self.encoding)
         if not self.encoding:
             refuse_document(content.data)
         return file
 
     def content(self, data: bytes, before: Content | None) -> Content:
-        """New bytes for a file, which keeps its mode."""
+        """Gives a file new bytes, and keeps its mode."""
         return Content(data, before.mode if before else self.new_file_mode, self.encoding)
 
     def hide(self, changes: Iterable[FileChange]) -> None:
@@ -100,16 +100,16 @@ class Workspace:
         return path in self._last_write
 
     def saved_by_others(self, path: str) -> bool:
-        """Whether someone else has written the file while this process has been running."""
+        """Says whether someone else has written the file while this process has been running."""
         return not self.is_hidden(path) and self.changed_since(path, self._last_write.get(path, self._opened))
 
     def files(self, under: str) -> list[str]:
-        """Less what is ignored."""
+        """Lists the files that are not ignored."""
         inside = {path for path in self.overlay if not under or f"{path}/".startswith(f"{under}/")}
         return sorted(path for path in inside.union(self.tree.files(under)) if self.overlay.get(path, True))
 
     def resolve(self, path: str) -> str:
-        """The real, relative form of a path that a model or script named. Refuses what no job may touch."""
+        """Returns the real, relative form of a path that a model or script named. Refuses what no job may touch."""
         try:
             parts = os.fsencode(path).split(b"/")
         except UnicodeError:
@@ -130,7 +130,7 @@ class Workspace:
         return relative.as_posix()
 
     def may_show(self, path: str) -> bool:
-        """Whether a model that asks for this resolved path may see it."""
+        """Says whether a model that asks for this resolved path may see it."""
         return not (any(map(holds_secrets, path.split("/"))) or self.tree.ignored(path) or self._is_withheld(path))
 
     def _is_withheld(self, path: str) -> bool:
@@ -141,7 +141,7 @@ class Workspace:
         return False
 
     def read_only(self, change: FileChange) -> str | None:
-        """What stands in the change's way. Renaming over a read-only file would work, and override its owner's wish."""
+        """Names what is read-only. Renaming over such a file would work, and override its owner's wish."""
         file = f"{self.root}/{change.path}"
         if change.before and not (change.before.mode & 0o222 and os.access(file, os.W_OK)):
             return change.path

@@ -37,7 +37,7 @@ class Remote:
     ended: bool
     cancelled: bool
     results: tuple[str, ...] = ()
-    """Where they are to be had."""
+    """This says where they are to be had."""
     tag: str | None = None
     refusal: Fault | None = None
     """Why none of it was worked on. A rate limit means that the account's queue is full."""
@@ -68,12 +68,12 @@ class BatchApi(ABC):
         """Tells one address and key from another, and gives neither away."""
 
     def line(self, custom_id: str, conversation: Conversation, max_output: int) -> bytes:
-        """One request of a submission's file."""
+        """Returns one request of a submission's file."""
         body = self.codec.encode(self.codec.request(conversation, max_output), conversation.base)
         return self._line(custom_id.encode(), body)
 
     async def upload(self, file: IO[bytes], tag: str) -> str | None:
-        """Free, so it may be repeated. None where the requests go with `create`."""
+        """Uploading is free, so it may be repeated. Returns None where the requests go with `create`."""
         return None
 
     async def discard(self, upload: str) -> None:
@@ -91,7 +91,7 @@ class BatchApi(ABC):
             await self._post(f"{self.path}/{remote_id}/cancel")
 
     async def since(self, moment: float) -> list[Remote]:
-        """All the account's submissions from then on."""
+        """Lists all the account's submissions from then on."""
         found = list[Remote]()
         with self._calling():
             while True:
@@ -101,7 +101,7 @@ class BatchApi(ABC):
                     return [remote for remote in found if remote.created >= moment]
 
     async def results(self, remote: Remote) -> AsyncGenerator[Result, None]:
-        """In no order. A line that cannot be read is left out, so the caller must count."""
+        """The results come in no order. A line that cannot be read is left out, so the caller must count."""
         for address in remote.results:
             with self._calling():
                 response = await self._client.get(

@@ -90,7 +90,7 @@ def _encode(tensor: Tensor, pool: Executor) -> NDArray[np.generic]:
 
 
 def _quantise(blocks: NDArray[np.float32], out: NDArray[np.void]) -> None:
-    """Several times faster than the `gguf` package's own, from which it differs only in how it rounds ties."""
+    """This is several times faster than the `gguf` package's own, and differs only in how it rounds ties."""
     # Floats without a sign sort as their bits do, and numpy finds the largest of a few integers far faster.
     magnitudes = np.abs(blocks).view(np.int32).ravel()
     scales = np.maximum.reduceat(magnitudes, np.arange(0, blocks.size, Q8_0.block_size)).view(np.float32) / 127

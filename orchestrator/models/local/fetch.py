@@ -54,7 +54,7 @@ def _locked(model: HubModel, notice: Notice) -> Iterator[None]:
 
 
 def _prepare(staging: Path) -> Path:
-    """Clear away what a killed try left half done, keep its finished downloads, and make an empty folder to fill."""
+    """Clears away what a killed try left half done, keeps its finished downloads, and makes an empty folder."""
     for partial in staging.rglob("*.incomplete"):
         partial.unlink()
     ready = staging / "ready"

@@ -16,7 +16,7 @@ class Damaged(Exception):
 
 
 def trained_window(path: Path) -> int:
-    """How many tokens the model was trained to attend to."""
+    """Returns the number of tokens that the model was trained to attend to."""
     try:
         with path.open("rb") as file:
             if file.read(4) != b"GGUF":

@@ -28,7 +28,7 @@ SECONDS_BETWEEN_REPORTS = 20
 
 
 def gguf_files(model: HubModel, files: Sequence[str]) -> list[str]:
-    """The parts of one GGUF model, in order. Empty if the repository has none and none was asked for."""
+    """Lists the parts of one GGUF model in order, or nothing if the repository has none and none was asked for."""
     models: dict[str, list[str]] = {}
     for file in sorted(files):
         if file.lower().endswith(".gguf") and not NOT_A_MODEL.search(file):
@@ -42,7 +42,7 @@ def gguf_files(model: HubModel, files: Sequence[str]) -> list[str]:
 
 
 def safetensors_files(files: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The small files that describe a model, and its weights."""
+    """Returns the small files that describe a model, and its weights."""
     weights = ["model.safetensors"] if "model.safetensors" in files else sorted(filter(WEIGHTS.fullmatch, files))
     return [name for name in SETTINGS if name in files], weights
 
@@ -89,12 +89,12 @@ class Repository:
         return [file for file in files if not (self.folder / file).exists() and not self._in_shared_cache(file)]
 
     def size(self, files: Sequence[str]) -> int | None:
-        """In bytes, if the hub tells. Some mirrors leave sizes out of the listing."""
+        """Returns the size in bytes, if the hub tells. Some mirrors leave sizes out of the listing."""
         sizes = [self._sizes[file] or self._ask_size(file) for file in files]
         return None if None in sizes else sum(filter(None, sizes))
 
     def get(self, file: str) -> Path:
-        """Put a file in `folder`: as a link if Hugging Face's own cache has it, which is never added to."""
+        """Puts a file in `folder`. It is a link if Hugging Face's own cache has it, which is never added to."""
         path = self.folder / file
         if path.exists():
             return path
@@ -108,7 +108,7 @@ class Repository:
 
     @contextmanager
     def reporting(self, notice: Callable[[str], None]) -> Iterator[None]:
-        """Say now and then how much has arrived."""
+        """Says now and then how much has arrived."""
         done = threading.Event()
 
         def report() -> None:

@@ -102,7 +102,7 @@ def _check_config(config: Json) -> None:
 
 
 def _rope(config: Json) -> Json:
-    """The rotary settings, under whichever names the model's version of transformers used."""
+    """Returns the rotary settings, under whichever names the model's version of transformers used."""
     given = config.get("rope_parameters") or config.get("rope_scaling") or {}
     rope = {"rope_theta": config.get("rope_theta", 10_000), "rope_type": given.get("type", "default"), **given}
     if rope["rope_type"] not in ("default", "llama3"):

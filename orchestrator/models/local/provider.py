@@ -74,7 +74,7 @@ class LocalProvider:
 
     @property
     def server(self) -> LlamaServer | None:
-        """The running server. A restart replaces it, with a new address and key."""
+        """Returns the running server. A restart replaces it, with a new address and key."""
         return self._running.server if self._running else None
 
     async def open(self) -> Abilities:
@@ -125,7 +125,7 @@ class LocalProvider:
             raise InputError(f"llama.cpp cannot load {path}. {advice}. {error}") from error
 
     async def _after_crash(self, running: RunningModel, ending: str) -> Fault:
-        """Clear the way for the next request to start a new server. Requests that failed together count once."""
+        """Clears the way for the next request to start a new server. Requests that failed together count once."""
         if running is self._running:
             self._crashes += 1
             if self._crashes <= RESTARTS_IN_A_ROW:

@@ -27,7 +27,7 @@ class NotStarted(Exception):
         self._code = code
 
     def machine_fix(self) -> str | None:
-        """What to do if the machine is at fault, and not the model."""
+        """Says what to do if the machine is at fault, and not the model."""
         if "libgomp" in str(self) and "ImportError" in str(self):
             return "It needs the OpenMP library: install libgomp1 (Debian, Ubuntu) or libgomp (Fedora)"
         if "ImportError" in str(self):

@@ -32,7 +32,7 @@ class HubModel:
         return models_folder() / (self.repo.replace("/", "--") + (f"@{quote(choice, safe='')}" if choice else ""))
 
     def cached(self) -> Path | None:
-        """The model's file, or the first part of a split one."""
+        """Returns the model's file, or the first part of a split one."""
         return min(self.folder.glob("*.[gG][gG][uU][fF]"), default=None)
 
 
@@ -70,7 +70,7 @@ async def model_file(source: Path | HubModel, notice: Callable[[str], None]) -> 
 
 
 async def _fetch(model: HubModel, notice: Callable[[str], None]) -> Path:
-    """In a child, since a download in a thread could not be stopped by Ctrl-C."""
+    """Fetches in a child, since a download in a thread could not be stopped by Ctrl-C."""
     require("huggingface_hub", "gguf", "numpy", "filelock")
     token = {"HF_TOKEN": os.environ["HF_TOKEN"]} if "HF_TOKEN" in os.environ else {}
     child = ModuleProcess("orchestrator.models.local.fetch", asdict(model), HUB_SETTINGS | token)

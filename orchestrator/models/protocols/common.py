@@ -31,7 +31,7 @@ class Prefix:
 
     @cached_property
     def encoded(self) -> dict[int, bytes]:
-        """Its parts by `id`. A batch may be merged into the last message, so that one's content is here too."""
+        """Holds the parts by `id`. A batch may be merged into the last message, so that one's content is here too."""
         last = self.messages[-1].get("content") if self.messages else None
         parts = [*self.settings.values(), *self.messages, *(last if isinstance(last, list) else [last])]
         return {id(part): encode(part) for part in parts}
@@ -107,7 +107,7 @@ def count(counts: object, name: str) -> int:
 
 
 def usage_within(prompt: int, details: object, output: int) -> Usage | None:
-    """Usage from OpenAI's counts, in which the prompt includes the cached tokens. Zero means nobody counted."""
+    """Reads OpenAI's counts, in which the prompt includes the cached tokens. Zero means that nobody counted."""
     read = min(count(details, "cached_tokens"), prompt)
     written = min(count(details, "cache_write_tokens"), prompt - read)
     return Usage(prompt - read - written, read, written, output) if prompt else None

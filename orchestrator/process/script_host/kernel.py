@@ -22,5 +22,5 @@ def call(function: str, *arguments: int | bytes) -> int:
 
 
 def forgo_new_privileges() -> None:
-    """What lets a process without root restrict itself."""
+    """This lets a process restrict itself without being root."""
     call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)

@@ -53,7 +53,7 @@ class Script:
             return error(self._describe(raised))
 
     def _describe(self, raised: BaseException) -> str:
-        """The exception first, since lists of failures show one line; then the script's own lines, innermost last."""
+        """Puts the exception first, since lists of failures show one line. The script's own lines follow."""
         lines = [f"{type(raised).__name__}: {raised}".removesuffix(": ")]
         if isinstance(raised, SystemExit):
             lines = [f"The script called exit({raised.code!r}). It must return a value, or raise Defer."]
