@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from orchestrator.git.ignore_rules import ANY_NAME, Rules, is_ignored, repository_top, rules_above, rules_in
+from orchestrator.git.ignore_rules import ANY_NAME, IgnoreRules, is_ignored, repository_top, rules_above, rules_in
 from orchestrator.git.listing import GitUnusable, IgnoreCheck, tracked_paths
 
 
@@ -30,7 +30,7 @@ class Ignored:
         self._root = root
         self._notice = notice
         self._areas: dict[str, _Area] = {}
-        self._rules: dict[str, Rules] = {}
+        self._rules: dict[str, IgnoreRules] = {}
         self._answers: dict[tuple[str, bool], bool] = {}
         self._check: IgnoreCheck | None = None
         # Copies for checks are made in threads, and git takes one question at a time.
@@ -110,7 +110,7 @@ class Ignored:
             )
         area.top = None
 
-    def _rules_in(self, folder: str) -> Rules:
+    def _rules_in(self, folder: str) -> IgnoreRules:
         if folder not in self._rules:
             inherited = self._rules_in(folder.rpartition("/")[0]) if folder else rules_above(self._root)
             self._rules[folder] = rules_in(self._root / folder, inherited)

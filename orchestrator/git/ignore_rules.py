@@ -18,7 +18,7 @@ _WELL_FORMED = re.compile(r"(?:[^\\\[]|\\.|\[[^\]]*\])+")
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
+class IgnoreRule:
     pattern: re.Pattern[str]
     base: str | None
     """The absolute folder, ending in `/`, that the pattern starts from. None if it matches a name at any depth."""
@@ -26,10 +26,10 @@ class Rule:
     folders_only: bool
 
 
-Rules = tuple[Rule, ...]
+IgnoreRules = tuple[IgnoreRule, ...]
 
 
-def is_ignored(rules: Rules, absolute: str, is_dir: bool) -> bool:
+def is_ignored(rules: IgnoreRules, absolute: str, is_dir: bool) -> bool:
     name = absolute.rpartition("/")[2]
     for rule in reversed(rules):
         if (is_dir or not rule.folders_only) and rule.pattern.match(absolute[len(rule.base) :] if rule.base else name):
@@ -37,7 +37,7 @@ def is_ignored(rules: Rules, absolute: str, is_dir: bool) -> bool:
     return False
 
 
-def rules_in(folder: Path, inherited: Rules) -> Rules:
+def rules_in(folder: Path, inherited: IgnoreRules) -> IgnoreRules:
     """Returns the rules that hold for what is directly in a folder."""
     if os.path.lexists(folder / ".git"):
         inherited = _read(_git_folder(folder) / "info" / "exclude", folder)
@@ -48,10 +48,10 @@ def repository_top(folder: Path) -> Path | None:
     return next((above for above in (folder, *folder.parents) if os.path.lexists(above / ".git")), None)
 
 
-def rules_above(root: Path) -> Rules:
+def rules_above(root: Path) -> IgnoreRules:
     """Returns the rules of the repository around a workspace, or none if it ignores the workspace as a whole."""
     top = repository_top(root) or root
-    rules: Rules = ()
+    rules: IgnoreRules = ()
     folder = top
     for name in root.relative_to(top).parts:
         rules = rules_in(folder, rules)
@@ -77,12 +77,12 @@ def _text(path: Path) -> str:
         return ""
 
 
-def _read(path: Path, folder: Path) -> Rules:
+def _read(path: Path, folder: Path) -> IgnoreRules:
     base = str(folder).rstrip("/") + "/"
     return tuple(rule for line in _text(path).split("\n") if (rule := _parse(line.removesuffix("\r"), base)))
 
 
-def _parse(line: str, base: str) -> Rule | None:
+def _parse(line: str, base: str) -> IgnoreRule | None:
     if line.startswith("#"):
         return None
     trimmed = line.rstrip(" ")
@@ -97,6 +97,6 @@ def _parse(line: str, base: str) -> Rule | None:
         line += "/*"  # what is inside the folder, not the folder
     try:
         expressions, _ = glob.translate(line, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX)
-        return Rule(re.compile(expressions[0]), base if anchored else None, negated, folders_only)
+        return IgnoreRule(re.compile(expressions[0]), base if anchored else None, negated, folders_only)
     except (re.error, IndexError):
         return None

@@ -11,7 +11,7 @@ from typing import Any
 from orchestrator.models.conversation import Json
 from orchestrator.models.json_text import find_object
 from orchestrator.models.schema_parts import alternatives, flatten, is_closed_object, kinds_of, with_definitions
-from orchestrator.models.shapes import Choice, Encoded, Field, ListOf, Record, Shape
+from orchestrator.models.shapes import Encoded, Field, ListOf, ObjectOf, OneOf, Shape
 
 ENCODED = "Encoded as JSON in a string."
 STRUCTURE = frozenset(
@@ -53,7 +53,7 @@ class AnswerFormat:
 
     def read(self, text: str) -> Json | None:
         """Returns the answer in a reply's text, in the original schema's terms."""
-        answer = find_object(text, self.shape.fields if isinstance(self.shape, Record) else ())
+        answer = find_object(text, self.shape.fields if isinstance(self.shape, ObjectOf) else ())
         if answer is None or self.shape is None:
             return answer
         restored: Json = self.shape.restore(answer, self.encoded)
@@ -82,17 +82,17 @@ def prompted(schema: Json | None) -> AnswerFormat:
     return AnswerFormat(instruction=instruction, shape=_fit(schema, SIMPLE))
 
 
-def _fit(schema: Json, dialect: Dialect) -> Record | None:
+def _fit(schema: Json, dialect: Dialect) -> ObjectOf | None:
     for depth in range(DEEPEST, 0, -1):
         try:
             shape = _Converter(schema, dialect).convert(schema, depth, frozenset())
-        except _TooLarge:
+        except _SchemaTooLarge:
             continue
-        return shape if isinstance(shape, Record) else None
+        return shape if isinstance(shape, ObjectOf) else None
     return None
 
 
-class _TooLarge(Exception):
+class _SchemaTooLarge(Exception):
     pass
 
 
@@ -135,7 +135,7 @@ class _Converter:
             self._spend("characters", sum(len(str(value)) for value in schema["enum"]))
         return Shape(_described(wire, schema))
 
-    def _record(self, schema: Json, depth: int, inside: frozenset[str]) -> Record:
+    def _record(self, schema: Json, depth: int, inside: frozenset[str]) -> ObjectOf:
         fields: dict[str, Field] = {}
         wire: Json = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}
         for name, original in schema.get("properties", {}).items():
@@ -151,12 +151,12 @@ class _Converter:
             wire["properties"][name] = self._or_null(shape) if optional and not may_be_left_out else shape.wire
             if not may_be_left_out:
                 wire["required"].append(name)
-        return Record(_described(wire, schema), fields)
+        return ObjectOf(_described(wire, schema), fields)
 
     def _or_null(self, shape: Shape) -> Json:
         if shape.takes_null:
             return shape.wire
-        if isinstance(shape, Choice):
+        if isinstance(shape, OneOf):
             return {**shape.wire, "anyOf": [*shape.wire["anyOf"], {"type": "null"}]}
         self._spend("unions", 1)
         return {"anyOf": [shape.wire, {"type": "null"}]}
@@ -165,7 +165,7 @@ class _Converter:
         shapes: list[Shape] = []
         for branch in branches:
             shape = self.convert(branch, depth, inside)
-            shapes += shape.branches if isinstance(shape, Choice) else [shape]
+            shapes += shape.branches if isinstance(shape, OneOf) else [shape]
         # Beside other branches, a string of JSON could not be told from a plain string.
         if any(isinstance(shape, Encoded) for shape in shapes):
             return self._encoded(schema)
@@ -173,7 +173,7 @@ class _Converter:
         wire: Json = {"anyOf": [shape.wire for shape in shapes]}
         if "description" in schema:
             wire["description"] = schema["description"]
-        return Choice(wire, tuple(shapes))
+        return OneOf(wire, tuple(shapes))
 
     def _encoded(self, schema: Any) -> Encoded:
         whole = with_definitions(schema, self._root)
@@ -182,7 +182,7 @@ class _Converter:
     def _spend(self, what: str, amount: int) -> None:
         self._left[what] -= amount
         if self._left[what] < 0:
-            raise _TooLarge
+            raise _SchemaTooLarge
 
 
 def _described(wire: Json, schema: Json) -> Json:

@@ -50,7 +50,7 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Record(Shape):
+class ObjectOf(Shape):
     fields: dict[str, Field]
 
     def restore(self, value: Any, encoded: bool) -> Any:
@@ -66,7 +66,7 @@ class Record(Shape):
 
 
 @dataclass(frozen=True)
-class Choice(Shape):
+class OneOf(Shape):
     branches: tuple[Shape, ...]
 
     @property
@@ -76,7 +76,7 @@ class Choice(Shape):
     def restore(self, value: Any, encoded: bool) -> Any:
         if not isinstance(value, dict | list):
             return value
-        kind = Record if isinstance(value, dict) else ListOf
+        kind = ObjectOf if isinstance(value, dict) else ListOf
         branches = [branch for branch in self.branches if isinstance(branch, kind)]
         if len(branches) > 1:
             exact = [branch for branch in branches if result_validator(branch.wire).is_valid(value)]

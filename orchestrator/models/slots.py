@@ -21,7 +21,7 @@ LAUNCH_SECONDS = 0.01
 
 
 @dataclass(eq=False, slots=True)
-class State:
+class SlotState:
     name: str
     """It stands for the model and the tokens. The answer's schema is not in the prompt, and so is no part of it."""
     tokens: list[int]
@@ -38,9 +38,9 @@ class Slots:
         self._turns = asyncio.Semaphore(slots)
         self._several = slots > 1
         self._preparing = asyncio.Lock()
-        self._known: dict[tuple[Codec, str], State | None] = {}
-        self._named: dict[str, State] = {}
-        self._holds: dict[int, State] = {}
+        self._known: dict[tuple[Codec, str], SlotState | None] = {}
+        self._named: dict[str, SlotState] = {}
+        self._holds: dict[int, SlotState] = {}
         self._forgetful = False
         """Whether a slot has lost its state unseen, as to another client."""
 
@@ -89,7 +89,7 @@ class Slots:
         fresh = min(fresh, usage.cache_read)
         return replace(reply, usage=replace(usage, input=usage.input + fresh, cache_read=usage.cache_read - fresh))
 
-    async def _still_holds(self, slot: int, state: State, conversation: Conversation) -> bool:
+    async def _still_holds(self, slot: int, state: SlotState, conversation: Conversation) -> bool:
         # A restore would wipe the earlier turns of a round of tool calls.
         if self._holds.get(slot) is not state or (self._forgetful and len(conversation.turns) == 1):
             return False
@@ -111,14 +111,14 @@ class Slots:
             raise
         return sending
 
-    async def _state(self, slot: int, checkpoint: Checkpoint, codec: Codec) -> State | None:
+    async def _state(self, slot: int, checkpoint: Checkpoint, codec: Codec) -> SlotState | None:
         key = (codec, checkpoint.hash)
         if key not in self._known:
             self._known[key] = await self._identify(slot, checkpoint, codec)
         state = self._known.get(key)
         return state if state and state.vain_restores < MOST_VAIN_RESTORES else None
 
-    async def _identify(self, slot: int, checkpoint: Checkpoint, codec: Codec) -> State | None:
+    async def _identify(self, slot: int, checkpoint: Checkpoint, codec: Codec) -> SlotState | None:
         one, other = (codec.request(checkpoint.fork().add(Turn("user", text)), 1) for text in ("<item", "Other"))
         tokens = await self._api.shared_tokens(one, other)
         if len(tokens) < FEWEST_TOKENS:
@@ -127,9 +127,9 @@ class Slots:
         if not (model := self._model or await self._api.fingerprint(slot)):
             return None
         name = f"orchestrator-{hashlib.sha256(encode([model, tokens])).hexdigest()[:32]}"
-        return self._named.setdefault(name, State(name, tokens))
+        return self._named.setdefault(name, SlotState(name, tokens))
 
-    async def _load(self, slot: int, state: State) -> int:
+    async def _load(self, slot: int, state: SlotState) -> int:
         """Gives how many tokens had to be read."""
         if not state.tried:
             state.saved = await asyncio.to_thread(self._states.find, state.name)
@@ -151,7 +151,7 @@ class Slots:
             self._states.record(name, saved)
         return restored
 
-    async def _save(self, slot: int, state: State) -> None:
+    async def _save(self, slot: int, state: SlotState) -> None:
         if written := await self._api.save(slot, state.name):
             state.saved = await asyncio.to_thread(self._states.add, state.name, written.tokens, written.size)
         if not state.saved:

@@ -14,7 +14,7 @@ _HERE_END = "END_OF_FILLED_DOCUMENT"
 
 
 @dataclass
-class Use:
+class PlaceholderUse:
     placeholder: str
     parser: Parser | None = None  # what will read the value a second time
 
@@ -46,7 +46,7 @@ class Scanner:
     """Replaces each placeholder, a key of `variables`, with references to the shell variables that it maps to."""
 
     def __init__(self, text: str, variables: Mapping[str, Sequence[str]]) -> None:
-        self.uses: list[Use] = []
+        self.uses: list[PlaceholderUse] = []
         self._text = text
         self._at = 0
         self._variables = variables
@@ -79,7 +79,7 @@ class Scanner:
 
     def _references(self, placeholder: str, split: bool) -> str:
         """Returns the references as they are written between double quotes."""
-        self.uses.append(Use(placeholder))
+        self.uses.append(PlaceholderUse(placeholder))
         return ('" "' if split else " ").join(f"${{{name}}}" for name in self._variables[placeholder])
 
     def _commands(self, nested: bool) -> str:

@@ -17,7 +17,7 @@ MISFIT = "the result does not fit the schema"
 MOST_PASSES = 4
 # The place of a value in a result, and the schema's spelling of it.
 Spelling = tuple[tuple[str | int, ...], str]
-Result = TypeVar("Result", bound=Any)
+_Answer = TypeVar("Result", bound=Any)
 
 
 def result_validator(schema: dict[str, Any]) -> "Validator":
@@ -46,7 +46,7 @@ def _with_decimal_multiples(draft: Any) -> Any:
     return validators.extend(draft, {"multipleOf": multiple_of})  # type: ignore[no-untyped-call]
 
 
-def respelled(result: Result, validator: "Validator") -> tuple[Result, list["ValidationError"]]:
+def respelled(result: _Answer, validator: "Validator") -> tuple[_Answer, list["ValidationError"]]:
     """Respells `Bug` as `bug` wherever only that enum value can be meant. Returns the result and its errors."""
     errors = list(validator.iter_errors(result))
     for _ in range(MOST_PASSES):

@@ -72,7 +72,7 @@ class Batching(Section):
     attempts: int = Field(default=3, ge=1)
 
 
-class Budget(Section):
+class Caps(Section):
     usd: float | None = Field(default=None, ge=0)
     tokens: int | None = Field(default=None, ge=0)
     context_tokens: int | None = Field(default=None, ge=1)
@@ -122,7 +122,7 @@ class Recipe(Section):
     agreement: float = Field(default=0.99, gt=0, le=1)
     models: Models = Models()
     batch: Batching = Batching()
-    budget: Budget = Budget()
+    budget: Caps = Caps()
     prices: dict[str, Price] = {}
 
     def to_json(self) -> str:
