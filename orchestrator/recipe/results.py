@@ -17,7 +17,7 @@ MISFIT = "the result does not fit the schema"
 MOST_PASSES = 4
 # The place of a value in a result, and the schema's spelling of it.
 Spelling = tuple[tuple[str | int, ...], str]
-_Answer = TypeVar("Result", bound=Any)
+_Answer = TypeVar("_Answer", bound=Any)
 
 
 def result_validator(schema: dict[str, Any]) -> "Validator":

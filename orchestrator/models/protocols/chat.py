@@ -11,7 +11,7 @@ from orchestrator.models.json_text import read_arguments
 from orchestrator.models.protocols.common import (
     Codec,
     Prefix,
-    RunResult,
+    StopReason,
     Unusable,
     count,
     joined,
@@ -23,7 +23,7 @@ from orchestrator.models.provider import Usage
 
 PROTOCOL = "chat"
 REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details")
-ENDINGS: dict[str, RunResult] = {
+ENDINGS: dict[str, StopReason] = {
     "length": "cut_off",
     "max_tokens": "cut_off",
     "model_length": "cut_off",
@@ -76,7 +76,7 @@ class ChatCodec(Codec):
         opening = [{"role": "system", "content": system}] if system else []
         return Prefix(settings, _extended(opening, checkpoint.turns), answers)
 
-    def _turn(self, body: Json) -> tuple[Turn, RunResult]:
+    def _turn(self, body: Json) -> tuple[Turn, StopReason]:
         choice = body["choices"][0]
         message, reason = choice["message"], choice.get("finish_reason")
         if reason in ("error", "abort"):

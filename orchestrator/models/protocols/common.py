@@ -18,7 +18,7 @@ BYTES_WORTH_REUSING = 8_000
 # From the body down to the text of a message's block.
 LEVELS_TO_TEXT = 5
 
-RunResult = Literal["end", "cut_off", "refusal"]
+StopReason = Literal["end", "cut_off", "refusal"]
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Codec(ABC):
     def _prefix(self, checkpoint: Checkpoint) -> Prefix: ...
 
     @abstractmethod
-    def _turn(self, body: Json) -> tuple[Turn, RunResult]: ...
+    def _turn(self, body: Json) -> tuple[Turn, StopReason]: ...
 
     @abstractmethod
     def _usage(self, counts: Json) -> Usage | None: ...

@@ -7,7 +7,7 @@ from orchestrator.models.json_text import read_arguments
 from orchestrator.models.protocols.common import (
     Codec,
     Prefix,
-    RunResult,
+    StopReason,
     Unusable,
     count,
     joined,
@@ -19,7 +19,7 @@ from orchestrator.models.schemas import ANTHROPIC, converted
 
 PROTOCOL = "messages"
 MARKABLE = ("text", "tool_use", "tool_result")
-ENDINGS: dict[str, RunResult] = {
+ENDINGS: dict[str, StopReason] = {
     "end_turn": "end",
     "stop_sequence": "end",
     "tool_use": "end",
@@ -54,7 +54,7 @@ class MessagesCodec(Codec):
         _mark_end([settings.get("system", []), *(message["content"] for message in messages)], mark)
         return Prefix(settings, messages, answers)
 
-    def _turn(self, body: Json) -> tuple[Turn, RunResult]:
+    def _turn(self, body: Json) -> tuple[Turn, StopReason]:
         blocks, reason = body["content"], body["stop_reason"]
         if reason == "schema_enforcement_failed":
             raise Unusable("The model did not keep to the answer's schema.")

@@ -9,7 +9,7 @@ from orchestrator.models.lifetimes import takes_cache_marks
 from orchestrator.models.protocols.common import (
     Codec,
     Prefix,
-    RunResult,
+    StopReason,
     Unusable,
     count,
     joined,
@@ -53,7 +53,7 @@ class ResponsesCodec(Codec):
             _mark_end(items)
         return Prefix(settings, items, answers)
 
-    def _turn(self, body: Json) -> tuple[Turn, RunResult]:
+    def _turn(self, body: Json) -> tuple[Turn, StopReason]:
         items = body["output"]
         messages = [item for item in items if item["type"] == "message"]
         final = [message for message in messages if message.get("phase") != "commentary"] or messages
@@ -73,7 +73,7 @@ class ResponsesCodec(Codec):
         return usage_within(count(counts, "input_tokens"), details, count(counts, "output_tokens"))
 
 
-def _ending(body: Json) -> RunResult:
+def _ending(body: Json) -> StopReason:
     status = body.get("status") or "completed"
     if status == "completed":
         return "end"
