@@ -11,13 +11,14 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs, is_alive
 from orchestrator.operations.consent import commands_of
 from orchestrator.recipe.schema import Recipe
+from orchestrator.views.wording import in_step
 from orchestrator.workspace.lock import last_writers
 
 PASS_THE_FLAG = "Pass allow_commands=True if they may run with your own rights."
 
 
-def refuse_commands(recipe: Recipe, fix: str = PASS_THE_FLAG, *, dry: bool = False) -> None:
-    if keys := commands_of(recipe, dry=dry):
+def refuse_commands(steps: list[Recipe], fix: str = PASS_THE_FLAG, *, dry: bool = False) -> None:
+    if keys := [in_step(key, step.name) for step in steps for key in commands_of(step, dry=dry)]:
         raise InputError(f"The recipe has shell commands ({', '.join(keys)}), which are not allowed. {fix}")
 
 

@@ -20,10 +20,13 @@ class Event:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Batch:
     number: int
-    worker: Literal["script", "agent"]
+    worker: str
+    """Such as `script` or `agent`."""
     items: int
     kept: int
     """How many of its items have not been taken back."""
+    step: str | None = None
+    """None in a recipe without `steps`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,3 +40,5 @@ class Result:
     value: dict[str, Any] | None
     """The answer, in a job that gives one for each item."""
     error: str | None
+    step: str | None = None
+    """None in a recipe without `steps`."""

@@ -16,13 +16,12 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import EngineName
 from orchestrator.ledger.runs import Runs
 from orchestrator.ledger.status import Status
-from orchestrator.operations.open import stored_recipe
 from orchestrator.operations.options import Options
 from orchestrator.operations.resume import resume_run
 from orchestrator.operations.status import current_status
 from orchestrator.operations.undo import rewind_run, undo_batch
 from orchestrator.recipe.paths import LEDGER_FILE
-from orchestrator.views.changes import chosen_batches
+from orchestrator.views.changes import chosen_batches, for_git_apply
 from orchestrator.views.errors import plain_errors
 from orchestrator.views.summary import summarise
 
@@ -45,19 +44,34 @@ class Run:
     def batches(self) -> list[Batch]:
         """In the order in which they landed."""
         with self._reading() as ledger:
-            return [Batch(number=b.number, worker=b.worker, items=b.items, kept=b.kept) for b in ledger.batches.all()]
+            names = [step.step_name for step in ledger.steps]
+            return [
+                Batch(number=each.number, worker=each.worker, items=each.items, kept=each.kept, step=names[each.step])
+                for each in ledger.batches.all()
+            ]
 
     def diff(self, batch: int | None = None) -> bytes:
         """The changes to files that are in place, or one batch's, as a patch that `git apply` takes."""
         with self._reading() as ledger:
-            return b"".join(patch(each.changes) for _, kept in chosen_batches(ledger, batch) for each in kept)
+            chosen = chosen_batches(ledger, batch)
+            if batch is None:
+                chosen = for_git_apply(ledger, chosen)
+            return b"".join(patch(each.changes) for _, kept in chosen for each in kept)
 
     def results(self) -> list[Result]:
-        """One for each item, in the items' order."""
+        """One for each item, step by step and in the items' order."""
         with self._reading() as ledger:
             return [
-                Result(id=each.item.id, item=each.item.name, state=each.state, value=each.result, error=each.error)
-                for each in ledger.items.standings()
+                Result(
+                    id=each.item.id,
+                    item=each.item.name,
+                    state=each.state,
+                    value=each.result,
+                    error=each.error,
+                    step=step.step_name,
+                )
+                for step in ledger.steps
+                for each in step.items.standings()
             ]
 
     def summary(self) -> str:
@@ -100,7 +114,7 @@ class Run:
         )
         if not allow_commands:
             with self._reading() as ledger:
-                refuse_commands(stored_recipe(ledger.setup))
+                refuse_commands([step.recipe for step in ledger.steps])
         self._require_writable(allow_commands)
         caller = Caller(on_event)
         await caller.follow(resume_run(self.name, checked(options), caller, retry=retry, recipe=None))

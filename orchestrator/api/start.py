@@ -14,7 +14,7 @@ from orchestrator.ledger.records import EngineName
 from orchestrator.ledger.runs import Runs
 from orchestrator.operations.options import Options
 from orchestrator.operations.start import run_recipe, workspace_root
-from orchestrator.recipe.load import parse_recipe, read_recipe_text
+from orchestrator.recipe.load import parse_steps, read_recipe_text
 from orchestrator.views.errors import plain_errors
 
 
@@ -70,7 +70,7 @@ async def run_async(
         conversation=None if checkpoint is None else checkpoint._prefix.to_json(),
     )
     if not allow_commands:
-        refuse_commands(parse_recipe(text, str(path), options.settings), dry=dry_run)
+        refuse_commands(parse_steps(text, str(path), options.settings), dry=dry_run)
     if not (allow_commands or dry_run):
         with plain_errors():
             refuse_commands_in_recovery(options.root, runs)

@@ -11,9 +11,10 @@ from orchestrator.core.errors import InputError, Interrupted
 from orchestrator.core.keys import redact
 from orchestrator.core.stop import Stop
 from orchestrator.operations.execute import RunResult
-from orchestrator.operations.options import Opened
+from orchestrator.operations.options import Opened, StepStarted
 from orchestrator.planning.preview import Preview
 from orchestrator.views.errors import plain_errors
+from orchestrator.views.progress import opened_text, step_title
 
 OnEvent = Callable[[Event], object]
 
@@ -73,7 +74,9 @@ class Caller(Unattended):
 def _public(event: events.Event) -> Event | None:
     match event:
         case Opened():
-            return Event(kind="started", text=f"{'Resuming' if event.resumed else 'Starting'} {event.folder.name}")
+            return Event(kind="started", text=opened_text(event))
+        case StepStarted():
+            return Event(kind="activity", text=step_title(event))
         case events.Activity():
             return Event(kind="activity", text=event.text)
         case Preview():

@@ -14,18 +14,16 @@ from orchestrator.cli.diff_lines import change_lines, title_of
 from orchestrator.cli.flags import RUNS
 from orchestrator.cli.pager import print_lines, write_out
 from orchestrator.cli.text import console, remark, safe, styled, warn
-from orchestrator.core.changes import Batch, Outcome
 from orchestrator.core.item import Item
 from orchestrator.diff.patch import pair_renames, patch
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.operations.status import what_is_missing
-from orchestrator.views.changes import batch_heading, chosen_batches, result_patch
+from orchestrator.views.changes import Shown, batch_heading, chosen_batches, for_git_apply, result_patch
 from orchestrator.views.diff_lines import line_counts
 from orchestrator.views.wording import count
 
 WIDEST_BAR, WIDEST_NAME = 20, 50
-Shown = Iterator[tuple[Batch, list[Outcome]]]
 
 
 def diff(
@@ -57,9 +55,10 @@ def print_diff(
         return False
     batches = chain([first], chosen)
     if stat or console().is_terminal:
-        print_lines(_stat_lines(batches) if stat else _coloured_batches(batches), paged=paged)
+        print_lines(_stat_lines(ledger, batches) if stat else _coloured_batches(ledger, batches), paged=paged)
     else:
-        write_out(_patches(batches))
+        is_whole_run = number is None and item is None
+        write_out(_patches(ledger, for_git_apply(ledger, batches) if is_whole_run else batches))
     return True
 
 
@@ -70,29 +69,29 @@ def _only(batches: Shown, items: Sequence[Item]) -> Shown:
             yield batch, found
 
 
-def _patches(batches: Shown) -> Iterator[bytes]:
+def _patches(ledger: Ledger, batches: Shown) -> Iterator[bytes]:
     for batch, outcomes in batches:
         if body := b"".join(
             patch(each.changes) + result_patch(each.item, each.result).encode(errors="replace") for each in outcomes
         ):
-            yield f"# {safe(batch_heading(batch))}\n".encode() + body
+            yield f"# {safe(batch_heading(ledger, batch))}\n".encode() + body
 
 
-def _coloured_batches(batches: Shown) -> Iterator[Text]:
+def _coloured_batches(ledger: Ledger, batches: Shown) -> Iterator[Text]:
     for batch, outcomes in batches:
-        yield styled(batch_heading(batch), "bold reverse")
+        yield styled(batch_heading(ledger, batch), "bold reverse")
         for outcome in outcomes:
             yield from change_lines(outcome.item, outcome.changes, outcome.result)
         yield Text()
 
 
-def _stat_lines(batches: Shown) -> Iterator[Text]:
+def _stat_lines(ledger: Ledger, batches: Shown) -> Iterator[Text]:
     paths, total = set[str](), Counter[str]()
     for batch, outcomes in batches:
         changes = [change for outcome in outcomes for change in pair_renames(outcome.changes)]
         rows = [(title_of(change), *line_counts(change)) for change in changes]
         results = sum(outcome.result is not None for outcome in outcomes)
-        yield styled(batch_heading(batch), "bold")
+        yield styled(batch_heading(ledger, batch), "bold")
         width = min(WIDEST_NAME, max((cell_len(title) for title, _, _ in rows), default=0))
         for title, added, removed in rows:
             scale = min(1, WIDEST_BAR / max(1, added + removed))

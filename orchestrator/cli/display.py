@@ -12,10 +12,11 @@ from orchestrator.cli.progress import Progress
 from orchestrator.cli.text import console, indented, styled
 from orchestrator.core.events import Activity, BatchLanded, Event, ItemFailed, Notice
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.status import read_spending
-from orchestrator.operations.options import Commands, Opened, Working
+from orchestrator.ledger.status import Spending, read_spending
+from orchestrator.operations.options import Commands, Opened, StepStarted, Working
 from orchestrator.planning.preview import Preview
 from orchestrator.views.preview import preview_parts
+from orchestrator.views.progress import opened_text, step_title
 from orchestrator.views.wording import dollars
 
 # After this many batches, a log gets at most one line a second for them. Later failures get none.
@@ -27,6 +28,9 @@ class Display:
         """While `reviewing`, progress is drawn only within `drawing`."""
         self.console = console(stderr=True)
         self.preview: Preview | None = None
+        self.step: str | None = None
+        """The name of the step at work."""
+        self._spent_before_step: Spending | None = None
         self._plan_is_result = plan_is_result
         self._names_the_run = not (plan_is_result or reviewing)
         self._progress = Progress()
@@ -50,11 +54,13 @@ class Display:
                 self._progress.doing(text)
                 if not self._is_live:
                     self._say([styled(f"{text}...")])
-            case Opened(folder, resumed):
+            case Opened(folder):
                 self.close_ledger()
                 self._progress.ledger = Ledger(folder)
                 if self._names_the_run:
-                    self._say([styled(f"{'Resuming' if resumed else 'Starting'} {folder.name}", "dim")])
+                    self._say([styled(opened_text(event), "dim")])
+            case StepStarted():
+                self._show_step(event)
             case Commands():
                 self._say(_command_lines(event))
             case Preview():
@@ -63,17 +69,28 @@ class Display:
                 self._progress.begin(items)
             case BatchLanded():
                 self._show_batch(event)
-            case ItemFailed(item, reason):
-                self._failures += 1
-                if self._failures <= EVERY_LINE_UP_TO:
-                    self._say([styled(f"Failed: {item}: {' '.join(reason.split())[:200]}", "red")])
+            case ItemFailed():
+                self._show_failure(event)
+
+    def _show_failure(self, failure: ItemFailed) -> None:
+        self._failures += 1
+        if self._failures <= EVERY_LINE_UP_TO:
+            self._say([styled(f"Failed: {failure.item}: {' '.join(failure.reason.split())[:200]}", "red")])
+
+    def _show_step(self, step: StepStarted) -> None:
+        self.step = step.name
+        self._progress.start_step(step)
+        if self._progress.ledger and step.number > 1:
+            self._spent_before_step = read_spending(self._progress.ledger)[1]
+        self._say([styled(step_title(step), "bold")])
 
     def _show_plan(self, preview: Preview) -> None:
         assert self._progress.ledger
         self.preview = preview
         self.stop_drawing()
         out = console() if self._plan_is_result else self.console
-        for line in preview_lines(preview_parts(preview, read_spending(self._progress.ledger)[1])):
+        spent = read_spending(self._progress.ledger)[1]
+        for line in preview_lines(preview_parts(preview, spent, self._spent_before_step)):
             out.print(line)
 
     def _show_batch(self, batch: BatchLanded) -> None:

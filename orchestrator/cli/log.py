@@ -14,7 +14,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.requests import Exchange
 from orchestrator.ledger.runs import Runs
 from orchestrator.models.conversation import Turn
-from orchestrator.views.wording import dollars
+from orchestrator.views.wording import dollars, in_step
 
 
 def log(
@@ -49,7 +49,8 @@ def log_lines(ledger: Ledger, exchanges: Iterable[Exchange]) -> Iterator[Text]:
             yield styled(checkpoint.system)
             for turn in checkpoint.turns:
                 yield from _turn(turn)
-        yield styled(f"== Request {exchange.number}: {_about(exchange)}", "bold cyan")
+        step = None if exchange.step is None else ledger.steps[exchange.step].step_name
+        yield styled(f"== {in_step(f'Request {exchange.number}', step)}: {_about(exchange)}", "bold cyan")
         yield from _turn(exchange.sent)
         if exchange.reply:
             yield from _turn(exchange.reply.turn)

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -10,11 +10,12 @@ from orchestrator.cli import flags
 from orchestrator.cli.flags import RUNS
 from orchestrator.cli.text import console, remark, say, styled
 from orchestrator.core.errors import InputError
-from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.notes import Note
 from orchestrator.ledger.runs import Runs
 from orchestrator.notes.editing import add_note, notes_room, pin_note, remove_note
 from orchestrator.notes.selection import working_set
+from orchestrator.views.wording import in_step
 
 SOURCES = {"user": "yours", "procedure": "from a procedure", "merge": "merged"}
 
@@ -29,6 +30,9 @@ def notes(
     remove: Annotated[int | None, Option("--remove", metavar="N", help="Tell note N to no more batches.")] = None,
     batch: Annotated[int | None, Option("--batch", help="Show what this batch was told.")] = None,
     search: Annotated[str | None, Option("--search", metavar="WORDS", help="Find notes.")] = None,
+    step_name: Annotated[
+        str | None, Option("--step", metavar="NAME", help="Only this step. For --add, the default is the one at work.")
+    ] = None,
     everything: Annotated[bool, Option("--all", help="Also merged, removed and taken-back notes.")] = False,
     as_json: flags.Json = False,
     runs_dir: flags.RunsDir = RUNS,
@@ -38,40 +42,71 @@ def notes(
         raise InputError("--key and --pinned go with --add TEXT.")
     is_edit = any(edit is not None for edit in (add, pin, unpin, remove))
     with Ledger(Runs(runs_dir).find(name), write=is_edit) as ledger:
+        steps: Any = _steps(ledger, step_name)
         if not is_edit:
-            _list_notes(ledger, _chosen(ledger, batch, search, everything), as_json)
+            found = {note.number: note for step in steps for note in _chosen(step, batch, search, everything)}
+            _list_notes(ledger, list(found.values()), as_json)
             return
         done = []
         with ledger.transaction():
             if remove is not None:
-                done.append(f"Removed note {remove_note(ledger, remove)}.")
+                done.append(f"Removed note {remove_note(_holding(steps, remove), remove)}.")
             if unpin is not None:
-                done.append(f"Unpinned note {pin_note(ledger, unpin, False)}.")
+                done.append(f"Unpinned note {pin_note(_holding(steps, unpin), unpin, False)}.")
             if pin is not None:
-                done.append(f"Pinned note {pin_note(ledger, pin, True)}.")
+                done.append(f"Pinned note {pin_note(_holding(steps, pin), pin, True)}.")
             if add is not None:
-                done.append(f"Added note {add_note(ledger, add, key, pinned=pinned)}.")
+                step = _at_work(steps)
+                done.append(in_step(f"Added note {add_note(step, add, key, pinned=pinned)}", step.step_name) + ".")
     say("\n".join(done))
 
 
-def _chosen(ledger: Ledger, batch: int | None, search: str | None, everything: bool) -> list[Note]:
+def _steps(ledger: Ledger, name: str | None) -> list[StepLedger]:
+    if found := [step for step in ledger.steps if name in (None, step.step_name)]:
+        return found
+    names = ", ".join(step.step_name for step in ledger.steps if step.step_name)
+    raise InputError(
+        f"This run has no step {name!r}. " + (f"Its steps are: {names}." if names else "Leave --step out.")
+    )
+
+
+def _holding(steps: list[StepLedger], number: int) -> Any:
+    """If no step has the note, the first one says so."""
+    return next((step for step in steps if any(note.number == number for note in step.notes.all())), steps[0])
+
+
+def _at_work(steps: list[StepLedger]) -> Any:
+    """The first with items to do or to try again, or else the last that has started."""
+    started = [step for step in steps if step.is_listed] or steps
+    return next((step for step in started if step.items.tally().pending or step.items.failures(1)), started[-1])
+
+
+def _chosen(step: StepLedger, batch: int | None, search: str | None, everything: bool) -> list[Note]:
     if batch is not None:
-        return ledger.notes.told(ledger.batches.get(batch).number)
+        return step.notes.told(step.batches.get(batch).number)
     if search is not None:
-        return ledger.notes.search(search)
-    return [note for note in ledger.notes.all() if everything or note.state == "active"]
+        return step.notes.search(search)
+    return [note for note in step.notes.all() if everything or note.state == "active"]
 
 
 def _list_notes(ledger: Ledger, found: list[Note], as_json: bool) -> None:
-    working = {note.number for note in working_set(ledger.notes, notes_room(ledger))}
+    steps: Any = ledger.steps
+    working = {note.number for step in steps for note in working_set(step.notes, notes_room(step))}
+    names = {step.index: step.step_name for step in steps}
     if as_json:
-        print(json.dumps([{**asdict(note), "in_working_set": note.number in working} for note in found], indent=2))
+        rows = [
+            asdict(note) | {"step": names.get(note.step), "in_working_set": note.number in working} for note in found
+        ]
+        print(json.dumps(rows, indent=2))
         return
     out = console()
     for note in found:
         place = "pinned" if note.pinned else "working set" if note.number in working else "stored"
-        about = f"{SOURCES.get(note.source, f'batch {note.batch}')}, {place if note.state == 'active' else note.state}"
+        state = place if note.state == "active" else note.state.replace("_", " ")
+        about = [SOURCES.get(note.source, f"batch {note.batch}"), state]
+        if name := names.get(note.step):
+            about.insert(0, f"step {name}")
         text = styled(f"{note.number:4}  {note.key} = {note.text}" if note.key else f"{note.number:4}  {note.text}")
-        out.print(text.append(f"  ({about.replace('_', ' ')})", "dim"))
+        out.print(text.append(styled(f"  ({', '.join(about)})", "dim")))
     if not found:
         remark("No notes.")

@@ -69,7 +69,7 @@ def plan(
     if ending.error:
         raise ending.error
     if save and (preview := terminal.display.preview):
-        save_plan(save, text, options.settings, preview.plan)
+        save_plan(save, text, options.settings, preview.plan, terminal.display.step)
         remark(f"Saved the plan as {save}.")
         if preview.agreement and preview.plan.script:
             remark("The script in it is now your own: runs of that recipe take no sample, and promise no agreement.")

@@ -15,8 +15,8 @@ from orchestrator.ledger.runs import Runs
 from orchestrator.ledger.status import Status, read_status
 from orchestrator.operations.status import current_status
 from orchestrator.views.agreement import evidence_lines, has_evidence, promise_text
-from orchestrator.views.status import context_text, flagged_by_reason, spending_text, tally_text
-from orchestrator.views.wording import by_worker, count, dollars
+from orchestrator.views.status import context_text, flagged_by_reason, named_steps, spending_text, step_text, tally_text
+from orchestrator.views.wording import by_worker, count, dollars, in_step
 
 FAILURES_LISTED = 100
 
@@ -68,8 +68,7 @@ def status_lines(status: Status) -> Iterator[Text]:
     yield styled(f"  Items    {items.total:,}: {tally_text(items)}")
     if status.missing:
         yield styled(f"           but the work is missing from {count(len(status.missing), 'file')}", "red")
-    yield styled(f"  Plan     {status.strategy or 'none yet'}, {count(status.batches, 'batch')}")
-    yield from _worker_lines(status)
+    yield from _work_lines(status)
     if usage.requests:
         yield styled(f"  Spent    {spending_text(usage)}")
         if usage.unconfirmed_tokens:
@@ -83,7 +82,7 @@ def status_lines(status: Status) -> Iterator[Text]:
         yield styled(f"  Out      {name} at {each.model} since {each.sent}: {progress} done when last seen")
     for failure in status.failures:
         first, _, rest = failure.reason.partition("\n")
-        yield styled("  Failed   ", "red").append(styled(f"{failure.item}: {first}", "default"))
+        yield styled("  Failed   ", "red").append(styled(f"{in_step(failure.item, failure.step)}: {first}", "default"))
         if rest:
             yield styled(indented("\n".join(rest.split("\n")[-6:]), 11), "dim")
     if more := items.failed - len(status.failures):
@@ -94,21 +93,30 @@ def status_lines(status: Status) -> Iterator[Text]:
         yield styled(problem, "red")
 
 
-def _worker_lines(status: Status) -> Iterator[Text]:
+def _work_lines(status: Status) -> Iterator[Text]:
+    if status.retired:
+        yield styled(f"           and {status.retired:,} retired, having left the list")
+    for number, step in enumerate(named_steps(status), 1):
+        yield styled(f"  Step {number:<3} {step_text(step)}")
+    if named_steps(status):
+        yield styled(f"  Batches  {status.batches:,}")
+    else:
+        yield styled(f"  Plan     {status.strategy or 'none yet'}, {count(status.batches, 'batch')}")
     if len(shares := [f"{items:,} {by_worker(name)}" for name, items in status.workers.items() if items]) > 1:
         yield styled(f"  Workers  {', '.join(shares)}")
-    if has_evidence(agreement := status.agreement):
-        yield styled(f"  Promise  {promise_text(agreement)}")
-        yield from (styled(indented(line, 11)) for line in evidence_lines(agreement))
+    for step in status.steps:
+        if has_evidence(step.agreement):
+            yield styled(f"  Promise  {in_step(promise_text(step.agreement), step.name)}")
+            yield from (styled(indented(line, 11)) for line in evidence_lines(step.agreement))
 
 
 def what_next(status: Status) -> str:
     if status.dry_run:
         return "Nothing was changed, and verify did not run."
-    steps = ["`orchestrator diff` shows the changes"] if status.items.done else []
+    advice = ["`orchestrator diff` shows the changes"] if status.items.done else []
     if status.state in ("paused", "interrupted"):
         collects = "collects what is out, and `orchestrator cancel` stops it"
-        steps.append(f"`orchestrator resume` {collects if status.submissions else 'goes on'}")
+        advice.append(f"`orchestrator resume` {collects if status.submissions else 'goes on'}")
     if status.state != "running" and (status.items.failed or status.items.undone):
-        steps.append("`orchestrator resume --retry` tries failed and undone items again")
-    return "; ".join(steps) + "." if steps else ""
+        advice.append("`orchestrator resume --retry` tries failed and undone items again")
+    return "; ".join(advice) + "." if advice else ""

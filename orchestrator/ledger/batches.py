@@ -99,6 +99,12 @@ class BatchStore:
         query = "SELECT DISTINCT path FROM changes JOIN outcomes USING (batch, item) WHERE undone_after IS NULL"
         return {os.fsdecode(path) for (path,) in self._db.execute(query)}
 
+    def removals(self) -> dict[str, tuple[int, int]]:
+        """For each file that a change in place deleted or renamed: the batch and the item that did so last."""
+        query = """SELECT path, batch, item FROM changes JOIN outcomes USING (batch, item)
+            WHERE after IS NULL AND undone_after IS NULL ORDER BY batch, item"""
+        return {os.fsdecode(path): (batch, item) for path, batch, item in self._db.execute(query)}
+
     def has_ever_changed(self, path: str) -> bool:
         return bool(self._db.number("SELECT 1 FROM changes WHERE path = ?", os.fsencode(path)))
 

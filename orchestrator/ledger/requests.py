@@ -9,7 +9,7 @@ from typing import Literal
 
 from orchestrator.core.keys import mask, redact, unmask
 from orchestrator.ledger.database import Database, storable
-from orchestrator.ledger.scope import WHOLE_RUN, Scope
+from orchestrator.ledger.scope import WHOLE_RUN, Scope, step_of
 from orchestrator.models.conversation import Checkpoint, Conversation, Turn
 from orchestrator.models.provider import Reply, Usage
 
@@ -86,6 +86,8 @@ class Exchange:
     reply: Reply | None
     items: int
     """How many items it asked about."""
+    step: int | None = None
+    """The index of the step whose items it was about."""
 
 
 _SUMS = [each.name for each in fields(Totals) if each.name != "peak"]
@@ -188,16 +190,19 @@ class RequestStore:
 
     def exchanges(self, *, role: Role | None = None, items: Sequence[int] | None = None) -> Iterator[Exchange]:
         query = """SELECT number, role, model, checkpoint, usd, seconds, fault, sent, reply,
-                (SELECT count(*) FROM asked WHERE request = number), input, cache_read, cache_write, output
+                (SELECT count(*) FROM asked WHERE request = number),
+                (SELECT min(item) FROM asked WHERE request = number), input, cache_read, cache_write, output
             FROM requests JOIN transcripts ON request = number WHERE role = coalesce(:role, role) {} ORDER BY number"""
         about = "AND number IN (SELECT request FROM asked WHERE item IN (SELECT value FROM json_each(:items)))"
         rows = self._db.execute(
             query.format("" if items is None else about), {"role": role, "items": json.dumps(items)}
         )
-        for number, found, model, checkpoint, usd, seconds, fault, sent, reply, asked, *counts in rows:
+        for number, found, model, checkpoint, usd, seconds, fault, sent, reply, asked, first, *counts in rows:
             usage = None if counts[0] is None else Usage(*counts)
             said = (Turn.from_data(json.loads(sent)), reply and _load_reply(reply))
-            yield Exchange(number, found, model, checkpoint, usage, usd, seconds, fault, *said, asked)
+            yield Exchange(
+                number, found, model, checkpoint, usage, usd, seconds, fault, *said, asked, first and step_of(first)
+            )
 
 
 def _load_reply(body: str) -> Reply:

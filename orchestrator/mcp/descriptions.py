@@ -29,7 +29,8 @@ conversation, so say all that it needs.
 With neither, a planner model writes them.
 Optional: facts (list), context (files to read), examples ([{{before, after}}]), writable (globs of other files that \
 an item may change), batch ({{size}}), budget ({{usd}}).
-For an answer per item instead of edits: output: {{path: out.csv, schema: JSON Schema of an object}}."""
+For an answer per item instead of edits: output: {{path: out.csv, schema: JSON Schema of an object}}.
+For several jobs in order: steps, a list of such recipes, each with a name. Top-level keys are their defaults."""
 
 COMMANDS = """Shell commands that must pass: check (per item, with {path}), verify (per batch, with {paths}; must \
 pass before the job too), verify_at_end."""

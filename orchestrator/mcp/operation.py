@@ -17,10 +17,11 @@ from orchestrator.ledger.status import read_spending
 from orchestrator.mcp.ceiling import Ceiling
 from orchestrator.mcp.replies import plan_lines
 from orchestrator.operations.execute import RunResult
-from orchestrator.operations.options import Caps, Opened, Options, Watcher, Working
+from orchestrator.operations.options import Caps, Opened, Options, StepStarted, Watcher, Working
 from orchestrator.operations.undo import TakenBack
 from orchestrator.planning.preview import Preview
 from orchestrator.views.errors import plain_errors
+from orchestrator.views.progress import step_title
 
 Work = Callable[[Options, Watcher], Awaitable[RunResult | TakenBack]]
 NOTICES_KEPT = 3
@@ -39,6 +40,7 @@ class Operation(Unattended):
         self.activity: str | None = None
         self.notices: deque[str] = deque(maxlen=NOTICES_KEPT)
         self.plan_lines: list[str] = []
+        self._step_title: str | None = None
         self._ceiling, self._wanted = ceiling, Caps(options.budget_usd, options.budget_tokens)
         self._ledger: Ledger | None = None
         # As for a run that has spent nothing, until it is known which run goes on.
@@ -61,6 +63,8 @@ class Operation(Unattended):
         match event:
             case Opened():
                 self.folder, self.activity = event.folder, None
+            case StepStarted():
+                self.activity = self._step_title = step_title(event)
             case Activity():
                 self.activity = event.text
             case BatchLanded() | Working():
@@ -69,7 +73,8 @@ class Operation(Unattended):
                 self.notices.append(event.text)
             case Preview() if self.tool == "plan":
                 assert self._ledger
-                self.plan_lines, self.activity = list(plan_lines(event, read_spending(self._ledger)[1])), None
+                self.plan_lines = [self._step_title] if self._step_title else []
+                self.plan_lines += plan_lines(event, read_spending(self._ledger)[1])
         if self._ledger:
             self._ceiling.count(self._ledger)
 

@@ -11,18 +11,25 @@ from orchestrator.core.markup import clip
 from orchestrator.core.proposal import Proposal
 from orchestrator.diff.patch import patch_text
 from orchestrator.diff.patterns import Pattern
-from orchestrator.ledger.agreement import Agreement
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.status import Spending
+from orchestrator.ledger.status import Spending, StepStatus
 from orchestrator.mcp.ceiling import Ceiling
+from orchestrator.operations.execute import RunResult
 from orchestrator.operations.status import current_status
 from orchestrator.operations.undo import TakenBack
 from orchestrator.planning.preview import Preview
 from orchestrator.views.agreement import has_evidence, promise_text, sample_text, uncertified_text
-from orchestrator.views.changes import chosen_batches, result_patch
+from orchestrator.views.changes import batch_name, chosen_batches, result_patch
 from orchestrator.views.preview import pattern_text, preview_parts
-from orchestrator.views.status import awaits_first_bill, failure_text, items_text, submissions_text
-from orchestrator.views.wording import dollars, shortened
+from orchestrator.views.status import (
+    awaits_first_bill,
+    failure_text,
+    items_text,
+    named_steps,
+    step_text,
+    submissions_text,
+)
+from orchestrator.views.wording import dollars, in_step, shortened
 
 LONGEST_REPLY = 8_000
 DIFF_PAGE = 6_000
@@ -46,7 +53,8 @@ def status_lines(folder: Path, root: Path, page: int) -> list[str]:
         f"{'Plan' if status.dry_run else 'Run'} {status.run}: {status.state}",
         f"{items_text(items)} Batches: {status.batches}. Strategy: {status.strategy or 'none yet'}.",
     ]
-    lines += _agreement_lines(status.agreement)
+    lines += [f"Step {step_text(step)}." for step in named_steps(status)]
+    lines += [line for step in status.steps for line in _agreement_lines(step)]
     if awaits_first_bill(usage):
         lines.append(f"No bill yet: at most {usage.unconfirmed_tokens:,} tokens, {dollars(usage.unconfirmed_usd)}.")
     elif usage.requests:
@@ -54,7 +62,7 @@ def status_lines(folder: Path, root: Path, page: int) -> list[str]:
     if status.submissions:
         lines.append(submissions_text(status.submissions))
     lines += [shortened(text, 2 * LONGEST_REASON) for text in (status.reason, *status.problems) if text]
-    lines += [failure_text(each.item, each.reason, LONGEST_REASON) for each in status.failures[skipped:]]
+    lines += [failure_text(each, LONGEST_REASON) for each in status.failures[skipped:]]
     if more := items.failed - len(status.failures):
         lines.append(f"{more:,} more failed: `status` with page={page + 1}.")
     if status.flagged:
@@ -65,14 +73,16 @@ def status_lines(folder: Path, root: Path, page: int) -> list[str]:
         lines.append("Call `status` again to wait for it.")
     elif status.submissions:
         lines.append("`resume` waits for the answers. Only the user can cancel them, with `orchestrator cancel`.")
+    elif status.state == "paused" and items.failed and status.steps[-1].state == "waiting":
+        lines.append("`resume` with retry does the failed items again, and with keep_going starts the next step.")
     elif status.state != "finished" and not status.dry_run:
         lines.append("`resume` goes on.")
     return lines
 
 
-def _agreement_lines(agreement: Agreement | None) -> Iterator[str]:
-    if has_evidence(agreement):
-        yield f"Agreement: {promise_text(agreement)}."
+def _agreement_lines(step: StepStatus) -> Iterator[str]:
+    if has_evidence(agreement := step.agreement):
+        yield f"{in_step('Agreement', step.name)}: {promise_text(agreement)}."
         yield from map(sample_text, agreement.samples[-1:])
         if agreement.uncertified:
             yield uncertified_text(agreement)
@@ -97,7 +107,14 @@ def plan_lines(preview: Preview, spent: Spending) -> Iterator[str]:
             yield shortened(part.text, LONGEST_REASON)
         elif preview.plan.author != "recipe":  # The caller knows what it wrote.
             yield clip(redact(part.text).rstrip(), 1_200)
-    yield "`start` with the same recipe runs it."
+
+
+def plan_ending(lines: list[str], result: RunResult) -> list[str]:
+    if not lines:
+        return [f"No plan was made. {result.error or 'There are no items.'}"]
+    if result.not_previewed:
+        lines = [*lines, f"Steps not previewed, since they follow this one: {', '.join(result.not_previewed)}."]
+    return [*lines, "`start` with the same recipe runs it."]
 
 
 def taken_back_lines(taken: TakenBack) -> list[str]:
@@ -120,7 +137,7 @@ def diff_page(folder: Path, batch: int | None, page: int) -> list[str]:
 
 def _diff_lines(ledger: Ledger, number: int | None) -> Iterator[str]:
     for batch, outcomes in chosen_batches(ledger, number):
-        yield f"# Batch {batch.number}{'' if batch.kept else ', taken back'}"
+        yield f"# {batch_name(ledger, batch)}{'' if batch.kept else ', taken back'}"
         for outcome in outcomes:
             yield from _change_lines(outcome)
 

@@ -10,9 +10,8 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.keys import holds_secrets
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
-from orchestrator.operations.open import stored_recipe
-from orchestrator.recipe.load import parse_recipe
-from orchestrator.recipe.schema import Recipe
+from orchestrator.recipe.load import parse_steps
+from orchestrator.recipe.schema import Budget, Recipe
 
 ASK_FOR_COMMANDS = "ask the user to start the server with --allow-commands."
 RUNS_NAMED = 5
@@ -30,8 +29,16 @@ class Rules:
     model: str | None = None
     planner_model: str | None = None
 
-    def admit_recipe(self, text: str) -> Recipe:
-        recipe = parse_recipe(text, "recipe", {})
+    def admit_recipe(self, text: str) -> Budget:
+        """Gives the recipe's own budget, which all its steps share."""
+        steps = parse_steps(text, "recipe", {})
+        for step in steps:
+            self._admit_step(step)
+        if not self.allow_commands:
+            refuse_commands(steps, f"Remove them, or {ASK_FOR_COMMANDS}")
+        return steps[0].budget
+
+    def _admit_step(self, recipe: Recipe) -> None:
         if recipe.prices:
             raise InputError("`prices` would change what counts against the server's budget. Remove it.")
         # A name can also make this machine download a model, or open a file outside the workspace.
@@ -40,22 +47,19 @@ class Rules:
         for named in filter(None, (*(recipe.items.files or ()), recipe.items.rows)):
             if holds_secrets(Path(named).name) or holds_secrets((self.root / named).resolve().name):
                 raise InputError(f"{named} may hold secrets, so it cannot be an item here. Remove it.")
-        if not self.allow_commands:
-            refuse_commands(recipe, f"Remove them, or {ASK_FOR_COMMANDS}")
-        return recipe
 
-    def admit_run(self, folder: Path) -> Recipe:
+    def admit_run(self, folder: Path) -> Budget:
         """For a run that is to go on. It may have been started from the command line, under other rules."""
         with Ledger(folder) as ledger:
-            recipe = stored_recipe(ledger.setup)
-        if recipe.prices and self.budget_usd is not None:
+            steps = [step.recipe for step in ledger.steps]
+        if any(step.prices for step in steps) and self.budget_usd is not None:
             raise InputError(
                 f"Run {folder.name} has `prices` of its own, so the server's budget cannot hold it. "
                 "Ask the user to run `orchestrator resume`."
             )
         if not self.allow_commands:
-            refuse_commands(recipe, f"To go on, {ASK_FOR_COMMANDS}")
-        return recipe
+            refuse_commands(steps, f"To go on, {ASK_FOR_COMMANDS}")
+        return steps[0].budget
 
     def admit_writing(self) -> None:
         if not self.allow_commands:

@@ -81,7 +81,7 @@ class Tools:
         wait: Wait = WAIT,
     ) -> list[str]:
         folder = self._find(run)
-        own = self._rules.admit_run(folder).budget
+        own = self._rules.admit_run(folder)
         options = replace(
             self._options,
             budget_usd=own.usd if budget_usd is None else budget_usd,
@@ -112,7 +112,7 @@ class Tools:
 
     def _from_recipe(self, tool: str, recipe: str | dict[str, Any], options: Options) -> Operation:
         rules, text = self._rules, recipe if isinstance(recipe, str) else as_json(recipe, "The recipe", indent=2)
-        own = rules.admit_recipe(text).budget
+        own = rules.admit_recipe(text)
         options = replace(
             options, budget_usd=own.usd, budget_tokens=own.tokens, model=rules.model, planner_model=rules.planner_model
         )
@@ -136,7 +136,7 @@ class Tools:
             standing = await self._status_of(self._rules.runs_dir / outcome.run, page)
             return [*replies.taken_back_lines(outcome), *standing, *notices]
         if outcome and operation.tool == "plan":
-            lines = operation.plan_lines or [f"No plan was made. {outcome.error}"]
+            lines = replies.plan_ending(operation.plan_lines, outcome)
             return [*lines, replies.ceiling_line(self._ceiling), *notices]
         now = [f"Now: {operation.activity}."] if operation.activity and not outcome else []
         if operation.folder is None or operation.tool == "plan":

@@ -19,6 +19,7 @@ MOST_CHARACTERS = 50_000_000
 
 class Heading(NamedTuple):
     number: int
+    step: str | None
     about: str
     tags: list[str]
     flag: str
@@ -30,6 +31,7 @@ class Heading(NamedTuple):
 
 class PatternRow(NamedTuple):
     label: str
+    step: str | None
     times: int
     items: list[int]
     where: str
@@ -49,7 +51,7 @@ class Batches:
 
 
 def read_batches(ledger: Ledger) -> Batches:
-    found, finder, size = Batches(), PatternFinder(), 0
+    found, finder, size = Batches(), PatternFinder(ledger), 0
     for batch in ledger.batches.all():
         diffs: list[Diff] = []
         outcomes = ledger.batches.outcomes(batch.number)
@@ -62,7 +64,7 @@ def read_batches(ledger: Ledger) -> Batches:
         found.removed += sum(diff.removed for diff in diffs if "undone" not in diff.tags)
         retried = any(outcome.tries > 1 for outcome in outcomes)
         found.costs.append(ledger.reviews.cost(batch.number, [outcome.item.number for outcome in outcomes]))
-        found.headings.append(_heading(batch, diffs, found.costs[-1], retried))
+        found.headings.append(_heading(batch, ledger.steps[batch.step].step_name, diffs, found.costs[-1], retried))
         if size > MOST_CHARACTERS:
             instead = [remark(f"The report is full: orchestrator diff --batch {batch.number}")]
             diffs = [diff._replace(lines=diff.lines and instead) for diff in diffs]
@@ -73,14 +75,15 @@ def read_batches(ledger: Ledger) -> Batches:
 
 
 def _row(pattern: RunPattern) -> PatternRow:
-    row = PatternRow(shown(pattern.label), pattern.times, sorted(item for _, item in pattern.places), "", [])
+    items = sorted(item for _, item in pattern.places)
+    row = PatternRow(shown(pattern.label), pattern.step, pattern.times, items, "", [])
     if pattern.kind == "answer":
         return row
     lines = replaced(pattern.example.before, pattern.example.after, pattern.example.line)
     return row._replace(where=shown(pattern.where), example=for_page(lines))
 
 
-def _heading(batch: Batch, diffs: list[Diff], cost: Cost, retried: bool) -> Heading:
+def _heading(batch: Batch, step: str | None, diffs: list[Diff], cost: Cost, retried: bool) -> Heading:
     about = batch_text(batch.items, batch.worker)
     if cost.usd:
         about += f", {dollars(cost.usd)}"
@@ -93,4 +96,4 @@ def _heading(batch: Batch, diffs: list[Diff], cost: Cost, retried: bool) -> Head
         tags.append("partly undone" if batch.kept else "undone")
     added, removed = sum(diff.added for diff in diffs), sum(diff.removed for diff in diffs)
     entries = [(diff.item, diff.title) for diff in diffs]
-    return Heading(batch.number, about, tags, shown(batch.flag or ""), added, removed, entries)
+    return Heading(batch.number, step, about, tags, shown(batch.flag or ""), added, removed, entries)

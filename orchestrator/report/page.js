@@ -47,6 +47,8 @@ function paged(container, records, draw, size = PAGE, from = 0) {
 
 const tagged = (tags) => tags.map((tag) => make("span", `tag ${tag.split(" ")[0]}`, tag));
 
+const stepTag = (step) => step && make("span", "tag step", step);
+
 function amounts(added, removed) {
   const plus = added && make("span", "plus", `+${number(added)}`);
   return make("span", "end", plus, " ", removed && make("span", "minus", `−${number(removed)}`));
@@ -79,20 +81,20 @@ function drawFailure([reason, names], index) {
   return folding(heading, content, index < 3);
 }
 
-function drawPattern([label, times, items, where, example], index) {
+function drawPattern([label, step, times, items, where, example], index) {
   const amount = where ? `${count(times, "time")} in ${count(items.length, "item")}` : count(times, "item");
   const link = make("a", "end", items.length === 1 ? "Show it" : "Show all");
   link.href = "#batches";
   link.onclick = () => narrow({ label, items: new Set(items) });
-  if (!where) return make("div", "title", make("b", "", amount), make("span", "name", label), link);
+  if (!where) return make("div", "title", make("b", "", amount), stepTag(step), make("span", "name", label), link);
   const parts = label.split("`");
   const words = parts.length % 2 ? parts.map((part, at) => (at % 2 ? make("code", "", part) : part)) : [label];
-  const heading = [make("b", "", amount), make("span", "name", ...words)];
+  const heading = [make("b", "", amount), stepTag(step), make("span", "name", ...words)];
   const content = () => [make("div", "title", make("span", "name quiet", where), link), drawLines(example)];
   return folding(heading, content, index < FIRST_PATTERNS);
 }
 
-// What the list of batches is narrowed to: a pattern's items, or one batch.
+// What the list of batches is narrowed to: a pattern's items, one step or one batch.
 let only = null;
 
 function narrow(choice) {
@@ -106,12 +108,15 @@ function listBatches() {
   const kind = byId("kind").value;
   const wanted = ([item, title]) => (!only?.items || only.items.has(item)) && title.toLowerCase().includes(words);
   const found = data.batches.filter(
-    ([batch, , tags, , , , entries]) =>
-      (!only?.batch || only.batch === batch) && (!kind || tags.some((tag) => tag.endsWith(kind))) && entries.some(wanted),
+    ([batch, step, , tags, , , , entries]) =>
+      (!only?.batch || only.batch === batch) &&
+      (!only?.step || only.step === step) &&
+      (!kind || tags.some((tag) => tag.endsWith(kind))) &&
+      entries.some(wanted),
   );
   const openUpTo = words || only ? 5 : 1;
-  const draw = ([batch, about, tags, flag, added, removed], index) => {
-    const heading = [make("b", "", `Batch ${batch}`), make("span", "quiet", about), ...tagged(tags)];
+  const draw = ([batch, step, about, tags, flag, added, removed], index) => {
+    const heading = [make("b", "", `Batch ${batch}`), stepTag(step), make("span", "quiet", about), ...tagged(tags)];
     const diffs = () => paged(make("div"), read(`diffs-${batch}`).filter(wanted), drawDiff);
     const content = () => [flag && make("p", "warning", flag), diffs()];
     return folding([...heading, amounts(added, removed)], content, index < openUpTo);
@@ -138,6 +143,9 @@ byId("narrowed").onclick = () => {
   history.replaceState(null, "", "#batches");
   narrow(null);
 };
+for (const link of document.querySelectorAll("[data-step]")) {
+  link.onclick = () => narrow({ label: `step ${link.dataset.step}`, step: link.dataset.step });
+}
 byId("expand").onclick = () => byId("batch-list").querySelectorAll("details").forEach((each) => each.show());
 addEventListener("hashchange", followLink);
 addEventListener("click", (event) => event.target.closest("a")?.hash === location.hash && followLink());

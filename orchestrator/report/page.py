@@ -5,7 +5,7 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from importlib.resources import files
 from pathlib import Path, PurePath
 
@@ -14,17 +14,28 @@ from markupsafe import Markup
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.markup import as_json
+from orchestrator.core.plan import Plan
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.operations.open import stored_recipe
+from orchestrator.ledger.status import StepStatus
 from orchestrator.operations.status import current_status
 from orchestrator.recipe.paths import LEDGER_FILE
+from orchestrator.recipe.schema import Recipe
 from orchestrator.report.batches import read_batches
 from orchestrator.report.charts import charts_of
 from orchestrator.report.text import item_without_keys, script_json, shown
 from orchestrator.views.agreement import has_evidence, promise_text, sample_text, uncertified_text
-from orchestrator.views.status import awaits_first_bill, flagged_by_reason, submissions_text
-from orchestrator.views.wording import count, dollars
+from orchestrator.views.status import awaits_first_bill, flagged_by_reason, submissions_text, tally_text
+from orchestrator.views.wording import count, dollars, in_step
 from orchestrator.workspace.files import temporary
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    recipe: Recipe
+    status: StepStatus
+    plan: Plan | None
+    models: list[str]
+    batches: int
 
 
 def write_report(ledger: Ledger, output: Path) -> None:
@@ -54,7 +65,11 @@ def _render(ledger: Ledger) -> Iterator[str]:
     with ledger.database.snapshot():
         status, batches, setup = current_status(ledger, failures=0), read_batches(ledger), ledger.setup
         data = {"batches": batches.headings, "patterns": batches.patterns, "failures": _failures(ledger)}
-        plan, notes = ledger.plan(), ledger.notes.all()
+        steps = [
+            Step(step.recipe, standing, step.plan(), list(dict.fromkeys(step.models or ())), len(step.batches.all()))
+            for step, standing in zip(ledger.steps, status.steps, strict=True)
+        ]
+        notes = {note.number: note for step in ledger.steps for note in step.notes.all()}
     script = _asset("page.js")
     return (
         _environment()
@@ -63,12 +78,10 @@ def _render(ledger: Ledger) -> Iterator[str]:
             status=status,
             states={state: number for state, number in asdict(status.items).items() if number and state != "total"},
             awaits_first_bill=awaits_first_bill(status.usage),
-            recipe=stored_recipe(setup),
+            steps=steps,
             # Names alone: a report is passed around, and where things are kept is no one else's business.
             workspace=PurePath(setup.root).name,
-            models=list(dict.fromkeys(setup.models or ())) if status.usage.requests else [],
-            plan=plan,
-            notes=sorted(notes, key=lambda note: (note.state != "active", not note.pinned)),
+            notes=sorted(notes.values(), key=lambda note: (note.state != "active", not note.pinned)),
             flags=flagged_by_reason(status),
             charts=charts_of(status, batches.costs),
             batches=batches,
@@ -88,7 +101,8 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "counted": count,
-        "has_evidence": has_evidence,
+        "in_step": in_step,
+        "tallied": tally_text,
         "promised": promise_text,
         "sampled": sample_text,
         "uncertified": uncertified_text,
@@ -98,6 +112,7 @@ def _environment() -> Environment:
         "number": "{:,}".format,
         "submitted": submissions_text,
     }
+    environment.tests["evidence"] = has_evidence
     return environment
 
 
@@ -113,6 +128,8 @@ def _asset(name: str) -> str:
 def _failures(ledger: Ledger) -> list[tuple[str, list[str]]]:
     """Each reason once, with the items that failed for it."""
     names = defaultdict(list)
-    for failure in ledger.items.failures():
-        names[shown(failure.error or "")].append(shown(item_without_keys(failure.item).name))
+    for step in ledger.steps:
+        for failure in step.items.failures():
+            name = in_step(item_without_keys(failure.item).name, step.step_name)
+            names[shown(failure.error or "")].append(shown(name))
     return sorted(names.items(), key=lambda pair: -len(pair[1]))

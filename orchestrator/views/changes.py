@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 
-from orchestrator.core.changes import Batch, Outcome
+from orchestrator.core.changes import Batch, Content, Outcome
 from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.reviews import Cost
-from orchestrator.views.wording import by_worker, count, dollars
+from orchestrator.views.wording import by_worker, count, dollars, in_step
 from orchestrator.workspace.history import as_it_stands
 
+Shown = Iterator[tuple[Batch, list[Outcome]]]
 
-def chosen_batches(ledger: Ledger, number: int | None) -> Iterator[tuple[Batch, list[Outcome]]]:
+
+def chosen_batches(ledger: Ledger, number: int | None) -> Shown:
     """All that is in place; or one batch, which is shown even if it has been taken back."""
     if number is None:
         yield from as_it_stands(ledger.batches)
@@ -20,16 +23,41 @@ def chosen_batches(ledger: Ledger, number: int | None) -> Iterator[tuple[Batch, 
     yield batch, [each for each in ledger.batches.outcomes(number) if each.undone_after is None or not batch.kept]
 
 
+def for_git_apply(ledger: Ledger, batches: Shown) -> Shown:
+    """Folds the earlier changes to a file into the change that deletes or renames it.
+
+    `git apply` takes a renamed file from the disk and does all deletions first, so it would pass over those changes.
+    """
+    removed_by, originals = ledger.batches.removals(), dict[str, Content | None]()
+
+    def fold(batch: Batch, outcome: Outcome) -> Outcome:
+        place, kept = (batch.number, outcome.item.number), []
+        for change in outcome.changes:
+            if place < removed_by.get(change.path, place):
+                originals.setdefault(change.path, change.before)
+            elif (before := originals.pop(change.path, change.before)) or change.after:
+                kept.append(replace(change, before=before))
+        paths = {change.path for change in kept}
+        changes = (each if each.renamed_from in paths else replace(each, renamed_from=None) for each in kept)
+        return replace(outcome, changes=tuple(changes))
+
+    return ((batch, [fold(batch, outcome) for outcome in outcomes]) for batch, outcomes in batches)
+
+
 def cost_text(cost: Cost) -> str:
     if not cost.requests:
         return "no requests"
     return f"{dollars(cost.usd)}, {count(cost.requests, 'request')}, {cost.tokens:,} tokens"
 
 
-def batch_heading(batch: Batch) -> str:
+def batch_name(ledger: Ledger, batch: Batch) -> str:
+    return in_step(f"Batch {batch.number}", ledger.steps[batch.step].step_name)
+
+
+def batch_heading(ledger: Ledger, batch: Batch) -> str:
     undone = "" if batch.kept == batch.items else f", {batch.items - batch.kept} taken back"
     flag = f", flagged: {' '.join(batch.flag.split())}" if batch.flag else ""
-    return f"Batch {batch.number}: {batch_text(batch.items, batch.worker)}{undone}{flag}"
+    return f"{batch_name(ledger, batch)}: {batch_text(batch.items, batch.worker)}{undone}{flag}"
 
 
 def batch_text(items: int, worker: str) -> str:

@@ -9,9 +9,10 @@ from typing import Literal
 from orchestrator.core.changes import Batch, Outcome
 from orchestrator.core.text import split_lines, text_of
 from orchestrator.diff.patterns import SNIPPET, WORD, Occurrence, Patterns, occurrences_in
+from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.undo import Place
 from orchestrator.views.diff_lines import field_text
-from orchestrator.views.wording import count
+from orchestrator.views.wording import count, in_step
 
 # A deletion is big if an item loses this many lines, and several times what the usual item loses.
 BIG_DELETION, TIMES_THE_USUAL = 10, 3
@@ -35,12 +36,13 @@ class RunPattern:
     times: int
     places: set[Place]
     noun: str
+    step: str | None
     is_rare: bool = False
 
     @property
     def amount(self) -> str:
         items = count(len(self.places), self.noun)
-        return items if self.kind == "warning" else f"{count(self.times, 'time')} in {items}"
+        return in_step(items if self.kind == "warning" else f"{count(self.times, 'time')} in {items}", self.step)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +57,22 @@ class _Entry:
 
 
 class PatternFinder:
-    def __init__(self) -> None:
+    def __init__(self, ledger: Ledger) -> None:
+        self._steps = [_StepPatterns(step.step_name) for step in ledger.steps]
+
+    def add(self, batch: Batch, outcome: Outcome) -> None:
+        self._steps[batch.step].add(batch, outcome)
+
+    def unusual_first(self) -> list[RunPattern]:
+        found = [pattern for step in self._steps for pattern in step.unusual_first()]
+        return sorted(found, key=lambda pattern: (pattern.kind != "warning", not pattern.is_rare))
+
+
+class _StepPatterns:
+    """What is rare or big is judged within a step."""
+
+    def __init__(self, step: str | None) -> None:
+        self._step = step
         self._changes, self._entries, self._noun = Patterns(), list[_Entry](), "item"
         self._warned = defaultdict[str, list[_Entry]](list)
         self._words = Counter[str]()
@@ -98,7 +115,7 @@ class PatternFinder:
         for each in self._changes.rare_first(thorough=True):
             kind: Kind = "rest" if each.label in (UNCHANGED, NOT_IN_TEXT) else "change"
             places = {self._entries[index].place for index in each.items}
-            yield RunPattern(kind, each.label, each.example, each.name, each.times, places, self._noun)
+            yield RunPattern(kind, each.label, each.example, each.name, each.times, places, self._noun, self._step)
 
     def _answers(self) -> Iterator[RunPattern]:
         """One pattern for each value of a field that has few. Every result is in at least one."""
@@ -117,7 +134,9 @@ class PatternFinder:
 
     def _of(self, kind: Kind, label: str, entries: list[_Entry]) -> RunPattern:
         places = {entry.place for entry in entries}
-        return RunPattern(kind, label, entries[0].example, entries[0].name, len(entries), places, self._noun)
+        return RunPattern(
+            kind, label, entries[0].example, entries[0].name, len(entries), places, self._noun, self._step
+        )
 
 
 def _entry(batch: Batch, outcome: Outcome, occurrences: list[Occurrence]) -> _Entry:

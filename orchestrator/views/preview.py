@@ -32,7 +32,8 @@ class Paragraph:
 Part = Paragraph | Pattern | Proposal
 
 
-def preview_parts(preview: Preview, spent: Spending) -> Iterator[Part]:
+def preview_parts(preview: Preview, spent: Spending, earlier: Spending | None = None) -> Iterator[Part]:
+    """`earlier` is what the run had spent before this step."""
     plan = preview.plan
     yield Paragraph(f"Plan: {plan.strategy}, {AUTHORS[plan.author]}, for {count(preview.items, 'item')}", "heading")
     if plan.script:
@@ -57,7 +58,7 @@ def preview_parts(preview: Preview, spent: Spending) -> Iterator[Part]:
     if preview.samples:
         yield Paragraph("Samples", "heading")
     yield from preview.samples
-    yield from _estimate(preview, spent)
+    yield from _estimate(preview, spent, earlier)
 
 
 def pattern_text(pattern: Pattern) -> str:
@@ -109,16 +110,20 @@ def _failures(failures: Sequence[Rejected]) -> Iterator[Paragraph]:
         yield Paragraph("\n".join(lines[:1] + lines[1:][-3:]), "warning")
 
 
-def _estimate(preview: Preview, spent: Spending) -> Iterator[Paragraph]:
-    rest, so_far = preview.estimate, spent.prompt_tokens + spent.output_tokens
-    usd = None if rest.usd is None or spent.usd is None else rest.usd + spent.usd
+def _estimate(preview: Preview, spent: Spending, earlier: Spending | None) -> Iterator[Paragraph]:
+    rest, so_far, usd_so_far = preview.estimate, spent.prompt_tokens + spent.output_tokens, spent.usd
+    if earlier:
+        so_far -= earlier.prompt_tokens + earlier.output_tokens
+        usd_so_far = usd_so_far and usd_so_far - (earlier.usd or 0)
+    usd = None if rest.usd is None or usd_so_far is None else rest.usd + usd_so_far
     time = "at batch prices, in rounds of up to 24 hours" if rest.in_rounds else f"about {duration(rest.seconds)}"
     yield Paragraph(f"Estimate: {rest.tokens + so_far:,} tokens, {dollars(usd)}, {time}", "heading")
     if so_far:
-        yield Paragraph(f"Of that, {so_far:,} tokens are spent on planning and trials ({dollars(spent.usd)}).")
+        yield Paragraph(f"Of that, {so_far:,} tokens are spent on planning and trials ({dollars(usd_so_far)}).")
     if rest.items:
         basis = "measured in the trial" if rest.measured else "guessed from the items' sizes"
         yield Paragraph(
             f"The sub-agent has {count(rest.items, 'item')} left, in {count(rest.requests, 'request')}; {basis}."
         )
-    yield Paragraph("Nothing has been changed yet, and verify did not run on the trial.", "aside")
+    unchanged = "This step has changed nothing yet" if earlier else "Nothing has been changed yet"
+    yield Paragraph(f"{unchanged}, and verify did not run on the trial.", "aside")

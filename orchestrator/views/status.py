@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from orchestrator.ledger.items import Tally
-from orchestrator.ledger.status import ContextUse, Spending, Status, Submitted
-from orchestrator.views.wording import count, dollars, shortened
+from orchestrator.ledger.status import ContextUse, Failure, Spending, Status, StepStatus, Submitted
+from orchestrator.views.wording import count, dollars, in_step, shortened
 
 
 def spending_text(usage: Spending) -> str:
@@ -43,8 +43,20 @@ def items_text(items: Tally) -> str:
     return f"Items: {items.total:,} ({tally_text(items)})."
 
 
-def failure_text(item: str, reason: str, most: int) -> str:
-    return f"Failed: {shortened(item, 120)}: {shortened(reason, most)}"
+def named_steps(status: Status) -> list[StepStatus]:
+    """Empty for a recipe without `steps`."""
+    return [step for step in status.steps if step.name]
+
+
+def step_text(step: StepStatus) -> str:
+    if step.state == "waiting":
+        return f"{step.name}: waiting"
+    text = f"{step.name}: {step.state}, {count(step.items.total, 'item')} ({tally_text(step.items)})"
+    return f"{text}, {step.strategy}" if step.strategy else text
+
+
+def failure_text(failure: Failure, most: int) -> str:
+    return f"Failed: {in_step(shortened(failure.item, 120), failure.step)}: {shortened(failure.reason, most)}"
 
 
 def flagged_by_reason(status: Status) -> dict[str, list[int]]:

@@ -3,8 +3,7 @@
 from collections import Counter, defaultdict
 
 from orchestrator.core.markup import as_json
-from orchestrator.ledger.ledger import Ledger
-from orchestrator.operations.open import stored_recipe
+from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.operations.status import current_status
 from orchestrator.views.status import failure_text, items_text, submissions_text
 from orchestrator.views.wording import shortened
@@ -17,24 +16,29 @@ LONGEST_VALUE = 40
 
 def summarise(ledger: Ledger) -> str:
     """Holds no name, time or cost, so that the same work gives the same conversation."""
-    recipe, status = stored_recipe(ledger.setup), current_status(ledger, failures=MOST_FAILURES)
-    lines = [
-        f"This task was {'tried as a dry run' if status.dry_run else 'run'} in batches: {shortened(recipe.task, 200)}",
-        items_text(status.items),
-        *(_frequencies(ledger) if recipe.output else ()),
-    ]
+    status, lines = current_status(ledger, failures=MOST_FAILURES), []
+    how = "tried as a dry run" if status.dry_run else "run"
+    for step, standing in zip(ledger.steps, status.steps, strict=True):
+        what, task = f"Step {step.step_name}" if step.step_name else "This task", shortened(step.recipe.task, 200)
+        if standing.state == "waiting":
+            lines.append(f"{what} has not started: {task}")
+            continue
+        lines += [f"{what} was {how} in batches: {task}", items_text(standing.items)]
+        if step.recipe.output:
+            lines += _frequencies(step)
     if status.submissions:
         lines.append(f"{submissions_text(status.submissions)} Resuming the run collects the answers.")
-    lines += [failure_text(each.item, each.reason, 160) for each in status.failures]
+    lines += [failure_text(each, 160) for each in status.failures]
     # The note on an output file that was left alone names the run's folder.
-    lines += [shortened(problem, 600) for problem in status.problems if problem != ledger.step_state.output_problem]
+    with_folder = {step.labelled(step.step_state.output_problem or "") for step in ledger.steps}
+    lines += [shortened(problem, 600) for problem in status.problems if problem not in with_folder]
     return "\n".join(lines)
 
 
-def _frequencies(ledger: Ledger) -> list[str]:
+def _frequencies(step: StepLedger) -> list[str]:
     """For the fields that take only a few short values, such as labels."""
     fields: dict[str, Counter[str]] = defaultdict(Counter)
-    for standing in ledger.items.standings("done"):
+    for standing in step.items.standings("done"):
         for name, value in (standing.result or {}).items():
             if len(fields[name]) <= MOST_VALUES:
                 fields[name][as_json(value)] += 1

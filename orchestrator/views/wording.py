@@ -42,3 +42,8 @@ def duration(seconds: float) -> str:
 
 def by_worker(worker: str) -> str:
     return f"by the {WORKERS.get(worker, worker)}"
+
+
+def in_step(text: str, step: str | None) -> str:
+    """The only step of a recipe without `steps` has no name."""
+    return f"{text} (step {step})" if step else text

@@ -17,8 +17,8 @@ MEMBERS = {
 FIELDS = {
     "Run": "folder",
     "Event": "kind text run batch item",
-    "Batch": "number worker items kept",
-    "Result": "id item state value error",
+    "Batch": "number worker items kept step",
+    "Result": "id item state value error step",
 }
 
 

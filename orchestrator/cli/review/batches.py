@@ -6,6 +6,7 @@ from orchestrator.cli.review.actions import Actions
 from orchestrator.cli.review.sheet import Choice, choose, sheet_lines
 from orchestrator.core.changes import Outcome
 from orchestrator.views.changes import batch_text, cost_text
+from orchestrator.views.wording import in_step
 
 KEYS = {
     "y": "keep this batch",
@@ -88,7 +89,7 @@ class BatchReview:
         ledger = self._ledger
         batch, outcomes = ledger.batches.get(number), ledger.batches.outcomes(number)
         cost = ledger.reviews.cost(number, [outcome.item.number for outcome in outcomes])
-        title = f"Batch {number} of {ledger.batches.latest()}"
+        title = in_step(f"Batch {number} of {ledger.batches.latest()}", ledger.steps[batch.step].step_name)
         details = f"{batch_text(batch.items, batch.worker)}, {cost_text(cost)}"
         self._screen.show(sheet_lines(title, details, outcomes, batch.flag))
         return outcomes

@@ -9,6 +9,7 @@ from orchestrator.cli.text import console
 from orchestrator.core.errors import InputError
 from orchestrator.operations.job import Decision, Offer
 from orchestrator.views.changes import batch_text, cost_text
+from orchestrator.views.wording import in_step
 
 KEYS = {
     "y": "land this batch",
@@ -32,15 +33,16 @@ class LiveReview:
         self._terminal, self._screen = terminal, Screen(terminal, console(stderr=True))
 
     async def __call__(self, offer: Offer) -> Decision:
+        title = in_step("Ready to land", self._terminal.display.step)
         details = f"{batch_text(len(offer.outcomes), offer.worker)}, {cost_text(offer.cost)}"
         with self._terminal.display.undisturbed():
             if offer.refusal:
                 self._screen.say(offer.refusal, "red")
             else:
-                self._screen.show(sheet_lines("Ready to land", details, offer.outcomes))
+                self._screen.show(sheet_lines(title, details, offer.outcomes))
             question = f"Land as batch {offer.number}?"
             while (choice := await choose(self._screen, question, offer.outcomes, KEYS)).action == "print":
-                self._screen.show(sheet_lines("Ready to land", details, offer.outcomes))
+                self._screen.show(sheet_lines(title, details, offer.outcomes))
         items = frozenset(outcome.item.number for outcome in choice.outcomes)
         match choice.action:
             case "keep":

@@ -44,7 +44,7 @@ class PatternList:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        finder = PatternFinder()
+        finder = PatternFinder(ledger)
         with ledger.database.snapshot():
             for batch, outcomes in ledger.batches.kept():
                 for outcome in outcomes:
