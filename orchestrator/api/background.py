@@ -17,9 +17,9 @@ class Background(Generic[T]):
         self.outcome: Future[T] = Future()
         self._loop = asyncio.new_event_loop()
         self._task = self._loop.create_task(work)
-        threading.Thread(target=self._carry, name="orchestrator", daemon=True).start()
+        threading.Thread(target=self._run, name="orchestrator", daemon=True).start()
 
-    def _carry(self) -> None:
+    def _run(self) -> None:
         try:
             with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
                 result = runner.get_loop().run_until_complete(self._task)

@@ -8,12 +8,13 @@ from typing import Any, Literal, Self
 from orchestrator.api.arguments import AnyPath, checked
 from orchestrator.api.background import blocking
 from orchestrator.api.conversation import next_reply, read_messages
-from orchestrator.api.map import map_recipe, map_rows, run_map, write_whole
+from orchestrator.api.map import map_recipe, map_rows, run_map
 from orchestrator.api.runs import Run
-from orchestrator.api.watcher import Caller, OnEvent
+from orchestrator.api.watcher import CallbackWatcher, OnEvent
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import redact
 from orchestrator.operations.options import Options
+from orchestrator.workspace.files import replacing
 
 FORMAT, FORMAT_VERSION = "orchestrator checkpoint", 1
 
@@ -70,7 +71,9 @@ class Checkpoint:
             yes=True,
             conversation=self._prefix.to_json(),
         )
-        return await run_map(map_recipe(task, schema, batch_size), map_rows(items), checked(options), Caller(on_event))
+        return await run_map(
+            map_recipe(task, schema, batch_size), map_rows(items), checked(options), CallbackWatcher(on_event)
+        )
 
     async def reply_async(self, *, model: str | None = None, max_tokens: int = 16_000) -> str:
         """The model's next message. `max_tokens` includes its thinking."""
@@ -83,7 +86,8 @@ class Checkpoint:
         """As JSON, less any model key that it holds."""
         data = {"format": FORMAT, "version": FORMAT_VERSION, "system": self.system, "messages": self.messages}
         try:
-            write_whole(Path(path).resolve(), redact(json.dumps(data, indent=2)) + "\n")
+            with replacing(Path(path).resolve(), private=True) as stream:
+                stream.write(redact(json.dumps(data, indent=2)) + "\n")
         except OSError as error:
             raise InputError(f"{path}: cannot save the checkpoint: {error.strerror}. Name another file.") from None
 

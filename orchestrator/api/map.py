@@ -1,7 +1,5 @@
 """A map is an ordinary run over rows, in a workspace of its own that is named after all it depends on."""
 
-import os
-import tempfile
 from collections import UserString
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -12,7 +10,7 @@ from typing import Any
 from orchestrator.api.arguments import as_json
 from orchestrator.api.frames import frame_rows
 from orchestrator.api.runs import Run
-from orchestrator.api.watcher import Caller
+from orchestrator.api.watcher import CallbackWatcher
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
@@ -22,6 +20,7 @@ from orchestrator.operations.resume import resume_run
 from orchestrator.operations.start import run_recipe
 from orchestrator.recipe.load import parse_recipe
 from orchestrator.views.errors import plain_errors
+from orchestrator.workspace.files import replacing
 
 NAME, ITEMS, RESULTS = "map", "items.jsonl", "results.jsonl"
 
@@ -68,17 +67,17 @@ def _listed(items: Iterable[object]) -> list[object]:
     return rows
 
 
-async def run_map(recipe: str, rows: str, options: Options, caller: Caller) -> Run:
+async def run_map(recipe: str, rows: str, options: Options, watcher: CallbackWatcher) -> Run:
     runs = Runs(options.runs_dir)
     key = digest(as_json([options.conversation, options.model, recipe, rows], "The map").encode())
     with plain_errors():
         root = _workspace(runs.folder / "maps" / key[:24], rows)
         earlier = None if options.fresh else _latest_in(root, runs)
     if earlier:
-        work = resume_run(earlier.name, options, caller, retry=False, recipe=None)
+        work = resume_run(earlier.name, options, watcher, retry=False, recipe=None)
     else:
-        work = run_recipe(root / NAME, recipe, replace(options, root=root), caller)
-    return Run(runs.folder / await caller.follow(work))
+        work = run_recipe(root / NAME, recipe, replace(options, root=root), watcher)
+    return Run(runs.folder / await watcher.follow(work))
 
 
 def _workspace(folder: Path, rows: str) -> Path:
@@ -86,7 +85,8 @@ def _workspace(folder: Path, rows: str) -> Path:
     # Hides the rows from git, from other jobs, and from the sub-agent's tools.
     for name, text in ((".gitignore", "*\n"), (ITEMS, rows)):
         if not (folder / name).exists():
-            write_whole(folder / name, text)
+            with replacing(folder / name, private=True) as stream:
+                stream.write(text)
     return folder.resolve()
 
 
@@ -96,16 +96,3 @@ def _latest_in(root: Path, runs: Runs) -> Path | None:
             if ledger.is_set_up and ledger.setup.root == str(root):
                 return folder
     return None
-
-
-def write_whole(file: Path, text: str) -> None:
-    """For its owner's eyes only. A kill leaves the old content or the new."""
-    descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=".draft-")
-    try:
-        with open(descriptor, "w", encoding="utf-8") as stream:
-            stream.write(text)
-            stream.flush()
-            os.fsync(descriptor)
-        os.replace(draft, file)
-    finally:
-        Path(draft).unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from orchestrator.api.arguments import AnyPath, checked
 from orchestrator.api.background import blocking
 from orchestrator.api.permission import refuse_commands, refuse_commands_in_recovery
 from orchestrator.api.records import Batch, Result
-from orchestrator.api.watcher import Caller, OnEvent, Unattended
+from orchestrator.api.watcher import CallbackWatcher, OnEvent, Unattended
 from orchestrator.core.errors import InputError
 from orchestrator.diff.patch import patch
 from orchestrator.ledger.ledger import Ledger
@@ -116,8 +116,8 @@ class Run:
             with self._reading() as ledger:
                 refuse_commands([step.recipe for step in ledger.steps])
         self._require_writable(allow_commands)
-        caller = Caller(on_event)
-        await caller.follow(resume_run(self.name, checked(options), caller, retry=retry, recipe=None))
+        watcher = CallbackWatcher(on_event)
+        await watcher.follow(resume_run(self.name, checked(options), watcher, retry=retry, recipe=None))
 
     async def undo_async(self, batch: int, *, force: bool = False, allow_commands: bool = False) -> None:
         """Takes one batch back and keeps the others.

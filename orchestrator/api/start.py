@@ -9,7 +9,7 @@ from orchestrator.api.background import blocking
 from orchestrator.api.checkpoint import Checkpoint
 from orchestrator.api.permission import refuse_commands, refuse_commands_in_recovery
 from orchestrator.api.runs import Run
-from orchestrator.api.watcher import Caller, OnEvent
+from orchestrator.api.watcher import CallbackWatcher, OnEvent
 from orchestrator.ledger.records import EngineName
 from orchestrator.ledger.runs import Runs
 from orchestrator.operations.options import Options
@@ -74,8 +74,8 @@ async def run_async(
     if not (allow_commands or dry_run):
         with plain_errors():
             refuse_commands_in_recovery(options.root, runs)
-    caller = Caller(on_event)
-    return Run(runs.folder / await caller.follow(run_recipe(path, text, checked(options), caller)))
+    watcher = CallbackWatcher(on_event)
+    return Run(runs.folder / await watcher.follow(run_recipe(path, text, checked(options), watcher)))
 
 
 run = blocking(run_async)

@@ -32,7 +32,7 @@ class Unattended:
         return False
 
 
-class Caller(Unattended):
+class CallbackWatcher(Unattended):
     def __init__(self, on_event: OnEvent | None) -> None:
         if iscoroutinefunction(on_event):
             raise InputError("on_event is never awaited. Give a plain function, such as an asyncio.Queue's put_nowait.")
@@ -57,18 +57,18 @@ class Caller(Unattended):
         """Gives the run's name, or raises what stopped it."""
         try:
             with plain_errors():
-                ending = await work
+                result = await work
         except Exception:
             if self._raised:
                 raise self._raised from None
             raise
         if self._raised:
             raise self._raised
-        if isinstance(ending.error, Interrupted):
+        if isinstance(result.error, Interrupted):
             raise asyncio.CancelledError  # The engine took it in order to wind up.
-        if ending.error:
-            raise ending.error
-        return ending.status.run
+        if result.error:
+            raise result.error
+        return result.status.run
 
 
 def _public(event: events.Event) -> Event | None:

@@ -19,7 +19,7 @@ from orchestrator.diff.patch import pair_renames, patch
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.operations.status import what_is_missing
-from orchestrator.views.changes import Shown, batch_heading, chosen_batches, for_git_apply, result_patch
+from orchestrator.views.changes import ShownBatches, batch_heading, chosen_batches, for_git_apply, result_patch
 from orchestrator.views.diff_lines import line_counts
 from orchestrator.views.wording import count
 
@@ -62,14 +62,14 @@ def print_diff(
     return True
 
 
-def _only(batches: Shown, items: Sequence[Item]) -> Shown:
+def _only(batches: ShownBatches, items: Sequence[Item]) -> ShownBatches:
     numbers = {item.number for item in items}
     for batch, outcomes in batches:
         if found := [outcome for outcome in outcomes if outcome.item.number in numbers]:
             yield batch, found
 
 
-def _patches(ledger: Ledger, batches: Shown) -> Iterator[bytes]:
+def _patches(ledger: Ledger, batches: ShownBatches) -> Iterator[bytes]:
     for batch, outcomes in batches:
         if body := b"".join(
             patch(each.changes) + result_patch(each.item, each.result).encode(errors="replace") for each in outcomes
@@ -77,7 +77,7 @@ def _patches(ledger: Ledger, batches: Shown) -> Iterator[bytes]:
             yield f"# {safe(batch_heading(ledger, batch))}\n".encode() + body
 
 
-def _coloured_batches(ledger: Ledger, batches: Shown) -> Iterator[Text]:
+def _coloured_batches(ledger: Ledger, batches: ShownBatches) -> Iterator[Text]:
     for batch, outcomes in batches:
         yield styled(batch_heading(ledger, batch), "bold reverse")
         for outcome in outcomes:
@@ -85,7 +85,7 @@ def _coloured_batches(ledger: Ledger, batches: Shown) -> Iterator[Text]:
         yield Text()
 
 
-def _stat_lines(ledger: Ledger, batches: Shown) -> Iterator[Text]:
+def _stat_lines(ledger: Ledger, batches: ShownBatches) -> Iterator[Text]:
     paths, total = set[str](), Counter[str]()
     for batch, outcomes in batches:
         changes = [change for outcome in outcomes for change in pair_renames(outcome.changes)]

@@ -44,7 +44,7 @@ def mcp(
         raise InputError(f"The workspace would be all of {Path.cwd()}. Name the project's folder with --root.")
 
     from orchestrator.ledger.runs import Runs
-    from orchestrator.mcp.rules import Rules
+    from orchestrator.mcp.rules import ServerRules
     from orchestrator.mcp.server import serve
     from orchestrator.models.catalog import choose_models
     from orchestrator.operations.start import workspace_root
@@ -54,7 +54,7 @@ def mcp(
         choose_models(Models(), model, planner_model)  # A misspelt name is refused now, while the user is looking.
     root = workspace_root(root or Path())
     serve(
-        Rules(
+        ServerRules(
             root=root,
             runs_dir=Runs(runs_dir or root / "runs").folder,
             budget_usd=DEFAULT_BUDGET_USD if budget_usd is None and budget_tokens is None else budget_usd,

@@ -8,14 +8,14 @@ from rich.text import Text
 from orchestrator.cli.diff_lines import change_lines
 from orchestrator.cli.text import indented, styled
 from orchestrator.diff.patterns import Pattern
-from orchestrator.views.preview import Paragraph, Part, pattern_text
+from orchestrator.views.preview import Paragraph, PreviewPart, pattern_text
 
 SAMPLE_LINES = 16
 STYLES = {"heading": "bold", "warning": "yellow", "script": "cyan", "aside": "dim"}
 INDENTS = {"heading": 0, "aside": 0, "count": 2}
 
 
-def preview_lines(parts: Iterable[Part]) -> Iterator[Text]:
+def preview_lines(parts: Iterable[PreviewPart]) -> Iterator[Text]:
     for part in parts:
         if isinstance(part, Paragraph):
             yield styled(indented(part.text, INDENTS.get(part.kind, 4)), STYLES.get(part.kind, ""))

@@ -15,25 +15,25 @@ from orchestrator.planning.procedures import Library, Procedure
 from orchestrator.views.wording import count
 
 
-class Action(StrEnum):
+class ProcedureAction(StrEnum):
     LIST = "list"
     SHOW = "show"
     REMOVE = "remove"
 
 
 def procedures(
-    action: Annotated[Action, Argument(help="What to do.")] = Action.LIST,
+    action: Annotated[ProcedureAction, Argument(help="What to do.")] = ProcedureAction.LIST,
     name: Annotated[str | None, Argument(help="A procedure's name, for show and remove.")] = None,
     as_json: flags.Json = False,
     runs_dir: flags.RunsDir = RUNS,
 ) -> None:
     """List, show and remove the plans that earlier runs have left."""
     library = Library()
-    if action is Action.LIST:
+    if action is ProcedureAction.LIST:
         _list_procedures(library.all(warn), as_json)
     elif name is None:
         raise InputError(f"Name the procedure: orchestrator procedures {action} NAME")
-    elif action is Action.REMOVE:
+    elif action is ProcedureAction.REMOVE:
         library.remove(name)
         say(f"Removed {name}.")
     elif as_json:

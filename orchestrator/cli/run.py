@@ -65,9 +65,9 @@ def plan(
     text, terminal = read_recipe_text(recipe), Terminal(plan_is_result=True)
     if save:
         require_savable(save)
-    ending = terminal.run(run_recipe(recipe, text, options, terminal))
-    if ending.error:
-        raise ending.error
+    result = terminal.run(run_recipe(recipe, text, options, terminal))
+    if result.error:
+        raise result.error
     if save and (preview := terminal.display.preview):
         save_plan(save, text, options.settings, preview.plan, terminal.display.step)
         remark(f"Saved the plan as {save}.")
@@ -111,11 +111,11 @@ def _run(recipe: Path, text: str, options: "Options", review: bool) -> None:
     from orchestrator.operations.start import run_recipe
 
     terminal = Terminal()
-    ending = terminal.run(run_recipe(recipe, text, _with_review(options, terminal) if review else options, terminal))
+    result = terminal.run(run_recipe(recipe, text, _with_review(options, terminal) if review else options, terminal))
     if options.mode == "dry":
-        with Ledger(options.runs_dir / ending.status.run) as ledger:
+        with Ledger(options.runs_dir / result.status.run) as ledger:
             print_diff(ledger, None)
-    _finish(ending)
+    _finish(result)
 
 
 def _with_review(options: "Options", terminal: "Terminal") -> "Options":
@@ -126,13 +126,13 @@ def _with_review(options: "Options", terminal: "Terminal") -> "Options":
     return replace(options, reviewer=LiveReview(terminal))
 
 
-def _finish(ending: "RunResult") -> None:
+def _finish(result: "RunResult") -> None:
     # A dry run's result is its diff, and why a run stopped is no result.
-    out = console(stderr=ending.status.dry_run)
-    for line in status_lines(ending.status):
+    out = console(stderr=result.status.dry_run)
+    for line in status_lines(result.status):
         out.print(line)
-    if ending.error:
-        warn(str(ending.error))
-    if advice := what_next(ending.status):
+    if result.error:
+        warn(str(result.error))
+    if advice := what_next(result.status):
         remark(advice, "dim")
-    raise Exit(ending.exit_code)
+    raise Exit(result.exit_code)

@@ -14,7 +14,7 @@ from orchestrator.ledger.records import EngineName
 if TYPE_CHECKING:
     from orchestrator.operations.options import Options
 
-Command = Callable[..., None]
+CommandFunction = Callable[..., None]
 ENGINES = "batch: the provider's batch API, at half price. ray: a Ray cluster. A run keeps its own."
 
 
@@ -62,11 +62,11 @@ def read_options(
     )
 
 
-def with_run_flags(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+def with_run_flags(*, without: tuple[str, ...] = ()) -> Callable[[CommandFunction], CommandFunction]:
     """Typer finds a command's flags in its signature, so this puts the shared ones in the place of `options`."""
     shared = {name: each for name, each in inspect.signature(read_options).parameters.items() if name not in without}
 
-    def decorate(command: Command) -> Command:
+    def decorate(command: CommandFunction) -> CommandFunction:
         @functools.wraps(command)
         def call(**arguments: Any) -> None:
             options = read_options(**{name: arguments.pop(name) for name in shared})

@@ -15,7 +15,7 @@ NEEDS_QUOTES = re.compile(rb'[\x00-\x1f\x7f"\\]')
 
 
 @dataclass(frozen=True, slots=True)
-class Section:
+class PatchSection:
     """Hunks whose context lines meet."""
 
     whole: Hunk
@@ -79,7 +79,7 @@ def _body(before: bytes, after: bytes) -> Iterator[bytes]:
         yield from _marked(b" ", old[start : section.whole.end])
 
 
-def sections(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[Section]:
+def sections(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[PatchSection]:
     groups: list[list[Hunk]] = []
     for hunk in hunks(old, new):
         if groups and hunk.start - groups[-1][-1].end <= 2 * CONTEXT_LINES:
@@ -89,7 +89,9 @@ def sections(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[Secti
     for group in groups:
         first, last = group[0], group[-1]
         above, below = min(CONTEXT_LINES, first.start), min(CONTEXT_LINES, len(old) - last.end)
-        yield Section(Hunk(first.start - above, last.end + below, first.new_start - above, last.new_end + below), group)
+        yield PatchSection(
+            Hunk(first.start - above, last.end + below, first.new_start - above, last.new_end + below), group
+        )
 
 
 def _marked(mark: bytes, lines: Sequence[bytes]) -> Iterator[bytes]:

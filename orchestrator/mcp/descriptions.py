@@ -1,6 +1,6 @@
 """What the calling agent is told. It pays for these words in every conversation, so they are few."""
 
-from orchestrator.mcp.rules import Rules
+from orchestrator.mcp.rules import ServerRules
 
 INSTRUCTIONS = """Hand over a job that repeats over many files or rows, instead of doing each one yourself. \
 You write a short recipe; it runs in batches in the background, outside your context, and can be undone. \
@@ -46,5 +46,5 @@ RESUME = "Go on with a paused or interrupted run, in the background."
 STOP = "Stop the plan or run that is going on. Batches in flight land first, and resume goes on later."
 
 
-def plan_description(rules: Rules) -> str:
+def plan_description(rules: ServerRules) -> str:
     return f"{RECIPES}\n{COMMANDS if rules.allow_commands else NO_COMMANDS}\nThe workspace is {rules.root}."

@@ -46,9 +46,9 @@ class Operation(Unattended):
         # As for a run that has spent nothing, until it is known which run goes on.
         caps = ceiling.for_run(self._wanted, Charge())
         options = replace(options, budget_usd=caps.usd, budget_tokens=caps.tokens, cap_budget=self._cap_budget)
-        self._background = Background(self._carry(work, options))
+        self._background = Background(self._run(work, options))
 
-    async def _carry(self, work: Work, options: Options) -> RunResult | TakenBack:
+    async def _run(self, work: Work, options: Options) -> RunResult | TakenBack:
         try:
             with plain_errors():
                 return await work(options, self)

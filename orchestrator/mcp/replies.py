@@ -109,7 +109,7 @@ def plan_lines(preview: Preview, spent: Spending) -> Iterator[str]:
             yield clip(redact(part.text).rstrip(), 1_200)
 
 
-def plan_ending(lines: list[str], result: RunResult) -> list[str]:
+def plan_reply(lines: list[str], result: RunResult) -> list[str]:
     if not lines:
         return [f"No plan was made. {result.error or 'There are no items.'}"]
     if result.not_previewed:

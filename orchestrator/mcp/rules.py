@@ -11,14 +11,14 @@ from orchestrator.core.keys import holds_secrets
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.recipe.load import parse_steps
-from orchestrator.recipe.schema import Budget, Recipe
+from orchestrator.recipe.schema import Caps, Recipe
 
 ASK_FOR_COMMANDS = "ask the user to start the server with --allow-commands."
 RUNS_NAMED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rules:
+class ServerRules:
     root: Path
     """With links resolved."""
     runs_dir: Path
@@ -29,7 +29,7 @@ class Rules:
     model: str | None = None
     planner_model: str | None = None
 
-    def admit_recipe(self, text: str) -> Budget:
+    def admit_recipe(self, text: str) -> Caps:
         """Gives the recipe's own budget, which all its steps share."""
         steps = parse_steps(text, "recipe", {})
         for step in steps:
@@ -48,7 +48,7 @@ class Rules:
             if holds_secrets(Path(named).name) or holds_secrets((self.root / named).resolve().name):
                 raise InputError(f"{named} may hold secrets, so it cannot be an item here. Remove it.")
 
-    def admit_run(self, folder: Path) -> Budget:
+    def admit_run(self, folder: Path) -> Caps:
         """For a run that is to go on. It may have been started from the command line, under other rules."""
         with Ledger(folder) as ledger:
             steps = [step.recipe for step in ledger.steps]

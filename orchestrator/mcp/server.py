@@ -17,7 +17,7 @@ from mcp.types import ToolAnnotations
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.mcp import descriptions
 from orchestrator.mcp.replies import bounded
-from orchestrator.mcp.rules import Rules
+from orchestrator.mcp.rules import ServerRules
 from orchestrator.mcp.tools import Tools
 from orchestrator.views.errors import plain_errors
 
@@ -25,7 +25,7 @@ Handler = Callable[..., Awaitable[list[str]]]
 
 
 class Server(MCPServer[None]):
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: ServerRules) -> None:
         self.tools = tools = Tools(rules)
         self._parameters: dict[str, list[str]] = {}
         super().__init__(
@@ -73,7 +73,7 @@ class Server(MCPServer[None]):
             self.tools.close()
 
 
-def serve(rules: Rules) -> None:
+def serve(rules: ServerRules) -> None:
     """Until standard input closes or a signal comes. While it serves, the SDK sends stray output to standard error."""
     asyncio.run(_serve(Server(rules)))
 

@@ -13,7 +13,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.mcp import replies
 from orchestrator.mcp.ceiling import Ceiling
 from orchestrator.mcp.operation import Operation, Work
-from orchestrator.mcp.rules import Rules
+from orchestrator.mcp.rules import ServerRules
 from orchestrator.operations.options import Caps, Options
 from orchestrator.operations.resume import resume_run
 from orchestrator.operations.start import run_recipe
@@ -34,7 +34,7 @@ NEW_CAP = "Replaces the recipe's cap on the run's total, within the server's bud
 
 
 class Tools:
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: ServerRules) -> None:
         self._rules, self._ceiling = rules, Ceiling(Caps(rules.budget_usd, rules.budget_tokens))
         self._options = Options(runs_dir=rules.runs_dir, root=rules.root, sandboxed=rules.sandboxed, yes=True)
         self._operation: Operation | None = None
@@ -136,7 +136,7 @@ class Tools:
             standing = await self._status_of(self._rules.runs_dir / outcome.run, page)
             return [*replies.taken_back_lines(outcome), *standing, *notices]
         if outcome and operation.tool == "plan":
-            lines = replies.plan_ending(operation.plan_lines, outcome)
+            lines = replies.plan_reply(operation.plan_lines, outcome)
             return [*lines, replies.ceiling_line(self._ceiling), *notices]
         now = [f"Now: {operation.activity}."] if operation.activity and not outcome else []
         if operation.folder is None or operation.tool == "plan":

@@ -5,9 +5,11 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from importlib.resources import files
 from pathlib import Path, PurePath
+from typing import TextIO
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
@@ -26,11 +28,11 @@ from orchestrator.report.text import item_without_keys, script_json, shown
 from orchestrator.views.agreement import has_evidence, promise_text, sample_text, uncertified_text
 from orchestrator.views.status import awaits_first_bill, flagged_by_reason, submissions_text, tally_text
 from orchestrator.views.wording import count, dollars, in_step
-from orchestrator.workspace.files import temporary
+from orchestrator.workspace.files import replacing
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class StepSection:
     recipe: Recipe
     status: StepStatus
     plan: Plan | None
@@ -44,21 +46,19 @@ def write_report(ledger: Ledger, output: Path) -> None:
         raise InputError(f"{output} is a folder. Name a file, such as --output {output / 'report.html'}.")
     if output.name.startswith(LEDGER_FILE):
         raise InputError(f"{output} is the name of a run's ledger. Name another file, such as report.html.")
-    # A pipe or a device is written to, not replaced.
-    in_place = output.exists() and not output.is_file()
-    file = output if in_place else Path(os.path.realpath(output))
-    draft = file if in_place else temporary(file)
     try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("w", encoding="utf-8") as stream:
+        with _open_output(output) as stream:
             stream.writelines(_render(ledger))
-        if not in_place:
-            draft.replace(file)
     except OSError as error:
         raise InputError(f"{output} cannot be written: {error.strerror}. Name another file with --output.") from None
-    finally:
-        if not in_place and draft.exists():
-            draft.unlink()
+
+
+def _open_output(output: Path) -> AbstractContextManager[TextIO]:
+    if output.exists() and not output.is_file():  # A pipe or a device cannot be replaced.
+        return output.open("w", encoding="utf-8")
+    file = Path(os.path.realpath(output))
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return replacing(file)
 
 
 def _render(ledger: Ledger) -> Iterator[str]:
@@ -66,7 +66,9 @@ def _render(ledger: Ledger) -> Iterator[str]:
         status, batches, setup = current_status(ledger, failures=0), read_batches(ledger), ledger.setup
         data = {"batches": batches.headings, "patterns": batches.patterns, "failures": _failures(ledger)}
         steps = [
-            Step(step.recipe, standing, step.plan(), list(dict.fromkeys(step.models or ())), len(step.batches.all()))
+            StepSection(
+                step.recipe, standing, step.plan(), list(dict.fromkeys(step.models or ())), len(step.batches.all())
+            )
             for step, standing in zip(ledger.steps, status.steps, strict=True)
         ]
         notes = {note.number: note for step in ledger.steps for note in step.notes.all()}

@@ -11,10 +11,10 @@ from orchestrator.ledger.reviews import Cost
 from orchestrator.views.wording import by_worker, count, dollars, in_step
 from orchestrator.workspace.history import as_it_stands
 
-Shown = Iterator[tuple[Batch, list[Outcome]]]
+ShownBatches = Iterator[tuple[Batch, list[Outcome]]]
 
 
-def chosen_batches(ledger: Ledger, number: int | None) -> Shown:
+def chosen_batches(ledger: Ledger, number: int | None) -> ShownBatches:
     """All that is in place; or one batch, which is shown even if it has been taken back."""
     if number is None:
         yield from as_it_stands(ledger.batches)
@@ -23,7 +23,7 @@ def chosen_batches(ledger: Ledger, number: int | None) -> Shown:
     yield batch, [each for each in ledger.batches.outcomes(number) if each.undone_after is None or not batch.kept]
 
 
-def for_git_apply(ledger: Ledger, batches: Shown) -> Shown:
+def for_git_apply(ledger: Ledger, batches: ShownBatches) -> ShownBatches:
     """Folds the earlier changes to a file into the change that deletes or renames it.
 
     `git apply` takes a renamed file from the disk and does all deletions first, so it would pass over those changes.

@@ -29,10 +29,10 @@ class Paragraph:
     kind: Literal["heading", "detail", "warning", "script", "instructions", "count", "aside"] = "detail"
 
 
-Part = Paragraph | Pattern | Proposal
+PreviewPart = Paragraph | Pattern | Proposal
 
 
-def preview_parts(preview: Preview, spent: Spending, earlier: Spending | None = None) -> Iterator[Part]:
+def preview_parts(preview: Preview, spent: Spending, earlier: Spending | None = None) -> Iterator[PreviewPart]:
     """`earlier` is what the run had spent before this step."""
     plan = preview.plan
     yield Paragraph(f"Plan: {plan.strategy}, {AUTHORS[plan.author]}, for {count(preview.items, 'item')}", "heading")
@@ -65,7 +65,7 @@ def pattern_text(pattern: Pattern) -> str:
     return f"{count(pattern.times, 'time')} in {count(len(pattern.items), 'item')}: {pattern.label}"
 
 
-def _trial(trial: Trial) -> Iterator[Part]:
+def _trial(trial: Trial) -> Iterator[PreviewPart]:
     figures = (
         f"{trial.changed:,} done, {trial.unchanged:,} unchanged, {trial.deferred:,} deferred, {trial.failed:,} failed"
     )

@@ -2,7 +2,7 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client
 
-from orchestrator.mcp.rules import Rules
+from orchestrator.mcp.rules import ServerRules
 from orchestrator.mcp.server import Server
 
 
@@ -41,7 +41,7 @@ def connect(project, monkeypatch):
         for name, value in project.env.items():
             monkeypatch.setenv(name, value)
         rules = {"root": project.root.resolve(), "runs_dir": project.root / "runs", **rules}
-        agents.append(Agent(portal, server or Server(Rules(**rules))))
+        agents.append(Agent(portal, server or Server(ServerRules(**rules))))
         return agents[-1]
 
     with start_blocking_portal() as portal:

@@ -1,6 +1,5 @@
 """Carries out a review's verdicts. The workspace is locked only while one of them changes it."""
 
-from collections import defaultdict
 from collections.abc import Collection
 
 from orchestrator.cli.review.screen import Screen
@@ -22,12 +21,9 @@ class Actions:
         """Whether something that was asked for could not be done."""
 
     def keep(self, places: Collection[Place]) -> None:
-        by_batch = defaultdict(list)
-        for batch, item in places:
-            by_batch[batch].append(item)
         with self.ledger.transaction():
-            for batch, items in by_batch.items():
-                self.ledger.reviews.keep(batch, items)
+            for batch, item in places:
+                self.ledger.reviews.keep(batch, [item])
 
     async def undo(self, places: Collection[Place]) -> bool:
         try:
