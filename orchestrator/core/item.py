@@ -1,5 +1,6 @@
 """One file, row or list entry."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -28,6 +29,10 @@ class Item:
         """What people call it."""
         base = self.path or (f"row {self.id}" if self.text is None else self.text[:60])
         return f"{base} ({', '.join(self.values.values())})" if self.values else base
+
+    def key(self, *, by_id: bool) -> str:
+        """What a later listing knows it by: the source's own id, or else its path or content. Equal rows share one."""
+        return self.id if by_id else json.dumps([self.path, self.row, self.text, self.values], sort_keys=True)
 
 
 ItemState = Literal["pending", "done", "unchanged", "failed", "undone"]

@@ -4,7 +4,8 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 from orchestrator.core.changes import Batch, FileChange, Outcome
 from orchestrator.core.errors import InputError
@@ -15,11 +16,34 @@ from orchestrator.ledger.items import RETIRED_ITEMS, ItemStore, load_item
 from orchestrator.ledger.scope import STEP_BITS, Scope, step_of
 
 
+@dataclass(frozen=True, slots=True)
+class Version:
+    """One change to a file. Its contents are named by their digests, and "" stands for no file."""
+
+    path: str
+    batch: int
+    item: int
+    before: str
+    after: str
+    is_undone: bool
+    is_retired: bool
+    """Whether a refresh has retired or replaced its item."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rename:
+    batch: int
+    old: str
+    new: str
+    after: str
+    """The digest of the file under its new name."""
+
+
 class BatchStore:
     """Batches are numbered through the whole run. A step's store lists and counts only that step's."""
 
     def __init__(self, database: Database, blobs: BlobStore, items: ItemStore, scope: Scope) -> None:
-        self._db, self._blobs, self._items = database, blobs, items
+        self._db, self._blobs, self._items, self._scope = database, blobs, items, scope
         self._ours = scope.holds("+item")
         self._counted = f"undone_after IS NULL AND {self._ours} AND item NOT IN ({RETIRED_ITEMS})"
 
@@ -91,6 +115,29 @@ class BatchStore:
             WHERE path = ?2 AND batch < ?1 AND undone_after >= ?1 ORDER BY batch DESC"""
         return [self._blobs.load(*row) for row in self._db.execute(query, (batch, os.fsencode(path)))]
 
+    def has_landed(self) -> bool:
+        return bool(self._db.number(f"SELECT 1 FROM outcomes WHERE {self._scope.holds('item')}"))
+
+    def has_undone(self) -> bool:
+        return bool(self._db.number("SELECT 1 FROM outcomes WHERE undone_after IS NOT NULL"))
+
+    def histories(self) -> Iterator[tuple[str, list[Version]]]:
+        """Each file's changes by any step, oldest first. A file that is being written just now is left out."""
+        query = f"""SELECT path, batch, item, coalesce(before, ''), coalesce(after, ''), undone_after IS NOT NULL,
+                item IN ({RETIRED_ITEMS})
+            FROM changes JOIN outcomes USING (batch, item) WHERE path NOT IN (SELECT path FROM intent)
+            ORDER BY path, batch"""
+        versions = (Version(os.fsdecode(path), *rest) for path, *rest in self._db.execute(query))
+        for path, group in groupby(versions, key=lambda version: version.path):
+            yield path, list(group)
+
+    def renames(self) -> list[Rename]:
+        """Those of any step that are in place, oldest first."""
+        query = """SELECT batch, renamed_from, path, after FROM changes JOIN outcomes USING (batch, item)
+            WHERE renamed_from IS NOT NULL AND undone_after IS NULL ORDER BY batch"""
+        rows = self._db.execute(query)
+        return [Rename(batch, os.fsdecode(old), os.fsdecode(new), after) for batch, old, new, after in rows]
+
     def has_changed(self, path: str) -> bool:
         query = "SELECT 1 FROM changes JOIN outcomes USING (batch, item) WHERE path = ? AND undone_after IS NULL"
         return bool(self._db.number(query, os.fsencode(path)))
@@ -105,8 +152,9 @@ class BatchStore:
             WHERE after IS NULL AND undone_after IS NULL ORDER BY batch, item"""
         return {os.fsdecode(path): (batch, item) for path, batch, item in self._db.execute(query)}
 
-    def has_ever_changed(self, path: str) -> bool:
-        return bool(self._db.number("SELECT 1 FROM changes WHERE path = ?", os.fsencode(path)))
+    def has_ever_changed(self, path: str, *, since_step: int = 0) -> bool:
+        query = "SELECT 1 FROM changes WHERE path = ? AND item > ?"
+        return bool(self._db.number(query, os.fsencode(path), Scope(since_step).base))
 
     def creators_since(self, batch: int, path: str) -> set[int]:
         """The items, still in place, that made a file of this name in a later batch."""

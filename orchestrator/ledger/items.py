@@ -99,6 +99,10 @@ class ItemStore:
         """The items that have left the list."""
         return self._db.number(f"SELECT count(*) FROM states WHERE state = 'retired' AND {self._ours}")
 
+    def retired(self) -> set[int]:
+        """Those that have left the list, or that another item has replaced."""
+        return {number for (number,) in self._db.execute(RETIRED_ITEMS)}
+
     def get(self, number: int) -> Item:
         return load_item(*self._db.execute("SELECT * FROM items WHERE number = ?", (number,)).fetchone())
 
@@ -242,7 +246,8 @@ class ItemStore:
 
     def answered(self) -> set[int]:
         """The items for which a paid answer is waiting to land."""
-        return {item for (item,) in self._db.execute(f"SELECT item FROM answers WHERE {self._ours}")}
+        query = f"SELECT item FROM answers WHERE {self._ours} AND item NOT IN ({RETIRED_ITEMS})"
+        return {item for (item,) in self._db.execute(query)}
 
     def mark(self, numbers: Sequence[int], state: ItemState, batch: int | None, error: str | None = None) -> None:
         """`batch` is the item's own, or for a failure the latest one at the time."""

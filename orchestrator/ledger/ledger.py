@@ -17,6 +17,7 @@ from orchestrator.ledger.batches import BatchStore
 from orchestrator.ledger.blobs import BlobStore
 from orchestrator.ledger.intents import IntentStore
 from orchestrator.ledger.items import ItemStore
+from orchestrator.ledger.listing import ListingStore
 from orchestrator.ledger.location import Location, Locator, Whereabouts
 from orchestrator.ledger.notes import NoteStore
 from orchestrator.ledger.pending_requests import PendingRequestStore
@@ -167,6 +168,7 @@ class StepLedger:
         self.intents, self.submissions = run.intents, run.submissions
         self.step_state = StepState(self.database, self.index)
         self.items = ItemStore(self.database, scope)
+        self.listing = ListingStore(self.database, scope)
         self.batches = BatchStore(self.database, run.blobs, self.items, scope)
         self.notes = NoteStore(self.database, scope)
         self.requests = RequestStore(self.database, scope)
@@ -189,6 +191,16 @@ class StepLedger:
     def is_listed(self) -> bool:
         """A ledger of format 1 has no record of its listing but the items."""
         return self.step_state.listed_after is not None or self.items.last_number() > self.scope.base
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether an earlier step has landed, taken back or refreshed something since this one listed its items."""
+        state = self.step_state
+        return state.refresh_due or (state.listed_after or 0) != self.batches.work_before(self.index)
+
+    def last_written(self, name: str) -> Path:
+        """The run's copy of what it last wrote to the output file of this name."""
+        return self.folder / self.scope.file_name(f"written-{name}")
 
     @property
     def agreed_plan(self) -> bool:

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from difflib import get_close_matches
@@ -68,13 +68,26 @@ class Runs:
         return sorted((path.parent for path in self.folder.glob(f"*/{LEDGER_FILE}")), reverse=True)
 
     def readable(self) -> Iterator[Path]:
-        """Less those that are damaged or from a newer version, which must not stand in the way of a new run."""
-        for folder in self.folders():
+        return (ledger.folder for ledger in self.ledgers())
+
+    def ledgers(self, near: Path = Path(), first: Iterable[Path] = ()) -> Iterator[Ledger]:
+        """Each run that is set up, newest first, and open for reading until the next is asked for.
+
+        Those that are damaged or from a newer version are left out: they must not stand in the way of another run.
+        The runs in the folders `first` come before the others, and may be in another runs folder.
+        """
+        for folder in dict.fromkeys((*first, *self.folders())):
             try:
-                Ledger(folder).database.close()
+                ledger = Ledger(folder, near=near)
             except InputError:
                 continue
-            yield folder
+            with ledger:
+                if ledger.is_set_up:
+                    yield ledger
+
+    def working_on(self, root: Path) -> Iterator[Ledger]:
+        """The runs of one workspace, as `ledgers` gives them."""
+        return (ledger for ledger in self.ledgers(root) if ledger.works_on(root))
 
     def find(self, name: str | None) -> Path:
         """The run with this name, or the only one whose name holds it. By default the latest that was not dry."""

@@ -25,10 +25,6 @@ def file_digest(file: Path | str) -> str | None:
         return None
 
 
-def named_files(setup: Setup) -> tuple[str | None, str | None]:
-    return setup.outlines[0].rows, setup.outlines[0].output
-
-
 class Traces:
     def __init__(self, database: Database, setup: Setup) -> None:
         self._db = database

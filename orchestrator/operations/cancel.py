@@ -19,14 +19,14 @@ async def cancel_submissions(name: str | None, options: Options, watcher: Watche
     with Ledger(Runs(options.runs_dir).find(name)) as ledger:
         submissions, known = ledger.submissions.open(), ledger.submissions.remote_ids()
     cancelled, problems = [], []
-    async with aclosing(BatchClients(lambda text: watcher.emit(Notice(text)))) as post:
+    async with aclosing(BatchClients(lambda text: watcher.emit(Notice(text)))) as clients:
         for submission in submissions:
             try:
-                cancelled += await post.call(partial(_cancel, post.api(submission.model), submission, known))
+                cancelled += await clients.call(partial(_cancel, clients.api(submission.model), submission, known))
             except Gone as gone:
                 problems.append(f"Submission {submission.name} was not cancelled. {gone}")
     if problems:
-        others = [f"Cancelled {', '.join(cancelled)}."] * bool(cancelled)
+        others = [f"Cancelled {', '.join(cancelled)}."] if cancelled else []
         raise Paused("\n".join([*others, *problems, "Check the key, or cancel it in the provider's console."]))
     return cancelled
 

@@ -145,7 +145,7 @@ def _paths_to_verify(job: Job) -> list[str]:
 async def _verify_at_end(job: Job) -> None:
     problem = None
     if command := job.recipe.verify_at_end:
-        write_results(job.recipe, job.workspace, job.ledger, job.notice)
+        write_results(job.ledger.steps[0], job.workspace, job.notice)
         job.emit(Activity("Running verify_at_end"))
         result = await run_command(job.children, command, cwd=job.workspace.root, params=job.recipe.params)
         problem = None if result.ok else f"The changes are kept, but verify_at_end {result.failure}"
@@ -156,7 +156,7 @@ def _wind_up(job: Job, options: Options, error: OrchestratorError | None) -> Orc
     ledger = job.ledger
     try:
         if options.mode == "run" and not (isinstance(error, InputError) and _has_no_plan_to_follow(job)):
-            write_results(job.recipe, job.workspace, ledger, job.notice)
+            write_results(ledger.steps[0], job.workspace, job.notice)
             Journal(job.workspace, ledger).flush()
     except (OSError, sqlite3.OperationalError) as trouble:
         error = error or disk_trouble(trouble, ledger.folder)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.wording import some
-from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.records import Setup
 from orchestrator.ledger.runs import Runs
 from orchestrator.ledger.traces import Traces
 from orchestrator.models.catalog import choose_models
-from orchestrator.operations.open import stored_recipe
 from orchestrator.operations.status import what_is_missing
 from orchestrator.planning.references import read_context
+from orchestrator.recipe.schema import Recipe, steps_from_json
 from orchestrator.sources.inspection import file_encoding
 from orchestrator.workspace.presence import missing_changes, returned_changes
 from orchestrator.workspace.workspace import Workspace
@@ -23,19 +23,15 @@ Notify = Callable[[str], None]
 
 def tell_of_earlier_runs(runs: Runs, setup: Setup, notice: Notify) -> None:
     """For a new run. Only the latest run of the same job that has changes in place is named."""
-    recipe, root, has_told = stored_recipe(setup), Path(setup.root), False
-    for folder in runs.folders():
-        # Another run's damaged or newer ledger is no reason to refuse this one.
-        with suppress(InputError), Ledger(folder, near=root) as ledger:
-            if not ledger.is_set_up:
-                continue
-            old = ledger.setup
-            if ledger.submissions.open() and old.root == setup.root:
-                ways = f"`orchestrator resume {folder.name}` collects them, and `cancel` stops them"
-                notice(f"Run {folder.name} still has requests at a batch API, which are billed. {ways}.")
-            is_same_job = old.recipe_path == setup.recipe_path or stored_recipe(old).task == recipe.task
-            if is_same_job and not (has_told or old.dry):
-                has_told = _tell_of_changes(ledger, root, notice)
+    tasks, root, has_told = [recipe.task for recipe in steps_from_json(setup.recipe_json)], Path(setup.root), False
+    for ledger in runs.ledgers(root):
+        old = ledger.setup
+        if ledger.submissions.open() and old.root == setup.root:
+            ways = f"`orchestrator resume {ledger.name}` collects them, and `cancel` stops them"
+            notice(f"Run {ledger.name} still has requests at a batch API, which are billed. {ways}.")
+        is_same_job = old.recipe_path == setup.recipe_path or [step.recipe.task for step in ledger.steps] == tasks
+        if is_same_job and not (has_told or old.dry):
+            has_told = _tell_of_changes(ledger, root, notice)
 
 
 def _tell_of_changes(ledger: Ledger, root: Path, notice: Notify) -> bool:
@@ -47,7 +43,8 @@ def _tell_of_changes(ledger: Ledger, root: Path, notice: Notify) -> bool:
     if paths := sorted(ledger.batches.changed_paths() - missing_changes(ledger).keys()):
         notice(
             f"The changes of the earlier run {ledger.name} are already in place: {some(paths)}. {again} "
-            f"`orchestrator rewind {ledger.name} --to 0` takes the earlier changes back."
+            f"`orchestrator rewind {ledger.name} --to 0` takes the earlier changes back, and "
+            f"`orchestrator resume {ledger.name} --refresh` does only what is new or changed."
         )
     return bool(paths)
 
@@ -60,14 +57,14 @@ def tell_of_workspace(ledger: Ledger, notice: Notify) -> None:
         notice(f"Changes that were taken back are in place again, so they may be made twice: {some(paths)}.")
 
 
-def tell_of_context(ledger: Ledger, setup: Setup, notice: Notify) -> None:
+def tell_of_context(step: StepLedger, notice: Notify) -> None:
     """For a run that goes on under its plan, which holds the `context` files as they were."""
-    recipe, plan = stored_recipe(setup), ledger.plan()
+    recipe, plan, setup = step.recipe, step.plan(), step.setup
     if not (plan and recipe.context):
         return
     with suppress(InputError):  # One that is gone cannot be taken for the text in use.
         now = read_context(recipe, Workspace(Path(setup.root), file_encoding(recipe)))
-        own = {*ledger.batches.changed_paths(), recipe.output and recipe.output.path}
+        own = {*step.batches.changed_paths(), recipe.output and recipe.output.path}
         if paths := [path for path, text in now.items() if plan.context.get(path) != text and path not in own]:
             notice(
                 f"context: {some(paths)} changed after the plan was made, and the run goes on with the old text. "
@@ -75,17 +72,20 @@ def tell_of_context(ledger: Ledger, setup: Setup, notice: Notify) -> None:
             )
 
 
-def tell_of_new_model(ledger: Ledger, old: Setup, new: Setup, notice: Notify) -> None:
-    answered, waiting = ledger.batches.count_by("agent"), len(ledger.items.answered())
-    if not (old.models and (answered or waiting)):
+def tell_of_new_model(
+    step: StepLedger, old: list[str] | None, new: list[str] | None, recipe: Recipe, notice: Notify
+) -> None:
+    """`old` and `new` are the step's `models`. Where there are no new ones yet, `recipe` will decide."""
+    answered, waiting = step.batches.count_by("agent"), len(step.items.answered())
+    if not (old and (answered or waiting)):
         return
     try:
-        worker = new.models[1] if new.models else choose_models(stored_recipe(new).models, None, None).worker
+        worker = new[1] if new else choose_models(recipe.models, None, None).worker
     except InputError:
         return  # The run says so itself when it needs a model.
-    if worker == old.models[1]:
+    if worker == old[1]:
         return
-    said = f"The sub-agent's model changes from {old.models[1]} to {worker}."
+    said = f"The sub-agent's model changes from {old[1]} to {worker}."
     if answered:
         said += (
             f" The items that it has done ({answered:,}) keep their answers, so this run will mix the work of both "
@@ -93,4 +93,4 @@ def tell_of_new_model(ledger: Ledger, old: Setup, new: Setup, notice: Notify) ->
         )
     if waiting:
         said += f" Its answers that have not landed yet ({waiting:,}) are asked for again."
-    notice(said)
+    notice(step.labelled(said))

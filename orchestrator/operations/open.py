@@ -133,7 +133,7 @@ async def _recover(job: Job, *, torn_only: bool) -> None:
     if ledger.step_state.results_due:
         # It stays due. The run's own commands write it again, and say what is in the way.
         with suppress(InputError, OSError):
-            write_results(job.recipe, job.workspace, ledger, job.notice)
+            write_results(ledger.steps[0], job.workspace, job.notice)
     verifier.journal.flush()
     if ledger.state[0] == "running":
         ledger.set_state("interrupted")

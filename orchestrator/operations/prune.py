@@ -77,11 +77,8 @@ def _clear_map(runs: Runs, root: str) -> None:
     """A map from the Python interface keeps its items in a workspace beside the runs. That goes with its last run."""
     if Path(root).parent != runs.folder.resolve() / "maps":
         return
-    for folder in runs.readable():
-        with Ledger(folder) as ledger:
-            if ledger.is_set_up and ledger.setup.root == root:
-                return
-    shutil.rmtree(root, ignore_errors=True)
+    if not any(ledger.setup.root == root for ledger in runs.ledgers()):
+        shutil.rmtree(root, ignore_errors=True)
 
 
 def finish_deletions(runs: Runs) -> None:
@@ -137,7 +134,7 @@ def _state(ledger: Ledger, alive: bool) -> str:
 
 
 def _obstacle(ledger: Ledger, state: str, policy: Policy) -> str | None:
-    if ledger.intents.is_unsettled() or ledger.step_state.results_due:
+    if ledger.is_unsettled:
         return f"it was cut off while writing, and `orchestrator resume {ledger.name}` needs it to mend the files"
     if ledger.submissions.open():
         return f"it has paid requests at a provider's batch API, which `orchestrator resume {ledger.name}` collects"

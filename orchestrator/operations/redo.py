@@ -46,7 +46,7 @@ async def redo_items(
         if not (batches := in_place(ledger, places)):
             raise InputError("These items have been taken back already. `orchestrator resume --retry` does them again.")
         require_stored_keys(ledger.name, ledger.setup, ledger.plan())
-        require_same_rows(ledger, job.notice)
+        require_same_rows(ledger.steps[0], job.notice)
         again = {
             number: [sent_back(Attempt(each.item, comment=each.comment), each, comment) for each in outcomes]
             for number, outcomes in batches.items()
@@ -91,7 +91,7 @@ async def _workers(job: Job, options: Options) -> WorkerPool:
         job.ledger.save_setup(setup)
         await workers.aclose()
         raise
-    tell_of_new_model(job.ledger, setup, job.ledger.setup, job.notice)
+    tell_of_new_model(job.ledger.steps[0], setup.models, job.ledger.setup.models, job.recipe, job.notice)
     return workers
 
 
@@ -113,7 +113,7 @@ async def _work(job: Job, workers: WorkerPool, lander: Lander, attempts: list[At
     except OrchestratorError as error:
         reason = str(error)
     finally:
-        write_results(job.recipe, job.workspace, ledger, job.notice)
+        write_results(ledger.steps[0], job.workspace, job.notice)
         Journal(job.workspace, ledger).flush()
         ledger.set_state("interrupted" if job.stop.asked else "paused", reason)
     return [f"{reason}\nYour comment is kept, and `orchestrator resume` does what is left with it."] * bool(reason)

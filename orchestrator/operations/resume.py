@@ -66,12 +66,12 @@ async def resume(
         require_engine(setup, options)
         tally = ledger.items.tally()
         if tally.pending or (retry and (tally.failed or tally.undone)):
-            require_same_rows(ledger, notice)
+            require_same_rows(ledger.steps[0], notice)
             with interruptible(watcher.stop):
                 tell_of_workspace(ledger, notice)
             if not edited:
-                tell_of_context(ledger, setup, notice)
-            tell_of_new_model(ledger, ledger.setup, setup, notice)
+                tell_of_context(ledger.steps[0], notice)
+            tell_of_new_model(ledger.steps[0], ledger.setup.models, setup.models, stored_recipe(setup), notice)
         setup = replace(setup, agreed_commands=agree_to_commands(stored_recipe(setup), setup, options, watcher))
         with ledger.transaction():
             ledger.save_setup(setup)

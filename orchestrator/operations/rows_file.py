@@ -1,18 +1,15 @@
-"""Whether the rows file still has the rows that a run stored when it started."""
+"""Whether the rows file still has the rows that a step stored when it listed them."""
 
-import json
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.core.errors import InputError
-from orchestrator.core.item import Item
-from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import Setup
-from orchestrator.ledger.traces import file_digest, named_files
+from orchestrator.ledger.ledger import StepLedger
+from orchestrator.ledger.traces import file_digest
 
-NEW_RUN = "`orchestrator run RECIPE --fresh` starts a run over the file as it is now"
+REFRESH = "`orchestrator resume --refresh` does the new and changed rows, and drops those that are gone"
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,54 +25,52 @@ class RowsChange:
         return f"{self.path} has changed since the run read it ({listed})."
 
 
-def rows_digest(setup: Setup) -> str | None:
-    path, _ = named_files(setup)
-    return file_digest(Path(setup.root, path)) if path else None
+def rows_digest(step: StepLedger) -> str | None:
+    path = step.outline.rows
+    return file_digest(Path(step.setup.root, path)) if path else None
 
 
-def rows_change(ledger: Ledger) -> RowsChange | None:
+def _listed_from(step: StepLedger) -> str | None:
+    """The step's rows file. None also if the step will list its items anyway when the run reaches it."""
+    return step.outline.rows if step.outline.rows and step.is_listed and not step.is_outdated else None
+
+
+def rows_change(step: StepLedger) -> RowsChange | None:
     """None also if the file is gone, or has the same rows in another order or spelling."""
-    setup = ledger.setup
-    path, _ = named_files(setup)
-    if path is None or rows_digest(setup) in (None, ledger.step_state.rows_digest):
+    path = _listed_from(step)
+    if path is None or rows_digest(step) in (None, step.step_state.rows_digest):
         return None
-    if ledger.batches.has_ever_changed(path):
+    if step.batches.has_ever_changed(path, since_step=step.index):
         return None
     # Imported here, so that `status` starts quickly when the file is as it was.
-    from orchestrator.recipe.schema import Recipe
     from orchestrator.sources.listing import list_items
 
-    balance = Counter(_identity(each.item) for each in ledger.items.standings())
-    recipe = Recipe.model_validate_json(setup.recipe_json).model_copy(update={"output": None})
+    balance = Counter(hash(each.item.key(by_id=False)) for each in step.items.standings())
+    items = list_items(step.recipe.model_copy(update={"output": None}), Path(step.setup.root), notice=lambda _: None)
     try:
-        balance.subtract(map(_identity, list_items(recipe, Path(setup.root), notice=lambda _: None)))
+        balance.subtract(hash(item.key(by_id=False)) for item in items)
+        gone, added = (+balance).total(), (-balance).total()
     except InputError:
-        return RowsChange(path, ledger.items.tally().total, 0)
-    gone, added = (+balance).total(), (-balance).total()
+        gone, added = step.items.tally().total, 0
     return RowsChange(path, gone, added) if gone or added else None
 
 
-def require_same_rows(ledger: Ledger, notice: Callable[[str], None]) -> None:
+def require_same_rows(step: StepLedger, notice: Callable[[str], None]) -> None:
     """Before anything is paid for. New rows make none of the stored ones wrong, so they only get a notice."""
-    setup = ledger.setup
-    path, _ = named_files(setup)
-    if path is None:
+    if (path := _listed_from(step)) is None:
         return
-    if (digest := rows_digest(setup)) is None:
+    if (digest := rows_digest(step)) is None:
         notice(f"{path} is gone or cannot be read. The run goes on with the rows that it stored at its start.")
-    elif digest == ledger.step_state.rows_digest:
+    elif digest == step.step_state.rows_digest:
         return
-    elif (change := rows_change(ledger)) is None:
-        ledger.step_state.rows_digest = digest
+    elif (change := rows_change(step)) is None:
+        step.step_state.rows_digest = digest
     elif change.gone:
         raise InputError(
             f"{change} Nothing was paid for or changed. Either:\n"
-            f"  {NEW_RUN}, and takes the answers for unchanged rows from the cache\n"
+            f"  {REFRESH}\n"
+            "  or `orchestrator run RECIPE --fresh` starts a new run over the file as it is now\n"
             f"  or put the old file back, or move {path} away, and `orchestrator resume` goes on with the old rows"
         )
     else:
-        notice(f"{change} The run leaves the new rows out; {NEW_RUN}.")
-
-
-def _identity(item: Item) -> int:
-    return hash(json.dumps([item.row, item.values], sort_keys=True))
+        notice(f"{change} The run leaves the new rows out; {REFRESH}.")

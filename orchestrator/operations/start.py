@@ -2,14 +2,12 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.core.errors import InputError, Interrupted
+from orchestrator.core.errors import InputError
 from orchestrator.core.events import Activity, Notice
-from orchestrator.core.item import Item
 from orchestrator.core.stop import interruptible
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import Setup
@@ -22,13 +20,13 @@ from orchestrator.operations.job import Job
 from orchestrator.operations.notices import tell_of_earlier_runs
 from orchestrator.operations.open import open_job, recover, stored_recipe
 from orchestrator.operations.options import Opened, Options, Watcher
+from orchestrator.operations.refresh import list_step
 from orchestrator.operations.resume import cap_budget, execute_in_workspace, resume
-from orchestrator.operations.rows_file import rows_digest
 from orchestrator.process.shell import run_command
 from orchestrator.recipe.load import parse_recipe
 from orchestrator.recipe.schema import Command, Recipe
 from orchestrator.sinks.output_file import output_file
-from orchestrator.sources.listing import list_items
+from orchestrator.sources.listing import source_for
 from orchestrator.workspace.lock import Lock, locked
 
 
@@ -107,13 +105,10 @@ async def _start(
             if job.recipe.output:
                 output_file(job.recipe, job.workspace)
             job.emit(Activity("Listing the items"))
-            # Before the rows are read, so that a file which is saved meanwhile does not pass for the one that was read.
-            digest = rows_digest(setup)
-            items = list_items(job.recipe, job.workspace.root, command_output=await _listed(job), notice=job.notice)
+            source = source_for(job.recipe, job.workspace, job.notice, await _listed(job))
             with ledger.transaction(durable=True):
-                ledger.items.add(_until_stopped(job, items))
                 ledger.save_setup(setup)
-                ledger.step_state.rows_digest = digest
+                list_step(ledger.steps[0], source, job.workspace, job.notice, job.stop)
                 ledger.step_state.notes_room = job.recipe.budget.notes_tokens * BYTES_PER_TOKEN
             cap_budget(ledger, options)
             job.emit(Opened(ledger.folder, resumed=False))
@@ -128,10 +123,3 @@ async def _listed(job: Job) -> bytes | None:
     if not result.ok:
         raise InputError(f"items.command {result.failure}")
     return result.stdout
-
-
-def _until_stopped(job: Job, items: Iterable[Item]) -> Iterator[Item]:
-    for item in items:
-        if job.stop.asked:
-            raise Interrupted("Stopped while listing the items. Nothing was changed.")
-        yield item

@@ -6,7 +6,7 @@ from dataclasses import replace
 from orchestrator.core.wording import some
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.status import Status, read_status
-from orchestrator.operations.rows_file import NEW_RUN, rows_change
+from orchestrator.operations.rows_file import REFRESH, rows_change
 from orchestrator.workspace.presence import missing_changes, missing_output
 
 BRING_BACK = "After a stash or a change of branch, `git stash pop` or switching back brings them back."
@@ -23,23 +23,25 @@ def with_workspace(status: Status, ledger: Ledger) -> Status:
         gone = "The run's workspace is gone. If it was moved, run this from its new place."
         return replace(status, problems=[*status.problems, gone])
     missing, problems = what_is_missing(ledger, with_output=status.state != "running")
-    if change := rows_change(ledger):
-        problems.append(f"{change} The results are for the old rows; {NEW_RUN}.")
+    for change in filter(None, map(rows_change, ledger.steps)):
+        problems.append(f"{change} The results are for the old rows; {REFRESH}.")
     return replace(status, missing=missing, problems=[*status.problems, *problems])
 
 
 def what_is_missing(ledger: Ledger, *, with_output: bool = True) -> tuple[list[str], list[str]]:
     """The files that lack the run's work, and what to tell the user about them."""
     with ledger.database.snapshot():
-        changes, output = missing_changes(ledger), missing_output(ledger) if with_output else None
+        changes = missing_changes(ledger)
+        outputs = [output for step in ledger.steps if with_output and (output := missing_output(step))]
     paths, problems = list(changes), []
     if changes:
+        first = min(versions[0].batch for versions in changes.values())
         problems.append(
             f"Counted as done, but the changes are missing from {some(paths)}.\n{BRING_BACK} To do them again: "
-            f"`orchestrator rewind --to {min(changes.values()) - 1} --force`, then `resume`. "
+            f"`orchestrator resume --refresh`, or `orchestrator rewind --to {first - 1} --force`, then `resume`. "
             "To give one up: `orchestrator undo --item PATH --force`."
         )
-    if output:
+    for output in outputs:
         paths.append(output)
         problems.append(
             f"Counted as done, but results are missing from {output}: the file is gone, or is an older version.\n"

@@ -2,20 +2,22 @@
 
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.core.changes import FileChange, Outcome
 from orchestrator.core.errors import Conflict, InputError
 from orchestrator.core.stop import interruptible
 from orchestrator.core.wording import some
 from orchestrator.ledger.intents import Intent
-from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.ledger import Ledger, StepLedger
+from orchestrator.ledger.scope import step_of
 from orchestrator.operations.job import Job
 from orchestrator.operations.open import locked_run, open_job, writing_to
 from orchestrator.operations.options import Options, Watcher
 from orchestrator.planning.reuse import withdraw_procedure
 from orchestrator.sinks.output_file import write_results
 from orchestrator.workspace.files import Moved
+from orchestrator.workspace.history import Renames
 from orchestrator.workspace.journal import Journal
 from orchestrator.workspace.presence import missing_output
 from orchestrator.workspace.undo import Reversal
@@ -42,14 +44,30 @@ async def undo_batch(name: str | None, batch: int, options: Options, watcher: Wa
 
 
 async def undo_item(name: str | None, item: str, batch: int | None, options: Options, watcher: Watcher) -> TakenBack:
-    """`item` is an id or a path. With `for_each`, a path stands for several items."""
+    """`item` is an id or a path. A path stands for the file's items in all steps."""
     async with writable(name, options, watcher) as job:
-        batches, wanted = job.ledger.batches, job.ledger.items.named(item)
-        places = [(batches.holding(each.number) if batch is None else batch, each.number) for each in wanted]
+        batches, wanted = job.ledger.batches, _items_named(job.ledger, item)
+        places = [(batches.holding(number) if batch is None else batch, number) for number in wanted]
         if found := in_place(job.ledger, places):
             return take_back(job, found, force=options.force)
         where = "" if batch is None else f" in batch {batches.get(batch).number}"
         raise InputError(f"Nothing of {item} is in place{where}. `orchestrator diff --stat` lists what is.")
+
+
+def _items_named(ledger: Ledger, name: str) -> set[int]:
+    """A file keeps its items when a step renames it."""
+    items = ledger.items.named(name)
+    numbers, path = {item.number for item in items}, name.removeprefix("./")
+    if items[0].path != path or not (renames := Renames(ledger.batches)):
+        return numbers
+    names = {
+        each.item.number: renames.name_now(each.item.path, each.batch)
+        for step in ledger.steps
+        for each in step.listing.known()
+        if each.item.path and each.is_finished
+    }
+    wanted = {names.get(number) for number in numbers}
+    return numbers | {number for number, now in names.items() if now in wanted}
 
 
 async def undo_places(name: str | None, places: Collection[Place], options: Options, watcher: Watcher) -> TakenBack:
@@ -85,20 +103,28 @@ async def writable(name: str | None, options: Options, watcher: Watcher) -> Asyn
 
 def _reversed(job: Job, batches: dict[int, list[Outcome]], *, force: bool) -> list[FileChange]:
     root, going = job.workspace.root, {outcome.item.number for kept in batches.values() for outcome in kept}
-    reversal = Reversal(root, force=force)
+    reversal, retired = Reversal(root), job.ledger.items.retired()
     for number in sorted(batches, reverse=True):
-        if not (reversal.take_back(batches[number]) or force):
+        # The file of a retired item may have left with it.
+        reversal.take_back([each for each in batches[number] if each.item.number in retired], force=True)
+        listed = [each for each in batches[number] if each.item.number not in retired]
+        if not (reversal.take_back(listed, force=force) or force):
             raise _not_here(number, [change.path for outcome in batches[number] for change in outcome.changes])
         # Equal bytes do not make it the same file: undoing the later batch would then take this one's away.
         for path in (change.path for outcome in batches[number] for change in outcome.changes if not change.after):
             if job.ledger.batches.creators_since(number, path) - going and (root / path).exists():
                 reversal.refuse(path, "a later batch has given its name to another file")
-    if batches and not force and (output := missing_output(job.ledger)):
-        raise _not_here(max(batches), [output])
+    if not force and (outputs := list(filter(None, map(missing_output, _steps_of(job.ledger, batches))))):
+        raise _not_here(max(batches), outputs)
     changes = reversal.changes()
     if reversal.absent:
         job.notice(f"Left as they are, since the change was not in them: {some(sorted(reversal.absent))}")
     return changes
+
+
+def _steps_of(ledger: Ledger, batches: dict[int, list[Outcome]]) -> list[StepLedger]:
+    indexes = {step_of(outcome.item.number) for kept in batches.values() for outcome in kept}
+    return [step for step in ledger.steps if step.index in indexes]
 
 
 def _not_here(batch: int, paths: list[str]) -> Conflict:
@@ -126,10 +152,14 @@ def take_back(
             f"Nothing was changed. Read-only: {', '.join(blocked)}. Allow writing (chmod u+w), and try again."
         )
     outcomes = [outcome for kept in batches.values() for outcome in kept]
+    touched = _steps_of(ledger, batches)
+    # A rewind also reopens failures, in whatever step they are.
+    steps = touched if rewind_to is None else [step for step in ledger.steps if step.is_listed]
     # Before the commit: a kill in between must not leave a rejected answer to come back.
-    job.cache.evict(filter(None, [ledger.step_state.plan_key, *(outcome.cache_key for outcome in outcomes)]))
-    if outcomes:
-        withdraw_procedure(job)
+    plan_keys = [step.step_state.plan_key for step in touched or steps]
+    job.cache.evict(filter(None, [*plan_keys, *(outcome.cache_key for outcome in outcomes)]))
+    for step in touched:
+        withdraw_procedure(replace(job, recipe=step.recipe))
     try:
         journal.write(Intent(changes))
     except Moved as moved:
@@ -145,10 +175,13 @@ def take_back(
             ledger.requests.forget_replays()
         if ledger.items.tally().pending and (outcomes or ledger.state[0] == "finished"):
             ledger.set_state("paused")
-        if outcomes:
-            ledger.step_state.verify_at_end_problem = None
-        if job.recipe.output:
-            ledger.step_state.results_due = True  # If this command is cut off, the next one writes the output file.
-    write_results(job.recipe, job.workspace, ledger, job.notice)
+        for step in touched:
+            step.step_state.verify_at_end_problem = None
+        for step in steps:
+            # If this command is cut off, the next one writes the output file.
+            step.step_state.results_due = step.recipe.output is not None
+    for step in steps:
+        write_results(step, job.workspace, job.notice)
     journal.flush()
-    return TakenBack(ledger.name, len(batches), len(outcomes), len(changes), ledger.step_state.output_problem)
+    problem = next(filter(None, (step.step_state.output_problem for step in steps)), None)
+    return TakenBack(ledger.name, len(batches), len(outcomes), len(changes), problem)

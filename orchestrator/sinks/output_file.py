@@ -2,6 +2,7 @@
 
 import errno
 import filecmp
+import io
 import itertools
 import os
 import shutil
@@ -11,11 +12,11 @@ from pathlib import Path
 
 from orchestrator.core.errors import InputError, ItemError
 from orchestrator.diff.merge import merge
-from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.schema import Recipe
 from orchestrator.sinks.output_format import BY, OutputRow, write_output
-from orchestrator.sinks.output_merge import Clash, Unreadable, merge_rows
+from orchestrator.sinks.output_merge import Clash, Merged, Unreadable, has_same_rows, merge_rows
 from orchestrator.workspace import files
 from orchestrator.workspace.workspace import Workspace
 
@@ -34,10 +35,6 @@ def output_file(recipe: Recipe, workspace: Workspace) -> Path:
     return file
 
 
-def last_written(ledger: Ledger, name: str) -> Path:
-    return ledger.folder / f"written-{name}"
-
-
 def remove_temporary(recipe: Recipe, workspace: Workspace) -> None:
     """After a kill."""
     if recipe.output:
@@ -45,38 +42,54 @@ def remove_temporary(recipe: Recipe, workspace: Workspace) -> None:
             files.temporary(output_file(recipe, workspace)).unlink(missing_ok=True)
 
 
-def write_results(recipe: Recipe, workspace: Workspace, ledger: Ledger, notice: Callable[[str], None]) -> None:
-    if recipe.output is None:
+def write_results(step: StepLedger, workspace: Workspace, notice: Callable[[str], None]) -> None:
+    if step.recipe.output is None or not step.is_listed:
         return
-    problem = _write(recipe, output_file(recipe, workspace), ledger, notice)
-    with ledger.transaction():
-        ledger.step_state.output_problem = problem
-        ledger.step_state.results_due = False
+    problem = _write(step, output_file(step.recipe, workspace), notice)
+    with step.transaction():
+        step.step_state.output_problem = problem
+        step.step_state.results_due = False
 
 
-def _write(recipe: Recipe, file: Path, ledger: Ledger, notice: Callable[[str], None]) -> str | None:
+def would_change_output(step: StepLedger, workspace: Workspace) -> bool:
+    """Whether the output file lacks any of the step's rows and results, or has others. Their spelling is ignored."""
+    if step.recipe.output is None or not step.is_listed:
+        return False
+    file, draft = output_file(step.recipe, workspace), io.BytesIO()
+    if not file.exists():
+        return step.items.tally().total > 0
+    write_output(draft, step.recipe, lambda: _outcomes(step))
+    return not has_same_rows(draft.getvalue(), file.read_bytes(), is_csv=suffix(file.name) == ".csv")
+
+
+def _write(step: StepLedger, file: Path, notice: Callable[[str], None]) -> str | None:
     """The run's folder keeps what was last written, as the base for a merge with the user's edits."""
+    recipe, folder, last = step.recipe, step.folder, step.last_written(file.name)
     assert recipe.output
-    last = last_written(ledger, file.name)
-    draft, merged = ledger.folder / f"latest-{file.name}", ledger.folder / f"merged-{file.name}"
+    draft, merged = (folder / step.scope.file_name(f"{kind}-{file.name}") for kind in ("latest", "merged"))
     if _same(draft, file) or (draft.exists() and _same(merged, file)):  # A kill came just after the file was replaced.
         draft.replace(last)
     merged.unlink(missing_ok=True)
-    if file.exists() and not last.exists() and not ledger.batches.latest():
+    if file.exists() and not last.exists() and not step.batches.has_landed():
         return None  # An earlier run's results are worth more than a file with none.
     with draft.open("wb") as stream:
-        results = write_output(stream, recipe, lambda: _outcomes(ledger))
+        results = write_output(stream, recipe, lambda: _outcomes(step))
     source, seen = draft, _stamp(file)
     if seen and not last.exists():
-        notice(f"{recipe.output.path} was replaced. Its old content is in {_back_up(file, ledger.folder)}.")
+        notice(f"{recipe.output.path} was replaced. Its old content is in {_back_up(file, folder)}.")
     elif seen and not _same(last, file):
         small = file.stat().st_size + draft.stat().st_size <= LARGEST_MERGE
-        if not small or (data := _merged(last, draft, file, results)) is None:
+        if not small or (both := _merged(recipe, last, draft, file, results)) is None:
             return _left_alone(recipe.output.path, draft)
-        merged.write_bytes(data)
+        if both.outdated:
+            notice(
+                f"Some rows that you edited in {recipe.output.path} have changed or left the input, so those edits no "
+                f"longer apply ({both.outdated:,}). Your copy is in {_back_up(file, folder)}."
+            )
+        merged.write_bytes(both.data)
         source = merged
     # In this order on the disk, or after a power cut old results would pass for the user's edits.
-    files.flush(ledger.folder, [draft.name, merged.name])
+    files.flush(folder, [draft.name, merged.name])
     if not (_same(source, file) or _replace(file, source, seen)):
         return _left_alone(recipe.output.path, draft)
     files.flush(file.parent, [file.name])
@@ -85,20 +98,23 @@ def _write(recipe: Recipe, file: Path, ledger: Ledger, notice: Callable[[str], N
     return None
 
 
-def _merged(last: Path, draft: Path, file: Path, results: list[str]) -> bytes | None:
-    sides = last.read_bytes(), draft.read_bytes(), file.read_bytes()
+def _merged(recipe: Recipe, last: Path, draft: Path, file: Path, results: list[str]) -> Merged | None:
+    sides, items = (last.read_bytes(), draft.read_bytes(), file.read_bytes()), recipe.items
     if sides[0] == sides[1] and BY not in results:
-        return sides[2]  # The run has nothing new, so the user's copy stays as it is, to the byte.
+        return Merged(sides[2])  # The run has nothing new, so the user's copy stays as it is, to the byte.
+    key = [items.id] if items.id else items.columns
     try:
-        return merge_rows(*sides, is_csv=suffix(file.name) == ".csv", results=results)
+        is_csv = suffix(file.name) == ".csv"
+        return merge_rows(*sides, is_csv=is_csv, results=results, key=[*key, *items.for_each] if key else [])
     except Clash:
         return None
     except Unreadable:
-        return merge(*sides)
+        return None if (data := merge(*sides)) is None else Merged(data)
 
 
 def _back_up(file: Path, folder: Path) -> Path:
-    names = (folder / f"replaced-{f'{number}-' * (number > 1)}{file.name}" for number in itertools.count(1))
+    marks = itertools.chain([""], (f"{number}-" for number in itertools.count(2)))
+    names = (folder / f"replaced-{mark}{file.name}" for mark in marks)
     backup = next(name for name in names if not name.exists() or _same(name, file))
     if not backup.exists():
         shutil.copy2(file, backup)
@@ -106,8 +122,8 @@ def _back_up(file: Path, folder: Path) -> Path:
     return backup
 
 
-def _outcomes(ledger: Ledger) -> Iterator[OutputRow]:
-    for standing in ledger.items.standings():
+def _outcomes(step: StepLedger) -> Iterator[OutputRow]:
+    for standing in step.items.standings():
         error = standing.error or NOT_FINISHED.get(standing.state)
         yield OutputRow(standing.item, standing.result, error, standing.worker)
 

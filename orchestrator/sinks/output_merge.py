@@ -4,12 +4,13 @@ import codecs
 import csv
 import io
 import json
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.sinks.output_format import BY, ERROR, json_line
+from orchestrator.sources.columns import find_column
 
 Row = dict[str, Any]
 ABSENT = object()
@@ -30,52 +31,122 @@ class Table:
     """Empty for JSON Lines."""
 
 
-def merge_rows(base: bytes, ours: bytes, theirs: bytes, *, is_csv: bool, results: Collection[str]) -> bytes:
-    """`base` is what the run wrote last, and `results` are the columns that it fills. Rows keep the user's order."""
+@dataclass(frozen=True)
+class Merged:
+    data: bytes
+    outdated: int = 0
+    """The rows that have lost an edit, because a refresh has changed or removed their input."""
+
+
+def merge_rows(
+    base: bytes, ours: bytes, theirs: bytes, *, is_csv: bool, results: Collection[str], key: Sequence[str]
+) -> Merged:
+    """`base` is what the run wrote last, and `results` are the columns that it fills.
+
+    A row whose other input columns a refresh has changed is known by the columns in `key`.
+    """
     read = _read_csv if is_csv else _read_json_lines
     old, new, edited = read(base), read(ours), read(theirs)
-    kept = [name for name in old.columns if name not in results]
-    if len(old.rows) != len(new.rows) or not set(kept) <= set(edited.columns):
+    if not {name for name in old.columns if name not in results} <= set(edited.columns):
         raise Unreadable
-    origins = _origins(old.rows, edited.rows, results)
-    for deleted in set(range(len(old.rows))) - set(origins):
-        if old.rows[deleted] != new.rows[deleted]:
-            raise Clash
-    rows = [
-        row if origin is None else _merged(old.rows[origin], new.rows[origin], row, results)
-        for origin, row in zip(origins, edited.rows, strict=True)
-    ]
+    inputs, new_inputs = _inputs(old.rows, results), _inputs(new.rows, results)
+    # A row whose input the user has edited is a row of their own: no result is for it.
+    origins = _pair(edited.rows, old.rows, [inputs])
+    shared = [name for name in inputs if name in new_inputs]
+    named = [column for name in key if (column := find_column(name, shared))]
+    successors = _pair(old.rows, new.rows, [[*inputs, *new_inputs], *filter(None, (shared, named))])
+    placed, outdated = list[tuple[int | None, Row]](), 0
+    for origin, row in zip(origins, edited.rows, strict=True):
+        if origin is None:
+            placed.append((None, row))
+        elif (successor := successors[origin]) is None:
+            outdated += row != old.rows[origin]
+        else:
+            merged, has_lost = _merged(old.rows[origin], new.rows[successor], row, results)
+            placed.append((successor, merged))
+            outdated += has_lost
+    added = set(range(len(new.rows))).difference(successors)
+    for deleted in set(range(len(old.rows))).difference(origins):
+        if (successor := successors[deleted]) is not None and _differ(old.rows[deleted], new.rows[successor], results):
+            if not _differ(old.rows[deleted], new.rows[successor], inputs):
+                raise Clash
+            added.add(successor)
+    placed += [(index, new.rows[index]) for index in sorted(added)]
+    order = [origin for origin in origins if origin is not None]
+    rows = _in_our_order(placed) if order == sorted(order) else [row for _, row in placed]
     if not is_csv:
-        return "".join(map(json_line, rows)).encode(errors="backslashreplace")
-    return _as_csv(rows, _columns(old, new, edited, rows), has_mark=theirs.startswith(codecs.BOM_UTF8))
+        return Merged("".join(map(json_line, rows)).encode(errors="backslashreplace"), outdated)
+    columns = _columns(old, new, edited, rows)
+    return Merged(_as_csv(rows, columns, has_mark=theirs.startswith(codecs.BOM_UTF8)), outdated)
 
 
-def _origins(old: Sequence[Row], edited: Sequence[Row], results: Collection[str]) -> list[int | None]:
-    """For each of the user's rows, the row that it was. One whose input was edited is new: no result is for it."""
-    inputs = [name for name in dict.fromkeys(name for row in old for name in row) if name not in results]
-    waiting: dict[str, deque[int]] = defaultdict(deque)
-    for index, row in enumerate(old):
-        waiting[_key(row, inputs)].append(index)
-    return [equal.popleft() if (equal := waiting[_key(row, inputs)]) else None for row in edited]
+def has_same_rows(ours: bytes, theirs: bytes, *, is_csv: bool) -> bool:
+    """The order of rows, who gave a result, and columns that the user has added make no difference."""
+    read = _read_csv if is_csv else _read_json_lines
+    try:
+        new, found = read(ours).rows, read(theirs).rows
+    except Unreadable:
+        return False
+    names = [*_inputs(new, [BY]), ERROR]
+    return Counter(_key(row, names) for row in new) == Counter(_key(row, names) for row in found)
+
+
+def _inputs(rows: Sequence[Row], results: Collection[str]) -> list[str]:
+    return [name for name in dict.fromkeys(name for row in rows for name in row) if name not in results]
+
+
+def _pair(rows: Sequence[Row], others: Sequence[Row], keys: Sequence[Sequence[str]]) -> list[int | None]:
+    """For each row, the index of the other that is equal in the first key's columns, or failing that in the next's."""
+    found: list[int | None] = [None] * len(rows)
+    for names in keys:
+        if None not in found:
+            break
+        taken = set(found)
+        waiting: dict[str, deque[int]] = defaultdict(deque)
+        for index, row in enumerate(others):
+            if index not in taken:
+                waiting[_key(row, names)].append(index)
+        for index, row in enumerate(rows):
+            if found[index] is None and (equal := waiting.get(_key(row, names))):
+                found[index] = equal.popleft()
+    return found
 
 
 def _key(row: Row, names: Sequence[str]) -> str:
-    return json.dumps([row.get(name) for name in names])
+    return json.dumps([row.get(name) for name in names], sort_keys=True)
 
 
-def _merged(old: Row, new: Row, edited: Row, results: Collection[str]) -> Row:
-    row, is_corrected = {}, False
+def _differ(one: Row, other: Row, names: Collection[str]) -> bool:
+    return any(one.get(name, ABSENT) != other.get(name, ABSENT) for name in names)
+
+
+def _in_our_order(placed: Sequence[tuple[int | None, Row]]) -> list[Row]:
+    """For a user who has not sorted the file. A row of their own stays behind the one that it followed."""
+    ranked, rank = [], -1
+    for index, row in placed:
+        rank = rank if index is None else index
+        ranked.append((rank, row))
+    return [row for _, row in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _merged(old: Row, new: Row, edited: Row, results: Collection[str]) -> tuple[Row, bool]:
+    """Also tells whether an edit has given way to the result for a changed input."""
+    row, is_corrected, has_lost = {}, False, False
     for name in dict.fromkeys([*new, *edited]):
         before, ours, theirs = (side.get(name, ABSENT) for side in (old, new, edited))
         # Who gave the result follows from the other cells, so it cannot clash.
         if theirs not in (before, ours) and ours != before and not (name == BY and BY in results):
-            raise Clash
+            if not _differ(old, new, _inputs([old, new], results)):
+                raise Clash
+            theirs, has_lost = ours, True
         if (value := ours if theirs == before else theirs) is not ABSENT:
             row[name] = value
         is_corrected |= name in results and name not in (BY, ERROR) and value != ours
     if is_corrected and BY in results:
         row[BY] = "user"
-    return row
+    elif has_lost and BY in results and BY in new:
+        row[BY] = new[BY]
+    return row, has_lost
 
 
 def _columns(old: Table, new: Table, edited: Table, rows: Sequence[Row]) -> list[str]:

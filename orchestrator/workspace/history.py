@@ -1,11 +1,16 @@
-"""The run's changes as one series that applies to the workspace it began with."""
+"""The run's changes as one series, and the way that a file has taken through them."""
 
+import os
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from orchestrator.core.changes import Batch, FileChange, Outcome
-from orchestrator.core.errors import ItemError
-from orchestrator.ledger.batches import BatchStore
+from orchestrator.core.changes import Batch, FileChange, Outcome, fingerprint
+from orchestrator.core.errors import InputError, ItemError
+from orchestrator.ledger.batches import BatchStore, Rename, Version
+from orchestrator.ledger.ledger import Ledger, StepLedger
+from orchestrator.ledger.scope import step_of
+from orchestrator.ledger.traces import file_digest
 from orchestrator.workspace.undo import reverse
 
 
@@ -28,3 +33,94 @@ def rebased(batches: BatchStore, batch: int, change: FileChange) -> FileChange:
         except ItemError:
             break
     return change
+
+
+def as_one(ledger: Ledger, first: Version, last: Version) -> FileChange:
+    """A series of changes to one file, without the earlier ones that have been undone since."""
+    try:
+        change = ledger.blobs.load(first.path, first.before or None, 0, last.after or None, 0)
+        return rebased(ledger.batches, first.batch, change)
+    except InputError:
+        return FileChange(first.path, None, None)  # The stored copy is damaged, which `undo` and `diff` report.
+
+
+class Renames:
+    """The run's renames that are in place."""
+
+    def __init__(self, batches: BatchStore) -> None:
+        self._by_old_name: dict[str, list[Rename]] = defaultdict(list)
+        for rename in batches.renames():
+            self._by_old_name[rename.old].append(rename)
+
+    def __bool__(self) -> bool:
+        return bool(self._by_old_name)
+
+    def first(self, path: str, since: int) -> Rename | None:
+        return next((each for each in self._by_old_name.get(path, ()) if each.batch >= since), None)
+
+    def name_now(self, path: str, since: int) -> str:
+        """Of the file that had this name when batch `since` began."""
+        while rename := self.first(path, since):
+            path, since = rename.new, rename.batch + 1
+        return path
+
+
+class FileHistory:
+    """Tells what a step and the later ones did to a file from what anyone else did."""
+
+    def __init__(self, step: StepLedger) -> None:
+        self._step, self._root = step, step.setup.root
+        self._versions = dict(step.batches.histories())
+        self.renames = Renames(step.batches)
+
+    def exists(self, path: str) -> bool:
+        return os.path.lexists(f"{self._root}/{path}")
+
+    def fingerprint(self, path: str) -> str:
+        return file_digest(f"{self._root}/{path}") or ""
+
+    def was_made_or_deleted(self, path: str) -> bool:
+        """By any step, even if that has been taken back."""
+        return any(not (each.before and each.after) for each in self._versions.get(path, ()))
+
+    def has_vanished(self, path: str, since: int) -> bool:
+        """Whether the file is gone, and it was not the run that renamed or deleted it."""
+        path = self.renames.name_now(path, since)
+        kept = [each for each in self._versions.get(path, ()) if not each.is_undone]
+        return not self.exists(path) and not (kept and not kept[-1].after)
+
+    def is_as_left(self, path: str, seen: str, since: int) -> bool:
+        """Whether the file that was `seen` before batch `since` is still that, or what the steps have made of it."""
+        name = self.renames.name_now(path, since)
+        return (name, self.fingerprint(name)) in self._follow(path, seen, since)
+
+    def is_own_work(self, path: str) -> bool:
+        """Whether the steps created the file, and nobody else has changed it."""
+        return any(self.is_as_left(path, "", each.batch) for each in self._ours(path, 0) if not each.before)
+
+    def _ours(self, path: str, since: int) -> Iterator[Version]:
+        for each in self._versions.get(path, ()):
+            if each.batch >= since and not each.is_undone and step_of(each.item) >= self._step.index:
+                yield each
+
+    def _follow(self, path: str, content: str, since: int) -> Iterator[tuple[str, str]]:
+        """Each name and fingerprint that the file has had."""
+        yield path, content
+        for version in self._ours(path, since):
+            if (after := self._applied(version, content)) is None:
+                continue
+            content = after
+            if (rename := self.renames.first(path, version.batch)) and rename.batch == version.batch:
+                yield from self._follow(rename.new, rename.after, version.batch + 1)
+                return
+            yield path, content
+
+    def _applied(self, version: Version, content: str) -> str | None:
+        """What the change makes of this content. None if it started from another."""
+        if version.before == content:
+            return version.after
+        if any(each.is_undone for each in self._versions[version.path]):
+            change = as_one(self._step.run, version, version)
+            if fingerprint(change.before) == content:
+                return fingerprint(change.after)
+        return None

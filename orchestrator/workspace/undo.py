@@ -12,17 +12,16 @@ from orchestrator.workspace import files
 class Reversal:
     """Takes outcomes back, newest first, in memory. `changes` then gives the writes, or refuses them all."""
 
-    def __init__(self, root: Path, *, force: bool) -> None:
-        """With `force`, a file that lacks its change is never in the way."""
-        self._root, self._force = root, force
+    def __init__(self, root: Path) -> None:
+        self._root = root
         self.absent: set[str] = set()
         """The files that had nothing of their change. They stay as they are."""
         self._on_disk: dict[str, Content | None] = {}
         self._wanted: dict[str, Content | None] = {}
         self._conflicts: dict[str, str] = {}
 
-    def take_back(self, outcomes: Iterable[Outcome]) -> bool:
-        """False if they changed files, and that is not here.
+    def take_back(self, outcomes: Iterable[Outcome], *, force: bool) -> bool:
+        """False if they changed files, and that is not here. With `force`, a file without its change is not in the way.
 
         The best evidence decides. A new file outlives a stash, and a deleted one may never have been on this branch.
         """
@@ -41,7 +40,7 @@ class Reversal:
                         found.append(self._has(change))
                         self._wanted[change.path] = self._without(change, is_here=found[-1])
                 except ItemError as error:
-                    if not (self._force and change.path in self.absent):
+                    if not (force and change.path in self.absent):
                         self.refuse(change.path, str(error))
         return any(edits or creations or deletions or [True])
 

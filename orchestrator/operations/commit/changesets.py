@@ -1,4 +1,4 @@
-"""What of a run a branch does not have yet, as one step per commit."""
+"""What of a run a branch does not have yet, as one changeset for each commit."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -7,31 +7,36 @@ from dataclasses import dataclass, replace
 from orchestrator.core.changes import Batch, Content, FileChange, digest
 from orchestrator.diff.patch import pair_renames
 from orchestrator.git.command import Git
-from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.operations.commit.trailers import CommittedParts, holdings
-from orchestrator.sinks.output_file import last_written
 from orchestrator.workspace import files
 from orchestrator.workspace.history import as_it_stands
 
 
 @dataclass(frozen=True, slots=True)
 class Changeset:
+    step: int
+    """The index of the step whose work it is."""
     title: str
     note: str
     holding: CommittedParts
     changes: list[FileChange]
     """With renames paired, and paths from the top of the repository."""
     undoes: str | None = None
-    """The commit that has the changes which this step takes back."""
+    """The commit that has the changes which this one takes back."""
 
 
-def steps_left(git: Git, tip: str | None, ledger: Ledger, output: str | None) -> list[Changeset]:
+def changesets_left(git: Git, tip: str | None, ledger: Ledger, outputs: dict[int, str]) -> list[Changeset]:
+    """`outputs` has the path of each output file, by the index of its step."""
     commits, held = holdings(git, tip, ledger.name), CommittedParts()
     for holding in commits.values():
         held.add(holding)
-    steps = [*_undone(ledger, commits, held), *_landed(ledger, held)]
-    steps += _results(ledger, held, output) if output else []
-    return [replace(step, changes=_from_top(git.prefix, step.changes)) for step in steps]
+    left = [*_undone(ledger, commits, held), *_landed(ledger, held)]
+    for index, output in outputs.items():
+        # Before the batches of later steps, which may read or edit the file.
+        place = next((n for n, each in enumerate(left) if each.step > index and not each.undoes), len(left))
+        left[place:place] = _results(ledger.steps[index], held.results.get(index), output)
+    return [replace(each, changes=_from_top(git.prefix, each.changes)) for each in left]
 
 
 def _undone(ledger: Ledger, commits: dict[str, CommittedParts], held: CommittedParts) -> Iterator[Changeset]:
@@ -46,9 +51,10 @@ def _undone(ledger: Ledger, commits: dict[str, CommittedParts], held: CommittedP
             if each.undone_after is not None and (batch.number, each.item.number) not in held.undone
         }
         if changes := [_inverse(change) for each in outcomes.values() for change in pair_renames(each.changes)]:
-            title = f"undo {'part of ' * bool(batch.kept)}batch {batch.number}"
+            title = f"undo part of batch {batch.number}" if batch.kept else f"undo batch {batch.number}"
             note = f"Takes back {_items(len(outcomes))}."
-            yield Changeset(title, note, CommittedParts(undone=set(outcomes)), changes[::-1], commit_of[batch.number])
+            holding = CommittedParts(undone=set(outcomes))
+            yield Changeset(batch.step, title, note, holding, changes[::-1], commit_of[batch.number])
 
 
 def _inverse(change: FileChange) -> FileChange:
@@ -63,32 +69,30 @@ def _landed(ledger: Ledger, held: CommittedParts) -> Iterator[Changeset]:
         if changes and batch.number not in held.batches:
             everything = ledger.batches.outcomes(batch.number) if batch.kept < batch.items else []
             undone = {(batch.number, each.item.number) for each in everything if each.undone_after is not None}
-            yield Changeset(f"batch {batch.number}", _note(batch), CommittedParts({batch.number}, undone), changes)
+            holding = CommittedParts({batch.number}, undone)
+            yield Changeset(batch.step, f"batch {batch.number}", _note(batch), holding, changes)
 
 
 def _note(batch: Batch) -> str:
     flag = f" Flagged: {' '.join(batch.flag.split())}" if batch.flag else ""
-    return f"{_items(batch.kept)} by the {'script' if batch.worker == 'script' else 'sub-agent'}.{flag}"
+    return f"{_items(batch.kept)} by the {'sub-agent' if batch.worker == 'agent' else batch.worker}.{flag}"
 
 
-def _results(ledger: Ledger, held: CommittedParts, output: str) -> list[Changeset]:
+def _results(step: StepLedger, committed: str | None, output: str) -> list[Changeset]:
     """The output file as the run wrote it, without what the user has edited in it since."""
-    written = files.read(last_written(ledger, os.path.basename(output)), limit=2**31)
-    if written is None or not (held.results or ledger.items.tally().done):
+    written, done = files.read(step.last_written(os.path.basename(output)), limit=2**31), step.items.tally().done
+    if written is None or not (committed or done):
         return []
-    if (version := digest(written.data)[:16]) == held.results:
+    if (version := digest(written.data)[:16]) == committed:
         return []
     # The next commit of this file is worked out against this copy.
-    draft = ledger.folder / "committed-draft"
+    draft = step.folder / "committed-draft"
     draft.write_bytes(written.data)
-    draft.replace(ledger.folder / f"committed-{version}")
-    before = files.read(ledger.folder / f"committed-{held.results}", limit=2**31) if held.results else None
+    draft.replace(step.folder / f"committed-{version}")
+    before = files.read(step.folder / f"committed-{committed}", limit=2**31) if committed else None
     change = FileChange(output, before and Content(before.data, 0o644), Content(written.data, 0o644))
-    return [
-        Changeset(
-            "results", f"Results for {_items(ledger.items.tally().done)}.", CommittedParts(results=version), [change]
-        )
-    ]
+    holding = CommittedParts(results={step.index: version})
+    return [Changeset(step.index, "results", f"Results for {_items(done)}.", holding, [change])]
 
 
 def _from_top(prefix: str, changes: Iterable[FileChange]) -> list[FileChange]:
@@ -99,4 +103,4 @@ def _from_top(prefix: str, changes: Iterable[FileChange]) -> list[FileChange]:
 
 
 def _items(number: int) -> str:
-    return f"{number:,} item{'s' * (number != 1)}"
+    return "1 item" if number == 1 else f"{number:,} items"

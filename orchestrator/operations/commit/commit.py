@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,14 +15,14 @@ from orchestrator.core.wording import some
 from orchestrator.git.command import Git
 from orchestrator.ledger.database import storable
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.operations.commit.changesets import Changeset, steps_left
+from orchestrator.operations.commit.changesets import Changeset, changesets_left
 from orchestrator.operations.commit.index import following
 from orchestrator.operations.commit.replay import Files, Replay
 from orchestrator.operations.commit.target import CommitDraft, at_branch, at_head, move, write_commits
 from orchestrator.operations.commit.trailers import CommittedParts, spans
 from orchestrator.operations.commit.uncommitted import left_uncommitted
 from orchestrator.operations.consent import has_checks
-from orchestrator.operations.open import locked_run, stored_recipe, writing_to
+from orchestrator.operations.open import locked_run, writing_to
 from orchestrator.operations.options import Options, Watcher
 from orchestrator.operations.status import what_is_missing
 from orchestrator.sinks.output_file import output_file
@@ -70,12 +70,12 @@ async def commit_run(name: str | None, choices: Choices, options: Options, watch
 
 def _commit(git: Git, ledger: Ledger, choices: Choices, watcher: Watcher) -> Committed:
     target = at_head(git) if choices.branch is None else at_branch(git, choices.branch)
-    output = _output(ledger)
-    skipped = {git.prefix + _known(ledger, path, output) for path in choices.skip}
-    steps = steps_left(git, target.tip, ledger, output)
-    replay = Replay(git, target.tip, steps, skipped)
+    outputs = _outputs(ledger)
+    skipped = {git.prefix + _known(ledger, path, outputs.values()) for path in choices.skip}
+    changesets = changesets_left(git, target.tip, ledger, outputs)
+    replay = Replay(git, target.tip, changesets, skipped)
     with interruptible(watcher.stop):
-        drafts = _drafts(ledger, steps, replay, choices.squash)
+        drafts = _drafts(ledger, changesets, replay, choices.squash)
         lacking = what_is_missing(ledger)[0]
     touched = {path for draft in drafts for path in draft.files}
     wanted = {path.removeprefix(git.prefix) for path in touched.union(replay.conflicts)}
@@ -99,7 +99,7 @@ def _commit(git: Git, ledger: Ledger, choices: Choices, watcher: Watcher) -> Com
         with following(git, replay) if choices.branch is None else nullcontext():
             move(git, target, commits[-1].id, f"orchestrator commit {ledger.name}")
     left_out = {path.removeprefix(git.prefix): why for path, why in sorted(replay.left_out.items())}
-    uncommitted = _uncommitted(git, ledger, commits[-1].id, [*missing, output]) if commits else []
+    uncommitted = _uncommitted(git, ledger, commits[-1].id, [*missing, *outputs.values()]) if commits else []
     return Committed(ledger.name, target.label, commits, len(touched), left_out, missing, uncommitted)
 
 
@@ -115,55 +115,69 @@ def _require_in_work_tree(missing: list[str], returned: list[str]) -> None:
         raise Conflict(f"Nothing was committed, because the undo is not here: {some(returned)}.\n{ways}")
 
 
-def _uncommitted(git: Git, ledger: Ledger, commit: str, known: list[str | None]) -> list[str]:
+def _uncommitted(git: Git, ledger: Ledger, commit: str, known: list[str]) -> list[str]:
     setup = ledger.setup
-    if not has_checks(stored_recipe(setup)):
+    if not any(has_checks(step.recipe) for step in ledger.steps):
         return []
     paths = (os.path.relpath(git.top / path, setup.root) for path in left_uncommitted(git, ledger, commit))
     ours = {*known, os.path.relpath(setup.recipe_path, setup.root)}
     return [path for path in paths if path not in ours]
 
 
-def _output(ledger: Ledger) -> str | None:
-    recipe = stored_recipe(ledger.setup)
-    if recipe.output is None:
-        return None
-    if problem := ledger.step_state.output_problem:
-        raise Conflict(f"Nothing was committed. {problem}")
-    workspace = Workspace(Path(ledger.setup.root))
-    return output_file(recipe, workspace).relative_to(workspace.root).as_posix()
+def _outputs(ledger: Ledger) -> dict[int, str]:
+    workspace, outputs = Workspace(Path(ledger.setup.root)), {}
+    for step in ledger.steps:
+        if step.recipe.output is None:
+            continue
+        if problem := step.step_state.output_problem:
+            raise Conflict(f"Nothing was committed. {problem}")
+        outputs[step.index] = output_file(step.recipe, workspace).relative_to(workspace.root).as_posix()
+    return outputs
 
 
-def _known(ledger: Ledger, given: str, output: str | None) -> str:
+def _known(ledger: Ledger, given: str, outputs: Collection[str]) -> str:
     path = posixpath.normpath(given)
-    if not ledger.batches.has_ever_changed(path) and path != output:
+    if not ledger.batches.has_ever_changed(path) and path not in outputs:
         raise InputError(f"--skip {given}: the run has not changed such a file. Give its path from the workspace.")
     return path
 
 
-def _drafts(ledger: Ledger, steps: Sequence[Changeset], replay: Replay, squash: bool) -> list[CommitDraft]:
-    task, holding, drafts = stored_recipe(ledger.setup).task, CommittedParts(), []
-    for step in steps:
-        # A step that changes nothing is named in the next commit, so that it is not tried again.
-        holding.add(step.holding)
-        if (files := replay.apply(step)) and not squash:
-            drafts.append(CommitDraft(_message(task, step.title, step.note, holding.trailers(ledger.name)), files))
+def _drafts(ledger: Ledger, changesets: Sequence[Changeset], replay: Replay, squash: bool) -> list[CommitDraft]:
+    holding, drafts = CommittedParts(), []
+    for each in changesets:
+        # A changeset that changes nothing is named in the next commit, so that it is not tried again.
+        holding.add(each.holding)
+        if (files := replay.apply(each)) and not squash:
+            task = ledger.steps[each.step].recipe.task
+            drafts.append(CommitDraft(_message(task, each.title, [each.note], holding.trailers(ledger.name)), files))
             holding = CommittedParts()
     net: Files = {path: blob for path, blob in replay.now.items() if blob != replay.start.get(path)}
     if not (squash and net):
         return drafts
-    titles = [step.title for step in steps if not step.holding.batches]
-    titles += [f"batch{'es' * (len(holding.batches) > 1)} {spans(holding.batches)}"] * bool(holding.batches)
-    note = f"In one commit: {'; '.join(titles)}."
-    return [CommitDraft(_message(task, "", note, holding.trailers(ledger.name)), net)]
+    return [CommitDraft(_squashed_message(ledger, changesets, holding), net)]
 
 
-def _message(task: str, title: str, note: str, trailers: str) -> str:
+def _squashed_message(ledger: Ledger, changesets: Sequence[Changeset], holding: CommittedParts) -> str:
+    titles = list(dict.fromkeys(each.title for each in changesets if not each.holding.batches))
+    if holding.batches:
+        titles.append(f"{'batches' if len(holding.batches) > 1 else 'batch'} {spans(holding.batches)}")
+    notes = [f"In one commit: {'; '.join(titles)}."]
+    steps = [ledger.steps[index] for index in sorted({each.step for each in changesets})]
+    task = steps[0].recipe.task
+    if len(steps) > 1:
+        task = f"Steps {', '.join(step.step_name or '' for step in steps)}"
+        notes[:0] = [f"{step.step_name}: {' '.join(step.recipe.task.split())}" for step in steps]
+    return _message(task, "", notes, holding.trailers(ledger.name))
+
+
+def _message(task: str, title: str, notes: list[str], trailers: str) -> str:
     task = " ".join(CONTROLS.sub(" ", storable(task)).split())
-    ending = f" ({title})" * bool(title)
+    ending = f" ({title})" if title else ""
     subject, room = SENTENCE_END.split(task)[0].removesuffix("."), SUBJECT_WIDTH - len(ending)
     if len(subject) > room:
         subject = subject[: room - 3].rsplit(" ", 1)[0] + "..."
-    body = [task] * (subject != task.removesuffix(".")) + [CONTROLS.sub(" ", note)]
+    body = [CONTROLS.sub(" ", note) for note in notes]
+    if subject != task.removesuffix("."):
+        body.insert(0, task)
     paragraphs = [textwrap.fill(text, SUBJECT_WIDTH, break_long_words=False, break_on_hyphens=False) for text in body]
     return storable("\n\n".join([subject + ending, *paragraphs, trailers]))

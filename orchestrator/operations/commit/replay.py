@@ -1,4 +1,4 @@
-"""Applies a run's steps to a commit's files, in memory. Only the run's own changes go in."""
+"""Applies a run's changesets to a commit's files, in memory. Only the run's own changes go in."""
 
 import os
 from collections.abc import Collection, Sequence
@@ -17,9 +17,9 @@ Files = dict[str, Blob | None]
 
 
 class Replay:
-    def __init__(self, git: Git, tip: str | None, steps: Sequence[Changeset], skipped: Collection[str]) -> None:
+    def __init__(self, git: Git, tip: str | None, changesets: Sequence[Changeset], skipped: Collection[str]) -> None:
         self._git, self._skipped, self._tree = git, skipped, git.tree(tip)
-        changes = [change for step in steps for change in step.changes]
+        changes = [change for changeset in changesets for change in changeset.changes]
         paths = {path for change in changes for path in (change.path, change.renamed_from) if path}
         self._rules = Rules(git, paths, self._tree)
         self.start = git.read({path: self._tree[path] for path in paths if path in self._tree})
@@ -32,12 +32,12 @@ class Replay:
         self._last = {change.path: change for change in changes}
         self._folders = {folder for path in self._tree if path not in paths for folder in folders_of(path)}
 
-    def apply(self, step: Changeset) -> Files:
-        """Gives the files that the step changes."""
+    def apply(self, changeset: Changeset) -> Files:
+        """Gives the files that the changeset changes."""
         earlier: Files = {}
-        for change in step.changes:
+        for change in changeset.changes:
             try:
-                for path, blob in self._outcome(step, change).items():
+                for path, blob in self._outcome(changeset, change).items():
                     earlier.setdefault(path, self.now[path])
                     self.now[path] = blob
             except ItemError as error:
@@ -45,11 +45,11 @@ class Replay:
                     self.conflicts.setdefault(change.path, str(error))
         return {path: self.now[path] for path, blob in earlier.items() if self.now[path] != blob}
 
-    def _outcome(self, step: Changeset, change: FileChange) -> Files:
+    def _outcome(self, changeset: Changeset, change: FileChange) -> Files:
         path, source = change.path, change.renamed_from or change.path
         if self.now[source] is None and self.now[path] is not None:
             source = path  # The user has committed the rename.
-        if reason := self._reason_to_leave(step, change, source):
+        if reason := self._reason_to_leave(changeset, change, source):
             self.left_out.setdefault(path, reason)
             return {}
         theirs = self.now[source]
@@ -61,8 +61,8 @@ class Replay:
             return {path: None}
         if theirs is None:
             self._make_room(path)
-            return {path: self._as_before(step.undoes, path) if step.undoes else after}
-        if step.holding.results and before is None:
+            return {path: self._as_before(changeset.undoes, path) if changeset.undoes else after}
+        if changeset.holding.results and before is None:
             return {} if self._on_disk(path) == theirs else {path: Blob(theirs.mode, after.data)}
         merged = combine(before, after, theirs)
         if source == path:
@@ -73,17 +73,17 @@ class Replay:
         self.origins[path] = self.origins.pop(source, source)
         return {source: None, path: merged}
 
-    def _reason_to_leave(self, step: Changeset, change: FileChange, source: str) -> str | None:
+    def _reason_to_leave(self, changeset: Changeset, change: FileChange, source: str) -> str | None:
         if change.path in self._skipped or source in self._skipped:
             return "skipped"
         if change.path in self._rules.nested or source in self._rules.nested:
             return "in a submodule or another repository"
-        if self.now[source] is not None or change.after is None or (step.undoes and not change.before):
+        if self.now[source] is not None or change.after is None or (changeset.undoes and not change.before):
             return None
         if source in self._rules.ignored:
             return "ignored by git"
         # Adding it would commit the user's own lines too.
-        return "not in git yet" if change.before and not step.holding.results else None
+        return "not in git yet" if change.before and not changeset.holding.results else None
 
     def _make_room(self, path: str, leaving: str = "") -> None:
         for folder in folders_of(path):

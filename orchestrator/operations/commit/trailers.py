@@ -8,6 +8,7 @@ from orchestrator.git.command import Git
 
 SPAN = re.compile(r"(\d{1,7})(?:-(\d{1,7}))?")
 PAIR = re.compile(r"(\d{1,7})/(\d{1,12})")
+RESULT = re.compile(r"(?:(\d{1,4})/)?([0-9A-Za-z]+)")
 
 
 @dataclass
@@ -15,19 +16,19 @@ class CommittedParts:
     batches: set[int] = field(default_factory=set)
     undone: set[tuple[int, int]] = field(default_factory=set)
     """Batch and item of each change that is left out or taken back."""
-    results: str | None = None
-    """Names a version of the output file."""
+    results: dict[int, str] = field(default_factory=dict)
+    """By the index of a step, the name of a version of its output file."""
 
     def add(self, later: "CommittedParts") -> None:
         self.batches |= later.batches
         self.undone |= later.undone
-        self.results = later.results or self.results
+        self.results |= later.results
 
     def trailers(self, run: str) -> str:
         values = {
             "Batches": spans(self.batches, " "),
             "Undone": " ".join(f"{batch}/{item}" for batch, item in sorted(self.undone)),
-            "Results": self.results,
+            "Results": " ".join(f"{step + 1}/{name}" if step else name for step, name in sorted(self.results.items())),
         }
         return "".join(f"Orchestrator-{key}: {run} {value}\n" for key, value in values.items() if value)
 
@@ -57,6 +58,7 @@ def holdings(git: Git, tip: str | None, run: str) -> dict[str, CommittedParts]:
                 }
             elif key == "Undone":
                 holding.undone |= {(int(batch), int(item)) for batch, item in PAIR.findall(value)}
-            elif value.strip().isalnum():
-                holding.results = value.strip()
+            else:
+                for result in filter(None, map(RESULT.fullmatch, value.split())):
+                    holding.results[int(result[1] or 1) - 1] = result[2]
     return found

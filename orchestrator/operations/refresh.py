@@ -1,0 +1,265 @@
+"""Lists a step's items: once when it starts, and again for `resume --refresh` or after an earlier step has changed."""
+
+import os
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from orchestrator.core.errors import InputError, Interrupted
+from orchestrator.core.item import Item
+from orchestrator.core.protocols import Source
+from orchestrator.core.stop import Stop
+from orchestrator.ledger.batches import Version
+from orchestrator.ledger.ledger import StepLedger
+from orchestrator.ledger.listing import KnownItem
+from orchestrator.ledger.scope import step_of
+from orchestrator.operations.rows_file import rows_digest
+from orchestrator.sources.listing import Numbering, find_items
+from orchestrator.sources.rows import shown_row
+from orchestrator.sources.source import NoItems
+from orchestrator.workspace.history import FileHistory
+from orchestrator.workspace.presence import missing_changes
+from orchestrator.workspace.workspace import Workspace
+
+
+@dataclass
+class Listed:
+    """How many items a listing has added, reopened, retired, and kept as they were."""
+
+    added: int = 0
+    reopened: int = 0
+    retired: int = 0
+    kept: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.added:,} new, {self.reopened:,} reopened, {self.retired:,} retired, {self.kept:,} as before"
+
+
+def needs_listing(step: StepLedger) -> bool:
+    return not step.is_listed or step.is_outdated
+
+
+def mark_listed(step: StepLedger) -> None:
+    """After `NoItems`, this lets the step count as listed with none."""
+    with step.transaction():
+        step.step_state.listed_after = step.batches.work_before(step.index)
+        step.step_state.refresh_due = False
+
+
+def list_step(
+    step: StepLedger, source: Source, workspace: Workspace, notice: Callable[[str], None], stop: Stop
+) -> Listed:
+    """All of it is recorded, or none. Only a first listing raises `NoItems`."""
+    # Before the rows are read, so that a file which is saved meanwhile does not pass for the one that was read.
+    digest, is_refresh = rows_digest(step), step.is_listed
+    found = _until_stopped(stop, find_items(source, step.recipe, workspace.tree, notice))
+    numbering = Numbering(step.recipe, workspace.tree, step.items.last_number())
+    with step.transaction(durable=True):
+        if is_refresh:
+            listed = _refresh(step, found, numbering, workspace)
+        else:
+            listed = Listed(added=step.items.add(map(numbering.complete, found)))
+        step.step_state.rows_digest = digest
+        mark_listed(step)
+    if is_refresh:
+        notice(step.labelled(f"Listed the items again: {listed}."))
+    return listed
+
+
+def _until_stopped(stop: Stop, items: Iterable[Item]) -> Iterator[Item]:
+    for item in items:
+        if stop.asked:
+            raise Interrupted("Stopped while listing the items. Nothing was changed.")
+        yield item
+
+
+def _refresh(step: StepLedger, listing: Iterator[Item], numbering: Numbering, workspace: Workspace) -> Listed:
+    found, doubt = [], None
+    try:
+        found = list(listing)
+    except NoItems as nothing:
+        doubt = None if nothing.is_clean else nothing
+    refresh = Refresh(step, numbering, workspace)
+    refresh.apply(found)
+    if doubt and not all(refresh.history.was_made_or_deleted(item.path or "") for item in refresh.retired):
+        raise InputError(f"{doubt}\nThe refresh would retire every item, so it was not made. Put the files back.")
+    if step.recipe.output:
+        step.step_state.results_due = True
+    # So that a refresh which is cut off or stops at its limit still reaches them.
+    for later in step.run.steps[step.index + 1 :]:
+        later.step_state.refresh_due = later.is_listed
+    return refresh.listed
+
+
+class Refresh:
+    """Holds a new listing against the items that the step has, and records what becomes of each."""
+
+    def __init__(self, step: StepLedger, numbering: Numbering, workspace: Workspace) -> None:
+        self._step, self._numbering, self._root = step, numbering, workspace.root
+        self._started = step.setup.started
+        self._taken_back, self._partly_gone = _take_back_missing(step)
+        self._inputs = step.listing.inputs()
+        self.history = FileHistory(step)
+        self._outputs = {
+            workspace.tree.resolve(each.outline.output) for each in step.run.steps[step.index :] if each.outline.output
+        }
+        self._new: list[Item] = []
+        self.retired: list[Item] = []
+        self.listed = Listed()
+
+    def apply(self, found: list[Item]) -> None:
+        step, order = self._step, []
+        unlisted = {each.item.number: each for each in step.listing.known()}
+        for item, known in zip(found, self._match(found, list(unlisted.values())), strict=True):
+            if known and not self._is_only_named(item, known):
+                order.append(self._listed_again(unlisted.pop(known.item.number), item))
+            elif not (known or self._is_own_file(item)):
+                self._new.append(self._numbering.complete(item))
+                order.append(self._new[-1].number)
+                self.listed.added += 1
+        for known in unlisted.values():
+            if self._left_by_being_done(known):
+                self._keep(known)
+            elif not known.is_retired:
+                step.listing.set_state(known.item.number, "retired")
+                self.retired.append(known.item)
+        self.listed.retired = len(self.retired)
+        step.pending_requests.release_items(item.number for item in self.retired)
+        step.items.add(self._new)
+        if step.recipe.output:
+            step.listing.set_order(order)
+
+    def _match(self, found: list[Item], known: list[KnownItem]) -> list[KnownItem | None]:
+        """For each item that was found, the one that had its key. Equal rows are paired in their order."""
+        by_id = any(item.id for item in found)
+        keys: list[Callable[[Item], str]] = [lambda item: item.key(by_id=by_id)]
+        if self._step.recipe.items.columns and not by_id:
+            keys.append(self._shown)
+        matches: list[KnownItem | None] = [None] * len(found)
+        for key in keys:
+            taken = {each.item.number for each in matches if each}
+            waiting: dict[str, deque[KnownItem]] = defaultdict(deque)
+            for each in known:
+                if each.item.number not in taken:
+                    waiting[key(self._renamed(each))].append(each)
+            for index, item in enumerate(found):
+                if matches[index] is None and (equal := waiting.get(key(item))):
+                    matches[index] = equal.popleft()
+        return matches
+
+    def _shown(self, item: Item) -> str:
+        """The item without its hidden columns."""
+        if item.row and (columns := self._step.recipe.items.columns):
+            item = replace(item, row=shown_row(item.row, columns))
+        return item.key(by_id=False)
+
+    def _renamed(self, known: KnownItem) -> Item:
+        path = known.item.path
+        if path is None or (known.state == "pending" and self.history.exists(path)):
+            return known.item
+        return replace(known.item, path=self.history.renames.name_now(path, known.batch))
+
+    def _is_only_named(self, found: Item, known: KnownItem) -> bool:
+        """A file that the recipe or its command names is listed even when it is gone."""
+        is_gone = found.problem and found.path and not self.history.exists(found.path)
+        return bool(is_gone) and (known.is_finished or found.problem != known.item.problem)
+
+    def _is_own_file(self, found: Item) -> bool:
+        if found.path is None:
+            return False
+        if not self.history.exists(found.path):
+            return self.history.was_made_or_deleted(found.path)
+        return found.path in self._outputs or self.history.is_own_work(found.path)
+
+    def _listed_again(self, known: KnownItem, found: Item) -> int:
+        """Gives the number of the item that stands for it from now on."""
+        step, item = self._step, self._numbering.complete(found, known.item)
+        has_changed = self._has_changed(known, item)
+        if has_changed and known.is_finished:
+            # Its outcome stays in place for diff, undo and commit, and an item has only one. So another takes over.
+            step.listing.set_state(item.number, "replaced")
+            self._new.append(replace(item, number=self._numbering.next_number()))
+            self.listed.reopened += 1
+            return self._new[-1].number
+        if item != known.item and (item.path is None or has_changed or known.state == "pending"):
+            step.listing.update([item])
+        if has_changed:
+            step.listing.set_state(item.number, "pending")
+            step.items.mark([item.number], "pending", None)
+            self.listed.reopened += 1
+        else:
+            self._keep(known)
+        return item.number
+
+    def _keep(self, known: KnownItem) -> None:
+        if known.is_retired:
+            self._step.listing.set_state(known.item.number, known.state)
+        if known.item.number in self._taken_back:
+            self.listed.reopened += 1
+        else:
+            self.listed.kept += 1
+
+    def _has_changed(self, known: KnownItem, now: Item) -> bool:
+        item, inputs = known.item, self._inputs.get(known.item.number, {})
+        if item.number in self._partly_gone:
+            return True
+        had_target = known.is_finished and item.target and inputs.get(item.target)
+        if had_target and self.history.has_vanished(item.target or "", known.batch):
+            return True
+        if item.path is None:
+            return item != now and (self._shown(item) != self._shown(now) or item.target != now.target)
+        if known.state == "pending":
+            return False  # The file is read when its turn comes.
+        if item.path in inputs:
+            return not self.history.is_as_left(item.path, inputs[item.path], known.batch)
+        if now.problem and known.state == "failed":
+            return now.problem != item.problem
+        return not self._is_older_than_run(item.path)
+
+    def _is_older_than_run(self, path: str) -> bool:
+        """For an item without a fingerprint, as in a ledger of format 1. Unlike other times, this one cannot be set."""
+        with suppress(OSError):
+            return os.stat(self._root / path).st_ctime < self._started
+        return False
+
+    def _left_by_being_done(self, known: KnownItem) -> bool:
+        """Whether the run's own work is why the source no longer lists the file, as with `matching`."""
+        path, history = known.item.path, self.history
+        if path is None or known.state == "pending" or history.has_vanished(path, known.batch):
+            return False
+        if known.state == "done" and not self._step.recipe.output:
+            return True
+        if (seen := self._inputs.get(known.item.number, {}).get(path)) is None:
+            return False
+        return history.fingerprint(path) != seen and history.is_as_left(path, seen, known.batch)
+
+
+def _take_back_missing(step: StepLedger) -> tuple[set[int], set[int]]:
+    """Reopens the items whose change is gone, and touches no file. Gives them, and those that have lost a part."""
+    missing: dict[int, list[Version]] = defaultdict(list)
+    for versions in missing_changes(step.run).values():
+        for version in versions:
+            if step_of(version.item) == step.index:
+                missing[version.item].append(version)
+    gone, partly = set[int](), set[int]()
+    if not missing:
+        return gone, partly
+    history = FileHistory(step)
+    edits = _count_edits([each for _, versions in step.batches.histories() for each in versions])
+    for number, versions in missing.items():
+        path, batch = step.items.get(number).path, versions[0].batch
+        if path and not history.exists(path) and history.has_vanished(path, batch):
+            continue  # The item is retired as it is, and may come back with its file.
+        # Edits decide, since a new file outlives a stash.
+        if _count_edits(versions)[number] < edits[number]:
+            partly.add(number)
+        else:
+            step.batches.mark_undone(batch, [number])
+            gone.add(number)
+    step.items.mark(list(gone), "pending", None)
+    return gone, partly
+
+
+def _count_edits(versions: Sequence[Version]) -> Counter[int]:
+    return Counter(each.item for each in versions if each.before and each.after and not each.is_undone)
