@@ -19,7 +19,7 @@ LISTED = ("anthropic", "openai")
 
 
 @dataclass(frozen=True, slots=True)
-class Rates:
+class PriceTier:
     """US dollars per million tokens, for every token of a request whose prompt is longer than `above`."""
 
     input: float
@@ -28,15 +28,15 @@ class Rates:
     output: float
     above: int = -1
 
-    def times(self, share: float) -> "Rates":
-        return Rates(
+    def times(self, share: float) -> "PriceTier":
+        return PriceTier(
             self.input * share, self.cache_read * share, self.cache_write * share, self.output * share, self.above
         )
 
 
 @dataclass(frozen=True, slots=True)
 class Pricing:
-    tiers: tuple[Rates, ...]
+    tiers: tuple[PriceTier, ...]
     """The rates for the shortest prompts come first."""
 
     def cost(self, usage: Usage) -> float:
@@ -55,7 +55,7 @@ class Pricing:
     def writing_for(self, lifetime: Lifetime) -> "Pricing":
         """Prices requests that ask for a longer lifetime. The listed write price is that of the default one."""
 
-        def write(rates: Rates) -> float:
+        def write(rates: PriceTier) -> float:
             return max(rates.input, rates.cache_write / WRITE_SURCHARGE) * lifetime.write_price
 
         return Pricing(tuple(replace(rates, cache_write=write(rates)) for rates in self.tiers))
@@ -64,11 +64,11 @@ class Pricing:
         """Both batch APIs halve every rate. genai-prices does not know that."""
         return Pricing(tuple(rates.times(BATCH_SHARE) for rates in self.tiers))
 
-    def _reached(self, prompt_tokens: int) -> list[Rates]:
+    def _reached(self, prompt_tokens: int) -> list[PriceTier]:
         return [rates for rates in self.tiers if prompt_tokens > rates.above]
 
 
-FREE = Pricing((Rates(0, 0, 0, 0),))
+FREE = Pricing((PriceTier(0, 0, 0, 0),))
 
 
 def price_of(name: str, overrides: Mapping[str, Price]) -> Pricing | None:
@@ -80,7 +80,7 @@ def price_of(name: str, overrides: Mapping[str, Price]) -> Pricing | None:
     read = price.input if price.cache_read is None else price.cache_read
     usual_write = price.input * (WRITE_SURCHARGE if prefix in LISTED else 1)
     write = usual_write if price.cache_write is None else price.cache_write
-    return Pricing((Rates(price.input, read, write, price.output),))
+    return Pricing((PriceTier(price.input, read, write, price.output),))
 
 
 def window_of(name: str) -> int | None:
@@ -120,8 +120,8 @@ def _listed_price(name: str) -> Pricing | None:
         for price in (listed.input_mtok, read, write, listed.output_mtok)
     ]
 
-    def rates(above: int) -> Rates:
+    def rates(above: int) -> PriceTier:
         fresh, cache_read, cache_write, output = (it[max(start for start in it if start <= above)] for it in steps)
-        return Rates(fresh, cache_read, cache_write, output, above)
+        return PriceTier(fresh, cache_read, cache_write, output, above)
 
     return Pricing(tuple(map(rates, sorted({start for step in steps for start in step}))))

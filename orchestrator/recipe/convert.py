@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from orchestrator.recipe import params
 from orchestrator.recipe.json_values import TEXT, as_number, json_value, schema_value
 from orchestrator.recipe.nodes import ListNode, MappingNode, Node, ScalarNode, is_null
-from orchestrator.recipe.problems import Place, Problems, choices, dotted, near_match
+from orchestrator.recipe.problems import KeyPath, Problems, choices, dotted, near_match
 from orchestrator.recipe.schema import Command, Recipe
 from orchestrator.recipe.syntax import QUOTE_IT
 
@@ -44,7 +44,7 @@ class Converter:
         self._problems = problems
         self._params = values
 
-    def convert(self, node: Node, kind: Any, place: Place) -> Any:
+    def convert(self, node: Node, kind: Any, place: KeyPath) -> Any:
         self._problems.lines.setdefault(place, node.line)
         kind = _without_none(kind)
         if place == ("output", "schema") and isinstance(node, MappingNode):
@@ -63,16 +63,16 @@ class Converter:
             return self._mapping(node, get_args(kind)[1], place)
         return json_value(node) if kind is Any else self._scalar(node, kind, place)
 
-    def _fill(self, text: str, place: Place) -> str:
+    def _fill(self, text: str, place: KeyPath) -> str:
         return text if _UNFILLED.match(dotted(place)) else params.fill(text, self._params)
 
-    def _note_lines(self, node: Node, place: Place) -> None:
+    def _note_lines(self, node: Node, place: KeyPath) -> None:
         if isinstance(node, MappingNode):
             for key, value in node.values.items():
                 self._problems.lines[*place, key] = node.keys[key].line
                 self._note_lines(value, (*place, key))
 
-    def _section(self, node: Node, model: type[BaseModel], place: Place) -> dict[str, Any] | None:
+    def _section(self, node: Node, model: type[BaseModel], place: KeyPath) -> dict[str, Any] | None:
         known = keys_of(model)
         if issubclass(model, Command) and (not isinstance(node, MappingNode) or _looks_like_text(node)):
             return {"run": self._scalar(node, str, place)}
@@ -90,7 +90,7 @@ class Converter:
                     self._problems.lines[*place, key, 0] = value.line + 1
         return data
 
-    def _unknown(self, key: str, unused: list[str], place: Place, line: int) -> None:
+    def _unknown(self, key: str, unused: list[str], place: KeyPath, line: int) -> None:
         sections = {name: _without_none(kind) for name, kind in keys_of(Recipe).items()}
         homes = [name for name, kind in sections.items() if _is_section(kind) and key in keys_of(kind)]
         if place and key in sections:
@@ -112,13 +112,13 @@ class Converter:
         # The key that was meant is missing, but saying so would report one slip twice.
         self._problems.excuse((*place, near_match(key, unused) or key))
 
-    def _mapping(self, node: Node, kind: Any, place: Place) -> dict[str, Any] | None:
+    def _mapping(self, node: Node, kind: Any, place: KeyPath) -> dict[str, Any] | None:
         if not isinstance(node, MappingNode):
             self._problems.at(place, "expected 'name: value' lines here.")
             return None
         return {self._fill(key, place): self.convert(value, kind, (*place, key)) for key, value in node.values.items()}
 
-    def _scalar(self, node: Node, kind: Any, place: Place) -> Any:
+    def _scalar(self, node: Node, kind: Any, place: KeyPath) -> Any:
         if not isinstance(node, ScalarNode):
             found = "a list" if isinstance(node, ListNode) else "keys and values"
             self._problems.at(place, f"expected one value, but YAML reads this as {found}. {QUOTE_IT}")

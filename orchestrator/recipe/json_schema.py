@@ -81,7 +81,7 @@ DESCRIPTIONS = {
         "concurrency": "Batches in flight at once.",
         "attempts": "Tries that an item gets before it fails.",
     },
-    "Caps": {
+    "BudgetSection": {
         "usd": "The most that the run may cost, resumes included.",
         "tokens": "The most tokens that the run may use, resumes included.",
         "context_tokens": "The largest prompt that may be sent.",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from orchestrator.recipe.paths import suffix
-from orchestrator.recipe.problems import Found, Place, choices, dotted, near_match
+from orchestrator.recipe.problems import Found, KeyPath, choices, dotted, near_match
 from orchestrator.recipe.references import follow
 from orchestrator.recipe.results import result_validator
 from orchestrator.recipe.schema import Recipe
@@ -55,13 +55,13 @@ def _schema_problems(schema: dict[str, Any]) -> Found:
         yield from _part_problems(part, place, schema, known)
 
 
-def _shape(place: Place) -> str:
+def _shape(place: KeyPath) -> str:
     if place[-1] in ("required", "enum"):
         return "Write a list, as in [a, b]."
     return "A field is described as in {type: string} or {enum: [a, b]}."
 
 
-def _parts(schema: Any, place: Place) -> Iterator[tuple[Place, dict[str, Any]]]:
+def _parts(schema: Any, place: KeyPath) -> Iterator[tuple[KeyPath, dict[str, Any]]]:
     """Yields the schema and each one inside it."""
     if isinstance(schema, list):
         for number, entry in enumerate(schema):
@@ -77,7 +77,7 @@ def _parts(schema: Any, place: Place) -> Iterator[tuple[Place, dict[str, Any]]]:
             yield from _parts(value, (*place, key))
 
 
-def _part_problems(part: dict[str, Any], place: Place, root: dict[str, Any], known: set[str]) -> Found:
+def _part_problems(part: dict[str, Any], place: KeyPath, root: dict[str, Any], known: set[str]) -> Found:
     # JSON Schema ignores a keyword that it does not know, so a misspelt one would silently check nothing.
     for key in part:
         if key not in known and not key.startswith(("$", "x-")) and (close := near_match(key, known)):
@@ -107,7 +107,7 @@ def example_problems(recipe: Recipe) -> Found:
             yield from _misfits(example.result, schema, ("examples", number, "result"))
 
 
-def _misfits(result: Any, schema: dict[str, Any], place: Place) -> Found:
+def _misfits(result: Any, schema: dict[str, Any], place: KeyPath) -> Found:
     try:
         for error in result_validator(schema).iter_errors(result):
             where = f" at {dotted(tuple(error.absolute_path))}" if error.absolute_path else ""

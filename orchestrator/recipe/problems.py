@@ -6,9 +6,9 @@ from difflib import get_close_matches
 
 from orchestrator.core.errors import InputError
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 """The keys and list positions that lead to a value."""
-Found = Iterator[tuple[Place, str]]
+Found = Iterator[tuple[KeyPath, str]]
 """What a rule yields: each value at fault, with what is wrong with it."""
 
 MOST_SHOWN = 20
@@ -17,7 +17,7 @@ MOST_SHOWN = 20
 @dataclass(frozen=True, slots=True)
 class Problem:
     line: int
-    place: Place
+    place: KeyPath
     """It is empty if the problem is with a line and not with a value."""
     message: str
 
@@ -36,9 +36,9 @@ class Problems:
     def __init__(self, name: str, step: str = "") -> None:
         self.name = name
         self.step = step
-        self.lines: dict[Place, int] = {}
+        self.lines: dict[KeyPath, int] = {}
         self._found: list[Problem] = []
-        self._places: set[Place] = set()
+        self._places: set[KeyPath] = set()
         self._steps: list[Problems] = []
 
     def for_step(self, label: str) -> "Problems":
@@ -49,20 +49,20 @@ class Problems:
     def at_line(self, line: int, message: str) -> None:
         self._found.append(Problem(line, (), message))
 
-    def at(self, place: Place, message: str, line: int | None = None) -> None:
+    def at(self, place: KeyPath, message: str, line: int | None = None) -> None:
         self._places.add(place)
         self._found.append(Problem(line or self.line_of(place), place, message))
 
-    def excuse(self, place: Place) -> None:
+    def excuse(self, place: KeyPath) -> None:
         """Counts a value as reported, because another message explains it."""
         self._places.add(place)
 
-    def line_of(self, place: Place) -> int:
+    def line_of(self, place: KeyPath) -> int:
         while place and place not in self.lines:
             place = place[:-1]
         return self.lines.get(place, 1)
 
-    def covers(self, place: Place) -> bool:
+    def covers(self, place: KeyPath) -> bool:
         """Says whether this value, or one that holds it, was already reported."""
         return any(place[:length] in self._places for length in range(1, len(place) + 1))
 
@@ -96,7 +96,7 @@ class Problems:
         return ": ".join([*parts, problem.message])
 
 
-def dotted(place: Place) -> str:
+def dotted(place: KeyPath) -> str:
     return "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from orchestrator.recipe import params
 from orchestrator.recipe.output_rules import example_problems, output_problems
 from orchestrator.recipe.paths import FILE_PLACEHOLDERS, TARGET_PLACEHOLDER, in_git, leaves_workspace, suffix
-from orchestrator.recipe.problems import Found, Place, Problems, choices
+from orchestrator.recipe.problems import Found, KeyPath, Problems, choices
 from orchestrator.recipe.row_formats import ROW_SUFFIXES, delimiter_of, row_format
 from orchestrator.recipe.schema import SOURCES, Items, Recipe
 from orchestrator.recipe.script_rules import script_problem
@@ -53,7 +53,7 @@ def _blanks(recipe: Recipe) -> Found:
 
 def _named_paths(recipe: Recipe) -> Found:
     items = recipe.items
-    lists: dict[Place, list[str]] = {
+    lists: dict[KeyPath, list[str]] = {
         ("items", "files"): items.files or [],
         ("items", "exclude"): items.exclude,
         ("context",): recipe.context,

@@ -131,10 +131,11 @@ def _apply(text: str, edit: _Edit) -> str:
     rest_of_line, _, below = text[end:].partition("\n")
     if node is None:
         return text[:end] + rest_of_line + "\n" + written + below
+    above = text[: mapping.keys[edit.key].start]
+    if not written:  # A step's dash may stand before the key, and then keeps its line.
+        return above.rstrip(" ") + ("\n" if above.endswith("- ") else "") + below
     first, newline, others = written.removeprefix(indent).partition("\n")
-    if not written and edit.step is not None:  # The key's indentation is left, and must not join the next line's.
-        newline = "\n"
-    return text[: mapping.keys[edit.key].start] + first + rest_of_line + newline + others + below
+    return above + first + rest_of_line + newline + others + below
 
 
 def _mapping_of(text: str, step: int | None) -> MappingNode:

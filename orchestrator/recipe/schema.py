@@ -10,11 +10,11 @@ RECIPE_VERSION = 1
 SOURCES = ("files", "rows", "list", "command")
 
 
-class Section(BaseModel):
+class RecipeSection(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class Items(Section):
+class Items(RecipeSection):
     files: list[str] | None = None
     rows: str | None = None
     entries: list[str] | None = Field(default=None, alias="list")
@@ -34,7 +34,7 @@ class Items(Section):
         return "row" if self.rows is not None else "entry" if self.entries is not None else "file"
 
 
-class Example(Section):
+class Example(RecipeSection):
     """`before` and `after` in a job that edits; `input` and `result` in a job with `output`."""
 
     before: str | None = None
@@ -43,7 +43,7 @@ class Example(Section):
     result: dict[str, Any] | None = None
 
 
-class Command(Section):
+class Command(RecipeSection):
     """A shell command. Its `${name}` parameters stay unfilled: they reach the shell as data when it runs."""
 
     run: str
@@ -55,31 +55,31 @@ class Check(Command):
     concurrency: int | None = Field(default=None, ge=1)
 
 
-class Output(Section):
+class Output(RecipeSection):
     path: str
     result_schema: dict[str, Any] = Field(alias="schema")
     provenance: bool = False
 
 
-class Models(Section):
+class Models(RecipeSection):
     planner: str | None = None
     worker: str | None = None
 
 
-class Batching(Section):
+class Batching(RecipeSection):
     size: int | None = Field(default=None, ge=1)
     concurrency: int | None = Field(default=None, ge=1)
     attempts: int = Field(default=3, ge=1)
 
 
-class Caps(Section):
+class BudgetSection(RecipeSection):
     usd: float | None = Field(default=None, ge=0)
     tokens: int | None = Field(default=None, ge=0)
     context_tokens: int | None = Field(default=None, ge=1)
     notes_tokens: int = Field(default=1000, ge=0)
 
 
-class Price(Section):
+class Price(RecipeSection):
     """US dollars per million tokens."""
 
     input: float = Field(ge=0)
@@ -88,14 +88,14 @@ class Price(Section):
     cache_write: float | None = Field(default=None, ge=0)
 
 
-class Limits(Section):
+class Limits(RecipeSection):
     """What a script may use for one item."""
 
     seconds: float = Field(default=30, gt=0)
     memory_mb: int = Field(default=2048, ge=64)
 
 
-class Recipe(Section):
+class Recipe(RecipeSection):
     """One step, with the recipe's defaults filled in. A recipe without `steps` is one step that has no name."""
 
     name: str | None = None
@@ -122,7 +122,7 @@ class Recipe(Section):
     agreement: float = Field(default=0.99, gt=0, le=1)
     models: Models = Models()
     batch: Batching = Batching()
-    budget: Caps = Caps()
+    budget: BudgetSection = BudgetSection()
     prices: dict[str, Price] = {}
 
     def to_json(self) -> str:

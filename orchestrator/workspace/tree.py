@@ -92,7 +92,7 @@ class Tree:
                     if entry.is_symlink():
                         names += [] if os.path.isdir(entry.path) else [entry.name]
                     elif entry.is_dir() or entry.is_file():
-                        names.append(entry.name + "/" * entry.is_dir())
+                        names.append(f"{entry.name}/" if entry.is_dir() else entry.name)
         except OSError:
             if self._on_unreadable:
                 self._on_unreadable(folder or ".")

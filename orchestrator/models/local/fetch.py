@@ -17,12 +17,12 @@ from orchestrator.models.local.hub import Repository, gguf_files, safetensors_fi
 from orchestrator.models.local.llama import Llama, Unsupported
 from orchestrator.models.local.store import DEFAULT_REPO, HubModel
 
-Notice = Callable[[str], None]
+Notify = Callable[[str], None]
 PUBLISHED_GGUF = {HubModel(DEFAULT_REPO): f"{DEFAULT_REPO}-GGUF"}
 REFUSALS = (401, 403, 404)
 
 
-def fetch(model: HubModel, notice: Notice) -> None:
+def fetch(model: HubModel, notice: Notify) -> None:
     staging = model.folder.parent / ".partial" / model.folder.name
     with _explained(model), _locked(model, notice):
         if model.cached():
@@ -38,7 +38,7 @@ def fetch(model: HubModel, notice: Notice) -> None:
 
 
 @contextmanager
-def _locked(model: HubModel, notice: Notice) -> Iterator[None]:
+def _locked(model: HubModel, notice: Notify) -> Iterator[None]:
     path = model.folder.parent / ".locks" / model.folder.name
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path)
@@ -63,7 +63,7 @@ def _prepare(staging: Path) -> Path:
     return ready
 
 
-def _build(model: HubModel, staging: Path, ready: Path, notice: Notice) -> None:
+def _build(model: HubModel, staging: Path, ready: Path, notice: Notify) -> None:
     if published := PUBLISHED_GGUF.get(model):
         try:
             if _take_gguf(model, Repository(published, staging), ready, notice):
@@ -77,7 +77,7 @@ def _build(model: HubModel, staging: Path, ready: Path, notice: Notice) -> None:
         _take_safetensors(model, repository, ready, notice)
 
 
-def _take_gguf(model: HubModel, repository: Repository, ready: Path, notice: Notice) -> bool:
+def _take_gguf(model: HubModel, repository: Repository, ready: Path, notice: Notify) -> bool:
     files = gguf_files(model, repository.files)
     if not files:
         return False
@@ -90,7 +90,7 @@ def _take_gguf(model: HubModel, repository: Repository, ready: Path, notice: Not
     return True
 
 
-def _take_safetensors(model: HubModel, repository: Repository, ready: Path, notice: Notice) -> None:
+def _take_safetensors(model: HubModel, repository: Repository, ready: Path, notice: Notify) -> None:
     settings, weights = safetensors_files(repository.files)
     if not weights:
         raise Unsupported("it has neither GGUF files nor model.safetensors")
@@ -106,7 +106,7 @@ def _take_safetensors(model: HubModel, repository: Repository, ready: Path, noti
         convert(llama, shards, ready / f"{model.repo.split('/')[1]}-Q8_0.gguf")
 
 
-def _announce(model: HubModel, repository: Repository, files: Sequence[str], what: str, notice: Notice) -> None:
+def _announce(model: HubModel, repository: Repository, files: Sequence[str], what: str, notice: Notify) -> None:
     if missing := repository.missing(files):
         size = repository.size(missing)
         amount = "size unknown" if size is None else size_text(size)
