@@ -11,7 +11,7 @@ from orchestrator.core.keys import holds_secrets
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.recipe.load import parse_steps
-from orchestrator.recipe.schema import Caps, Recipe
+from orchestrator.recipe.schema import BudgetSection, Recipe
 
 ASK_FOR_COMMANDS = "ask the user to start the server with --allow-commands."
 RUNS_NAMED = 5
@@ -29,7 +29,7 @@ class ServerRules:
     model: str | None = None
     planner_model: str | None = None
 
-    def admit_recipe(self, text: str) -> Caps:
+    def admit_recipe(self, text: str) -> BudgetSection:
         """Gives the recipe's own budget, which all its steps share."""
         steps = parse_steps(text, "recipe", {})
         for step in steps:
@@ -48,7 +48,7 @@ class ServerRules:
             if holds_secrets(Path(named).name) or holds_secrets((self.root / named).resolve().name):
                 raise InputError(f"{named} may hold secrets, so it cannot be an item here. Remove it.")
 
-    def admit_run(self, folder: Path) -> Caps:
+    def admit_run(self, folder: Path) -> BudgetSection:
         """For a run that is to go on. It may have been started from the command line, under other rules."""
         with Ledger(folder) as ledger:
             steps = [step.recipe for step in ledger.steps]

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from functools import cache
 
 from orchestrator.ledger.samples import Sample
 from orchestrator.planning.acceptance import SamplingPlan, allowed_wrong, share_of
@@ -9,6 +10,8 @@ from orchestrator.planning.certification import MOST_NARROWINGS, doubtful_kinds
 from orchestrator.planning.planner import MOST_ANSWERS
 
 ROWS, LABELS = 4000, 8
+# Working out a plan's stages is half of a simulation, and the same few plans come again and again.
+sampling_plan = cache(SamplingPlan)
 
 
 def script(flipped="False"):
@@ -31,7 +34,7 @@ def misses(pattern, count, rng):
 
 def take_sample(number, rows, free, wrong, rng):
     """Gives the sample, and takes the rows that it asked about out of `free`."""
-    plan = SamplingPlan(len(rows), share_of(allowed_wrong(0.99, ROWS), len(rows), len(free)), number)
+    plan = sampling_plan(len(rows), share_of(allowed_wrong(0.99, ROWS), len(rows), len(free)), number)
     order, asked = rng.sample(rows, len(rows)), []
     while (size := plan.next_size(len(asked), len(wrong.intersection(asked)))) > len(asked):
         asked = order[:size]
