@@ -16,7 +16,7 @@ PLAIN_INDEX = ("core.splitIndex", "core.fsmonitor", "core.sparseCheckout", "inde
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class TreeEntry:
     """A file in a tree or in the index."""
 
     mode: str
@@ -69,15 +69,15 @@ class Git:
         found = self.ask("config", "--type=bool-or-str", "--get", setting)
         return default if found is None else found != "false"
 
-    def tree(self, commit: str | None) -> dict[str, Entry]:
+    def tree(self, commit: str | None) -> dict[str, TreeEntry]:
         entries = {}
         for record in records(self.run("ls-tree", "-r", "-z", commit)) if commit else ():
             details, _, path = record.partition("\t")
             mode, _, object_id = details.split()
-            entries[path] = Entry(mode, object_id)
+            entries[path] = TreeEntry(mode, object_id)
         return entries
 
-    def read(self, entries: dict[str, Entry]) -> dict[str, Blob]:
+    def read(self, entries: dict[str, TreeEntry]) -> dict[str, Blob]:
         """A submodule has no content here, so its commit's id stands for it."""
         blobs = {path: Blob(SUBMODULE, it.object_id.encode()) for path, it in entries.items() if it.mode == SUBMODULE}
         files = {path: entry for path, entry in entries.items() if path not in blobs}
@@ -96,7 +96,7 @@ class Git:
             position = end + 1
         return blobs
 
-    def store(self, blobs: Iterable[Blob | None]) -> dict[Blob, Entry]:
+    def store(self, blobs: Iterable[Blob | None]) -> dict[Blob, TreeEntry]:
         """Writes them as they are, in one process."""
         wanted = list(dict.fromkeys(filter(None, blobs)))
         with tempfile.TemporaryDirectory(prefix="orchestrator-") as folder:
@@ -105,9 +105,9 @@ class Git:
                 file.write_bytes(blob.data)
             feed = b"".join(bytes(file) + b"\n" for file in files)
             ids = self.line("hash-object", "-w", "--no-filters", "--stdin-paths", feed=feed).split()
-        return {blob: Entry(blob.mode, object_id) for blob, object_id in zip(wanted, ids, strict=True)}
+        return {blob: TreeEntry(blob.mode, object_id) for blob, object_id in zip(wanted, ids, strict=True)}
 
-    def stage(self, entries: dict[str, Entry | None], index: Path | None = None) -> None:
+    def stage(self, entries: dict[str, TreeEntry | None], index: Path | None = None) -> None:
         """None removes a file."""
         # Removals first: a folder may take a file's name.
         if gone := [path for path, entry in entries.items() if entry is None]:

@@ -1,25 +1,90 @@
 """Our side of one script host: sends it requests, distrusts its replies, and holds it to its limits."""
 
 import asyncio
+import json
 import re
 import sys
 from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NoReturn
 
+from orchestrator.core.encodings import escape_surrogates
 from orchestrator.process.children import Children, describe_exit
-from orchestrator.process.output import CapturedOutput
+from orchestrator.process.output import CapturedOutput, tidy
 from orchestrator.process.sandbox import Launch
 from orchestrator.process.script_host.main import OUT_OF_MEMORY, RULES_OUTDATED, SHOW_STACK, reply_limit
 from orchestrator.process.script_host.script import FILE
-from orchestrator.process.script_records import ScriptOutcome, decode_reply
 from orchestrator.recipe.schema import Limits
 
+_FIELDS: dict[str, dict[str, Any]] = {
+    "none": {},
+    "text": {"text": str},
+    "result": {"result": dict},
+    "change": {"text": str | None, "rename_to": str | None, "delete": bool, "files": dict},
+    "defer": {"reason": str},
+    "error": {"reason": str},
+}
 _TICK_SECONDS = 0.1
 _STACK_START = re.compile(r"Fatal Python error: |Stack \(most recent call first\)")
 _SCRIPT_FRAME = re.compile(rf'File "{FILE}", line (\d{{1,9}})')
+
+
+@dataclass(frozen=True)
+class ScriptInput:
+    """The script's `item`."""
+
+    id: str
+    path: str | None = None
+    text: str | None = None
+    row: Mapping[str, Any] | None = None
+    values: Mapping[str, str] = field(default_factory=dict)
+    target: str | None = None
+
+
+@dataclass(frozen=True)
+class ScriptOutcome:
+    kind: Literal["none", "text", "result", "change", "defer", "error"]
+    text: str | None = None
+    result: dict[str, Any] | None = None
+    rename_to: str | None = None
+    delete: bool = False
+    files: dict[str, str | None] = field(default_factory=dict)  # None deletes that file
+    reason: str = ""  # why it deferred, or the error
+
+
+def encode_request(item: ScriptInput) -> bytes:
+    return f"{json.dumps(vars(item), default=_plain)}\n".encode()
+
+
+def _plain(value: object) -> object:
+    return dict(value) if isinstance(value, Mapping) else str(value)
+
+
+def decode_reply(line: bytes | bytearray, number: int, root: Path) -> ScriptOutcome | None:
+    """Returns None unless this is a sound reply to request `number`, since a script can write anything to the pipe."""
+    try:
+        reply = json.loads(line, parse_constant=_refuse_constant)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(reply, dict) or reply.pop("n", None) != number:
+        return None
+    types = _FIELDS.get(str(reply.get("kind")))
+    if types is None or reply.keys() != {"kind", *types}:
+        return None
+    if not all(isinstance(reply[name], expected) for name, expected in types.items()):
+        return None
+    outcome = ScriptOutcome(**reply)
+    if not all(isinstance(text, str | None) for text in outcome.files.values()):
+        return None
+    if outcome.reason:
+        return replace(outcome, reason=tidy(escape_surrogates(outcome.reason), root))
+    return outcome
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")
 
 
 def kernel_limits_memory() -> bool:

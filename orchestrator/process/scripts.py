@@ -11,8 +11,14 @@ from orchestrator.process.children import Children
 from orchestrator.process.cores import usable_cores
 from orchestrator.process.readable import Readable, survey
 from orchestrator.process.sandbox import Launch, available_sandbox, launch
-from orchestrator.process.script_process import Death, ScriptProcess, kernel_limits_memory
-from orchestrator.process.script_records import ScriptInput, ScriptOutcome, encode_request
+from orchestrator.process.script_process import (
+    Death,
+    ScriptInput,
+    ScriptOutcome,
+    ScriptProcess,
+    encode_request,
+    kernel_limits_memory,
+)
 from orchestrator.recipe.schema import Limits
 
 __all__ = ["ScriptInput", "ScriptOutcome", "ScriptPool"]

@@ -13,9 +13,8 @@ from orchestrator.recipe.convert import Converter, retype_examples
 from orchestrator.recipe.json_values import as_number
 from orchestrator.recipe.nodes import MappingNode, ScalarNode, is_null, parse_nodes
 from orchestrator.recipe.problems import Problems, choices
-from orchestrator.recipe.row_formats import row_format
 from orchestrator.recipe.rules import check_rules
-from orchestrator.recipe.schema import RECIPE_VERSION, Recipe
+from orchestrator.recipe.schema import RECIPE_VERSION, Recipe, row_format
 from orchestrator.recipe.steps import check_outputs, drop_unfit_defaults, split_steps
 
 LARGEST_RECIPE = 2**20

@@ -7,8 +7,7 @@ from orchestrator.recipe import params
 from orchestrator.recipe.output_rules import example_problems, output_problems
 from orchestrator.recipe.paths import FILE_PLACEHOLDERS, TARGET_PLACEHOLDER, in_git, leaves_workspace, suffix
 from orchestrator.recipe.problems import Found, KeyPath, Problems, choices
-from orchestrator.recipe.row_formats import ROW_SUFFIXES, delimiter_of, row_format
-from orchestrator.recipe.schema import SOURCES, Items, Recipe
+from orchestrator.recipe.schema import ROW_SUFFIXES, SOURCES, Items, Recipe, delimiter_of, row_format
 from orchestrator.recipe.script_rules import script_problem
 
 _ONE_PATH = re.compile(r"(?<!\$)\{path\}")

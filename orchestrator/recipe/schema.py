@@ -6,8 +6,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from orchestrator.recipe.paths import suffix
+
 RECIPE_VERSION = 1
 SOURCES = ("files", "rows", "list", "command")
+ROW_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm")
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
 
 class RecipeSection(BaseModel):
@@ -140,3 +144,14 @@ def steps_to_json(steps: Sequence[Recipe]) -> str:
 def steps_from_json(text: str) -> list[Recipe]:
     stored = json.loads(text)
     return [Recipe.model_validate(step) for step in (stored if isinstance(stored, list) else [stored])]
+
+
+def row_format(path: str) -> Literal["workbook", "json", "delimited"]:
+    ending = suffix(path)
+    if ending.startswith(".xls"):
+        return "workbook"
+    return "json" if "json" in ending else "delimited"
+
+
+def delimiter_of(items: Items) -> str | None:
+    return _DELIMITER_NAMES.get((items.delimiter or "").lower(), items.delimiter)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from orchestrator.recipe.paths import suffix
-from orchestrator.recipe.row_formats import delimiter_of
+from orchestrator.recipe.schema import delimiter_of
 from orchestrator.sources.rows_file import LARGEST_ROW, Row, RowsFile
 from orchestrator.sources.table import SAMPLE, Record, header_place, table_rows, without_gaps
 

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from orchestrator.recipe.row_formats import row_format
-from orchestrator.recipe.schema import Items
+from orchestrator.recipe.schema import Items, row_format
 from orchestrator.sources.columns import find_column
 from orchestrator.sources.delimited import delimited_rows
 from orchestrator.sources.json_rows import json_rows

@@ -90,7 +90,8 @@ class Tree:
             with os.scandir(self._prefix + folder) as entries:
                 for entry in entries:
                     if entry.is_symlink():
-                        names += [] if os.path.isdir(entry.path) else [entry.name]
+                        if not os.path.isdir(entry.path):
+                            names.append(entry.name)
                     elif entry.is_dir() or entry.is_file():
                         names.append(f"{entry.name}/" if entry.is_dir() else entry.name)
         except OSError:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from orchestrator.core.errors import InputError, ItemError
-from orchestrator.git.command import Entry, Git, folders_of, joined, records
+from orchestrator.git.command import Git, TreeEntry, folders_of, joined, records
 from orchestrator.operations.commit.replay import Files, Replay, combine
 
 
@@ -24,16 +24,16 @@ def following(git: Git, replay: Replay) -> Iterator[None]:
     git.ask("update-index", "-q", "--refresh")
 
 
-def _listing(git: Git) -> tuple[dict[str, Entry], dict[str, str]]:
+def _listing(git: Git) -> tuple[dict[str, TreeEntry], dict[str, str]]:
     entries, tags = {}, {}
     for record in records(git.run("ls-files", "--stage", "-v", "-z")):
         details, _, path = record.partition("\t")
         tags[path], mode, object_id, _ = details.split()
-        entries[path] = Entry(mode, object_id)
+        entries[path] = TreeEntry(mode, object_id)
     return entries, tags
 
 
-def _wanted(git: Git, replay: Replay, entries: dict[str, Entry]) -> Files:
+def _wanted(git: Git, replay: Replay, entries: dict[str, TreeEntry]) -> Files:
     changed = {path: blob for path, blob in replay.now.items() if blob != replay.start.get(path)}
     staged = git.read({path: entries[path] for path in changed if path in entries})
     wanted: Files = {}
@@ -59,7 +59,7 @@ def _wanted(git: Git, replay: Replay, entries: dict[str, Entry]) -> Files:
     }
 
 
-def _stage(git: Git, entries: dict[str, Entry | None], tags: dict[str, str]) -> None:
+def _stage(git: Git, entries: dict[str, TreeEntry | None], tags: dict[str, str]) -> None:
     git.stage(entries)
     # A new entry loses these marks.
     for mark, letters in (("--skip-worktree", "Ss"), ("--assume-unchanged", "hs")):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from orchestrator.core.changes import FileChange
 from orchestrator.core.errors import ItemError
 from orchestrator.diff.merge import distance, merge
-from orchestrator.git.command import EXECUTABLE, REGULAR, Blob, Entry, Git, folders_of
+from orchestrator.git.command import EXECUTABLE, REGULAR, Blob, Git, TreeEntry, folders_of
 from orchestrator.operations.commit.changesets import Changeset
 from orchestrator.operations.commit.rules import Rules
 from orchestrator.workspace import files
@@ -28,7 +28,7 @@ class Replay:
         """The name that each renamed file had at the start."""
         self.left_out: dict[str, str] = {}
         self.conflicts: dict[str, str] = {}
-        self._parents: dict[str, dict[str, Entry]] = {}
+        self._parents: dict[str, dict[str, TreeEntry]] = {}
         self._last = {change.path: change for change in changes}
         self._folders = {folder for path in self._tree if path not in paths for folder in folders_of(path)}
 

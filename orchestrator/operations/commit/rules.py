@@ -4,14 +4,14 @@ import os
 from collections.abc import Collection, Mapping
 
 from orchestrator.core.changes import Content
-from orchestrator.git.command import EXECUTABLE, REGULAR, SUBMODULE, Blob, Entry, Git, folders_of, joined, records
+from orchestrator.git.command import EXECUTABLE, REGULAR, SUBMODULE, Blob, Git, TreeEntry, folders_of, joined, records
 
 FILTERS = ("filter", "ident", "working-tree-encoding")
 LINE_ENDS = ("text", "eol", "crlf")
 
 
 class Rules:
-    def __init__(self, git: Git, paths: Collection[str], tree: Mapping[str, Entry]) -> None:
+    def __init__(self, git: Git, paths: Collection[str], tree: Mapping[str, TreeEntry]) -> None:
         self._git = git
         self.nested = _nested(git, paths, tree)
         """Files that belong to a submodule, or to another repository inside this one."""
@@ -37,7 +37,7 @@ class Rules:
         return Blob(EXECUTABLE if content.mode & 0o100 and self._trusts_modes else REGULAR, data)
 
 
-def _nested(git: Git, paths: Collection[str], tree: Mapping[str, Entry]) -> set[str]:
+def _nested(git: Git, paths: Collection[str], tree: Mapping[str, TreeEntry]) -> set[str]:
     repositories = {
         folder
         for folder in {folder for path in paths for folder in folders_of(path)}
