@@ -166,6 +166,12 @@ class BatchStore:
         """The batch in which this item is in place, or 0."""
         return self._db.number("SELECT batch FROM outcomes WHERE item = ? AND undone_after IS NULL", item)
 
+    def files_in_place(self) -> list[tuple[int, str, int]]:
+        """The number, path and batch of each file item that has an outcome in place."""
+        query = """SELECT item, json_extract(body, '$.path') AS path, batch FROM outcomes JOIN items ON number = item
+            WHERE undone_after IS NULL AND path IS NOT NULL"""
+        return self._db.execute(query).fetchall()
+
     def count_by(self, worker: WorkerKind, plan: int | None = None) -> int:
         """How many items this worker has finished."""
         query = f"""SELECT count(*) FROM batches JOIN outcomes ON batch = number

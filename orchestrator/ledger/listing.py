@@ -58,7 +58,8 @@ class ListingStore:
         self._db.execute("UPDATE states SET state = ? WHERE item = ?", (state, number))
 
     def update(self, items: Iterable[Item]) -> None:
-        self._db.executemany("UPDATE items SET id = ?2, body = ?3 WHERE number = ?1", map(dump_item, items))
+        query = "UPDATE items SET id = ?2, body = ?3 WHERE number = ?1 AND (id, body) != (?2, ?3)"
+        self._db.executemany(query, map(dump_item, items))
 
     def set_order(self, numbers: Sequence[int]) -> None:
         """Items that are not named come after those that are."""

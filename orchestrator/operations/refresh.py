@@ -105,6 +105,7 @@ class Refresh:
             workspace.tree.resolve(each.outline.output) for each in step.run.steps[step.index :] if each.outline.output
         }
         self._new: list[Item] = []
+        self._updated: list[Item] = []
         self.retired: list[Item] = []
         self.listed = Listed()
 
@@ -126,6 +127,7 @@ class Refresh:
                 self.retired.append(known.item)
         self.listed.retired = len(self.retired)
         step.pending_requests.release_items(item.number for item in self.retired)
+        step.listing.update(self._updated)
         step.items.add(self._new)
         if step.recipe.output:
             step.listing.set_order(order)
@@ -182,8 +184,9 @@ class Refresh:
             self._new.append(replace(item, number=self._numbering.next_number()))
             self.listed.reopened += 1
             return self._new[-1].number
-        if item != known.item and (item.path is None or has_changed or known.state == "pending"):
-            step.listing.update([item])
+        # A file that is done keeps the name under which it was done. A row takes on its new hidden columns.
+        if item.path is None or has_changed or known.state == "pending":
+            self._updated.append(item)
         if has_changed:
             step.listing.set_state(item.number, "pending")
             step.items.mark([item.number], "pending", None)
@@ -208,7 +211,7 @@ class Refresh:
         if had_target and self.history.has_vanished(item.target or "", known.batch):
             return True
         if item.path is None:
-            return item != now and (self._shown(item) != self._shown(now) or item.target != now.target)
+            return self._shown(item) != self._shown(now) or item.target != now.target
         if known.state == "pending":
             return False  # The file is read when its turn comes.
         if item.path in inputs:

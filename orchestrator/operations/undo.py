@@ -60,12 +60,7 @@ def _items_named(ledger: Ledger, name: str) -> set[int]:
     numbers, path = {item.number for item in items}, name.removeprefix("./")
     if items[0].path != path or not (renames := Renames(ledger.batches)):
         return numbers
-    names = {
-        each.item.number: renames.name_now(each.item.path, each.batch)
-        for step in ledger.steps
-        for each in step.listing.known()
-        if each.item.path and each.is_finished
-    }
+    names = {number: renames.name_now(old, batch) for number, old, batch in ledger.batches.files_in_place()}
     wanted = {names.get(number) for number in numbers}
     return numbers | {number for number, now in names.items() if now in wanted}
 
