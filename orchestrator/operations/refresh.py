@@ -83,7 +83,10 @@ def _refresh(step: StepLedger, listing: Iterator[Item], numbering: Numbering, wo
     refresh = Refresh(step, numbering, workspace)
     refresh.apply(found)
     if doubt and not all(refresh.history.was_made_or_deleted(item.path or "") for item in refresh.retired):
-        raise InputError(f"{doubt}\nThe refresh would retire every item, so it was not made. Put the files back.")
+        raise InputError(
+            f"{step.labelled(str(doubt))}\nThe refresh would retire every item, so it was not made. "
+            "Put the files back, or start a new run with `orchestrator run RECIPE --fresh`."
+        )
     if step.recipe.output:
         step.step_state.results_due = True
     # So that a refresh which is cut off or stops at its limit still reaches them.

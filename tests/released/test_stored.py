@@ -156,6 +156,7 @@ def test_notes_are_added_and_removed_beside_the_stored_ones(project, stored, ser
     (lesson,) = (note for note in json.loads(printed(project, "notes --json")) if note["text"] == "Mind the case")
     project.cli("notes", "--remove", lesson["number"])
     project.cli("notes", "--add", "Added later")
+    assert format_of(project) == FORMAT_VERSION
     project.cli("resume", "--limit", 1)
     (seen,) = server.requests
     assert "Added later" in seen.text and "word = new" in seen.text and "Mind the case" not in seen.text
