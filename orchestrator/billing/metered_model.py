@@ -74,28 +74,28 @@ class MeteredModel:
             tokens = min(tokens, int(self.abilities.window * PROMPT_SHARE_OF_WINDOW))
         return tokens
 
-    async def ask(self, conversation: Conversation, purpose: RequestSpec) -> Reply:
-        if purpose.replay_key and (reply := self.requests.replay(purpose.replay_key)):
+    async def ask(self, conversation: Conversation, spec: RequestSpec) -> Reply:
+        if spec.replay_key and (reply := self.requests.replay(spec.replay_key)):
             return reply
-        wanted = self._output_room(conversation, purpose)
-        attempt = partial(self._attempt, conversation, purpose, wanted, iter(range(MOST_WAITS_TO_WARM)))
+        wanted = self._output_room(conversation, spec)
+        attempt = partial(self._attempt, conversation, spec, wanted, iter(range(MOST_WAITS_TO_WARM)))
         try:
-            return await self.pacer.call(attempt, partial(self._probe, conversation, purpose.role))
+            return await self.pacer.call(attempt, partial(self._probe, conversation, spec.role))
         except Fault as fault:
             if window := stated_window(fault):
                 self.abilities = replace(self.abilities, window=window)
             # Some servers count the room for the answer against the window, however short the prompt.
-            if conversation.size > self.room or self._output_room(conversation, purpose) >= wanted:
+            if conversation.size > self.room or self._output_room(conversation, spec) >= wanted:
                 raise
-        return await self.ask(conversation, purpose)
+        return await self.ask(conversation, spec)
 
-    def quote(self, conversation: Conversation, purpose: RequestSpec) -> Allowance:
+    def quote(self, conversation: Conversation, spec: RequestSpec) -> Allowance:
         """The worst case for this request in a provider's batch API."""
-        output = self._output_room(conversation, purpose)
+        output = self._output_room(conversation, spec)
         return Allowance(worst_case(self.batch_pricing, self._prompt_bound(conversation), output), output)
 
-    def _output_room(self, conversation: Conversation, purpose: RequestSpec) -> int:
-        wanted = min(MOST_OUTPUT, purpose.answer_tokens + THINKING_TOKENS * self.abilities.thinks)
+    def _output_room(self, conversation: Conversation, spec: RequestSpec) -> int:
+        wanted = min(MOST_OUTPUT, spec.answer_tokens + THINKING_TOKENS * self.abilities.thinks)
         if self.abilities.window:
             return max(64, min(wanted, self.abilities.window - estimate_tokens(conversation.size)))
         return wanted
@@ -103,42 +103,42 @@ class MeteredModel:
     async def _probe(self, conversation: Conversation, role: Role) -> Reply:
         return await self._attempt(conversation.rewind().add(PROBE), RequestSpec(role, 0), PROBE_OUTPUT, iter(()))
 
-    async def _attempt(
-        self, conversation: Conversation, purpose: RequestSpec, wanted: int, waits: Iterator[int]
-    ) -> Reply:
+    async def _attempt(self, conversation: Conversation, spec: RequestSpec, wanted: int, waits: Iterator[int]) -> Reply:
         # Only the worker's checkpoint is used again and again.
-        if purpose.role != "worker":
-            return await self._send(conversation, purpose, wanted, Keep.BRIEFLY, self.pricing)
-        warmth, hits = self._cache(conversation.base)
-        if warmth is None:
-            reply, due = await self._send(conversation, purpose, wanted, Keep.USUAL, self.pricing), True
-        elif warmth.is_being_warmed and next(waits, None) is not None:
-            await warmth.wait()
+        if spec.role != "worker":
+            return await self._send(conversation, spec, wanted, Keep.BRIEFLY, self.pricing)
+        prompt_cache, hits = self._cache(conversation.base)
+        if prompt_cache is None:
+            reply, due = await self._send(conversation, spec, wanted, Keep.USUAL, self.pricing), True
+        elif prompt_cache.is_being_warmed and next(waits, None) is not None:
+            await prompt_cache.wait()
             raise HeldBack
         else:
-            due = warmth.is_warm
-            reply = await self._send_cached(conversation, purpose, wanted, warmth)
+            due = prompt_cache.is_warm
+            reply = await self._send_cached(conversation, spec, wanted, prompt_cache)
         if reply.usage:
             hits.see(conversation, reply.usage, due=due)
-            if warmth:
-                warmth.is_cached = not hits.never_cached
+            if prompt_cache:
+                prompt_cache.is_cached = not hits.never_cached
         return reply
 
     async def _send_cached(
-        self, conversation: Conversation, purpose: RequestSpec, wanted: int, warmth: PromptCache
+        self, conversation: Conversation, spec: RequestSpec, wanted: int, prompt_cache: PromptCache
     ) -> Reply:
-        use, reply = warmth.set_out(), None
-        keep = Keep.LONG if warmth.is_long else Keep.USUAL
-        pricing = self.pricing.writing_for(warmth.lifetime) if self.pricing and warmth.is_long else self.pricing
+        use, reply = prompt_cache.set_out(), None
+        keep = Keep.LONG if prompt_cache.is_long else Keep.USUAL
+        pricing = (
+            self.pricing.writing_for(prompt_cache.lifetime) if self.pricing and prompt_cache.is_long else self.pricing
+        )
         try:
-            reply = await self._send(conversation, purpose, wanted, keep, pricing)
+            reply = await self._send(conversation, spec, wanted, keep, pricing)
         except BadRequest as fault:
             if keep is not Keep.LONG or "ttl" not in str(fault).lower():
                 raise
-            warmth.do_without_long()
+            prompt_cache.do_without_long()
             raise Fault(FaultKind.PASSING, str(fault), usage=Usage(), retry_after=0) from None
         finally:
-            warmth.came_back(use, answered=reply is not None)
+            prompt_cache.came_back(use, answered=reply is not None)
         return reply
 
     def _cache(self, checkpoint: Checkpoint) -> tuple[PromptCache | None, CacheHitMonitor]:
@@ -156,12 +156,12 @@ class MeteredModel:
             self.notice(text)
 
     async def _send(
-        self, conversation: Conversation, purpose: RequestSpec, wanted: int, keep: Keep, pricing: Pricing | None
+        self, conversation: Conversation, spec: RequestSpec, wanted: int, keep: Keep, pricing: Pricing | None
     ) -> Reply:
         prompt = self._prompt_bound(conversation)
         allowed = await self.budget.reserve(pricing, prompt, wanted)
         try:
-            ticket = await self._begin(conversation, purpose, allowed.charge)
+            ticket = await self._begin(conversation, spec, allowed.charge)
             started = time.monotonic()
             try:
                 reply = await self.provider.send(conversation, allowed.max_output, keep)
@@ -172,7 +172,7 @@ class MeteredModel:
             at_most = worst_case(pricing, prompt, min(allowed.max_output, reply.turn.size))
             bill = bill_for(pricing, reply.usage, at_most, dropped_by(conversation, reply), time.monotonic() - started)
             for_want_of_money = reply.stop == "cut_off" and allowed.max_output < wanted
-            replay_key = None if for_want_of_money else purpose.replay_key
+            replay_key = None if for_want_of_money else spec.replay_key
             await self._record(partial(self.requests.settle, ticket, bill, reply, replay_key))
         finally:
             self.budget.release()
@@ -190,10 +190,10 @@ class MeteredModel:
             density = DENSITY_MARGIN * conversation.size / usage.prompt
             self._bytes_per_token = max(1, min(self._bytes_per_token, density))
 
-    async def _begin(self, conversation: Conversation, purpose: RequestSpec, charge: Charge) -> Ticket:
+    async def _begin(self, conversation: Conversation, spec: RequestSpec, charge: Charge) -> Ticket:
         try:
             return await self._record(
-                partial(self.requests.begin, purpose.role, self.name, conversation, charge, purpose.items)
+                partial(self.requests.begin, spec.role, self.name, conversation, charge, spec.items)
             )
         finally:
             self.budget.recorded(charge)

@@ -2,14 +2,17 @@
 
 import asyncio
 from functools import cached_property
+from typing import Protocol
 
 from orchestrator.billing.budget import Budget
 from orchestrator.billing.metered_model import MeteredModel
 from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notify
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.models.catalog import ModelNames, choose_models, require_batch_api
 from orchestrator.models.pacing import Pacer
 from orchestrator.models.prices import Pricing, price_of
-from orchestrator.operations.job import Job
+from orchestrator.models.provider import Provider
 from orchestrator.recipe.schema import Recipe
 
 
@@ -23,13 +26,25 @@ def pricing_under(budget_usd: float | None, name: str, recipe: Recipe) -> Pricin
     return pricing
 
 
+class Providers(Protocol):
+    concurrency: int
+    """How many batches to have in flight, where the recipe does not say."""
+
+    async def require(self, name: str) -> None:
+        """Raises, at no cost, if this model lacks its key."""
+
+    def provider(self, name: str) -> Provider: ...
+
+
 class ModelPool:
-    def __init__(self, job: Job) -> None:
-        self._job, self._setup = job, job.ledger.setup
-        caps, setup = job.recipe.budget, self._setup
+    def __init__(self, ledger: StepLedger, providers: Providers, notice: Notify) -> None:
+        self._ledger, self._recipe, self._setup = ledger, ledger.recipe, ledger.setup
+        self._providers, self._notice = providers, notice
+        self.concurrency = ledger.recipe.batch.concurrency or providers.concurrency
+        caps, setup = self._recipe.budget, self._setup
         usd = caps.usd if setup.budget_usd is None else setup.budget_usd
         tokens = caps.tokens if setup.budget_tokens is None else setup.budget_tokens
-        self.budget = Budget(usd, tokens, job.ledger.requests)
+        self.budget = Budget(usd, tokens, ledger.requests)
         self.in_rounds = setup.engine == "batch"
         """Whether the sub-agent's requests go to a batch API."""
         self._open: dict[str, MeteredModel] = {}
@@ -37,22 +52,22 @@ class ModelPool:
 
     @cached_property
     def names(self) -> ModelNames:
-        if self._setup.models:
-            return ModelNames(*self._setup.models)
-        names = choose_models(self._job.recipe.models, self._setup.model, self._setup.planner_model)
+        if self._ledger.models:
+            return ModelNames(*self._ledger.models)
+        names = choose_models(self._recipe.models, self._setup.model, self._setup.planner_model)
         # A resumed run keeps its models, whichever keys are set by then.
-        self._job.ledger.amend_setup(models=[names.planner, names.worker])
+        self._ledger.models = [names.planner, names.worker]
         return names
 
     def pricing(self, name: str) -> Pricing | None:
-        return pricing_under(self.budget.usd, name, self._job.recipe)
+        return pricing_under(self.budget.usd, name, self._recipe)
 
     async def require(self, name: str) -> None:
         """Raises now, before anything is spent, if the model lacks its key or a price that the budget needs."""
         self.pricing(name)
         if self.in_rounds:
             require_batch_api(self.names.worker)
-        await self._job.engine.require(name)
+        await self._providers.require(name)
 
     async def planner(self) -> MeteredModel:
         return await self.get(self.names.planner)
@@ -69,16 +84,15 @@ class ModelPool:
         return self._open[name]
 
     async def _start(self, name: str) -> MeteredModel:
-        job, pricing = self._job, self.pricing(name)
-        pacer = Pacer(job.recipe.batch.concurrency or job.engine.concurrency, job.notice)
-        provider = job.engine.provider(name)
+        pricing, pacer = self.pricing(name), Pacer(self.concurrency, self._notice)
+        provider = self._providers.provider(name)
         try:
             abilities = await provider.open()
         except BaseException:
             await provider.close()
             raise
-        requests, context_tokens = job.ledger.requests, job.recipe.budget.context_tokens
-        return MeteredModel(provider, abilities, pricing, pacer, self.budget, requests, context_tokens, job.notice)
+        requests, context_tokens = self._ledger.requests, self._recipe.budget.context_tokens
+        return MeteredModel(provider, abilities, pricing, pacer, self.budget, requests, context_tokens, self._notice)
 
     def stop(self) -> None:
         """Requests that are waiting to be sent again give up."""

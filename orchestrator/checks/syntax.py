@@ -13,7 +13,8 @@ from xml.parsers import expat
 import yaml
 
 from orchestrator.core.changes import FileChange
-from orchestrator.core.proposal import Proposal
+from orchestrator.core.proposal import Proposal, Rejected, reject
+from orchestrator.core.protocols import Check
 from orchestrator.core.text import split_lines, text_of
 from orchestrator.diff.patch import pair_renames
 
@@ -89,14 +90,23 @@ LANGUAGES = (
 PARSERS = {name: language for language in LANGUAGES for name in language.files.split()}
 
 
-def changes_to_parse(proposal: Proposal) -> list[FileChange]:
+class SyntaxCheck(Check):
+    def __init__(self) -> None:
+        self._sound = set[int]()
+
+    async def check(self, proposals: Sequence[Proposal]) -> list[Proposal | Rejected]:
+        errors = (broken_syntax(_changes_to_parse(proposal), self._sound) for proposal in proposals)
+        return [reject(each, error) if error else each for each, error in zip(proposals, errors, strict=True)]
+
+
+def _changes_to_parse(proposal: Proposal) -> list[FileChange]:
     """A new target in its source's language counts as a change to the source."""
     item = proposal.item
     if not (item.path and item.target and _language(item.path) is _language(item.target)):
         return list(proposal.changes)
-    source = proposal.source.basis[item.path]
+    original = proposal.input.basis[item.path]
     return [
-        replace(each, before=each.before or source) if each.path == item.target else each for each in proposal.changes
+        replace(each, before=each.before or original) if each.path == item.target else each for each in proposal.changes
     ]
 
 

@@ -31,3 +31,7 @@ class Interrupted(OrchestratorError):
 
 class ItemError(Exception):
     """One item, or one attempt at it, went wrong. The message is for the user and for the next attempt."""
+
+
+class Misfit(ItemError):
+    """A result does not fit the output's schema."""

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from orchestrator.core.item import WorkerKind
-
 
 class Event:
     pass
@@ -25,7 +23,7 @@ class Activity(Event):
 @dataclass(frozen=True, slots=True)
 class BatchLanded(Event):
     number: int
-    worker: WorkerKind
+    worker: str
     done: int
     unchanged: int
 
@@ -37,3 +35,17 @@ class ItemFailed(Event):
 
 
 Emit = Callable[[Event], None]
+Notify = Callable[[str], None]
+
+
+class Events:
+    """How the parts of a run reach whoever is watching."""
+
+    def __init__(self, emit: Emit) -> None:
+        self.emit = emit
+
+    def notice(self, text: str) -> None:
+        self.emit(Notice(text))
+
+    def activity(self, text: str) -> None:
+        self.emit(Activity(text))

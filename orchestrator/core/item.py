@@ -38,6 +38,10 @@ class Item:
 ItemState = Literal["pending", "done", "unchanged", "failed", "undone"]
 
 
+LONGEST_FEEDBACK = 8_000
+MOST_RESTARTS = 25
+
+
 @dataclass(frozen=True, slots=True)
 class Attempt:
     """An item on its way, with what its next try needs to know."""
@@ -56,6 +60,10 @@ class Attempt:
     """What the user said on sending it back. Only the sub-agent may do such an item."""
     rejected: str = ""
     """The answer that the user sent back."""
+    is_misfit: bool = False
+    """Whether the failure only says how the answer departs from the schema, and so quotes nothing of the item."""
+    decisions: tuple[str, ...] = ()
+    """The decisions of other batches that its last answers went against."""
 
     @property
     def is_fresh(self) -> bool:
@@ -63,4 +71,4 @@ class Attempt:
         return not (self.tries or self.failure or self.also_show or self.comment)
 
 
-WorkerKind = Literal["script", "agent"]
+WorkerKind = str

@@ -1,20 +1,15 @@
-"""What workers take and give: sources in, and for each a proposal or a setback."""
+"""What workers take and give: inputs in, and for each a proposal or the reason why there is none."""
 
-import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Self
 
 from orchestrator.core.changes import Content, FileChange, Outcome, digest
-from orchestrator.core.errors import ItemError
-from orchestrator.core.item import Attempt, Item, WorkerKind
-from orchestrator.core.markup import as_json
+from orchestrator.core.item import LONGEST_FEEDBACK, Attempt, Item
+from orchestrator.core.markup import as_json, clip
 from orchestrator.core.text import TextFile
-from orchestrator.notes.selection import NoteDraft
-from orchestrator.operations.job import Job
-from orchestrator.sources.inspection import decode_item
-from orchestrator.sources.rows import shown_row
 
 
 @dataclass(frozen=True)
@@ -43,32 +38,48 @@ class Input:
         item = self.item
         return digest(f"{(item.path, item.target, item.values)!r}{self.body}".encode(errors="surrogatepass"))[:32]
 
+    def with_attempt(self, attempt: Attempt) -> Self:
+        return replace(self, attempt=attempt)
+
+
+@dataclass
+class Draft:
+    """What a worker wants for one item. The step's sink turns it into a proposal, or refuses it."""
+
+    text: str | None = None
+    """For the item's target if it has one, or else for its own file."""
+    result: dict[str, Any] | None = None
+    rename_to: str | None = None
+    delete: bool = False
+    files: dict[str, str | None] = field(default_factory=dict)
+    by_user: bool = False
+    """Whether the user's own code made it. Then odd characters in it are the user's choice, and no accident."""
+
 
 @dataclass(frozen=True, slots=True)
-class Proposal:
-    """A worker's answer for one item. It has touched nothing yet."""
-
-    source: Input
-    worker: WorkerKind
-    changes: tuple[FileChange, ...] = ()
-    result: dict[str, Any] | None = None
-    stored: str = ""
-    """The sub-agent's entry, in the form in which the ledger and the cache keep it."""
-    cache_key: str | None = None
-    from_cache: bool = False
-    notes: tuple[NoteDraft, ...] = ()
-    told: tuple[int, ...] = ()
-    """The numbers of the notes that its request held."""
-    check_output: str = ""
-    approved: bool = False
+class _Result:
+    input: Input
 
     @property
     def attempt(self) -> Attempt:
-        return self.source.attempt
+        return self.input.attempt
 
     @property
     def item(self) -> Item:
-        return self.source.attempt.item
+        return self.input.attempt.item
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal(_Result):
+    """A worker's answer for one item. It has touched nothing yet."""
+
+    worker: str
+    changes: tuple[FileChange, ...] = ()
+    result: dict[str, Any] | None = None
+    cache_key: str | None = None
+    """Where the result cache keeps it. Taking it back also takes it out of there."""
+    check_output: str = ""
+    approved: bool = False
 
     @property
     def outcome(self) -> Outcome:
@@ -81,107 +92,83 @@ class Proposal:
     @property
     def basis(self) -> dict[str, Content | None]:
         """Each file that it started from."""
-        return self.source.basis | {change.path: change.before for change in self.changes}
+        return self.input.basis | {change.path: change.before for change in self.changes}
 
     @property
     def paths(self) -> list[str]:
         """The files that there are for this item afterwards, its own first."""
         own = self.item.target or self.item.path
-        after = ({own: self.source.basis.get(own)} if own else {}) | {c.path: c.after for c in self.changes}
+        after = ({own: self.input.basis.get(own)} if own else {}) | {c.path: c.after for c in self.changes}
         renamed = [change.path for change in self.changes if change.renamed_from]
         return list(dict.fromkeys(path for path in (*renamed, *after) if after[path] is not None))
 
 
 RejectionKind = Literal[
-    "wrong",
-    "deferred",
-    "uncertified",
-    "gave_up",
-    "hopeless",
-    "too_many",
-    "moved",
-    "unseen",
-    "overruled",
-    "blocked",
-    "sent_back",
-    "withheld",
-    "parked",
+    "wrong", "gave_up", "permanent", "batch_too_large", "stale", "needs_file", "overruled", "blocked", "sent_back"
 ]
 
 
 @dataclass(frozen=True, slots=True)
-class Rejected:
+class Rejected(_Result):
     """Why an item has not landed this time.
 
-    wrong: the answer failed, which uses up a try. deferred: the script passed. gave_up: the model named a problem.
-    hopeless: no try can help. too_many: its batch must be smaller. moved: a file changed under it.
-    unseen: the answer changes a file that the model must see first. overruled: another batch decided first.
-    blocked: a file may not be written. uncertified: no sample covers the script's result.
-    sent_back: the user wants it done again. withheld: the user did not let it land, or `verify` is in doubt.
-    parked: its request waits for a provider's batch API.
+    - wrong: the answer failed, which uses up a try.
+    - gave_up: the worker says that it cannot be done.
+    - permanent: no other try can help.
+    - batch_too_large: the item is not to blame until it has been tried in a smaller batch.
+    - stale: a file changed under it.
+    - needs_file: the answer changes a file that the worker must see first.
+    - overruled: another batch decided first.
+    - blocked: a file may not be written.
+    - sent_back: the user wants it done again.
     """
 
-    attempt: Attempt
     kind: RejectionKind
     reason: str
     proposal: Proposal | None = None
     answer: str = ""
+    """What the worker said, if that never became a proposal."""
+    is_misfit: bool = False
+    decisions: tuple[str, ...] = ()
+
+    def next_attempt(self, answer: str, tries_used: int = 0) -> Attempt:
+        """The attempt that is told of this failure, and of the answer that failed."""
+        return replace(
+            self.attempt,
+            tries=self.attempt.tries + tries_used,
+            failure=self.reason,
+            candidate=clip(answer, LONGEST_FEEDBACK),
+            is_misfit=self.is_misfit,
+            decisions=self.decisions,
+        )
 
 
-WorkerResult = Proposal | Rejected
+@dataclass(frozen=True, slots=True)
+class Deferred(_Result):
+    """The item is for the next worker."""
+
+    reason: str
 
 
-class Worker(Protocol):
-    async def propose(self, sources: Sequence[Input]) -> list[WorkerResult]:
-        """One verdict for each source."""
+@dataclass(frozen=True, slots=True)
+class Waiting(_Result):
+    """The item stays pending, and whoever holds it brings it back: a batch API has its request, for example."""
 
 
-def part(verdicts: Iterable[WorkerResult]) -> tuple[list[Proposal], list[Rejected]]:
-    ordered = sorted(verdicts, key=lambda verdict: verdict.attempt.item.number)
-    return [v for v in ordered if isinstance(v, Proposal)], [v for v in ordered if isinstance(v, Rejected)]
+NotLanded = Rejected | Deferred | Waiting
+WorkerResult = Proposal | NotLanded
+
+
+def partition(results: Iterable[WorkerResult]) -> tuple[list[Proposal], list[NotLanded]]:
+    """Both lists are in the order of the items."""
+    ordered = sorted(results, key=lambda result: result.input.attempt.item.number)
+    return [r for r in ordered if isinstance(r, Proposal)], [r for r in ordered if not isinstance(r, Proposal)]
 
 
 def reject(proposal: Proposal, reason: str, kind: RejectionKind = "wrong") -> Rejected:
-    return Rejected(
-        proposal.attempt, kind, reason, proposal, proposal.stored and as_json(json.loads(proposal.stored)["entry"])
-    )
+    return Rejected(proposal.input, kind, reason, proposal)
 
 
-def read_sources(job: Job, attempts: Iterable[Attempt]) -> tuple[list[Input], list[Rejected]]:
-    sources, unreadable = [], []
-    for attempt in attempts:
-        try:
-            sources.append(read_source(job, attempt))
-        except ItemError as error:
-            unreadable.append(Rejected(attempt, "hopeless", str(error)))
-    return sources, unreadable
-
-
-def read_source(job: Job, attempt: Attempt) -> Input:
-    item, workspace = attempt.item, job.workspace
-    basis: dict[str, Content | None] = {}
-    if item.problem and not item.path:
-        raise ItemError(item.problem)
-    if item.target:
-        if workspace.resolve(item.target) != item.target:
-            raise ItemError(f"its target, {item.target}, is reached through a link")
-        if workspace.saved_by_others(item.target):
-            raise ItemError(target_was_saved(item))
-        basis[item.target] = workspace.read(item.target)
-    if item.path is None:
-        row = None if item.row is None else shown_row(item.row, job.recipe.items.columns)
-        return Input(attempt, item.text, row, basis=basis)
-    try:
-        # What was wrong when the item was listed may have been mended since.
-        if item.problem and (workspace.resolve(item.path) != item.path or not workspace.may_show(item.path)):
-            raise ItemError(item.problem)
-        if (content := workspace.read(item.path)) is None:
-            raise ItemError("the file no longer exists")
-        file = decode_item(content.data, item.path, job.recipe.items)
-    except ItemError as error:
-        raise ItemError(item.problem or str(error)) from None
-    return Input(attempt, file.text, None, file, {**basis, item.path: content})
-
-
-def target_was_saved(item: Item) -> str:
-    return f"its target, {item.target}, was saved during the run and is left alone"
+def commonest(reasons: Iterable[str]) -> str:
+    """Reasons are compared by their first lines."""
+    return Counter(reason.partition("\n")[0][:200] for reason in reasons).most_common(1)[0][0]

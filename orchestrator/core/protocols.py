@@ -1,10 +1,16 @@
-"""The parts that a step is made of. A new kind of item, worker, check or output is one more class for one of these."""
+"""The parts that a step is made of. A new kind of item, worker, check or output is one more class for one of these.
 
-from collections.abc import Iterator
+A class that inherits from its protocol gets the methods that have a body here.
+"""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
+from orchestrator.core.errors import ItemError
 from orchestrator.core.item import Attempt, Item
-from orchestrator.core.proposal import Input
+from orchestrator.core.proposal import Deferred, Draft, Input, NotLanded, Proposal, Rejected, WorkerResult
 
 
 class Source(Protocol):
@@ -13,3 +19,104 @@ class Source(Protocol):
 
     def load(self, attempt: Attempt) -> Input:
         """The item as it reads now. Raises `ItemError` if it cannot be worked on."""
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    attempt: Attempt
+    alone: bool = False
+    """Whether it gets a batch to itself."""
+
+
+class Worker(Protocol):
+    name: str
+    """The ledger records it with each batch."""
+    keeps_order: bool = False
+    """Whether its batches land in the order in which they started."""
+
+    @property
+    def batch_size(self) -> int:
+        return 1
+
+    @property
+    def concurrency(self) -> int:
+        """How many of its batches may be in flight at this moment."""
+        return sys.maxsize
+
+    def accepts(self, attempt: Attempt) -> bool:
+        """An item that no worker accepts goes to the last one."""
+        return not (attempt.tries or attempt.comment)
+
+    def capacity(self, inputs: Sequence[Input]) -> int:
+        """How many of these, from the first, fit into one batch. It is at least one."""
+        return len(inputs)
+
+    async def propose(self, inputs: Sequence[Input]) -> list[WorkerResult]:
+        """Gives one result for each input, and changes no file."""
+
+    def after_failure(self, rejected: Rejected) -> Retry | Deferred | None:
+        """Says what follows for the item: another try, the next worker, or nothing, which fails it."""
+        if rejected.kind != "wrong":
+            return None
+        return Deferred(rejected.input.with_attempt(rejected.next_attempt("")), rejected.reason)
+
+    def settled(self, landed: Sequence[Proposal], not_landed: Sequence[NotLanded]) -> None:
+        """Hears what the sink did with one of its batches."""
+        return
+
+
+class Check(Protocol):
+    async def check(self, proposals: Sequence[Proposal]) -> list[Proposal | Rejected]:
+        """Judges each proposal by itself."""
+
+
+class Sink(Protocol):
+    def validate(self, given: Input, draft: Draft, worker: str) -> Proposal:
+        """Raises `ItemError` for a draft that this step may not carry out."""
+
+    async def land(self, proposals: Sequence[Proposal]) -> list[NotLanded]:
+        """Gives the reason for each proposal that did not land."""
+
+    def release(self) -> list[Rejected]:
+        """Gives the rejections that it has held back until nothing else was left to try."""
+        return []
+
+
+class LandingHook(Protocol):
+    """Keeps something of its own in step with the batches that land."""
+
+    def admit(self, proposals: Sequence[Proposal]) -> list[Proposal | Rejected]:
+        """It is asked at the moment of landing, when no other batch can come between."""
+
+    def record(self, batch: int, proposals: Sequence[Proposal]) -> None:
+        """It is called in the transaction that records the batch."""
+
+
+class Chore(Protocol):
+    """Work that needs a moment with no batch in flight."""
+
+    def is_due(self, *, is_idle: bool) -> bool:
+        """While a chore is due, no new batch starts. `is_idle` says that no batch is left to start or to wait for."""
+
+    async def run(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Step:
+    source: Source
+    workers: Sequence[Worker]
+    """The cheapest comes first. A chore may change the list."""
+    checks: Sequence[Check]
+    sink: Sink
+    concurrency: int
+
+
+def load_all(source: Source, attempts: Iterable[Attempt]) -> tuple[list[Input], list[Rejected]]:
+    """Gives the items that can be read, and the reason for each of the others."""
+    inputs, unreadable = [], []
+    for attempt in attempts:
+        try:
+            inputs.append(source.load(attempt))
+        except ItemError as error:
+            unreadable.append(Rejected(Input(attempt), "permanent", str(error)))
+    return inputs, unreadable

@@ -16,6 +16,11 @@ class Stop:
     on_asked: Callable[[], None] | None = None
     """For whoever asks to call. None while there is nothing to let finish, and the run may be cancelled at once."""
 
+    def ask(self) -> None:
+        self.asked = True
+        if self.on_asked:
+            self.on_asked()
+
     @contextmanager
     def gently(self, on_asked: Callable[[], None]) -> Iterator[None]:
         outer = self.on_asked

@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from orchestrator.checks.command import CheckRequest
 from orchestrator.core.errors import InputError
-from orchestrator.engines.engine import DEFAULT_CONCURRENCY, CheckRequest
+from orchestrator.engines.engine import DEFAULT_CONCURRENCY
 from orchestrator.models.catalog import make_provider
 from orchestrator.models.provider import Provider
 from orchestrator.process.children import Children
@@ -25,6 +26,7 @@ MOST_CHECKS = 8
 class LocalEngine:
     recipe: Recipe
     workspace: Workspace
+    copies: Copies
     children: Children
     sandboxed: bool
     notice: Callable[[str], None]
@@ -33,7 +35,6 @@ class LocalEngine:
     def __post_init__(self) -> None:
         check = self.recipe.check
         self._slots = asyncio.Semaphore((check and check.concurrency) or min(MOST_CHECKS, usable_cores()))
-        self.copies = Copies(self.workspace, self.children)
 
     def scripts(self, source: str) -> ScriptPool:
         root, limits = self.workspace.root, self.recipe.script_limits
@@ -45,26 +46,26 @@ class LocalEngine:
         except InputError as no_sandbox:
             raise InputError(f"{no_sandbox} This is the script:\n\n{source}") from None
 
-    async def check(self, specimen: CheckRequest) -> CommandResult | None:
+    async def check(self, request: CheckRequest) -> CommandResult | None:
         assert self.recipe.check
         if await self.copies.obstacle(self.recipe.check):
             return None
-        async with self._slots, self.copies.open(self.recipe.check, specimen.contents) as copy:
-            result = await self._check_in(copy, specimen)
+        async with self._slots, self.copies.open(self.recipe.check, request.contents) as copy:
+            result = await self._check_in(copy, request)
         # While it waited for a slot, another check may have ended the private copies. A mirror's verdict is no proof.
         return None if self.copies.is_to_blame(result) or await self.copies.obstacle(self.recipe.check) else result
 
-    async def check_in_mirror(self, specimen: CheckRequest) -> CommandResult:
-        async with self._slots, self.copies.mirror(specimen.contents) as copy:
-            return await self._check_in(copy, specimen)
+    async def check_in_mirror(self, request: CheckRequest) -> CommandResult:
+        async with self._slots, self.copies.mirror(request.contents) as copy:
+            return await self._check_in(copy, request)
 
-    async def _check_in(self, copy: Copy, specimen: CheckRequest) -> CommandResult:
-        check, paths = self.recipe.check, specimen.paths
+    async def _check_in(self, copy: Copy, request: CheckRequest) -> CommandResult:
+        check, paths = self.recipe.check, request.paths
         assert check
         if not paths and uses_paths(check):
-            (file := copy.folder / "item.json").write_bytes(specimen.row)
+            (file := copy.folder / "item.json").write_bytes(request.row)
             paths = [str(file)]
-        return await copy.run(check, self.recipe.params, paths, specimen.row)
+        return await copy.run(check, self.recipe.params, paths, request.row)
 
     async def require(self, name: str) -> None:
         self.provider(name)

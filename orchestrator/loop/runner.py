@@ -1,44 +1,39 @@
-"""The batch loop."""
+"""The loop: start batches, and take each through propose, check and land. Between batches, run the chores."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Sequence
 
-from orchestrator.billing.budget import RequestTooExpensive
-from orchestrator.checks.command import Checker
-from orchestrator.core.proposal import Rejected, part
-from orchestrator.loop.scheduler import Queue, Work
-from orchestrator.notes.notebook import Ramp
-from orchestrator.operations.job import Job
-from orchestrator.sinks.files import Lander
-from orchestrator.sinks.review import Gate, call_in_agent
-from orchestrator.workers.pool import WorkerPool
+from orchestrator.core.proposal import NotLanded, Proposal, WorkerResult, partition
+from orchestrator.core.protocols import Check, Chore
+from orchestrator.core.stop import Stop
+from orchestrator.loop.scheduler import Assignment, Scheduler
 
 Task = asyncio.Task[None]
 
 
 class Runner:
-    def __init__(self, job: Job, workers: WorkerPool, checker: Checker, lander: Lander) -> None:
-        self._job, self._workers, self._checker = job, workers, checker
-        self._gate, self._lander = Gate(job, workers, lander), lander
-        self._in_flight: dict[Task, Work] = {}
+    def __init__(self, scheduler: Scheduler, stop: Stop, chores: Sequence[Chore] = ()) -> None:
+        self._step, self._scheduler, self._stop, self._chores = scheduler.step, scheduler, stop, chores
+        self._in_flight: dict[Task, Assignment] = {}
         self._finished = asyncio.Queue[Task]()
-        self._ramp = Ramp(job.ledger.notes)
 
-    async def run(self, queue: Queue, enough: Callable[[], bool]) -> None:
-        """Until the queue is empty or `enough` says so. After an error or a stop, batches in flight still land."""
+    async def run(self) -> None:
+        """Goes on until nothing is left to do. After an error or a stop, the batches in flight still land."""
         errors: list[BaseException] = []
-        if self._job.ledger.reviews.has_redos():
-            await call_in_agent(self._job, self._workers)
         try:
             while True:
-                if not (errors or self._job.stop.asked):
-                    self._start_batches(queue, enough)
-                    if not self._in_flight and self._blame_suspects(queue):
-                        continue
-                if not self._in_flight:
+                may_go_on = not (errors or self._stop.asked)
+                if may_go_on:
+                    self._start_batches()
+                if self._in_flight:
+                    del self._in_flight[finished := await self._finished.get()]
+                    errors += filter(None, [finished.exception()])
+                elif may_go_on and (held_back := self._step.sink.release()):
+                    self._scheduler.settle_late(held_back)
+                elif may_go_on and (chore := self._due_chore(is_idle=True)):
+                    await chore.run()
+                else:
                     break
-                del self._in_flight[finished := await self._finished.get()]
-                errors += filter(None, [finished.exception()])
         finally:
             for task in self._in_flight:
                 task.cancel()
@@ -46,37 +41,38 @@ class Runner:
         if errors:
             raise errors[0]
 
-    async def _batch(self, queue: Queue, work: Work, before: Task | None) -> None:
-        """One fork of the checkpoint: propose, check, land. Nothing of it is kept but what the ledger records."""
-        try:
-            verdicts = await self._workers[work.worker].propose(work.sources)
-        except RequestTooExpensive as pause:
-            if len(work.sources) == 1:
-                raise
-            verdicts = [Rejected(source.attempt, "too_many", str(pause)) for source in work.sources]
-        proposals, setbacks = part(await self._checker.sift(verdicts))
-        if before:
-            await asyncio.wait([before])
-        failures = queue.set_back(work.worker, setbacks)
-        not_landed = await self._gate.land(proposals)
-        failures += queue.set_back(work.worker, not_landed)
-        queue.count(len(proposals) - len(not_landed), failures)
-        self._ramp.after_batch(self._workers.concurrency, overruled=any(s.kind == "overruled" for s in not_landed))
+    async def _batch(self, batch: Assignment, earlier: Task | None) -> None:
+        """Nothing of a batch is kept but what the sink records."""
+        worker, scheduler = batch.worker, self._scheduler
+        proposals, others = await check_all(self._step.checks, await worker.propose(batch.inputs))
+        if earlier:
+            await asyncio.wait([earlier])
+        failures = scheduler.route(worker, others)
+        not_landed = await self._step.sink.land(proposals)
+        left = {each.item.number for each in not_landed}
+        landed = [proposal for proposal in proposals if proposal.item.number not in left]
+        worker.settled(landed, not_landed)
+        scheduler.count(len(landed), failures + scheduler.route(worker, not_landed))
 
-    def _blame_suspects(self, queue: Queue) -> bool:
-        """Failures of `verify` that the lander held back count once nothing else is left to try."""
-        held = self._lander.release()
-        for worker, setbacks in held.items():
-            queue.count(0, queue.set_back(worker, setbacks))
-        return bool(held)
-
-    def _start_batches(self, queue: Queue, enough: Callable[[], bool]) -> None:
-        while len(self._in_flight) < self._ramp.limit(self._workers.concurrency):
-            if not (work := queue.next(list(self._in_flight.values()), new_work=not enough())):
+    def _start_batches(self) -> None:
+        while len(self._in_flight) < self._step.concurrency:
+            retries_only = self._due_chore(is_idle=False) is not None
+            if not (batch := self._scheduler.next(list(self._in_flight.values()), retries_only=retries_only)):
                 return
-            # A script's batches land in the order of their items, so that its runs repeat exactly.
-            earlier = self._in_flight.items() if work.worker == "script" else ()
-            scripts = [task for task, other in earlier if other.worker == "script"]
-            task = asyncio.create_task(self._batch(queue, work, scripts[-1] if scripts else None))
+            own = [task for task, other in self._in_flight.items() if other.worker is batch.worker]
+            task = asyncio.create_task(self._batch(batch, own[-1] if own and batch.worker.keeps_order else None))
             task.add_done_callback(self._finished.put_nowait)
-            self._in_flight[task] = work
+            self._in_flight[task] = batch
+
+    def _due_chore(self, *, is_idle: bool) -> Chore | None:
+        if self._scheduler.stopped_early:
+            return None
+        return next((chore for chore in self._chores if chore.is_due(is_idle=is_idle)), None)
+
+
+async def check_all(checks: Sequence[Check], results: Sequence[WorkerResult]) -> tuple[list[Proposal], list[NotLanded]]:
+    """Gives the proposals that pass every check, and all the other results."""
+    proposals, others = partition(results)
+    for check in checks:
+        proposals, others = partition([*others, *await check.check(proposals)])
+    return proposals, others

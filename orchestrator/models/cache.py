@@ -35,7 +35,9 @@ class BytesOnly(diskcache.Disk):  # type: ignore[misc]
 
 
 class ResultCache:
-    def __init__(self) -> None:
+    def __init__(self, *, reuse: bool = True) -> None:
+        self.reuse = reuse
+        """Whether callers are to read and add results. What the user takes back is evicted in any case."""
         self._folder = user_cache_path("orchestrator") / "results"
         self._store: diskcache.Cache | None = None
         self._waiting: dict[str, bytes] = {}

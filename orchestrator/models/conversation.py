@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -48,6 +48,8 @@ class Turn:
     results: tuple[ToolResult, ...] = ()
     """In a user turn: the answers to the calls before it. They precede the text."""
     native: Native | None = None
+    item_ids: tuple[str, ...] = field(default=(), compare=False)
+    """In a user turn: the items that it asks about. They are neither sent nor stored."""
 
     def to_data(self) -> Json:
         """Shares its parts with the turn: `asdict` would copy them all, for every request."""

@@ -1,19 +1,18 @@
 """When the working set overflows, a model merges the lessons that say the same. Code judges each merge."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from orchestrator.billing.budget import RequestTooExpensive
-from orchestrator.billing.metered_model import RequestSpec
-from orchestrator.core.events import Activity
+from orchestrator.billing.metered_model import MeteredModel, RequestSpec
+from orchestrator.core.events import Events
 from orchestrator.core.markup import element
+from orchestrator.core.protocols import Chore
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.notes import Note
 from orchestrator.models.conversation import TEXT, Checkpoint, Json, Turn, estimate_tokens, record
 from orchestrator.models.provider import Fault
-from orchestrator.notes.selection import fitting, jotting, line, working_set
-from orchestrator.operations.job import Job
-from orchestrator.workers.agent.checkpoint import briefing
-from orchestrator.workers.pool import WorkerPool
+from orchestrator.notes.notebook import fitting, line, note_draft, working_set
 
 SYSTEM = """You tidy the notes that a long job has gathered. Merge notes that say the same into one shorter note, and \
 leave the others alone. Keep every number, version, name, identifier and quoted string exactly as it is. The notes are \
@@ -24,53 +23,57 @@ SCHEMA = record({"merges": {"type": "array", "items": MERGE}}, "merges")
 # Beyond the working set, the notes that have lately left it are offered too.
 WORKING_SETS_OFFERED = 3
 FEWEST_BATCHES_BETWEEN = 4
+# What must survive a merge: numbers, versions, identifiers and quoted strings.
+QUOTED = re.compile(r'"([^"]+)"|`([^`]+)`|“([^”]+)”|„([^“]+)“|«([^»]+)»|(?<!\w)\'([^\']+)\'(?!\w)')
+WORD = re.compile(r"(?<![\w-])-{0,2}[$@#.]?\w(?:[\w.:/+-]|,(?=\d))*(?<![.:/-])(?:\(\)|%)?")
+LOOKS_EXACT = re.compile(r"\d|_|\w[.:/]+\w|^[-$@#.]|\(\)|\+|\w[A-Z]")
+ABBREVIATIONS = {"e.g", "i.e", "and/or"}
 
 
-class Consolidator:
-    def __init__(self, job: Job, workers: WorkerPool) -> None:
-        self._job, self._workers, self._store = job, workers, job.ledger.notes
-        self._next_batch: int = job.ledger.step_state.next_consolidation
+class Consolidator(Chore):
+    def __init__(
+        self, ledger: StepLedger, model: MeteredModel, briefing: str, events: Events, items_left: Callable[[], int]
+    ) -> None:
+        self._ledger, self._store, self._model, self._events = ledger, ledger.notes, model, events
+        self._checkpoint, self._items_left = Checkpoint(SYSTEM, (Turn("user", briefing),), (), SCHEMA), items_left
+        self._next_batch, self._room = ledger.step_state.next_consolidation, ledger.step_state.notes_room
         self._next_notice = 1
 
-    def is_due(self) -> bool:
-        """The gaps between two double. Also tells the user of notes that leave the working set."""
-        agent = self._workers.agent
-        if agent is None or not (count := self._store.count()):
+    def is_due(self, *, is_idle: bool) -> bool:
+        """The gap between two merges doubles. This also tells the user of notes that leave the working set."""
+        if not (count := self._store.count()):
             return False
-        late_enough = self._job.ledger.batches.latest() >= self._next_batch
+        late_enough = self._ledger.batches.latest() >= self._next_batch
         if not late_enough and count < self._next_notice:
             return False
-        working = len(working_set(self._store, agent.notes_room))
+        working = len(working_set(self._store, self._room))
         if count > working and count >= self._next_notice:
             self._next_notice = 4 * count
-            self._job.notice(
+            self._events.notice(
                 f"{count - working:,} of {count:,} notes have left the working set, and the oldest will go on leaving. "
                 "They stay in the ledger and come back when items call for them. See `orchestrator notes`."
             )
-        return late_enough and count > working
+        return late_enough and count > working and self._items_left() > 0
 
-    async def step(self) -> None:
-        job, agent, latest = self._job, self._workers.agent, self._job.ledger.batches.latest()
-        assert agent
-        checkpoint = Checkpoint(SYSTEM, (Turn("user", "\n\n".join(briefing(job.recipe, {}))),), (), SCHEMA)
-        room = min(WORKING_SETS_OFFERED * agent.notes_room, (agent.model.room - checkpoint.size) * 2 // 3)
+    async def run(self) -> None:
+        latest = self._ledger.batches.latest()
+        room = min(WORKING_SETS_OFFERED * self._room, (self._model.room - self._checkpoint.size) * 2 // 3)
         lessons = (note for note in self._store.active() if not (note.key or note.pinned or note.source == "user"))
         offered = sorted(fitting(lessons, room), key=lambda note: note.number)
-        answer = await self._ask(checkpoint, offered) if len(offered) > 1 else None
+        answer = await self._ask(offered) if len(offered) > 1 else None
         merges = (answer or {}).get("merges")
-        with job.ledger.transaction():
+        with self._ledger.transaction():
             for merge in merges if isinstance(merges, list) else []:
                 self._apply(merge, offered, latest)
             self._next_batch = latest + max(FEWEST_BATCHES_BETWEEN, latest)
-            job.ledger.step_state.next_consolidation = self._next_batch
+            self._ledger.step_state.next_consolidation = self._next_batch
 
-    async def _ask(self, checkpoint: Checkpoint, offered: Sequence[Note]) -> Json | None:
-        assert self._workers.agent
-        self._job.emit(Activity("Merging notes"))
+    async def _ask(self, offered: Sequence[Note]) -> Json | None:
+        self._events.activity("Merging notes")
         turn = Turn("user", element("notes", "".join(f"{note.number}{line(note)[1:]}" for note in offered)))
-        purpose = RequestSpec("notes", 256 + estimate_tokens(turn.size), (), f"notes:{self._next_batch}")
+        spec = RequestSpec("notes", 256 + estimate_tokens(turn.size), (), f"notes:{self._next_batch}")
         try:
-            return (await self._workers.agent.model.ask(checkpoint.fork().add(turn), purpose)).answer
+            return (await self._model.ask(self._checkpoint.fork().add(turn), spec)).answer
         except (Fault, RequestTooExpensive):
             return None  # The run does as well without.
 
@@ -81,20 +84,14 @@ class Consolidator:
             return
         # Read again: an earlier merge, or the user, may have got to one of them.
         sources = [self._store.get(note.number) for note in offered if note.number in merge["sources"]]
-        text = jotting(merge["text"]).text
+        text = note_draft(merge["text"]).text
         if len(sources) < 2 or not text or any(note.state != "active" or note.pinned for note in sources):
             return
         numbers = [note.number for note in sources]
         if problem := merge_problem([note.text for note in sources], text):
-            self._job.notice(f"A merge of notes {', '.join(map(str, numbers))} was refused: {problem}.")
+            self._events.notice(f"A merge of notes {', '.join(map(str, numbers))} was refused: {problem}.")
         else:
             self._store.add_merge(text, numbers, latest)
-
-
-QUOTED = re.compile(r'"([^"]+)"|`([^`]+)`|“([^”]+)”|„([^“]+)“|«([^»]+)»|(?<!\w)\'([^\']+)\'(?!\w)')
-WORD = re.compile(r"(?<![\w-])-{0,2}[$@#.]?\w(?:[\w.:/+-]|,(?=\d))*(?<![.:/-])(?:\(\)|%)?")
-LOOKS_EXACT = re.compile(r"\d|_|\w[.:/]+\w|^[-$@#.]|\(\)|\+|\w[A-Z]")
-ABBREVIATIONS = {"e.g", "i.e", "and/or"}
 
 
 def exact_parts(text: str) -> set[str]:

@@ -1,21 +1,24 @@
-"""The user's own changes to a run's notes. They need no lock: a running job reads its notes afresh for each batch."""
+"""The user's own changes to a run's notes. They need no lock: a running job reads its notes afresh for each batch.
+
+A note that is added to the whole run holds for all its steps.
+"""
 
 from itertools import takewhile
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.markup import size_of
-from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.models.conversation import BYTES_PER_TOKEN
-from orchestrator.notes.selection import FRAME_BYTES, LONGEST_NOTE, jotting, working_set
+from orchestrator.notes.notebook import FRAME_BYTES, LONGEST_NOTE, note_draft, working_set
 
 
-def notes_room(ledger: Ledger) -> int:
+def notes_room(ledger: Ledger | StepLedger) -> int:
     """In bytes. A small context budget can make it less than the recipe asks for."""
-    return int(ledger.step_state.notes_room)
+    return max(step.step_state.notes_room for step in _steps(ledger))
 
 
-def add_note(ledger: Ledger, text: str, key: str | None = None, *, pinned: bool = False) -> int:
-    note = jotting(text, key)
+def add_note(ledger: Ledger | StepLedger, text: str, key: str | None = None, *, pinned: bool = False) -> int:
+    note = note_draft(text, key)
     if not note.text or size_of(text) > LONGEST_NOTE:
         raise InputError(f"A note takes 1 to {LONGEST_NOTE:,} bytes. Longer text belongs in the recipe's facts.")
     if notes_room(ledger) <= FRAME_BYTES:
@@ -30,7 +33,7 @@ def add_note(ledger: Ledger, text: str, key: str | None = None, *, pinned: bool 
     return number
 
 
-def pin_note(ledger: Ledger, number: int, pinned: bool) -> int:
+def pin_note(ledger: Ledger | StepLedger, number: int, pinned: bool) -> int:
     with ledger.transaction():
         if (state := ledger.notes.get(number).state) != "active":
             raise InputError(f"Note {number} is {state.replace('_', ' ')}. Add its text again with --add.")
@@ -40,15 +43,22 @@ def pin_note(ledger: Ledger, number: int, pinned: bool) -> int:
     return number
 
 
-def remove_note(ledger: Ledger, number: int) -> int:
+def remove_note(ledger: Ledger | StepLedger, number: int) -> int:
     ledger.notes.remove(ledger.notes.get(number).number)
     return number
 
 
-def require_pins_to_fit(ledger: Ledger) -> None:
-    working = working_set(ledger.notes, notes_room(ledger))
-    if any(note not in working for note in takewhile(lambda note: note.pinned, ledger.notes.active())):
-        raise InputError(
-            f"The pinned notes would not fit in {notes_room(ledger) // BYTES_PER_TOKEN:,} tokens. "
-            "Unpin one, or raise budget.notes_tokens and use `resume --recipe FILE`."
-        )
+def require_pins_to_fit(ledger: Ledger | StepLedger) -> None:
+    for step in _steps(ledger):
+        working = working_set(step.notes, room := notes_room(step))
+        pinned = takewhile(lambda note: note.pinned, step.notes.active())
+        # A step that has notes turned off does not stand in the way of a pin for the others.
+        if (room or not notes_room(step.run)) and any(note not in working for note in pinned):
+            raise InputError(
+                f"The pinned notes would not fit in {room // BYTES_PER_TOKEN:,} tokens. "
+                "Unpin one, or raise budget.notes_tokens and use `resume --recipe FILE`."
+            )
+
+
+def _steps(ledger: Ledger | StepLedger) -> list[StepLedger]:
+    return ledger.steps if isinstance(ledger, Ledger) else [ledger]

@@ -1,22 +1,91 @@
-"""Notes on their way into one fork and out of it, and the rule that the first decision wins."""
+"""Notes on their way into one fork and out of it. They follow the checkpoint, so its cache still hits."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
-from orchestrator.core.markup import size_of
-from orchestrator.core.proposal import Input, Proposal, WorkerResult, reject
-from orchestrator.ledger.notes import Note, NoteStore, cue_of, folded, stems, words_in
+from orchestrator.core.markup import clip, escape, size_of
+from orchestrator.ledger.notes import Note, NoteStore, cue_of, stems
 from orchestrator.models.conversation import Json
-from orchestrator.notes.selection import NoteDraft, line, note_drafts_in, notes_text, to_tell
-from orchestrator.workers.agent.request import item_text
 
-KEEP_TO = "it went against what is already decided. Keep to:"
+LONGEST_NOTE, LONGEST_KEY = 2_000, 200
+# The tags, and the line that counts the notes left out.
+FRAME_BYTES = 90
+OWN_TAGS = re.compile(r"<(?=/?\s*(user_)?notes\b)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class NoteDraft:
+    """A note in an answer. It counts once its batch lands."""
+
+    text: str
+    key: str | None = None
+    relied_on: bool = False
+    """A decision that the batch was told and did not repeat. It matters when the answer comes from the cache."""
+
+
+def note_draft(text: str, key: str | None = None) -> NoteDraft:
+    """On one line, so that it cannot pass for two."""
+    return NoteDraft(" ".join(clip(text, LONGEST_NOTE).split()), " ".join((key or "").split())[:LONGEST_KEY] or None)
+
+
+def note_drafts_in(answer: Json | None) -> list[NoteDraft]:
+    given = (answer or {}).get("notes")
+    entries = (
+        [entry if isinstance(entry, dict) else {"text": entry} for entry in given] if isinstance(given, list) else []
+    )
+    usable = [entry for entry in entries if isinstance(entry.get("text"), str) and entry["text"].strip()]
+    return [note_draft(entry["text"], entry["key"] if isinstance(entry.get("key"), str) else None) for entry in usable]
+
+
+def line(note: Note | NoteDraft) -> str:
+    return OWN_TAGS.sub(r"<\\", escape(f"- {note.key} = {note.text}\n" if note.key else f"- {note.text}\n"))
+
+
+def fitting(notes: Iterable[Note], room: int, *, skip_long: bool = False) -> list[Note]:
+    """From the first, as many as fit. One that could never fit does not hold up the rest."""
+    taken, whole = [], room
+    for note in notes:
+        size = size_of(line(note))
+        if size <= room:
+            taken.append(note)
+            room -= size
+        elif not skip_long and size <= whole // 2:
+            break
+    return taken
+
+
+def working_set(store: NoteStore, room: int) -> list[Note]:
+    return fitting(store.active(), room - FRAME_BYTES)
+
+
+def to_tell(store: NoteStore, items: str, room: int) -> tuple[list[Note], int]:
+    """The working set, with its oldest notes giving way to those that the items call for; and how many are left out."""
+    working, count = working_set(store, room), store.count()
+    if len(working) == count:
+        return working, 0
+    room -= FRAME_BYTES
+    called_for = store.search(items, rare_only=True)
+    lessons = called_for[:1] + fitting(called_for[1:], room // 3, skip_long=True)
+    first = [note for note in working if note.pinned or note.source == "user"]
+    told = fitting(dict.fromkeys([*first, *store.decisions_for(items), *lessons, *working]), room, skip_long=True)
+    return told, count - sum(note.state == "active" for note in told)
+
+
+def notes_text(notes: Sequence[Note], own: Sequence[NoteDraft], left_out: int) -> str:
+    """`own` are what earlier parts of the same file have noted."""
+    ordered = sorted(notes, key=lambda note: note.number)
+    users = "".join(line(note) for note in ordered if note.source == "user")
+    others = "".join(line(note) for note in ordered if note.source != "user") + "".join(map(line, own))
+    others += f"({left_out:,} more notes are in the store.)\n" * bool(left_out)
+    return f"<user_notes>\n{users}</user_notes>\n" * bool(users) + f"<notes>\n{others}</notes>\n" * bool(others)
 
 
 class Notebook:
     def __init__(self, store: NoteStore, room: int, told: Iterable[Note] = ()) -> None:
         self._store, self._room = store, room
         self._told = {note.number: note for note in told}
-        self._jotted: list[NoteDraft] = []
+        self._drafts: list[NoteDraft] = []
 
     @property
     def told(self) -> tuple[int, ...]:
@@ -27,89 +96,23 @@ class Notebook:
         if not self._room:
             return text
         own, room = list[NoteDraft](), self._room
-        for jotting in dict.fromkeys(self._jotted):
-            if room - size_of(line(jotting)) > self._room // 2:
-                own.append(jotting)
-                room -= size_of(line(jotting))
+        for note_draft in dict.fromkeys(self._drafts):
+            if room - size_of(line(note_draft)) > self._room // 2:
+                own.append(note_draft)
+                room -= size_of(line(note_draft))
         notes, left_out = to_tell(self._store, text, room)
         self._told |= {note.number: note for note in notes}
         return "\n".join(filter(None, [notes_text(notes, own, left_out), text]))
 
     def take(self, answer: Json | None) -> None:
-        self._jotted += note_drafts_in(answer) if self._room else []
+        self._drafts += note_drafts_in(answer) if self._room else []
 
     def recall(self, words: str) -> Iterator[str]:
         return map(line, dict.fromkeys([*self._store.decisions_for(words), *self._store.search(words)]))
 
-    def for_item(self, source: Input) -> tuple[NoteDraft, ...]:
+    def for_item(self, item_text: Callable[[], str]) -> tuple[NoteDraft, ...]:
         """An answer's notes go with each of its items, since any of them may be the one that lands."""
         decisions = [note for note in self._told.values() if note.key]
-        words = stems(item_text(source)) if decisions else set()
+        words = stems(item_text()) if decisions else set()
         relied_on = [NoteDraft(note.text, note.key, True) for note in decisions if cue_of(note.key or "") in words]
-        return tuple(dict.fromkeys([*self._jotted, *relied_on]))
-
-
-def hold_to_decisions(store: NoteStore, facts: Sequence[str], proposals: Sequence[Proposal]) -> list[WorkerResult]:
-    """Sets back each proposal that decides otherwise than the ledger, or than one ahead of it in the batch."""
-    decided: dict[str, str] = {}
-    return [_held(store, facts, proposal, decided) if proposal.notes else proposal for proposal in proposals]
-
-
-def _held(store: NoteStore, facts: Sequence[str], proposal: Proposal, decided: dict[str, str]) -> WorkerResult:
-    own, lost, knew = dict[str, str](), [], False
-    for key, text in ((jotting.key, jotting.text) for jotting in proposal.notes if jotting.key):
-        if (note := store.decision(key)) and any(_sides_with(fact, key, text, note.text) for fact in facts):
-            store.remove(note.number)
-            note = None
-        winner = note.text if note else decided.get(folded(key)) or own.setdefault(folded(key), text)
-        if _bare(winner) != _bare(text):
-            lost.append(line(NoteDraft(winner, key)).rstrip())
-            knew |= folded(key) in own or (note is not None and note.number in proposal.told)
-    if not lost:
-        decided |= own
-        return proposal
-    # Winners named at an earlier try stay named, or two sets of them could take turns for ever.
-    earlier = proposal.attempt.failure.splitlines()[1:] if proposal.attempt.failure.startswith(KEEP_TO) else []
-    reason = "\n".join([KEEP_TO, *dict.fromkeys([*lost, *earlier])])
-    # Only a model that had the winner in view is at fault.
-    return reject(proposal, reason, "wrong" if knew or set(lost) <= set(earlier) else "overruled")
-
-
-def _sides_with(fact: str, key: str, text: str, winner: str) -> bool:
-    """A fact that names the key's word and the new value, and not the old one, is stronger than the decision."""
-    words = set(words_in(fact))
-    return cue_of(key) in stems(fact) and set(words_in(text)) <= words and not set(words_in(winner)) <= words
-
-
-def _bare(text: str) -> str:
-    """A model that repeats a value may quote it, or make a sentence of it."""
-    text = text.strip("\"'`.") or text
-    return text[:1].lower() + text[1:]
-
-
-def record_notes(store: NoteStore, batch: int, proposals: Sequence[Proposal]) -> None:
-    for jotting in dict.fromkeys(jotting for proposal in proposals for jotting in proposal.notes):
-        if not (jotting.relied_on and store.decision(jotting.key or "")):
-            store.add(jotting.text, jotting.key, "batch", batch)
-    store.record_told(batch, (number for proposal in proposals for number in proposal.told))
-
-
-class Ramp:
-    """Few batches run at once while decisions are being made, since a batch that loses one is paid for again."""
-
-    def __init__(self, store: NoteStore) -> None:
-        self._store, self._latest = store, store.latest_decision()
-        self._allowed = 1 if self._latest else None
-
-    def limit(self, concurrency: int) -> int:
-        return concurrency if self._allowed is None else min(concurrency, self._allowed)
-
-    def after_batch(self, concurrency: int, *, overruled: bool) -> None:
-        latest, before = self._store.latest_decision(), self._latest
-        self._latest = latest
-        if self._allowed is None:
-            self._allowed = 2 if latest else None
-        elif overruled:
-            self._allowed = max(1, self._allowed // 2)
-        else:
-            self._allowed = min(concurrency, self._allowed + 1 if latest > before else self._allowed * 2)
+        return tuple(dict.fromkeys([*self._drafts, *relied_on]))

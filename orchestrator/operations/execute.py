@@ -1,33 +1,28 @@
-"""Carries a run from wherever it stands to its next stop: plan, show, ask, batches, and the wind-up."""
+"""Takes a run from wherever it stands to its next stop: each step in turn, and then the wind-up."""
 
 import asyncio
 import sqlite3
 import sys
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from orchestrator.billing.model_pool import ModelPool
-from orchestrator.checks.command import Checker
 from orchestrator.core.errors import InputError, Interrupted, OrchestratorError, Paused
-from orchestrator.core.events import Activity
-from orchestrator.core.plan import Plan
-from orchestrator.engines.batch_api.clients import BatchOptions
+from orchestrator.engines.batch_api.options import BatchOptions
 from orchestrator.ledger.database import disk_trouble
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.records import RunState
 from orchestrator.ledger.status import Status, read_status
-from orchestrator.operations.consent import plan_needs_consent
-from orchestrator.operations.engines import on_its_engine
+from orchestrator.operations.commit.uncommitted import record_uncommitted
+from orchestrator.operations.consent import has_checks
 from orchestrator.operations.job import Job
 from orchestrator.operations.options import Options, Watcher
-from orchestrator.operations.working import run_batches
-from orchestrator.planning.certification import Certifier
-from orchestrator.planning.preview import prepare
-from orchestrator.planning.retraction import retract_flagged, retract_lapsed, retract_uncertified
+from orchestrator.operations.status import with_workspace
+from orchestrator.operations.step import open_step
+from orchestrator.planning.retraction import Retraction
 from orchestrator.planning.reuse import leave_procedure
-from orchestrator.process.shell import run_command
-from orchestrator.sinks.files import Lander
 from orchestrator.sinks.output_file import write_results
-from orchestrator.workers.pool import WorkerPool
+from orchestrator.sinks.verify import Verifier
+from orchestrator.workspace.in_place import Shell
 from orchestrator.workspace.journal import Journal
 
 FAILURES_LISTED = 20
@@ -48,13 +43,14 @@ class RunResult:
 
 
 async def execute(job: Job, options: Options, watcher: Watcher, *, retry: bool = False) -> RunResult:
-    ledger = job.ledger
+    ledger, steps = job.ledger, _Steps(job, options, watcher, retry)
+    if options.mode == "run" and any(has_checks(step.recipe) for step in ledger.steps):
+        record_uncommitted(ledger)
     ledger.set_state("running")
     first_batch = ledger.batches.latest()
     error: OrchestratorError | None = None
     try:
-        _retract_untrusted(job, retry)
-        await _work(job, options, watcher)
+        await steps.run()
     except OrchestratorError as stopped:
         error = stopped
     except asyncio.CancelledError:
@@ -63,114 +59,93 @@ async def execute(job: Job, options: Options, watcher: Watcher, *, retry: bool =
         error = disk_trouble(trouble, ledger.folder)
     if isinstance(error, InputError) and ledger.batches.latest() > first_batch:
         error = Paused(str(error))  # Exit 2 would say that nothing was changed.
-    error = _wind_up(job, options, error)
+    error = steps.wind_up(error)
     if isinstance(error, InputError):
         raise error
-    return RunResult(read_status(ledger, failures=FAILURES_LISTED), error)
+    return RunResult(with_workspace(read_status(ledger, failures=FAILURES_LISTED), ledger), error)
 
 
-def _retract_untrusted(job: Job, retry: bool) -> None:
-    """A run with nothing pending is reopened only if the user asks for that, or has edited its recipe."""
-    if retry or job.ledger.items.tally().pending:
-        retract_flagged(job)
-    if retry:
-        retract_uncertified(job)
-    retract_lapsed(job)
+class _Steps:
+    def __init__(self, job: Job, options: Options, watcher: Watcher, retry: bool) -> None:
+        self._job, self._options, self._watcher, self._retry = job, options, watcher, retry
+        self._current = job.ledger.steps[0]
+
+    async def run(self) -> None:
+        step = self._current
+        shell = self._job.shell_for(step.recipe)
+        self._retract_untrusted(step, shell)
+        await self._work(step, shell)
+        if self._options.mode == "run" and not step.items.tally().pending:
+            await self._finish(step, shell)
+
+    def _retract_untrusted(self, step: StepLedger, shell: Shell) -> None:
+        """A step with nothing pending is reopened only if the user asks for that, or has edited its recipe."""
+        retraction = Retraction(step, shell.workspace, self._job.notice)
+        if self._retry or step.items.tally().pending:
+            retraction.flagged()
+        if self._retry:
+            retraction.uncertified()
+        retraction.lapsed()
+
+    async def _work(self, step: StepLedger, shell: Shell) -> None:
+        options, watcher = self._options, self._watcher
+        last = sys.maxsize if options.limit is None else step.items.last_of_first(options.limit)
+        if not (step.items.count_pending(last) or step.submissions.open()):
+            return
+        verifier = Verifier(step, shell)
+        if options.mode == "run" and step.recipe.verify:
+            self._job.events.activity("Running verify before the first change")
+            await verifier.require_green(_paths_to_verify(step))
+        async with open_step(self._job, step, shell, verifier, options) as opened:
+            await opened.agree_on_plan(last, watcher)
+            if options.mode != "plan":
+                confirm = watcher.confirm if watcher.can_ask else None
+                await opened.do_pending(last, BatchOptions(options.detach, options.resubmit, confirm))
+
+    async def _finish(self, step: StepLedger, shell: Shell) -> None:
+        job, problem = self._job, None
+        if command := step.recipe.verify_at_end:
+            write_results(step.recipe, job.workspace, job.ledger, job.notice)
+            job.events.activity("Running verify_at_end")
+            result = await shell.run(command)
+            problem = None if result.ok else f"The changes are kept, but verify_at_end {result.failure}"
+        step.step_state.verify_at_end_problem = problem
+        tally = step.items.tally()
+        # A run that uses nothing from earlier ones leaves nothing for later ones.
+        if tally.done and job.cache.reuse and not (tally.failed or tally.undone or problem or step.batches.flagged()):
+            leave_procedure(step, job.notice)
+
+    def wind_up(self, error: OrchestratorError | None) -> OrchestratorError | None:
+        job, ledger, step = self._job, self._job.ledger, self._current
+        try:
+            if self._options.mode == "run" and not (isinstance(error, InputError) and _has_no_plan_to_follow(step)):
+                write_results(step.recipe, job.workspace, ledger, job.notice)
+                Journal(job.workspace, ledger).flush()
+        except (OSError, sqlite3.OperationalError) as trouble:
+            error = error or disk_trouble(trouble, ledger.folder)
+        job.cache.flush()  # The state is the last write: a finished run has nothing left to lose to a kill.
+        state: RunState = "paused" if error or ledger.items.tally().pending else "finished"
+        # If even this cannot be written, the run reads as interrupted, and resumes the same.
+        with suppress(sqlite3.OperationalError):
+            ledger.set_state("interrupted" if isinstance(error, Interrupted) else state, str(error) if error else None)
+        return error
 
 
-async def _work(job: Job, options: Options, watcher: Watcher) -> None:
-    items = job.ledger.items
-    last = sys.maxsize if options.limit is None else items.last_of_first(options.limit)
-    if items.count_pending(last) or job.ledger.submissions.open():
-        lander = Lander(job)
-        if options.mode == "run" and job.recipe.verify:
-            job.emit(Activity("Running verify before the first change"))
-            await lander.verifier.require_green(_paths_to_verify(job))
-        async with on_its_engine(job, options) as placed, aclosing(WorkerPool(placed, ModelPool(placed))) as workers:
-            checker = Checker(placed)
-            await _agree_on_plan(placed, workers, checker, last, options, watcher)
-            if options.mode == "plan":
-                return
-            wishes = BatchOptions(options.detach, options.resubmit, watcher.confirm if watcher.can_ask else None)
-            await run_batches(placed, workers, checker, lander, last, wishes)
-    if options.mode == "run" and not items.tally().pending:
-        await _verify_at_end(job)
-        tally = items.tally()
-        if tally.done and not (
-            tally.failed or tally.undone or job.ledger.step_state.verify_at_end_problem or job.ledger.batches.flagged()
-        ):
-            leave_procedure(job)
-
-
-async def _agree_on_plan(
-    job: Job, workers: WorkerPool, checker: Checker, last: int, options: Options, watcher: Watcher
-) -> None:
-    ledger = job.ledger
-    if ledger.setup.agreed_plan and (plan := ledger.plan()):
-        await workers.follow(await _with_certificate(job, Certifier(job, workers, checker, last), plan))
-        return
-    asking = plan_needs_consent(job.recipe, ledger.setup, options) and not options.yes
-    job.emit(await prepare(job, workers, checker, last, thorough=asking or options.mode == "plan"))
-    if asking and not watcher.confirm("Go ahead?"):
-        job.cache.evict(filter(None, [ledger.step_state.plan_key]))
-        raise InputError(
-            "The plan was declined, and nothing was changed. For another, edit the recipe or pass --fresh."
-        )
-    ledger.amend_setup(agreed_plan=True)
-
-
-async def _with_certificate(job: Job, certifier: Certifier, plan: Plan) -> Plan:
-    """An agreed plan's script may still lack its sample, such as after a small --limit."""
-    if (settled := await certifier.settle(plan)) == plan:
-        return plan
-    with job.ledger.transaction():
-        job.ledger.adopt(settled)
-        if (settled.script, settled.disputed) != (plan.script, plan.disputed):
-            retract_uncertified(job)
-    return settled
-
-
-def _paths_to_verify(job: Job) -> list[str]:
+def _paths_to_verify(step: StepLedger) -> list[str]:
     """The latest batch's files, or before there is one those of the first items."""
-    batches = job.ledger.batches
+    batches = step.batches
     for batch in reversed(batches.all(max(0, batches.latest() - 20))):
         kept = [outcome for outcome in batches.outcomes(batch.number) if outcome.undone_after is None]
         if paths := [change.path for outcome in kept for change in outcome.changes if change.after]:
             return paths
-    last = job.ledger.items.last_of_first(job.recipe.batch.size or FIRST_PATHS)
-    first = (attempt.item for attempt in job.ledger.items.pending(last))
+    last = step.items.last_of_first(step.recipe.batch.size or FIRST_PATHS)
+    first = (attempt.item for attempt in step.items.pending(last))
     return [path for item in first if not item.problem and (path := item.target or item.path)]
 
 
-async def _verify_at_end(job: Job) -> None:
-    problem = None
-    if command := job.recipe.verify_at_end:
-        write_results(job.ledger.steps[0], job.workspace, job.notice)
-        job.emit(Activity("Running verify_at_end"))
-        result = await run_command(job.children, command, cwd=job.workspace.root, params=job.recipe.params)
-        problem = None if result.ok else f"The changes are kept, but verify_at_end {result.failure}"
-    job.ledger.step_state.verify_at_end_problem = problem
-
-
-def _wind_up(job: Job, options: Options, error: OrchestratorError | None) -> OrchestratorError | None:
-    ledger = job.ledger
-    try:
-        if options.mode == "run" and not (isinstance(error, InputError) and _has_no_plan_to_follow(job)):
-            write_results(ledger.steps[0], job.workspace, job.notice)
-            Journal(job.workspace, ledger).flush()
-    except (OSError, sqlite3.OperationalError) as trouble:
-        error = error or disk_trouble(trouble, ledger.folder)
-    job.cache.flush()  # The state is the last write: a finished run has nothing left to lose to a kill.
-    state: RunState = "paused" if error or ledger.items.tally().pending else "finished"
-    # If even this cannot be written, the run reads as interrupted, and resumes the same.
-    with suppress(sqlite3.OperationalError):
-        ledger.set_state("interrupted" if isinstance(error, Interrupted) else state, str(error) if error else None)
-    return error
-
-
-def _has_no_plan_to_follow(job: Job) -> bool:
+def _has_no_plan_to_follow(step: StepLedger) -> bool:
     """Then the output keeps the rows that were reopened for a plan which has just been declined or refused."""
-    ledger, plan = job.ledger, job.ledger.plan()
-    if plan is None or (job.recipe.output and plan.has_unproven_script):
+    plan = step.plan()
+    if plan is None or (step.recipe.output and plan.has_unproven_script):
         return True
-    return not (ledger.batches.latest() and ledger.setup.agreed_plan)
+    return not (step.batches.all() and step.agreed_plan)

@@ -5,9 +5,8 @@ from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
 
 from orchestrator.core.errors import InputError
-from orchestrator.core.events import Notice
+from orchestrator.core.events import Events, Notice
 from orchestrator.core.wording import some
-from orchestrator.engines.local import LocalEngine
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import Setup
 from orchestrator.ledger.runs import Runs, writing
@@ -19,7 +18,7 @@ from orchestrator.process.children import Children
 from orchestrator.recipe.schema import Recipe
 from orchestrator.sinks.output_file import remove_temporary, write_results
 from orchestrator.sinks.verify import Verifier
-from orchestrator.sources.inspection import file_encoding
+from orchestrator.workspace.journal import Journal
 from orchestrator.workspace.lock import Lock, last_writers, locked
 from orchestrator.workspace.recovery import restore_lost_writes
 from orchestrator.workspace.workspace import Workspace
@@ -86,17 +85,13 @@ def writing_to(folder: Path, lock: Lock, watcher: Watcher) -> Iterator[Ledger]:
 async def open_job(
     ledger: Ledger, setup: Setup, lock: Lock | None, options: Options, watcher: Watcher
 ) -> AsyncIterator[Job]:
-    recipe = stored_recipe(setup)
-    workspace = Workspace(Path(setup.root), file_encoding(recipe))
+    workspace = Workspace(Path(setup.root))
     ledger.database.anchor_to(workspace.root)
     if lock:
         lock.sign(ledger.folder)
     async with Children(lock.descriptors if lock else (), outside=workspace.root) as children:
-        with closing(ResultCache()) as cache:
-            use_cache = setup.use_cache and options.use_cache
-            emit, stop = watcher.emit, watcher.stop
-            engine = LocalEngine(recipe, workspace, children, options.sandboxed, lambda text: emit(Notice(text)))
-            yield Job(recipe, ledger, workspace, children, cache, engine, emit, use_cache, stop, options.reviewer)
+        with closing(ResultCache(reuse=setup.use_cache and options.use_cache)) as cache:
+            yield Job(ledger, workspace, children, cache, Events(watcher.emit), watcher.stop)
 
 
 async def recover(lock: Lock, runs: Runs, options: Options, watcher: Watcher, own: Path | None) -> None:
@@ -120,20 +115,20 @@ def _cut_off(folder: Path, root: Path) -> Setup | None:
 
 
 async def _recover(job: Job, *, torn_only: bool) -> None:
-    verifier, ledger = Verifier(job), job.ledger
+    ledger, step = job.ledger, job.ledger.steps[0]
     if intent := ledger.intents.open():
-        await verifier.recover(intent)
+        await Verifier(step, job.shell_for(step.recipe)).recover(intent)
         job.notice(f"Run {ledger.name} was cut off while writing. What it had not finished is rolled back.")
     healing = restore_lost_writes(job.workspace.root, ledger, torn_only=torn_only)
     if healing.restored:
         job.notice(f"Restored from the ledger, having never reached the disk: {some(healing.restored)}")
     if healing.edited:
         job.notice(f"Changed since run {ledger.name} was cut off, and left alone: {some(healing.edited)}")
-    remove_temporary(job.recipe, job.workspace)
+    remove_temporary(step.recipe, job.workspace)
     if ledger.step_state.results_due:
         # It stays due. The run's own commands write it again, and say what is in the way.
         with suppress(InputError, OSError):
-            write_results(ledger.steps[0], job.workspace, job.notice)
-    verifier.journal.flush()
+            write_results(step.recipe, job.workspace, ledger, job.notice)
+    Journal(job.workspace, ledger).flush()
     if ledger.state[0] == "running":
         ledger.set_state("interrupted")

@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 from orchestrator.core.events import Event
 from orchestrator.core.stop import Stop
 from orchestrator.ledger.records import EngineName
-from orchestrator.operations.job import Reviewer
+from orchestrator.sinks.review import Reviewer
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from orchestrator.core.errors import InputError
@@ -11,18 +12,14 @@ from orchestrator.core.plan import Plan
 from orchestrator.core.stop import interruptible
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import Setup
-from orchestrator.models.catalog import choose_models
+from orchestrator.models.catalog import choose_models, require_batch_api
 from orchestrator.models.conversation import BYTES_PER_TOKEN
-from orchestrator.operations.commit.uncommitted import record_uncommitted
-from orchestrator.operations.consent import agree_to_commands, has_checks
-from orchestrator.operations.engines import require_engine
+from orchestrator.operations.consent import agree_to_commands
 from orchestrator.operations.execute import RunResult, execute
-from orchestrator.operations.job import Job
 from orchestrator.operations.notices import tell_of_context, tell_of_new_model, tell_of_workspace
 from orchestrator.operations.open import locked_run, open_job, stored_recipe, writing_to
 from orchestrator.operations.options import Opened, Options, Watcher
 from orchestrator.operations.rows_file import require_same_rows
-from orchestrator.operations.status import with_workspace
 from orchestrator.planning.references import read_context
 from orchestrator.recipe.load import declared_params, parse_recipe, read_recipe_text
 from orchestrator.recipe.schema import Models, Recipe
@@ -66,13 +63,22 @@ async def resume(
         require_engine(setup, options)
         tally = ledger.items.tally()
         if tally.pending or (retry and (tally.failed or tally.undone)):
-            require_same_rows(ledger.steps[0], notice)
+            require_same_rows(ledger, notice)
             with interruptible(watcher.stop):
                 tell_of_workspace(ledger, notice)
             if not edited:
-                tell_of_context(ledger.steps[0], notice)
-            tell_of_new_model(ledger.steps[0], ledger.setup.models, setup.models, stored_recipe(setup), notice)
-        setup = replace(setup, agreed_commands=agree_to_commands(stored_recipe(setup), setup, options, watcher))
+                tell_of_context(ledger, setup, notice)
+            tell_of_new_model(ledger, ledger.setup, setup, notice)
+        setup = replace(
+            setup,
+            agreed_commands=agree_to_commands(
+                [stored_recipe(setup)],
+                [] if setup.agreed_plan else [stored_recipe(setup)],
+                setup.agreed_commands,
+                options,
+                watcher,
+            ),
+        )
         with ledger.transaction():
             ledger.save_setup(setup)
             if edited or options.model:
@@ -94,16 +100,23 @@ async def resume(
             ledger.set_state("running")
         async with open_job(ledger, setup, lock, options, watcher) as job:
             cap_budget(ledger, options)
-            job.emit(Opened(ledger.folder, resumed=True))
-            return await execute_in_workspace(job, options, watcher, retry=retry)
+            job.events.emit(Opened(ledger.folder, resumed=True))
+            return await execute(job, options, watcher, retry=retry)
 
 
-async def execute_in_workspace(job: Job, options: Options, watcher: Watcher, *, retry: bool = False) -> RunResult:
-    """Notes what the checks will find uncommitted, and ends with the status as the workspace has it."""
-    if options.mode == "run" and has_checks(job.recipe):
-        record_uncommitted(job.ledger)
-    ending = await execute(job, options, watcher, retry=retry)
-    return replace(ending, status=with_workspace(ending.status, job.ledger))
+def require_engine(setup: Setup, options: Options) -> None:
+    """Before the run takes the engine on as its own."""
+    if options.detach and setup.engine != "batch":
+        raise InputError("--detach leaves requests with a provider's batch API. Add --engine batch.")
+    if setup.engine == "batch" and options.mode == "dry":
+        raise InputError(
+            "A dry run cannot be resumed, so what it submitted could be lost. Leave out --engine batch for it; "
+            "the real run takes its results from the cache."
+        )
+    if setup.engine == "batch" and setup.models:
+        require_batch_api(setup.models[1])
+    if setup.engine == "ray" and find_spec("ray") is None:
+        raise InputError("The Ray engine needs Ray. Install this package with its extra: pip install '.[ray]'")
 
 
 def cap_budget(ledger: Ledger, options: Options) -> None:

@@ -2,31 +2,32 @@
 
 import os
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.core.errors import InputError
+from orchestrator.core.errors import InputError, Interrupted
 from orchestrator.core.events import Activity, Notice
+from orchestrator.core.item import Item
 from orchestrator.core.stop import interruptible
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import Setup
 from orchestrator.ledger.runs import Runs
 from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.operations.consent import agree_to_commands
-from orchestrator.operations.engines import require_engine
-from orchestrator.operations.execute import RunResult
+from orchestrator.operations.execute import RunResult, execute
 from orchestrator.operations.job import Job
 from orchestrator.operations.notices import tell_of_earlier_runs
 from orchestrator.operations.open import open_job, recover, stored_recipe
 from orchestrator.operations.options import Opened, Options, Watcher
-from orchestrator.operations.refresh import list_step
-from orchestrator.operations.resume import cap_budget, execute_in_workspace, resume
+from orchestrator.operations.resume import cap_budget, require_engine, resume
+from orchestrator.operations.rows_file import rows_digest
 from orchestrator.process.shell import run_command
 from orchestrator.recipe.load import parse_recipe
 from orchestrator.recipe.schema import Command, Recipe
 from orchestrator.sinks.output_file import output_file
-from orchestrator.sources.listing import source_for
+from orchestrator.sources.listing import list_items
 from orchestrator.workspace.lock import Lock, locked
 
 
@@ -67,7 +68,7 @@ async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) 
         require_engine(setup, options)
         with interruptible(watcher.stop):
             tell_of_earlier_runs(runs, setup, lambda text: watcher.emit(Notice(text)))
-        setup = replace(setup, agreed_commands=agree_to_commands(recipe, setup, options, watcher))
+        setup = replace(setup, agreed_commands=agree_to_commands([recipe], [recipe], [], options, watcher))
         return await _start(runs, path.stem, setup, lock, options, watcher)
 
 
@@ -102,24 +103,39 @@ async def _start(
 ) -> RunResult:
     with runs.create(label, keep_blank=options.mode != "plan") as ledger:
         async with open_job(ledger, setup, lock, options, watcher) as job:
-            if job.recipe.output:
-                output_file(job.recipe, job.workspace)
-            job.emit(Activity("Listing the items"))
-            source = source_for(job.recipe, job.workspace, job.notice, await _listed(job))
+            if stored_recipe(setup).output:
+                output_file(stored_recipe(setup), job.workspace)
+            job.events.emit(Activity("Listing the items"))
+            # Before the rows are read, so that a file which is saved meanwhile does not pass for the one that was read.
+            digest = rows_digest(setup)
+            items = list_items(
+                stored_recipe(setup),
+                job.workspace.root,
+                command_output=await _listed(job, stored_recipe(setup)),
+                notice=job.notice,
+            )
             with ledger.transaction(durable=True):
+                ledger.items.add(_until_stopped(job, items))
                 ledger.save_setup(setup)
-                list_step(ledger.steps[0], source, job.workspace, job.notice, job.stop)
-                ledger.step_state.notes_room = job.recipe.budget.notes_tokens * BYTES_PER_TOKEN
+                ledger.step_state.rows_digest = digest
+                ledger.step_state.notes_room = stored_recipe(setup).budget.notes_tokens * BYTES_PER_TOKEN
             cap_budget(ledger, options)
-            job.emit(Opened(ledger.folder, resumed=False))
-            return await execute_in_workspace(job, options, watcher)
+            job.events.emit(Opened(ledger.folder, resumed=False))
+            return await execute(job, options, watcher)
 
 
-async def _listed(job: Job) -> bytes | None:
-    if (command := job.recipe.items.command) is None:
+async def _listed(job: Job, recipe: Recipe) -> bytes | None:
+    if (command := recipe.items.command) is None:
         return None
-    recipe, root = job.recipe, job.workspace.root
+    root = job.workspace.root
     result = await run_command(job.children, Command(run=command), cwd=root, params=recipe.params, capture=True)
     if not result.ok:
         raise InputError(f"items.command {result.failure}")
     return result.stdout
+
+
+def _until_stopped(job: Job, items: Iterable[Item]) -> Iterator[Item]:
+    for item in items:
+        if job.stop.asked:
+            raise Interrupted("Stopped while listing the items. Nothing was changed.")
+        yield item

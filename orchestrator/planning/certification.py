@@ -9,19 +9,19 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from orchestrator.checks.command import Checker
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError, Interrupted, Paused
-from orchestrator.core.events import Activity
+from orchestrator.core.events import Events
 from orchestrator.core.keys import mask
 from orchestrator.core.markup import as_json
 from orchestrator.core.plan import Plan
-from orchestrator.ledger.samples import OWN_SCRIPT, Sample, recipe_with_script
-from orchestrator.operations.job import Job
+from orchestrator.core.stop import Stop
+from orchestrator.ledger.samples import OWN_SCRIPT, Sample
+from orchestrator.models.cache import ResultCache
 from orchestrator.planning.acceptance import FEWEST_TO_GIVE_UP, SamplingPlan, allowed_wrong
-from orchestrator.planning.comparison import Comparison, NoAnswers
-from orchestrator.planning.population import Population, population_of
+from orchestrator.planning.comparison import Comparison, NoAnswers, Population, population_of
 from orchestrator.planning.saving import as_recipe
+from orchestrator.planning.trial import Trials
 from orchestrator.workers.agent.answer_cache import may_cache
 from orchestrator.workers.pool import WorkerPool
 
@@ -31,48 +31,65 @@ MOST_SHOWN = 5
 
 
 class Certifier:
-    def __init__(self, job: Job, workers: WorkerPool, checker: Checker, last: int) -> None:
+    def __init__(
+        self, workers: WorkerPool, trials: Trials, cache: ResultCache, events: Events, stop: Stop, last: int
+    ) -> None:
         """`last` is the number of the last item that this command is to do."""
-        self._job, self._workers, self._checker, self._last = job, workers, checker, last
-        self._store = job.ledger.samples
+        self._workers, self._trials, self._cache, self._events, self._stop = workers, trials, cache, events, stop
+        self._ledger, self._recipe, self._store = trials.ledger, trials.ledger.recipe, trials.ledger.samples
+        self._last = last
 
     @property
     def is_put_off(self) -> bool:
         """Whether a sample would cost more than the sub-agent takes for all that --limit lets through."""
-        items = self._job.ledger.items
+        items = self._ledger.items
         wanted, tally = items.count_pending(self._last), items.tally()
-        sampling = SamplingPlan(tally.pending, allowed_wrong(self._job.recipe.agreement, tally.total), 1)
+        sampling = SamplingPlan(tally.pending, allowed_wrong(self._recipe.agreement, tally.total), 1)
         return wanted < tally.pending and wanted < sampling.stages[0].size
 
     async def settle(self, plan: Plan) -> Plan:
         """The plan with as much of its script as has earned a certificate, or with none."""
-        job = self._job
-        if not (job.recipe.output and plan.has_unproven_script):
+        if not (self._recipe.output and plan.has_unproven_script):
             return plan
         if self._names_a_procedure_and_no_model(plan):
-            job.notice(
-                f"No model is set, so the script of procedure {job.recipe.procedure} cannot be compared with a "
+            self._events.notice(
+                f"No model is set, so the script of procedure {self._recipe.procedure} cannot be compared with a "
                 "sub-agent. It runs as your own choice, and no agreement is promised."
             )
             return replace(plan, author="recipe")
         sample = await self.sample(plan)
         if sample is None and self.is_put_off:
-            job.notice("The sub-agent does these few rows. The script needs a larger sample, which `resume` takes.")
+            self._events.notice(
+                "The sub-agent does these few rows. The script needs a larger sample, which `resume` takes."
+            )
             return plan
         if sample and sample.state == "passed":
             return certified(plan, sample)
-        if job.recipe.strategy == "script":
+        if self._recipe.strategy == "script":
             if sample is None:
                 return replace(plan, certificates=[])  # It has no row left to earn.
             raise InputError(self._refusal(plan, sample))
         if sample and (narrowed := await self.narrow(plan, sample)):
-            job.notice("The script is certified for some of its results. The sub-agent does the other rows.")
+            self._events.notice("The script is certified for some of its results. The sub-agent does the other rows.")
             return narrowed
         if sample:
-            job.notice("The script has not earned its rows, so the sub-agent does them.")
-        if job.recipe.script:  # A learnt script had taken the place of the user's own.
-            return replace(plan, script=job.recipe.script, author="recipe")
+            self._events.notice("The script has not earned its rows, so the sub-agent does them.")
+        if self._recipe.script:  # A learnt script had taken the place of the user's own.
+            return replace(plan, script=self._recipe.script, author="recipe")
         return replace(plan, strategy="agent", script=None, disputed=[])
+
+    async def cover_new_rows(self, plan: Plan) -> Plan:
+        """No certificate covers the rows that a refresh has added. They get a sample if that leaves some to save."""
+        if not plan.certificates or not plan.script or plan.author == "recipe":
+            return plan
+        rows, samples = self._store.count_uncovered(plan.certificates, self._last), self._store.all()
+        allowance = allowed_wrong(self._recipe.agreement, self._ledger.items.tally().total)
+        allowance -= sum(each.most_wrong for each in self._store.among(plan.certificates))
+        is_worth_it = SamplingPlan(rows, max(0, allowance), len(samples) + 1).stages[0].size < rows
+        if not (is_worth_it or any(each.state == "open" for each in samples)):
+            return plan
+        sample = await self.sample(plan)
+        return certified(plan, sample) if sample and sample.state == "passed" else plan
 
     async def narrow(self, plan: Plan, failed: Sample) -> Plan | None:
         """Leaves to the sub-agent the results that went badly. What was chosen on one sample is judged on the next."""
@@ -93,23 +110,25 @@ class Certifier:
 
     async def sample(self, plan: Plan) -> Sample | None:
         """The decided sample for this script. None if it has no rows to earn, or if the sample is put off."""
-        job, script, agent = self._job, self._workers.script_for(plan), await self._workers.agent_for(plan)
-        said = [plan.script, plan.disputed, plan.certificates, agent.checkpoint.hash, job.recipe.agreement]
+        script, agent = self._workers.script_for(plan), await self._workers.agent_for(plan)
+        said = [plan.script, plan.disputed, plan.certificates, agent.checkpoint.hash, self._recipe.agreement]
         subject = digest(json.dumps(said).encode())
         taken = (each for each in self._store.all() if each.subject == subject)
         # One model does not finish, or inherit the failure of, a sample that another has answered.
         sample = next((each for each in taken if each.model == agent.model.name or each.state == "passed"), None)
         if sample is None:
-            job.emit(Activity("Running the script on every pending item"))
-            sample = self._draw(subject, agent.model.name, await population_of(job, script, plan))
+            self._events.activity("Running the script on every pending item")
+            sample = self._draw(
+                subject, agent.model.name, await population_of(self._ledger, self._trials.source, script, plan)
+            )
         if sample is None or sample.state != "open":
             return sample
-        comparison = Comparison(job, script, agent, self._checker, self._workers.concurrency_of(agent))
+        comparison = Comparison(self._trials, script, agent)
         sampling = SamplingPlan(sample.population, sample.allowance, sample.number)
         while (size := sampling.next_size(sample.size, sample.disagreed)) > sample.size:
-            if job.stop.asked:
+            if self._stop.asked:
                 raise Interrupted("Stopped while the sub-agent was answering a sample. Its answers are kept.")
-            job.emit(Activity(f"Comparing the script with the sub-agent on {size:,} random rows"))
+            self._events.activity(f"Comparing the script with the sub-agent on {size:,} random rows")
             try:
                 self._store.save(sample := await comparison.extend(sample, size))
             except NoAnswers as trouble:
@@ -128,16 +147,17 @@ class Certifier:
 
     async def cover_own_script(self, learnt: Plan) -> bool:
         """A script that is learnt from the user's own must keep all its results. Those need no sample."""
-        job = self._job
-        own = replace(learnt, script=job.recipe.script, disputed=job.recipe.disputed, certificates=None)
-        theirs = await population_of(job, self._workers.script_for(own), own)
-        ours = await population_of(job, self._workers.script_for(learnt), replace(learnt, certificates=None))
+        own = replace(learnt, script=self._recipe.script, disputed=self._recipe.disputed, certificates=None)
+        theirs = await population_of(self._ledger, self._trials.source, self._workers.script_for(own), own)
+        ours = await population_of(
+            self._ledger, self._trials.source, self._workers.script_for(learnt), replace(learnt, certificates=None)
+        )
         self._store.cover(OWN_SCRIPT, theirs.results)
         return set(theirs.results) <= set(ours.results)
 
     def _draw(self, subject: str, model: str, population: Population) -> Sample | None:
         """The draw is stored before any row is asked about, so neither a kill nor a new run gets to draw again."""
-        job, earlier = self._job, self._store.all()
+        earlier = self._store.all()
         key = digest(json.dumps(["sample", subject, model, population.name]).encode())
         if sample := self._from_cache(key, earlier, population):
             return sample
@@ -147,20 +167,20 @@ class Certifier:
         most = max(SamplingPlan(count, population.allowance, number).stages[-1].size, min(count, FEWEST_TO_GIVE_UP))
         rows = [item for item, _ in random.SystemRandom().sample(population.results, most)]
         sample = Sample(
-            number, subject, model, job.recipe.agreement, count, population.allowance, rows, population.kinds
+            number, subject, model, self._recipe.agreement, count, population.allowance, rows, population.kinds
         )
-        with job.ledger.transaction():
+        with self._ledger.transaction():
             self._store.save(sample)
             self._store.cover(number, population.results)
-        if may_cache(job):
-            job.cache.put_many({key: json.dumps([asdict(each) for each in (*earlier, sample)]).encode()})
+        if may_cache(self._cache, self._ledger):
+            self._cache.put_many({key: json.dumps([asdict(each) for each in (*earlier, sample)]).encode()})
         return sample
 
     def _from_cache(self, key: str, earlier: list[Sample], population: Population) -> Sample | None:
         """So that `plan` and then `run` pay for one sample. The failed ones before it come along, and still count."""
         history: list[Sample] = []
         with suppress(ValueError, TypeError, KeyError):
-            stored = self._job.cache.get(key) if may_cache(self._job) else None
+            stored = self._cache.get(key) if may_cache(self._cache, self._ledger) else None
             history = [Sample.from_data(each) for each in json.loads(stored or "[]")]
         if len(history) <= len(earlier) or history[: len(earlier)] != earlier:
             return None
@@ -169,7 +189,7 @@ class Certifier:
         results = [result for result in population.results if result[0] not in taken]
         if len(results) != sample.population or any(each.state != "failed" for each in missing):
             return None
-        with self._job.ledger.transaction():
+        with self._ledger.transaction():
             for each in (*missing, sample):
                 self._store.save(each)
             self._store.cover(sample.number, results)
@@ -177,7 +197,7 @@ class Certifier:
 
     def _names_a_procedure_and_no_model(self, plan: Plan) -> bool:
         """Such a recipe has always run without a model. One that sets `agreement` asks for a sample."""
-        recipe, setup = self._job.recipe, self._job.ledger.setup
+        recipe, setup = self._recipe, self._ledger.setup
         asks_for_one = recipe.model_fields_set & {"agreement"} or setup.model or setup.planner_model
         if plan.strategy != "script" or not recipe.procedure or asks_for_one or any(dict(recipe.models).values()):
             return False
@@ -187,9 +207,9 @@ class Certifier:
 
     def _offer_as_own(self, plan: Plan, sample: Sample) -> Path:
         """It may be the sub-agent that errs, as in arithmetic."""
-        setup, whole = self._job.ledger.setup, replace(plan, disputed=self._job.recipe.disputed)
-        text = as_recipe(setup.recipe_text, setup.settings, whole)
-        file = recipe_with_script(self._job.ledger.folder, sample.number)
+        setup, whole = self._ledger.setup, replace(plan, disputed=self._recipe.disputed)
+        text = as_recipe(setup.recipe_text, setup.settings, whole, self._recipe.name)
+        file = self._store.recipe_with_script(sample.number)
         file.write_text(mask(text), encoding="utf-8")
         return file
 
@@ -200,7 +220,7 @@ class Certifier:
         )
         return (
             f"The sub-agent disagrees with the script on {sample.disagreed:,} of {sample.size:,} random rows, so the "
-            f"script cannot keep `agreement: {self._job.recipe.agreement:g}`.{shown}\n"
+            f"script cannot keep `agreement: {self._recipe.agreement:g}`.{shown}\n"
             "Remove `strategy: script` to let the sub-agent do these rows. If it is the sub-agent that errs, make the "
             f"script your own by putting it under `script:` in the recipe:\n\n{plan.script}"
         )

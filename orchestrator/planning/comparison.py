@@ -1,25 +1,70 @@
-"""Has the sub-agent answer the rows of a sample, and counts where it agrees with the script."""
+"""The results of a script that a sample is drawn from, and how they compare with the sub-agent's on that sample."""
 
-import asyncio
+import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import islice
 
-from orchestrator.checks.command import Checker
 from orchestrator.core.markup import clip
-from orchestrator.core.proposal import Input, Proposal, WorkerResult, part
-from orchestrator.ledger.samples import Difference, Sample
-from orchestrator.loop.scheduler import FAILING_SHARE, FEWEST_TO_JUDGE, commonest
-from orchestrator.operations.job import Job
-from orchestrator.planning.audit import try_agent
-from orchestrator.planning.population import kind_of
-from orchestrator.planning.trial import sources_of
+from orchestrator.core.plan import Plan
+from orchestrator.core.proposal import Input, Proposal, commonest, partition
+from orchestrator.core.protocols import Source, load_all
+from orchestrator.ledger.ledger import StepLedger
+from orchestrator.ledger.samples import Covered, Difference, Sample
+from orchestrator.loop.scheduler import FAILING_SHARE, FEWEST_TO_JUDGE
+from orchestrator.planning.acceptance import allowed_wrong, share_of
+from orchestrator.planning.trial import AT_ONCE, Trials
+from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.worker import AgentWorker
-from orchestrator.workers.script import ScriptWorker, as_covered
+from orchestrator.workers.occurrences import occurrences_of
+from orchestrator.workers.script import Script, as_covered
 
+# A script with more kinds of result than this computes them, and one kind says nothing about another.
+MOST_KINDS = 500
 MOST_DIFFERENCES = 20
 LONGEST_GIVEN = 400
 NO_RESULT = "no result"
+
+
+@dataclass(frozen=True)
+class Population:
+    results: list[Covered]
+    kinds: dict[str, int]
+    """How often each result occurs. Empty if there are too many kinds."""
+    allowance: int
+    name: str
+    """Equal in two runs if the script gives the same results for the same pending rows."""
+
+
+def kind_of(recipe: Recipe, proposal: Proposal) -> str:
+    """The result's pattern, by which a plan can dispute it."""
+    return occurrences_of(proposal, recipe)[0].labels[-1]
+
+
+async def population_of(ledger: StepLedger, source: Source, script: Script, plan: Plan) -> Population:
+    """All pending rows that the script answers, less those that are covered or have the sub-agent's answer."""
+    store, certificates = ledger.samples, plan.certificates or []
+    taken = ledger.items.answered().union(*(sample.asked for sample in store.all()))
+    results, kinds, undecided, name = list[Covered](), Counter[str](), 0, hashlib.sha256()
+    pending = (attempt for attempt in ledger.items.pending(parked=False) if attempt.is_fresh)
+    while attempts := list(islice(pending, AT_ONCE)):
+        covered = store.covered(certificates, [attempt.item.number for attempt in attempts])
+        for result in await script.propose(load_all(source, attempts)[0], remember=True):
+            is_free = result.attempt.item.number not in taken
+            if not isinstance(result, Proposal):
+                undecided += is_free
+                continue
+            name.update(repr(answer := as_covered(result)).encode())
+            if is_free and answer not in covered:
+                undecided += 1
+                results.append(answer)
+                if len(kinds) <= MOST_KINDS:
+                    kinds[kind_of(ledger.recipe, result)] += 1
+    used = sum(sample.most_wrong for sample in store.among(certificates))
+    left = max(0, allowed_wrong(ledger.recipe.agreement, ledger.items.tally().total) - used)
+    allowance = share_of(left, len(results), undecided)
+    return Population(results, dict(kinds) if len(kinds) <= MOST_KINDS else {}, allowance, name.hexdigest())
 
 
 class NoAnswers(Exception):
@@ -27,67 +72,38 @@ class NoAnswers(Exception):
 
 
 class Comparison:
-    def __init__(self, job: Job, script: ScriptWorker, agent: AgentWorker, checker: Checker, concurrency: int) -> None:
-        self._job, self._script, self._agent, self._checker = job, script, agent, checker
-        self._slots = asyncio.Semaphore(concurrency)
+    def __init__(self, trials: Trials, script: Script, agent: AgentWorker) -> None:
+        self._trials, self._script, self._agent = trials, script, agent
+        self._ledger, self._recipe = trials.ledger, trials.ledger.recipe
 
     async def extend(self, sample: Sample, size: int) -> Sample:
         """A row counts against the script unless both sides answer it alike. Leaving any out would bias the sample."""
         rows = sample.rows[sample.size : size]
-        sources = sources_of(self._job, rows)
-        by_script = {each.item.number: each for each in part(await self._script.propose(sources, remember=True))[0]}
+        inputs = self._trials.inputs(rows)
+        by_script = {each.item.number: each for each in partition(await self._script.propose(inputs, remember=True))[0]}
         # A few go first, so that a sub-agent which cannot answer is not paid for the whole sample.
-        first = max(FEWEST_TO_JUDGE, self._agent.size) if not sample.size else 0
-        by_agent = await self._answers(sources[:first], must_answer=True) | await self._answers(sources[first:])
-        drawn = self._job.ledger.samples.covered([sample.number], rows)
+        first = max(FEWEST_TO_JUDGE, self._agent.batch_size) if not sample.size else 0
+        by_agent = await self._answers(inputs[:first], must_answer=True) | await self._answers(inputs[first:])
+        drawn = self._ledger.samples.covered([sample.number], rows)
         agreed, differed, differences = Counter(sample.agreed), Counter(sample.differed), list(sample.differences)
         for number in rows:
             ours, theirs = by_script.get(number), by_agent.get(number)
             if ours is None or ours.result is None or as_covered(ours) not in drawn:
                 differed[NO_RESULT] += 1
             elif theirs and theirs.result == ours.result:
-                agreed[kind_of(self._job, ours)] += 1
+                agreed[kind_of(self._recipe, ours)] += 1
             else:
-                differed[kind_of(self._job, ours)] += 1
-                given = clip(ours.source.body, LONGEST_GIVEN)
-                differences.append(Difference(ours.item.name, given, ours.result, theirs.result if theirs else None))
+                differed[kind_of(self._recipe, ours)] += 1
+                start = clip(ours.input.body, LONGEST_GIVEN)
+                differences.append(Difference(ours.item.name, start, ours.result, theirs.result if theirs else None))
         return replace(sample, agreed=dict(agreed), differed=dict(differed), differences=differences[:MOST_DIFFERENCES])
 
-    async def _answers(self, sources: Sequence[Input], *, must_answer: bool = False) -> dict[int, Proposal]:
+    async def _answers(self, inputs: Sequence[Input], *, must_answer: bool = False) -> dict[int, Proposal]:
         """An answer that is missing or refused is asked for again, as it would be in the run."""
-        answers: dict[int, Proposal] = {}
-        count, reasons = len(sources), list[str]()
-        for tries in range(1, self._job.recipe.batch.attempts + 1):
-            passed, setbacks = part(await self._ask(sources))
-            answers |= {proposal.item.number: proposal for proposal in passed}
-            reasons += (each.reason for each in setbacks)
-            again = {each.attempt.item.number: each for each in setbacks if each.kind not in ("gave_up", "hopeless")}
-            sources = [
-                replace(
-                    source, attempt=replace(source.attempt, tries=tries, failure=each.reason, candidate=each.answer)
-                )
-                for source in sources
-                if (each := again.get(source.item.number))
-            ]
-        if must_answer and count >= FEWEST_TO_JUDGE and (failed := count - len(answers)) >= FAILING_SHARE * count:
+        passed, failed = await self._trials.ask_agent(self._agent, inputs, one_try=False)
+        if must_answer and len(inputs) >= FEWEST_TO_JUDGE and len(failed) >= FAILING_SHARE * len(inputs):
             raise NoAnswers(
-                f"The script cannot be judged: the sub-agent failed on {failed} of the sample's first {count} rows, "
-                f"most often with: {commonest(reasons)}"
+                f"The script cannot be judged: the sub-agent failed on {len(failed)} of the sample's first "
+                f"{len(inputs)} rows, most often with: {commonest(each.reason for each in failed)}"
             )
-        return answers
-
-    async def _ask(self, sources: Sequence[Input]) -> list[WorkerResult]:
-        size = self._agent.size
-        batches = [sources[start : start + size] for start in range(0, len(sources), size)]
-        # One request puts the checkpoint in the provider's cache before the rest fan out.
-        verdicts = await self._batch(batches.pop(0)) if batches and not self._agent.warm else []
-        # If one batch meets a pause, the others finish first, so that what they paid for is kept.
-        for ending in await asyncio.gather(*map(self._batch, batches), return_exceptions=True):
-            if isinstance(ending, BaseException):
-                raise ending
-            verdicts += ending
-        return verdicts
-
-    async def _batch(self, sources: Sequence[Input]) -> list[WorkerResult]:
-        async with self._slots:
-            return await try_agent(self._job, self._agent, self._checker, sources)
+        return {proposal.item.number: proposal for proposal in passed}

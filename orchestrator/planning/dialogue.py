@@ -11,10 +11,11 @@ from orchestrator.core.markup import as_json, clip, size_of
 from orchestrator.core.stray_characters import refuse_stray_characters
 from orchestrator.models.conversation import BYTES_PER_TOKEN, Conversation, Json, Turn, estimate_tokens
 from orchestrator.models.provider import Fault
-from orchestrator.operations.job import Job
 from orchestrator.planning.prompts import planner_checkpoint
+from orchestrator.recipe.schema import Recipe
 from orchestrator.recipe.script_rules import script_problem
 from orchestrator.workers.agent.tools import ReadOnlyTools, converse, tools_for
+from orchestrator.workspace.workspace import Workspace
 
 LEAST_ROOM = 500
 BRIEF_BELOW = 18_000
@@ -39,10 +40,12 @@ class Answer:
 
 
 class Dialogue:
-    def __init__(self, job: Job, model: MeteredModel, context: Mapping[str, str], name: str) -> None:
+    def __init__(
+        self, recipe: Recipe, workspace: Workspace, model: MeteredModel, context: Mapping[str, str], name: str
+    ) -> None:
         """A resumed run gets the replies that it has paid for under this `name` from the ledger."""
-        self._job, self._model, self._name = job, model, name
-        self._conversation = planner_checkpoint(job.recipe, context, tools_for(model), model.room < BRIEF_BELOW).fork()
+        self._workspace, self._model, self._name = workspace, model, name
+        self._conversation = planner_checkpoint(recipe, context, tools_for(model), model.room < BRIEF_BELOW).fork()
         self.checkpoint = self._conversation.base
         self.room = model.room - self.checkpoint.size
         self._asked = 0
@@ -65,9 +68,9 @@ class Dialogue:
         conversation = self._conversation.add(Turn("user", text))
         if conversation.size - self.checkpoint.size > self.room * 4 // 5:
             conversation = self._afresh(text)
-        purpose = RequestSpec("planner", ANSWER_TOKENS[self._model.abilities.thinks], (), f"{self._name}:{self._asked}")
+        spec = RequestSpec("planner", ANSWER_TOKENS[self._model.abilities.thinks], (), f"{self._name}:{self._asked}")
         try:
-            reply, conversation = await converse(self._model, conversation, purpose, ReadOnlyTools(self._job.workspace))
+            reply, conversation = await converse(self._model, conversation, spec, ReadOnlyTools(self._workspace))
         except Fault as fault:
             self.room //= 2
             return Answer(problem=str(fault))

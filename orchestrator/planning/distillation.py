@@ -4,29 +4,28 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from orchestrator.checks.command import Checker
 from orchestrator.core.errors import InputError, Paused
-from orchestrator.core.events import Activity
+from orchestrator.core.events import Events
 from orchestrator.core.markup import clip, element, size_of
 from orchestrator.core.plan import Plan
+from orchestrator.core.protocols import Chore
 from orchestrator.core.threads import off_loop
-from orchestrator.ledger.agreement import all_plans
 from orchestrator.ledger.samples import OWN_SCRIPT
-from orchestrator.loop.scheduler import SCRIPT_BATCH, Queue
+from orchestrator.loop.scheduler import Scheduler
 from orchestrator.models.conversation import estimate_tokens
 from orchestrator.models.provider import Usage
-from orchestrator.operations.job import Job
 from orchestrator.planning.audit import audit, choose
 from orchestrator.planning.cases import Case, latest_cases
 from orchestrator.planning.certification import Certifier, certified
 from orchestrator.planning.dialogue import Dialogue
 from orchestrator.planning.prompts import sample_text
-from orchestrator.planning.retraction import retract_flagged
+from orchestrator.planning.retraction import Retraction
 from orchestrator.planning.survey import varied
-from orchestrator.planning.trial import sweep
+from orchestrator.planning.trial import Trials
 from orchestrator.workers.occurrences import candidate_text, occurrences_of
 from orchestrator.workers.pool import WorkerPool
 from orchestrator.workers.script import script_input
+from orchestrator.workspace.workspace import Workspace
 
 FIRST_LESSON, GROWTH = 20, 3
 FEWEST_LEFT = 60
@@ -46,26 +45,38 @@ ASK = (
 )
 
 
-class Distiller:
-    def __init__(self, job: Job, workers: WorkerPool, checker: Checker, queue: Queue, last: int) -> None:
-        self._job, self._workers, self._checker, self._queue, self._last = job, workers, checker, queue, last
-        self._done_before = job.ledger.batches.count_by("agent")
-        self._next_lesson: float = (job.ledger.step_state.next_lesson or FIRST_LESSON) if self._enabled() else math.inf
-        self._certifier = Certifier(job, workers, checker, last)
+class Distiller(Chore):
+    def __init__(
+        self,
+        workers: WorkerPool,
+        trials: Trials,
+        certifier: Certifier,
+        scheduler: Scheduler,
+        workspace: Workspace,
+        events: Events,
+        last: int,
+    ) -> None:
+        self._workers, self._trials, self._certifier, self._scheduler = workers, trials, certifier, scheduler
+        self._ledger, self._recipe, self._workspace = trials.ledger, trials.ledger.recipe, workspace
+        self._events, self._last = events, last
+        self._done_before = self._ledger.batches.count_by("agent")
+        self._next_lesson: float = (
+            (self._ledger.step_state.next_lesson or FIRST_LESSON) if self._enabled() else math.inf
+        )
         # With `output`, the script's sample was drawn from all the rows to come, and no spot check could add to it.
-        is_checked = self._plan.author == "distillation" and not job.recipe.output
+        is_checked = self._plan.author == "distillation" and not self._recipe.output
         self._next_spot_check: float = 0 if is_checked else math.inf
         self._window = FIRST_WINDOW
         self._cleared: set[str] = set()
 
     @property
     def _plan(self) -> Plan:
-        plan = self._job.ledger.plan()
+        plan = self._ledger.plan()
         assert plan
         return plan
 
     def _enabled(self) -> bool:
-        recipe = self._job.recipe
+        recipe = self._recipe
         if recipe.distil is not None:
             return recipe.distil
         if recipe.strategy not in ("auto", "hybrid"):
@@ -73,37 +84,45 @@ class Distiller:
         # A recipe that brings its own plan calls no planner, unless it says so.
         return not (recipe.script or recipe.instructions) or "strategy" in recipe.model_fields_set
 
-    def is_due(self) -> bool:
-        """While it is, no new batch starts."""
-        handed_out = self._queue.handed_out
-        return (
-            self._done_before + handed_out["agent"] >= self._next_lesson
-            or handed_out["script"] >= self._next_spot_check
-        )
+    def is_due(self, *, is_idle: bool) -> bool:
+        handed_out = self._scheduler.handed_out
+        is_time = self._done_before + handed_out["agent"] >= self._next_lesson
+        return (is_time or handed_out["script"] >= self._next_spot_check) and self._ledger.items.count_pending(
+            self._last
+        ) > 0
 
-    async def step(self) -> None:
-        done = self._done_before + self._queue.handed_out["agent"]
+    async def run(self) -> None:
+        done = self._done_before + self._scheduler.handed_out["agent"]
         if done >= self._next_lesson:
             try:
                 await self._lesson(done)
             except (Paused, InputError) as error:
-                self._job.notice(f"No script is learnt this time, and the sub-agent goes on. {error}")
+                self._events.notice(f"No script is learnt this time, and the sub-agent goes on. {error}")
             self._next_lesson = done * GROWTH
-            self._job.ledger.step_state.next_lesson = self._next_lesson
-        if self._queue.handed_out["script"] >= self._next_spot_check:
+            self._ledger.step_state.next_lesson = self._next_lesson
+        if self._scheduler.handed_out["script"] >= self._next_spot_check:
             await self._spot_check()
 
     async def _lesson(self, done: int) -> None:
-        job, plan = self._job, self._plan
-        if job.recipe.output and (plan.has_unproven_script or self._certifier.is_put_off):
+        plan = self._plan
+        if self._recipe.output and (plan.has_unproven_script or self._certifier.is_put_off):
             return
         left = self._left_to_agent(done)
-        if left < max(FEWEST_LEFT, done) or len(cases := latest_cases(job)) < 2 * FEWEST_HELD_BACK:
+        if (
+            left < max(FEWEST_LEFT, done)
+            or len(cases := latest_cases(self._ledger, self._trials.source)) < 2 * FEWEST_HELD_BACK
+        ):
             return
-        dialogue = Dialogue(job, await self._workers.models.planner(), plan.context, f"lesson{self._next_lesson}")
+        dialogue = Dialogue(
+            self._recipe,
+            self._workspace,
+            await self._workers.models.planner(),
+            plan.context,
+            f"lesson{self._next_lesson}",
+        )
         features = await off_loop(
             lambda: {
-                n: {s.labels[-1] for s in occurrences_of(case.proposal, job.recipe)} for n, case in enumerate(cases)
+                n: {s.labels[-1] for s in occurrences_of(case.proposal, self._recipe)} for n, case in enumerate(cases)
             }
         )
         shown = set(varied(features, min(MOST_SHOWN, len(cases) // 2)))
@@ -115,12 +134,12 @@ class Distiller:
         for _ in range(2):
             if not self._can_afford(dialogue.size + size_of(message), left / done):
                 return
-            job.emit(Activity("Learning a script from the sub-agent's results"))
+            self._events.activity("Learning a script from the sub-agent's results")
             answer = await dialogue.ask(message)
             if answer.problem or not answer.script or answer.script in self._scripts_so_far():
                 return
             learnt = replace(plan, strategy="hybrid", script=answer.script, author="distillation")
-            if job.recipe.output and plan.author != "recipe":
+            if self._recipe.output and plan.author != "recipe":
                 learnt = replace(learnt, disputed=[])  # What the old script got wrong is for the new one to earn.
             met, wrong = await self._test(learnt, cases)
             held_back = set(range(len(cases))) - shown
@@ -137,7 +156,7 @@ class Distiller:
             )
 
     def _left_to_agent(self, done: int) -> float:
-        ledger = self._job.ledger
+        ledger = self._ledger
         if (certificates := self._plan.certificates) is not None:
             return ledger.samples.count_uncovered(certificates, self._last)
         # The sub-agent's share of what is left is taken to be its share so far.
@@ -146,19 +165,19 @@ class Distiller:
 
     def _scripts_so_far(self) -> list[str | None]:
         """Those that were dropped among them."""
-        return [plan.script for _, plan in all_plans(self._job.ledger)]
+        return [plan.script for _, plan in self._ledger.plans()]
 
     def _cases_text(self, cases: Sequence[Case], room: int) -> list[str]:
         size = min(LONGEST_CASE, room // 4 // len(cases))
         return [
-            f"{sample_text(self._job.recipe, case.proposal.source, size)}\n"
+            f"{sample_text(self._recipe, case.proposal.input, size)}\n"
             + element("becomes", clip(candidate_text(case.proposal), size))
             for case in cases
         ]
 
     def _can_afford(self, size: int, still_to_come: float) -> bool:
         """Even if no script ever comes of it, the planner's part of the whole bill stays under its share."""
-        models, requests = self._workers.models, self._job.ledger.requests
+        models, requests = self._workers.models, self._ledger.requests
         planner, worker = requests.totals("planner"), requests.totals("worker")
         assert self._workers.agent
         # The lesson is counted as this server counts, which may be not at all, or far below the bytes.
@@ -173,26 +192,25 @@ class Distiller:
 
     async def _test(self, plan: Plan, cases: Sequence[Case]) -> tuple[set[int], list[int]]:
         """Which cases the script meets, and which it gets wrong. It may defer the others."""
-        outcomes = await self._workers.script_for(plan).run([script_input(case.proposal.source) for case in cases])
+        outcomes = await self._workers.script_for(plan).run([script_input(case.proposal.input) for case in cases])
         met = {n for n, outcome in enumerate(outcomes) if cases[n].is_met_by(outcome)}
         return met, [n for n, outcome in enumerate(outcomes) if n not in met and outcome.kind != "defer"]
 
     async def _adopt(self, learnt: Plan, evidence: str) -> None:
-        job = self._job
-        if (plan := await self._certified(learnt) if job.recipe.output else learnt) is None:
-            job.notice("A learnt script has not earned its rows on a random sample, so the sub-agent goes on.")
+        if (plan := await self._certified(learnt) if self._recipe.output else learnt) is None:
+            self._events.notice("A learnt script has not earned its rows on a random sample, so the sub-agent goes on.")
             return
-        job.ledger.adopt(plan)
+        self._ledger.adopt(plan)
         await self._workers.follow(plan)
-        self._queue.offer_to_script_again()
-        job.notice(f"Learnt a script: {evidence} and defers the rest. It now goes first.")
-        if not job.recipe.output:
+        self._scheduler.reconsider()
+        self._events.notice(f"Learnt a script: {evidence} and defers the rest. It now goes first.")
+        if not self._recipe.output:
             self._next_spot_check, self._window, self._cleared = 0, FIRST_WINDOW, set()
 
     async def _certified(self, learnt: Plan) -> Plan | None:
         """The earlier script's certificates hold for every row on which the learnt one gives the same result."""
         earlier = self._plan
-        if self._job.recipe.script and not await self._certifier.cover_own_script(learnt):
+        if self._recipe.script and not await self._certifier.cover_own_script(learnt):
             return None
         if earlier.script and earlier.author == "recipe":
             learnt = replace(learnt, certificates=[OWN_SCRIPT])
@@ -205,19 +223,19 @@ class Distiller:
 
     async def _spot_check(self) -> None:
         """Audits the script on the stretch of items that comes next, before any of it lands."""
-        job, script, agent = self._job, self._workers.script, self._workers.agent
-        assert script and agent
-        overshoot = job.recipe.batch.size or SCRIPT_BATCH  # Items are handed out by the batch.
-        trial = await sweep(job, script, self._checker, self._last, self._window + overshoot)
-        found = await audit(job, script, agent, self._checker, trial, choose(trial, self._cleared))
-        self._cleared |= {shape.label for shape in trial.shapes if not shape.items.isdisjoint(found.agreed)}
-        self._next_spot_check = self._queue.handed_out["script"] + self._window
+        worker, agent = self._workers.script, self._workers.agent
+        assert worker and agent
+        overshoot = worker.batch_size  # Items are handed out by the batch.
+        trial = await self._trials.sweep(worker.script, self._last, self._window + overshoot)
+        found = await audit(self._trials, worker.script, agent, trial, choose(trial, self._cleared))
+        self._cleared |= {pattern.label for pattern in trial.patterns if not pattern.items.isdisjoint(found.agreed)}
+        self._next_spot_check = self._scheduler.handed_out["script"] + self._window
         self._window = min(2 * self._window, LARGEST_WINDOW)
         if found.disagreements:
             await self._drop(found.disagreements[0].script.item.name)
 
     async def _drop(self, name: str) -> None:
-        ledger = self._job.ledger
+        ledger = self._ledger
         reason = f"made by a learnt script that the sub-agent later contradicted, on {name}"
         with ledger.transaction():
             number = ledger.plan_number
@@ -228,6 +246,6 @@ class Distiller:
             ledger.adopt(plan)
         await self._workers.follow(plan)
         self._next_spot_check = math.inf
-        self._job.notice(f"The learnt script is dropped: the sub-agent disagrees with it on {name}.")
-        retract_flagged(self._job)
-        self._queue.look_for_reopened()
+        self._events.notice(f"The learnt script is dropped: the sub-agent disagrees with it on {name}.")
+        Retraction(self._ledger, self._workspace, self._events.notice).flagged()
+        self._scheduler.reconsider()

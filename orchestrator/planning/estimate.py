@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from itertools import islice
 
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.models.provider import Usage
-from orchestrator.operations.job import Job
 from orchestrator.planning.survey import Workload
 from orchestrator.workers.agent.worker import AgentWorker
 
@@ -37,22 +37,22 @@ class Rates:
     seconds_per_item: float | None = None
 
 
-def estimate(job: Job, agent: AgentWorker, work: Workload, concurrency: int) -> Estimate:
+def estimate(ledger: StepLedger, agent: AgentWorker, work: Workload, concurrency: int) -> Estimate:
     if round(work.items) == 0:
         return Estimate()
-    rates = _measure(job, agent) or Rates(
-        TOKENS_PER_BYTE, TOKENS_PER_BYTE if job.recipe.items.target else OUTPUT_PER_ITEM
+    rates = _measure(ledger, agent) or Rates(
+        TOKENS_PER_BYTE, TOKENS_PER_BYTE if ledger.recipe.items.target else OUTPUT_PER_ITEM
     )
     # Batches that are cut to fit the context come out about two thirds full.
-    requests = math.ceil(max(work.items / agent.size, work.size / (agent.room(agent.model) * 2 / 3)))
+    requests = math.ceil(max(work.items / agent.batch_size, work.size / (agent.room(agent.model) * 2 / 3)))
     checkpoint = round(agent.checkpoint.size * rates.tokens_per_byte)
     fresh = round(work.size * rates.tokens_per_byte / requests)
     output = round(work.weight * rates.output_per_weight / requests)
     shortest = rules.fewest_tokens if (rules := agent.model.abilities.cache) else 0
-    cached = checkpoint if checkpoint >= shortest or job.ledger.requests.totals("worker").cache_read else 0
+    cached = checkpoint if checkpoint >= shortest or ledger.requests.totals("worker").cache_read else 0
     usage = Usage(input=fresh + checkpoint - cached, cache_read=cached, output=output)
     usd = None
-    in_rounds = job.ledger.setup.engine == "batch"
+    in_rounds = ledger.setup.engine == "batch"
     if pricing := agent.model.batch_pricing if in_rounds else agent.model.pricing:
         first = usage if agent.warm else Usage(input=usage.input, cache_write=cached, output=output)
         usd = pricing.cost(first) + pricing.cost(usage) * (requests - 1)
@@ -64,17 +64,15 @@ def estimate(job: Job, agent: AgentWorker, work: Workload, concurrency: int) -> 
     return Estimate(round(work.items), requests, usage.total * requests, usd, seconds, measured, in_rounds)
 
 
-def _measure(job: Job, agent: AgentWorker) -> Rates | None:
+def _measure(ledger: StepLedger, agent: AgentWorker) -> Rates | None:
     asked, prompt, size, output, seconds = Workload(), 0, 0, 0, 0.0
-    exchanges = (
-        each for each in job.ledger.requests.exchanges(role="worker") if each.checkpoint == agent.checkpoint.hash
-    )
+    exchanges = (each for each in ledger.requests.exchanges(role="worker") if each.checkpoint == agent.checkpoint.hash)
     for exchange in islice(exchanges, MOST_MEASURED):
         if exchange.usage is None or exchange.reply is None:
             continue
         # A round of tool calls adds to the cost of its batch, and no items.
         if not exchange.sent.results:
-            asked.add(job.recipe, exchange.sent.text, exchange.sent.text.count('<item id="'))
+            asked.add(ledger.recipe, exchange.sent.text, exchange.items)
             size += agent.checkpoint.size + exchange.sent.size
         prompt, output = prompt + exchange.usage.prompt, output + exchange.usage.output
         seconds += exchange.seconds or 0

@@ -3,24 +3,23 @@
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from orchestrator.checks.command import Checker
 from orchestrator.core.errors import InputError
-from orchestrator.core.events import Activity
+from orchestrator.core.events import Events
 from orchestrator.core.plan import Plan, Strategy
-from orchestrator.core.proposal import part
 from orchestrator.ledger.samples import Sample
-from orchestrator.operations.job import Job
-from orchestrator.planning.audit import Audit, audit, choose, disputed_in, try_agent
+from orchestrator.planning.audit import Audit, audit, choose, disputed_in
 from orchestrator.planning.certification import Certifier
 from orchestrator.planning.dialogue import Answer, Dialogue
+from orchestrator.planning.examples import verified_examples, wrong_examples
 from orchestrator.planning.procedures import Procedure
 from orchestrator.planning.prompts import opening
-from orchestrator.planning.references import picked_context, verified_examples
+from orchestrator.planning.references import picked_context
 from orchestrator.planning.reports import report
 from orchestrator.planning.reuse import basis_of, hand_on_lessons, offer_text, plan_of
 from orchestrator.planning.survey import Survey
-from orchestrator.planning.trial import Trial, check_some, sources_of, sweep, wrong_examples
+from orchestrator.planning.trial import Trial, Trials
 from orchestrator.workers.pool import WorkerPool
+from orchestrator.workspace.workspace import Workspace
 
 MOST_ANSWERS = 4
 
@@ -41,24 +40,31 @@ class Candidate:
 
 
 class Planner:
-    def __init__(self, job: Job, workers: WorkerPool, checker: Checker, certifier: Certifier, found: Survey) -> None:
-        self._job, self._workers, self._checker, self._survey = job, workers, checker, found
-        self._certifier = certifier
+    def __init__(
+        self,
+        workers: WorkerPool,
+        trials: Trials,
+        certifier: Certifier,
+        workspace: Workspace,
+        events: Events,
+        found: Survey,
+    ) -> None:
+        self._workers, self._trials, self._certifier, self._workspace = workers, trials, certifier, workspace
+        self._ledger, self._recipe, self._events, self._survey = trials.ledger, trials.ledger.recipe, events, found
 
     async def plan(self, context: dict[str, str], offers: list[Procedure]) -> Candidate:
-        job = self._job
-        dialogue = Dialogue(job, await self._workers.models.planner(), context, "plan")
+        dialogue = Dialogue(self._recipe, self._workspace, await self._workers.models.planner(), context, "plan")
         offered = offer_text(offers, dialogue.room // 4) if offers else ""
-        message = opening(job.recipe, self._survey, dialogue.room - len(offered), offered)
+        message = opening(self._recipe, self._survey, dialogue.room - len(offered), offered)
         candidate, reviewed = Candidate(Plan("agent", context=context, author="planner")), set[str]()
         has_sampled = False
         for _ in range(MOST_ANSWERS):
-            job.emit(Activity("Planning" if candidate.trial is None else "Showing the planner how its script did"))
+            self._events.activity("Planning" if candidate.trial is None else "Showing the planner how its script did")
             answer = self._with_procedure(await dialogue.ask(message), offers)
             if candidate.trial and self._stands_by(answer, candidate):
                 return self._settle(candidate, overruled=answer.script_is_right)
             if problem := answer.problem or self._lacks_script(answer):
-                job.notice(f"The planner's answer cannot be used. {problem}")
+                self._events.notice(f"The planner's answer cannot be used. {problem}")
                 message = f"{problem} Give the whole plan again."
                 continue
             if has_sampled:
@@ -70,49 +76,49 @@ class Planner:
             if self._is_final(candidate, trial, reviewed):
                 break
             has_sampled |= candidate.sample is not None
-            reviewed |= {shape.label for shape in trial.shapes if trial.is_usable}
-            message = report(job, trial, candidate.audit, candidate.sample, dialogue.room)
+            reviewed |= {pattern.label for pattern in trial.patterns if trial.is_usable}
+            message = report(self._trials, trial, candidate.audit, candidate.sample, dialogue.room)
         return self._settle(candidate, overruled=False)
 
     def _is_final(self, candidate: Candidate, trial: Trial, reviewed: set[str]) -> bool:
         """Whether there is nothing to show the planner, or no row left that a repair could win."""
         if sample := candidate.sample:
             return sample.state == "passed" or sample.size == sample.population == trial.items
-        shapes = {shape.label for shape in trial.shapes}
-        return trial.is_clean and not candidate.is_contradicted and (len(shapes) == 1 or shapes <= reviewed)
+        patterns = {pattern.label for pattern in trial.patterns}
+        return trial.is_clean and not candidate.is_contradicted and (len(patterns) == 1 or patterns <= reviewed)
 
     async def try_out(self, plan: Plan, *, with_audit: bool) -> Candidate:
         if not plan.script:
             return Candidate(plan)
-        job, found, script = self._job, self._survey, self._workers.script_for(plan)
-        job.emit(Activity("Trying the script on every item"))
-        trial = await sweep(job, script, self._checker)
-        trial.wrong_examples = await wrong_examples(job, script, next(iter(found.shown), None))
-        await check_some(job, script, self._checker, trial, [*found.held_back, *found.shown[:2]])
+        found, script = self._survey, self._workers.script_for(plan)
+        self._events.activity("Trying the script on every item")
+        trial = await self._trials.sweep(script)
+        trial.wrong_examples = await wrong_examples(self._recipe.examples, script, next(iter(found.shown), None))
+        await self._trials.check_some(script, trial, [*found.held_back, *found.shown[:2]])
         if not (with_audit and trial.is_usable):
             return Candidate(plan, trial)
-        if job.recipe.output:
+        if self._recipe.output:
             return Candidate(plan, trial, sample=await self._certifier.sample(plan) if trial.is_clean else None)
-        job.emit(Activity("Auditing the script against the sub-agent"))
-        numbers = choose(trial, seen={source.item.number for source in found.shown})
+        self._events.activity("Auditing the script against the sub-agent")
+        numbers = choose(trial, seen={given.item.number for given in found.shown})
         agent = await self._workers.agent_for(plan)
-        return Candidate(plan, trial, await audit(job, script, agent, self._checker, trial, numbers))
+        return Candidate(plan, trial, await audit(self._trials, script, agent, trial, numbers))
 
     async def reuse(self, procedure: Procedure, context: dict[str, str]) -> Candidate | None:
         """Tries a stored procedure on this job. None if it takes the planner to say whether it will do."""
-        job, plan = self._job, plan_of(self._job, procedure, context)
-        named, same_task = bool(job.recipe.procedure), procedure.basis == basis_of(job.recipe, context)
+        plan = plan_of(self._recipe, self._workspace, procedure, context)
+        named, same_task = bool(self._recipe.procedure), procedure.basis == basis_of(self._recipe, context)
         if not plan.script and (plan.strategy == "script" or not (named or same_task)):
             return None
         if named or same_task:
-            hand_on_lessons(job, procedure, with_decisions=True)
-        job.emit(Activity(f"Trying procedure {procedure.name}"))
+            hand_on_lessons(self._ledger, procedure, with_decisions=True)
+        self._events.activity(f"Trying procedure {procedure.name}")
         # For another task, the sub-agent that audits must not be led by the old one's instructions.
         bare = plan if named or same_task else replace(plan, instructions=None, examples=[])
         # With `output`, the script that the job starts from gets its sample afterwards in any case.
-        candidate = await self.try_out(bare, with_audit=not (named or (same_task and job.recipe.output)))
+        candidate = await self.try_out(bare, with_audit=not (named or (same_task and self._recipe.output)))
         if trial := candidate.trial:
-            audited = all(not shape.items.isdisjoint(candidate.audit.agreed) for shape in trial.shapes)
+            audited = all(not pattern.items.isdisjoint(candidate.audit.agreed) for pattern in trial.patterns)
             if (
                 not trial.is_clean
                 or candidate.is_contradicted
@@ -121,19 +127,19 @@ class Planner:
                 return None
         elif not await self._agent_manages(plan):
             return None
-        job.notice(f"Starting from procedure {procedure.name}, which has passed its trial on this job.")
+        self._events.notice(f"Starting from procedure {procedure.name}, which has passed its trial on this job.")
         return self._settle(candidate, overruled=False) if trial else candidate
 
     async def _agent_manages(self, plan: Plan) -> bool:
-        job, agent = self._job, await self._workers.agent_for(plan)
-        first = [attempt.item.number for attempt in islice(job.ledger.items.pending(), agent.size)]
-        passed, failed = part(await try_agent(job, agent, self._checker, sources_of(job, first)))
+        agent = await self._workers.agent_for(plan)
+        first = [attempt.item.number for attempt in islice(self._ledger.items.pending(), agent.batch_size)]
+        passed, failed = await self._trials.ask_agent(agent, self._trials.inputs(first))
         return len(passed) >= len(failed)
 
     def _with_procedure(self, answer: Answer, offers: list[Procedure]) -> Answer:
         if not (taken := next((each for each in offers if each.name == answer.procedure), None)):
             return answer
-        hand_on_lessons(self._job, taken, with_decisions=False)
+        hand_on_lessons(self._ledger, taken, with_decisions=False)
         script = answer.script or (None if answer.strategy == "agent" else taken.script)
         return replace(answer, script=script, instructions=answer.instructions or taken.instructions)
 
@@ -143,12 +149,12 @@ class Planner:
         return answer.script is None or answer.script.strip() == (candidate.plan.script or "").strip()
 
     def _lacks_script(self, answer: Answer) -> str | None:
-        needed = answer.strategy == "script" or self._job.recipe.strategy == "script"
-        return "It has no script." if needed and not answer.script and self._job.recipe.strategy != "agent" else None
+        needed = answer.strategy == "script" or self._recipe.strategy == "script"
+        return "It has no script." if needed and not answer.script and self._recipe.strategy != "agent" else None
 
     async def _plan_from(self, answer: Answer, earlier: Plan, context: dict[str, str]) -> Plan:
         """What a repair leaves out stays as it was."""
-        job, required = self._job, self._job.recipe.strategy
+        required = self._recipe.strategy
         script = None if required == "agent" else answer.script
         chosen: Strategy = "agent" if not script else "script" if answer.strategy == "script" else "hybrid"
         plan = replace(
@@ -162,13 +168,15 @@ class Planner:
             return plan
         agent = await self._workers.agent_for(replace(plan, context=context, examples=[]))
         room = agent.room(agent.model) // 4
-        examples = await verified_examples(job, self._checker, answer.examples, self._survey.shown, room // 2)
-        picked = picked_context(job.workspace, answer.context, room)
+        examples = await verified_examples(
+            self._trials, self._workspace, answer.examples, self._survey.shown, room // 2
+        )
+        picked = picked_context(self._workspace, answer.context, room)
         return replace(plan, context={**context, **picked}, examples=examples)
 
     def _settle(self, candidate: Candidate, *, overruled: bool) -> Candidate:
         """Keeps as much of the script as the evidence allows. The sub-agent gets the rest."""
-        plan, trial, found, required = candidate.plan, candidate.trial, candidate.audit, self._job.recipe.strategy
+        plan, trial, found, required = candidate.plan, candidate.trial, candidate.audit, self._recipe.strategy
         if trial is None or not trial.is_usable:
             why = _why_not(trial)
             if required == "script":
@@ -176,14 +184,14 @@ class Planner:
                     f"The planner wrote no script that works: {why}\nRemove `strategy: script` to let a sub-agent do "
                     "the job, add examples, or name a stronger model with --planner-model."
                 )
-            self._job.notice(
+            self._events.notice(
                 f"The plan falls back to the sub-agent, since the planner wrote no script that works: {why}"
             )
             return Candidate(replace(plan, strategy="agent", script=None))
         # A sub-agent that changes nothing anywhere has not understood the job.
         in_doubt = found.disagreements if found.agent_changed_any and not overruled else []
         # A procedure's doubtful results stay the sub-agent's, since no audit has looked at them again.
-        disputed = plan.disputed if self._job.recipe.output else disputed_in(trial, in_doubt, found.agreed)
+        disputed = plan.disputed if self._recipe.output else disputed_in(trial, in_doubt, found.agreed)
         leaves_some = disputed or trial.deferred or trial.failures
         strategy = "hybrid" if required == "auto" and leaves_some else plan.strategy
         return Candidate(replace(plan, strategy=strategy, disputed=disputed), trial, found)

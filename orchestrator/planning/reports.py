@@ -2,14 +2,13 @@
 
 from orchestrator.core.markup import as_json, clip, element
 from orchestrator.ledger.samples import Difference, Sample
-from orchestrator.operations.job import Job
 from orchestrator.planning.audit import Audit
-from orchestrator.planning.prompts import sample_text, shapes_text
-from orchestrator.planning.trial import Trial, sources_of
-from orchestrator.sources.hidden_columns import without_hidden_values
+from orchestrator.planning.prompts import patterns_text, sample_text
+from orchestrator.planning.trial import Trial, Trials
+from orchestrator.workers.agent.request import shown_failure
 from orchestrator.workers.occurrences import candidate_text
 
-MOST_SHAPES = 20
+MOST_PATTERNS = 20
 MOST_DIFFERENCES = 10
 LONGEST_PIECE = 1_500
 REPAIR = 'Give the whole plan again, with the script mended. It may defer hard cases, or you may choose "agent".'
@@ -24,7 +23,7 @@ RESAMPLE = (
 )
 
 
-def report(job: Job, trial: Trial, audit: Audit, sample: Sample | None, room: int) -> str:
+def report(trials: Trials, trial: Trial, audit: Audit, sample: Sample | None, room: int) -> str:
     differences = sample.differences[:MOST_DIFFERENCES] if sample else []
     pieces = len(trial.wrong_examples) + 3 * len(trial.failures) + 2 * len(audit.disagreements) + len(differences)
     size = min(LONGEST_PIECE, room // 2 // max(1, pieces))
@@ -41,14 +40,14 @@ def report(job: Job, trial: Trial, audit: Audit, sample: Sample | None, room: in
     for failure in trial.failures:
         item = failure.attempt.item
         reason = failure.reason
-        for source in sources_of(job, [item.number]):
-            sections.append(sample_text(job.recipe, source, size))
-            reason = without_hidden_values(reason, source.item.row, source.row)
+        for given in trials.inputs([item.number]):
+            sections.append(sample_text(trials.ledger.recipe, given, size))
+            reason = shown_failure(given, reason, is_misfit=failure.is_misfit)
         made = f"The script gave:\n{clip(candidate_text(failure.proposal), size)}\n" if failure.proposal else ""
         sections.append(element("failure", made + clip(reason, size), {"of": item.name}))
     if trial.is_usable:
         sections.append(
-            f"What it does, by shape, the rare ones first:\n{shapes_text(trial.shapes, MOST_SHAPES, room // 3)}"
+            f"What it does, by shape, the rare ones first:\n{patterns_text(trial.patterns, MOST_PATTERNS, room // 3)}"
         )
     if audit.disagreements:
         sections.append(

@@ -6,12 +6,14 @@ from datetime import UTC, datetime
 
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notify
 from orchestrator.core.markup import as_json, clip, element
 from orchestrator.core.plan import Plan
-from orchestrator.operations.job import Job
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.planning.procedures import Library, Procedure, name_for
 from orchestrator.planning.references import picked_context
 from orchestrator.recipe.schema import Recipe
+from orchestrator.workspace.workspace import Workspace
 
 MOST_CONTEXT_BYTES = 30_000
 
@@ -28,11 +30,11 @@ def basis_of(recipe: Recipe, context: dict[str, str]) -> str:
     return digest(json.dumps([said, context], sort_keys=True).encode())
 
 
-def procedures_for(job: Job) -> list[Procedure]:
+def procedures_for(recipe: Recipe, notice: Notify, *, reuse: bool) -> list[Procedure]:
     """The one that the recipe names, or else those that fit its task."""
-    recipe, kind = job.recipe, kind_of(job.recipe)
+    kind = kind_of(recipe)
     if recipe.procedure is None:
-        return Library().fitting(recipe.task, kind, job.notice) if job.use_cache else []
+        return Library().fitting(recipe.task, kind, notice) if reuse else []
     if (named := Library().load(recipe.procedure)).kind != kind:
         raise InputError(
             f"Procedure {named.name} is for another kind of job ({named.kind}; this one is {kind}). "
@@ -41,14 +43,14 @@ def procedures_for(job: Job) -> list[Procedure]:
     return [named]
 
 
-def plan_of(job: Job, procedure: Procedure, context: dict[str, str]) -> Plan:
-    required = job.recipe.strategy
+def plan_of(recipe: Recipe, workspace: Workspace, procedure: Procedure, context: dict[str, str]) -> Plan:
+    required = recipe.strategy
     return Plan(
         procedure.strategy if required == "auto" else required,
         None if required == "agent" else procedure.script,
         procedure.instructions,
-        {**context, **picked_context(job.workspace, procedure.context, MOST_CONTEXT_BYTES)},
-        [example for example in procedure.examples if example not in _own_examples(job.recipe)],
+        {**context, **picked_context(workspace, procedure.context, MOST_CONTEXT_BYTES)},
+        [example for example in procedure.examples if example not in _own_examples(recipe)],
         procedure.batch_size,
         "procedure",
         procedure.disputed,
@@ -70,20 +72,20 @@ def offer_text(procedures: list[Procedure], room: int) -> str:
     )
 
 
-def hand_on_lessons(job: Job, procedure: Procedure, *, with_decisions: bool) -> None:
+def hand_on_lessons(ledger: StepLedger, procedure: Procedure, *, with_decisions: bool) -> None:
     """Decisions hold only for the very same job: a glossary for one language is no help with another."""
-    notes = job.ledger.notes
-    with job.ledger.transaction():
+    notes = ledger.notes
+    with ledger.transaction():
         for lesson in procedure.lessons:
             notes.add(lesson, None, "procedure")
         for key, text in procedure.decisions.items() if with_decisions else ():
             notes.add(text, key, "procedure")
 
 
-def leave_procedure(job: Job) -> None:
-    """For a run that has ended well. One that uses nothing from earlier runs leaves nothing for later ones."""
-    recipe, ledger = job.recipe, job.ledger
-    if (plan := ledger.plan()) is None or ledger.setup.conversation or not job.use_cache:
+def leave_procedure(ledger: StepLedger, notice: Notify) -> None:
+    """For a run that has ended well."""
+    recipe = ledger.recipe
+    if (plan := ledger.plan()) is None or ledger.setup.conversation:
         return
     notes = [note for note in ledger.notes.all() if note.state == "active" and note.source != "user"]
     kind = kind_of(recipe)
@@ -109,14 +111,14 @@ def leave_procedure(job: Job) -> None:
     try:
         Library().save(procedure)
     except (OSError, InputError) as error:
-        job.notice(f"The run is whole, but its procedure could not be saved: {error}")
+        notice(f"The run is whole, but its procedure could not be saved: {error}")
 
 
-def withdraw_procedure(job: Job) -> None:
+def withdraw_procedure(ledger: StepLedger) -> None:
     """A run of which the user takes something back has not ended well after all."""
-    library, name = Library(), name_for(job.recipe.task, job.recipe.facts, kind_of(job.recipe))
+    library, name = Library(), name_for(ledger.recipe.task, ledger.recipe.facts, kind_of(ledger.recipe))
     with suppress(OSError, InputError):
-        if library.load(name).run == job.ledger.name:
+        if library.load(name).run == ledger.name:
             library.remove(name)
 
 

@@ -9,10 +9,11 @@ from typing import TypeVar
 
 from orchestrator.core.item import Attempt
 from orchestrator.core.markup import size_of
-from orchestrator.core.proposal import Input, read_sources
+from orchestrator.core.proposal import Input
+from orchestrator.core.protocols import Source, load_all
 from orchestrator.core.text import split_lines
 from orchestrator.diff.patterns import Pattern, Patterns, matches_in
-from orchestrator.operations.job import Job
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.request import item_text
 
@@ -21,6 +22,10 @@ T = TypeVar("T")
 MOST_SURVEYED = 2_000
 MOST_SHOWN = 5
 HELD_BACK = 5
+HEAD_LINES, NEAR_LINES = 8, 2
+MOST_PLACES = 4
+COMMENT = ("#", "//", "/*", "*")
+GAP = "[...]\n"
 
 
 def matching(recipe: Recipe) -> re.Pattern[str] | None:
@@ -58,24 +63,26 @@ class Survey:
     workload: Workload
 
 
-def survey(job: Job, most: int) -> Survey:
-    total, pattern = job.ledger.items.tally().pending, matching(job.recipe)
+def survey(ledger: StepLedger, source: Source, most: int) -> Survey:
+    total, pattern = ledger.items.tally().pending, matching(ledger.recipe)
     features: dict[int, set[str]] = {}
     matches, workload = Patterns(), Workload()
-    attempts = {attempt.item.number: attempt for attempt in job.ledger.items.spread(most, sys.maxsize)}
-    for source in _readable(job, attempts.values()):
-        spots = list(matches_in(source.text or "", pattern, "found")) if pattern else []
-        matches.add(source.item.number, source.item.name, spots)
-        features[source.item.number] = _features(source) | {label for spot in spots for label in spot.labels}
-        workload.add(job.recipe, item_text(source))
+    attempts = {attempt.item.number: attempt for attempt in ledger.items.spread(most, sys.maxsize)}
+    for given in _readable(source, attempts.values()):
+        occurrences = list(matches_in(given.text or "", pattern, "found")) if pattern else []
+        matches.add(given.item.number, given.item.name, occurrences)
+        features[given.item.number] = _features(given) | {
+            label for occurrence in occurrences for label in occurrence.labels
+        }
+        workload.add(ledger.recipe, item_text(given))
     shown = min(MOST_SHOWN, (len(features) + 1) // 2)
-    chosen = list(_readable(job, (attempts[number] for number in varied(features, shown + HELD_BACK))))
+    chosen = list(_readable(source, (attempts[number] for number in varied(features, shown + HELD_BACK))))
     workload = workload.times(total / max(1, len(attempts)))
     return Survey(total, chosen[:shown], chosen[shown:], matches.rare_first(), workload)
 
 
-def _readable(job: Job, attempts: Iterable[Attempt]) -> Iterable[Input]:
-    return (source for attempt in attempts for source in read_sources(job, [attempt])[0])
+def _readable(source: Source, attempts: Iterable[Attempt]) -> Iterable[Input]:
+    return (given for attempt in attempts for given in load_all(source, [attempt])[0])
 
 
 def varied(features: dict[int, set[str]], count: int) -> list[int]:
@@ -95,15 +102,15 @@ def spaced(values: Sequence[T], count: int) -> list[T]:
     return [values[step * (len(values) - 1) // max(1, count - 1)] for step in range(count)]
 
 
-def _features(source: Input) -> set[str]:
-    item = source.item
+def _features(given: Input) -> set[str]:
+    item = given.item
     found = {f"value {value}" for value in item.values.values()}
-    if source.row is not None:
-        return found | {f"{name} {_look(str(value))}" for name, value in source.row.items()}
+    if given.row is not None:
+        return found | {f"{name} {_look(str(value))}" for name, value in given.row.items()}
     if item.path is None:
-        return found | {_look(source.text or "")}
+        return found | {_look(given.text or "")}
     folder, suffix = posixpath.dirname(item.path), posixpath.splitext(item.path)[1]
-    size = len(source.text or "").bit_length() // 2
+    size = len(given.text or "").bit_length() // 2
     return found | {f"top {folder.partition('/')[0]}", f"folder {folder}", f"suffix {suffix}", f"size {size}"}
 
 
@@ -114,19 +121,15 @@ def _look(value: str) -> str:
     return re.sub(r"[^\W\d]+( [^\W\d]+)*", "a", re.sub(r"\d+", "0", value))
 
 
-HEAD_LINES, NEAR_LINES = 8, 2
-MOST_PLACES = 4
-COMMENT = ("#", "//", "/*", "*")
-GAP = "[...]\n"
-
-
 def excerpt(text: str, pattern: re.Pattern[str] | None, size: int) -> str:
     """Whole lines: a few unlike matches with the blocks that they are in, and the start of the file."""
     lines = split_lines(text)
-    spots = list(matches_in(text, pattern, "")) if pattern else []
-    firsts = {spot.labels: spot for spot in reversed(spots)}
-    chosen = list(dict.fromkeys([*reversed(firsts.values()), *spots[-1:]]))[:MOST_PLACES]
-    places = [spot.line - 1 + offset for spot in chosen for offset in range(len(split_lines(spot.before)))]
+    occurrences = list(matches_in(text, pattern, "")) if pattern else []
+    firsts = {occurrence.labels: occurrence for occurrence in reversed(occurrences)}
+    chosen = list(dict.fromkeys([*reversed(firsts.values()), *occurrences[-1:]]))[:MOST_PLACES]
+    places = [
+        occurrence.line - 1 + offset for occurrence in chosen for offset in range(len(split_lines(occurrence.before)))
+    ]
     # Of a licence, the first line is enough.
     code = next((n for n, line in enumerate(lines) if line.strip() and not line.lstrip().startswith(COMMENT)), 0)
     head = [0, *range(code if code > HEAD_LINES else 1, code + HEAD_LINES if places else len(lines))]

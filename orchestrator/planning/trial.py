@@ -1,33 +1,34 @@
-"""Tries a script on the examples and on every pending item. It is free, and nothing lands."""
+"""Tries workers before they are trusted. The items go through the loop as in a run, but nothing lands."""
 
-import posixpath
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 
-from orchestrator.checks.command import Checker
 from orchestrator.core.changes import FileChange
 from orchestrator.core.item import Attempt
-from orchestrator.core.markup import as_json, clip
-from orchestrator.core.proposal import Input, Proposal, Rejected, WorkerResult, part, read_sources
+from orchestrator.core.proposal import Deferred, Draft, Input, NotLanded, Proposal, Rejected, partition
+from orchestrator.core.protocols import Check, Sink, Source, Step, Worker, load_all
+from orchestrator.core.stop import Stop
 from orchestrator.core.threads import off_loop
 from orchestrator.diff.patterns import Pattern, Patterns
-from orchestrator.operations.job import Job
+from orchestrator.ledger.ledger import StepLedger
+from orchestrator.loop.backlog import Backlog
+from orchestrator.loop.runner import Runner, check_all
+from orchestrator.loop.scheduler import Scheduler
 from orchestrator.planning.survey import Workload
-from orchestrator.process.scripts import ScriptInput, ScriptOutcome
-from orchestrator.recipe.schema import Example, Recipe
-from orchestrator.workers.agent.checkpoint import example_input
+from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.request import item_text
+from orchestrator.workers.agent.worker import AgentWorker
 from orchestrator.workers.occurrences import UNCHANGED, occurrences_of
-from orchestrator.workers.script import ScriptWorker
+from orchestrator.workers.script import Script, ScriptWorker
 
 AT_ONCE = 200
 MOST_FAILURES_KEPT = 5
-MOST_SHAPES_CHECKED = 8
+MOST_PATTERNS_CHECKED = 8
 FIRST_LEFT = 100
 
 
@@ -46,7 +47,7 @@ class Trial:
     """How often each of the first few reasons was given."""
     failures: list[Rejected] = field(default_factory=list)
     """The first of each kind."""
-    shapes: list[Pattern] = field(default_factory=list)
+    patterns: list[Pattern] = field(default_factory=list)
     sizes: dict[int, int] = field(default_factory=dict)
     """Of each item that the script answered."""
     left: Workload = field(default_factory=Workload)
@@ -69,114 +70,134 @@ class Trial:
         mostly_right = self.failed < self.changed + self.unchanged and self.failed_check * 2 <= self.checked
         return self.changed > 0 and not self.wrong_examples and mostly_right
 
-    def smallest(self, shape: Pattern) -> int:
-        return min(shape.items, key=lambda number: (self.sizes[number], number))
+    def smallest(self, pattern: Pattern) -> int:
+        return min(pattern.items, key=lambda number: (self.sizes[number], number))
 
-    def keep_failure(self, setback: Rejected) -> None:
+    def count_passed(self, proposals: Sequence[Proposal]) -> None:
+        for proposal in proposals:
+            if proposal.changes or proposal.result is not None:
+                self.changed += 1
+            else:
+                self.unchanged += 1
+            self.sizes[proposal.item.number] = len(proposal.input.text or "")
+            self.lost_newlines += any(map(_loses_final_newline, proposal.changes))
+
+    def count_left(self, recipe: Recipe, result: Rejected | Deferred) -> None:
+        if isinstance(result, Rejected) and result.kind == "permanent":
+            return  # The item cannot be read, which says nothing about the script.
+        self.left.add(recipe, item_text(result.input))
+        if len(self.first_left) < FIRST_LEFT:
+            self.first_left.append(result.item.number)
+        if isinstance(result, Rejected):
+            self.failed += 1
+            self.keep_failure(result)
+            return
+        self.deferred += 1
+        if result.reason in self.deferrals or len(self.deferrals) < MOST_FAILURES_KEPT:
+            self.deferrals[result.reason] += 1
+
+    def keep_failure(self, rejected: Rejected) -> None:
         kinds = {_kind(failure) for failure in self.failures}
-        if len(self.failures) < MOST_FAILURES_KEPT and _kind(setback) not in kinds:
-            self.failures.append(setback)
+        if len(self.failures) < MOST_FAILURES_KEPT and _kind(rejected) not in kinds:
+            self.failures.append(rejected)
 
 
-def _kind(setback: Rejected) -> str:
-    return "".join(filter(str.isalpha, setback.reason.replace(setback.attempt.item.name, "")))[:80]
+def _kind(rejected: Rejected) -> str:
+    return "".join(filter(str.isalpha, rejected.reason.replace(rejected.attempt.item.name, "")))[:80]
 
 
-def sources_of(job: Job, numbers: Sequence[int]) -> list[Input]:
-    return read_sources(job, (Attempt(job.ledger.items.get(number)) for number in dict.fromkeys(numbers)))[0]
+@dataclass
+class _Observer(Sink, Backlog):
+    """Takes the place of the sink and the ledger, and only tells what becomes of each item."""
+
+    sink: Sink
+    attempts: Iterable[Attempt]
+    on_passed: Callable[[Sequence[Proposal]], Awaitable[None]]
+    on_failed: Callable[[Rejected | Deferred], None]
+
+    def pending(self) -> Iterator[Attempt]:
+        return iter(self.attempts)
+
+    def validate(self, given: Input, draft: Draft, worker: str) -> Proposal:
+        return self.sink.validate(given, draft, worker)
+
+    async def land(self, proposals: Sequence[Proposal]) -> list[NotLanded]:
+        await self.on_passed(proposals)
+        return []
+
+    def retry(self, attempt: Attempt) -> None:
+        """The run gives the item all its tries again."""
+
+    def fail(self, result: Rejected | Deferred) -> None:
+        self.on_failed(result)
 
 
-async def sweep(
-    job: Job, script: ScriptWorker, checker: Checker, last: int = sys.maxsize, most: int = sys.maxsize
-) -> Trial:
-    """Over the first `most` pending items. `check` is left out, since it may be slow."""
-    trial, shapes, started = Trial(), Patterns(), time.monotonic()
-    # Once the plan is agreed, the script will never be given what is parked for the sub-agent.
-    pending = islice(job.ledger.items.pending(last, parked=not job.ledger.setup.agreed_plan), most)
-    while attempts := list(islice(pending, AT_ONCE)):
-        sources, _ = read_sources(job, attempts)
-        verdicts = [checker.parses(verdict) for verdict in await script.propose(sources, remember=True)]
-        for source, verdict in zip(sources, verdicts, strict=True):
-            _count(job, trial, source, verdict)
-        await off_loop(partial(_add_shapes, shapes, part(verdicts)[0], job.recipe))
-    trial.shapes, trial.seconds = shapes.rare_first(), time.monotonic() - started
-    return trial
+@dataclass(frozen=True)
+class Trials:
+    ledger: StepLedger
+    source: Source
+    sink: Sink
+    checks: Sequence[Check]
+    quick_checks: Sequence[Check]
+    """Those that can be afforded for every item."""
+
+    def inputs(self, numbers: Iterable[int]) -> list[Input]:
+        return load_all(self.source, (Attempt(self.ledger.items.get(number)) for number in dict.fromkeys(numbers)))[0]
+
+    async def _run(self, worker: Worker, checks: Sequence[Check], most: int, seen: _Observer, one_try: bool) -> None:
+        scheduler = Scheduler(Step(self.source, [worker], checks, seen, most), seen, stops_early=False, one_try=one_try)
+        # A trial that ended gently would pass for a whole one, so only cancelling stops it.
+        await Runner(scheduler, Stop()).run()
+
+    async def ask_agent(
+        self, agent: AgentWorker, inputs: Sequence[Input], *, one_try: bool = True
+    ) -> tuple[list[Proposal], list[Rejected | Deferred]]:
+        """The answers are kept, so the run does not pay for them again."""
+        passed, failed = list[Proposal](), list[Rejected | Deferred]()
+
+        async def keep(proposals: Sequence[Proposal]) -> None:
+            passed.extend(proposals)
+
+        observer = _Observer(self.sink, [given.attempt for given in inputs], keep, failed.append)
+        await self._run(agent, self.checks, agent.most_in_flight, observer, one_try)
+        return partition(passed)[0], sorted(failed, key=lambda each: each.item.number)
+
+    async def sweep(self, script: Script, last: int = sys.maxsize, most: int = sys.maxsize) -> Trial:
+        """Runs the script over the first `most` pending items."""
+        ledger, trial, patterns, started = self.ledger, Trial(), Patterns(), time.monotonic()
+
+        async def count(proposals: Sequence[Proposal]) -> None:
+            trial.count_passed(proposals)
+            await off_loop(partial(_add_patterns, patterns, proposals, ledger.recipe))
+
+        # Once the plan is agreed, the script will never be given what is parked for the sub-agent.
+        pending = islice(ledger.items.pending(last, parked=not ledger.agreed_plan), most)
+        observer = _Observer(self.sink, pending, count, partial(trial.count_left, ledger.recipe))
+        await self._run(ScriptWorker(script, AT_ONCE, is_on_trial=True), self.quick_checks, 1, observer, True)
+        trial.patterns, trial.seconds = patterns.rare_first(), time.monotonic() - started
+        return trial
+
+    async def check_some(self, script: Script, trial: Trial, sample: Sequence[Input]) -> None:
+        """Runs `check` on the sample, and on one item of each of the rarest patterns."""
+        if self.ledger.recipe.check is None:
+            return
+        rare = [trial.smallest(each) for each in trial.patterns if each.label != UNCHANGED][:MOST_PATTERNS_CHECKED]
+        numbers = [number for number in (*(given.item.number for given in sample), *rare) if number in trial.sizes]
+        proposals, _ = partition(await script.propose(self.inputs(numbers), remember=True))
+        started = time.monotonic()
+        _, failures = await check_all(self.checks, proposals)
+        trial.seconds_per_check = (time.monotonic() - started) / max(1, len(proposals))
+        trial.checked, trial.failed_check = len(proposals), len(failures)
+        for failure in failures:
+            assert isinstance(failure, Rejected)
+            trial.keep_failure(failure)
 
 
-def _add_shapes(shapes: Patterns, proposals: Sequence[Proposal], recipe: Recipe) -> None:
+def _add_patterns(patterns: Patterns, proposals: Sequence[Proposal], recipe: Recipe) -> None:
     for proposal in proposals:
-        shapes.add(proposal.item.number, proposal.item.name, occurrences_of(proposal, recipe))
-
-
-def _count(job: Job, trial: Trial, source: Input, verdict: WorkerResult) -> None:
-    item = source.item
-    if isinstance(verdict, Proposal):
-        did_something = bool(verdict.changes) or verdict.result is not None
-        trial.changed += did_something
-        trial.unchanged += not did_something
-        trial.sizes[item.number] = len(source.text or "")
-        if any(map(_loses_final_newline, verdict.changes)):
-            trial.lost_newlines += 1
-        return
-    trial.left.add(job.recipe, item_text(source))
-    if len(trial.first_left) < FIRST_LEFT:
-        trial.first_left.append(item.number)
-    if verdict.kind == "deferred":
-        trial.deferred += 1
-        if verdict.reason in trial.deferrals or len(trial.deferrals) < MOST_FAILURES_KEPT:
-            trial.deferrals[verdict.reason] += 1
-    else:
-        trial.failed += 1
-        trial.keep_failure(verdict)
+        patterns.add(proposal.item.number, proposal.item.name, occurrences_of(proposal, recipe))
 
 
 def _loses_final_newline(change: FileChange) -> bool:
     before, after = (side.data[-1:] if side else b"" for side in (change.before, change.after))
     return before == b"\n" and after not in (b"", b"\n")
-
-
-async def check_some(job: Job, script: ScriptWorker, checker: Checker, trial: Trial, sample: Sequence[Input]) -> None:
-    """Runs `check` on the sample, and on one item of each of the rarest shapes."""
-    if job.recipe.check is None:
-        return
-    rare = [trial.smallest(shape) for shape in trial.shapes if shape.label != UNCHANGED][:MOST_SHAPES_CHECKED]
-    numbers = [source.item.number for source in sample] + rare
-    proposals, _ = part(await script.propose(sources_of(job, [n for n in numbers if n in trial.sizes]), remember=True))
-    started = time.monotonic()
-    _, failures = part(await checker.sift(proposals))
-    trial.seconds_per_check = (time.monotonic() - started) / max(1, len(proposals))
-    trial.checked, trial.failed_check = len(proposals), len(failures)
-    for failure in failures:
-        trial.keep_failure(failure)
-
-
-async def wrong_examples(job: Job, script: ScriptWorker, like: Input | None) -> list[str]:
-    """An example has no path or `for_each` values of its own, so it borrows from a real item."""
-    examples = job.recipe.examples
-    outcomes = await script.run([_as_input(example, like) for example in examples])
-    return [
-        f"Example {number}, {clip(example_input(example), 600)!r}: {problem}"
-        for number, (example, outcome) in enumerate(zip(examples, outcomes, strict=True), 1)
-        if (problem := _example_problem(example, outcome))
-    ]
-
-
-def _as_input(example: Example, like: Input | None) -> ScriptInput:
-    given, item = example.before if example.input is None else example.input, like.item if like else None
-    path = f"example{posixpath.splitext(item.path)[1]}" if item and item.path else None
-    text, row = (None, given) if isinstance(given, dict) else (given, None)
-    return ScriptInput("example", path, text, row, item.values if item else {}, item.target if item else None)
-
-
-def _example_problem(example: Example, outcome: ScriptOutcome) -> str | None:
-    if outcome.kind == "defer":
-        return None
-    if outcome.kind == "error":
-        return outcome.reason
-    if example.result is not None:
-        got, wanted = as_json(outcome.result), as_json(example.result)
-        return None if outcome.result == example.result else f"the script gives {got}, not {wanted}"
-    text = (example.before or "") if outcome.text is None else outcome.text
-    if text == example.after:
-        return None
-    return f"the script gives {clip(text, 600)!r}, not {clip(example.after or '', 600)!r}"

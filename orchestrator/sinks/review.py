@@ -1,84 +1,131 @@
-"""`--review`: the user sees each batch before it lands."""
+"""`--review`: the user sees each batch before it lands, and may send items back with a comment."""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
+from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError, Paused
-from orchestrator.core.proposal import Proposal, Rejected, reject
+from orchestrator.core.item import LONGEST_FEEDBACK, Attempt
+from orchestrator.core.markup import as_json, clip, size_of
+from orchestrator.core.proposal import Draft, Input, NotLanded, Proposal, Rejected, Waiting
+from orchestrator.core.protocols import Sink
+from orchestrator.core.stop import Stop
+from orchestrator.diff.patch import patch_text
+from orchestrator.ledger.ledger import StepLedger
+from orchestrator.ledger.reviews import Cost
+from orchestrator.models.cache import ResultCache
 from orchestrator.notes.editing import add_note
-from orchestrator.operations.job import Decision, Job, Offer, Reviewer
-from orchestrator.sinks.files import Lander
-from orchestrator.workers.agent.request import require_comment, sent_back
-from orchestrator.workers.pool import WorkerPool
+from orchestrator.sinks.recording import RecordingSink
+
+LONGEST_COMMENT = 2_000
 
 
-class Gate:
-    """Stands before the lander, and lets through what the reviewer keeps. Other batches work on meanwhile."""
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """A batch that has passed its checks and is about to land."""
 
-    def __init__(self, job: Job, workers: WorkerPool, lander: Lander) -> None:
-        self._job, self._workers, self._lander = job, workers, lander
-        self._reviewer = job.reviewer
+    number: int
+    worker: str
+    outcomes: Sequence[Outcome]
+    cost: Cost
+    refusal: str = ""
+    """Why the last decision on it could not be carried out."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """`keep` and `stop` settle the whole offer. After `drop` or `redo`, the other items are offered again."""
+
+    action: Literal["keep", "keep_all", "drop", "redo", "stop"]
+    items: frozenset[int] = frozenset()
+    comment: str = ""
+    pin: bool = False
+
+
+Reviewer = Callable[[Offer], Awaitable[Decision]]
+
+
+@dataclass
+class ReviewedSink(Sink):
+    """Stands before a sink, and lets through what the reviewer keeps. Other batches work on meanwhile."""
+
+    sink: RecordingSink
+    reviewer: Reviewer | None
+    """None once the user has said to keep all."""
+    ledger: StepLedger
+    cache: ResultCache
+    stop: Stop
+    prepare_redo: Callable[[], Awaitable[None]]
+    """Sees to it that a worker can follow a comment, or raises."""
+
+    def __post_init__(self) -> None:
         self._turn = asyncio.Lock()
 
-    async def land(self, proposals: Sequence[Proposal]) -> list[Rejected]:
-        if self._job.reviewer is None:
-            return await self._lander.land(proposals)
+    def validate(self, given: Input, draft: Draft, worker: str) -> Proposal:
+        return self.sink.validate(given, draft, worker)
+
+    def release(self) -> list[Rejected]:
+        return self.sink.release()
+
+    async def land(self, proposals: Sequence[Proposal]) -> list[NotLanded]:
         # Held until the batch has landed, so that the next one is shown against the files as they then are.
         async with self._turn:
-            ready, setbacks = self._lander.sift(proposals)
-            if self._reviewer:
-                ready, turned_down = await self._ask(self._reviewer, ready)
-                setbacks += turned_down
-            return setbacks + await self._lander.land(ready)
+            ready, not_landed = self.sink.admit(proposals)
+            if self.reviewer:
+                ready, turned_down = await self._ask(self.reviewer, ready)
+                not_landed += turned_down
+            return not_landed + await self.sink.land(ready)
 
-    async def _ask(self, reviewer: Reviewer, ready: list[Proposal]) -> tuple[list[Proposal], list[Rejected]]:
-        job, setbacks, refusal = self._job, list[Rejected](), ""
-        number = job.ledger.batches.latest() + 1
-        while ready and not job.stop.asked:
-            cost = job.ledger.reviews.cost(number, [proposal.item.number for proposal in ready])
+    async def _ask(self, reviewer: Reviewer, ready: list[Proposal]) -> tuple[list[Proposal], list[NotLanded]]:
+        number, turned_down, refusal = self.ledger.batches.latest() + 1, list[NotLanded](), ""
+        while ready and not self.stop.asked:
+            cost = self.ledger.reviews.cost(number, [proposal.item.number for proposal in ready])
             decision = await reviewer(Offer(number, ready[0].worker, [p.outcome for p in ready], cost, refusal))
             if decision.action in ("keep", "keep_all"):
-                self._reviewer = reviewer if decision.action == "keep" else None
-                return [replace(proposal, approved=True) for proposal in ready], setbacks
+                self.reviewer = reviewer if decision.action == "keep" else None
+                return [replace(proposal, approved=True) for proposal in ready], turned_down
             if decision.action == "stop":
-                job.stop.asked = True
-                self._workers.models.stop()
+                self.stop.ask()
                 break
             try:
-                setbacks += await self._turn_down([p for p in ready if p.item.number in decision.items], decision)
+                turned_down += await self._turn_down([p for p in ready if p.item.number in decision.items], decision)
                 ready, refusal = [p for p in ready if p.item.number not in decision.items], ""
             except (InputError, Paused) as error:
                 refusal = str(error)
         # Nothing lands unseen. These stay pending, and the ledger keeps their paid answers.
-        return [], setbacks + [reject(proposal, "", "withheld") for proposal in ready]
+        return [], [*turned_down, *(Waiting(proposal.input) for proposal in ready)]
 
-    async def _turn_down(self, proposals: Sequence[Proposal], decision: Decision) -> list[Rejected]:
-        ledger, redo = self._job.ledger, decision.action == "redo"
+    async def _turn_down(self, proposals: Sequence[Proposal], decision: Decision) -> list[NotLanded]:
+        ledger, redo = self.ledger, decision.action == "redo"
         numbers, batch = [proposal.item.number for proposal in proposals], ledger.batches.latest() + 1
         if redo:
             require_comment(decision.comment)
-            await call_in_agent(self._job, self._workers)
-        self._job.cache.evict(filter(None, [ledger.step_state.plan_key, *(each.cache_key for each in proposals)]))
+            await self.prepare_redo()
+        self.cache.evict(filter(None, [ledger.step_state.plan_key, *(each.cache_key for each in proposals)]))
         if not redo:
-            ledger.items.mark(numbers, "undone", batch)
-            return [reject(proposal, "", "withheld") for proposal in proposals]
-        attempts = [sent_back(proposal.attempt, proposal.outcome, decision.comment) for proposal in proposals]
+            with ledger.transaction():
+                ledger.items.mark(numbers, "undone", batch)
+                ledger.items.record_inputs(proposal.input for proposal in proposals)
+            return [Waiting(proposal.input) for proposal in proposals]
+        again = [each.input.with_attempt(sent_back(each.attempt, each.outcome, decision.comment)) for each in proposals]
         with ledger.transaction():
             if decision.pin:
                 add_note(ledger, decision.comment, pinned=True)
             ledger.items.mark(numbers, "pending", None)
-            ledger.reviews.ask_again(batch, attempts)
-        return [Rejected(attempt, "sent_back", decision.comment) for attempt in attempts]
+            ledger.reviews.ask_again(batch, [given.attempt for given in again])
+        return [Rejected(given, "sent_back", decision.comment) for given in again]
 
 
-async def call_in_agent(job: Job, workers: WorkerPool) -> None:
-    """Items that were sent back need a sub-agent, even where the plan has none."""
-    if workers.agent or (plan := job.ledger.plan()) is None:
-        return
-    try:
-        workers.agent = await workers.agent_for(plan)
-    except InputError as error:
-        why = "This run's plan is a script alone, and a script cannot follow a comment. " * (plan.strategy == "script")
-        raise InputError(f"{why}A redo needs a model, so nothing was changed.\n{error}") from None
-    job.ledger.step_state.notes_room = workers.agent.notes_room
+def require_comment(comment: str) -> None:
+    if not comment.strip() or size_of(comment) > LONGEST_COMMENT:
+        raise InputError(f"A comment takes 1 to {LONGEST_COMMENT:,} bytes. Longer text belongs in the recipe's facts.")
+
+
+def sent_back(attempt: Attempt, outcome: Outcome, comment: str) -> Attempt:
+    """A fresh attempt at an item whose outcome the user turned down. Earlier comments still hold."""
+    answer = as_json(outcome.result) if outcome.result is not None else patch_text(outcome.changes)
+    comments = "\n".join(filter(None, [attempt.comment, comment.strip()]))
+    rejected = clip(answer.replace("\r\n", "\n") or "(no change)", LONGEST_FEEDBACK)
+    return Attempt(attempt.item, also_show=attempt.also_show, comment=comments, rejected=rejected)

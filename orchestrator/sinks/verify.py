@@ -8,22 +8,26 @@ from pathlib import Path
 
 from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import InputError, ItemError, Paused
-from orchestrator.core.proposal import Proposal, Rejected, reject
+from orchestrator.core.proposal import Proposal, Rejected, Waiting, reject
 from orchestrator.core.text import text_of
 from orchestrator.ledger.intents import Intent
-from orchestrator.ledger.ledger import Ledger
-from orchestrator.operations.job import Job
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.process.shell import CommandResult, uses_paths
 from orchestrator.workspace import files
 from orchestrator.workspace.globs import matches
-from orchestrator.workspace.in_place import Effects, InPlace, tell
-from orchestrator.workspace.journal import Journal, RollBack
+from orchestrator.workspace.in_place import Effects, InPlace, Shell, tell
+from orchestrator.workspace.journal import RollBack
+
+# The run pauses when this many items have failed alike and none has passed.
+MOST_ALIKE = 6
+_WORD = re.compile(r"[^\W\d_]+")
+_VARYING = re.compile(r"\b[0-9a-f]{7,}\b|/(?:tmp|var/folders)/\S+")
 
 
 class Verifier:
-    def __init__(self, job: Job) -> None:
-        self._job, self._command = job, job.recipe.verify
-        self.journal = Journal(job.workspace, job.ledger)
+    def __init__(self, ledger: StepLedger, shell: Shell) -> None:
+        self._ledger, self._shell, self._command = ledger, shell, ledger.recipe.verify
+        self._journal, self._workspace, self._notice = shell.journal, shell.workspace, shell.events.notice
         self.green_paths: Sequence[str] = ()
         """What `verify` was given when it last passed."""
 
@@ -40,12 +44,12 @@ class Verifier:
         for change in effects.intent.changes:
             path = change.path
             if path in effects.uncertain:
-                self._job.notice(
+                self._notice(
                     f"`verify` does not rewrite {path} the same way twice. Its batch records the file as it is on "
                     "disk, so if you saved it just now, your edit is part of that batch."
                 )
-            elif path not in effects.rewritten and not files.holds(self._job.workspace.root / path, change.after):
-                self._job.notice(
+            elif path not in effects.rewritten and not files.holds(self._workspace.root / path, change.after):
+                self._notice(
                     f"{path} changed while `verify` ran, and a second run of `verify` left it alone. "
                     "So that change is taken for someone's own edit: it is kept, and is no part of the batch."
                 )
@@ -53,20 +57,20 @@ class Verifier:
     async def recover(self, intent: Intent) -> None:
         """Takes back the intent of a run that was cut off."""
         rewritten = {}
-        if self._command and intent.verify_paths is not None and self.journal.strayed(intent):
+        if self._command and intent.verify_paths is not None and self._journal.strayed(intent):
             contents = {change.path: change.after for change in intent.changes}
             written = await self._in_place.in_a_copy(contents, intent.verify_paths)
             rewritten = {change.path: change.after for change in written.changes}
-        tell(self._job, self.journal.roll_back(intent, rewritten, cut_off=True))
+        tell(self._notice, self._journal.roll_back(intent, rewritten, cut_off=True))
 
     async def require_green(self, paths: Sequence[str]) -> None:
         """A `verify` that fails by itself would have every item blamed."""
-        present = {path: content for path in paths if (content := _read(self._job.workspace.root / path))}
+        present = {path: content for path in paths if (content := _read(self._workspace.root / path))}
         if self._command is None or (not present and uses_paths(self._command)):
             return
         # Under an intent, since a formatter in the command must not change files outside any batch.
         intent = Intent([FileChange(path, content, content) for path, content in present.items()], {}, list(present))
-        self.journal.write(intent)
+        self._journal.write(intent)
         result, effects = await self.run(intent)
         self.roll_back(effects)
         if not result.ok:
@@ -79,14 +83,14 @@ class Verifier:
     @cached_property
     def _in_place(self) -> InPlace:
         assert self._command
-        recipe, workspace = self._job.recipe, self._job.workspace
-        globs, landed = [*(recipe.items.files or ()), *recipe.writable], self._job.ledger.batches.changed_paths()
+        recipe, workspace = self._ledger.recipe, self._workspace
+        globs, landed = [*(recipe.items.files or ()), *recipe.writable], self._ledger.run.batches.changed_paths()
 
         def is_the_jobs(path: str) -> bool:
             """Other files, such as a test tool's reports, would only clutter the batch."""
             return path in landed or workspace.has_written(path) or matches(path, globs)
 
-        return InPlace(self._job, "verify", self._command, is_the_jobs, tidies=False)
+        return InPlace(self._shell, "verify", self._command, is_the_jobs, tidies=False)
 
 
 def _read(file: Path) -> Content | None:
@@ -96,16 +100,10 @@ def _read(file: Path) -> Content | None:
         return None
 
 
-# The run pauses when this many items have failed alike and none has passed.
-MOST_ALIKE = 6
-_WORD = re.compile(r"[^\W\d_]+")
-_VARYING = re.compile(r"\b[0-9a-f]{7,}\b|/(?:tmp|var/folders)/\S+")
-
-
 class Suspects:
     """The items that have failed `verify` alone while no change has passed it yet."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: StepLedger) -> None:
         self._ledger = ledger
         self._in_doubt = not ledger.step_state.blame_items
         self._alike: dict[frozenset[str], set[int]] = defaultdict(set)
@@ -127,11 +125,11 @@ class Suspects:
             return []
         return [failed_together[step * (count - 1) // (MOST_ALIKE - 1)] for step in range(MOST_ALIKE)]
 
-    def accuse(self, proposal: Proposal, reason: str) -> Rejected:
+    def accuse(self, proposal: Proposal, reason: str) -> Rejected | Waiting:
         """While there is doubt, the item's failure is held back, so that no retry is paid for."""
-        setback = reject(proposal, reason)
+        rejected = reject(proposal, reason)
         if not self._in_doubt:
-            return setback
+            return rejected
         alike = self._alike[_gist(proposal, reason)]
         alike.add(proposal.item.number)
         if len(alike) >= MOST_ALIKE and self._ledger.items.tally().pending > len(alike):
@@ -141,8 +139,8 @@ class Suspects:
                 f"{reason}\nMend the cause and run `orchestrator resume`. If the items themselves are at fault, "
                 "`orchestrator resume --retry` judges each one."
             )
-        self._held[proposal.item.number] = setback
-        return reject(proposal, reason, "withheld")
+        self._held[proposal.item.number] = rejected
+        return Waiting(proposal.input)
 
     def forget(self, proposal: Proposal) -> bool:
         """For an item that is to be verified again with others. Whether its failure was held back."""

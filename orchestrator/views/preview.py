@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from orchestrator.core.proposal import Proposal, Rejected
+from orchestrator.core.proposal import Deferred, Proposal, Rejected
 from orchestrator.diff.patterns import Pattern
 from orchestrator.ledger.status import Spending
 from orchestrator.planning.audit import Audit
@@ -80,7 +80,7 @@ def _trial(trial: Trial) -> Iterator[PreviewPart]:
     yield from _failures(trial.failures)
     for reason, times in trial.deferrals.most_common():
         yield Paragraph(f"{count(times, 'time')} {reason[:160]}", "count")
-    patterns = trial.shapes
+    patterns = trial.patterns
     if (more := len(patterns) - MOST_PATTERNS) > 0:
         yield from (*patterns[: MOST_PATTERNS - 2], *patterns[-2:])
         yield Paragraph(f"and {count(more, 'more pattern')} between the rare and the common", "count")
@@ -104,7 +104,7 @@ def _some(results: Sequence[str]) -> str:
     return named if len(results) <= MOST_RESULTS else f"{named} or {count(len(results) - MOST_RESULTS, 'other result')}"
 
 
-def _failures(failures: Sequence[Rejected]) -> Iterator[Paragraph]:
+def _failures(failures: Sequence[Rejected | Deferred]) -> Iterator[Paragraph]:
     for failure in failures[:3]:
         lines = f"{failure.attempt.item.name}: {failure.reason}".split("\n")
         yield Paragraph("\n".join(lines[:1] + lines[1:][-3:]), "warning")

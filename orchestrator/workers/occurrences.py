@@ -1,4 +1,4 @@
-"""The shapes in a proposal: what it changes, and what it leaves."""
+"""The patterns in a proposal: what it changes, and what it leaves."""
 
 import json
 import re
@@ -15,20 +15,20 @@ LEFT = "left as it was"
 
 
 def occurrences_of(proposal: Proposal, recipe: Recipe) -> list[Occurrence]:
-    source = proposal.source
-    given = (json.dumps(source.row, ensure_ascii=False) if source.text is None else source.text)[:SNIPPET]
+    given = proposal.input
+    shown_text = (json.dumps(given.row, ensure_ascii=False) if given.text is None else given.text)[:SNIPPET]
     if proposal.result is not None:
         result = json.dumps(proposal.result, ensure_ascii=False, sort_keys=True)
-        return [Occurrence(("a result", result[:LONGEST_LABEL]), given, result[:SNIPPET])]
-    spots = list(occurrences_in(proposal.changes))
-    if recipe.items.matching and source.text and not source.item.target:
-        own = [c for c in proposal.changes if c.after and source.item.path in (c.path, c.renamed_from)]
-        text = text_of(own[0].after) if own else source.text
+        return [Occurrence(("a result", result[:LONGEST_LABEL]), shown_text, result[:SNIPPET])]
+    occurrences = list(occurrences_in(proposal.changes))
+    if recipe.items.matching and given.text and not given.item.target:
+        own = [c for c in proposal.changes if c.after and given.item.path in (c.path, c.renamed_from)]
+        text = text_of(own[0].after) if own else given.text
         pattern = re.compile(recipe.items.matching, re.MULTILINE)
         if left := list(matches_in(text, pattern, LEFT)):
-            as_given = {spot.before for spot in matches_in(source.text, pattern, LEFT)}
-            spots += [spot for spot in left if spot.before in as_given]
-    return spots or [Occurrence((UNCHANGED,), given, given)]
+            as_given = {occurrence.before for occurrence in matches_in(given.text, pattern, LEFT)}
+            occurrences += [occurrence for occurrence in left if occurrence.before in as_given]
+    return occurrences or [Occurrence((UNCHANGED,), shown_text, shown_text)]
 
 
 def candidate_text(proposal: Proposal) -> str:
@@ -39,5 +39,5 @@ def candidate_text(proposal: Proposal) -> str:
 
 
 def item_label(item: Item) -> str:
-    """Stands among a plan's disputed shapes for one item alone."""
+    """Stands among a plan's disputed patterns for one item alone."""
     return f"item {item.name}"

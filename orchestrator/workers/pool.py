@@ -1,63 +1,91 @@
-"""The workers that a plan calls for."""
+"""The workers that a plan calls for, cheapest first. A new kind of worker gets its place in `_arrange`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 from orchestrator.billing.model_pool import ModelPool
-from orchestrator.core.item import WorkerKind
+from orchestrator.core.errors import InputError
 from orchestrator.core.plan import Plan
-from orchestrator.core.proposal import Worker
-from orchestrator.operations.job import Job
+from orchestrator.core.protocols import Sink, Worker
+from orchestrator.ledger.ledger import StepLedger
+from orchestrator.models.cache import ResultCache
 from orchestrator.workers.agent.worker import AgentWorker
-from orchestrator.workers.script import CertifiedScript, ScriptWorker
+from orchestrator.workers.script import SCRIPT_BATCH, Script, ScriptRunner, ScriptWorker
+from orchestrator.workspace.workspace import Workspace
 
 
+@dataclass
 class WorkerPool:
-    def __init__(self, job: Job, models: ModelPool) -> None:
-        self._job, self.models = job, models
+    ledger: StepLedger
+    workspace: Workspace
+    sink: Sink
+    cache: ResultCache
+    models: ModelPool
+    script_runner: Callable[[str], ScriptRunner]
+
+    def __post_init__(self) -> None:
+        self.in_order: list[Worker] = []
+        """The step's workers. The list is changed in place, so the loop follows a new plan."""
         self.script: ScriptWorker | None = None
         self.agent: AgentWorker | None = None
-        self.round_worker: Worker | None = None
-        """Stands before the sub-agent while forks are parked."""
-        self._certificates: list[int] | None = None
-        self._scripts: dict[str, ScriptWorker] = {}
+        self._stand_in: Worker | None = None
+        self._scripts: dict[str, Script] = {}
         self._agents: dict[str, AgentWorker] = {}
 
+    def _arrange(self) -> None:
+        self.in_order[:] = filter(None, [self.script, self._stand_in or self.agent])
+
     async def follow(self, plan: Plan) -> None:
-        is_sampled = bool(self._job.recipe.output and plan.script and plan.author != "recipe")
-        self.script = self.script_for(plan) if plan.script and not (is_sampled and plan.has_unproven_script) else None
-        self._certificates = plan.certificates if is_sampled else None
+        recipe, self.script = self.ledger.recipe, None
+        is_sampled = bool(recipe.output and plan.script and plan.author != "recipe")
+        if plan.script and not (is_sampled and plan.has_unproven_script):
+            covered = partial(self.ledger.samples.covered, plan.certificates or ()) if is_sampled else None
+            size = recipe.batch.size or SCRIPT_BATCH
+            self.script = ScriptWorker(self.script_for(plan), size, plan.strategy != "script", covered)
         # The rows of a sample keep the sub-agent's answers, even where the plan is a script alone.
         self.agent = await self.agent_for(plan) if plan.strategy != "script" or is_sampled else None
-        for script, worker in list(self._scripts.items()):
-            if worker is not self.script:
-                await self._scripts.pop(script).close()
+        self._arrange()
+        for text, script in list(self._scripts.items()):
+            if not (self.script and script is self.script.script):
+                await self._scripts.pop(text).close()
 
-    def script_for(self, plan: Plan) -> ScriptWorker:
-        """The same worker each time, so that the run can use what the trial worked out."""
+    async def prepare_redo(self) -> None:
+        """Items that were sent back need a sub-agent, even where the plan has none."""
+        if self.agent or (plan := self.ledger.plan()) is None:
+            return
+        try:
+            self.agent = await self.agent_for(plan)
+        except InputError as error:
+            why = "This run's plan is a script alone, and a script cannot follow a comment. "
+            why = why if plan.strategy == "script" else ""
+            raise InputError(f"{why}A redo needs a model, so nothing was changed.\n{error}") from None
+        self._arrange()
+        self.ledger.step_state.notes_room = self.agent.notes_room
+
+    def stand_in_for_agent(self, worker: Worker | None) -> None:
+        self._stand_in = worker
+        self._arrange()
+
+    def script_for(self, plan: Plan) -> Script:
+        """It is the same one each time, so that the run can use what the trial worked out."""
         assert plan.script
         if plan.script not in self._scripts:
-            self._scripts[plan.script] = ScriptWorker(self._job, plan.script)
+            runner = self.script_runner(plan.script)
+            self._scripts[plan.script] = Script(runner, self.ledger.recipe, self.workspace, self.sink)
         self._scripts[plan.script].disputed = frozenset(plan.disputed)
         return self._scripts[plan.script]
 
     async def agent_for(self, plan: Plan) -> AgentWorker:
-        agent = AgentWorker(self._job, plan, self.models, await self.models.worker())
+        model = await self.models.worker()
+        agent = AgentWorker(plan, model, self.models, self.ledger, self.workspace, self.sink, self.cache)
         agent.warm = agent.checkpoint.hash in self._agents and self._agents[agent.checkpoint.hash].warm
         self._agents[agent.checkpoint.hash] = agent
         return agent
 
-    def __getitem__(self, kind: WorkerKind) -> Worker:
-        if kind == "script" and self.script and self._certificates is not None:
-            return CertifiedScript(self.script, self._job.ledger.samples, self._certificates)
-        worker = self.script if kind == "script" else self.round_worker or self.agent
-        assert worker
-        return worker
-
     @property
     def concurrency(self) -> int:
-        return self.concurrency_of(self.agent)
-
-    def concurrency_of(self, agent: AgentWorker | None) -> int:
-        slots, usual = agent.model.abilities.slots if agent else None, self._job.engine.concurrency
-        return self._job.recipe.batch.concurrency or min(slots or usual, usual)
+        return self.agent.most_in_flight if self.agent else self.models.concurrency
 
     async def aclose(self) -> None:
         for script in self._scripts.values():

@@ -1,108 +1,141 @@
 """Runs the plan's script over items."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
-from orchestrator.core.errors import ItemError
-from orchestrator.core.proposal import Input, Proposal, Rejected, WorkerResult, reject
+from orchestrator.core.errors import ItemError, Misfit
+from orchestrator.core.proposal import Deferred, Draft, Input, Proposal, Rejected, WorkerResult, reject
+from orchestrator.core.protocols import Sink, Worker
 from orchestrator.core.threads import off_loop
-from orchestrator.ledger.samples import Covered, SampleStore
-from orchestrator.operations.job import Job
+from orchestrator.ledger.samples import Covered
 from orchestrator.process.scripts import ScriptInput, ScriptOutcome
-from orchestrator.sinks.drafts import Draft, Drafter
+from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.occurrences import candidate_text, item_label, occurrences_of
-from orchestrator.workspace.workspace import Moment
+from orchestrator.workspace.workspace import Moment, Workspace
 
+SCRIPT_BATCH = 50
 # A trial's outcomes are kept up to this many characters, so that the run need not work them out again.
 MOST_REMEMBERED = 50_000_000
 
 
-def script_input(source: Input) -> ScriptInput:
-    item = source.item
-    return ScriptInput(item.id, item.path, source.text, source.row, item.values, item.target)
+def script_input(given: Input) -> ScriptInput:
+    item = given.item
+    return ScriptInput(item.id, item.path, given.text, given.row, item.values, item.target)
 
 
-class ScriptWorker:
-    def __init__(self, job: Job, script: str) -> None:
-        self._job, self._drafter = job, Drafter(job)
-        self._pool = job.engine.scripts(script)
+class ScriptRunner(Protocol):
+    async def run(self, inputs: Sequence[ScriptInput]) -> list[ScriptOutcome]:
+        """One outcome for each input, in order."""
+
+    async def close(self) -> None: ...
+
+
+class Script:
+    """One script's results, which the trial and the run share."""
+
+    def __init__(self, runner: ScriptRunner, recipe: Recipe, workspace: Workspace, sink: Sink) -> None:
+        self._runner, self._recipe, self._workspace, self._sink = runner, recipe, workspace, sink
         self._remembered: dict[int, tuple[int, ScriptOutcome]] = {}
         self._room = MOST_REMEMBERED
         self.disputed: frozenset[str] = frozenset()
 
-    async def propose(self, sources: Sequence[Input], *, remember: bool = False) -> list[WorkerResult]:
-        started = self._job.workspace.now()
-        known = {source.item.number: found for source in sources if (found := self._recall(source, remember))}
-        unknown = [source for source in sources if source.item.number not in known]
-        for source, outcome in zip(unknown, await self.run([*map(script_input, unknown)]), strict=True):
-            known[source.item.number] = outcome
+    async def propose(self, inputs: Sequence[Input], *, remember: bool = False) -> list[WorkerResult]:
+        started = self._workspace.now()
+        known = {given.item.number: found for given in inputs if (found := self._recall(given, remember))}
+        unknown = [given for given in inputs if given.item.number not in known]
+        for given, outcome in zip(unknown, await self.run([*map(script_input, unknown)]), strict=True):
+            known[given.item.number] = outcome
             # One that writes other files may have read them, and they can change.
             if remember and not outcome.files and self._room > 0:
                 self._room -= len(outcome.text or "") + 1000
-                self._remembered[source.item.number] = (hash(source.text), outcome)
-        verdicts = [self._verdict(source, known[source.item.number], started) for source in sources]
+                self._remembered[given.item.number] = (hash(given.text), outcome)
+        results = [self._result(given, known[given.item.number], started) for given in inputs]
         if not self.disputed:
-            return verdicts
-        return await off_loop(lambda: [self._unless_disputed(verdict) for verdict in verdicts])
+            return results
+        return await off_loop(lambda: [self._unless_disputed(result) for result in results])
 
     async def run(self, inputs: Sequence[ScriptInput]) -> list[ScriptOutcome]:
-        return await self._pool.run(inputs)
+        return await self._runner.run(inputs)
 
-    def _recall(self, source: Input, keep: bool) -> ScriptOutcome | None:
-        found = self._remembered.get(source.item.number) if keep else self._remembered.pop(source.item.number, None)
-        return found[1] if found and found[0] == hash(source.text) else None
+    def _recall(self, given: Input, keep: bool) -> ScriptOutcome | None:
+        found = self._remembered.get(given.item.number) if keep else self._remembered.pop(given.item.number, None)
+        return found[1] if found and found[0] == hash(given.text) else None
 
-    def _verdict(self, source: Input, outcome: ScriptOutcome, started: Moment) -> WorkerResult:
+    def _result(self, given: Input, outcome: ScriptOutcome, started: Moment) -> WorkerResult:
         if outcome.kind == "defer":
-            return Rejected(source.attempt, "deferred", f"the script deferred it: {outcome.reason}")
+            return Deferred(given, f"the script deferred it: {outcome.reason}")
         if outcome.kind == "error":
-            return Rejected(source.attempt, "wrong", outcome.reason)
+            return Rejected(given, "wrong", outcome.reason)
         draft = Draft(outcome.text, outcome.result, outcome.rename_to, outcome.delete, dict(outcome.files))
+        draft.by_user = self._recipe.script is not None
         try:
-            proposal = self._drafter.proposal(source, draft, "script")
+            proposal = self._sink.validate(given, draft, "script")
         except ItemError as error:
-            return Rejected(source.attempt, "wrong", f"the script's answer was refused: {error}")
-        if outcome.kind == "text" and not (outcome.text or "").strip() and (source.text or "").strip():
+            reason = f"the script's answer was refused: {error}"
+            return Rejected(given, "wrong", reason, is_misfit=isinstance(error, Misfit))
+        if outcome.kind == "text" and not (outcome.text or "").strip() and (given.text or "").strip():
             return reject(proposal, 'the script emptied the file; if that is meant, it must return Change(text="")')
         if outcome.files and self._others_moved(proposal, outcome, started):
-            return reject(proposal, "a file changed while the script ran", "moved")
+            return reject(proposal, "a file changed while the script ran", "stale")
         return proposal
 
-    def _unless_disputed(self, verdict: WorkerResult) -> WorkerResult:
-        if isinstance(verdict, Proposal) and not self.disputed.isdisjoint(self._labels(verdict)):
-            return Rejected(verdict.attempt, "deferred", "the sub-agent contradicted the script on such a change")
-        return verdict
+    def _unless_disputed(self, result: WorkerResult) -> WorkerResult:
+        if isinstance(result, Proposal) and not self.disputed.isdisjoint(self._labels(result)):
+            return Deferred(result.input, "the sub-agent contradicted the script on such a change")
+        return result
 
     def _labels(self, proposal: Proposal) -> list[str]:
-        spots = occurrences_of(proposal, self._job.recipe)
-        return [item_label(proposal.item), *(label for spot in spots for label in spot.labels)]
+        occurrences = occurrences_of(proposal, self._recipe)
+        return [item_label(proposal.item), *(label for occurrence in occurrences for label in occurrence.labels)]
 
     def _others_moved(self, proposal: Proposal, outcome: ScriptOutcome, started: Moment) -> bool:
         # A script reads other files from the disk, where a batch under `verify` may stand.
-        workspace = self._job.workspace
-        others = {workspace.resolve(path) for path in outcome.files} - proposal.source.basis.keys()
+        workspace = self._workspace
+        others = {workspace.resolve(path) for path in outcome.files} - proposal.input.basis.keys()
         return any(workspace.changed_since(path, started) or workspace.is_hidden(path) for path in others)
 
     async def close(self) -> None:
-        await self._pool.close()
+        await self._runner.close()
 
 
 def as_covered(proposal: Proposal) -> Covered:
     """A certificate holds for this result on this text, and not for whatever the script may say another time."""
-    said = f"{proposal.source.key}{candidate_text(proposal)}".encode(errors="surrogatepass")
+    said = f"{proposal.input.key}{candidate_text(proposal)}".encode(errors="surrogatepass")
     return proposal.item.number, hashlib.sha256(said).digest()[:12]
 
 
-class CertifiedScript:
-    def __init__(self, script: ScriptWorker, samples: SampleStore, certificates: Sequence[int]) -> None:
-        self._script, self._samples, self._certificates = script, samples, certificates
+@dataclass
+class ScriptWorker(Worker):
+    script: Script
+    size: int = SCRIPT_BATCH
+    hands_on: bool = True
+    """Whether what the script defers or gets wrong goes to the next worker. Otherwise those items fail."""
+    covered: Callable[[Sequence[int]], set[Covered]] | None = None
+    """For a script that needs a certificate: which results for these items a sample covers."""
+    is_on_trial: bool = False
+    name = "script"
+    keeps_order = True  # So that its runs repeat exactly.
 
-    async def propose(self, sources: Sequence[Input]) -> list[WorkerResult]:
-        verdicts = await self._script.propose(sources)
-        covered = self._samples.covered(self._certificates, [source.item.number for source in sources])
-        return [
-            Rejected(verdict.attempt, "uncertified", "no sample covers the script's result")
-            if isinstance(verdict, Proposal) and as_covered(verdict) not in covered
-            else verdict
-            for verdict in verdicts
-        ]
+    @property
+    def batch_size(self) -> int:
+        return self.size
+
+    async def propose(self, inputs: Sequence[Input]) -> list[WorkerResult]:
+        results = await self.script.propose(inputs, remember=self.is_on_trial)
+        covered = self.covered([given.item.number for given in inputs]) if self.covered else None
+        return [self._as_planned(result, covered) for result in results]
+
+    def _as_planned(self, result: WorkerResult, covered: set[Covered] | None) -> WorkerResult:
+        if isinstance(result, Deferred) and not self.hands_on:
+            return Rejected(result.input, "permanent", result.reason)
+        if isinstance(result, Proposal) and covered is not None and as_covered(result) not in covered:
+            return Deferred(result.input, "no sample covers the script's result")
+        return result
+
+    def after_failure(self, rejected: Rejected) -> Deferred | None:
+        if rejected.kind != "wrong" or not self.hands_on:
+            return None
+        answer = candidate_text(rejected.proposal) if rejected.proposal else ""
+        return Deferred(rejected.input.with_attempt(rejected.next_attempt(answer)), rejected.reason)

@@ -8,21 +8,45 @@ import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 from orchestrator.core.changes import Content, FileChange, digest
 from orchestrator.core.errors import ItemError
+from orchestrator.core.events import Events, Notify
+from orchestrator.core.wording import some
 from orchestrator.diff.merge import distance
 from orchestrator.ledger.intents import Intent
-from orchestrator.operations.job import Job
+from orchestrator.process.children import Children
 from orchestrator.process.guardian import remove_tree
 from orchestrator.process.shell import CommandResult, run_command
 from orchestrator.recipe.schema import Command
 from orchestrator.workspace import files
+from orchestrator.workspace.copies import Copies
 from orchestrator.workspace.copy import Contents, Written
 from orchestrator.workspace.journal import Journal, RollBack
 from orchestrator.workspace.snapshot import Differences, Snapshot
+from orchestrator.workspace.workspace import Workspace
 
-MOST_NAMED = 10
+
+@dataclass(frozen=True)
+class Shell:
+    """What the user's commands need in order to run in the workspace itself."""
+
+    workspace: Workspace
+    journal: Journal
+    copies: Copies
+    children: Children
+    params: dict[str, str]
+    run_folder: Path
+    events: Events
+
+    async def run(
+        self, command: Command, paths: Sequence[str] = (), stdin: bytes = b"", *, capture: bool = False
+    ) -> CommandResult:
+        root = self.workspace.root
+        return await run_command(
+            self.children, command, cwd=root, params=self.params, paths=paths, stdin=stdin, capture=capture
+        )
 
 
 @dataclass
@@ -45,24 +69,23 @@ class InPlace:
     With `tidies`, what the command creates is removed again, and ignored files are put back too.
     """
 
-    def __init__(self, job: Job, name: str, command: Command, keeps: Callable[[str], bool], *, tidies: bool) -> None:
-        self._job, self._name, self._command, self._tidies = job, name, command, tidies
-        self._root, self._journal = job.workspace.root, Journal(job.workspace, job.ledger)
-        self._snapshot = Snapshot(job.workspace, keeps)
+    def __init__(
+        self, shell: Shell, name: str, command: Command, keeps: Callable[[str], bool], *, tidies: bool
+    ) -> None:
+        self._shell, self._name, self._command, self._tidies = shell, name, command, tidies
+        self._root, self._journal, self._notice = shell.workspace.root, shell.journal, shell.events.notice
+        self._snapshot = Snapshot(shell.workspace, keeps)
         self._leftovers: set[str] = set()
         self._named: set[str] = set()
 
     async def run(self, intent: Intent, paths: Sequence[str], stdin: bytes = b"") -> tuple[CommandResult, Effects]:
-        job = self._job
         own = {change.path for change in intent.changes}
         differences = partial(self._snapshot.differences, own, with_ignored=self._tidies)
         has_started = False
         try:
             await asyncio.to_thread(self._snapshot.take)
             has_started = True
-            result = await run_command(
-                job.children, self._command, cwd=self._root, params=job.recipe.params, paths=paths, stdin=stdin
-            )
+            result = await self._shell.run(self._command, paths, stdin)
             return result, await self._effects(intent, await asyncio.to_thread(differences), paths, stdin)
         except BaseException:
             if has_started and self._tidies:
@@ -73,14 +96,14 @@ class InPlace:
             raise
 
     async def in_a_copy(self, contents: Contents, paths: Sequence[str], stdin: bytes = b"") -> Written:
-        async with self._job.engine.copies.open(self._command, contents) as copy:
-            await copy.run(self._command, self._job.recipe.params, paths, stdin)
+        async with self._shell.copies.open(self._command, contents) as copy:
+            await copy.run(self._command, self._shell.params, paths, stdin)
             return copy.written()
 
     def roll_back(self, effects: Effects) -> RollBack:
         for path in effects.uncertain:
             self._set_aside(path, effects.rewritten[path])
-        return tell(self._job, self._journal.roll_back(effects.intent, effects.rewritten))
+        return tell(self._notice, self._journal.roll_back(effects.intent, effects.rewritten))
 
     async def _effects(self, intent: Intent, outside: Differences, paths: Sequence[str], stdin: bytes) -> Effects:
         start = {change.path: change.after for change in intent.changes} | outside.edited
@@ -95,7 +118,7 @@ class InPlace:
             effects.rewritten = {change.path: change.after for change in second.changes if change.path in touched}
             differing = [path for path, ours in effects.rewritten.items() if not files.holds(self._root / path, ours)]
             # A mirror can differ from the workspace in the same way every time, so a third run there proves nothing.
-            if differing and not await self._job.engine.copies.obstacle(self._command):
+            if differing and not await self._shell.copies.obstacle(self._command):
                 third = {change.path: change.after for change in (await again()).changes}
                 effects.mixed = [path for path in differing if third.get(path, start[path]) == effects.rewritten[path]]
             self._take_from_disk(effects, [path for path in differing if path not in effects.mixed])
@@ -133,7 +156,7 @@ class InPlace:
         effects.intent = replace(intent, changes=changes, owners=intent.owners | owners)
 
     def _name_the_rest(self, outside: Differences, effects: Effects) -> None:
-        tree = self._job.workspace.tree
+        tree = self._shell.workspace.tree
         created = [
             path
             for path in outside.created
@@ -142,32 +165,31 @@ class InPlace:
         rest = sorted({*outside.edited, *created, *outside.others} - effects.rewritten.keys() - self._named)
         if rest:
             self._named.update(rest)
-            more = f" and {len(rest) - MOST_NAMED:,} more" if len(rest) > MOST_NAMED else ""
-            self._job.notice(
-                f"Changed while `{self._name}` ran, by it or by someone else: {', '.join(rest[:MOST_NAMED])}{more}. "
+            self._notice(
+                f"Changed while `{self._name}` ran, by it or by someone else: {some(rest)}. "
                 "That is left as it is and belongs to no batch, so `undo` and `commit` pass it over."
             )
 
     def _set_aside(self, path: str, content: Content | None) -> None:
         if content is None:
             return
-        folder = self._job.ledger.folder / "set-aside"
+        folder = self._shell.run_folder / "set-aside"
         file = folder / digest(content.data)[:12] / path
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content.data)
         if path not in self._named:
             self._named.add(path)
-            self._job.notice(
+            self._notice(
                 f"`{self._name}` does not rewrite {path} the same way twice. The file is put back; "
                 f"if you saved it just now, your text is in {folder}."
             )
 
 
-def tell(job: Job, report: RollBack) -> RollBack:
+def tell(notice: Notify, report: RollBack) -> RollBack:
     for path in report.merged:
-        job.notice(f"{path} was saved by someone else while its batch was landing. That edit is kept.")
+        notice(f"{path} was saved by someone else while its batch was landing. That edit is kept.")
     for path in report.left_alone:
-        job.notice(f"{path} was changed by someone else while its batch was landing, and is left alone.")
+        notice(f"{path} was changed by someone else while its batch was landing, and is left alone.")
     return report
 
 

@@ -7,7 +7,7 @@ from orchestrator.cli.review.sheet import choose, sheet_lines
 from orchestrator.cli.terminal import Terminal
 from orchestrator.cli.text import console
 from orchestrator.core.errors import InputError
-from orchestrator.operations.job import Decision, Offer
+from orchestrator.sinks.review import Decision, Offer
 from orchestrator.views.changes import batch_text, cost_text
 from orchestrator.views.wording import in_step
 

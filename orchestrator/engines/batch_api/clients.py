@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import TypeVar
 
 from orchestrator.core.errors import Paused
@@ -56,11 +55,3 @@ class BatchClients:
     async def aclose(self) -> None:
         for api in self._apis.values():
             await api.close()
-
-
-@dataclass(frozen=True, slots=True)
-class BatchOptions:
-    detach: bool = False
-    resubmit: bool = False
-    """A submission that is in doubt is sent again."""
-    confirm: Callable[[str], bool] | None = None

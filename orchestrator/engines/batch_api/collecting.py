@@ -7,15 +7,15 @@ from functools import cache, partial
 from orchestrator.billing.metered_model import MeteredModel, bill_for, dropped_by
 from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.errors import Paused
-from orchestrator.core.events import Activity
+from orchestrator.core.events import Events
 from orchestrator.engines.batch_api.clients import BatchClients
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.pending_requests import PendingRequest
 from orchestrator.ledger.requests import Bill, Charge
 from orchestrator.ledger.submissions import Submission
 from orchestrator.models.batches.api import Gone, Remote, Result
 from orchestrator.models.conversation import Conversation
 from orchestrator.models.provider import Fault, FaultKind, Usage
-from orchestrator.operations.job import Job
 
 RESULTS_A_COMMIT = 500
 MOST_FAULTS = 4
@@ -26,9 +26,9 @@ FEWEST_TO_COMPARE = 20
 
 
 class Collector:
-    def __init__(self, job: Job, models: ModelPool, post: BatchClients) -> None:
-        self._job, self._ledger, self._models, self._post = job, job.ledger, models, post
-        self._checkpoint = cache(job.ledger.requests.checkpoint)
+    def __init__(self, ledger: StepLedger, models: ModelPool, clients: BatchClients, events: Events) -> None:
+        self._ledger, self._models, self._clients, self._events = ledger, models, clients, events
+        self._checkpoint = cache(ledger.requests.checkpoint)
         self._overpaid = 0.0
         """For the submission being collected, against asking directly with the checkpoint in the cache."""
         self.trouble: Paused | None = None
@@ -39,19 +39,19 @@ class Collector:
         if remote.refusal and not remote.done:
             await self.refused(submission, remote.refusal)
             return
-        self._job.emit(Activity(f"Collecting the results of {submission.name}"))
+        self._events.activity(f"Collecting the results of {submission.name}")
         self._overpaid = 0.0
         download = partial(self._download, submission, remote, await self._models.get(submission.model))
         for _ in range(MOST_DOWNLOADS):
-            if (answered := await self._post.call(download)) >= min(remote.succeeded, submission.requests):
+            if (answered := await self._clients.call(download)) >= min(remote.succeeded, submission.requests):
                 break
         else:
             raise Gone(f"Only {answered:,} of its {remote.succeeded:,} answers can be read.")
         if left := await self.withdraw(submission, "It expired or was cancelled before it was worked on."):
             how = "was cancelled" if remote.cancelled else "expired"
-            self._job.notice(f"{submission.name} {how} with {left:,} requests not worked on. The rest is kept.")
+            self._events.notice(f"{submission.name} {how} with {left:,} requests not worked on. The rest is kept.")
         if self._overpaid > 0 and answered >= FEWEST_TO_COMPARE:
-            self._job.notice(
+            self._events.notice(
                 f"{submission.name} missed the provider's cache so often that it cost about ${self._overpaid:.2f} more "
                 "than asking directly. Raise batch.size, or go on with `resume --engine local`."
             )
@@ -64,7 +64,7 @@ class Collector:
         taken = sum(other.size for other in self._ledger.submissions.open())
         if fault.kind in (FaultKind.RATE_LIMIT, FaultKind.OVERFLOW) and (taken or submission.requests > 1):
             self._ledger.step_state.queue_room = max(taken, submission.size // 2)
-            self._job.notice(f"{fault} Sending less at a time.")
+            self._events.notice(f"{fault} Sending less at a time.")
         else:
             self._ledger.step_state.queue_room = None
             self.trouble = Paused(f"The submission was refused. {fault} Resume later, or with `--engine local`.")
@@ -81,13 +81,13 @@ class Collector:
                 left += 1
             self._ledger.submissions.close(submission)
         if not maybe_billed:
-            await self._post.discard(submission.model, submission.upload)
+            await self._clients.discard(submission.model, submission.upload)
         return left
 
     async def _download(self, submission: Submission, remote: Remote, model: MeteredModel) -> int:
         """Gives how many answers it has seen. One that an earlier download recorded is not recorded again."""
         answered, page = set[str](), list[Result]()
-        async with aclosing(self._post.api(submission.model).results(remote)) as results:
+        async with aclosing(self._clients.api(submission.model).results(remote)) as results:
             async for result in results:
                 if result.body is not None:
                     answered.add(result.custom_id)
@@ -116,7 +116,7 @@ class Collector:
             if result.body is None:
                 assert result.fault
                 raise result.fault
-            reply = self._post.api(model.name).codec.reply(result.body, conversation.base)
+            reply = self._clients.api(model.name).codec.reply(result.body, conversation.base)
         except Fault as fault:
             self._ledger.requests.settle(parked.ticket, bill(fault.usage, dropped=0), str(fault))
             self._after_fault(parked, fault)

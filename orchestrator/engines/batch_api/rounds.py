@@ -1,117 +1,162 @@
 """The rounds: land what has come back, park what is to be asked, submit it, wait."""
 
 import math
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Literal
 
 from orchestrator.billing.budget import OverBudget
 from orchestrator.core.errors import Paused
-from orchestrator.core.events import Activity
-from orchestrator.engines.batch_api.clients import BatchClients, BatchOptions
+from orchestrator.core.events import Events
+from orchestrator.core.proposal import commonest
+from orchestrator.core.protocols import Chore
+from orchestrator.core.stop import Stop
+from orchestrator.engines.batch_api.clients import BatchClients
 from orchestrator.engines.batch_api.collecting import Collector
+from orchestrator.engines.batch_api.options import BatchOptions
 from orchestrator.engines.batch_api.sending import Sender
-from orchestrator.engines.batch_api.watching import Watch
-from orchestrator.engines.batch_api.worker import RoundWorker
-from orchestrator.ledger.ledger import Ledger
+from orchestrator.engines.batch_api.watching import SubmissionWatcher
+from orchestrator.engines.batch_api.worker import BatchApiWorker
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.pending_requests import Stage
+from orchestrator.ledger.requests import Charge
 from orchestrator.ledger.state import Round
 from orchestrator.ledger.submissions import Submission
-from orchestrator.loop.scheduler import Queue, commonest
-from orchestrator.operations.job import Job
+from orchestrator.loop.scheduler import Scheduler
 from orchestrator.workers.pool import WorkerPool
 
-Drain = Callable[[Callable[[], bool]], Awaitable[None]]
-"""Runs the batch loop until the queue is empty, or until its argument says that the round is full."""
+FIRST_ROUND, FEW_FAILURES = 40, 4
+# While decisions are being made, a request that loses one is paid for again.
+GROWTH = 4
 
 
-class Rounds:
-    def __init__(self, job: Job, workers: WorkerPool, queue: Queue, drain: Drain, wishes: BatchOptions) -> None:
-        self._job, self._ledger, self._workers, self._post = job, job.ledger, workers, BatchClients(job.notice)
-        self._queue, self._last, self._drain, self._wishes = queue, queue.last, drain, wishes
-        self._collector = Collector(job, workers.models, self._post)
-        self._sender = Sender(job, workers.models, self._post, self._collector)
-        self._watch = Watch(job, self._post, self._collector, wishes)
+class Rounds(Chore):
+    """The loop lands what has come back, and then fills a round. This chore comes between, and sends and waits."""
 
-    async def run(self) -> bool:
-        """Gives whether it has left early because the user wished to detach."""
-        async with aclosing(self._post):
-            with self._job.stop.gently(self._post.stop):
-                return await self._go_round()
+    def __init__(
+        self,
+        ledger: StepLedger,
+        workers: WorkerPool,
+        scheduler: Scheduler,
+        last: int,
+        options: BatchOptions,
+        events: Events,
+        stop: Stop,
+        scratch: Path,
+    ) -> None:
+        self._ledger, self._workers, self._scheduler, self._last = ledger, workers, scheduler, last
+        self._options, self._events, self._stop, self._clients = options, events, stop, BatchClients(events.notice)
+        self._collector = Collector(ledger, workers.models, self._clients, events)
+        self._sender = Sender(ledger, workers.models, self._clients, self._collector, events, stop, scratch)
+        self._watcher = SubmissionWatcher(ledger, self._clients, self._collector, options, events)
+        self._worker: BatchApiWorker | None = None
+        self._sizer: RoundSizer | None = None
+        self._phase: Literal["landing", "filling", "over"] = "landing"
+        self._is_backed_up, self._money = False, Charge()
+        self.has_detached = False
 
-    async def _go_round(self) -> bool:
-        self._start_round()
-        await self._watch.look()
-        # What waits from an earlier command may be stale by now, so it is taken up too.
-        stages: Sequence[Stage] = ("waiting", "back")
-        while True:
-            is_short_of_money = await self._try_round(stages)
-            work_is_left = is_short_of_money or self._queue.has_more() or self._is_any("waiting")
-            if self._is_stopped or not (work_is_left or self._awaited()):
-                return False
-            if not self._ledger.submissions.open():
-                await self._post.wait()  # The provider has just refused a submission.
-            elif not await self._wait():
-                return not self._is_stopped
-            stages = ("back",) if self._workers.models.in_rounds else stages
+    @asynccontextmanager
+    async def started(self) -> AsyncIterator[None]:
+        async with aclosing(self._clients):
+            with self._stop.gently(self._clients.stop):
+                self._new_worker()
+                await self._watcher.look()
+                # What waits from an earlier command may be stale by now, so it is taken up too.
+                self._take_up(("waiting", "back"))
+                yield
 
-    async def _try_round(self, stages: Sequence[Stage]) -> bool:
-        """Gives whether it ran into money that is only reserved, for submissions that are out."""
-        worker = self._start_round()
-        is_backed_up = self._is_any("waiting") and bool(self._awaited())
+    def is_due(self, *, is_idle: bool) -> bool:
+        return self._phase != "over" and (is_idle or self._is_short_of_money or self._is_full)
+
+    async def run(self) -> None:
+        if self._phase == "landing" and not self._is_short_of_money:
+            self._fill()
+            return
+        is_short_of_money = self._is_short_of_money or not await self._send()
+        work_is_left = is_short_of_money or self._scheduler.has_more() or self._is_any("waiting")
+        if self._stop.asked or not (work_is_left or self._awaited()):
+            self._end()
+        elif not self._ledger.submissions.open():
+            await self._clients.wait()  # The provider has just refused a submission.
+            self._next_round()
+        elif await self._wait():
+            self._next_round()
+        else:
+            self.has_detached = not self._stop.asked
+            self._end()
+
+    @property
+    def _is_short_of_money(self) -> bool:
+        return self._worker is not None and self._worker.is_short_of_money
+
+    @property
+    def _is_full(self) -> bool:
+        if not (self._sizer and (worker := self._worker)):
+            return False
+        return worker.items >= worker.most_items or (worker.items > 0 and not self._money.covers(worker.charge))
+
+    def _new_worker(self) -> None:
+        """It also releases the forks that are out of date."""
+        agent, models, requests = self._workers.agent, self._workers.models, self._ledger.pending_requests
+        self._worker = BatchApiWorker(agent, models, self._ledger, self._scheduler.step.source) if agent else None
+        self._workers.stand_in_for_agent(self._worker)
+        if dropped := requests.release_outdated(self._worker.briefing if self._worker else None):
+            self._events.notice(f"{dropped:,} items were submitted before the recipe was edited, and are done anew.")
+        if agent:
+            requests.release_unsendable(agent.checkpoint.hash, [models.names.worker, models.names.planner])
+
+    def _next_round(self) -> None:
+        self._take_up(("back",) if self._workers.models.in_rounds else ("waiting", "back"))
+
+    def _take_up(self, stages: Sequence[Stage]) -> None:
+        self._new_worker()
+        self._phase, self._sizer, worker = "landing", None, self._worker
+        self._is_backed_up = self._is_any("waiting") and bool(self._awaited())
+        forks = [worker.to_take_up(stage, self._last) for stage in stages] if worker else []
+        self._scheduler.take_up(chain(*forks))
+
+    def _fill(self) -> None:
+        if self._collector.trouble:
+            raise self._collector.trouble
+        if (worker := self._worker) and self._workers.models.in_rounds:
+            self._money = self._workers.models.budget.left()
+            self._sizer = RoundSizer(self._ledger, worker.agent.checkpoint.hash, self._last)
+            worker.most_items = 0 if self._is_backed_up else self._sizer.next_size(any_out=bool(self._awaited()))
+        self._phase = "filling"
+        self._scheduler.start_over()
+
+    async def _send(self) -> bool:
+        """False if the money that it needs is only reserved, for submissions that are out."""
+        if not (self._sizer and self._worker and self._is_any("waiting")):
+            return True
+        if self._sizer.is_first and self._worker.most_items and self._scheduler.has_more():
+            self._events.notice("A small round goes first, to gather notes and try the plan. The bulk follows it.")
+        self._sizer.going_out()
         try:
-            for forks in [worker.to_take_up(stage, self._last) for stage in stages] if worker else ():
-                self._queue.take_up(forks)
-                await self._drain(lambda: False)
-            if self._collector.trouble:
-                raise self._collector.trouble
-            if worker and self._workers.models.in_rounds and not self._is_stopped:
-                await self._send_more(worker, is_backed_up)
-            else:
-                await self._new_items(lambda: False)
+            await self._sender.send(self._worker.agent.checkpoint, self._last)
         except OverBudget:
             if not self._ledger.submissions.open():
                 raise
-            return True
-        return False
+            return False
+        return True
 
-    def _start_round(self) -> RoundWorker | None:
-        """Releases the forks that are out of date. Gives the round's worker, if the plan has a sub-agent."""
-        agent, models, parking = self._workers.agent, self._workers.models, self._ledger.pending_requests
-        self._workers.round_worker = worker = RoundWorker(self._job, agent, models) if agent else None
-        if dropped := parking.release_outdated(worker.briefing if worker else None):
-            self._job.notice(f"{dropped:,} items were submitted before the recipe was edited, and are done anew.")
-        if agent:
-            parking.release_unsendable(agent.checkpoint.hash, [models.names.worker, models.names.planner])
-        return worker
-
-    async def _send_more(self, worker: RoundWorker, is_backed_up: bool) -> None:
-        agent, left = worker.agent, self._workers.models.budget.left()
-        growth = RoundSizer(self._ledger, agent.checkpoint.hash, self._last)
-        size = 0 if is_backed_up else growth.next_size(any_out=bool(self._awaited()))
-        # While a round has a size, batches go one at a time, so as not to pass it.
-        agent.warm = agent.warm or size == math.inf
-        await self._new_items(lambda: worker.items >= size or (worker.items > 0 and not left.covers(worker.charge)))
-        if self._is_any("waiting") and not self._is_stopped:
-            if growth.is_first and size and self._queue.has_more():
-                self._job.notice("A small round goes first, to gather notes and try the plan. The bulk follows it.")
-            growth.going_out()
-            await self._sender.send(agent.checkpoint, self._last)
-
-    async def _new_items(self, is_full: Callable[[], bool]) -> None:
-        self._queue.start_over()
-        await self._drain(is_full)
+    def _end(self) -> None:
+        self._phase = "over"
+        self._scheduler.take_up(iter(()))
 
     async def _wait(self) -> bool:
         """Until a submission is closed. False if the run is to leave before that."""
-        self._post.hurry()
+        self._clients.hurry()
         said = None
-        while not (self._is_stopped or (self._wishes.detach and not self._watch.is_searching)):
+        while not (self._stop.asked or (self._options.detach and not self._watcher.is_searching)):
             awaited = self._ledger.submissions.open()
             done, total = sum(each.done for each in awaited), sum(each.requests for each in awaited)
             if said != (said := f"Waiting for the provider: {done:,} of {total:,} requests are reported done"):
-                self._job.emit(Activity(said))
-            await self._post.wait()
-            if not self._is_stopped and await self._watch.look():
+                self._events.activity(said)
+            await self._clients.wait()
+            if not self._stop.asked and await self._watcher.look():
                 return True
         return False
 
@@ -126,18 +171,11 @@ class Rounds:
     def _is_any(self, stage: Stage) -> bool:
         return any(self._ledger.pending_requests.at(stage, self._last))
 
-    @property
-    def _is_stopped(self) -> bool:
-        return self._job.stop.asked or bool(self._queue.stopped_early)
-
-
-FIRST_ROUND, FEW_FAILURES = 40, 4
-# While decisions are being made, a request that loses one is paid for again.
-GROWTH = 4
-
 
 class RoundSizer:
-    def __init__(self, ledger: Ledger, checkpoint: str, last: int) -> None:
+    """How many new items go into a round. The first is small, and the bulk follows only if that goes well."""
+
+    def __init__(self, ledger: StepLedger, checkpoint: str, last: int) -> None:
         self._ledger, self._last = ledger, last
         if (stored := ledger.step_state.round) and stored.checkpoint == checkpoint:
             self._stage = stored

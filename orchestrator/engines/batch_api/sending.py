@@ -7,22 +7,24 @@ import tempfile
 import time
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import IO
 
 from orchestrator.billing.budget import OverBudget
 from orchestrator.billing.metered_model import MeteredModel, RequestSpec
 from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.errors import Paused
-from orchestrator.core.events import Activity
+from orchestrator.core.events import Events
+from orchestrator.core.stop import Stop
 from orchestrator.engines.batch_api.clients import BatchClients
 from orchestrator.engines.batch_api.collecting import Collector
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.pending_requests import PendingRequest
 from orchestrator.ledger.requests import Charge
 from orchestrator.ledger.submissions import Submission
 from orchestrator.models.batches.api import Gone, Remote
 from orchestrator.models.conversation import Checkpoint, Conversation
 from orchestrator.models.provider import Fault, FaultKind
-from orchestrator.operations.job import Job
 
 RATE_LIMITS_TO_WAIT_OUT = 3
 
@@ -36,28 +38,36 @@ class _Packet:
     """By the fork's number."""
 
 
+@dataclass
 class Sender:
-    def __init__(self, job: Job, models: ModelPool, post: BatchClients, collector: Collector) -> None:
-        self._job, self._ledger, self._models, self._post, self._collector = job, job.ledger, models, post, collector
+    _ledger: StepLedger
+    _models: ModelPool
+    _clients: BatchClients
+    _collector: Collector
+    _events: Events
+    _stop: Stop
+    _scratch: Path
+
+    def __post_init__(self) -> None:
         self._told_of_budget = False
 
     async def send(self, checkpoint: Checkpoint, last: int) -> None:
         """Whatever the budget or the provider's queue has no room for goes on waiting."""
         for name in self._ledger.pending_requests.models_waited_for():
             model = await self._models.get(name)  # A submission is for one model.
-            while not self._job.stop.asked:
-                with tempfile.TemporaryFile(dir=self._job.children.scratch) as file:
+            while not self._stop.asked:
+                with tempfile.TemporaryFile(dir=self._scratch) as file:
                     packet = await self._pack(_Packet(model, file), checkpoint, last)
-                    if self._job.stop.asked or not (packet.charges and await self._submit(packet, checkpoint)):
+                    if self._stop.asked or not (packet.charges and await self._submit(packet, checkpoint)):
                         break
 
     async def _pack(self, packet: _Packet, checkpoint: Checkpoint, last: int) -> _Packet:
-        model, api, budget = packet.model, self._post.api(packet.model.name), self._models.budget
+        model, api, budget = packet.model, self._clients.api(packet.model.name), self._models.budget
         out = sum(submission.size for submission in self._ledger.submissions.open())
         room = min(api.most_bytes, (self._ledger.step_state.queue_room or math.inf) - out)
         left, total = budget.left(), Charge()
         for parked in self._ledger.pending_requests.at("waiting", last):
-            if self._job.stop.asked:
+            if self._stop.asked:
                 break
             if parked.fork.model != model.name:
                 continue
@@ -81,21 +91,21 @@ class Sender:
     def _tell_of_budget(self) -> None:
         if not self._told_of_budget:
             self._told_of_budget = True
-            self._job.notice(
+            self._events.notice(
                 "Each request is reserved at its worst case, and the budget does not cover that for all of them. "
                 "The rest follow in later rounds; a larger budget would need fewer."
             )
 
     async def _submit(self, packet: _Packet, checkpoint: Checkpoint) -> bool:
         """Gives whether the provider has surely taken it."""
-        name, api, size = packet.model.name, self._post.api(packet.model.name), packet.file.tell()
-        self._job.emit(Activity(f"Submitting to {name}. Requests: {len(packet.charges):,}"))
+        name, api, size = packet.model.name, self._clients.api(packet.model.name), packet.file.tell()
+        self._events.activity(f"Submitting to {name}. Requests: {len(packet.charges):,}")
         try:
-            upload = await self._post.call(partial(api.upload, packet.file, packet.tag))
+            upload = await self._clients.call(partial(api.upload, packet.file, packet.tag))
         except Gone as gone:
             raise _no_batch_api(gone) from None
-        if self._job.stop.asked:
-            await self._post.discard(name, upload)
+        if self._stop.asked:
+            await self._clients.discard(name, upload)
             return False
         submission = Submission(packet.tag, name, api.account, len(packet.charges), size, time.time(), upload)
         with self._ledger.transaction(durable=True), self._ledger.requests.together():
@@ -110,7 +120,7 @@ class Sender:
         except Fault as fault:
             # After a passing fault the provider may have it all the same. The intent stays until that is known.
             if fault.kind is FaultKind.PASSING:
-                self._job.notice(f"{fault} Looking whether the submission arrived.")
+                self._events.notice(f"{fault} Looking whether the submission arrived.")
             else:
                 await self._collector.refused(submission, fault)
             return False
@@ -119,15 +129,15 @@ class Sender:
 
     async def _create(self, packet: _Packet, upload: str | None) -> Remote:
         """Only a rate limit is tried again, since only that has surely made no submission."""
-        create = partial(self._post.api(packet.model.name).create, packet.file, upload, packet.tag)
+        create = partial(self._clients.api(packet.model.name).create, packet.file, upload, packet.tag)
         for _ in range(RATE_LIMITS_TO_WAIT_OUT):
             try:
                 return await create()
             except Fault as fault:
                 if fault.kind is not FaultKind.RATE_LIMIT:
                     raise
-                await self._post.wait(fault.retry_after or 0)
-                if self._job.stop.asked:
+                await self._clients.wait(fault.retry_after or 0)
+                if self._stop.asked:
                     raise
         return await create()
 

@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from orchestrator.core.errors import Paused
-from orchestrator.engines.batch_api.clients import BatchClients, BatchOptions
+from orchestrator.core.events import Events
+from orchestrator.engines.batch_api.clients import BatchClients
 from orchestrator.engines.batch_api.collecting import Collector
+from orchestrator.engines.batch_api.options import BatchOptions
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.submissions import Submission
 from orchestrator.models.batches.api import BatchApi, Gone, Remote
 from orchestrator.models.pacing import patience
 from orchestrator.models.provider import Fault
-from orchestrator.operations.job import Job
 
 # A submission that was cut off may still be on its way in. It gets this share of the patience to show up.
 TIME_TO_SHOW = 1 / 4
@@ -20,10 +22,12 @@ SURELY_SHOWN_AFTER = 3600
 MOST_LOST = 3
 
 
-class Watch:
-    def __init__(self, job: Job, post: BatchClients, collector: Collector, wishes: BatchOptions) -> None:
-        self._job, self._store, self._post = job, job.ledger.submissions, post
-        self._collector, self._wishes = collector, wishes
+class SubmissionWatcher:
+    def __init__(
+        self, ledger: StepLedger, clients: BatchClients, collector: Collector, options: BatchOptions, events: Events
+    ) -> None:
+        self._ledger, self._store, self._clients = ledger, ledger.submissions, clients
+        self._collector, self._options, self._events = collector, options, events
         self._others = set[str]()
         self._missed_since: dict[str, float] = {}
         self._suspected = set[str]()
@@ -47,13 +51,13 @@ class Watch:
         return len(self._store.open()) < len(before)
 
     async def _remote(self, submission: Submission) -> Remote | None:
-        api = self._post.api(submission.model)
+        api = self._clients.api(submission.model)
         if submission.remote_id:
-            return await self._post.call(partial(api.look, submission.remote_id))
+            return await self._clients.call(partial(api.look, submission.remote_id))
         self._others |= self._store.remote_ids()
-        result = await self._post.call(partial(search, api, submission, self._others))
+        result = await self._clients.call(partial(search, api, submission, self._others))
         if result.found:
-            self._job.notice(f"The submission that was in doubt did arrive, as {result.found.id}.")
+            self._events.notice(f"The submission that was in doubt did arrive, as {result.found.id}.")
         elif result.suspects:
             self._suspect(submission, result.suspects)
         else:
@@ -62,11 +66,11 @@ class Watch:
 
     def _suspect(self, submission: Submission, suspects: tuple[str, ...]) -> None:
         doubt = f"{' or '.join(suspects)} may be it, and only the results will tell."
-        if self._wishes.resubmit:
+        if self._options.resubmit:
             raise Gone(doubt)
         if submission.tag not in self._suspected:
             self._suspected.add(submission.tag)
-            self._job.notice(f"A submission's id was never recorded. {doubt} Nothing is sent again before that.")
+            self._events.notice(f"A submission's id was never recorded. {doubt} Nothing is sent again before that.")
 
     async def _missed(self, submission: Submission) -> None:
         self._suspected.discard(submission.tag)
@@ -74,7 +78,7 @@ class Watch:
         if waited < TIME_TO_SHOW * patience() and time.time() - submission.sent < SURELY_SHOWN_AFTER:
             return
         await self._collector.withdraw(submission, "The submission never arrived.")
-        self._job.notice("The submission that was in doubt never arrived, and cost nothing.")
+        self._events.notice("The submission that was in doubt never arrived, and cost nothing.")
         self._lost += 1
         if self._lost >= MOST_LOST:
             self._collector.trouble = Paused(f"{MOST_LOST} submissions in a row did not arrive. Resume later.")
@@ -83,7 +87,7 @@ class Watch:
         self._lost = 0
         if (known := replace(submission, remote_id=remote.id, done=remote.done)) != submission:
             self._store.save(known)
-        is_wanted = bool(self._job.ledger.pending_requests.first_item_of(known.tag))
+        is_wanted = bool(self._ledger.pending_requests.first_item_of(known.tag))
         if remote.ended:
             await self._collector.collect(known, remote)
             # A user who cancels and then resumes means to go on. One who cancels under a waiting run does not.
@@ -91,16 +95,16 @@ class Watch:
                 self._collector.trouble = Paused(f"{remote.id} was cancelled. `resume` sends what is left again.")
         elif not (remote.cancelled or is_wanted):
             with suppress(Fault):  # It may have ended just now. If not, the next look tries again.
-                await self._post.api(known.model).cancel(remote.id)
-                self._job.notice(f"Cancelled {remote.id}: it was made from the recipe as it was before the edit.")
+                await self._clients.api(known.model).cancel(remote.id)
+                self._events.notice(f"Cancelled {remote.id}: it was made from the recipe as it was before the edit.")
         elif not remote.cancelled:
             self._perhaps_cancelled_before.discard(known.tag)
 
     async def _give_up(self, submission: Submission, why: str) -> None:
         doubt = f"There is no telling what became of {submission.name}, of {submission.requests:,} requests. {why}"
-        ask, question = self._wishes.confirm, "Send what is missing again, at the risk of paying twice?"
-        is_wanted = self._job.ledger.pending_requests.first_item_of(submission.tag)
-        if is_wanted and not (self._wishes.resubmit or (ask and ask(f"{doubt}\n{question}"))):
+        ask, question = self._options.confirm, "Send what is missing again, at the risk of paying twice?"
+        is_wanted = self._ledger.pending_requests.first_item_of(submission.tag)
+        if is_wanted and not (self._options.resubmit or (ask and ask(f"{doubt}\n{question}"))):
             raise Paused(
                 f"{doubt} Check the key, and look in the provider's console. `resume --resubmit` sends what is "
                 "missing again, which may pay for it twice."

@@ -1,145 +1,186 @@
 """The sub-agent when its replies take hours: a fork is parked in the ledger, and taken up when its reply is in."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from orchestrator.billing.budget import OverBudget
 from orchestrator.billing.metered_model import RequestSpec
 from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.changes import digest, fingerprint
+from orchestrator.core.item import Attempt
 from orchestrator.core.keys import redact
-from orchestrator.core.proposal import Input, Rejected, WorkerResult, read_sources, target_was_saved
+from orchestrator.core.proposal import Input, NotLanded, Proposal, Rejected, Waiting, WorkerResult
+from orchestrator.core.protocols import Retry, Source, Worker, load_all
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.pending_requests import PendingItem, PendingRequest, PendingRole, SavedFork, Stage
 from orchestrator.ledger.requests import Charge
-from orchestrator.loop.scheduler import Work
+from orchestrator.loop.scheduler import Assignment
 from orchestrator.models.catalog import has_batch_api
 from orchestrator.models.conversation import Conversation
 from orchestrator.models.provider import Fault, Reply
-from orchestrator.operations.job import Job
+from orchestrator.sources.source import target_was_saved
 from orchestrator.workers.agent.tools import MOST_ROUNDS, calls_tools, with_results
-from orchestrator.workers.agent.worker import AgentWorker, Fork
+from orchestrator.workers.agent.worker import AgentWorker, Fork, within_budget
 
 # Items that keep colliding, over a file or a decision, would lose to each other in every round.
 MOST_RESTARTS_PARKED = 2
 
 
-class RoundWorker:
-    """Under another engine it parks nothing, and finishes the forks that it finds."""
+class BatchApiWorker(Worker):
+    """Stands in for the sub-agent during one round. Under another engine it only finishes the forks that it finds."""
 
-    def __init__(self, job: Job, agent: AgentWorker, models: ModelPool) -> None:
-        self._job, self.agent, self._models, self._parking = job, agent, models, job.ledger.pending_requests
+    def __init__(self, agent: AgentWorker, models: ModelPool, ledger: StepLedger, source: Source) -> None:
+        self.agent, self.name, self._models, self._source = agent, agent.name, models, source
+        self._ledger, self._requests = ledger, ledger.pending_requests
         self.briefing = digest(json.dumps([turn.text for turn in agent.checkpoint.turns]).encode())
         """Names the task, facts, instructions and examples. While it stands, an answer is worth landing."""
         self.items, self.charge = 0, Charge()
         """What has been parked for the next round, and the most that it can cost."""
+        self.most_items = math.inf
+        self.is_short_of_money = False
+        """Whether it has run into money that is only reserved, for submissions that are out."""
 
-    def to_take_up(self, stage: Stage, last: int) -> Iterator[Work]:
+    @property
+    def batch_size(self) -> int:
+        return self.agent.batch_size
+
+    @property
+    def concurrency(self) -> int:
+        """While a round has a size, batches go one at a time, so as not to pass it."""
+        if self._models.in_rounds and self.most_items == math.inf:
+            return self.agent.ramp.limit
+        return self.agent.concurrency
+
+    def accepts(self, attempt: Attempt) -> bool:
+        return self.agent.accepts(attempt)
+
+    def capacity(self, inputs: Sequence[Input]) -> int:
+        return self.agent.capacity(inputs)
+
+    def after_failure(self, rejected: Rejected) -> Retry | None:
+        return self.agent.after_failure(rejected)
+
+    def settled(self, landed: Sequence[Proposal], not_landed: Sequence[NotLanded]) -> None:
+        self.agent.settled(landed, not_landed)
+
+    def to_take_up(self, stage: Stage, last: int) -> Iterator[Assignment]:
         """An item that has changed since it was asked about leaves its fork, and is asked about anew."""
-        for parked in self._parking.at(stage, last):
-            seats = {seat.item: seat for seat in self._parking.seats(parked.number)}
-            attempts = self._job.ledger.items.pending_among(list(seats))
-            found, _ = read_sources(self._job, (replace(a, restarts=seats[a.item.number].restarts) for a in attempts))
-            if sources := [source for source in found if source.key == seats[source.item.number].key]:
-                self._parking.unseat(seats.keys() - {source.item.number for source in sources})
-                yield Work("agent", sources)
+        for parked in self._requests.at(stage, last):
+            seats = {seat.item: seat for seat in self._requests.seats(parked.number)}
+            attempts = self._ledger.items.pending_among(list(seats))
+            found, _ = load_all(self._source, (replace(a, restarts=seats[a.item.number].restarts) for a in attempts))
+            if inputs := [given for given in found if given.key == seats[given.item.number].key]:
+                self._requests.unseat(seats.keys() - {given.item.number for given in inputs})
+                yield Assignment(self, inputs)
             else:
-                self._parking.release(parked.number)
+                self._requests.release(parked.number)
 
-    async def propose(self, sources: Sequence[Input]) -> list[WorkerResult]:
-        if not (parked := self._parking.holding(sources[0].item.number)):
-            return await self.agent.propose(sources, self._ask_later if self._models.in_rounds else None)
-        targets = {seat.item: seat.target for seat in self._parking.seats(parked.number)}
-        saved = {each.item.number: each for each in sources if _target_of(each) != targets[each.item.number]}
-        failed = [Rejected(each.attempt, "hopeless", target_was_saved(each.item)) for each in saved.values()]
-        self._parking.unseat(saved)
-        rest = [source for source in sources if source.item.number not in saved]
+    async def propose(self, inputs: Sequence[Input]) -> list[WorkerResult]:
+        try:
+            return await within_budget(inputs, self._propose(inputs))
+        except OverBudget:
+            if not self._ledger.submissions.open():
+                raise
+            self.is_short_of_money = True
+            return [*map(Waiting, inputs)]
+
+    async def _propose(self, inputs: Sequence[Input]) -> list[WorkerResult]:
+        if not (parked := self._requests.holding(inputs[0].item.number)):
+            return await self.agent.recall_or_ask(inputs, self._ask_later if self._models.in_rounds else None)
+        targets = {seat.item: seat.target for seat in self._requests.seats(parked.number)}
+        saved = {each.item.number: each for each in inputs if _target_of(each) != targets[each.item.number]}
+        failed = [Rejected(each, "permanent", target_was_saved(each.item)) for each in saved.values()]
+        self._requests.unseat(saved)
+        rest = [given for given in inputs if given.item.number not in saved]
         return [*failed, *(await self._take_up(parked, rest) if rest else ())]
 
-    async def _ask_later(self, sources: Sequence[Input]) -> list[WorkerResult]:
-        if (fork := await self.agent.open_fork(sources)) is None:
-            return await self.agent.ask_now(sources)
-        if not self._may_park(fork, sources):
-            return await self.agent.follow(fork, sources)
-        seats = self._seats(sources)
-        own = [source for source, seat in zip(sources, seats, strict=True) if seat.role != "twin"]
-        if len(own) < len(sources):
+    async def _ask_later(self, inputs: Sequence[Input]) -> list[WorkerResult]:
+        if (fork := await self.agent.open_fork(inputs)) is None:
+            return await self.agent.ask_now(inputs)
+        if not self._may_park(fork, inputs):
+            return await self.agent.follow(fork, inputs)
+        seats = self._seats(inputs)
+        own = [given for given, seat in zip(inputs, seats, strict=True) if seat.role != "twin"]
+        if len(own) < len(inputs):
             fork = await self.agent.open_fork(own) if own else None
-        with self._job.ledger.transaction():
+        with self._ledger.transaction():
             if fork:
-                self._parking.seat(self._park(fork), [seat for seat in seats if seat.role != "twin"])
+                self._requests.seat(self._park(fork), [seat for seat in seats if seat.role != "twin"])
             for twin in (seat for seat in seats if seat.role == "twin"):
-                self._parking.seat(self._parking.led_by(twin.key), [twin])
-        return _parked(sources)
+                self._requests.seat(self._requests.led_by(twin.key), [twin])
+        return [*map(Waiting, inputs)]
 
-    def _seats(self, sources: Sequence[Input]) -> list[PendingItem]:
+    def _seats(self, inputs: Sequence[Input]) -> list[PendingItem]:
         seats, leaders, may_share = [], set[str](), self.agent.may_share_answers
-        for source in sources:
+        for given in inputs:
             role: PendingRole = "asked"
-            if may_share and not source.attempt.comment and self._parking.is_shared(source.key):
-                is_led = source.key in leaders or self._parking.led_by(source.key)
-                role = "twin" if is_led and source.attempt.is_fresh else "leader"
-                leaders.add(source.key)
-            seats.append(PendingItem(source.item.number, source.key, _target_of(source), source.attempt.restarts, role))
+            if may_share and not given.attempt.comment and self._requests.is_shared(given.key):
+                is_led = given.key in leaders or self._requests.led_by(given.key)
+                role = "twin" if is_led and given.attempt.is_fresh else "leader"
+                leaders.add(given.key)
+            seats.append(PendingItem(given.item.number, given.key, _target_of(given), given.attempt.restarts, role))
         return seats
 
-    def _may_park(self, fork: Fork, sources: Sequence[Input]) -> bool:
-        colliding = any(source.attempt.restarts > MOST_RESTARTS_PARKED for source in sources)
+    def _may_park(self, fork: Fork, inputs: Sequence[Input]) -> bool:
+        colliding = any(given.attempt.restarts > MOST_RESTARTS_PARKED for given in inputs)
         # The ledger holds no key, so a text with one in it would not come back as it was.
         text = fork.conversation.turns[-1].text
         return self._models.in_rounds and has_batch_api(fork.model.name) and not colliding and redact(text) == text
 
     def _park(self, fork: Fork, number: int | None = None) -> int:
-        self.items += len(fork.purpose.items)
-        self.charge += fork.model.quote(fork.conversation, fork.purpose).charge
+        self.items += len(fork.spec.items)
+        self.charge += fork.model.quote(fork.conversation, fork.spec).charge
         saved = SavedFork(
             model=fork.model.name,
             checkpoint=self.agent.checkpoint.hash,
             turns=fork.conversation.turns,
-            answer_tokens=fork.purpose.answer_tokens,
+            answer_tokens=fork.spec.answer_tokens,
             item_bytes=fork.item_bytes,
-            seen=fork.looker.seen,
+            seen=fork.tools.seen,
             told=fork.notebook.told,
-            since=fork.looker.since,
+            since=fork.tools.since,
         )
-        return self._parking.park(saved, self.briefing, number)
+        return self._requests.park(saved, self.briefing, number)
 
-    async def _take_up(self, parked: PendingRequest, sources: Sequence[Input]) -> list[WorkerResult]:
-        fork, ending = await self._restore(parked, sources), self._ending(parked)
+    async def _take_up(self, parked: PendingRequest, inputs: Sequence[Input]) -> list[WorkerResult]:
+        fork, ending = await self._restore(parked, inputs), self._ending(parked)
         if isinstance(ending, Reply) and calls_tools(ending) and fork.tool_rounds < MOST_ROUNDS:
             try:
-                further = with_results(fork.model, fork.conversation.add(ending.turn), fork.looker, fork.tool_rounds)
+                further = with_results(fork.model, fork.conversation.add(ending.turn), fork.tools, fork.tool_rounds)
                 fork, ending = replace(fork, conversation=further), None
             except Fault as no_room:
                 ending = no_room
         if ending is None and not self._is_current(parked.fork):
-            self._parking.release(parked.number)  # Thinking holds only for its own model and checkpoint.
-            return await self.propose(sources)
-        if ending is None and self._may_park(fork, sources):
+            self._requests.release(parked.number)  # Thinking holds only for its own model and checkpoint.
+            return await self._propose(inputs)
+        if ending is None and self._may_park(fork, inputs):
             self._park(fork, parked.number)
-            return _parked(sources)
+            return [*map(Waiting, inputs)]
         if ending is None:
-            self._parking.release(parked.number)
-            verdicts = await self.agent.follow(fork, sources)
+            self._requests.release(parked.number)
+            results = await self.agent.follow(fork, inputs)
         else:
-            verdicts = await self.agent.conclude(fork, sources, ending)
-        with self._job.ledger.transaction():
-            self.agent.book.keep(verdicts)
+            results = await self.agent.conclude(fork, inputs, ending)
+        with self._ledger.transaction():
+            self.agent.answers.keep(results)
             if self.agent.may_share_answers:
-                self._tell_twins(parked.number, sources, verdicts)
-            self._parking.release(parked.number)
-        return verdicts
+                self._tell_twins(parked.number, inputs, results)
+            self._requests.release(parked.number)
+        return results
 
-    def _tell_twins(self, fork: int, sources: Sequence[Input], verdicts: Sequence[WorkerResult]) -> None:
+    def _tell_twins(self, fork: int, inputs: Sequence[Input], results: Sequence[WorkerResult]) -> None:
         """They wait for one retry of their leader, and no longer."""
-        keys = {source.item.number: source.key for source in sources}
-        for verdict in verdicts:
-            if not isinstance(verdict, Rejected):
-                self._parking.share(fork, verdict.item.number)
-            elif verdict.kind != "too_many" and (verdict.kind != "wrong" or self._is_late(verdict)):
-                self._parking.stop_sharing(keys[verdict.attempt.item.number])
+        keys = {given.item.number: given.key for given in inputs}
+        for result in results:
+            if not isinstance(result, Rejected):
+                self._requests.share(fork, result.item.number)
+            elif result.kind != "batch_too_large" and (result.kind != "wrong" or self._is_late(result)):
+                self._requests.stop_sharing(keys[result.attempt.item.number])
 
-    def _is_late(self, setback: Rejected) -> bool:
-        return setback.attempt.tries > 0 or self._job.recipe.batch.attempts == 1
+    def _is_late(self, rejected: Rejected) -> bool:
+        return rejected.attempt.tries > 0 or self._ledger.recipe.batch.attempts == 1
 
     def _is_current(self, saved: SavedFork) -> bool:
         names = self._models.names
@@ -148,22 +189,18 @@ class RoundWorker:
     def _ending(self, parked: PendingRequest) -> Reply | Fault | None:
         if parked.stage != "back" or parked.ticket is None:
             return None
-        return parked.fault or self._job.ledger.requests.reply(parked.ticket.number)
+        return parked.fault or self._ledger.requests.reply(parked.ticket.number)
 
-    async def _restore(self, parked: PendingRequest, sources: Sequence[Input]) -> Fork:
+    async def _restore(self, parked: PendingRequest, inputs: Sequence[Input]) -> Fork:
         saved, agent = parked.fork, self.agent
         model = await self._models.planner() if saved.model == self._models.names.planner else agent.model
-        looker = agent.looker(notebook := agent.notebook(saved.told), saved.seen)
+        tools = agent.tools(notebook := agent.notebook(saved.told), saved.seen)
         # An answer that rests on tools, or came from a model or checkpoint that the run no longer has, is not cached.
-        looker.used = len(saved.turns) > 1 or not self._is_current(saved)
-        looker.since = saved.since
-        purpose = RequestSpec("worker", saved.answer_tokens, [source.item.number for source in sources])
-        return Fork(model, Conversation(agent.checkpoint, saved.turns), purpose, saved.item_bytes, looker, notebook)
+        tools.used = len(saved.turns) > 1 or not self._is_current(saved)
+        tools.since = saved.since
+        spec = RequestSpec("worker", saved.answer_tokens, [given.item.number for given in inputs])
+        return Fork(model, Conversation(agent.checkpoint, saved.turns), spec, saved.item_bytes, tools, notebook)
 
 
-def _target_of(source: Input) -> str:
-    return fingerprint(source.basis.get(source.item.target or ""))
-
-
-def _parked(sources: Sequence[Input]) -> list[WorkerResult]:
-    return [Rejected(source.attempt, "parked", "") for source in sources]
+def _target_of(given: Input) -> str:
+    return fingerprint(given.basis.get(given.item.target or ""))

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import ray
 
-from orchestrator.engines.ray.reports import Report, reported, require_version
+from orchestrator.engines.ray.reports import NodeReport, reported, require_version
 from orchestrator.models.catalog import make_provider
 from orchestrator.models.conversation import Checkpoint, Conversation, Turn
 from orchestrator.models.provider import Abilities, Keep, Provider, Reply
@@ -36,13 +36,13 @@ class Caller:
         self._opening = asyncio.Lock()
         self._notices: list[str] = []
 
-    async def require(self, name: str) -> Report[None]:
+    async def require(self, name: str) -> NodeReport[None]:
         return await self._report(self._make(name))
 
-    async def open(self, name: str) -> Report[Abilities]:
+    async def open(self, name: str) -> NodeReport[Abilities]:
         return await self._report(self._open(name))
 
-    async def send(self, name: str, request: Request) -> Report[Reply]:
+    async def send(self, name: str, request: Request) -> NodeReport[Reply]:
         return await self._report(self._send(name, request))
 
     async def close(self, name: str) -> None:
@@ -71,7 +71,7 @@ class Caller:
         conversation = Conversation(self._checkpoints[request.hash], request.turns)
         return await self._providers[name].send(conversation, request.max_output, request.keep)
 
-    async def _report(self, work: Awaitable[T]) -> Report[T]:
+    async def _report(self, work: Awaitable[T]) -> NodeReport[T]:
         report = replace(await reported(work), notices=tuple(self._notices))
         self._notices.clear()
         return report

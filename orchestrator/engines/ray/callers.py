@@ -13,7 +13,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator.engines.ray.caller import Caller, Request
-from orchestrator.engines.ray.reports import Lost, Report, ending, own_version
+from orchestrator.engines.ray.reports import Lost, NodeReport, ending, own_version
 from orchestrator.models.conversation import Checkpoint, Conversation
 from orchestrator.models.faults import Unavailable
 from orchestrator.models.provider import Abilities, FaultKind, Keep, Reply
@@ -43,7 +43,7 @@ class Callers:
     def started(self) -> list[Any]:
         return list(self._by_node.values())
 
-    async def ask_each(self, ask: Callable[[Any], "ray.ObjectRef[Report[T]]"]) -> list[T]:
+    async def ask_each(self, ask: Callable[[Any], "ray.ObjectRef[NodeReport[T]]"]) -> list[T]:
         """A node that is lost meanwhile is left out, unless all are."""
         callers, found = self.all(), list[T]()
         endings = await asyncio.gather(*(ending(ask(each), self.notice) for each in callers), return_exceptions=True)
@@ -89,7 +89,7 @@ class RemoteProvider:
             self._checkpoints[base.hash] = ray.put(base)
         request = Request(base.hash, self._checkpoints[base.hash], conversation.turns, max_output, keep)
         caller = callers[next(self._turns) % len(callers)]
-        sending: ray.ObjectRef[Report[Reply]] = caller.send.remote(self.name, request)
+        sending: ray.ObjectRef[NodeReport[Reply]] = caller.send.remote(self.name, request)
         try:
             return await ending(sending, self._callers.notice)
         except Lost as lost:

@@ -11,9 +11,9 @@ from contextlib import chdir, closing, contextmanager
 from functools import cache
 
 from orchestrator.core.errors import Paused
-from orchestrator.core.events import Activity
+from orchestrator.core.events import Events
 from orchestrator.engines.engine import Engine
-from orchestrator.operations.job import Job
+from orchestrator.engines.local import LocalEngine
 
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0"}
 # Despite its name, the second keeps Ray on loopback on Linux too.
@@ -22,7 +22,7 @@ SECONDS_TO_ANSWER = 10
 
 
 @contextmanager
-def ray_engine(job: Job, *, sandboxed: bool) -> Iterator[Engine]:
+def ray_engine(local: LocalEngine, landed: set[str], events: Events) -> Iterator[Engine]:
     """A caller who has initialised Ray keeps that connection."""
     address = os.environ.get("RAY_ADDRESS", "").strip() or "local"
     private = PRIVATE | {"RAY_AUTH_TOKEN": _token()} if address == "local" else {}
@@ -33,12 +33,12 @@ def ray_engine(job: Job, *, sandboxed: bool) -> Iterator[Engine]:
         from orchestrator.engines.ray.remote import RayEngine
 
         if is_ours := not ray.is_initialized():
-            job.emit(Activity("Starting Ray on this machine" if address == "local" else "Joining the Ray cluster"))
+            events.activity("Starting Ray on this machine" if address == "local" else "Joining the Ray cluster")
             _connect(address)
     try:
         if not ray.cluster_resources().get("CPU"):
-            job.notice("The Ray cluster has no CPU at present. Scripts and checks wait for a node that has one.")
-        with closing(RayEngine(job, sandboxed=sandboxed)) as engine:
+            events.notice("The Ray cluster has no CPU at present. Scripts and checks wait for a node that has one.")
+        with closing(RayEngine(local, landed)) as engine:
             yield engine
     finally:
         if is_ours:

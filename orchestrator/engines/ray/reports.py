@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Report(Generic[T]):
+class NodeReport(Generic[T]):
     """An error that is meant for the user comes back as a value, or Ray would wrap it in a traceback."""
 
     ending: T | Fault | OrchestratorError
@@ -33,21 +33,21 @@ class Lost(Paused):
         return str(self).partition("\n")[0]
 
 
-async def reported(work: Awaitable[T]) -> Report[T]:
+async def reported(work: Awaitable[T]) -> NodeReport[T]:
     node = f"On Ray node {socket.gethostname()}:"
     try:
-        return Report(await work)
+        return NodeReport(await work)
     except Fault as fault:
         if fault.kind is FaultKind.FATAL:
             fault.args = (f"{node} {fault}",)
-        return Report(fault)
+        return NodeReport(fault)
     except OrchestratorError as error:
-        return Report(type(error)(f"{node} {error}"))
+        return NodeReport(type(error)(f"{node} {error}"))
     except OSError as error:
-        return Report(Paused(f"{node} {disk_trouble(error)}"))
+        return NodeReport(Paused(f"{node} {disk_trouble(error)}"))
 
 
-async def ending(task: "ray.ObjectRef[Report[T]]", notice: Callable[[str], None]) -> T:
+async def ending(task: "ray.ObjectRef[NodeReport[T]]", notice: Callable[[str], None]) -> T:
     try:
         report = await task
     except asyncio.CancelledError:

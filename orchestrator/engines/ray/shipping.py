@@ -19,7 +19,7 @@ from orchestrator.workspace.files import Stamp, holds, stamp
 from orchestrator.workspace.mirror import put
 from orchestrator.workspace.workspace import Workspace
 
-CRATE_BYTES = 32 << 20
+CHUNK_BYTES = 32 << 20
 # A scan finds the user's own edits. Scans are spaced out to take at most a tenth of the time.
 SECONDS_BETWEEN_SCANS = 1.0
 MOST_NOTICES = 10
@@ -46,7 +46,7 @@ class Shipment:
 
     start: int
     end: int
-    crates: tuple["ray.ObjectRef[FileChunk]", ...]
+    chunks: tuple["ray.ObjectRef[FileChunk]", ...]
 
 
 class WorkspaceSender:
@@ -79,19 +79,19 @@ class WorkspaceSender:
         # Later changes are merged by doubling, so that a task names a few shipments and not one for each batch.
         while len(shipments) > 1 and shipments[-1].end - shipments[-1].start <= end - start:
             start = shipments.pop().start
-        crates = self._crates(sorted(set(self._log[start:end])))
-        shipments.append(Shipment(start, end, tuple(map(ray.put, crates))))
+        chunks = self._chunks(sorted(set(self._log[start:end])))
+        shipments.append(Shipment(start, end, tuple(map(ray.put, chunks))))
 
-    def _crates(self, paths: Iterable[str]) -> Iterator[FileChunk]:
-        crate: FileChunk = []
+    def _chunks(self, paths: Iterable[str]) -> Iterator[FileChunk]:
+        chunk: FileChunk = []
         size = 0
         for path in paths:
-            crate.append((path, entry := self._entry(path)))
+            chunk.append((path, entry := self._entry(path)))
             size += len(entry.data) if isinstance(entry, Content) else 0
-            if size > CRATE_BYTES:
-                yield crate
-                crate, size = [], 0
-        yield crate
+            if size > CHUNK_BYTES:
+                yield chunk
+                chunk, size = [], 0
+        yield chunk
 
     def _entry(self, path: str) -> Entry:
         workspace, file = self._workspace, self._workspace.root / path
@@ -154,8 +154,8 @@ class NodeCopy:
     def catch_up(self, shipments: Iterable[Shipment]) -> None:
         for shipment in shipments:
             if shipment.end > self._end:
-                for crate in shipment.crates:
-                    for path, entry in ray.get(crate):
+                for chunk in shipment.chunks:
+                    for path, entry in ray.get(chunk):
                         self._unpack(path, entry)
                         self._compare(path, entry)
                 self._end = shipment.end

@@ -10,16 +10,18 @@ from typing import TypeVar
 
 import ray
 
+from orchestrator.checks.command import CheckRequest
 from orchestrator.core.keys import redact
-from orchestrator.engines.engine import CheckRequest
 from orchestrator.engines.local import LocalEngine
-from orchestrator.engines.ray.reports import Report, reported, require_version
+from orchestrator.engines.ray.reports import NodeReport, reported, require_version
 from orchestrator.engines.ray.shipping import NodeCopy, Shipment
 from orchestrator.process import scratch
 from orchestrator.process.children import Children
 from orchestrator.process.scripts import ScriptInput, ScriptOutcome, ScriptPool
 from orchestrator.process.shell import CommandResult
 from orchestrator.recipe.schema import Recipe
+from orchestrator.workspace.copies import Copies
+from orchestrator.workspace.workspace import Workspace
 
 T = TypeVar("T")
 
@@ -43,24 +45,27 @@ class Checked:
     at_same_path: bool
 
 
-def run_script(order: TaskContext, source: str, inputs: Sequence[ScriptInput]) -> Report[list[ScriptOutcome]]:
-    return _worker().do(order, lambda bench: bench.run_script(source, inputs))
+def run_script(context: TaskContext, source: str, inputs: Sequence[ScriptInput]) -> NodeReport[list[ScriptOutcome]]:
+    return _process().do(context, lambda state: state.run_script(source, inputs))
 
 
-def run_check(order: TaskContext, specimen: CheckRequest) -> Report[Checked]:
-    return _worker().do(order, lambda bench: bench.check(specimen))
+def run_check(context: TaskContext, request: CheckRequest) -> NodeReport[Checked]:
+    return _process().do(context, lambda state: state.check(request))
 
 
-class _Bench:
+class _NodeState:
     """What a worker process keeps between the tasks of one run. Its guardian clears it away when the process ends."""
 
-    def __init__(self, order: TaskContext, children: Children) -> None:
-        self.run, self._scratch, recipe = order.run, children.scratch, ray.get(order.recipe)
+    def __init__(self, context: TaskContext, children: Children) -> None:
+        self.run, self._scratch, recipe = context.run, children.scratch, ray.get(context.recipe)
         with scratch.must_have_room(self._scratch):
-            self._copy = NodeCopy(order.root, self._scratch)
-        self._engine = LocalEngine(recipe, self._copy.workspace, children, order.sandboxed, print)
-        own = self._copy.at_same_path
-        self._at_same_path = own and LocalEngine(recipe, own, children, order.sandboxed, print)
+            self._copy = NodeCopy(context.root, self._scratch)
+
+        def engine(workspace: Workspace) -> LocalEngine:
+            return LocalEngine(recipe, workspace, Copies(workspace, children), children, context.sandboxed, print)
+
+        self._engine = engine(self._copy.workspace)
+        self._at_same_path = self._copy.at_same_path and engine(self._copy.at_same_path)
         self._script: tuple[str, ScriptPool] | None = None
 
     def catch_up(self, shipments: Sequence[Shipment]) -> None:
@@ -73,11 +78,11 @@ class _Bench:
             self._script = source, self._engine.scripts(source)
         return await self._script[1].run(inputs)
 
-    async def check(self, specimen: CheckRequest) -> Checked:
+    async def check(self, request: CheckRequest) -> Checked:
         if self._at_same_path:
-            result = await self._at_same_path.check(specimen)
+            result = await self._at_same_path.check(request)
         else:
-            result = await self._engine.check(specimen) or await self._engine.check_in_mirror(specimen)
+            result = await self._engine.check(request) or await self._engine.check_in_mirror(request)
         # Only this node knows its own keys.
         return Checked(result and replace(result, output=redact(result.output)), self._at_same_path is not None)
 
@@ -87,26 +92,26 @@ class _Bench:
             self._script = None
 
 
-class _Worker:
+class _NodeProcess:
     def __init__(self) -> None:
         self._loop, self._stack = asyncio.Runner(), AsyncExitStack()
-        self._bench: _Bench | None = None
+        self._state: _NodeState | None = None
 
-    def do(self, order: TaskContext, work: Callable[[_Bench], Awaitable[T]]) -> Report[T]:
-        return self._loop.run(reported(self._do(order, work)))
+    def do(self, context: TaskContext, work: Callable[[_NodeState], Awaitable[T]]) -> NodeReport[T]:
+        return self._loop.run(reported(self._do(context, work)))
 
-    async def _do(self, order: TaskContext, work: Callable[[_Bench], Awaitable[T]]) -> T:
-        if self._bench is None or self._bench.run != order.run:
-            require_version(order.version)
+    async def _do(self, context: TaskContext, work: Callable[[_NodeState], Awaitable[T]]) -> T:
+        if self._state is None or self._state.run != context.run:
+            require_version(context.version)
             await self._stack.aclose()
-            self._bench = _Bench(
-                order, await self._stack.enter_async_context(Children(outside=order.root, in_ray=True))
+            self._state = _NodeState(
+                context, await self._stack.enter_async_context(Children(outside=context.root, in_ray=True))
             )
-            self._stack.push_async_callback(self._bench.aclose)
-        self._bench.catch_up(order.shipments)
-        return await work(self._bench)
+            self._stack.push_async_callback(self._state.aclose)
+        self._state.catch_up(context.shipments)
+        return await work(self._state)
 
 
 @cache
-def _worker() -> _Worker:
-    return _Worker()
+def _process() -> _NodeProcess:
+    return _NodeProcess()

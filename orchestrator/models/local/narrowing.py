@@ -4,19 +4,15 @@ Small models lose count of ids. llama.cpp turns the schema into a grammar and ke
 it can differ between requests at no cost to the cached checkpoint.
 """
 
-import json
-import re
 from dataclasses import replace
 
 from orchestrator.models.conversation import Conversation
-
-OPENING = re.compile(r'^<item id=("(?:\\.|[^"\\])*")', re.MULTILINE)
 
 
 def narrowed(conversation: Conversation) -> Conversation:
     schema = conversation.base.schema or {}
     entry = schema.get("properties", {}).get("items", {}).get("items", {})
-    ids = [json.loads(name) for turn in conversation.turns[:1] for name in OPENING.findall(turn.text)]
+    ids = [name for turn in conversation.turns[:1] for name in turn.item_ids]
     if not ids or "id" not in entry.get("properties", {}):
         return conversation
     entries = [{**entry, "properties": {**entry["properties"], "id": {"const": name}}} for name in ids]

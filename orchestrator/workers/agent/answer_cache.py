@@ -10,16 +10,23 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from orchestrator.core.changes import digest, fingerprint
-from orchestrator.core.errors import ItemError
+from orchestrator.core.errors import ItemError, Misfit
 from orchestrator.core.markup import as_json
 from orchestrator.core.proposal import Input, Proposal, Rejected, WorkerResult
+from orchestrator.core.protocols import Sink
+from orchestrator.ledger.ledger import StepLedger
+from orchestrator.models.cache import ResultCache
 from orchestrator.models.conversation import Json
-from orchestrator.notes.selection import NoteDraft
-from orchestrator.operations.job import Job
-from orchestrator.sinks.drafts import Drafter
+from orchestrator.notes.decisions import ProposalWithNotes
+from orchestrator.notes.notebook import NoteDraft
 from orchestrator.workers.agent.answers import NoMatch, read_entry
 from orchestrator.workspace.tree import matches
-from orchestrator.workspace.workspace import Moment
+from orchestrator.workspace.workspace import Moment, Workspace
+
+NAME = "agent"
+# Older answers are in the result cache by then.
+MOST_KEPT = 10_000
+Ask = Callable[[Sequence[Input]], Awaitable[list[WorkerResult]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,24 +42,40 @@ class Origin:
     """When the model was asked, which with a batch API was before this process began."""
 
 
-class AnswerCache:
-    def __init__(self, job: Job, checkpoint: str, model: str) -> None:
-        self._job, self._drafter = job, Drafter(job)
-        self._scope = digest(json.dumps([checkpoint, model, job.recipe.script]).encode())[:24]
+@dataclass(frozen=True, slots=True)
+class AgentProposal(ProposalWithNotes):
+    stored: str = ""
+    """The model's entry, in the form in which the ledger and the cache keep it."""
+    from_cache: bool = False
 
-    def recall(self, sources: Sequence[Input]) -> dict[int, WorkerResult]:
+    @property
+    def entry_text(self) -> str:
+        return as_json(json.loads(self.stored)["entry"])
+
+
+class AnswerCache:
+    def __init__(
+        self, ledger: StepLedger, workspace: Workspace, sink: Sink, cache: ResultCache, checkpoint: str, model: str
+    ) -> None:
+        self._ledger, self._workspace, self._sink, self._cache = ledger, workspace, sink, cache
+        self._scope = digest(json.dumps([checkpoint, model, ledger.recipe.script]).encode())[:24]
+
+    def recall(self, inputs: Sequence[Input]) -> dict[int, WorkerResult]:
         """By item number, for those that have an answer already."""
-        kept, use_cache = self._job.ledger.items.answers([source.item for source in sources]), may_cache(self._job)
-        found = {}
-        for source in sources:
-            attempt, stored = source.attempt, kept.get((source.item.number, self._key(source)))
+        kept, use_cache = (
+            self._ledger.items.answers([given.item for given in inputs]),
+            may_cache(self._cache, self._ledger),
+        )
+        found: dict[int, WorkerResult] = {}
+        for given in inputs:
+            attempt, stored = given.attempt, kept.get((given.item.number, self._key(given)))
             from_cache = not (stored or attempt.tries or attempt.also_show or attempt.comment) and use_cache
-            verdict = self.reread(source, self._job.cache.get(self._key(source)) if from_cache else stored, from_cache)
-            if verdict:
-                found[source.item.number] = verdict
+            result = self.reread(given, self._cache.get(self._key(given)) if from_cache else stored, from_cache)
+            if result:
+                found[given.item.number] = result
         return found
 
-    def reread(self, source: Input, stored: str | bytes | None, from_cache: bool) -> WorkerResult | None:
+    def reread(self, given: Input, stored: str | bytes | None, from_cache: bool) -> AgentProposal | Rejected | None:
         """None if the stored entry is missing or no longer fits."""
         if stored is None:
             return None
@@ -62,124 +85,118 @@ class AnswerCache:
             origin = Origin(dict(data["seen"]), data["cacheable"], notes, () if from_cache else tuple(data["told"]))
         except (ValueError, TypeError, KeyError):
             return None
-        verdict = self.judge(source, {**entry, "id": source.item.id}, origin)
-        if isinstance(verdict, Proposal):
-            return replace(verdict, from_cache=from_cache)
-        return verdict if verdict.kind == "unseen" else None
+        result = self.judge(given, {**entry, "id": given.item.id}, origin)
+        if isinstance(result, AgentProposal):
+            return replace(result, from_cache=from_cache)
+        return result if result.kind == "needs_file" else None
 
-    def keep(self, verdicts: Iterable[WorkerResult]) -> None:
-        if good := [verdict for verdict in verdicts if isinstance(verdict, Proposal) and not verdict.from_cache]:
-            self._job.ledger.items.save_answers((each.item, self._key(each.source), each.stored) for each in good)
+    def keep(self, results: Iterable[WorkerResult]) -> None:
+        if good := [result for result in results if isinstance(result, AgentProposal) and not result.from_cache]:
+            self._ledger.items.save_answers((each.item, self._key(each.input), each.stored) for each in good)
 
-    def judge(self, source: Input, entry: Json, origin: Origin) -> WorkerResult:
-        item, seen = source.item, origin.seen
+    def share(self, landed: Iterable[Proposal]) -> None:
+        """Puts verified answers in the cache, for other runs."""
+        own = (each for each in landed if isinstance(each, AgentProposal) and not each.from_cache)
+        fresh = {each.cache_key: each.stored.encode() for each in own if each.cache_key}
+        if fresh and may_cache(self._cache, self._ledger):
+            self._cache.put_many(fresh)
+
+    def evict(self, proposal: Proposal) -> None:
+        self._cache.evict(filter(None, [proposal.cache_key]))
+
+    def judge(self, given: Input, entry: Json, origin: Origin) -> AgentProposal | Rejected:
+        item, seen = given.item, origin.seen
         if problem := str(entry.get("problem") or "").strip():
-            return Rejected(source.attempt, "gave_up", f"the model could not do it: {problem}", answer=as_json(entry))
+            return Rejected(given, "gave_up", f"the model could not do it: {problem}", answer=as_json(entry))
         try:
-            proposal = self._drafter.proposal(source, read_entry(entry, source, self._job.workspace), "agent")
+            proposal = self._sink.validate(given, read_entry(entry, given, self._workspace), NAME)
             if item.target and item.target not in proposal.paths:
                 raise ItemError(f"its target, {item.target}, was not written")
         except ItemError as error:
-            if isinstance(error, NoMatch) and error.path and self._must_see(source, error.path, seen):
-                return _unseen(source, [error.path], str(error), as_json(entry))
-            return Rejected(source.attempt, "wrong", str(error), answer=as_json(entry))
+            if isinstance(error, NoMatch) and error.path and self._must_see(given, error.path, seen):
+                return _needs_file(given, [error.path], str(error), as_json(entry))
+            return Rejected(given, "wrong", str(error), answer=as_json(entry), is_misfit=isinstance(error, Misfit))
         # An edit proves by its `old` that it fits the file. A whole text proves nothing.
-        whole = {self._job.workspace.resolve(file["path"]) for file in entry.get("files", [])} - source.basis.keys()
+        whole = {self._workspace.resolve(file["path"]) for file in entry.get("files", [])} - given.basis.keys()
         replaced = {change.path: fingerprint(change.before) for change in proposal.changes if change.path in whole}
         if blind := [path for path, now in replaced.items() if self._is_blind(path, now, origin)]:
-            return _unseen(source, blind, f"{blind[0]} has changed; keep what it holds now", as_json(entry))
+            return _needs_file(given, blind, f"{blind[0]} has changed; keep what it holds now", as_json(entry))
         if proposal.result is not None:
             entry = {**entry, "result": proposal.result}  # It has the schema's spelling.
         notes = [(note.text, note.key, note.relied_on) for note in origin.notes]
         stored = {"entry": entry, "seen": replaced, "cacheable": origin.cacheable, "notes": notes, "told": origin.told}
         # An answer to a comment is no answer for another run, which has not heard it.
-        key = self._key(source) if origin.cacheable and not source.attempt.comment else None
-        return Proposal(
-            source,
-            "agent",
-            proposal.changes,
-            proposal.result,
-            json.dumps(stored),
-            key,
-            False,
-            origin.notes,
-            origin.told,
-        )
+        key = self._key(given) if origin.cacheable and not given.attempt.comment else None
+        return AgentProposal(
+            given, NAME, proposal.changes, proposal.result, key,
+            notes=origin.notes, told=origin.told, stored=json.dumps(stored),
+        )  # fmt: skip
 
-    def _must_see(self, source: Input, path: str, seen: Mapping[str, str]) -> bool:
-        workspace = self._job.workspace
-        if not (matches(path, self._job.recipe.writable) and workspace.may_show(path)):
+    def _must_see(self, given: Input, path: str, seen: Mapping[str, str]) -> bool:
+        workspace = self._workspace
+        if not (matches(path, self._ledger.recipe.writable) and workspace.may_show(path)):
             return False
-        return seen[path] != fingerprint(workspace.read(path)) if path in seen else path not in source.attempt.also_show
+        return seen[path] != fingerprint(workspace.read(path)) if path in seen else path not in given.attempt.also_show
 
     def _is_blind(self, path: str, now: str, origin: Origin) -> bool:
         if path in origin.seen or not now:
             return origin.seen.get(path, now) != now
-        workspace = self._job.workspace
+        workspace = self._workspace
         is_newer = origin.since is not None and workspace.changed_since(path, Moment(0, origin.since))
-        return is_newer or self._job.ledger.batches.has_changed(path) or workspace.saved_by_others(path)
+        return is_newer or self._ledger.run.batches.has_changed(path) or workspace.saved_by_others(path)
 
-    def _key(self, source: Input) -> str:
-        return self._scope + source.key
+    def _key(self, given: Input) -> str:
+        return self._scope + given.key
 
 
-def may_cache(job: Job) -> bool:
+def may_cache(cache: ResultCache, ledger: StepLedger) -> bool:
     """The user's own notes change the job, and the cache's key knows nothing of them."""
-    return job.use_cache and not job.ledger.notes.has_users()
+    return cache.reuse and not ledger.notes.has_users()
 
 
-def cache_verified(job: Job, proposals: Iterable[Proposal]) -> None:
-    fresh = {each.cache_key: each.stored.encode() for each in proposals if each.cache_key and not each.from_cache}
-    if fresh and may_cache(job):
-        job.cache.put_many(fresh)
-
-
-def _unseen(source: Input, paths: list[str], reason: str, answer: str) -> Rejected:
-    attempt = replace(source.attempt, also_show=tuple(dict.fromkeys([*source.attempt.also_show, *paths])))
-    return Rejected(attempt, "unseen", reason, answer=answer)
-
-
-# Older answers are in the result cache by then.
-MOST_KEPT = 10_000
-Ask = Callable[[Sequence[Input]], Awaitable[list[WorkerResult]]]
+def _needs_file(given: Input, paths: list[str], reason: str, answer: str) -> Rejected:
+    attempt = replace(given.attempt, also_show=tuple(dict.fromkeys([*given.attempt.also_show, *paths])))
+    return Rejected(given.with_attempt(attempt), "needs_file", reason, answer=answer)
 
 
 class Deduplicator:
-    def __init__(self, book: AnswerCache, ask: Ask) -> None:
-        self._book, self._ask = book, ask
+    """Equal rows are different items, but only one of them needs to be asked about."""
+
+    def __init__(self, answers: AnswerCache, ask: Ask) -> None:
+        self._cache, self._ask = answers, ask
         self._answers = OrderedDict[str, str]()
         self._in_flight: dict[str, asyncio.Event] = {}
 
-    async def ask(self, sources: Sequence[Input]) -> list[WorkerResult]:
+    async def ask(self, inputs: Sequence[Input]) -> list[WorkerResult]:
         """A twin's answer is a proposal like any other, and is checked for itself."""
         finished, own, twins = asyncio.Event(), dict[int, Input](), list[Input]()
         led = []
-        for source in sources:
-            if not source.attempt.is_fresh:
-                own[source.item.number] = source
-            elif source.key in self._answers or source.key in self._in_flight:
-                twins.append(source)
+        for given in inputs:
+            if not given.attempt.is_fresh:
+                own[given.item.number] = given
+            elif given.key in self._answers or given.key in self._in_flight:
+                twins.append(given)
             else:
-                own[source.item.number], self._in_flight[source.key] = source, finished
-                led.append(source.key)
+                own[given.item.number], self._in_flight[given.key] = given, finished
+                led.append(given.key)
         try:
-            verdicts = await self._ask(list(own.values())) if own else []
-            self._keep(verdicts)
+            results = await self._ask(list(own.values())) if own else []
+            self._keep(results)
         finally:
             finished.set()
             for key in led:
                 del self._in_flight[key]
-        return [*verdicts, *[await self._follow(twin) for twin in twins]]
+        return [*results, *[await self._follow(twin) for twin in twins]]
 
-    def _keep(self, verdicts: Sequence[WorkerResult]) -> None:
-        for verdict in verdicts:
-            if isinstance(verdict, Proposal) and not verdict.attempt.comment:
-                self._answers[verdict.source.key] = verdict.stored
+    def _keep(self, results: Sequence[WorkerResult]) -> None:
+        for result in results:
+            if isinstance(result, AgentProposal) and not result.attempt.comment:
+                self._answers[result.input.key] = result.stored
         while len(self._answers) > MOST_KEPT:
             self._answers.popitem(last=False)
 
-    async def _follow(self, source: Input) -> WorkerResult:
-        if event := self._in_flight.get(source.key):
+    async def _follow(self, given: Input) -> WorkerResult:
+        if event := self._in_flight.get(given.key):
             await event.wait()
-        verdict = self._book.reread(source, self._answers.get(source.key), from_cache=True)
-        return verdict or Rejected(source.attempt, "too_many", "an equal item got no answer")
+        result = self._cache.reread(given, self._answers.get(given.key), from_cache=True)
+        return result or Rejected(given, "batch_too_large", "an equal item got no answer")

@@ -9,11 +9,10 @@ from typing import Any
 
 from orchestrator.core.errors import ItemError
 from orchestrator.core.markup import escape, unescape
-from orchestrator.core.proposal import Input
+from orchestrator.core.proposal import Draft, Input
 from orchestrator.core.stray_characters import refuse_stray_characters
 from orchestrator.core.text import split_lines
 from orchestrator.models.conversation import Json
-from orchestrator.sinks.drafts import Draft
 from orchestrator.workers.agent.near_matches import difference, near_matches
 from orchestrator.workspace.workspace import Workspace
 
@@ -67,9 +66,9 @@ def only_entry(entries: Sequence[Json]) -> Json:
     return entries[0]
 
 
-def read_entry(entry: Json, source: Input, workspace: Workspace) -> Draft:
+def read_entry(entry: Json, given: Input, workspace: Workspace) -> Draft:
     """Raises ItemError."""
-    item, shown = source.item, source.text or ""
+    item, shown = given.item, given.text or ""
     edits, files = _listed(entry, "edits"), _listed(entry, "files")
     draft = Draft(result=_typed(entry, "result", dict), rename_to=_typed(entry, "rename_to", str) or None)
     draft.delete = bool(_typed(entry, "delete", bool))

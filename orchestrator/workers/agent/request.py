@@ -4,17 +4,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from orchestrator.core.changes import Outcome, fingerprint
-from orchestrator.core.errors import InputError, ItemError
-from orchestrator.core.item import Attempt
-from orchestrator.core.markup import as_json, clip, element, size_of
+from orchestrator.core.changes import fingerprint
+from orchestrator.core.errors import ItemError
+from orchestrator.core.item import LONGEST_FEEDBACK
+from orchestrator.core.markup import clip, element, size_of
 from orchestrator.core.proposal import Input
-from orchestrator.diff.patch import patch_text
 from orchestrator.sources.hidden_columns import without_hidden_values
 from orchestrator.workspace.workspace import Workspace
 
-LONGEST_FEEDBACK = 8_000
-LONGEST_COMMENT = 2_000
 REVIEWED = (
     "The user sent the last answer for this item back. Do it again from the item as it is below, and follow this:"
 )
@@ -27,51 +24,43 @@ class RequestText:
     """The fingerprints of the other files that it shows."""
 
 
-def item_text(source: Input, tag: str = "item", more: Mapping[str, str | None] | None = None) -> str:
-    item = source.item
+def item_text(given: Input, tag: str = "item", more: Mapping[str, str | None] | None = None) -> str:
+    item = given.item
     attributes = {"id": item.id, "path": item.path, "target": item.target}
     attributes |= {f"for_{name}" if name in attributes else name: value for name, value in item.values.items()}
-    text = element(tag, source.body, {**attributes, **(more or {})})
+    text = element(tag, given.body, {**attributes, **(more or {})})
     # A comment counts as part of its item, so that it is never cut to fit.
-    if comment := source.attempt.comment:
+    if comment := given.attempt.comment:
         text = element("review", f"{REVIEWED}\n{comment}", {"of": item.id}) + f"\n{text}"
     return text
 
 
-def require_comment(comment: str) -> None:
-    if not comment.strip() or size_of(comment) > LONGEST_COMMENT:
-        raise InputError(f"A comment takes 1 to {LONGEST_COMMENT:,} bytes. Longer text belongs in the recipe's facts.")
-
-
-def sent_back(attempt: Attempt, outcome: Outcome, comment: str) -> Attempt:
-    """A fresh attempt at an item whose outcome the user turned down. Earlier comments still hold."""
-    answer = as_json(outcome.result) if outcome.result is not None else patch_text(outcome.changes)
-    comments = "\n".join(filter(None, [attempt.comment, comment.strip()]))
-    rejected = clip(answer.replace("\r\n", "\n") or "(no change)", LONGEST_FEEDBACK)
-    return Attempt(attempt.item, also_show=attempt.also_show, comment=comments, rejected=rejected)
-
-
-def feedback_text(source: Input, room: int) -> list[str]:
-    attempt = source.attempt
+def feedback_text(given: Input, room: int) -> list[str]:
+    attempt = given.attempt
     if attempt.comment and not attempt.failure:
         text = f"The last answer, which is no longer applied:\n{clip(attempt.rejected, room - 200)}"
-        return [element("sent_back", text, {"of": source.item.id})] if room > 200 else []
+        return [element("sent_back", text, {"of": given.item.id})] if room > 200 else []
     if not attempt.failure:
         return []
     room = min(room - 200, LONGEST_FEEDBACK)
-    failure = clip(without_hidden_values(attempt.failure, source.item.row, source.row), room * 2 // 3)
+    failure = clip(shown_failure(given, attempt.failure, is_misfit=attempt.is_misfit), room * 2 // 3)
     tried = f"The last try, which was not applied:\n{clip(attempt.candidate, room - size_of(failure))}\n"
     text = f"{tried if attempt.candidate else ''}It failed: {failure}\nStart again from the item as it is below."
-    return [element("retry", text, {"of": source.item.id})]
+    return [element("retry", text, {"of": given.item.id})]
 
 
-def request_text(sources: Sequence[Input], workspace: Workspace, room: int) -> RequestText:
+def shown_failure(given: Input, failure: str, *, is_misfit: bool) -> str:
+    # A gap in the schema's own list of labels would give a hidden label away.
+    return failure if is_misfit else without_hidden_values(failure, given.item.row, given.row)
+
+
+def request_text(inputs: Sequence[Input], workspace: Workspace, room: int) -> RequestText:
     """Feedback and other files get the room that the items leave."""
-    items = [item_text(source) for source in sources]
+    items = [item_text(given) for given in inputs]
     room -= sum(size_of(text) + 2 for text in items)
-    paths = sorted({path for source in sources for path in source.attempt.also_show})
-    share = room // max(1, sum(bool(each.attempt.failure or each.attempt.comment) for each in sources) + len(paths))
-    sections = [text for source in sources for text in feedback_text(source, share)]
+    paths = sorted({path for given in inputs for path in given.attempt.also_show})
+    share = room // max(1, sum(bool(each.attempt.failure or each.attempt.comment) for each in inputs) + len(paths))
+    sections = [text for given in inputs for text in feedback_text(given, share)]
     others, seen = other_files(paths, workspace, room - sum(size_of(text) + 2 for text in sections))
     return RequestText("\n\n".join([*sections, *others, *items]), seen)
 

@@ -126,16 +126,16 @@ def _fit(lines: Iterator[str], room: int) -> str:
 
 
 async def converse(
-    model: MeteredModel, conversation: Conversation, purpose: RequestSpec, looker: ReadOnlyTools, rounds_so_far: int = 0
+    model: MeteredModel, conversation: Conversation, spec: RequestSpec, tools: ReadOnlyTools, rounds_so_far: int = 0
 ) -> tuple[Reply, Conversation]:
     """Answers the model's tool calls until it has done. Gives its last reply, and the conversation up to it."""
     for turn in range(rounds_so_far, MOST_ROUNDS + 1):
-        key = purpose.replay_key and f"{purpose.replay_key}:{turn}"
-        reply = await model.ask(conversation, replace(purpose, replay_key=key))
+        key = spec.replay_key and f"{spec.replay_key}:{turn}"
+        reply = await model.ask(conversation, replace(spec, replay_key=key))
         conversation = conversation.add(reply.turn)
         if not calls_tools(reply):
             break
-        conversation = with_results(model, conversation, looker, turn)
+        conversation = with_results(model, conversation, tools, turn)
     return reply, conversation
 
 
@@ -144,7 +144,7 @@ def calls_tools(reply: Reply) -> bool:
 
 
 def with_results(
-    model: MeteredModel, conversation: Conversation, looker: ReadOnlyTools, rounds_so_far: int
+    model: MeteredModel, conversation: Conversation, tools: ReadOnlyTools, rounds_so_far: int
 ) -> Conversation:
     """Answers the calls with which the conversation ends."""
     calls, spare = conversation.turns[-1].calls, model.room - conversation.size - len(LAST_CALL)
@@ -152,6 +152,6 @@ def with_results(
         raise NoRoomForTools(FaultKind.OVERFLOW, "The model's tool calls filled the context budget.")
     # Some room is kept back for the next round.
     share = max(SHORTEST_RESULT, spare * 2 // 3 // len(calls))
-    results = tuple(looker.answer(call, share) for call in calls)
+    results = tuple(tools.answer(call, share) for call in calls)
     last = rounds_so_far >= MOST_ROUNDS - 1 or spare - sum(size_of(result.text) for result in results) < 1000
     return conversation.add(Turn("user", LAST_CALL if last else "", results=results))

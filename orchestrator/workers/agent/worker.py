@@ -1,48 +1,38 @@
 """The sub-agent: each batch is one fork of the checkpoint, and the fork is dropped afterwards."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
+from orchestrator.billing.budget import RequestTooExpensive
 from orchestrator.billing.metered_model import MOST_OUTPUT, MeteredModel, RequestSpec
 from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError, ItemError
+from orchestrator.core.item import MOST_RESTARTS, Attempt
 from orchestrator.core.markup import size_of
 from orchestrator.core.plan import Plan
-from orchestrator.core.proposal import Input, Rejected, RejectionKind, WorkerResult
+from orchestrator.core.proposal import Input, NotLanded, Proposal, Rejected, RejectionKind, WorkerResult
+from orchestrator.core.protocols import Retry, Sink, Worker
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.notes import Note
+from orchestrator.models.cache import ResultCache
 from orchestrator.models.conversation import BYTES_PER_TOKEN, Checkpoint, Conversation, Json, Turn, estimate_tokens
 from orchestrator.models.provider import Fault, FaultKind, Reply
-from orchestrator.notes.notebook import Notebook
-from orchestrator.notes.selection import FRAME_BYTES, fitting
-from orchestrator.operations.job import Job
-from orchestrator.workers.agent.answer_cache import AnswerCache, Ask, Deduplicator, Origin
+from orchestrator.notes.decisions import Ramp
+from orchestrator.notes.notebook import FRAME_BYTES, Notebook, fitting
+from orchestrator.workers.agent.answer_cache import NAME, AgentProposal, AnswerCache, Ask, Deduplicator, Origin
 from orchestrator.workers.agent.answers import entries_by_id, only_entry
 from orchestrator.workers.agent.batch_size import BatchSizer
 from orchestrator.workers.agent.checkpoint import build_checkpoint
 from orchestrator.workers.agent.large_files import answer_in_parts
 from orchestrator.workers.agent.request import item_text, request_text
 from orchestrator.workers.agent.tools import RECALL, NoRoomForTools, ReadOnlyTools, converse, tools_for
-
-
-@dataclass(frozen=True, slots=True)
-class Fork:
-    model: MeteredModel
-    conversation: Conversation
-    """Up to the next request."""
-    purpose: RequestSpec
-    item_bytes: int
-    looker: ReadOnlyTools
-    notebook: Notebook
-
-    @property
-    def tool_rounds(self) -> int:
-        return len(self.conversation.turns) // 2
-
+from orchestrator.workspace.workspace import Workspace
 
 LEAST_ROOM = 300
 LEAST_ROOM_TO_SPLIT = 1_800
-RETRY_BYTES = 600
+RETRY_BYTES, SENT_BACK_BYTES = 600, 300
 # Notes take at most one part in this many of what the checkpoint leaves.
 NOTES_SHARE = 3
 ITEMS_SHARE_WITH_TOOLS = 0.8
@@ -50,17 +40,48 @@ ITEMS_SHARE_WITH_TOOLS = 0.8
 MOST_TO_REWRITE = 48_000
 
 
-class AgentWorker:
-    def __init__(self, job: Job, plan: Plan, models: ModelPool, model: MeteredModel) -> None:
-        self._job, self._models, self.model = job, models, model
-        notes_tokens, start = job.recipe.budget.notes_tokens, job.ledger.setup.conversation
-        tools = tools_for(model, *[RECALL] * bool(notes_tokens))
-        self.checkpoint = build_checkpoint(job.recipe, plan, tools, Checkpoint.from_json(start) if start else None)
+@dataclass(frozen=True, slots=True)
+class Fork:
+    model: MeteredModel
+    conversation: Conversation
+    """Up to the next request."""
+    spec: RequestSpec
+    item_bytes: int
+    tools: ReadOnlyTools
+    notebook: Notebook
+
+    @property
+    def tool_rounds(self) -> int:
+        return len(self.conversation.turns) // 2
+
+
+class AgentWorker(Worker):
+    name = NAME
+
+    def __init__(
+        self,
+        plan: Plan,
+        model: MeteredModel,
+        models: ModelPool,
+        ledger: StepLedger,
+        workspace: Workspace,
+        sink: Sink,
+        cache: ResultCache,
+    ) -> None:
+        self.model, self._models, self._ledger, self._workspace = model, models, ledger, workspace
+        self._recipe = recipe = ledger.recipe
+        notes_tokens, start = recipe.budget.notes_tokens, ledger.setup.conversation
+        tools = tools_for(model, RECALL) if notes_tokens else tools_for(model)
+        self.checkpoint = build_checkpoint(recipe, plan, tools, Checkpoint.from_json(start) if start else None)
         self.notes_room = min(notes_tokens * BYTES_PER_TOKEN, max(0, model.room - self.checkpoint.size) // NOTES_SHARE)
-        self.book = AnswerCache(job, self.checkpoint.hash, model.name)
-        self._twins = Deduplicator(self.book, self.ask_now)
-        size = job.recipe.batch.size or plan.batch_size or (20 if _has_short_answers(job) else 5)
-        self._sizing = BatchSizer(size, min(MOST_OUTPUT, model.abilities.window or MOST_OUTPUT))
+        self.answers = AnswerCache(ledger, workspace, sink, cache, self.checkpoint.hash, model.name)
+        self._deduplicator = Deduplicator(self.answers, self.ask_now)
+        self._has_short_answers = recipe.output is not None and recipe.items.kind != "file"
+        size = recipe.batch.size or plan.batch_size or (20 if self._has_short_answers else 5)
+        self._sizer = BatchSizer(size, min(MOST_OUTPUT, model.abilities.window or MOST_OUTPUT))
+        slots = model.abilities.slots or models.concurrency
+        self.most_in_flight = recipe.batch.concurrency or min(slots, models.concurrency)
+        self.ramp = Ramp(ledger.notes, self.most_in_flight)
         self.warm = False
         """Whether a reply has come, so that the provider has the checkpoint in its cache."""
         if self.has_stronger_model:
@@ -73,172 +94,218 @@ class AgentWorker:
             )
 
     @property
-    def size(self) -> int:
-        return self._sizing.size
+    def batch_size(self) -> int:
+        return self._sizer.size
+
+    @property
+    def concurrency(self) -> int:
+        """One request puts the checkpoint in the provider's cache before the rest fan out."""
+        return self.ramp.limit if self.warm else 1
+
+    def accepts(self, attempt: Attempt) -> bool:
+        return True
 
     def room(self, model: MeteredModel) -> int:
         room = model.room - self.checkpoint.size - self.notes_room
-        return min(room, MOST_TO_REWRITE) if self._job.recipe.items.target else room
+        return min(room, MOST_TO_REWRITE) if self._recipe.items.target else room
 
-    def fitting(self, sources: Sequence[Input]) -> int:
-        """How many of these, from the first, go into one request. Room is left for tool results and feedback."""
-        if len(sources) < 2:
-            return len(sources)
-        room = min(self._sizing.room, self.room(self.model) * (ITEMS_SHARE_WITH_TOOLS if self.checkpoint.tools else 1))
-        notes, decisions = self._job.ledger.notes, set[Note]()
+    def capacity(self, inputs: Sequence[Input]) -> int:
+        """Room is left for tool results and feedback."""
+        if len(inputs) < 2:
+            return len(inputs)
+        room = min(self._sizer.room, self.room(self.model) * (ITEMS_SHARE_WITH_TOOLS if self.checkpoint.tools else 1))
+        notes, decisions = self._ledger.notes, set[Note]()
         has_decisions = bool(self.notes_room and notes.latest_decision())
-        for count, source in enumerate(sources):
-            text = item_text(source)
-            room -= size_of(text) + 2 + RETRY_BYTES * bool(source.attempt.failure)
+        for count, given in enumerate(inputs):
+            text = item_text(given)
+            room -= size_of(text) + 2 + RETRY_BYTES * bool(given.attempt.failure)
+            if given.attempt.comment:
+                room -= size_of(given.attempt.rejected) + SENT_BACK_BYTES
             # A batch that cannot be told all the decisions that it needs would only be overruled.
             decisions.update(notes.decisions_for(text) if has_decisions else ())
             if room < 0 or (decisions and len(fitting(decisions, self.notes_room - FRAME_BYTES)) < len(decisions)):
                 return max(1, count)
-        return len(sources)
+        return len(inputs)
 
     @property
     def may_share_answers(self) -> bool:
         """Among equal rows. A note that the user adds during the run could change the answer for one."""
-        return _has_short_answers(self._job) and not self._job.ledger.notes.has_users()
+        return self._has_short_answers and not self._ledger.notes.has_users()
 
-    async def propose(self, sources: Sequence[Input], ask: Ask | None = None) -> list[WorkerResult]:
-        recalled = self.book.recall(sources)
-        to_ask = [source for source in sources if source.item.number not in recalled]
-        ask = ask or (self._twins.ask if self.may_share_answers else self.ask_now)
-        verdicts = await ask(to_ask) if to_ask else []
-        self.book.keep(verdicts)
-        return [*recalled.values(), *verdicts]
+    async def propose(self, inputs: Sequence[Input]) -> list[WorkerResult]:
+        return await within_budget(inputs, self.recall_or_ask(inputs))
 
-    async def ask_now(self, sources: Sequence[Input]) -> list[WorkerResult]:
-        if fork := await self.open_fork(sources):
-            return await self.follow(fork, sources)
-        room = self.room(model := await self._model_for(sources))
-        beside_tools = max(int(room * ITEMS_SHARE_WITH_TOOLS), min(room, LEAST_ROOM_TO_SPLIT))
-        return [await self._in_parts(model, sources[0], beside_tools if self.checkpoint.tools else room)]
+    async def recall_or_ask(self, inputs: Sequence[Input], ask: Ask | None = None) -> list[WorkerResult]:
+        recalled = self.answers.recall(inputs)
+        to_ask = [given for given in inputs if given.item.number not in recalled]
+        ask = ask or (self._deduplicator.ask if self.may_share_answers else self.ask_now)
+        results = await ask(to_ask) if to_ask else []
+        self.answers.keep(results)
+        return [*recalled.values(), *results]
 
-    async def open_fork(self, sources: Sequence[Input]) -> Fork | None:
-        """None for an item that is too large for one request."""
-        room = self.room(model := await self._model_for(sources))
-        if len(sources) == 1 and size_of(item_text(sources[0])) + RETRY_BYTES * bool(sources[0].attempt.failure) > room:
+    def after_failure(self, rejected: Rejected) -> Retry | None:
+        attempt, proposal, attempts = rejected.attempt, rejected.proposal, self._recipe.batch.attempts
+        is_blameless = rejected.kind in ("overruled", "needs_file") and attempt.restarts < MOST_RESTARTS
+        used = 0 if is_blameless else self._tries_used(rejected)
+        if not is_blameless and attempt.tries + used >= attempts:
             return None
-        request, notebook = request_text(sources, self._job.workspace, room), self.notebook()
-        return self._fork(model, request.text, sources, self.looker(notebook, request.seen), notebook)
+        answer = rejected.answer
+        if isinstance(proposal, AgentProposal):
+            self.answers.evict(proposal)
+            # Shown its own losing answer, a model tends to repeat it.
+            answer = "" if rejected.kind == "overruled" else proposal.entry_text
+        attempt = replace(rejected.next_attempt(answer, used), restarts=attempt.restarts + is_blameless)
+        # A last try goes alone, so that no neighbour can spoil it.
+        return Retry(attempt, alone=rejected.kind == "needs_file" or attempt.tries >= attempts - 1)
 
-    async def follow(self, fork: Fork, sources: Sequence[Input]) -> list[WorkerResult]:
+    def _tries_used(self, rejected: Rejected) -> int:
+        left = self._recipe.batch.attempts - rejected.attempt.tries
+        if rejected.kind == "wrong":
+            return 0 if isinstance(rejected.proposal, AgentProposal) and rejected.proposal.from_cache else 1
+        # A model that gave up would do so again, but a stronger one may not.
+        return left - 1 if rejected.kind == "gave_up" and left > 1 and self.has_stronger_model else left
+
+    def settled(self, landed: Sequence[Proposal], not_landed: Sequence[NotLanded]) -> None:
+        self.answers.share(landed)
+        self.ramp.after_batch(overruled=any(isinstance(e, Rejected) and e.kind == "overruled" for e in not_landed))
+
+    async def ask_now(self, inputs: Sequence[Input]) -> list[WorkerResult]:
+        if fork := await self.open_fork(inputs):
+            return await self.follow(fork, inputs)
+        room = self.room(model := await self._model_for(inputs))
+        beside_tools = max(int(room * ITEMS_SHARE_WITH_TOOLS), min(room, LEAST_ROOM_TO_SPLIT))
+        return [await self._in_parts(model, inputs[0], beside_tools if self.checkpoint.tools else room)]
+
+    async def open_fork(self, inputs: Sequence[Input]) -> Fork | None:
+        """None for an item that is too large for one request."""
+        room = self.room(model := await self._model_for(inputs))
+        if len(inputs) == 1 and size_of(item_text(inputs[0])) + RETRY_BYTES * bool(inputs[0].attempt.failure) > room:
+            return None
+        request, notebook = request_text(inputs, self._workspace, room), self.notebook()
+        return self._fork(model, request.text, inputs, self.tools(notebook, request.seen), notebook)
+
+    async def follow(self, fork: Fork, inputs: Sequence[Input]) -> list[WorkerResult]:
         try:
             ending: Reply | Fault = await self._converse(fork)
         except Fault as fault:
             ending = fault
-        return await self.conclude(fork, sources, ending)
+        return await self.conclude(fork, inputs, ending)
 
-    async def conclude(self, fork: Fork, sources: Sequence[Input], ending: Reply | Fault) -> list[WorkerResult]:
+    async def conclude(self, fork: Fork, inputs: Sequence[Input], ending: Reply | Fault) -> list[WorkerResult]:
         if isinstance(ending, Fault):
-            if ending.kind is FaultKind.OVERFLOW and len(sources) == 1:
-                return [await self._in_parts(fork.model, sources[0], fork.item_bytes * 2 // 3, ending)]
+            if ending.kind is FaultKind.OVERFLOW and len(inputs) == 1:
+                return [await self._in_parts(fork.model, inputs[0], fork.item_bytes * 2 // 3, ending)]
             if ending.kind is FaultKind.OVERFLOW:
-                self._sizing.failed(len(sources))
-            return _all(sources, "hopeless", str(ending))
+                self._sizer.failed(len(inputs))
+            return _all(inputs, "permanent", str(ending))
         if ending.stop == "refusal":
-            return _all(sources, "hopeless", f"the model refused it. {ending.turn.text[:300]}".strip())
+            return _all(inputs, "permanent", f"the model refused it. {ending.turn.text[:300]}".strip())
         if ending.stop == "cut_off":
-            self._sizing.failed(len(sources))
-            return _all(sources, "wrong", "the answer was cut off at the token limit; keep it shorter")
+            self._sizer.failed(len(inputs))
+            return _all(inputs, "wrong", "the answer was cut off at the token limit; keep it shorter")
         if (entries := entries_by_id(ending.answer)) is None:
-            return _all(sources, "wrong", 'the answer was not a JSON object with a list of "items"', ending.turn.text)
+            return _all(inputs, "wrong", 'the answer was not a JSON object with a list of "items"', ending.turn.text)
         fork.notebook.take(ending.answer)
-        omitted = sum(source.item.id not in entries for source in sources)
-        self._sizing.answered(len(sources), omitted, fork.item_bytes, estimate_tokens(size_of(ending.turn.text)))
-        return [self._judge(each, entries.get(each.item.id, []), fork.looker, fork.notebook) for each in sources]
+        omitted = sum(given.item.id not in entries for given in inputs)
+        self._sizer.answered(len(inputs), omitted, fork.item_bytes, estimate_tokens(size_of(ending.turn.text)))
+        return [self._judge(each, entries.get(each.item.id, []), fork.tools, fork.notebook) for each in inputs]
 
-    def _judge(self, source: Input, entries: Sequence[Json], looker: ReadOnlyTools, notebook: Notebook) -> WorkerResult:
-        origin = Origin(looker.seen, not looker.used, notebook.for_item(source), notebook.told, looker.since)
+    def _judge(self, given: Input, entries: Sequence[Json], tools: ReadOnlyTools, notebook: Notebook) -> WorkerResult:
+        origin = Origin(
+            tools.seen, not tools.used, notebook.for_item(partial(item_text, given)), notebook.told, tools.since
+        )
         try:
-            return self.book.judge(source, only_entry(entries), origin)
+            return self.answers.judge(given, only_entry(entries), origin)
         except ItemError as error:
-            return Rejected(source.attempt, "wrong", str(error))
+            return Rejected(given, "wrong", str(error))
 
     def notebook(self, told: Sequence[int] = ()) -> Notebook:
-        notes = self._job.ledger.notes
+        notes = self._ledger.notes
         return Notebook(notes, self.notes_room, map(notes.get, told))
 
-    def looker(self, notebook: Notebook, seen: dict[str, str]) -> ReadOnlyTools:
-        return ReadOnlyTools(self._job.workspace, notebook.recall if self.notes_room else None, seen=seen)
+    def tools(self, notebook: Notebook, seen: dict[str, str]) -> ReadOnlyTools:
+        return ReadOnlyTools(self._workspace, notebook.recall if self.notes_room else None, seen=seen)
 
     def _fork(
         self,
         model: MeteredModel,
         text: str,
-        sources: Sequence[Input],
-        looker: ReadOnlyTools,
+        inputs: Sequence[Input],
+        tools: ReadOnlyTools,
         notebook: Notebook,
         tries: int = 0,
     ) -> Fork:
-        tokens = self._answer_tokens(text, sources) * 2 ** min(3, tries + max(each.attempt.tries for each in sources))
-        purpose = RequestSpec("worker", tokens, [source.item.number for source in sources])
-        conversation = self.checkpoint.fork().add(Turn("user", notebook.before(text)))
-        return Fork(model, conversation, purpose, size_of(text), looker, notebook)
+        tokens = self._answer_tokens(text, inputs) * 2 ** min(3, tries + max(each.attempt.tries for each in inputs))
+        spec = RequestSpec("worker", tokens, [given.item.number for given in inputs])
+        conversation = self.checkpoint.fork().add(
+            Turn("user", notebook.before(text), item_ids=tuple(each.item.id for each in inputs))
+        )
+        return Fork(model, conversation, spec, size_of(text), tools, notebook)
 
     async def _converse(self, fork: Fork) -> Reply:
-        reply, _ = await converse(fork.model, fork.conversation, fork.purpose, fork.looker, fork.tool_rounds)
-        if not self.warm and reply.usage and not fork.looker.used:
+        reply, _ = await converse(fork.model, fork.conversation, fork.spec, fork.tools, fork.tool_rounds)
+        if not self.warm and reply.usage and not fork.tools.used:
             share = self.checkpoint.size / fork.conversation.size
-            self._job.ledger.step_state.checkpoint_tokens = round(reply.usage.prompt * share)
+            self._ledger.step_state.checkpoint_tokens = round(reply.usage.prompt * share)
         self.warm = True
         return reply
 
-    def _answer_tokens(self, text: str, sources: Sequence[Input]) -> int:
-        recipe, given = self._job.recipe, estimate_tokens(size_of(text))
+    def _answer_tokens(self, text: str, inputs: Sequence[Input]) -> int:
+        recipe, item_tokens = self._recipe, estimate_tokens(size_of(text))
         if recipe.output:
-            return 256 + 200 * len(sources) + given // 2
-        return 256 + given * 3 // 2 + 1024 * len(sources) * bool(recipe.items.target or recipe.writable)
+            return 256 + 200 * len(inputs) + item_tokens // 2
+        return 256 + item_tokens * 3 // 2 + (1024 * len(inputs) if recipe.items.target or recipe.writable else 0)
 
-    async def _in_parts(
-        self, model: MeteredModel, source: Input, room: int, cause: Fault | None = None
-    ) -> WorkerResult:
-        if source.item.path is None or self._job.recipe.output or room < LEAST_ROOM_TO_SPLIT:
-            tokens = estimate_tokens(self.checkpoint.size + size_of(item_text(source)))
+    async def _in_parts(self, model: MeteredModel, given: Input, room: int, cause: Fault | None = None) -> WorkerResult:
+        if given.item.path is None or self._recipe.output or room < LEAST_ROOM_TO_SPLIT:
+            tokens = estimate_tokens(self.checkpoint.size + size_of(item_text(given)))
             too_large = f"it needs about {tokens:,} tokens, more than the context budget; raise budget.context_tokens"
             # Another try may call fewer tools.
-            kind: RejectionKind = "wrong" if isinstance(cause, NoRoomForTools) else "hopeless"
-            return Rejected(source.attempt, kind, str(cause or too_large))
-        looker = self.looker(notebook := self.notebook(), {})
+            kind: RejectionKind = "wrong" if isinstance(cause, NoRoomForTools) else "permanent"
+            return Rejected(given, kind, str(cause or too_large))
+        tools = self.tools(notebook := self.notebook(), {})
 
         async def ask(text: str, tries: int) -> Json | None:
-            said = f"{self.checkpoint.hash}{source.attempt.tries}{tries}{text}".encode(errors="replace")
-            fork = self._fork(model, text, [source], looker, notebook, tries)
-            reply = await self._converse(
-                replace(fork, purpose=replace(fork.purpose, replay_key=f"part:{digest(said)}"))
-            )
+            said = f"{self.checkpoint.hash}{given.attempt.tries}{tries}{text}".encode(errors="replace")
+            fork = self._fork(model, text, [given], tools, notebook, tries)
+            reply = await self._converse(replace(fork, spec=replace(fork.spec, replay_key=f"part:{digest(said)}")))
             notebook.take(reply.answer)
             return reply.answer if reply.stop == "end" else None
 
         try:
             return self._judge(
-                source, [await answer_in_parts(self._job, source, room, ask, looker.seen)], looker, notebook
+                given,
+                [await answer_in_parts(self._workspace, given, room, self._recipe.batch.attempts, ask, tools.seen)],
+                tools,
+                notebook,
             )
         except (Fault, ItemError) as error:
             if isinstance(error, Fault) and error.kind is FaultKind.OVERFLOW:
-                return await self._in_parts(model, source, room * 2 // 3, error)
-            return Rejected(source.attempt, "hopeless", str(error))
+                return await self._in_parts(model, given, room * 2 // 3, error)
+            return Rejected(given, "permanent", str(error))
 
     @property
     def has_stronger_model(self) -> bool:
-        return self._models.names.planner != self.model.name and self._job.recipe.batch.attempts > 1
+        return self._models.names.planner != self.model.name and self._recipe.batch.attempts > 1
 
-    async def _model_for(self, sources: Sequence[Input]) -> MeteredModel:
+    async def _model_for(self, inputs: Sequence[Input]) -> MeteredModel:
         """An item's last try goes to the planner's model."""
-        if not self.has_stronger_model or any(s.attempt.tries < self._job.recipe.batch.attempts - 1 for s in sources):
+        if not self.has_stronger_model or any(s.attempt.tries < self._recipe.batch.attempts - 1 for s in inputs):
             return self.model
         stronger = await self._models.planner()
         return stronger if self.room(stronger) >= LEAST_ROOM else self.model
 
 
-def _has_short_answers(job: Job) -> bool:
-    return job.recipe.output is not None and job.recipe.items.kind != "file"
+async def within_budget(inputs: Sequence[Input], work: Awaitable[list[WorkerResult]]) -> list[WorkerResult]:
+    """A batch that the budget cannot cover is split, since a smaller request may fit."""
+    try:
+        return await work
+    except RequestTooExpensive as pause:
+        if len(inputs) == 1:
+            raise
+        return _all(inputs, "batch_too_large", str(pause))
 
 
-def _all(sources: Sequence[Input], kind: RejectionKind, reason: str, answer: str = "") -> list[WorkerResult]:
+def _all(inputs: Sequence[Input], kind: RejectionKind, reason: str, answer: str = "") -> list[WorkerResult]:
     """When a whole request goes wrong, no item is blamed until it has been tried alone."""
-    return [
-        Rejected(each.attempt, kind if len(sources) == 1 else "too_many", reason, answer=answer) for each in sources
-    ]
+    return [Rejected(each, kind if len(inputs) == 1 else "batch_too_large", reason, answer=answer) for each in inputs]

@@ -1,0 +1,46 @@
+"""The sink of a step with `output`: each proposal is a result, which must fit the schema. No file is changed."""
+
+import json
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.core.errors import ItemError, Misfit
+from orchestrator.core.proposal import Draft, Input, Proposal
+from orchestrator.recipe.results import MISFIT, respelled, result_validator
+from orchestrator.sinks.recording import RecordingSink
+
+if TYPE_CHECKING:
+    from jsonschema.protocols import Validator
+
+MOST_REMEMBERED, LONGEST_REMEMBERED = 10_000, 200
+
+
+class RowSink(RecordingSink):
+    def _as_proposal(self, given: Input, draft: Draft, worker: str) -> Proposal:
+        return Proposal(given, worker, result=self._valid_result(draft))
+
+    def _valid_result(self, draft: Draft) -> dict[str, Any]:
+        if draft.result is None or draft.text is not None or draft.rename_to or draft.delete or draft.files:
+            raise ItemError("this job needs a result for each item, and changes no files")
+        # Labels repeat, and the validator is slow.
+        if repr(draft.result) in self._valid:
+            return draft.result
+        try:
+            json.dumps(draft.result, ensure_ascii=False, allow_nan=False).encode()
+        except ValueError:
+            raise ItemError("the result holds NaN, infinity or broken Unicode") from None
+        result, errors = respelled(draft.result, self._validator)
+        if errors:
+            raise Misfit(f"{MISFIT} at {errors[0].json_path}: {errors[0].message[:600]}")
+        if len(self._valid) < MOST_REMEMBERED and len(seen := repr(result)) < LONGEST_REMEMBERED:
+            self._valid.add(seen)
+        return result
+
+    @cached_property
+    def _validator(self) -> "Validator":
+        assert self._recipe.output
+        return result_validator(self._recipe.output.result_schema)
+
+    @cached_property
+    def _valid(self) -> set[str]:
+        return set()
