@@ -18,7 +18,7 @@ from orchestrator.ledger.runs import Runs
 from orchestrator.operations.options import Options
 from orchestrator.operations.resume import resume_run
 from orchestrator.operations.start import run_recipe
-from orchestrator.recipe.load import parse_recipe
+from orchestrator.recipe.load import parse_steps
 from orchestrator.views.errors import plain_errors
 from orchestrator.workspace.files import replacing
 
@@ -37,7 +37,7 @@ def map_recipe(task: str, schema: Mapping[str, Any], batch_size: int | None) -> 
         "batch": {"size": batch_size},
     }
     text = as_json(recipe, "The task or schema", indent=2)
-    parse_recipe(text, NAME, {})
+    parse_steps(text, NAME, {})
     return text
 
 

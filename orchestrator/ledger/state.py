@@ -61,6 +61,8 @@ class WholeRunState(State):
     state = Stored[tuple[RunState, str | None]]("state", ("running", None))
     stopped = Stored[float | None]("stopped", None)
     uncommitted = Stored[Sequence[Uncommitted]]("uncommitted", (), Uncommitted)
+    current_step = Stored("current_step", 0)
+    """The index of the step that wrote last. An intent that was cut off is recovered under its `verify`."""
     power_cut = Stored("power_cut", False)
     """Recovery has found lost writes, and has not restored all of them yet."""
 
@@ -89,6 +91,8 @@ class StepState(State):
     round = Stored[Round | None]("round", None, Round)
     queue_room = Stored[int | None]("queue_room", None)
     """The bytes that the provider's batch API is thought to take at once."""
+    failures_waived = Stored("failures_waived", False)
+    """The user has let the run go on past this step as it stands."""
     blame_items = Stored("blame_items", False)
     """Whether items fail even if `verify` turns all of them down alike."""
     verify_at_end_problem = Stored[str | None]("verify_at_end", None)

@@ -13,7 +13,6 @@ from orchestrator.core.encodings import has_surrogates
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
-from orchestrator.operations.open import stored_recipe
 from orchestrator.operations.options import Options
 from orchestrator.operations.start import workspace_root
 from orchestrator.recipe.load import LARGEST_RECIPE, parse_steps
@@ -107,7 +106,7 @@ def _unfinished_text(text: str, root: Path, runs_dir: Path) -> str | None:
         with Ledger(folder, near=root) as ledger:
             if not ledger.works_on(root) or (setup := ledger.setup).dry:
                 continue
-            if not RECIPE_NAME.search(setup.recipe_path) or (old := stored_recipe(setup)).task != new.task:
+            if not RECIPE_NAME.search(setup.recipe_path) or (old := ledger.steps[0].recipe).task != new.task:
                 continue
             landing = {change.path for change in intent.changes} if (intent := ledger.intents.open()) else set()
             differing = map(_as_name, set(old.items.files or []) ^ set(new.items.files or []))

@@ -2,25 +2,26 @@
 
 import asyncio
 import sqlite3
-import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from orchestrator.core.errors import InputError, Interrupted, OrchestratorError, Paused
 from orchestrator.engines.batch_api.options import BatchOptions
 from orchestrator.ledger.database import disk_trouble
-from orchestrator.ledger.ledger import StepLedger
+from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.records import RunState
 from orchestrator.ledger.status import Status, read_status
 from orchestrator.operations.commit.uncommitted import record_uncommitted
 from orchestrator.operations.consent import has_checks
 from orchestrator.operations.job import Job
-from orchestrator.operations.options import Options, Watcher
+from orchestrator.operations.listing import record_items, read_source
+from orchestrator.operations.options import Options, StepStarted, Watcher
+from orchestrator.operations.refresh import needs_listing
 from orchestrator.operations.status import with_workspace
 from orchestrator.operations.step import open_step
 from orchestrator.planning.retraction import Retraction
 from orchestrator.planning.reuse import leave_procedure
-from orchestrator.sinks.output_file import write_results
+from orchestrator.sinks.output_file import would_change_output, write_results
 from orchestrator.sinks.verify import Verifier
 from orchestrator.workspace.in_place import Shell
 from orchestrator.workspace.journal import Journal
@@ -37,9 +38,14 @@ class RunResult:
     not_previewed: list[str] = field(default_factory=list)
     """The steps that a plan or a dry run could not try."""
 
+    would_change: bool = False
+    """A dry run with --exit-code has found something to do."""
+
     @property
     def exit_code(self) -> int:
-        return self.error.exit_code if self.error else int(bool(self.status.items.failed or self.status.problems))
+        if self.error:
+            return self.error.exit_code
+        return int(bool(self.status.items.failed or self.status.problems or self.would_change))
 
 
 async def execute(job: Job, options: Options, watcher: Watcher, *, retry: bool = False) -> RunResult:
@@ -59,24 +65,65 @@ async def execute(job: Job, options: Options, watcher: Watcher, *, retry: bool =
         error = disk_trouble(trouble, ledger.folder)
     if isinstance(error, InputError) and ledger.batches.latest() > first_batch:
         error = Paused(str(error))  # Exit 2 would say that nothing was changed.
+    if error and steps.current.step_name and not isinstance(error, Interrupted):
+        error.args = (steps.current.labelled(str(error)),)
     error = steps.wind_up(error)
     if isinstance(error, InputError):
         raise error
-    return RunResult(with_workspace(read_status(ledger, failures=FAILURES_LISTED), ledger), error)
+    not_previewed = [step.step_name or "" for step in ledger.steps if options.mode != "run" and not step.is_listed]
+    if not_previewed:
+        job.notice(f"Not previewed: {', '.join(not_previewed)}. A step's items depend on what the steps before it do.")
+    status = with_workspace(read_status(ledger, failures=FAILURES_LISTED), ledger)
+    return RunResult(status, error, not_previewed, options.exit_code and steps.would_change)
 
 
 class _Steps:
     def __init__(self, job: Job, options: Options, watcher: Watcher, retry: bool) -> None:
         self._job, self._options, self._watcher, self._retry = job, options, watcher, retry
-        self._current = job.ledger.steps[0]
+        self._limit = options.limit
+        """How many more items this command may do."""
+        self._why_held: str | None = None
+        self.current = job.ledger.steps[0]
+        self.would_change = False
 
     async def run(self) -> None:
-        step = self._current
-        shell = self._job.shell_for(step.recipe)
-        self._retract_untrusted(step, shell)
-        await self._work(step, shell)
-        if self._options.mode == "run" and not step.items.tally().pending:
-            await self._finish(step, shell)
+        job, steps = self._job, self._job.ledger.steps
+        for step, following in zip(steps, [*steps[1:], None], strict=True):
+            shell = job.shell_for(step.recipe)
+            self._retract_untrusted(step, shell)
+            if needs_listing(step) or step.items.tally().pending:
+                if self._limit == 0 or self._is_held(steps[: step.index]):
+                    return
+                await self._start(step, shell)
+            self.current = step
+            await self._work(step, shell, following)
+            if not await self._finish(step, shell, following):
+                return
+        if not (self._options.exit_code or any(step.items.last_number() > step.scope.base for step in steps)):
+            raise InputError("No step has any items, so there is nothing to do.")
+
+    def _is_held(self, earlier: list[StepLedger]) -> bool:
+        """A later step would build on what is wrong, so only the user can let it start."""
+        for step in earlier:
+            if step.step_state.failures_waived or not (trouble := _trouble_of(step)):
+                continue
+            if not self._options.keep_going:
+                self._why_held = (
+                    f"Stopped after step {step.step_name}: {trouble} "
+                    "`orchestrator resume --keep-going` goes on to the next step regardless."
+                )
+                return True
+            step.step_state.failures_waived = True
+        return False
+
+    async def _start(self, step: StepLedger, shell: Shell) -> None:
+        job, self.current = self._job, step
+        if job.stop.asked:
+            raise Interrupted("Stopped before the next step.")
+        if step.step_name:
+            job.events.emit(StepStarted(step.index + 1, len(job.ledger.steps), step.step_name))
+        if needs_listing(step):
+            record_items(job, step, await read_source(job, step.recipe, shell), shell, self._options)
 
     def _retract_untrusted(self, step: StepLedger, shell: Shell) -> None:
         """A step with nothing pending is reopened only if the user asks for that, or has edited its recipe."""
@@ -87,11 +134,14 @@ class _Steps:
             retraction.uncertified()
         retraction.lapsed()
 
-    async def _work(self, step: StepLedger, shell: Shell) -> None:
+    async def _work(self, step: StepLedger, shell: Shell, following: StepLedger | None) -> None:
         options, watcher = self._options, self._watcher
-        last = sys.maxsize if options.limit is None else step.items.last_of_first(options.limit)
-        if not (step.items.count_pending(last) or step.submissions.open()):
+        last = step.scope.last if self._limit is None else step.items.last_of_first(self._limit)
+        count, is_latest = step.items.count_pending(last), not (following and following.is_listed)
+        if not (count or (is_latest and step.submissions.open())):
             return
+        self._limit = self._limit and self._limit - count
+        enter(step)
         verifier = Verifier(step, shell)
         if options.mode == "run" and step.recipe.verify:
             self._job.events.activity("Running verify before the first change")
@@ -102,10 +152,29 @@ class _Steps:
                 confirm = watcher.confirm if watcher.can_ask else None
                 await opened.do_pending(last, BatchOptions(options.detach, options.resubmit, confirm))
 
-    async def _finish(self, step: StepLedger, shell: Shell) -> None:
+    async def _finish(self, step: StepLedger, shell: Shell, following: StepLedger | None) -> bool:
+        """Gives whether the run can go on to the following step."""
+        job, tally = self._job, step.items.tally()
+        if self._options.mode != "run":
+            # A later step would list the files as they are on the disk, without this step's changes.
+            if step.recipe.output and (following or self._options.exit_code) and not tally.pending:
+                self.would_change = would_change_output(step, shell.workspace)
+            else:
+                self.would_change = bool(tally.done)
+            return not (tally.pending or self.would_change)
+        if tally.pending:
+            return False
+        # Once a later step has begun, the workspace is no longer as this one left it.
+        if following is None or needs_listing(following) or step.step_state.verify_at_end_problem:
+            await self._conclude(step, shell)
+        if following:
+            write_results(step, job.workspace, job.notice)
+        return True
+
+    async def _conclude(self, step: StepLedger, shell: Shell) -> None:
         job, problem = self._job, None
         if command := step.recipe.verify_at_end:
-            write_results(step.recipe, job.workspace, job.ledger, job.notice)
+            write_results(step, job.workspace, job.notice)
             job.events.activity("Running verify_at_end")
             result = await shell.run(command)
             problem = None if result.ok else f"The changes are kept, but verify_at_end {result.failure}"
@@ -116,19 +185,42 @@ class _Steps:
             leave_procedure(step, job.notice)
 
     def wind_up(self, error: OrchestratorError | None) -> OrchestratorError | None:
-        job, ledger, step = self._job, self._job.ledger, self._current
+        job, ledger, step = self._job, self._job.ledger, self.current
         try:
             if self._options.mode == "run" and not (isinstance(error, InputError) and _has_no_plan_to_follow(step)):
-                write_results(step.recipe, job.workspace, ledger, job.notice)
+                write_results(step, job.workspace, job.notice)
                 Journal(job.workspace, ledger).flush()
         except (OSError, sqlite3.OperationalError) as trouble:
             error = error or disk_trouble(trouble, ledger.folder)
         job.cache.flush()  # The state is the last write: a finished run has nothing left to lose to a kill.
-        state: RunState = "paused" if error or ledger.items.tally().pending else "finished"
+        state: RunState = "paused" if error or has_work_left(ledger) else "finished"
         # If even this cannot be written, the run reads as interrupted, and resumes the same.
         with suppress(sqlite3.OperationalError):
-            ledger.set_state("interrupted" if isinstance(error, Interrupted) else state, str(error) if error else None)
+            ledger.set_state(
+                "interrupted" if isinstance(error, Interrupted) else state, str(error) if error else self._why_held
+            )
         return error
+
+
+def has_work_left(ledger: Ledger) -> bool:
+    return bool(ledger.items.tally().pending) or any(map(needs_listing, ledger.steps))
+
+
+def enter(step: StepLedger) -> None:
+    """For a step that is about to do items."""
+    if len(step.run.steps) > 1:
+        with step.transaction():
+            step.run.run_state.current_step, step.step_state.failures_waived = step.index, False
+
+
+def _trouble_of(step: StepLedger) -> str | None:
+    if failed := step.items.tally().failed:
+        return f"{failed:,} of its items failed. `orchestrator resume --retry` tries them again, and"
+    if step.step_state.verify_at_end_problem:
+        return "its verify_at_end failed. `orchestrator resume` runs that again, and"
+    if step.step_state.output_problem:
+        return "its output file could not be written. `orchestrator resume` tries that again, and"
+    return None
 
 
 def _paths_to_verify(step: StepLedger) -> list[str]:
@@ -148,4 +240,4 @@ def _has_no_plan_to_follow(step: StepLedger) -> bool:
     plan = step.plan()
     if plan is None or (step.recipe.output and plan.has_unproven_script):
         return True
-    return not (step.batches.all() and step.agreed_plan)
+    return not (step.batches.has_landed() and step.agreed_plan)

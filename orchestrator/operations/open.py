@@ -15,17 +15,12 @@ from orchestrator.models.cache import ResultCache
 from orchestrator.operations.job import Job
 from orchestrator.operations.options import Options, Watcher
 from orchestrator.process.children import Children
-from orchestrator.recipe.schema import Recipe
 from orchestrator.sinks.output_file import remove_temporary, write_results
 from orchestrator.sinks.verify import Verifier
 from orchestrator.workspace.journal import Journal
 from orchestrator.workspace.lock import Lock, last_writers, locked
 from orchestrator.workspace.recovery import restore_lost_writes
 from orchestrator.workspace.workspace import Workspace
-
-
-def stored_recipe(setup: Setup) -> Recipe:
-    return Recipe.model_validate_json(setup.recipe_json)
 
 
 def refuse_dry(folder: Path) -> None:
@@ -96,27 +91,24 @@ async def open_job(
 
 async def recover(lock: Lock, runs: Runs, options: Options, watcher: Watcher, own: Path | None) -> None:
     """For every run on this workspace that was cut off. `own` is the one that the command is about."""
-    for folder in dict.fromkeys(filter(None, (*last_writers(lock.root), own, *runs.folders()))):
-        if (setup := _cut_off(folder, lock.root)) and Path(setup.root).is_dir():
-            with writing_to(folder, lock, watcher) as ledger:
-                async with open_job(ledger, setup, lock, options, watcher) as job:
-                    await _recover(job, torn_only=folder != own)
+    first = filter(None, (*last_writers(lock.root), own))
+    cut_off = [each.folder for each in runs.ledgers(lock.root, first) if _was_cut_off(each, lock.root)]
+    for folder in cut_off:
+        with writing_to(folder, lock, watcher) as ledger:
+            async with open_job(ledger, ledger.setup, lock, options, watcher) as job:
+                await _recover(job, torn_only=folder != own)
 
 
-def _cut_off(folder: Path, root: Path) -> Setup | None:
-    # Another run's damaged or newer ledger is no reason to refuse this one.
-    with suppress(InputError), Ledger(folder, near=root) as ledger:
-        if not ledger.is_set_up or ledger.whereabouts.original:
-            return None
-        if not (setup := ledger.setup).dry and Path(setup.root).is_relative_to(root):
-            unsettled = ledger.intents.is_unsettled() or ledger.step_state.results_due
-            return setup if ledger.state[0] == "running" or unsettled else None
-    return None
+def _was_cut_off(ledger: Ledger, root: Path) -> bool:
+    setup, own_root = ledger.setup, Path(ledger.setup.root)
+    is_here = not (setup.dry or ledger.whereabouts.original) and own_root.is_relative_to(root) and own_root.is_dir()
+    return is_here and (ledger.state[0] == "running" or ledger.is_unsettled)
 
 
 async def _recover(job: Job, *, torn_only: bool) -> None:
-    ledger, step = job.ledger, job.ledger.steps[0]
+    ledger = job.ledger
     if intent := ledger.intents.open():
+        step = ledger.steps[ledger.run_state.current_step]
         await Verifier(step, job.shell_for(step.recipe)).recover(intent)
         job.notice(f"Run {ledger.name} was cut off while writing. What it had not finished is rolled back.")
     healing = restore_lost_writes(job.workspace.root, ledger, torn_only=torn_only)
@@ -124,11 +116,12 @@ async def _recover(job: Job, *, torn_only: bool) -> None:
         job.notice(f"Restored from the ledger, having never reached the disk: {some(healing.restored)}")
     if healing.edited:
         job.notice(f"Changed since run {ledger.name} was cut off, and left alone: {some(healing.edited)}")
-    remove_temporary(step.recipe, job.workspace)
-    if ledger.step_state.results_due:
-        # It stays due. The run's own commands write it again, and say what is in the way.
-        with suppress(InputError, OSError):
-            write_results(step.recipe, job.workspace, ledger, job.notice)
+    for step in ledger.steps:
+        remove_temporary(step.recipe, job.workspace)
+        if step.step_state.results_due:
+            # It stays due. The run's own commands write it again, and say what is in the way.
+            with suppress(InputError, OSError):
+                write_results(step, job.workspace, job.notice)
     Journal(job.workspace, ledger).flush()
     if ledger.state[0] == "running":
         ledger.set_state("interrupted")

@@ -7,11 +7,11 @@ from orchestrator.core.errors import InputError, Interrupted, OrchestratorError
 from orchestrator.core.item import Attempt
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.notes.editing import add_note
-from orchestrator.operations.execute import execute
+from orchestrator.operations.execute import enter, execute
 from orchestrator.operations.job import Job
 from orchestrator.operations.notices import tell_of_new_model
 from orchestrator.operations.options import Opened, Options, Watcher
-from orchestrator.operations.resume import require_stored_keys, with_flags
+from orchestrator.operations.resume import models_with_flags, require_stored_keys, with_flags
 from orchestrator.operations.rows_file import require_same_rows
 from orchestrator.operations.step import OpenStep, open_step
 from orchestrator.operations.undo import Place, in_place, take_back, writable
@@ -38,9 +38,11 @@ async def redo_items(
         ledger, before = job.ledger, job.ledger.batches.latest()
         if not (batches := in_place(ledger, places)):
             raise InputError("These items have been taken back already. `orchestrator resume --retry` does them again.")
-        step = ledger.steps[ledger.batches.get(min(batches)).step]
-        require_stored_keys(ledger.name, ledger.setup, step.plan())
-        require_same_rows(ledger, job.notice)
+        step, *others = (ledger.steps[index] for index in {ledger.batches.get(number).step for number in batches})
+        if others:
+            raise InputError("A comment is for the items of one step. Send those of each step back by themselves.")
+        require_stored_keys(ledger.name, ledger.setup, [step.plan()])
+        require_same_rows(step, job.notice)
         if not step.agreed_plan:
             raise InputError("This run's edited recipe has no agreed plan yet. Run `orchestrator resume` first.")
         again = {
@@ -55,17 +57,21 @@ async def redo_items(
             if pin:
                 add_note(step, comment, pinned=True)
 
-        shell, setup = job.shell_for(step.recipe), ledger.setup
+        shell, setup, models = job.shell_for(step.recipe), ledger.setup, step.models
         verifier = Verifier(step, shell)
+        new_models = models_with_flags(step.recipe, models, options)
         ledger.save_setup(with_flags(setup, options))
+        step.models = new_models
         async with open_step(job, step, shell, verifier, options) as opened:
             opened.workers.models.in_rounds = False  # The user is waiting for this answer.
             try:
                 await opened.workers.prepare_redo()
             except BaseException:
                 ledger.save_setup(setup)  # The run takes on the flags' model only if that gives it a sub-agent.
+                step.models = models
                 raise
-            tell_of_new_model(ledger, setup, ledger.setup, job.notice)
+            tell_of_new_model(step, models, step.models, step.recipe, job.notice)
+            enter(step)
             if pin:
                 # A pin that does not fit is refused before any file is touched.
                 with ledger.database.rehearsal():
@@ -76,7 +82,8 @@ async def redo_items(
                 await verifier.require_green([change.path for change in changes if change.after])
             take_back(replace(job, workspace=shell.workspace), batches, also=record)
             problems = await _work(job, step, opened, [each.item.number for kept in again.values() for each in kept])
-        if not ledger.items.tally().pending:
+        # Later steps follow the new answer, but a step that has not started waits for `resume`.
+        if not ledger.items.tally().pending and ledger.steps[-1].is_listed:
             problems += (await execute(job, options, watcher)).status.problems
             withdraw_procedure(step)  # The plan that has just been saved made what the user sent back.
         return Redone(range(before + 1, ledger.batches.latest() + 1), problems)
@@ -94,7 +101,7 @@ async def _work(job: Job, step: StepLedger, opened: OpenStep, numbers: list[int]
     except OrchestratorError as error:
         reason = str(error)
     finally:
-        write_results(step.recipe, job.workspace, ledger, job.notice)
+        write_results(step, job.workspace, job.notice)
         Journal(job.workspace, ledger).flush()
         ledger.set_state("interrupted" if job.stop.asked else "paused", reason)
     return [f"{reason}\nYour comment is kept, and `orchestrator resume` does what is left with it."] if reason else []

@@ -1,28 +1,29 @@
 """`resume`: goes on with a run, perhaps with more items or an edited recipe."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from orchestrator.core.errors import InputError
-from orchestrator.core.events import Notice
+from orchestrator.core.events import Notice, Notify
 from orchestrator.core.keys import missing_key, was_redacted
 from orchestrator.core.plan import Plan
-from orchestrator.core.stop import interruptible
-from orchestrator.ledger.ledger import Ledger
+from orchestrator.core.stop import Stop, interruptible
+from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.records import Setup
 from orchestrator.models.catalog import choose_models, require_batch_api
 from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.operations.consent import agree_to_commands
 from orchestrator.operations.execute import RunResult, execute
 from orchestrator.operations.notices import tell_of_context, tell_of_new_model, tell_of_workspace
-from orchestrator.operations.open import locked_run, open_job, stored_recipe, writing_to
+from orchestrator.operations.open import locked_run, open_job, writing_to
 from orchestrator.operations.options import Opened, Options, Watcher
 from orchestrator.operations.rows_file import require_same_rows
 from orchestrator.planning.references import read_context
-from orchestrator.recipe.load import declared_params, parse_recipe, read_recipe_text
-from orchestrator.recipe.schema import Models, Recipe
+from orchestrator.recipe.load import declared_params, parse_steps, read_recipe_text
+from orchestrator.recipe.schema import Models, Recipe, steps_to_json
 from orchestrator.sources.inspection import file_encoding
 from orchestrator.workspace.lock import Lock
 from orchestrator.workspace.workspace import Workspace
@@ -43,6 +44,15 @@ PLANNED_FROM = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class _Revision:
+    """A step as it is to be from now on."""
+
+    recipe: Recipe
+    models: list[str] | None
+    plan_stands: bool = True
+
+
 async def resume_run(
     name: str | None, options: Options, watcher: Watcher, *, retry: bool, recipe: Path | None
 ) -> RunResult:
@@ -57,46 +67,26 @@ async def resume(
         watcher.emit(Notice(text))
 
     with writing_to(folder, lock, watcher) as ledger:
-        setup, plan_again = _edited(ledger, edited) if edited else (ledger.setup, False)
-        require_stored_keys(ledger.name, setup, None if plan_again else ledger.plan())
+        setup, steps = ledger.setup, [_Revision(step.recipe, step.models) for step in ledger.steps]
+        if edited:
+            setup, steps = _edited(ledger, edited)
+        steps = [replace(each, models=models_with_flags(each.recipe, each.models, options)) for each in steps]
+        known = list(zip(ledger.steps, steps, strict=False))
+        require_stored_keys(ledger.name, setup, [step.plan() for step, new in known if new.plan_stands])
         setup = with_flags(setup, options)
-        require_engine(setup, options)
-        tally = ledger.items.tally()
-        if tally.pending or (retry and (tally.failed or tally.undone)):
-            require_same_rows(ledger, notice)
-            with interruptible(watcher.stop):
-                tell_of_workspace(ledger, notice)
-            if not edited:
-                tell_of_context(ledger, setup, notice)
-            tell_of_new_model(ledger, ledger.setup, setup, notice)
-        setup = replace(
-            setup,
-            agreed_commands=agree_to_commands(
-                [stored_recipe(setup)],
-                [] if setup.agreed_plan else [stored_recipe(setup)],
-                setup.agreed_commands,
-                options,
-                watcher,
-            ),
+        require_engine(setup, [each.models for each in steps], options)
+        if busy := [(step, new) for step, new in known if _has_items_to_do(step, retry) or options.refresh]:
+            _tell_of_changes(busy, notice, watcher.stop, options, is_edited=edited is not None)
+        agreed = {step.index for step, new in known if new.plan_stands and (step.agreed_plan or _is_empty(step))}
+        unplanned = [each.recipe for index, each in enumerate(steps) if index not in agreed]
+        commands = agree_to_commands(
+            [each.recipe for each in steps], unplanned, setup.agreed_commands, options, watcher
         )
+        setup = replace(setup, agreed_commands=commands)
         with ledger.transaction():
             ledger.save_setup(setup)
-            if edited or options.model:
-                ledger.step_state.round = (
-                    None  # The batch engine starts small again, unless the plan has proved itself.
-                )
-            if edited:
-                ledger.step_state.notes_room = stored_recipe(setup).budget.notes_tokens * BYTES_PER_TOKEN
-            if plan_again:
-                ledger.adopt(None)
-                ledger.items.forget_attempts()
-                ledger.requests.forget_replays()
-            ledger.step_state.blame_items = (
-                retry  # Otherwise a `verify` that fails alike for every item pauses the run.
-            )
-            if retry:
-                ledger.items.reopen()
-                ledger.requests.forget_replays("part:")
+            for step, new in zip(ledger.steps, steps, strict=True):
+                _revise(step, new, options, retry=retry, is_edited=edited is not None)
             ledger.set_state("running")
         async with open_job(ledger, setup, lock, options, watcher) as job:
             cap_budget(ledger, options)
@@ -104,7 +94,51 @@ async def resume(
             return await execute(job, options, watcher, retry=retry)
 
 
-def require_engine(setup: Setup, options: Options) -> None:
+def _has_items_to_do(step: StepLedger, retry: bool) -> bool:
+    tally = step.items.tally()
+    return bool(tally.pending or (retry and (tally.failed or tally.undone)))
+
+
+def _is_empty(step: StepLedger) -> bool:
+    return step.is_listed and not step.items.tally().total
+
+
+def _tell_of_changes(
+    steps: Sequence[tuple[StepLedger, _Revision]], notice: Notify, stop: Stop, options: Options, *, is_edited: bool
+) -> None:
+    """A refresh follows the changes to the rows and the files, so those need no word then."""
+    if not options.refresh:
+        for step, _ in steps:
+            require_same_rows(step, notice)
+        with interruptible(stop):
+            tell_of_workspace(steps[0][0].run, notice)
+    for step, new in steps:
+        if not is_edited:
+            tell_of_context(step, notice)
+        tell_of_new_model(step, step.models, new.models, new.recipe, notice)
+
+
+def _revise(step: StepLedger, new: _Revision, options: Options, *, retry: bool, is_edited: bool) -> None:
+    state = step.step_state
+    step.models = new.models
+    if is_edited or options.model:
+        state.round = None  # The batch engine starts small again, unless the plan has proved itself.
+    if is_edited:
+        state.notes_room = new.recipe.budget.notes_tokens * BYTES_PER_TOKEN
+    if not new.plan_stands:
+        step.agreed_plan = False
+        step.adopt(None)
+        step.items.forget_attempts()
+        step.requests.forget_replays()
+    state.blame_items = retry  # Otherwise a `verify` that fails alike for every item pauses the run.
+    if retry:
+        step.items.reopen()
+        step.requests.forget_replays("part:")
+    if options.refresh:
+        state.refresh_due = step.is_listed
+
+
+def require_engine(setup: Setup, models: Sequence[list[str] | None], options: Options) -> None:
     """Before the run takes the engine on as its own."""
     if options.detach and setup.engine != "batch":
         raise InputError("--detach leaves requests with a provider's batch API. Add --engine batch.")
@@ -113,8 +147,9 @@ def require_engine(setup: Setup, options: Options) -> None:
             "A dry run cannot be resumed, so what it submitted could be lost. Leave out --engine batch for it; "
             "the real run takes its results from the cache."
         )
-    if setup.engine == "batch" and setup.models:
-        require_batch_api(setup.models[1])
+    for names in models:
+        if setup.engine == "batch" and names:
+            require_batch_api(names[1])
     if setup.engine == "ray" and find_spec("ray") is None:
         raise InputError("The Ray engine needs Ray. Install this package with its extra: pip install '.[ray]'")
 
@@ -128,8 +163,8 @@ def cap_budget(ledger: Ledger, options: Options) -> None:
         )
 
 
-def require_stored_keys(run: str, setup: Setup, plan: Plan | None) -> None:
-    if problem := missing_key(repr((setup, plan))):
+def require_stored_keys(run: str, setup: Setup, plans: Sequence[Plan | None]) -> None:
+    if problem := missing_key(repr((setup, plans))):
         raise InputError(f"The recipe or plan of run {run} {problem}, or use `resume --recipe FILE`.")
     with suppress(OSError, UnicodeError):
         if was_redacted(Path(setup.recipe_path).read_text(encoding="utf-8"), setup.recipe_text):
@@ -139,11 +174,15 @@ def require_stored_keys(run: str, setup: Setup, plan: Plan | None) -> None:
             )
 
 
+def models_with_flags(recipe: Recipe, chosen: list[str] | None, options: Options) -> list[str] | None:
+    if not (options.model or options.planner_model):
+        return chosen
+    planner, worker = chosen or (recipe.models.planner, recipe.models.worker)
+    names = choose_models(Models(planner=planner, worker=worker), options.model, options.planner_model)
+    return [names.planner, names.worker]
+
+
 def with_flags(setup: Setup, options: Options) -> Setup:
-    if options.model or options.planner_model:
-        planner, worker = setup.models or (stored_recipe(setup).models.planner, stored_recipe(setup).models.worker)
-        names = choose_models(Models(planner=planner, worker=worker), options.model, options.planner_model)
-        setup = replace(setup, models=[names.planner, names.worker])
     return replace(
         setup,
         engine=options.engine or setup.engine,
@@ -152,28 +191,44 @@ def with_flags(setup: Setup, options: Options) -> Setup:
     )
 
 
-def _edited(ledger: Ledger, path: Path) -> tuple[Setup, bool]:
-    """The setup with the edited recipe, and whether that needs a new plan."""
-    setup, text, plan = ledger.setup, read_recipe_text(path), ledger.plan()
+def _edited(ledger: Ledger, path: Path) -> tuple[Setup, list[_Revision]]:
+    """Steps that have not started may be changed, added or removed at will."""
+    setup, text = ledger.setup, read_recipe_text(path)
     settings = {name: value for name, value in setup.settings.items() if name in declared_params(text)}
-    old, new = stored_recipe(setup), parse_recipe(text, str(path), settings)
+    recipes, started = parse_steps(text, str(path), settings), [step for step in ledger.steps if step.is_listed]
+    names = [recipe.name for recipe in recipes]
+    if moved := [each for each in started if each.step_name and names[each.index : each.index + 1] != [each.step_name]]:
+        raise InputError(
+            f"{path} renames, moves or removes step {moved[0].step_name}, which has started. "
+            f"Put it back, or start a new run with `orchestrator run {path} --fresh`."
+        )
+    steps = [_revised(step, recipe, path) for step, recipe in zip(started, recipes, strict=False)]
+    # A model that an earlier `resume` chose holds for the steps to come as well.
+    chosen = {(step.step_name, step.recipe.models): step.models for step in ledger.steps}
+    steps += [_Revision(each, chosen.get((each.name, each.models)), False) for each in recipes[len(started) :]]
+    setup = replace(
+        setup, recipe_path=str(path.absolute()), recipe_text=text, recipe_json=steps_to_json(recipes), settings=settings
+    )
+    # What the user has just edited wins over a flag from earlier.
+    old, new = ledger.steps[0].recipe.budget, recipes[0].budget
+    if any(step.recipe.models != recipe.models for step, recipe in zip(ledger.steps, recipes, strict=False)):
+        setup = replace(setup, model=None, planner_model=None)
+    if new.usd != old.usd:
+        setup = replace(setup, budget_usd=None)
+    if new.tokens != old.tokens:
+        setup = replace(setup, budget_tokens=None)
+    return setup, steps
+
+
+def _revised(step: StepLedger, new: Recipe, path: Path) -> _Revision:
+    old, plan = step.recipe, step.plan()
     _require_same_items(old, new, path)
-    context = read_context(new, Workspace(Path(setup.root), file_encoding(new)))
+    context = read_context(new, Workspace(Path(step.setup.root), file_encoding(new)))
     same_job = _planned_from(old) == _planned_from(new)
     if plan and plan.certificates and old.items.columns != new.items.columns:
         same_job = False  # The sample compared the two on other input.
     plan_stands = plan is not None and same_job and context.items() <= plan.context.items()
-    setup = replace(
-        setup, recipe_path=str(path.absolute()), recipe_text=text, recipe_json=new.to_json(), settings=settings
-    )
-    # What the user has just edited wins over a flag from earlier.
-    if new.models != old.models:
-        setup = replace(setup, model=None, planner_model=None, models=None)
-    if new.budget.usd != old.budget.usd:
-        setup = replace(setup, budget_usd=None)
-    if new.budget.tokens != old.budget.tokens:
-        setup = replace(setup, budget_tokens=None)
-    return replace(setup, agreed_plan=setup.agreed_plan and plan_stands), not plan_stands
+    return _Revision(new, step.models if new.models == old.models else None, plan_stands)
 
 
 def _planned_from(recipe: Recipe) -> dict[str, object]:

@@ -2,32 +2,27 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.core.errors import InputError, Interrupted
-from orchestrator.core.events import Activity, Notice
-from orchestrator.core.item import Item
+from orchestrator.billing.model_pool import pricing_under
+from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notice
 from orchestrator.core.stop import interruptible
-from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import Setup
 from orchestrator.ledger.runs import Runs
+from orchestrator.models.catalog import choose_models
 from orchestrator.models.conversation import BYTES_PER_TOKEN
-from orchestrator.operations.consent import agree_to_commands
+from orchestrator.operations.consent import agree_to_commands, needs_no_model
 from orchestrator.operations.execute import RunResult, execute
-from orchestrator.operations.job import Job
+from orchestrator.operations.listing import record_items, read_source
 from orchestrator.operations.notices import tell_of_earlier_runs
-from orchestrator.operations.open import open_job, recover, stored_recipe
+from orchestrator.operations.open import open_job, recover
 from orchestrator.operations.options import Opened, Options, Watcher
 from orchestrator.operations.resume import cap_budget, require_engine, resume
-from orchestrator.operations.rows_file import rows_digest
-from orchestrator.process.shell import run_command
-from orchestrator.recipe.load import parse_recipe
-from orchestrator.recipe.schema import Command, Recipe
-from orchestrator.sinks.output_file import output_file
-from orchestrator.sources.listing import list_items
+from orchestrator.recipe.load import parse_steps
+from orchestrator.recipe.schema import Recipe, steps_to_json
 from orchestrator.workspace.lock import Lock, locked
 
 
@@ -38,16 +33,15 @@ def workspace_root(root: Path) -> Path:
 
 
 async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) -> RunResult:
-    recipe, root, runs = (
-        parse_recipe(text, str(path), options.settings),
-        workspace_root(options.root),
-        Runs(options.runs_dir),
-    )
+    steps = parse_steps(text, str(path), options.settings)
+    root, runs = workspace_root(options.root), Runs(options.runs_dir)
+    if options.exit_code and options.limit is not None:
+        raise InputError("--exit-code answers for all items, so it cannot go with --limit. Leave one of them out.")
     setup = Setup(
         root=str(root),
         recipe_path=os.path.abspath(path),
         recipe_text=text,
-        recipe_json=recipe.to_json(),
+        recipe_json=steps_to_json(steps),
         settings=options.settings,
         started=time.time(),
         dry=options.mode != "run",
@@ -61,35 +55,45 @@ async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) 
     )
     with nullcontext() if setup.dry else locked(root, runs) as lock:
         if lock:
-            unfinished = None if options.fresh else _unfinished(runs, recipe, setup, path)
+            unfinished = None if options.fresh else _unfinished(runs, steps, setup, path)
             await recover(lock, runs, options, watcher, unfinished)
             if unfinished:
                 return await resume(unfinished, lock, options, watcher)
-        require_engine(setup, options)
+        require_engine(setup, (), options)
+        if options.mode == "run":
+            _require_models(steps[1:], options)
         with interruptible(watcher.stop):
             tell_of_earlier_runs(runs, setup, lambda text: watcher.emit(Notice(text)))
-        setup = replace(setup, agreed_commands=agree_to_commands([recipe], [recipe], [], options, watcher))
-        return await _start(runs, path.stem, setup, lock, options, watcher)
+        setup = replace(setup, agreed_commands=agree_to_commands(steps, steps, [], options, watcher))
+        return await _start(runs, path.stem, setup, steps[0], lock, options, watcher)
 
 
-def _unfinished(runs: Runs, recipe: Recipe, setup: Setup, path: Path) -> Path | None:
+def _require_models(later: list[Recipe], options: Options) -> None:
+    """A later step that could never start should not come to light hours into an unattended run."""
+    for recipe in later:
+        if not (needs_no_model(recipe) or recipe.procedure):
+            try:
+                names = choose_models(recipe.models, options.model, options.planner_model)
+                pricing_under(options.budget_usd or recipe.budget.usd, names.worker, recipe)
+            except InputError as error:
+                raise InputError(f"Step {recipe.name}: {error}") from None
+
+
+def _unfinished(runs: Runs, steps: list[Recipe], setup: Setup, path: Path) -> Path | None:
     """The latest run of this recipe here, if it has not finished."""
     root = Path(setup.root)
-    for folder in runs.readable():
-        with Ledger(folder, near=root) as ledger:
-            if not ledger.works_on(root) or (old := ledger.setup).dry:
-                continue
-            if old.conversation != setup.conversation:
-                continue
-            old_recipe = stored_recipe(old)
-            same = old_recipe.model_dump() == recipe.model_dump()
-            other_job = old.settings != setup.settings and old_recipe.params != recipe.params
-            if not same and (old.recipe_path != setup.recipe_path or other_job):
-                continue
-            if ledger.state[0] == "finished" or not (same or old.agreed_plan or ledger.batches.latest()):
-                return None
-            if same:
-                return folder
+    for ledger in runs.ledgers(root):
+        old, folder = ledger.setup, ledger.folder
+        if not ledger.works_on(root) or old.dry or old.conversation != setup.conversation:
+            continue
+        same = [step.recipe.model_dump() for step in ledger.steps] == [recipe.model_dump() for recipe in steps]
+        other_job = old.settings != setup.settings and ledger.steps[0].recipe.params != steps[0].params
+        if not same and (old.recipe_path != setup.recipe_path or other_job):
+            continue
+        if ledger.state[0] == "finished" or not (same or old.agreed_plan or ledger.batches.latest()):
+            return None
+        if same:
+            return folder
         raise InputError(
             f"Run {folder.name} of this recipe is unfinished, and the recipe has been edited since. Either:\n"
             f"  orchestrator resume {folder.name} --recipe {path}   goes on with the edited recipe for what is left\n"
@@ -99,43 +103,18 @@ def _unfinished(runs: Runs, recipe: Recipe, setup: Setup, path: Path) -> Path | 
 
 
 async def _start(
-    runs: Runs, label: str, setup: Setup, lock: Lock | None, options: Options, watcher: Watcher
+    runs: Runs, label: str, setup: Setup, first: Recipe, lock: Lock | None, options: Options, watcher: Watcher
 ) -> RunResult:
     with runs.create(label, keep_blank=options.mode != "plan") as ledger:
         async with open_job(ledger, setup, lock, options, watcher) as job:
-            if stored_recipe(setup).output:
-                output_file(stored_recipe(setup), job.workspace)
-            job.events.emit(Activity("Listing the items"))
-            # Before the rows are read, so that a file which is saved meanwhile does not pass for the one that was read.
-            digest = rows_digest(setup)
-            items = list_items(
-                stored_recipe(setup),
-                job.workspace.root,
-                command_output=await _listed(job, stored_recipe(setup)),
-                notice=job.notice,
-            )
+            shell = job.shell_for(first)
+            source = await read_source(job, first, shell)
+            # A run that is cut off before this is committed leaves no trace.
             with ledger.transaction(durable=True):
-                ledger.items.add(_until_stopped(job, items))
                 ledger.save_setup(setup)
-                ledger.step_state.rows_digest = digest
-                ledger.step_state.notes_room = stored_recipe(setup).budget.notes_tokens * BYTES_PER_TOKEN
+                record_items(job, ledger.steps[0], source, shell, options)
+                for step in ledger.steps:
+                    step.step_state.notes_room = step.recipe.budget.notes_tokens * BYTES_PER_TOKEN
             cap_budget(ledger, options)
             job.events.emit(Opened(ledger.folder, resumed=False))
             return await execute(job, options, watcher)
-
-
-async def _listed(job: Job, recipe: Recipe) -> bytes | None:
-    if (command := recipe.items.command) is None:
-        return None
-    root = job.workspace.root
-    result = await run_command(job.children, Command(run=command), cwd=root, params=recipe.params, capture=True)
-    if not result.ok:
-        raise InputError(f"items.command {result.failure}")
-    return result.stdout
-
-
-def _until_stopped(job: Job, items: Iterable[Item]) -> Iterator[Item]:
-    for item in items:
-        if job.stop.asked:
-            raise Interrupted("Stopped while listing the items. Nothing was changed.")
-        yield item

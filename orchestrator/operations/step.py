@@ -90,6 +90,8 @@ class OpenStep:
         job.events.emit(await preparation.prepare(last, thorough=asking or options.mode == "plan"))
         if asking and not watcher.confirm("Go ahead?"):
             job.cache.evict(filter(None, [ledger.step_state.plan_key]))
+            if ledger.index:
+                raise InputError("The plan was declined. `orchestrator resume` asks again, also with --recipe FILE.")
             raise InputError(
                 "The plan was declined, and nothing was changed. For another, edit the recipe or pass --fresh."
             )

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from orchestrator.core.changes import FileChange, Outcome
 from orchestrator.core.errors import Conflict, InputError
@@ -154,7 +154,7 @@ def take_back(
     plan_keys = [step.step_state.plan_key for step in touched or steps]
     job.cache.evict(filter(None, [*plan_keys, *(outcome.cache_key for outcome in outcomes)]))
     for step in touched:
-        withdraw_procedure(replace(job, recipe=step.recipe))
+        withdraw_procedure(step)
     try:
         journal.write(Intent(changes))
     except Moved as moved:

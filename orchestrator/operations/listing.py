@@ -1,0 +1,41 @@
+"""Lists a step's items when it starts."""
+
+from orchestrator.core.errors import InputError
+from orchestrator.core.protocols import Source
+from orchestrator.ledger.ledger import StepLedger
+from orchestrator.operations.job import Job
+from orchestrator.operations.options import Options
+from orchestrator.operations.refresh import list_step, mark_listed
+from orchestrator.recipe.schema import Command, Recipe
+from orchestrator.sinks.output_file import output_file
+from orchestrator.sources.listing import source_for
+from orchestrator.sources.source import NoItems
+from orchestrator.workspace.globs import fixed_start
+from orchestrator.workspace.in_place import Shell
+
+
+async def read_source(job: Job, recipe: Recipe, shell: Shell) -> Source:
+    """Runs `items.command`, if there is one, and gives the source that is ready to list the items."""
+    job.events.activity("Listing the items")
+    if recipe.output:
+        output_file(recipe, shell.workspace)
+    if recipe.items.command is None:
+        return source_for(recipe, shell.workspace, job.notice)
+    result = await shell.run(Command(run=recipe.items.command), capture=True)
+    if not result.ok:
+        raise InputError(f"items.command {result.failure}")
+    return source_for(recipe, shell.workspace, job.notice, result.stdout)
+
+
+def record_items(job: Job, step: StepLedger, source: Source, shell: Shell, options: Options) -> None:
+    """Finding nothing is no mistake for one step among several, or for a dry run that guards finished work."""
+    try:
+        list_step(step, source, shell.workspace, job.notice, job.stop)
+    except NoItems as nothing:
+        # A step may have renamed all that a glob matched, but a glob into a folder that is not there is a slip.
+        starts = (fixed_start(glob) for glob in step.recipe.items.files or ())
+        is_plausible = nothing.is_clean or any((shell.workspace.root / start).is_dir() for start in starts)
+        if not (is_plausible and (len(job.ledger.steps) > 1 or options.exit_code)):
+            raise
+        job.notice(step.labelled(str(nothing)))
+        mark_listed(step)
