@@ -14,7 +14,7 @@ from orchestrator.ledger.status import Status, read_status
 from orchestrator.operations.commit.uncommitted import record_uncommitted
 from orchestrator.operations.consent import has_checks
 from orchestrator.operations.job import Job
-from orchestrator.operations.listing import record_items, read_source
+from orchestrator.operations.listing import read_source, record_items
 from orchestrator.operations.options import Options, StepStarted, Watcher
 from orchestrator.operations.refresh import needs_listing
 from orchestrator.operations.status import with_workspace

@@ -16,7 +16,7 @@ from orchestrator.models.catalog import choose_models
 from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.operations.consent import agree_to_commands, needs_no_model
 from orchestrator.operations.execute import RunResult, execute
-from orchestrator.operations.listing import record_items, read_source
+from orchestrator.operations.listing import read_source, record_items
 from orchestrator.operations.notices import tell_of_earlier_runs
 from orchestrator.operations.open import open_job, recover
 from orchestrator.operations.options import Opened, Options, Watcher
