@@ -14,7 +14,7 @@ from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.notes import Note
 from orchestrator.ledger.runs import Runs
 from orchestrator.notes.editing import add_note, notes_room, pin_note, remove_note
-from orchestrator.notes.selection import working_set
+from orchestrator.notes.notebook import working_set
 from orchestrator.views.wording import in_step
 
 SOURCES = {"user": "yours", "procedure": "from a procedure", "merge": "merged"}
