@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -31,7 +31,7 @@ def notes(
     batch: Annotated[int | None, Option("--batch", help="Show what this batch was told.")] = None,
     search: Annotated[str | None, Option("--search", metavar="WORDS", help="Find notes.")] = None,
     step_name: Annotated[
-        str | None, Option("--step", metavar="NAME", help="Only this step. For --add, the default is the one at work.")
+        str | None, Option("--step", metavar="NAME", help="Only this step. Without it, --add is for all.")
     ] = None,
     everything: Annotated[bool, Option("--all", help="Also merged, removed and taken-back notes.")] = False,
     as_json: flags.Json = False,
@@ -42,22 +42,22 @@ def notes(
         raise InputError("--key and --pinned go with --add TEXT.")
     is_edit = any(edit is not None for edit in (add, pin, unpin, remove))
     with Ledger(Runs(runs_dir).find(name), write=is_edit) as ledger:
-        steps: Any = _steps(ledger, step_name)
+        steps = _steps(ledger, step_name)
         if not is_edit:
             found = {note.number: note for step in steps for note in _chosen(step, batch, search, everything)}
             _list_notes(ledger, list(found.values()), as_json)
             return
+        edited = ledger if step_name is None else steps[0]
         done = []
         with ledger.transaction():
             if remove is not None:
-                done.append(f"Removed note {remove_note(_holding(steps, remove), remove)}.")
+                done.append(f"Removed note {remove_note(edited, remove)}.")
             if unpin is not None:
-                done.append(f"Unpinned note {pin_note(_holding(steps, unpin), unpin, False)}.")
+                done.append(f"Unpinned note {pin_note(edited, unpin, False)}.")
             if pin is not None:
-                done.append(f"Pinned note {pin_note(_holding(steps, pin), pin, True)}.")
+                done.append(f"Pinned note {pin_note(edited, pin, True)}.")
             if add is not None:
-                step = _at_work(steps)
-                done.append(in_step(f"Added note {add_note(step, add, key, pinned=pinned)}", step.step_name) + ".")
+                done.append(in_step(f"Added note {add_note(edited, add, key, pinned=pinned)}", step_name) + ".")
     say("\n".join(done))
 
 
@@ -70,17 +70,6 @@ def _steps(ledger: Ledger, name: str | None) -> list[StepLedger]:
     )
 
 
-def _holding(steps: list[StepLedger], number: int) -> Any:
-    """If no step has the note, the first one says so."""
-    return next((step for step in steps if any(note.number == number for note in step.notes.all())), steps[0])
-
-
-def _at_work(steps: list[StepLedger]) -> Any:
-    """The first with items to do or to try again, or else the last that has started."""
-    started = [step for step in steps if step.is_listed] or steps
-    return next((step for step in started if step.items.tally().pending or step.items.failures(1)), started[-1])
-
-
 def _chosen(step: StepLedger, batch: int | None, search: str | None, everything: bool) -> list[Note]:
     if batch is not None:
         return step.notes.told(step.batches.get(batch).number)
@@ -90,9 +79,8 @@ def _chosen(step: StepLedger, batch: int | None, search: str | None, everything:
 
 
 def _list_notes(ledger: Ledger, found: list[Note], as_json: bool) -> None:
-    steps: Any = ledger.steps
-    working = {note.number for step in steps for note in working_set(step.notes, notes_room(step))}
-    names = {step.index: step.step_name for step in steps}
+    working = {note.number for step in ledger.steps for note in working_set(step.notes, notes_room(step))}
+    names: dict[int | None, str | None] = {step.index: step.step_name for step in ledger.steps}
     if as_json:
         rows = [
             asdict(note) | {"step": names.get(note.step), "in_working_set": note.number in working} for note in found
