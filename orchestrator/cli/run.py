@@ -131,8 +131,8 @@ def _finish(result: "RunResult") -> None:
     out = console(stderr=result.status.dry_run)
     for line in status_lines(result.status):
         out.print(line)
-    if result.error:
-        warn(str(result.error))
+    if why := result.error or result.status.reason:
+        warn(str(why))
     if advice := what_next(result.status):
         remark(advice, "dim")
     raise Exit(result.exit_code)

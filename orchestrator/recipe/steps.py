@@ -15,6 +15,13 @@ MOST_STEPS = 100
 RUN_KEYS = ("version", "params")
 RUN_BUDGET = ("usd", "tokens")
 _MERGED = ("items", "models", "batch", "budget", "script_limits", "prices")
+_ROW_KEYS, _FILE_KEYS = ("id", "columns", "sheet", "delimiter"), ("exclude", "matching")
+_UNFIT_FOR = {
+    "files": _ROW_KEYS,
+    "command": _ROW_KEYS,
+    "rows": _FILE_KEYS,
+    "list": (*_ROW_KEYS, *_FILE_KEYS, "encoding"),
+}
 _HOW = "Start each step with '- name: NAME', and put its keys below that."
 
 
@@ -82,8 +89,8 @@ def _merge(defaults: MappingNode, step: MappingNode) -> MappingNode:
         default, own = defaults.values.get(key), step.values.get(key)
         if not isinstance(default, MappingNode) or own is None:
             continue
-        if isinstance(own, MappingNode) and not (key == "items" and _names_source(own)):
-            merged.values[key] = _overlay(default, own)
+        if isinstance(own, MappingNode):
+            merged.values[key] = _overlay(_default_items(default, own) if key == "items" else default, own)
         elif key == "budget" and is_null(own):  # A step cannot lift the run's caps.
             merged.values[key] = default.without(*(default.values.keys() - RUN_BUDGET))
     if isinstance(prices := merged.values.get("prices"), MappingNode):
@@ -95,8 +102,17 @@ def _overlay(below: MappingNode, above: MappingNode) -> MappingNode:
     return replace(above, values=below.values | above.values, keys=below.keys | above.keys)
 
 
-def _names_source(items: MappingNode) -> bool:
-    return any(key in SOURCES and not is_null(value) for key, value in items.values.items())
+def _default_items(default: MappingNode, own: MappingNode) -> MappingNode:
+    """What describes the default source does not hold for another, but what is excluded stays excluded."""
+    if (source := _source_in(own)) is None:
+        return default
+    if _source_in(default):
+        default = default.without(*(default.values.keys() - {"exclude"}))
+    return default.without(*_UNFIT_FOR[source])
+
+
+def _source_in(items: MappingNode) -> str | None:
+    return next((key for key, value in items.values.items() if key in SOURCES and not is_null(value)), None)
 
 
 def _inherited(defaults: MappingNode, step: MappingNode) -> frozenset[str]:

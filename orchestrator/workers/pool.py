@@ -1,4 +1,4 @@
-"""The workers that a plan calls for, cheapest first. A new kind of worker gets its place in `_arrange`."""
+"""The workers that a plan calls for, cheapest first. A new kind of worker is a class, and a line in `WORKERS`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +13,12 @@ from orchestrator.models.cache import ResultCache
 from orchestrator.workers.agent.worker import AgentWorker
 from orchestrator.workers.script import SCRIPT_BATCH, Script, ScriptRunner, ScriptWorker
 from orchestrator.workspace.workspace import Workspace
+
+WORKERS: list[Callable[["WorkerPool"], Worker | None]] = [
+    lambda pool: pool.script,
+    lambda pool: pool.stand_in or pool.agent,
+]
+"""Each gives its worker if the step has one. They are asked again whenever the plan changes."""
 
 
 @dataclass
@@ -29,12 +35,12 @@ class WorkerPool:
         """The step's workers. The list is changed in place, so the loop follows a new plan."""
         self.script: ScriptWorker | None = None
         self.agent: AgentWorker | None = None
-        self._stand_in: Worker | None = None
+        self.stand_in: Worker | None = None
         self._scripts: dict[str, Script] = {}
         self._agents: dict[str, AgentWorker] = {}
 
     def _arrange(self) -> None:
-        self.in_order[:] = filter(None, [self.script, self._stand_in or self.agent])
+        self.in_order[:] = filter(None, (worker_of(self) for worker_of in WORKERS))
 
     async def follow(self, plan: Plan) -> None:
         recipe, self.script = self.ledger.recipe, None
@@ -64,7 +70,7 @@ class WorkerPool:
         self.ledger.step_state.notes_room = self.agent.notes_room
 
     def stand_in_for_agent(self, worker: Worker | None) -> None:
-        self._stand_in = worker
+        self.stand_in = worker
         self._arrange()
 
     def script_for(self, plan: Plan) -> Script:

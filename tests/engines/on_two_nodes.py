@@ -102,6 +102,15 @@ def transform(item):
     assert [text.rpartition(" ")[0] for text in project.texts()] == ["None False"] * 3
 
 
+def test_a_later_step_sees_on_the_nodes_what_an_earlier_one_wrote(project):
+    project.fill(2)
+    copy = 'def transform(item):\n    return open("f001.txt").read()\n'
+    second = {"name": "copy", "script": copy, "items": {"files": "f002.txt"}, "check": "grep 'new 1' f001.txt"}
+    project.recipe(steps=[{"name": "replace", "script": REPLACE}, second])
+    project.run(*RAY)
+    assert project.texts() == ["new 1\n", "new 1\n"]
+
+
 def test_what_the_job_wrote_to_an_ignored_folder_reaches_the_nodes_after_a_resume(project):
     project.fill(2)
     project[".gitignore"] = "build/\n"
