@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from orchestrator.core.plan import Plan
-from orchestrator.ledger.ledger import Ledger, StepLedger
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.samples import CONFIDENCE, Difference, Sample
 
 
@@ -53,10 +52,6 @@ def read_agreement(step: StepLedger) -> Agreement | None:
     bound = max(0, total - most_wrong) / total
     own_script = any(each.script and each.author == "recipe" for _, each in step.plans())
     return Agreement(promised, CONFIDENCE, bound, sum(each.size for each in samples), uncertified, own_script, samples)
-
-
-def all_plans(ledger: Ledger) -> list[tuple[int, Plan]]:
-    return ledger.steps[0].plans()
 
 
 def _sampled(step: StepLedger, sample: Sample) -> Sampled:

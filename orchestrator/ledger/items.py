@@ -153,7 +153,7 @@ class ItemStore:
         return self._db.number(f"SELECT max(item) FROM ({first})", count)
 
     def count_pending(self, last: int = sys.maxsize) -> int:
-        if last == sys.maxsize:
+        if last >= self._scope.last:
             return self.tally().pending
         return self._db.number(f"SELECT count(*) FROM states WHERE state = 'pending' AND {self._up_to(last)}")
 

@@ -59,10 +59,6 @@ class Ledger:
         self.submissions = SubmissionStore(self.database)
         self.reviews = ReviewStore(self.database, WHOLE_RUN)
         self._steps: list[StepLedger] = []
-        # For callers that do not know of steps yet, as are `plan_number`, `plan` and `adopt`.
-        self.step_state = StepState(self.database)
-        self.pending_requests = PendingRequestStore(self.database, WHOLE_RUN)
-        self.samples = SampleStore(self.database, WHOLE_RUN)
 
     def __enter__(self) -> Self:
         return self
@@ -146,16 +142,6 @@ class Ledger:
         """As last recorded, with the reason for a pause. A killed run still says `running`."""
         state, reason = self.run_state.state
         return state, reason
-
-    @property
-    def plan_number(self) -> int:
-        return self.steps[0].plan_number
-
-    def plan(self, number: int | None = None) -> Plan | None:
-        return self.steps[0].plan(number)
-
-    def adopt(self, plan: Plan | None) -> None:
-        self.steps[0].adopt(plan)
 
 
 class StepLedger:

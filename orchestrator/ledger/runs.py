@@ -67,9 +67,6 @@ class Runs:
         """Newest first."""
         return sorted((path.parent for path in self.folder.glob(f"*/{LEDGER_FILE}")), reverse=True)
 
-    def readable(self) -> Iterator[Path]:
-        return (ledger.folder for ledger in self.ledgers())
-
     def ledgers(self, near: Path = Path(), first: Iterable[Path] = ()) -> Iterator[Ledger]:
         """Each run that is set up, newest first, and open for reading until the next is asked for.
 

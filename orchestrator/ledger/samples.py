@@ -72,10 +72,6 @@ class Sample:
         return cls(**{**data, "differences": [Difference(**each) for each in data["differences"]]})
 
 
-def recipe_with_script(run: Path, sample: int) -> Path:
-    return run / f"own-script-{sample}.yaml"
-
-
 class SampleStore:
     def __init__(self, database: Database, scope: Scope) -> None:
         self._db, self._scope, self._base = database, scope, scope.base

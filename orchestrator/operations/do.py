@@ -11,7 +11,6 @@ import yaml
 from orchestrator.core.changes import digest
 from orchestrator.core.encodings import has_surrogates
 from orchestrator.core.errors import InputError
-from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.operations.options import Options
 from orchestrator.operations.start import workspace_root
@@ -102,25 +101,24 @@ def _given(**keys: object) -> dict[str, object]:
 def _unfinished_text(text: str, root: Path, runs_dir: Path) -> str | None:
     """Returns the recipe of this command's unfinished run, whose files may differ by what it has renamed."""
     (new,) = parse_steps(text, "do", {})
-    for folder in Runs(runs_dir).readable():
-        with Ledger(folder, near=root) as ledger:
-            if not ledger.works_on(root) or (setup := ledger.setup).dry:
-                continue
-            if not RECIPE_NAME.search(setup.recipe_path) or (old := ledger.steps[0].recipe).task != new.task:
-                continue
-            landing = {change.path for change in intent.changes} if (intent := ledger.intents.open()) else set()
-            differing = map(_as_name, set(old.items.files or []) ^ set(new.items.files or []))
-            if not all(name in landing or ledger.batches.has_changed(name) for name in differing):
-                continue
-            if ledger.state[0] == "finished":
-                return None
-            if (old.items.matching, old.check, old.verify) == (new.items.matching, new.check, new.verify):
-                return setup.recipe_text
-            if ledger.batches.latest():  # Starting again unasked would do those files twice.
-                raise InputError(
-                    f"Run {folder.name} of this task is unfinished, and has another --matching, --check or --verify. "
-                    f"`orchestrator resume {folder.name}` goes on as it was; --fresh starts a new run over all files."
-                )
+    for ledger in Runs(runs_dir).working_on(root):
+        if (setup := ledger.setup).dry:
+            continue
+        if not RECIPE_NAME.search(setup.recipe_path) or (old := ledger.steps[0].recipe).task != new.task:
+            continue
+        landing = {change.path for change in intent.changes} if (intent := ledger.intents.open()) else set()
+        differing = map(_as_name, set(old.items.files or []) ^ set(new.items.files or []))
+        if not all(name in landing or ledger.batches.has_changed(name) for name in differing):
+            continue
+        if ledger.state[0] == "finished":
+            return None
+        if (old.items.matching, old.check, old.verify) == (new.items.matching, new.check, new.verify):
+            return setup.recipe_text
+        if ledger.batches.latest():  # Starting again unasked would do those files twice.
+            raise InputError(
+                f"Run {ledger.name} of this task is unfinished, and has another --matching, --check or --verify. "
+                f"`orchestrator resume {ledger.name}` goes on as it was; --fresh starts a new run over all files."
+            )
     return None
 
 

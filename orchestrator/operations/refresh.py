@@ -55,13 +55,18 @@ def list_step(
     digest, is_refresh = rows_digest(step), step.is_listed
     found = _until_stopped(stop, find_items(source, step.recipe, workspace.tree, notice))
     numbering = Numbering(step.recipe, workspace.tree, step.items.last_number())
-    with step.transaction(durable=True):
+    try:
+        with step.transaction(durable=True):
+            if is_refresh:
+                listed = _refresh(step, found, numbering, workspace)
+            else:
+                listed = Listed(added=step.items.add(map(numbering.complete, found)))
+            step.step_state.rows_digest = digest
+            mark_listed(step)
+    except InputError:
         if is_refresh:
-            listed = _refresh(step, found, numbering, workspace)
-        else:
-            listed = Listed(added=step.items.add(map(numbering.complete, found)))
-        step.step_state.rows_digest = digest
-        mark_listed(step)
+            step.step_state.refresh_due = False  # A plain `resume` can go on with the items that the step has.
+        raise
     if is_refresh:
         notice(step.labelled(f"Listed the items again: {listed}."))
     return listed
@@ -89,7 +94,7 @@ def _refresh(step: StepLedger, listing: Iterator[Item], numbering: Numbering, wo
         )
     if step.recipe.output:
         step.step_state.results_due = True
-    # So that a refresh which is cut off or stops at its limit still reaches them.
+    # Their lists may follow from this one, even if no item is done here.
     for later in step.run.steps[step.index + 1 :]:
         later.step_state.refresh_due = later.is_listed
     return refresh.listed

@@ -69,7 +69,7 @@ def test_what_it_never_deletes(project, add_run):
     add_run("killed", change=lambda ledger: ledger.set_state("running"))
     add_run("intent", change=lambda ledger: ledger.intents.record(Intent([change]), []))
     add_run("unsynced", change=lambda ledger: ledger.intents.close([change]))
-    add_run("output", change=lambda ledger: setattr(ledger.step_state, "results_due", True))
+    add_run("output", change=lambda ledger: setattr(ledger.steps[0].step_state, "results_due", True))
     with closing(sqlite3.connect(add_run("newer") / "ledger.sqlite")) as newer:
         newer.execute("PRAGMA user_version = 999")
     (add_run("damaged") / "ledger.sqlite").write_bytes(b"no database" * 100)
@@ -94,7 +94,7 @@ def test_a_run_that_is_used_while_the_question_stands_is_kept(project, add_run):
     folder = add_run("old", 40)
     (run,) = old_runs(Runs(folder.parent), Policy())
     with writing(folder) as ledger:
-        ledger.step_state.notes_room = 1
+        ledger.steps[0].step_state.notes_room = 1
     assert delete(run, Policy()) == "it has just been used"
     assert left(project) == ["old"]
 
