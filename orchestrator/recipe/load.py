@@ -47,14 +47,6 @@ def plain_text(text: str) -> str:
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def parse_recipe(text: str, name: str, settings: Mapping[str, str]) -> Recipe:
-    """Reads a recipe where only one without `steps` can be used."""
-    recipe = parse_steps(text, name, settings)[0]
-    if recipe.name is not None:
-        raise InputError(f"{name}: a recipe with steps cannot be used here. Write one step's keys at the top level.")
-    return recipe
-
-
 def parse_steps(text: str, name: str, settings: Mapping[str, str]) -> list[Recipe]:
     """Returns one flat recipe for each step. `name` stands for the file in messages; `settings` are from `--set`."""
     if len(text) > LARGEST_RECIPE:
