@@ -55,7 +55,7 @@ class Run:
         with self._reading() as ledger:
             chosen = chosen_batches(ledger, batch)
             if batch is None:
-                chosen = for_git_apply(ledger, chosen)
+                chosen = for_git_apply(chosen, ledger.batches.removals())
             return b"".join(patch(each.changes) for _, kept in chosen for each in kept)
 
     def results(self) -> list[Result]:

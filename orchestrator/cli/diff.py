@@ -1,7 +1,7 @@
 """The `diff` command: in colour on a terminal, and as a patch in a pipe."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 from typing import Annotated
 
@@ -14,7 +14,6 @@ from orchestrator.cli.diff_lines import change_lines, title_of
 from orchestrator.cli.flags import RUNS
 from orchestrator.cli.pager import print_lines, write_out
 from orchestrator.cli.text import console, remark, safe, styled, warn
-from orchestrator.core.item import Item
 from orchestrator.diff.patch import pair_renames, patch
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
@@ -48,22 +47,22 @@ def print_diff(
     ledger: Ledger, number: int | None, *, item: str | None = None, stat: bool = False, paged: bool = False
 ) -> bool:
     """False if there was no batch to show."""
-    chosen = chosen_batches(ledger, number)
+    chosen, removed_by = chosen_batches(ledger, number), ledger.batches.removals() if number is None else {}
     if item is not None:
-        chosen = _only(chosen, ledger.items.named(item))
+        numbers = {each.number for each in ledger.items.named(item)}
+        chosen = _only(chosen, numbers)
+        removed_by = {path: place for path, place in removed_by.items() if place[1] in numbers}
     if (first := next(chosen, None)) is None:
         return False
     batches = chain([first], chosen)
     if stat or console().is_terminal:
         print_lines(_stat_lines(ledger, batches) if stat else _coloured_batches(ledger, batches), paged=paged)
     else:
-        is_whole_run = number is None and item is None
-        write_out(_patches(ledger, for_git_apply(ledger, batches) if is_whole_run else batches))
+        write_out(_patches(ledger, for_git_apply(batches, removed_by)))
     return True
 
 
-def _only(batches: ShownBatches, items: Sequence[Item]) -> ShownBatches:
-    numbers = {item.number for item in items}
+def _only(batches: ShownBatches, numbers: set[int]) -> ShownBatches:
     for batch, outcomes in batches:
         if found := [outcome for outcome in outcomes if outcome.item.number in numbers]:
             yield batch, found

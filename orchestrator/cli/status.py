@@ -15,7 +15,15 @@ from orchestrator.ledger.runs import Runs
 from orchestrator.ledger.status import Status, read_status
 from orchestrator.operations.status import current_status
 from orchestrator.views.agreement import evidence_lines, has_evidence, promise_text
-from orchestrator.views.status import context_text, flagged_by_reason, named_steps, spending_text, step_text, tally_text
+from orchestrator.views.status import (
+    context_text,
+    flagged_by_reason,
+    is_held_up,
+    named_steps,
+    spending_text,
+    step_text,
+    tally_text,
+)
 from orchestrator.views.wording import by_worker, count, dollars, in_step
 
 FAILURES_LISTED = 100
@@ -114,7 +122,7 @@ def what_next(status: Status) -> str:
     if status.dry_run:
         return "Nothing was changed, and verify did not run."
     advice = ["`orchestrator diff` shows the changes"] if status.items.done else []
-    if status.state in ("paused", "interrupted"):
+    if status.state in ("paused", "interrupted") and not is_held_up(status):
         collects = "collects what is out, and `orchestrator cancel` stops it"
         advice.append(f"`orchestrator resume` {collects if status.submissions else 'goes on'}")
     if status.state != "running" and (status.items.failed or status.items.undone):

@@ -14,7 +14,6 @@ from orchestrator.diff.patterns import Pattern
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.status import Spending, StepStatus
 from orchestrator.mcp.ceiling import Ceiling
-from orchestrator.operations.execute import RunResult
 from orchestrator.operations.status import current_status
 from orchestrator.operations.undo import TakenBack
 from orchestrator.planning.preview import Preview
@@ -24,6 +23,7 @@ from orchestrator.views.preview import pattern_text, preview_parts
 from orchestrator.views.status import (
     awaits_first_bill,
     failure_text,
+    is_held_up,
     items_text,
     named_steps,
     step_text,
@@ -73,7 +73,7 @@ def status_lines(folder: Path, root: Path, page: int) -> list[str]:
         lines.append("Call `status` again to wait for it.")
     elif status.submissions:
         lines.append("`resume` waits for the answers. Only the user can cancel them, with `orchestrator cancel`.")
-    elif status.state == "paused" and items.failed and status.steps[-1].state == "waiting":
+    elif is_held_up(status):
         lines.append("`resume` with retry does the failed items again, and with keep_going starts the next step.")
     elif status.state != "finished" and not status.dry_run:
         lines.append("`resume` goes on.")
@@ -107,14 +107,7 @@ def plan_lines(preview: Preview, spent: Spending) -> Iterator[str]:
             yield shortened(part.text, LONGEST_REASON)
         elif preview.plan.author != "recipe":  # The caller knows what it wrote.
             yield clip(redact(part.text).rstrip(), 1_200)
-
-
-def plan_reply(lines: list[str], result: RunResult) -> list[str]:
-    if not lines:
-        return [f"No plan was made. {result.error or 'There are no items.'}"]
-    if result.not_previewed:
-        lines = [*lines, f"Steps not previewed, since they follow this one: {', '.join(result.not_previewed)}."]
-    return [*lines, "`start` with the same recipe runs it."]
+    yield "`start` with the same recipe runs it."
 
 
 def taken_back_lines(taken: TakenBack) -> list[str]:

@@ -136,7 +136,7 @@ class Tools:
             standing = await self._status_of(self._rules.runs_dir / outcome.run, page)
             return [*replies.taken_back_lines(outcome), *standing, *notices]
         if outcome and operation.tool == "plan":
-            lines = replies.plan_reply(operation.plan_lines, outcome)
+            lines = operation.plan_lines or [f"No plan was made. {outcome.error or 'There are no items.'}"]
             return [*lines, replies.ceiling_line(self._ceiling), *notices]
         now = [f"Now: {operation.activity}."] if operation.activity and not outcome else []
         if operation.folder is None or operation.tool == "plan":

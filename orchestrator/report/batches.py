@@ -52,13 +52,16 @@ class Batches:
 
 def read_batches(ledger: Ledger) -> Batches:
     found, finder, size = Batches(), PatternFinder(ledger), 0
+    retired = ledger.items.retired()
     for batch in ledger.batches.all():
         diffs: list[Diff] = []
         outcomes = ledger.batches.outcomes(batch.number)
         for stored in outcomes:
             outcome = without_secrets(stored)
-            diffs += diffs_of(outcome, stored, batch.number)
-            if outcome.undone_after is None:
+            # A retired item's changes to files stay in place, but its result has left the output.
+            is_outdated = outcome.result is not None and outcome.item.number in retired
+            diffs += diffs_of(outcome, stored, batch.number, ["retired"] if is_outdated else [])
+            if outcome.undone_after is None and not is_outdated:
                 finder.add(batch, outcome)
         found.added += sum(diff.added for diff in diffs if "undone" not in diff.tags)
         found.removed += sum(diff.removed for diff in diffs if "undone" not in diff.tags)

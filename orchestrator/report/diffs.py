@@ -1,7 +1,7 @@
 """What a batch did for one item, as the page shows it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -29,10 +29,10 @@ class Diff(NamedTuple):
     lines: list[Line]
 
 
-def diffs_of(outcome: Outcome, stored: Outcome, batch: int) -> Iterator[Diff]:
+def diffs_of(outcome: Outcome, stored: Outcome, batch: int, labels: Sequence[str] = ()) -> Iterator[Diff]:
     """`outcome` is the stored one without its secrets."""
     item = outcome.item
-    tags = [] if outcome.undone_after is None else ["undone"]
+    tags = [*labels] if outcome.undone_after is None else [*labels, "undone"]
     if outcome.tries > 1:
         tags.append(f"{outcome.tries} tries")
     if outcome.result is not None:

@@ -1,7 +1,7 @@
 """Which changes a diff shows, and what is said about their batch."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from orchestrator.core.changes import Batch, Content, Outcome
@@ -23,12 +23,12 @@ def chosen_batches(ledger: Ledger, number: int | None) -> ShownBatches:
     yield batch, [each for each in ledger.batches.outcomes(number) if each.undone_after is None or not batch.kept]
 
 
-def for_git_apply(ledger: Ledger, batches: ShownBatches) -> ShownBatches:
+def for_git_apply(batches: ShownBatches, removed_by: Mapping[str, tuple[int, int]]) -> ShownBatches:
     """Folds the earlier changes to a file into the change that deletes or renames it.
 
     `git apply` takes a renamed file from the disk and does all deletions first, so it would pass over those changes.
     """
-    removed_by, originals = ledger.batches.removals(), dict[str, Content | None]()
+    originals: dict[str, Content | None] = {}
 
     def fold(batch: Batch, outcome: Outcome) -> Outcome:
         place, kept = (batch.number, outcome.item.number), []

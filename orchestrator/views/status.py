@@ -48,6 +48,12 @@ def named_steps(status: Status) -> list[StepStatus]:
     return [step for step in status.steps if step.name]
 
 
+def is_held_up(status: Status) -> bool:
+    """Whether a step's failures keep the next one from starting."""
+    is_between_steps = not status.items.pending and status.steps[-1].state == "waiting"
+    return is_between_steps and bool(status.reason and (status.items.failed or status.problems))
+
+
 def step_text(step: StepStatus) -> str:
     if step.state == "waiting":
         return f"{step.name}: waiting"
