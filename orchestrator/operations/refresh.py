@@ -206,7 +206,7 @@ class Refresh:
     def _keep(self, known: KnownItem) -> None:
         if known.is_retired:
             self._step.listing.set_state(known.item.number, known.state)
-        if known.item.number in self._taken_back:
+        if known.item.number in self._taken_back or (known.is_retired and known.state == "pending"):
             self.listed.reopened += 1
         else:
             self.listed.kept += 1

@@ -106,21 +106,20 @@ class FileHistory:
     def _follow(self, path: str, content: str, since: int) -> Iterator[tuple[str, str]]:
         """Each name and fingerprint that the file has had."""
         yield path, content
+        contents = {content}
         for version in self._ours(path, since):
-            if (after := self._applied(version, content)) is None:
+            if not (made := {after for before, after in self._readings(version) if before in contents}):
                 continue
-            content = after
+            contents = made
             if (rename := self.renames.first(path, version.batch)) and rename.batch == version.batch:
                 yield from self._follow(rename.new, rename.after, version.batch + 1)
                 return
-            yield path, content
+            yield from ((path, each) for each in made)
 
-    def _applied(self, version: Version, content: str) -> str | None:
-        """What the change makes of this content. None if it started from another."""
-        if version.before == content:
-            return version.after
-        if any(each.is_undone for each in self._versions[version.path]):
+    def _readings(self, version: Version) -> Iterator[tuple[str, str]]:
+        """The change's two sides. Where an earlier change has been undone since, they also count without that."""
+        yield version.before, version.after
+        if any(each.is_undone and each.batch < version.batch for each in self._versions[version.path]):
             change = as_one(self._step.run, version, version)
-            if fingerprint(change.before) == content:
-                return fingerprint(change.after)
-        return None
+            yield fingerprint(change.before), fingerprint(change.after)
+            yield version.before, fingerprint(change.after)

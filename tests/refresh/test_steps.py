@@ -4,7 +4,7 @@ import yaml
 
 from tests.refresh.helpers import paid_for, refresh
 from tests.safety.helpers import contents
-from tests.support.project import LABELS, MODEL, each, items_in, parity
+from tests.support.project import LABELS, MODEL, REPLACE, each, items_in, parity
 
 RENAME = 'def transform(item):\n    return Change(text=item.text + "one\\n", rename_to=item.path[:-3] + "md")\n'
 SECOND = 'def transform(item):\n    return item.text + "two\\n"\n'
@@ -32,6 +32,18 @@ def test_a_new_file_goes_through_every_step_and_the_others_through_none(project)
     project.cli("resume", "--yes")
     assert contents(project) == done | {"f001.md": b"old 1\none\ntwo\nmine\ntwo\n", "f003.md": b"old 3\none\ntwo\n"}
     assert [step["items"]["done"] for step in project.status()["steps"]] == [3, 3]
+
+
+def test_undoing_an_earlier_steps_edit_does_not_repeat_a_later_one(project):
+    project.fill(1)
+    steps = {"name": "swap", "script": REPLACE}, {"name": "mark", "script": SECOND}
+    write_recipe(project, *steps, task="Edit it.", items={"files": "*.txt"})
+    project.run()
+    project.cli("undo", "--item", "swap:f001.txt")
+    refresh(project)
+    assert project.texts() == ["old 1\ntwo\n"]
+    project.cli("resume", "--retry", "--yes")
+    assert project.texts() == ["new 1\ntwo\n"]
 
 
 def test_undo_rewind_and_commit_across_steps(project, git):
