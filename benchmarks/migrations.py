@@ -102,7 +102,7 @@ def measure(job, model, folder):
     with ModelServer(planning(plans, answering_as(original, right))) as server:
         project, tokens, estimate = run(job, original, folder / "ours", model or MODEL, {} if model else server.env)
     with Ledger(Runs(project.root / "runs").find(None)) as ledger:
-        paths, by_agent = [each.item.path for each in ledger.items.standings()], ledger.batches.count_by("agent")
+        paths, by_agent = [each.item.path for each in ledger.items.statuses()], ledger.batches.count_by("agent")
     if has_fix:
         wrong = [path for path in paths if (project.root / path).read_bytes() != (right / path).read_bytes()]
     else:

@@ -2,7 +2,6 @@
 
 from collections import UserString
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from orchestrator.api.runs import Run
 from orchestrator.api.watcher import CallbackWatcher
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
-from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.operations.options import Options
 from orchestrator.operations.resume import resume_run
@@ -91,8 +89,4 @@ def _workspace(folder: Path, rows: str) -> Path:
 
 
 def _latest_in(root: Path, runs: Runs) -> Path | None:
-    for folder in runs.folders():
-        with suppress(InputError), Ledger(folder) as ledger:
-            if ledger.is_set_up and ledger.setup.root == str(root):
-                return folder
-    return None
+    return next((ledger.folder for ledger in runs.ledgers() if ledger.setup.root == str(root)), None)

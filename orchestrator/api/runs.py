@@ -71,7 +71,7 @@ class Run:
                     step=step.step_name,
                 )
                 for step in ledger.steps
-                for each in step.items.standings()
+                for each in step.items.statuses()
             ]
 
     def summary(self) -> str:

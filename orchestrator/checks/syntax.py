@@ -12,11 +12,10 @@ from xml.parsers import expat
 
 import yaml
 
-from orchestrator.core.changes import FileChange
+from orchestrator.core.changes import FileChange, pair_renames
 from orchestrator.core.proposal import Proposal, Rejected, reject
 from orchestrator.core.protocols import Check
 from orchestrator.core.text import split_lines, text_of
-from orchestrator.diff.patch import pair_renames
 
 
 def _python(text: str) -> None:

@@ -1,8 +1,9 @@
-"""The `diff` command: in colour on a terminal, and as a patch in a pipe."""
+"""`diff`: what batches did, in colour on a terminal and as a patch in a pipe."""
 
+import json
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from itertools import chain, cycle
 from typing import Annotated
 
 from rich.cells import cell_len
@@ -10,19 +11,51 @@ from rich.text import Text
 from typer import Option
 
 from orchestrator.cli import flags
-from orchestrator.cli.diff_lines import change_lines, title_of
 from orchestrator.cli.flags import RUNS
 from orchestrator.cli.pager import print_lines, write_out
-from orchestrator.cli.text import console, remark, safe, styled, warn
-from orchestrator.diff.patch import pair_renames, patch
+from orchestrator.cli.text import console, one_line, remark, safe, styled, warn
+from orchestrator.core.changes import FileChange, pair_renames
+from orchestrator.core.item import Item
+from orchestrator.diff.patch import patch
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.operations.status import what_is_missing
 from orchestrator.views.changes import ShownBatches, batch_heading, chosen_batches, for_git_apply, result_patch
-from orchestrator.views.diff_lines import line_counts
-from orchestrator.views.wording import count
+from orchestrator.views.diff_lines import Line, file_lines, line_counts, mode_text, path_text, result_lines
+from orchestrator.views.wording import count, visible
 
+STYLES = {" ": "", "-": "red", "+": "green", "@": "cyan", "\\": "dim"}
+SIGNS = {"@": "", "\\": "\\ "}
 WIDEST_BAR, WIDEST_NAME = 20, 50
+
+
+def draw(line: Line) -> Text:
+    pieces = zip(map(visible, line.pieces), cycle(("", "reverse")))
+    return Text.assemble(SIGNS.get(line.sign, line.sign), *pieces, style=STYLES[line.sign])
+
+
+def title_of(change: FileChange) -> str:
+    what = " (new)" if not change.before else " (deleted)" if not change.after else ""
+    return one_line(path_text(change) + what)
+
+
+def change_lines(
+    item: Item, changes: Sequence[FileChange], result: dict[str, object] | None, *, name_item: bool = True
+) -> Iterator[Text]:
+    """Without `name_item`, titles that only repeat the item's name are left out."""
+    name = one_line(item.name)
+    if result is not None:
+        if name_item:
+            yield Text(f"@@ {name} @@", "cyan")
+        if rest := {key: value for key, value in (item.row or {}).items() if key not in result}:
+            yield Text(" " + one_line(json.dumps(rest, ensure_ascii=False)))
+        yield from map(draw, result_lines(item, result))
+    for change in pair_renames(changes):
+        if name_item or title_of(change) != name:
+            yield Text(title_of(change), "bold")
+        if mode := mode_text(change):
+            yield Text(mode, "cyan")
+        yield from map(draw, file_lines(change))
 
 
 def diff(

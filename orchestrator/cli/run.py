@@ -57,8 +57,8 @@ def plan(
 ) -> None:
     """Show the plan, its trial and an estimate. Changes nothing."""
     from orchestrator.cli.terminal import Terminal
-    from orchestrator.operations.save_plan import require_savable, save_plan
     from orchestrator.operations.start import run_recipe
+    from orchestrator.planning.saving import require_savable, save_plan
     from orchestrator.recipe.load import read_recipe_text
 
     options = replace(options, mode="plan")

@@ -1,10 +1,11 @@
 """Changes to files, and the record of what a batch did."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.core.item import Item, ItemState, WorkerKind
+from orchestrator.core.item import Item, ItemState
 
 
 def digest(data: bytes) -> str:
@@ -60,7 +61,7 @@ class Outcome:
 @dataclass(frozen=True, slots=True)
 class Batch:
     number: int
-    worker: WorkerKind
+    worker: str
     plan: int
     items: int
     kept: int
@@ -69,3 +70,14 @@ class Batch:
     """Why it deserves a second look."""
     step: int = 0
     """The index of the step that made it."""
+
+
+def pair_renames(changes: Sequence[FileChange]) -> list[FileChange]:
+    """A rename's deletion and creation become one change, from the old content to the new."""
+    before = {change.path: change.before for change in changes}
+    origins = {change.renamed_from for change in changes}
+    return [
+        FileChange(change.path, before[change.renamed_from or change.path], change.after, change.renamed_from)
+        for change in changes
+        if change.path not in origins
+    ]

@@ -69,6 +69,3 @@ class Attempt:
     def is_fresh(self) -> bool:
         """Whether the item itself is all that a request would say of it."""
         return not (self.tries or self.failure or self.also_show or self.comment)
-
-
-WorkerKind = str

@@ -33,8 +33,8 @@ class Input:
         return as_json(self.row) if self.text is None else self.text
 
     @cached_property
-    def key(self) -> str:
-        """Equal for items that differ only in their ids."""
+    def fingerprint(self) -> str:
+        """It is equal for items that differ only in their ids."""
         item = self.item
         return digest(f"{(item.path, item.target, item.values)!r}{self.body}".encode(errors="surrogatepass"))[:32]
 

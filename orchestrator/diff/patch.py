@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from orchestrator.core.changes import Content, FileChange
+from orchestrator.core.changes import Content, FileChange, pair_renames
 from orchestrator.core.errors import ItemError
 from orchestrator.core.hunks import Hunk, hunks
 from orchestrator.core.text import decode
@@ -25,17 +25,6 @@ class PatchSection:
     @property
     def header(self) -> str:
         return f"@@ -{_range(self.whole.start, self.whole.end)} +{_range(self.whole.new_start, self.whole.new_end)} @@"
-
-
-def pair_renames(changes: Sequence[FileChange]) -> list[FileChange]:
-    """A rename's deletion and creation become one change, from the old content to the new."""
-    before = {change.path: change.before for change in changes}
-    origins = {change.renamed_from for change in changes}
-    return [
-        FileChange(change.path, before[change.renamed_from or change.path], change.after, change.renamed_from)
-        for change in changes
-        if change.path not in origins
-    ]
 
 
 def patch(changes: Sequence[FileChange]) -> bytes:

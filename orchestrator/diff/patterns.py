@@ -8,10 +8,9 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import islice
 
-from orchestrator.core.changes import FileChange
+from orchestrator.core.changes import FileChange, pair_renames
 from orchestrator.core.hunks import Hunk, between_equal_ends, hunks, line_by_line, numbered
 from orchestrator.core.text import split_lines, text_of
-from orchestrator.diff.patch import pair_renames
 
 TOKEN = re.compile(r"\w+|\s+|.")
 WORD = re.compile(r"\w+")

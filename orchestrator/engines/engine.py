@@ -1,5 +1,7 @@
 """What a step asks of the place where its scripts, checks and requests are carried out."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 from orchestrator.billing.model_pool import Providers
@@ -11,3 +13,11 @@ DEFAULT_CONCURRENCY = 8
 
 class Engine(CheckRunner, Providers, Protocol):
     def scripts(self, source: str) -> ScriptRunner: ...
+
+
+@dataclass(frozen=True, slots=True)
+class BatchOptions:
+    detach: bool = False
+    resubmit: bool = False
+    """A submission that is in doubt is sent again."""
+    confirm: Callable[[str], bool] | None = None

@@ -9,7 +9,6 @@ from itertools import groupby
 
 from orchestrator.core.changes import Batch, FileChange, Outcome
 from orchestrator.core.errors import InputError
-from orchestrator.core.item import WorkerKind
 from orchestrator.ledger.blobs import BlobStore
 from orchestrator.ledger.database import Database, storable
 from orchestrator.ledger.items import RETIRED_ITEMS, ItemStore, load_item
@@ -51,7 +50,7 @@ class BatchStore:
         """Of any step."""
         return self._db.number("SELECT max(number) FROM batches")
 
-    def add(self, worker: WorkerKind, plan: int, outcomes: Sequence[Outcome]) -> int:
+    def add(self, worker: str, plan: int, outcomes: Sequence[Outcome]) -> int:
         """Records a batch and marks its items. Gives its number."""
         with self._db.transaction():
             number = self.latest() + 1
@@ -172,13 +171,13 @@ class BatchStore:
             WHERE undone_after IS NULL AND path IS NOT NULL"""
         return self._db.execute(query).fetchall()
 
-    def count_by(self, worker: WorkerKind, plan: int | None = None) -> int:
+    def count_by(self, worker: str, plan: int | None = None) -> int:
         """How many items this worker has finished."""
         query = f"""SELECT count(*) FROM batches JOIN outcomes ON batch = number
             WHERE worker = ? AND plan = coalesce(?, plan) AND {self._counted}"""
         return self._db.number(query, worker, plan)
 
-    def count_by_worker(self) -> dict[WorkerKind, int]:
+    def count_by_worker(self) -> dict[str, int]:
         """How many items each worker has finished. `status --json` names the first two even if they did none."""
         query = f"SELECT worker, count(*) FROM batches JOIN outcomes ON batch = number WHERE {self._counted}"
         return {"script": 0, "agent": 0, **dict(self._db.execute(f"{query} GROUP BY worker"))}

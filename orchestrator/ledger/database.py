@@ -1,9 +1,10 @@
 """The SQLite file under a ledger: its format, its version and its transactions."""
 
 import errno
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orchestrator.core.errors import InputError, Paused
@@ -134,6 +135,7 @@ END;
 class Database:
     def __init__(self, path: Path, *, write: bool) -> None:
         self.path, self.is_closed = path, False
+        self._anchor: tuple[Path, os.stat_result] | None = None
         self._connection = _connect(path, write)
         self.execute = self._connection.execute
         self.executemany = self._connection.executemany
@@ -167,6 +169,13 @@ class Database:
         finally:
             self._connection.rollback()
 
+    def anchor_to(self, root: Path) -> None:
+        """Nothing more is recorded once the workspace has left its place, as if the run had been killed then.
+
+        Files would seem deleted, and their items would fail. Since an intent comes first, no batch is written either.
+        """
+        self._anchor = root, root.stat()
+
     def number(self, query: str, *values: object) -> int:
         """The one number that a query gives, or 0."""
         row = self.execute(query, values).fetchone()
@@ -178,6 +187,8 @@ class Database:
         if self._connection.in_transaction:
             yield
             return
+        if self._anchor:
+            _require_in_place(*self._anchor)
         if durable:
             self.execute("PRAGMA synchronous = FULL")
         try:
@@ -246,3 +257,10 @@ def disk_trouble(error: OSError | sqlite3.OperationalError, run: Path | None = N
         full = "full" in cause or "I/O" in cause
     fix = "Free some disk space" if full else "Check its permissions and its disk"
     return Paused(f"{where} could not be written or read: {cause}. Nothing is lost. {fix}, then try again.")
+
+
+def _require_in_place(root: Path, known: os.stat_result) -> None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        if os.path.samestat(root.stat(), known):
+            return
+    raise Paused(f"{root} was moved or replaced during the run. Run `orchestrator resume` in its new place.")

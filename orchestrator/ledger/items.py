@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.core.changes import fingerprint
 from orchestrator.core.errors import InputError
-from orchestrator.core.item import Attempt, Item, ItemState, WorkerKind
+from orchestrator.core.item import Attempt, Item, ItemState
 from orchestrator.core.keys import redact, unmask
 from orchestrator.ledger.database import Database, storable
 from orchestrator.ledger.scope import Scope, step_of
@@ -47,7 +47,7 @@ class ItemStatus:
     state: ItemState
     result: dict[str, Any] | None
     error: str | None
-    worker: WorkerKind | None
+    worker: str | None
     """Who gave the result."""
 
 
@@ -157,7 +157,7 @@ class ItemStore:
             return self.tally().pending
         return self._db.number(f"SELECT count(*) FROM states WHERE state = 'pending' AND {self._up_to(last)}")
 
-    def standings(self, state: ItemState | None = None) -> Iterator[ItemStatus]:
+    def statuses(self, state: ItemState | None = None) -> Iterator[ItemStatus]:
         """In the order of the latest listing."""
         order = "states.item"
         if self._db.number(f"SELECT 1 FROM positions WHERE {self._ours}"):
@@ -172,7 +172,7 @@ class ItemStore:
             yield ItemStatus(load_item(number, item_id, body), found, value, error, worker)
 
     def failures(self, limit: int | None = None) -> list[ItemStatus]:
-        return list(islice(self.standings("failed"), limit))
+        return list(islice(self.statuses("failed"), limit))
 
     def named(self, name: str) -> list[Item]:
         """The items with this id or this path. STEP:NAME looks in one step, and a name that starts with ./ is a path.

@@ -12,22 +12,21 @@ from typing import TYPE_CHECKING, Any, Self
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import mask, unmask
 from orchestrator.core.plan import Plan
-from orchestrator.ledger.anchored import AnchoredDatabase
+from orchestrator.ledger.batch_api import PendingRequestStore, SubmissionStore
 from orchestrator.ledger.batches import BatchStore
 from orchestrator.ledger.blobs import BlobStore
+from orchestrator.ledger.database import Database
 from orchestrator.ledger.intents import IntentStore
 from orchestrator.ledger.items import ItemStore
 from orchestrator.ledger.listing import ListingStore
 from orchestrator.ledger.location import Location, Locator, Whereabouts
 from orchestrator.ledger.notes import NoteStore
-from orchestrator.ledger.pending_requests import PendingRequestStore
 from orchestrator.ledger.records import RunState, Setup, StepOutline
 from orchestrator.ledger.requests import RequestStore
 from orchestrator.ledger.reviews import ReviewStore
 from orchestrator.ledger.samples import SampleStore
 from orchestrator.ledger.scope import WHOLE_RUN, Scope
 from orchestrator.ledger.state import StepState, WholeRunState
-from orchestrator.ledger.submissions import SubmissionStore
 from orchestrator.recipe.paths import LEDGER_FILE
 
 if TYPE_CHECKING:
@@ -41,7 +40,7 @@ class Ledger:
         """A workspace that has been moved away from its runs is looked for `near` that folder."""
         self.folder, self.name, self._near = folder, folder.name, near
         try:
-            self.database = AnchoredDatabase(folder / LEDGER_FILE, write=write)
+            self.database = Database(folder / LEDGER_FILE, write=write)
         except sqlite3.OperationalError:
             raise
         except sqlite3.DatabaseError as error:

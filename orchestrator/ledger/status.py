@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
-from orchestrator.core.item import WorkerKind
 from orchestrator.core.plan import Strategy
 from orchestrator.ledger.agreement import Agreement, read_agreement
 from orchestrator.ledger.items import Tally
@@ -71,7 +70,7 @@ class StepStatus:
     """A step waits until it has listed its items, and is finished when none of them is pending."""
     strategy: Strategy | None
     items: Tally
-    workers: dict[WorkerKind, int]
+    workers: dict[str, int]
     agreement: Agreement | None
     retired: int = 0
 
@@ -100,7 +99,7 @@ class Status:
     """Those that are at a provider's batch API, as last seen."""
     missing: list[str] = field(default_factory=list)
     """The files that lack work which `items` counts as done."""
-    workers: dict[WorkerKind, int] = field(default_factory=dict)
+    workers: dict[str, int] = field(default_factory=dict)
     """How many of the finished items each kind of worker did."""
     agreement: Agreement | None = None
     """That of the step with the lowest bound."""
@@ -129,7 +128,7 @@ def read_status(ledger: Ledger, *, failures: int | None = None) -> Status:
         steps = [_read_step(step) for step in ledger.steps]
         planned = [step for step in steps if step.strategy]
         at_work = [step for step in planned if step.state == "started"] or planned[-1:]
-        workers = Counter[WorkerKind]()
+        workers = Counter[str]()
         for step in steps:
             workers.update(step.workers)
         context, usage = read_spending(ledger)

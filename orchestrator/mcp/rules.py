@@ -1,7 +1,6 @@
 """What whoever starts the server has laid down. Nothing that a client sends changes it."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -77,9 +76,4 @@ class ServerRules:
         raise InputError(f"This workspace has no run {f'called {name!r:.80}' if name else 'yet'}. {hint}")
 
     def _own_runs(self) -> Iterator[tuple[Path, bool]]:
-        for folder in Runs(self.runs_dir).folders():
-            setup = None
-            with suppress(InputError), Ledger(folder, near=self.root) as ledger:
-                setup = ledger.setup if ledger.works_on(self.root) else None
-            if setup:
-                yield folder, setup.dry
+        return ((each.folder, each.setup.dry) for each in Runs(self.runs_dir).working_on(self.root))

@@ -77,8 +77,9 @@ def notes_text(notes: Sequence[Note], own: Sequence[NoteDraft], left_out: int) -
     ordered = sorted(notes, key=lambda note: note.number)
     users = "".join(line(note) for note in ordered if note.source == "user")
     others = "".join(line(note) for note in ordered if note.source != "user") + "".join(map(line, own))
-    others += f"({left_out:,} more notes are in the store.)\n" * bool(left_out)
-    return f"<user_notes>\n{users}</user_notes>\n" * bool(users) + f"<notes>\n{others}</notes>\n" * bool(others)
+    if left_out:
+        others += f"({left_out:,} more notes are in the store.)\n"
+    return "".join(f"<{tag}>\n{text}</{tag}>\n" for tag, text in (("user_notes", users), ("notes", others)) if text)
 
 
 class Notebook:

@@ -7,9 +7,9 @@ from orchestrator.core.errors import Paused
 from orchestrator.core.events import Notice
 from orchestrator.engines.batch_api.clients import BatchClients
 from orchestrator.engines.batch_api.watching import search
+from orchestrator.ledger.batch_api import Submission
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
-from orchestrator.ledger.submissions import Submission
 from orchestrator.models.batches.api import BatchApi, Gone
 from orchestrator.operations.options import Options, Watcher
 

@@ -6,15 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from orchestrator.core.errors import InputError, Interrupted, OrchestratorError, Paused
-from orchestrator.engines.batch_api.options import BatchOptions
+from orchestrator.engines.engine import BatchOptions
 from orchestrator.ledger.database import disk_trouble
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.records import RunState
 from orchestrator.ledger.status import Status, read_status
 from orchestrator.operations.commit.uncommitted import record_uncommitted
 from orchestrator.operations.consent import has_checks
-from orchestrator.operations.job import Job
 from orchestrator.operations.listing import read_source, record_items
+from orchestrator.operations.open import Job
 from orchestrator.operations.options import Options, StepStarted, Watcher
 from orchestrator.operations.refresh import needs_listing
 from orchestrator.operations.status import with_workspace

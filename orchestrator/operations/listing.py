@@ -3,7 +3,7 @@
 from orchestrator.core.errors import InputError
 from orchestrator.core.protocols import Source
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.operations.job import Job
+from orchestrator.operations.open import Job
 from orchestrator.operations.options import Options
 from orchestrator.operations.refresh import list_step, mark_listed
 from orchestrator.recipe.schema import Command, Recipe

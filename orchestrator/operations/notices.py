@@ -1,10 +1,10 @@
 """What a user is told before a run starts or goes on, about work that was done earlier."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notify
 from orchestrator.core.wording import some
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.records import Setup
@@ -14,11 +14,9 @@ from orchestrator.models.catalog import choose_models
 from orchestrator.operations.status import what_is_missing
 from orchestrator.planning.references import read_context
 from orchestrator.recipe.schema import Recipe, steps_from_json
-from orchestrator.sources.inspection import file_encoding
+from orchestrator.sources.files import file_encoding
 from orchestrator.workspace.presence import missing_changes, returned_changes
 from orchestrator.workspace.workspace import Workspace
-
-Notify = Callable[[str], None]
 
 
 def tell_of_earlier_runs(runs: Runs, setup: Setup, notice: Notify) -> None:

@@ -2,25 +2,51 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Events, Notice
+from orchestrator.core.stop import Stop
 from orchestrator.core.wording import some
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import Setup
 from orchestrator.ledger.runs import Runs, writing
 from orchestrator.ledger.traces import Traces
 from orchestrator.models.cache import ResultCache
-from orchestrator.operations.job import Job
 from orchestrator.operations.options import Options, Watcher
 from orchestrator.process.children import Children
+from orchestrator.recipe.schema import Recipe
 from orchestrator.sinks.output_file import remove_temporary, write_results
 from orchestrator.sinks.verify import Verifier
+from orchestrator.sources.files import file_encoding
+from orchestrator.sources.hidden_columns import files_with_hidden_columns
+from orchestrator.workspace.copies import Copies
+from orchestrator.workspace.in_place import Shell
 from orchestrator.workspace.journal import Journal
 from orchestrator.workspace.lock import Lock, last_writers, locked
 from orchestrator.workspace.recovery import restore_lost_writes
 from orchestrator.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Job:
+    ledger: Ledger
+    workspace: Workspace
+    children: Children
+    cache: ResultCache
+    events: Events
+    stop: Stop
+
+    def notice(self, text: str) -> None:
+        self.events.notice(text)
+
+    def shell_for(self, recipe: Recipe) -> Shell:
+        """It has a workspace of its own, which reads and hides files as this step's recipe says."""
+        workspace = Workspace(self.workspace.root, file_encoding(recipe))
+        workspace.withheld = files_with_hidden_columns(recipe, workspace.root)
+        journal, copies = Journal(workspace, self.ledger), Copies(workspace, self.children)
+        return Shell(workspace, journal, copies, self.children, recipe.params, self.ledger.folder, self.events)
 
 
 def refuse_dry(folder: Path) -> None:

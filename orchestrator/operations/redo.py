@@ -8,8 +8,8 @@ from orchestrator.core.item import Attempt
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.notes.editing import add_note
 from orchestrator.operations.execute import enter, execute
-from orchestrator.operations.job import Job
 from orchestrator.operations.notices import tell_of_new_model
+from orchestrator.operations.open import Job
 from orchestrator.operations.options import Opened, Options, Watcher
 from orchestrator.operations.resume import models_with_flags, require_stored_keys, with_flags
 from orchestrator.operations.rows_file import require_same_rows

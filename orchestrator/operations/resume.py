@@ -24,7 +24,7 @@ from orchestrator.operations.rows_file import require_same_rows
 from orchestrator.planning.references import read_context
 from orchestrator.recipe.load import declared_params, parse_steps, read_recipe_text
 from orchestrator.recipe.schema import Models, Recipe, steps_to_json
-from orchestrator.sources.inspection import file_encoding
+from orchestrator.sources.files import file_encoding
 from orchestrator.workspace.lock import Lock
 from orchestrator.workspace.workspace import Workspace
 

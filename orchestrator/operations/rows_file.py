@@ -45,7 +45,7 @@ def rows_change(step: StepLedger) -> RowsChange | None:
     # Imported here, so that `status` starts quickly when the file is as it was.
     from orchestrator.sources.listing import list_items
 
-    balance = Counter(hash(each.item.key(by_id=False)) for each in step.items.standings())
+    balance = Counter(hash(each.item.key(by_id=False)) for each in step.items.statuses())
     items = list_items(step.recipe.model_copy(update={"output": None}), Path(step.setup.root), notice=lambda _: None)
     try:
         balance.subtract(hash(item.key(by_id=False)) for item in items)

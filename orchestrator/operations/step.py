@@ -10,8 +10,7 @@ from orchestrator.core.errors import InputError, Interrupted, Paused
 from orchestrator.core.plan import Plan
 from orchestrator.core.protocols import Check, Chore, Sink, Step
 from orchestrator.core.wording import some
-from orchestrator.engines.batch_api.options import BatchOptions
-from orchestrator.engines.engine import Engine
+from orchestrator.engines.engine import BatchOptions, Engine
 from orchestrator.engines.local import LocalEngine
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.loop.backlog import LedgerBacklog
@@ -22,7 +21,7 @@ from orchestrator.notes.consolidation import Consolidator
 from orchestrator.notes.decisions import NoteKeeper
 from orchestrator.notes.editing import require_pins_to_fit
 from orchestrator.operations.consent import plan_needs_consent
-from orchestrator.operations.job import Job
+from orchestrator.operations.open import Job
 from orchestrator.operations.options import Options, Watcher, Working
 from orchestrator.planning.certification import Certifier
 from orchestrator.planning.distillation import Distiller

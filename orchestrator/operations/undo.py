@@ -11,8 +11,7 @@ from orchestrator.core.wording import some
 from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.scope import step_of
-from orchestrator.operations.job import Job
-from orchestrator.operations.open import locked_run, open_job, writing_to
+from orchestrator.operations.open import Job, locked_run, open_job, writing_to
 from orchestrator.operations.options import Options, Watcher
 from orchestrator.planning.reuse import withdraw_procedure
 from orchestrator.sinks.output_file import write_results

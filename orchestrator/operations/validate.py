@@ -17,7 +17,7 @@ from orchestrator.planning.reuse import kind_of
 from orchestrator.recipe.load import load_steps
 from orchestrator.recipe.schema import Recipe
 from orchestrator.sinks.output_file import output_file
-from orchestrator.sources.inspection import file_encoding
+from orchestrator.sources.files import file_encoding
 from orchestrator.sources.listing import list_items
 from orchestrator.sources.source import NoItems
 from orchestrator.workers.agent.checkpoint import build_checkpoint

@@ -12,8 +12,8 @@ from orchestrator.core.stray_characters import refuse_stray_characters
 from orchestrator.models.conversation import BYTES_PER_TOKEN, Conversation, Json, Turn, estimate_tokens
 from orchestrator.models.provider import Fault
 from orchestrator.planning.prompts import planner_checkpoint
+from orchestrator.recipe.rules import script_problem
 from orchestrator.recipe.schema import Recipe
-from orchestrator.recipe.script_rules import script_problem
 from orchestrator.workers.agent.tools import ReadOnlyTools, converse, tools_for
 from orchestrator.workspace.workspace import Workspace
 

@@ -1,32 +1,39 @@
-"""Learns a script from what the sub-agent has done, and tests it before it is trusted."""
+"""Learns a script from what the sub-agent has done, and tests it on those results before it is trusted."""
 
 import math
+import posixpath
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from orchestrator.core.errors import InputError, Paused
+from orchestrator.core.changes import Outcome
+from orchestrator.core.errors import InputError, ItemError, Paused
 from orchestrator.core.events import Events
+from orchestrator.core.item import Attempt
 from orchestrator.core.markup import clip, element, size_of
 from orchestrator.core.plan import Plan
-from orchestrator.core.protocols import Chore
+from orchestrator.core.proposal import Input, Proposal
+from orchestrator.core.protocols import Chore, Source
+from orchestrator.core.text import text_of
 from orchestrator.core.threads import off_loop
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.samples import OWN_SCRIPT
 from orchestrator.loop.scheduler import Scheduler
 from orchestrator.models.conversation import estimate_tokens
 from orchestrator.models.provider import Usage
 from orchestrator.planning.audit import audit, choose
-from orchestrator.planning.cases import Case, latest_cases
 from orchestrator.planning.certification import Certifier, certified
 from orchestrator.planning.dialogue import Dialogue
 from orchestrator.planning.prompts import sample_text
 from orchestrator.planning.retraction import Retraction
 from orchestrator.planning.survey import varied
 from orchestrator.planning.trial import Trials
+from orchestrator.process.scripts import ScriptOutcome
 from orchestrator.workers.occurrences import candidate_text, occurrences_of
 from orchestrator.workers.pool import WorkerPool
 from orchestrator.workers.script import script_input
 from orchestrator.workspace.workspace import Workspace
 
+MOST_CASES = 400
 FIRST_LESSON, GROWTH = 20, 3
 FEWEST_LEFT = 60
 FEWEST_HELD_BACK = 5
@@ -43,6 +50,45 @@ ASK = (
     "will be tested on other finished items, and one wrong answer rules it out. "
     'If the work takes judgment that no script has, answer "agent".'
 )
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    proposal: Proposal
+    """What landed, with the item as it was before."""
+
+    def is_met_by(self, outcome: ScriptOutcome) -> bool:
+        given, item = self.proposal.input, self.proposal.item
+        if outcome.kind in ("error", "defer"):
+            return False
+        files = {posixpath.normpath(path): text for path, text in outcome.files.items()}
+        if own := item.target or item.path:
+            text = given.text if outcome.text is None and not item.target else outcome.text
+            if outcome.rename_to and posixpath.normpath(outcome.rename_to) != own:
+                files |= {own: None, posixpath.normpath(outcome.rename_to): text}
+            elif outcome.delete or (text is not None and (item.target or text != given.text)):
+                files[own] = None if outcome.delete else text
+        landed = {change.path: change.after and text_of(change.after) for change in self.proposal.changes}
+        return outcome.result == self.proposal.result and files == landed
+
+
+def latest_cases(ledger: StepLedger, source: Source) -> list[Case]:
+    cases: list[Case] = []
+    for batch in reversed(ledger.batches.all()):
+        if batch.worker == "agent" and batch.kept and len(cases) < MOST_CASES:
+            outcomes = [outcome for outcome in ledger.batches.outcomes(batch.number) if outcome.undone_after is None]
+            cases += [case for outcome in outcomes if (case := _case(source, outcome))]
+    return sorted(cases, key=lambda case: case.proposal.item.number)
+
+
+def _case(source: Source, outcome: Outcome) -> Case | None:
+    attempt = Attempt(outcome.item)
+    own = next((change for change in outcome.changes if change.path == outcome.item.path), None)
+    try:
+        given = Input(attempt, text_of(own.before)) if own else source.load(attempt)
+    except ItemError:
+        return None
+    return Case(Proposal(given, "agent", outcome.changes, outcome.result))
 
 
 class Distiller(Chore):

@@ -12,9 +12,8 @@ from orchestrator.planning.certification import Certifier
 from orchestrator.planning.dialogue import Answer, Dialogue
 from orchestrator.planning.examples import verified_examples, wrong_examples
 from orchestrator.planning.procedures import Procedure
-from orchestrator.planning.prompts import opening
+from orchestrator.planning.prompts import opening, report
 from orchestrator.planning.references import picked_context
-from orchestrator.planning.reports import report
 from orchestrator.planning.reuse import basis_of, hand_on_lessons, offer_text, plan_of
 from orchestrator.planning.survey import Survey
 from orchestrator.planning.trial import Trial, Trials

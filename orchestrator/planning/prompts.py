@@ -1,4 +1,4 @@
-"""What the planner is told, and the form of its answer."""
+"""What the planner is told, at first and after each trial, and the form of its answer."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -9,12 +9,15 @@ from orchestrator.core.markup import as_json, clip, element
 from orchestrator.core.proposal import Input
 from orchestrator.core.text import split_lines
 from orchestrator.diff.patterns import Pattern
+from orchestrator.ledger.samples import Difference, Sample
 from orchestrator.models.conversation import TEXT, Checkpoint, Json, Tool, Turn, record
+from orchestrator.planning.audit import Audit
 from orchestrator.planning.survey import Survey, excerpt, matching
+from orchestrator.planning.trial import Trial, Trials
 from orchestrator.recipe.schema import Recipe
-from orchestrator.workers.agent.answer_format import outcome_properties
-from orchestrator.workers.agent.checkpoint import briefing, example_input
-from orchestrator.workers.agent.request import item_text
+from orchestrator.workers.agent.checkpoint import briefing, example_input, outcome_properties
+from orchestrator.workers.agent.request import item_text, shown_failure
+from orchestrator.workers.occurrences import candidate_text
 
 ROLE = """You plan a job that will be done on many items. You do not do it yourself. Choose how:
 - "script": a Python script does every item, at no cost. Best when the change follows a rule.
@@ -51,12 +54,27 @@ TOOLS = "Samples are cut where they say [...]. The tools show you whole files an
 LIBRARIES = {"libcst": "libcst", "ast_grep_py": "ast-grep-py (import ast_grep_py)"}
 LONGEST_SAMPLE = 2_500
 MOST_MATCH_SHAPES = 12
+MOST_PATTERNS = 20
+MOST_DIFFERENCES = 10
+LONGEST_PIECE = 1_500
+REPAIR = 'Give the whole plan again, with the script mended. It may defer hard cases, or you may choose "agent".'
+REVIEW = (
+    "If any of this is wrong or incomplete, give the whole plan again, with a script that mends or defers it. "
+    'If the script is right as it stands, answer with your strategy and "script_is_right": true.'
+)
+RESAMPLE = (
+    "That is too many. Give the whole plan again, with a script that mends or defers such items. A new script is "
+    "judged on other random items, so it gains nothing from naming these. The sub-agent's instructions stay as they "
+    'are. If the work takes judgment that no script has, answer "agent".'
+)
 
 
 def planner_checkpoint(recipe: Recipe, context: Mapping[str, str], tools: Sequence[Tool], brief: bool) -> Checkpoint:
     """`brief` leaves out the options, for a model with little room. A small model is only confused by them."""
     form = '{"sample": its id, "result": {...}}' if recipe.output else '{"sample": its id, "edits": [{"old", "new"}]}'
-    extras = [] if brief else [EXTRAS.format(form=form), *[TOOLS] * bool(tools)]
+    extras = [] if brief else [EXTRAS.format(form=form)]
+    if tools and not brief:
+        extras.append(TOOLS)
     system = "\n".join([ROLE, _script_rules(recipe, brief), INSTRUCTIONS, *extras])
     sections = briefing(recipe, context)
     for example in recipe.examples:
@@ -75,7 +93,7 @@ def _script_rules(recipe: Recipe, brief: bool) -> str:
     if recipe.output:
         returned = "the result, as a dict"
     elif items.target:
-        returned = f"the text to write to item.target{CHANGE * bool(recipe.writable)}"
+        returned = f"the text to write to item.target{CHANGE if recipe.writable else ''}"
     else:
         returned = f"the whole new text, or None for no change{CHANGE}"
     installed = [name for module, name in LIBRARIES.items() if find_spec(module) and items.kind == "file" and not brief]
@@ -112,7 +130,8 @@ def opening(recipe: Recipe, found: Survey, room: int, offers: str) -> str:
     if len(found.matches) > 1:
         listed = patterns_text(found.matches, MOST_MATCH_SHAPES, room // 4)
         sections.append(f"The items were picked by the pattern {recipe.items.matching}. It occurs like this:\n{listed}")
-    sections += [offers] * bool(offers)
+    if offers:
+        sections.append(offers)
     required = "" if recipe.strategy == "auto" else f' The strategy must be "{recipe.strategy}".'
     return "\n\n".join([*sections, f"The task again: {clip(recipe.task.strip(), 300)}\n{ASK}{required}"])
 
@@ -139,5 +158,51 @@ def patterns_text(patterns: Sequence[Pattern], most: int, room: int) -> str:
         where = f"{pattern.name}:{occurrence.line}" if occurrence.line else pattern.name
         attributes = {"times": str(pattern.times), "kind": pattern.label, "at": where}
         entries.append(element("shape", clip(lines, max(100, room // len(shown) - 150)), attributes))
-    rest = f"\n{len(patterns) - len(shown)} more shapes are not shown." * (len(patterns) > len(shown))
+    rest = f"\n{len(patterns) - len(shown)} more shapes are not shown." if len(patterns) > len(shown) else ""
     return "\n".join(entries) + rest
+
+
+def report(trials: Trials, trial: Trial, audit: Audit, sample: Sample | None, room: int) -> str:
+    differences = sample.differences[:MOST_DIFFERENCES] if sample else []
+    pieces = len(trial.wrong_examples) + 3 * len(trial.failures) + 2 * len(audit.disagreements) + len(differences)
+    size = min(LONGEST_PIECE, room // 2 // max(1, pieces))
+    sections = [
+        f"The script was tried on {trial.items:,} items, and nothing was applied: {trial.changed:,} done, "
+        f"{trial.unchanged:,} unchanged, {trial.deferred:,} deferred, {trial.failed:,} failed."
+    ]
+    if trial.unchanged and not trial.changed:
+        sections.append("It changes nothing at all.")
+    sections += [f"{times:,} times {clip(reason, 200)}" for reason, times in trial.deferrals.most_common()]
+    if trial.lost_newlines:
+        sections.append(f"It drops the final newline of {trial.lost_newlines:,} files.")
+    sections += [element("failure", clip(problem, size)) for problem in trial.wrong_examples]
+    for failure in trial.failures:
+        item = failure.attempt.item
+        reason = failure.reason
+        for given in trials.inputs([item.number]):
+            sections.append(sample_text(trials.ledger.recipe, given, size))
+            reason = shown_failure(given, reason, is_misfit=failure.is_misfit)
+        made = f"The script gave:\n{clip(candidate_text(failure.proposal), size)}\n" if failure.proposal else ""
+        sections.append(element("failure", made + clip(reason, size), {"of": item.name}))
+    if trial.is_usable:
+        sections.append(
+            f"What it does, by shape, the rare ones first:\n{patterns_text(trial.patterns, MOST_PATTERNS, room // 3)}"
+        )
+    if audit.disagreements:
+        sections.append(
+            f"The sub-agent did {audit.compared} items by itself, and disagrees on {len(audit.disagreements)}. "
+            "Either side may be wrong."
+        )
+    for found in audit.disagreements:
+        for name, proposal in (("by_script", found.script), ("by_sub_agent", found.agent)):
+            sections.append(element(name, clip(candidate_text(proposal), size), {"of": proposal.item.name}))
+    if sample:
+        sections.append(f"The sub-agent did {sample.size} random items, and disagrees on {sample.disagreed}.")
+        sections += [_difference_text(each, size) for each in differences]
+        return "\n\n".join([*sections, RESAMPLE])
+    return "\n\n".join([*sections, REVIEW if trial.is_clean else REPAIR])
+
+
+def _difference_text(difference: Difference, size: int) -> str:
+    sides = f"by the script: {as_json(difference.script)}\nby the sub-agent: {as_json(difference.agent)}"
+    return element("disagreement", clip(f"{difference.given}\n{sides}", size), {"of": difference.item})

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from orchestrator.recipe.nodes import ListNode, MappingNode, Node, ScalarNode, is_null
-from orchestrator.recipe.references import follow
+from orchestrator.recipe.results import follow
 
 Fill = Callable[[str], str]
 

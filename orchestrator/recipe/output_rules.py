@@ -6,8 +6,7 @@ from typing import Any
 
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.problems import Found, KeyPath, choices, dotted, near_match
-from orchestrator.recipe.references import follow
-from orchestrator.recipe.results import result_validator
+from orchestrator.recipe.results import follow, result_validator
 from orchestrator.recipe.schema import Recipe
 
 _SCHEMA = ("output", "schema")

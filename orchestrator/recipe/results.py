@@ -1,4 +1,4 @@
-"""Holds results to a JSON Schema. jsonschema is slow to import, so only jobs with output load it."""
+"""Holds results to a JSON Schema, and follows its references. jsonschema is slow to import, so it is loaded late."""
 
 import copy
 import unicodedata
@@ -7,17 +7,31 @@ from fractions import Fraction
 from functools import cache, reduce
 from operator import getitem
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import unquote
 
-if TYPE_CHECKING:
-    from jsonschema import ValidationError
-    from jsonschema.protocols import Validator
-
-MISFIT = "the result does not fit the schema"
 # One value's spelling can decide, through `if`, which enum holds for another.
 MOST_PASSES = 4
 # The place of a value in a result, and the schema's spelling of it.
 Spelling = tuple[tuple[str | int, ...], str]
 _Answer = TypeVar("_Answer", bound=Any)
+
+
+def follow(reference: str, root: Any) -> Any:
+    """Returns what the reference points at, or None if that is nothing, or in another document."""
+    if reference != "#" and not reference.startswith("#/"):
+        return None
+    target = root
+    try:
+        for step in unquote(reference).split("/")[1:]:
+            target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
+    except (LookupError, TypeError, ValueError):
+        return None
+    return target
+
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+    from jsonschema.protocols import Validator
 
 
 def result_validator(schema: dict[str, Any]) -> "Validator":

@@ -1,6 +1,8 @@
-"""What a recipe's keys must agree on, beyond the type of each. Those of `output` are in output_rules.py."""
+"""What a recipe's keys must agree on, beyond the type of each."""
 
 import re
+import symtable
+import warnings
 from collections import Counter
 
 from orchestrator.recipe import params
@@ -8,7 +10,6 @@ from orchestrator.recipe.output_rules import example_problems, output_problems
 from orchestrator.recipe.paths import FILE_PLACEHOLDERS, TARGET_PLACEHOLDER, in_git, leaves_workspace, suffix
 from orchestrator.recipe.problems import Found, KeyPath, Problems, choices
 from orchestrator.recipe.schema import ROW_SUFFIXES, SOURCES, Items, Recipe, delimiter_of, row_format
-from orchestrator.recipe.script_rules import script_problem
 
 _ONE_PATH = re.compile(r"(?<!\$)\{path\}")
 _ANY_PATHS = re.compile(r"(?<!\$)\{paths?\}")
@@ -19,6 +20,24 @@ _ONLY_WITH = {
     **dict.fromkeys(("id", "columns", "sheet", "delimiter"), ("rows",)),
     "encoding": ("files", "command", "rows"),
 }
+
+
+def script_problem(script: str) -> tuple[int, str] | None:
+    """Returns the script's line (0 for the whole of it) and what is wrong there."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            compile(script, "<script>", "exec", dont_inherit=True)
+            names = symtable.symtable(script, "<script>", "exec").get_symbols()
+    except SyntaxError as error:
+        line = error.lineno or 0
+        fix = "Mend it" if "\n" in script.strip() else "Write 'script: |' and indent the code below, to keep its lines"
+        return line, f"not valid Python: {error.msg} (line {line} of the script). {fix}."
+    except (ValueError, RecursionError, MemoryError) as error:
+        return 0, f"Python cannot compile it: {error or 'it is nested too deeply'}. Simplify it."
+    if not any(name.get_name() == "transform" and (name.is_assigned() or name.is_imported()) for name in names):
+        return 0, "does not define transform. Write the code itself here, with 'def transform(item):' at its top level."
+    return None
 
 
 def check_rules(recipe: Recipe, problems: Problems) -> None:

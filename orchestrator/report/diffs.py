@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from orchestrator.core.changes import FileChange, Outcome
+from orchestrator.core.changes import FileChange, Outcome, pair_renames
 from orchestrator.core.item import Item
 from orchestrator.core.text import text_of
-from orchestrator.diff.patch import pair_renames
 from orchestrator.report.text import WITHHELD, shown
 from orchestrator.views import diff_lines
 from orchestrator.views.diff_lines import Line, remark

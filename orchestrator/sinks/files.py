@@ -1,20 +1,101 @@
-"""The sink of a step that changes files. It lands one batch at a time: record, write, verify, or roll back."""
+"""The sink of a step that changes files. It turns drafts into exact changes, and lands one batch at a time."""
 
+import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
 
-from orchestrator.core.changes import FileChange
+from orchestrator.core.changes import Content, FileChange
+from orchestrator.core.errors import ItemError
 from orchestrator.core.proposal import Draft, Input, NotLanded, Proposal, Rejected, RejectionKind, partition, reject
 from orchestrator.core.protocols import LandingHook
+from orchestrator.core.text import LARGEST_FILE, TextFile
 from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.process.shell import uses_paths
-from orchestrator.sinks.file_changes import FileChanges
 from orchestrator.sinks.recording import RecordingSink
 from orchestrator.sinks.verify import Suspects, Verifier
 from orchestrator.workspace import files
+from orchestrator.workspace.globs import matches
 from orchestrator.workspace.in_place import Effects, Shell
 from orchestrator.workspace.journal import left_alone
+from orchestrator.workspace.workspace import Workspace
+
+
+class FileChanges:
+    def __init__(self, workspace: Workspace, writable: Sequence[str]) -> None:
+        self._workspace, self._writable = workspace, writable
+
+    def of(self, given: Input, draft: Draft) -> tuple[FileChange, ...]:
+        if draft.result is not None:
+            raise ItemError("a result was given, but this job changes files; a job with results needs `output`")
+        item, others = given.item, {self._workspace.resolve(path): text for path, text in draft.files.items()}
+        own = item.target or item.path
+        new_name = self._new_name(given, draft)
+        text, delete = draft.text, draft.delete
+        for name in [name for name in (own, new_name) if name and name in others]:
+            if text is not None:
+                raise ItemError(f"the text of {name} was given twice")
+            text = others.pop(name)
+            delete = delete or text is None
+        changes = self._own_changes(given, text, new_name, delete)
+        for path, other_text in others.items():
+            self._require_writable(given, path)
+            before = self._workspace.read(path)
+            changes.append(FileChange(path, before, None if other_text is None else self._content(before, other_text)))
+        _refuse_nesting(changes)
+        return tuple(change for change in changes if change.before != change.after)
+
+    def _new_name(self, given: Input, draft: Draft) -> str | None:
+        item = given.item
+        if (draft.rename_to or draft.delete) and (item.path is None or item.target):
+            raise ItemError("only an item's own file can be renamed or deleted, and not in a job with a target")
+        if not draft.rename_to or (name := self._workspace.resolve(draft.rename_to)) == item.path:
+            return None
+        if posixpath.dirname(name) != posixpath.dirname(item.path or "") or not self._workspace.may_show(name):
+            self._require_writable(given, name)
+        if self._workspace.read(name) is not None:
+            raise ItemError(f"it cannot be renamed to {name}, which already exists")
+        return name
+
+    def _own_changes(self, given: Input, text: str | None, new_name: str | None, delete: bool) -> list[FileChange]:
+        own = given.item.target or given.item.path
+        if own is None:
+            if text is not None:
+                raise ItemError("this item has no file of its own; name the file to write, or set items.target")
+            return []
+        before = given.basis[own]
+        if delete:
+            if text is not None or new_name:
+                raise ItemError("the file cannot be both deleted and changed")
+            return [FileChange(own, before, None)]
+        after = before if text is None else self._content(before, text, given.file, bool(given.item.target))
+        if new_name:
+            return [FileChange(own, before, None), FileChange(new_name, None, after, renamed_from=own)]
+        return [FileChange(own, before, after)]
+
+    def _content(self, before: Content | None, text: str, like: TextFile | None = None, copy: bool = True) -> Content:
+        """A file keeps its own form. A new target takes its source's, in an encoding that can hold any text."""
+        if copy and before:
+            like = self._workspace.decode(before)
+        elif copy and like and not like.encoding.startswith("utf"):
+            like = TextFile(like.raw)
+        like = like or TextFile()
+        data = before.data if before and text == like.text else like.encode(text)
+        if len(data) > LARGEST_FILE:
+            raise ItemError(f"the new text is larger than {LARGEST_FILE // 2**20} MB")
+        return self._workspace.content(data, before)
+
+    def _require_writable(self, given: Input, path: str) -> None:
+        if path == given.item.path:
+            raise ItemError(f"{path} is this item's source, which a job with a target leaves alone")
+        if not matches(path, self._writable):
+            raise ItemError(f"{path} is not this item's file, and the recipe's `writable` does not cover it")
+
+
+def _refuse_nesting(changes: list[FileChange]) -> None:
+    for one in changes:
+        if any(other.path.startswith(f"{one.path}/") for other in changes):
+            raise ItemError(f"{one.path} cannot be both a file and a folder")
 
 
 class FileSink(RecordingSink):

@@ -123,9 +123,9 @@ def _back_up(file: Path, folder: Path) -> Path:
 
 
 def _outcomes(step: StepLedger) -> Iterator[OutputRow]:
-    for standing in step.items.standings():
-        error = standing.error or NOT_FINISHED.get(standing.state)
-        yield OutputRow(standing.item, standing.result, error, standing.worker)
+    for status in step.items.statuses():
+        error = status.error or NOT_FINISHED.get(status.state)
+        yield OutputRow(status.item, status.result, error, status.worker)
 
 
 def _same(one: Path, other: Path) -> bool:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.core.errors import ItemError, Misfit
 from orchestrator.core.proposal import Draft, Input, Proposal
-from orchestrator.recipe.results import MISFIT, respelled, result_validator
+from orchestrator.recipe.results import respelled, result_validator
 from orchestrator.sinks.recording import RecordingSink
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class RowSink(RecordingSink):
             raise ItemError("the result holds NaN, infinity or broken Unicode") from None
         result, errors = respelled(draft.result, self._validator)
         if errors:
-            raise Misfit(f"{MISFIT} at {errors[0].json_path}: {errors[0].message[:600]}")
+            raise Misfit(f"the result does not fit the schema at {errors[0].json_path}: {errors[0].message[:600]}")
         if len(self._valid) < MOST_REMEMBERED and len(seen := repr(result)) < LONGEST_REMEMBERED:
             self._valid.add(seen)
         return result

@@ -1,27 +1,118 @@
-"""The files of a job: those that its globs match, or that its command names."""
+"""The files of a step: those that its globs match or its command names, and whether each can be worked on."""
 
 import codecs
 import os
 import posixpath
 import re
+import stat
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.core.encodings import SET_ENCODING, marked_encoding
 from orchestrator.core.errors import ItemError
 from orchestrator.core.item import Attempt, Item
 from orchestrator.core.keys import holds_secrets
 from orchestrator.core.proposal import Input
-from orchestrator.recipe.schema import Recipe
-from orchestrator.sources.inspection import LEAVE_OUT, EncodingNotices, decode_item, inspect_file
+from orchestrator.core.text import LARGEST_FILE, TextFile, decode, refuse_document
+from orchestrator.core.wording import some
+from orchestrator.recipe.schema import Items, Recipe
 from orchestrator.sources.source import BaseSource, NoItems
 from orchestrator.sources.targets import targets_among
 from orchestrator.workspace.globs import deepest_match, fixed_start, is_literal, matches, spellings
 from orchestrator.workspace.tree import Tree
 
+LEAVE_OUT = "leave it out with items.exclude"
 _IGNORE_FILES = ".gitignore or another of git's ignore files"
 _GIT_QUOTED = re.compile(rb'"(?:[^"\\]|\\[abtnvfr"\\]|\\[0-3][0-7]{2})*"')
+
+
+@dataclass(frozen=True, slots=True)
+class Inspection:
+    wanted: bool = True
+    problem: str | None = None
+    """Why it cannot be worked on."""
+    file: TextFile | None = None
+
+
+class EncodingNotices:
+    """Names the files that may have been read in another encoding than the user has in mind."""
+
+    def __init__(self, stated: str | None) -> None:
+        self._stated = stated
+        self._assumed: list[str] = []
+        self._utf8: list[str] = []
+
+    def add(self, name: str, file: TextFile | None) -> None:
+        if file and file.assumed:
+            self._assumed.append(name)
+        elif file and self._stated and file.encoding == "utf-8" and not file.mark and not file.raw.isascii():
+            self._utf8.append(name)
+
+    def tell(self, notice: Callable[[str], None]) -> None:
+        if self._assumed:
+            notice(f"Not UTF-8, and read as Windows-1252: {some(self._assumed)}. {SET_ENCODING}")
+        if self._utf8 and self._stated and not codecs.lookup(self._stated).name.startswith("utf-8"):
+            notice(f"Valid UTF-8, and read as that although items.encoding is {self._stated}: {some(self._utf8)}.")
+
+
+def file_encoding(recipe: Recipe) -> str | None:
+    """The recipe's encoding for the workspace's files. That of a rows file says nothing of how to write others."""
+    return recipe.items.encoding if recipe.items.kind == "file" or recipe.output else None
+
+
+def decode_item(data: bytes, path: str, items: Items) -> TextFile:
+    """An item's own file, which has to be plain text and to fit the recipe's encoding. Raises ItemError."""
+    file = decode(data, items.encoding)
+    if not (items.encoding and _ending_is_named(path, items)):
+        refuse_document(data)
+    if items.encoding and file.assumed:
+        raise ItemError(f"it is not valid {items.encoding}, which items.encoding names; convert it, or {LEAVE_OUT}")
+    return file
+
+
+def _ending_is_named(path: str, items: Items) -> bool:
+    ending = re.escape(posixpath.splitext(path)[1][1:])
+    # As in `*.rtf` or `*.{ps,eps}`.
+    return not (items.files and ending) or any(re.search(rf"[.{{,]{ending}([,}}]|$)", glob) for glob in items.files)
+
+
+def inspect_file(path: str, pattern: re.Pattern[str] | None, items: Items) -> Inspection:
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            return Inspection(problem=f"it is a folder or a device, not a file; {LEAVE_OUT}")
+        if status.st_size > LARGEST_FILE:
+            problem = f"it is larger than {LARGEST_FILE // 2**20} MiB; split it, or {LEAVE_OUT}"
+            return Inspection(pattern is None or _large_file_holds(path, pattern, items.encoding), problem)
+        with open(path, "rb", buffering=0) as stream:
+            data = stream.read()
+    except FileNotFoundError:
+        return Inspection(problem=f"it does not exist; check its name, or {LEAVE_OUT}")
+    except OSError as error:
+        return Inspection(problem=f"it cannot be read ({error.strerror}); mend that, or {LEAVE_OUT}")
+    try:
+        file = decode_item(data, path, items)
+    except ItemError as error:
+        text = data.decode(items.encoding or "utf-8", errors="replace")
+        return Inspection(pattern is None or bool(pattern.search(text)), str(error))
+    return Inspection(pattern is None or bool(pattern.search(file.text)), file=file)
+
+
+def _large_file_holds(path: str, pattern: re.Pattern[str], encoding: str | None) -> bool:
+    with open(path, "rb") as file:
+        marked = marked_encoding(file.read(4))
+    with open(path, encoding=marked or encoding or "utf-8", errors="replace") as text:
+        if marked:
+            text.read(1)  # or `^` would not match at the start
+        overlap = ""
+        while piece := text.read(2**20):
+            if pattern.search(overlap + piece):
+                return True
+            overlap = piece[-(2**16) :]
+    return False
 
 
 class FileSource(BaseSource):

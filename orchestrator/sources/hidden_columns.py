@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from orchestrator.core.markup import as_json
-from orchestrator.recipe.results import MISFIT
 from orchestrator.recipe.schema import Recipe
 from orchestrator.sources.columns import find_column
 from orchestrator.sources.rows import read_rows, shown_row
@@ -35,8 +34,7 @@ def context_without_hidden_columns(recipe: Recipe, root: Path, path: str) -> str
 
 def without_hidden_values(failure: str, whole: Mapping[str, object] | None, shown: Mapping[str, object] | None) -> str:
     """A check is given the whole row, and may print it."""
-    # A gap in the schema's own list of labels would give a hidden label away.
-    if not (whole and shown) or MISFIT in failure:
+    if not (whole and shown):
         return failure
     columns = {find_column(name, whole) for name in shown}
     values = {form for column, value in whole.items() if column not in columns for form in _printed_forms(value)}

@@ -12,11 +12,9 @@ from orchestrator.core.protocols import Source
 from orchestrator.core.text import LARGEST_FILE, decode
 from orchestrator.ledger.scope import within_step
 from orchestrator.recipe.schema import Items, Recipe
-from orchestrator.sources.entries import ListSource
-from orchestrator.sources.files import FileSource, printable
-from orchestrator.sources.inspection import file_encoding
-from orchestrator.sources.row_source import RowSource
-from orchestrator.sources.source import BaseSource
+from orchestrator.sources.files import FileSource, file_encoding, printable
+from orchestrator.sources.rows import RowSource
+from orchestrator.sources.source import BaseSource, ListSource
 from orchestrator.sources.targets import Targets, combinations
 from orchestrator.workspace.globs import fits_locale, matches
 from orchestrator.workspace.tree import Tree

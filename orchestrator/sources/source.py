@@ -54,3 +54,8 @@ class BaseSource(ABC):
 
 def target_was_saved(item: Item) -> str:
     return f"its target, {item.target}, was saved during the run and is left alone"
+
+
+class ListSource(BaseSource):
+    def items(self) -> Iterator[Item]:
+        return (Item(text=entry) for entry in self.recipe.items.entries or [])

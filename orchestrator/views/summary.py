@@ -38,7 +38,7 @@ def summarise(ledger: Ledger) -> str:
 def _frequencies(step: StepLedger) -> list[str]:
     """For the fields that take only a few short values, such as labels."""
     fields: dict[str, Counter[str]] = defaultdict(Counter)
-    for standing in step.items.standings("done"):
+    for standing in step.items.statuses("done"):
         for name, value in (standing.result or {}).items():
             if len(fields[name]) <= MOST_VALUES:
                 fields[name][as_json(value)] += 1

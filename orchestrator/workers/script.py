@@ -102,7 +102,7 @@ class Script:
 
 def as_covered(proposal: Proposal) -> Covered:
     """A certificate holds for this result on this text, and not for whatever the script may say another time."""
-    said = f"{proposal.input.key}{candidate_text(proposal)}".encode(errors="surrogatepass")
+    said = f"{proposal.input.fingerprint}{candidate_text(proposal)}".encode(errors="surrogatepass")
     return proposal.item.number, hashlib.sha256(said).digest()[:12]
 
 

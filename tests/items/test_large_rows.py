@@ -8,8 +8,9 @@ import pytest
 
 from orchestrator.core.errors import InputError
 from orchestrator.recipe.schema import Items
-from orchestrator.sources import delimited, json_rows, workbook, workbook_sizes
+from orchestrator.sources import delimited, json_rows, workbook
 from orchestrator.sources import rows_file as row_source
+from orchestrator.sources import workbook as workbook_sizes
 from orchestrator.sources.rows import read_rows
 
 LIMIT = 2**16

@@ -2,7 +2,7 @@ import os
 
 from rich.text import Text
 
-from orchestrator.cli.diff_lines import draw
+from orchestrator.cli.diff import draw
 from orchestrator.cli.review.screen import folded
 from orchestrator.views import diff_lines
 from tests.review.helpers import Seat, write_to

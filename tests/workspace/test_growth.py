@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from orchestrator.core.hunks import WINDOW, hunks, size
-from orchestrator.ledger.deltas import apply_delta, make_delta
+from orchestrator.ledger.blobs import apply_delta, make_delta
 from tests.safety.helpers import sql
 from tests.support.project import Project, wait_for
 

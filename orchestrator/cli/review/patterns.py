@@ -6,7 +6,7 @@ from itertools import chain
 
 from rich.text import Text
 
-from orchestrator.cli.diff_lines import draw
+from orchestrator.cli.diff import draw
 from orchestrator.cli.review.actions import Actions
 from orchestrator.cli.review.sheet import action_of, choose, sheet_lines, show_help
 from orchestrator.cli.text import one_line

@@ -6,7 +6,7 @@ from typing import Literal
 
 from rich.text import Text
 
-from orchestrator.cli.diff_lines import change_lines
+from orchestrator.cli.diff import change_lines
 from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.text import one_line, safe, styled
 from orchestrator.core.changes import Outcome

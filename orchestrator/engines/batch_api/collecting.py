@@ -9,11 +9,10 @@ from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.errors import Paused
 from orchestrator.core.events import Events
 from orchestrator.engines.batch_api.clients import BatchClients
+from orchestrator.ledger.batch_api import PendingRequest, Submission
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.ledger.pending_requests import PendingRequest
 from orchestrator.ledger.requests import Bill, Charge
-from orchestrator.ledger.submissions import Submission
-from orchestrator.models.batches.api import Gone, Remote, Result
+from orchestrator.models.batches.api import Gone, Remote, RequestResult
 from orchestrator.models.conversation import Conversation
 from orchestrator.models.provider import Fault, FaultKind, Usage
 
@@ -86,7 +85,7 @@ class Collector:
 
     async def _download(self, submission: Submission, remote: Remote, model: MeteredModel) -> int:
         """Gives how many answers it has seen. One that an earlier download recorded is not recorded again."""
-        answered, page = set[str](), list[Result]()
+        answered, page = set[str](), list[RequestResult]()
         async with aclosing(self._clients.api(submission.model).results(remote)) as results:
             async for result in results:
                 if result.body is not None:
@@ -98,7 +97,7 @@ class Collector:
         self._record(submission, model, page)
         return len(answered)
 
-    def _record(self, submission: Submission, model: MeteredModel, results: list[Result]) -> None:
+    def _record(self, submission: Submission, model: MeteredModel, results: list[RequestResult]) -> None:
         with self._ledger.requests.together():
             for result in results:
                 tag, _, number = result.custom_id.partition("-")
@@ -106,7 +105,9 @@ class Collector:
                     for parked in self._ledger.pending_requests.out_with(tag, int(number)):
                         self._settle(submission, model, parked, result)
 
-    def _settle(self, submission: Submission, model: MeteredModel, parked: PendingRequest, result: Result) -> None:
+    def _settle(
+        self, submission: Submission, model: MeteredModel, parked: PendingRequest, result: RequestResult
+    ) -> None:
         assert parked.ticket
         conversation = Conversation(self._checkpoint(parked.fork.checkpoint), parked.fork.turns)
         bill = partial(

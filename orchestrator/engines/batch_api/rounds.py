@@ -15,15 +15,14 @@ from orchestrator.core.protocols import Chore
 from orchestrator.core.stop import Stop
 from orchestrator.engines.batch_api.clients import BatchClients
 from orchestrator.engines.batch_api.collecting import Collector
-from orchestrator.engines.batch_api.options import BatchOptions
 from orchestrator.engines.batch_api.sending import Sender
 from orchestrator.engines.batch_api.watching import SubmissionWatcher
 from orchestrator.engines.batch_api.worker import BatchApiWorker
+from orchestrator.engines.engine import BatchOptions
+from orchestrator.ledger.batch_api import Stage, Submission
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.ledger.pending_requests import Stage
 from orchestrator.ledger.requests import Charge
 from orchestrator.ledger.state import Round
-from orchestrator.ledger.submissions import Submission
 from orchestrator.loop.scheduler import Scheduler
 from orchestrator.workers.pool import WorkerPool
 

@@ -18,10 +18,9 @@ from orchestrator.core.events import Events
 from orchestrator.core.stop import Stop
 from orchestrator.engines.batch_api.clients import BatchClients
 from orchestrator.engines.batch_api.collecting import Collector
+from orchestrator.ledger.batch_api import PendingRequest, Submission
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.ledger.pending_requests import PendingRequest
 from orchestrator.ledger.requests import Charge
-from orchestrator.ledger.submissions import Submission
 from orchestrator.models.batches.api import Gone, Remote
 from orchestrator.models.conversation import Checkpoint, Conversation
 from orchestrator.models.provider import Fault, FaultKind
@@ -142,7 +141,7 @@ class Sender:
         return await create()
 
     def _begin(self, parked: PendingRequest, checkpoint: Checkpoint, charge: Charge, tag: str) -> None:
-        items = [seat.item for seat in self._ledger.pending_requests.seats(parked.number)]
+        items = [pending.item for pending in self._ledger.pending_requests.items_of(parked.number)]
         conversation = Conversation(checkpoint, parked.fork.turns)
         ticket = self._ledger.requests.begin("worker", parked.fork.model, conversation, charge, items)
         self._ledger.pending_requests.sent(parked.number, tag, ticket)

@@ -9,9 +9,9 @@ from orchestrator.core.errors import Paused
 from orchestrator.core.events import Events
 from orchestrator.engines.batch_api.clients import BatchClients
 from orchestrator.engines.batch_api.collecting import Collector
-from orchestrator.engines.batch_api.options import BatchOptions
+from orchestrator.engines.engine import BatchOptions
+from orchestrator.ledger.batch_api import Submission
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.ledger.submissions import Submission
 from orchestrator.models.batches.api import BatchApi, Gone, Remote
 from orchestrator.models.pacing import patience
 from orchestrator.models.provider import Fault

@@ -13,8 +13,8 @@ from orchestrator.core.item import Attempt
 from orchestrator.core.keys import redact
 from orchestrator.core.proposal import Input, NotLanded, Proposal, Rejected, Waiting, WorkerResult
 from orchestrator.core.protocols import Retry, Source, Worker, load_all
+from orchestrator.ledger.batch_api import PendingItem, PendingRequest, PendingRole, SavedFork, Stage
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.ledger.pending_requests import PendingItem, PendingRequest, PendingRole, SavedFork, Stage
 from orchestrator.ledger.requests import Charge
 from orchestrator.loop.scheduler import Assignment
 from orchestrator.models.catalog import has_batch_api
@@ -68,11 +68,11 @@ class BatchApiWorker(Worker):
     def to_take_up(self, stage: Stage, last: int) -> Iterator[Assignment]:
         """An item that has changed since it was asked about leaves its fork, and is asked about anew."""
         for parked in self._requests.at(stage, last):
-            seats = {seat.item: seat for seat in self._requests.seats(parked.number)}
-            attempts = self._ledger.items.pending_among(list(seats))
-            found, _ = load_all(self._source, (replace(a, restarts=seats[a.item.number].restarts) for a in attempts))
-            if inputs := [given for given in found if given.key == seats[given.item.number].key]:
-                self._requests.unseat(seats.keys() - {given.item.number for given in inputs})
+            members = {pending.item: pending for pending in self._requests.items_of(parked.number)}
+            attempts = self._ledger.items.pending_among(list(members))
+            found, _ = load_all(self._source, (replace(a, restarts=members[a.item.number].restarts) for a in attempts))
+            if inputs := [given for given in found if given.fingerprint == members[given.item.number].key]:
+                self._requests.remove_items(members.keys() - {given.item.number for given in inputs})
                 yield Assignment(self, inputs)
             else:
                 self._requests.release(parked.number)
@@ -89,10 +89,10 @@ class BatchApiWorker(Worker):
     async def _propose(self, inputs: Sequence[Input]) -> list[WorkerResult]:
         if not (parked := self._requests.holding(inputs[0].item.number)):
             return await self.agent.recall_or_ask(inputs, self._ask_later if self._models.in_rounds else None)
-        targets = {seat.item: seat.target for seat in self._requests.seats(parked.number)}
+        targets = {pending.item: pending.target for pending in self._requests.items_of(parked.number)}
         saved = {each.item.number: each for each in inputs if _target_of(each) != targets[each.item.number]}
         failed = [Rejected(each, "permanent", target_was_saved(each.item)) for each in saved.values()]
-        self._requests.unseat(saved)
+        self._requests.remove_items(saved)
         rest = [given for given in inputs if given.item.number not in saved]
         return [*failed, *(await self._take_up(parked, rest) if rest else ())]
 
@@ -101,27 +101,29 @@ class BatchApiWorker(Worker):
             return await self.agent.ask_now(inputs)
         if not self._may_park(fork, inputs):
             return await self.agent.follow(fork, inputs)
-        seats = self._seats(inputs)
-        own = [given for given, seat in zip(inputs, seats, strict=True) if seat.role != "twin"]
+        members = self._pending_items(inputs)
+        own = [given for given, pending in zip(inputs, members, strict=True) if pending.role != "twin"]
         if len(own) < len(inputs):
             fork = await self.agent.open_fork(own) if own else None
         with self._ledger.transaction():
             if fork:
-                self._requests.seat(self._park(fork), [seat for seat in seats if seat.role != "twin"])
-            for twin in (seat for seat in seats if seat.role == "twin"):
-                self._requests.seat(self._requests.led_by(twin.key), [twin])
+                self._requests.add_items(self._park(fork), [pending for pending in members if pending.role != "twin"])
+            for twin in (pending for pending in members if pending.role == "twin"):
+                self._requests.add_items(self._requests.led_by(twin.key), [twin])
         return [*map(Waiting, inputs)]
 
-    def _seats(self, inputs: Sequence[Input]) -> list[PendingItem]:
-        seats, leaders, may_share = [], set[str](), self.agent.may_share_answers
+    def _pending_items(self, inputs: Sequence[Input]) -> list[PendingItem]:
+        members, leaders, may_share = [], set[str](), self.agent.may_share_answers
         for given in inputs:
             role: PendingRole = "asked"
-            if may_share and not given.attempt.comment and self._requests.is_shared(given.key):
-                is_led = given.key in leaders or self._requests.led_by(given.key)
+            if may_share and not given.attempt.comment and self._requests.is_shared(given.fingerprint):
+                is_led = given.fingerprint in leaders or self._requests.led_by(given.fingerprint)
                 role = "twin" if is_led and given.attempt.is_fresh else "leader"
-                leaders.add(given.key)
-            seats.append(PendingItem(given.item.number, given.key, _target_of(given), given.attempt.restarts, role))
-        return seats
+                leaders.add(given.fingerprint)
+            members.append(
+                PendingItem(given.item.number, given.fingerprint, _target_of(given), given.attempt.restarts, role)
+            )
+        return members
 
     def _may_park(self, fork: Fork, inputs: Sequence[Input]) -> bool:
         colliding = any(given.attempt.restarts > MOST_RESTARTS_PARKED for given in inputs)
@@ -172,7 +174,7 @@ class BatchApiWorker(Worker):
 
     def _tell_twins(self, fork: int, inputs: Sequence[Input], results: Sequence[WorkerResult]) -> None:
         """They wait for one retry of their leader, and no longer."""
-        keys = {given.item.number: given.key for given in inputs}
+        keys = {given.item.number: given.fingerprint for given in inputs}
         for result in results:
             if not isinstance(result, Rejected):
                 self._requests.share(fork, result.item.number)

@@ -13,8 +13,8 @@ from orchestrator.checks.command import CheckRequest
 from orchestrator.engines.engine import DEFAULT_CONCURRENCY
 from orchestrator.engines.local import LocalEngine
 from orchestrator.engines.ray import tasks
-from orchestrator.engines.ray.callers import Callers, RemoteProvider
 from orchestrator.engines.ray.reports import NodeReport, ending, own_version
+from orchestrator.engines.ray.requests import Callers, RemoteProvider
 from orchestrator.engines.ray.shipping import WorkspaceSender
 from orchestrator.engines.ray.tasks import Checked, TaskContext
 from orchestrator.models.provider import Provider

@@ -44,7 +44,7 @@ class Remote:
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class RequestResult:
     """With neither a body nor a fault, the request expired or was cancelled before anyone worked on it."""
 
     custom_id: str
@@ -100,7 +100,7 @@ class BatchApi(ABC):
                 if not (page["has_more"] and page["data"]) or found[-1].created < moment:
                     return [remote for remote in found if remote.created >= moment]
 
-    async def results(self, remote: Remote) -> AsyncGenerator[Result, None]:
+    async def results(self, remote: Remote) -> AsyncGenerator[RequestResult, None]:
         """The results come in no order. A line that cannot be read is left out, so the caller must count."""
         for address in remote.results:
             with self._calling():
@@ -140,7 +140,7 @@ class BatchApi(ABC):
         options = {"timeout": TIMEOUT, "headers": headers or {}}
         return decode_body((await self._client.post(path, cast_to=httpx2.Response, options=options, **content)).content)
 
-    def _read_line(self, line: bytes) -> Result | None:
+    def _read_line(self, line: bytes) -> RequestResult | None:
         try:
             return self._result(decode_body(line))
         except (LookupError, TypeError, AttributeError):
@@ -162,4 +162,4 @@ class BatchApi(ABC):
     def _remote(self, body: Json) -> Remote: ...
 
     @abstractmethod
-    def _result(self, line: Json) -> Result: ...
+    def _result(self, line: Json) -> RequestResult: ...

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import IO
 from urllib.parse import urlsplit
 
-from orchestrator.models.batches.api import BatchApi, Remote, Result
+from orchestrator.models.batches.api import BatchApi, Remote, RequestResult
 from orchestrator.models.conversation import Json
 from orchestrator.models.protocols.common import count, string
 
@@ -65,11 +65,11 @@ class MessageBatches(BatchApi):
             results=(address,),
         )
 
-    def _result(self, line: Json) -> Result:
+    def _result(self, line: Json) -> RequestResult:
         name, result = string(line["custom_id"]), line["result"]
         if result["type"] == "succeeded":
-            return Result(name, body={**result["message"]})
+            return RequestResult(name, body={**result["message"]})
         if result["type"] == "errored":
             error = result["error"].get("error") or result["error"]
-            return Result(name, fault=self._fault(STATUSES.get(error.get("type"), 500), error))
-        return Result(name)
+            return RequestResult(name, fault=self._fault(STATUSES.get(error.get("type"), 500), error))
+        return RequestResult(name)

@@ -2,7 +2,7 @@
 
 from typing import IO
 
-from orchestrator.models.batches.api import TIMEOUT, BatchApi, Remote, Result
+from orchestrator.models.batches.api import TIMEOUT, BatchApi, Remote, RequestResult
 from orchestrator.models.conversation import Json
 from orchestrator.models.protocols.common import count, string
 from orchestrator.models.provider import Fault, FaultKind
@@ -63,10 +63,10 @@ class ResponseBatches(BatchApi):
             fault.kind = FaultKind.RATE_LIMIT
         return fault
 
-    def _result(self, line: Json) -> Result:
+    def _result(self, line: Json) -> RequestResult:
         name, response, error = string(line["custom_id"]), line.get("response"), line.get("error") or {}
         if response and response["status_code"] == 200:
-            return Result(name, body={**response["body"]})
+            return RequestResult(name, body={**response["body"]})
         if response:
-            return Result(name, fault=self._fault(response["status_code"], response.get("body") or error))
-        return Result(name, fault=None if error["code"] in NOT_WORKED_ON else self._fault(500, error))
+            return RequestResult(name, fault=self._fault(response["status_code"], response.get("body") or error))
+        return RequestResult(name, fault=None if error["code"] in NOT_WORKED_ON else self._fault(500, error))

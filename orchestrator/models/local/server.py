@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from orchestrator.models.compatible import read_props
 from orchestrator.models.local.child import ModuleProcess
 from orchestrator.models.local.header import trained_window
 from orchestrator.models.provider import Abilities
-from orchestrator.models.quirks import read_props
 
 # Memory for the whole window is taken at the start: gigabytes, for all that a recent model could attend to.
 USUAL_WINDOW = 16_384

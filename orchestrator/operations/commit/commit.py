@@ -15,11 +15,10 @@ from orchestrator.core.wording import some
 from orchestrator.git.command import Git
 from orchestrator.ledger.database import storable
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.operations.commit.changesets import Changeset, changesets_left
+from orchestrator.operations.commit.changesets import Changeset, CommittedParts, changesets_left, spans
 from orchestrator.operations.commit.index import following
 from orchestrator.operations.commit.replay import Files, Replay
 from orchestrator.operations.commit.target import CommitDraft, at_branch, at_head, move, write_commits
-from orchestrator.operations.commit.trailers import CommittedParts, spans
 from orchestrator.operations.commit.uncommitted import left_uncommitted
 from orchestrator.operations.consent import has_checks
 from orchestrator.operations.open import locked_run, writing_to

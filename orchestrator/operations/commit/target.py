@@ -63,7 +63,7 @@ def write_commits(git: Git, parent: str | None, drafts: Sequence[CommitDraft]) -
             "`git config user.email you@example.com`, and try again."
         )
     # Unlike `git commit`, commit-tree does not read this setting.
-    signing = ["--gpg-sign"] * git.is_on("commit.gpgSign")
+    signing = ["--gpg-sign"] if git.is_on("commit.gpgSign") else []
     stored = git.store(blob for draft in drafts for blob in draft.files.values())
     with tempfile.TemporaryDirectory(prefix="orchestrator-") as folder:
         index = Path(folder, "index")

@@ -146,7 +146,7 @@ class AnswerCache:
         return is_newer or self._ledger.run.batches.has_changed(path) or workspace.saved_by_others(path)
 
     def _key(self, given: Input) -> str:
-        return self._scope + given.key
+        return self._scope + given.fingerprint
 
 
 def may_cache(cache: ResultCache, ledger: StepLedger) -> bool:
@@ -174,11 +174,11 @@ class Deduplicator:
         for given in inputs:
             if not given.attempt.is_fresh:
                 own[given.item.number] = given
-            elif given.key in self._answers or given.key in self._in_flight:
+            elif given.fingerprint in self._answers or given.fingerprint in self._in_flight:
                 twins.append(given)
             else:
-                own[given.item.number], self._in_flight[given.key] = given, finished
-                led.append(given.key)
+                own[given.item.number], self._in_flight[given.fingerprint] = given, finished
+                led.append(given.fingerprint)
         try:
             results = await self._ask(list(own.values())) if own else []
             self._keep(results)
@@ -191,12 +191,12 @@ class Deduplicator:
     def _keep(self, results: Sequence[WorkerResult]) -> None:
         for result in results:
             if isinstance(result, AgentProposal) and not result.attempt.comment:
-                self._answers[result.input.key] = result.stored
+                self._answers[result.input.fingerprint] = result.stored
         while len(self._answers) > MOST_KEPT:
             self._answers.popitem(last=False)
 
     async def _follow(self, given: Input) -> WorkerResult:
-        if event := self._in_flight.get(given.key):
+        if event := self._in_flight.get(given.fingerprint):
             await event.wait()
-        result = self._cache.reread(given, self._answers.get(given.key), from_cache=True)
+        result = self._cache.reread(given, self._answers.get(given.fingerprint), from_cache=True)
         return result or Rejected(given, "batch_too_large", "an equal item got no answer")

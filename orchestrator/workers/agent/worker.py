@@ -23,13 +23,17 @@ from orchestrator.notes.decisions import Ramp
 from orchestrator.notes.notebook import FRAME_BYTES, Notebook, fitting
 from orchestrator.workers.agent.answer_cache import NAME, AgentProposal, AnswerCache, Ask, Deduplicator, Origin
 from orchestrator.workers.agent.answers import entries_by_id, only_entry
-from orchestrator.workers.agent.batch_size import BatchSizer
 from orchestrator.workers.agent.checkpoint import build_checkpoint
 from orchestrator.workers.agent.large_files import answer_in_parts
 from orchestrator.workers.agent.request import item_text, request_text
 from orchestrator.workers.agent.tools import RECALL, NoRoomForTools, ReadOnlyTools, converse, tools_for
 from orchestrator.workspace.workspace import Workspace
 
+# Answers are packed to a fraction of what a model may write, since their length varies.
+SHARE_OF_OUTPUT = 1 / 3
+WEIGHT_OF_LATEST = 0.3
+OMITTED_SHARE = 0.25
+BAD_BATCHES_TO_SHRINK, GOOD_BATCHES_TO_GROW = 2, 4
 LEAST_ROOM = 300
 LEAST_ROOM_TO_SPLIT = 1_800
 RETRY_BYTES, SENT_BACK_BYTES = 600, 300
@@ -38,6 +42,37 @@ NOTES_SHARE = 3
 ITEMS_SHARE_WITH_TOOLS = 0.8
 # Where the answer is as long as the items, they must stay within what a model can write at once.
 MOST_TO_REWRITE = 48_000
+
+
+class BatchSizer:
+    def __init__(self, most: int, output_room: int) -> None:
+        self.most = self.size = most
+        self._output_room = output_room * SHARE_OF_OUTPUT
+        self._output_per_byte = 0.0
+        self._bad = self._good = 0
+
+    @property
+    def room(self) -> float:
+        """The bytes of items whose answers are expected to fit."""
+        return self._output_room / self._output_per_byte if self._output_per_byte else float("inf")
+
+    def answered(self, items: int, omitted: int, item_bytes: int, output_tokens: int) -> None:
+        latest = output_tokens / max(1, item_bytes)
+        self._output_per_byte += (latest - self._output_per_byte) * (WEIGHT_OF_LATEST if self._output_per_byte else 1)
+        if omitted > max(1, items * OMITTED_SHARE):
+            self.failed(items)
+        elif items >= self.size:
+            self._bad, self._good = 0, self._good + 1
+            if self._good >= GOOD_BATCHES_TO_GROW:
+                self.size, self._good = min(self.most, self.size + max(1, self.size // 4)), 0
+
+    def failed(self, items: int) -> None:
+        """One failure may be chance. Retries, and batches of an earlier size, say nothing of this size."""
+        if not self.size * 2 // 3 < items <= self.size:
+            return
+        self._bad, self._good = self._bad + 1, 0
+        if self._bad >= BAD_BATCHES_TO_SHRINK:
+            self.size, self._bad = max(1, items // 2), 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +153,7 @@ class AgentWorker(Worker):
         has_decisions = bool(self.notes_room and notes.latest_decision())
         for count, given in enumerate(inputs):
             text = item_text(given)
-            room -= size_of(text) + 2 + RETRY_BYTES * bool(given.attempt.failure)
+            room -= size_of(text) + 2 + _room_for_feedback(given)
             if given.attempt.comment:
                 room -= size_of(given.attempt.rejected) + SENT_BACK_BYTES
             # A batch that cannot be told all the decisions that it needs would only be overruled.
@@ -179,7 +214,7 @@ class AgentWorker(Worker):
     async def open_fork(self, inputs: Sequence[Input]) -> Fork | None:
         """None for an item that is too large for one request."""
         room = self.room(model := await self._model_for(inputs))
-        if len(inputs) == 1 and size_of(item_text(inputs[0])) + RETRY_BYTES * bool(inputs[0].attempt.failure) > room:
+        if len(inputs) == 1 and size_of(item_text(inputs[0])) + _room_for_feedback(inputs[0]) > room:
             return None
         request, notebook = request_text(inputs, self._workspace, room), self.notebook()
         return self._fork(model, request.text, inputs, self.tools(notebook, request.seen), notebook)
@@ -304,6 +339,10 @@ async def within_budget(inputs: Sequence[Input], work: Awaitable[list[WorkerResu
         if len(inputs) == 1:
             raise
         return _all(inputs, "batch_too_large", str(pause))
+
+
+def _room_for_feedback(given: Input) -> int:
+    return RETRY_BYTES if given.attempt.failure else 0
 
 
 def _all(inputs: Sequence[Input], kind: RejectionKind, reason: str, answer: str = "") -> list[WorkerResult]:

@@ -1,8 +1,11 @@
-"""Forks whose next reply comes through a batch API. Their items stay pending, and are not handed out meanwhile."""
+"""What is at a provider's batch API: the submissions, and the forks that wait for their replies.
+
+Their items stay pending, and are not handed out meanwhile.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Literal
 
 from orchestrator.core.keys import mask, unmask
@@ -15,6 +18,45 @@ from orchestrator.models.provider import Fault, FaultKind
 PAGE = 200
 Stage = Literal["waiting", "out", "back"]
 PendingRole = Literal["asked", "leader", "twin"]
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    tag: str
+    """Random, and part of each request's id: by this it is found again."""
+    model: str
+    account: str
+    requests: int
+    size: int
+    sent: float
+    upload: str | None
+    remote_id: str | None = None
+    """None while it is only an intent: the provider may or may not have it."""
+    done: int = 0
+    """Requests, as last reported."""
+
+    @property
+    def name(self) -> str:
+        return self.remote_id or self.tag
+
+
+class SubmissionStore:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def save(self, submission: Submission) -> None:
+        query = "INSERT OR REPLACE INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1)"
+        self._db.execute(query, astuple(submission))
+
+    def close(self, submission: Submission) -> None:
+        self._db.execute("UPDATE submissions SET open = 0 WHERE tag = ?", (submission.tag,))
+
+    def open(self) -> list[Submission]:
+        return [Submission(*row[:-1]) for row in self._db.execute("SELECT * FROM submissions WHERE open ORDER BY sent")]
+
+    def remote_ids(self) -> set[str]:
+        """Of closed ones too."""
+        return {name for (name,) in self._db.execute("SELECT remote_id FROM submissions WHERE remote_id IS NOT NULL")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,11 +116,11 @@ class PendingRequestStore:
         cursor = self._db.execute(query, (number, fork.model, fork.checkpoint, briefing, body))
         return number or cursor.lastrowid or 0
 
-    def seat(self, fork: int, seats: Iterable[PendingItem]) -> None:
+    def add_items(self, fork: int, seats: Iterable[PendingItem]) -> None:
         rows = [(seat.item, seat.key, seat.target, seat.restarts, seat.role, fork) for seat in seats]
         self._db.executemany("INSERT INTO seats VALUES (?, ?, ?, ?, ?, ?)", rows)
 
-    def seats(self, fork: int) -> list[PendingItem]:
+    def items_of(self, fork: int) -> list[PendingItem]:
         query = "SELECT item, key, target, restarts, role FROM seats WHERE fork = ? AND role != 'twin' ORDER BY item"
         return [PendingItem(*row) for row in self._db.execute(query, (fork,))]
 
@@ -150,7 +192,7 @@ class PendingRequestStore:
         query = "UPDATE forks SET stage = 'waiting', submission = NULL, faults = faults + ? WHERE number = ?"
         self._db.execute(query, (faulted, number))
 
-    def unseat(self, items: Iterable[int]) -> None:
+    def remove_items(self, items: Iterable[int]) -> None:
         self._db.executemany("DELETE FROM seats WHERE item = ?", [(item,) for item in items])
 
     def release(self, number: int) -> None:
@@ -175,7 +217,7 @@ class PendingRequestStore:
 
     def release_items(self, items: Iterable[int]) -> None:
         with self._db.transaction():
-            self.unseat(items)
+            self.remove_items(items)
             self._drop_empty()
 
     def _release(self, forks: str, *values: object) -> None:
