@@ -89,7 +89,7 @@ def _row(pattern: RunPattern) -> PatternRow:
 def _heading(batch: Batch, step: str | None, diffs: list[Diff], cost: Cost, retried: bool) -> Heading:
     about = batch_text(batch.items, batch.worker)
     if cost.usd:
-        about += f", {dollars(cost.usd)}"
+        about += f", {dollars(cost.usd, precise=True)}"
     tags = ["flagged"] if batch.flag else []
     if retried:
         tags.append("retried")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import ceil
 from statistics import fmean
 
@@ -46,7 +47,12 @@ def _cost(status: Status, batches: Sequence[Cost], width: int) -> Chart:
     spent = status.usage
     text: Callable[[float], str]
     if spent.usd:
-        title, values, total, text = "Cost", [each.usd or 0 for each in batches], spent.usd, dollars
+        title, values, total, text = (
+            "Cost",
+            [each.usd or 0 for each in batches],
+            spent.usd,
+            partial(dollars, precise=True),
+        )
     else:
         title, values, total = "Tokens", [each.tokens for each in batches], spent.prompt_tokens + spent.output_tokens
         text = _tokens

@@ -26,12 +26,13 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'es' if noun.endswith('ch') else 's'}"
 
 
-def dollars(usd: float | None, /) -> str:
+def dollars(usd: float | None, /, *, precise: bool = False) -> str:
+    """`precise` is for one batch's cost, which a cheap model keeps below a hundredth of a cent."""
     if usd is None:
         return "price unknown"
-    if usd >= 1 or usd == 0:
-        return f"${usd:,.2f}"
-    return f"${usd:.4f}" if usd >= 0.0001 else f"${usd:.6f}"
+    if precise and 0 < usd < 0.001:
+        return f"${usd:.6f}"
+    return f"${usd:,.2f}" if usd >= 1 or usd == 0 else f"${usd:.4f}"
 
 
 def duration(seconds: float) -> str:
