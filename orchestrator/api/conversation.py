@@ -8,8 +8,8 @@ from orchestrator.core.errors import InputError, OrchestratorError
 from orchestrator.core.keys import redact
 from orchestrator.models.catalog import choose_models, make_provider
 from orchestrator.models.conversation import Checkpoint, Turn, estimate_tokens
-from orchestrator.models.pacing import Pacer
 from orchestrator.models.provider import Fault
+from orchestrator.models.retries import Pacer
 from orchestrator.recipe.schema import Models
 
 TEXT_BLOCKS = ("text", "input_text", "output_text")

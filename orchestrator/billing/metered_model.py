@@ -13,9 +13,9 @@ from orchestrator.billing.prompt_cache import CacheHitMonitor, PromptCache
 from orchestrator.ledger.requests import Bill, Charge, RequestStore, Role, Ticket
 from orchestrator.models.conversation import BYTES_PER_TOKEN, Checkpoint, Conversation, Turn, estimate_tokens
 from orchestrator.models.faults import BadRequest, stated_window
-from orchestrator.models.pacing import HeldBack, Pacer
 from orchestrator.models.prices import Pricing
 from orchestrator.models.provider import Abilities, Fault, FaultKind, Keep, Provider, Reply, Usage
+from orchestrator.models.retries import HeldBack, Pacer
 
 # Models get worse with length well inside their window.
 DEFAULT_CONTEXT_TOKENS = 48_000

@@ -10,9 +10,9 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notify
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.models.catalog import ModelNames, choose_models, require_batch_api
-from orchestrator.models.pacing import Pacer
 from orchestrator.models.prices import Pricing, price_of
 from orchestrator.models.provider import Provider
+from orchestrator.models.retries import Pacer
 from orchestrator.recipe.schema import Recipe
 
 

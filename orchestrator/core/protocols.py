@@ -1,4 +1,4 @@
-"""The parts that a step is made of. A new kind of item, worker, check or output is one more class for one of these.
+"""The parts that a step is made of. docs/extending.md shows how to add one.
 
 A class that inherits from its protocol gets the methods that have a body here.
 """
@@ -44,7 +44,10 @@ class Worker(Protocol):
         return sys.maxsize
 
     def accepts(self, attempt: Attempt) -> bool:
-        """An item that no worker accepts goes to the last one."""
+        """Whether it takes this item. By default it takes none that has used a try or has a user's comment.
+
+        An item that no worker accepts goes to the last one.
+        """
         return not (attempt.tries or attempt.comment)
 
     def capacity(self, inputs: Sequence[Input]) -> int:
@@ -96,7 +99,7 @@ class Chore(Protocol):
     """Work that needs a moment with no batch in flight."""
 
     def is_due(self, *, is_idle: bool) -> bool:
-        """While a chore is due, no new batch starts. `is_idle` says that no batch is left to start or to wait for."""
+        """While a chore is due, only retries start. `is_idle` says that no batch is left to start or to wait for."""
 
     async def run(self) -> None: ...
 

@@ -147,7 +147,7 @@ class ItemStore:
     def _up_to(self, last: int) -> str:
         return f"item BETWEEN {self._scope.base} AND {min(last, self._scope.last)}"
 
-    def last_of_first(self, count: int) -> int:
+    def number_of_nth_pending(self, count: int) -> int:
         """The number of the last among the first `count` pending items."""
         first = f"SELECT item FROM states WHERE state = 'pending' AND {self._ours} ORDER BY item LIMIT ?"
         return self._db.number(f"SELECT max(item) FROM ({first})", count)

@@ -29,7 +29,7 @@ class Runner:
                     del self._in_flight[finished := await self._finished.get()]
                     errors += filter(None, [finished.exception()])
                 elif may_go_on and (held_back := self._step.sink.release()):
-                    self._scheduler.settle_late(held_back)
+                    self._scheduler.route_held_back(held_back)
                 elif may_go_on and (chore := self._due_chore(is_idle=True)):
                     await chore.run()
                 else:
@@ -52,7 +52,7 @@ class Runner:
         left = {each.item.number for each in not_landed}
         landed = [proposal for proposal in proposals if proposal.item.number not in left]
         worker.settled(landed, not_landed)
-        scheduler.count(len(landed), failures + scheduler.route(worker, not_landed))
+        scheduler.judge(len(landed), failures + scheduler.route(worker, not_landed))
 
     def _start_batches(self) -> None:
         while len(self._in_flight) < self._step.concurrency:

@@ -10,7 +10,7 @@ from orchestrator.core.proposal import Deferred, Input, NotLanded, Rejected, Wai
 from orchestrator.core.protocols import Retry, Step, Worker, load_all
 from orchestrator.loop.backlog import Backlog
 
-# A run stops early when nine in ten of its latest items have failed.
+# A step stops early when this share of the last 20 to 200 items that workers finished in this command have failed.
 FEWEST_TO_JUDGE, MOST_TO_JUDGE, FAILING_SHARE = 20, 200, 0.9
 
 
@@ -26,12 +26,12 @@ class Scheduler:
     def __init__(self, step: Step, backlog: Backlog, *, stops_early: bool = True, one_try: bool = False) -> None:
         self.step, self._backlog, self._stops_early, self._one_try = step, backlog, stops_early, one_try
         self._pending = backlog.pending()
-        self._returned: Iterator[Assignment] = iter(())
-        self._is_taking_up = False
+        self._resumed: Iterator[Assignment] = iter(())
+        self._is_resuming = False
         self._queues = defaultdict[str, deque[Attempt]](deque)
         """The items that wait for each worker, by its name."""
         self._retries: deque[tuple[Worker, list[Attempt]]] = deque()
-        self._latest_failures: deque[str | None] = deque(maxlen=MOST_TO_JUDGE)
+        self._recent_results: deque[str | None] = deque(maxlen=MOST_TO_JUDGE)
         self.blocked: list[str] = []
         """The files that may not be written. Their items stay pending."""
         self.stopped_early: str | None = None
@@ -51,8 +51,8 @@ class Scheduler:
                 self._retries.popleft()
             elif retries_only:
                 return None
-            elif self._is_taking_up and (returned := self._next_returned(busy)):
-                return returned
+            elif self._is_resuming and (resumed := self._next_resumed(busy)):
+                return resumed
             elif (ready := self._next_worker(busy)) and busy[ready.name] < ready.concurrency:
                 worker, queue = ready, self._queues[ready.name]
                 attempts = [queue.popleft() for _ in range(min(worker.batch_size, len(queue)))]
@@ -63,10 +63,10 @@ class Scheduler:
                 return Assignment(worker, inputs)
         return None
 
-    def _next_returned(self, busy: Counter[str]) -> Assignment | None:
+    def _next_resumed(self, busy: Counter[str]) -> Assignment | None:
         if any(busy[worker.name] >= worker.concurrency for worker in self.step.workers):
             return None
-        if batch := next(self._returned, None):
+        if batch := next(self._resumed, None):
             self.handed_out[batch.worker.name] += len(batch.inputs)
         return batch
 
@@ -131,18 +131,18 @@ class Scheduler:
             return True
         return False
 
-    def settle_late(self, rejections: Sequence[Rejected]) -> None:
+    def route_held_back(self, rejections: Sequence[Rejected]) -> None:
         """For rejected proposals that the sink has held back."""
         for worker in self.step.workers:
             own = [each for each in rejections if each.proposal and each.proposal.worker == worker.name]
-            self.count(0, self.route(worker, own))
+            self.judge(0, self.route(worker, own))
 
-    def count(self, landed: int, failures: Sequence[str]) -> None:
-        """A batch is judged whole: its failures are known first, and alone they would look like a hopeless run."""
-        self._latest_failures += [*failures, *[None] * landed]
+    def judge(self, landed: int, failures: Sequence[str]) -> None:
+        """Stops the step if too many recent items have failed. A batch counts whole, or its failures would mislead."""
+        self._recent_results += [*failures, *[None] * landed]
         if not (failures and self._stops_early):
             return
-        reasons, judged = [reason for reason in self._latest_failures if reason], len(self._latest_failures)
+        reasons, judged = [reason for reason in self._recent_results if reason], len(self._recent_results)
         if judged >= FEWEST_TO_JUDGE and len(reasons) >= FAILING_SHARE * judged:
             self.stopped_early = (
                 f"Stopped early: {len(reasons)} of the last {judged} items failed, most often with: "
@@ -152,23 +152,23 @@ class Scheduler:
 
     # Chores call what follows, with no batch in flight.
 
-    def take_up(self, batches: Iterator[Assignment]) -> None:
+    def resume_waiting(self, batches: Iterator[Assignment]) -> None:
         """Hands out these batches, whose items were waiting, and no other item until `start_over`."""
-        self._returned, self._pending, self._is_taking_up = batches, iter(()), True
+        self._resumed, self._pending, self._is_resuming = batches, iter(()), True
         self._queues.clear()
         self._retries.clear()
 
     def start_over(self) -> None:
-        self._pending, self._is_taking_up = self._backlog.pending(), False
+        self._pending, self._is_resuming = self._backlog.pending(), False
         self._queues.clear()
         self.blocked.clear()
 
-    def reconsider(self) -> None:
+    def reload_pending(self) -> None:
         """For when the workers have changed, or finished items are pending again."""
-        if not self._is_taking_up:
+        if not self._is_resuming:
             self.start_over()
 
     def has_more(self) -> bool:
-        upcoming, returned = list(islice(self._pending, 1)), list(islice(self._returned, 1))
-        self._pending, self._returned = chain(upcoming, self._pending), chain(returned, self._returned)
-        return not self.stopped_early and bool(upcoming or returned or self._retries or any(self._queues.values()))
+        upcoming, resumed = list(islice(self._pending, 1)), list(islice(self._resumed, 1))
+        self._pending, self._resumed = chain(upcoming, self._pending), chain(resumed, self._resumed)
+        return not self.stopped_early and bool(upcoming or resumed or self._retries or any(self._queues.values()))

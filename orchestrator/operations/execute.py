@@ -1,4 +1,4 @@
-"""Takes a run from wherever it stands to its next stop: each step in turn, and then the wind-up."""
+"""Takes a run from wherever it stands to its next stop: each step in turn, and then the record of how it ended."""
 
 import asyncio
 import sqlite3
@@ -20,7 +20,7 @@ from orchestrator.operations.refresh import needs_listing
 from orchestrator.operations.status import with_workspace
 from orchestrator.operations.step import open_step
 from orchestrator.planning.retraction import Retraction
-from orchestrator.planning.reuse import leave_procedure
+from orchestrator.planning.reuse import save_procedure
 from orchestrator.sinks.output_file import would_change_output, write_results
 from orchestrator.sinks.verify import Verifier
 from orchestrator.workspace.in_place import Shell
@@ -67,7 +67,7 @@ async def execute(job: Job, options: Options, watcher: Watcher, *, retry: bool =
         error = Paused(str(error))  # Exit 2 would say that nothing was changed.
     if error and steps.current.step_name and not isinstance(error, Interrupted):
         error.args = (steps.current.labelled(str(error)),)
-    error = steps.wind_up(error)
+    error = steps.record_ending(error)
     if isinstance(error, InputError):
         raise error
     not_previewed = [step.step_name or "" for step in ledger.steps if options.mode != "run" and not step.is_listed]
@@ -97,7 +97,7 @@ class _Steps:
                 await self._start(step, shell)
             self.current = step
             await self._work(step, shell, following)
-            if not await self._finish(step, shell, following):
+            if not await self._end_step(step, shell, following):
                 return
         if not (self._options.exit_code or any(step.items.last_number() > step.scope.base for step in steps)):
             raise InputError("No step has any items, so there is nothing to do.")
@@ -136,12 +136,12 @@ class _Steps:
 
     async def _work(self, step: StepLedger, shell: Shell, following: StepLedger | None) -> None:
         options, watcher = self._options, self._watcher
-        last = step.scope.last if self._limit is None else step.items.last_of_first(self._limit)
+        last = step.scope.last if self._limit is None else step.items.number_of_nth_pending(self._limit)
         count, is_latest = step.items.count_pending(last), not (following and following.is_listed)
         if not (count or (is_latest and step.submissions.open())):
             return
         self._limit = self._limit and self._limit - count
-        enter(step)
+        mark_current(step)
         verifier = Verifier(step, shell)
         if options.mode == "run" and step.recipe.verify:
             self._job.events.activity("Running verify before the first change")
@@ -152,7 +152,7 @@ class _Steps:
                 confirm = watcher.confirm if watcher.can_ask else None
                 await opened.do_pending(last, BatchOptions(options.detach, options.resubmit, confirm))
 
-    async def _finish(self, step: StepLedger, shell: Shell, following: StepLedger | None) -> bool:
+    async def _end_step(self, step: StepLedger, shell: Shell, following: StepLedger | None) -> bool:
         """Gives whether the run can go on to the following step."""
         job, tally = self._job, step.items.tally()
         if self._options.mode != "run":
@@ -166,12 +166,13 @@ class _Steps:
             return False
         # Once a later step has begun, the workspace is no longer as this one left it.
         if following is None or needs_listing(following) or step.step_state.verify_at_end_problem:
-            await self._conclude(step, shell)
+            await self._verify_at_end(step, shell)
         if following:
             write_results(step, job.workspace, job.notice)
         return True
 
-    async def _conclude(self, step: StepLedger, shell: Shell) -> None:
+    async def _verify_at_end(self, step: StepLedger, shell: Shell) -> None:
+        """A step that has ended well also saves its plan as a procedure."""
         job, problem = self._job, None
         if command := step.recipe.verify_at_end:
             write_results(step, job.workspace, job.notice)
@@ -182,9 +183,9 @@ class _Steps:
         tally = step.items.tally()
         # A run that uses nothing from earlier ones leaves nothing for later ones.
         if tally.done and job.cache.reuse and not (tally.failed or tally.undone or problem or step.batches.flagged()):
-            leave_procedure(step, job.notice)
+            save_procedure(step, job.notice)
 
-    def wind_up(self, error: OrchestratorError | None) -> OrchestratorError | None:
+    def record_ending(self, error: OrchestratorError | None) -> OrchestratorError | None:
         job, ledger, step = self._job, self._job.ledger, self.current
         try:
             if self._options.mode == "run" and not (isinstance(error, InputError) and _has_no_plan_to_follow(step)):
@@ -206,8 +207,8 @@ def has_work_left(ledger: Ledger) -> bool:
     return bool(ledger.items.tally().pending) or any(map(needs_listing, ledger.steps))
 
 
-def enter(step: StepLedger) -> None:
-    """For a step that is about to do items."""
+def mark_current(step: StepLedger) -> None:
+    """For a step that is about to do items. What fails from now on holds the next step again."""
     if len(step.run.steps) > 1:
         with step.transaction():
             step.run.run_state.current_step, step.step_state.failures_waived = step.index, False
@@ -230,7 +231,7 @@ def _paths_to_verify(step: StepLedger) -> list[str]:
         kept = [outcome for outcome in batches.outcomes(batch.number) if outcome.undone_after is None]
         if paths := [change.path for outcome in kept for change in outcome.changes if change.after]:
             return paths
-    last = step.items.last_of_first(step.recipe.batch.size or FIRST_PATHS)
+    last = step.items.number_of_nth_pending(step.recipe.batch.size or FIRST_PATHS)
     first = (attempt.item for attempt in step.items.pending(last))
     return [path for item in first if not item.problem and (path := item.target or item.path)]
 

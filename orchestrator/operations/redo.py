@@ -7,7 +7,7 @@ from orchestrator.core.errors import InputError, Interrupted, OrchestratorError
 from orchestrator.core.item import Attempt
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.notes.editing import add_note
-from orchestrator.operations.execute import enter, execute
+from orchestrator.operations.execute import execute, mark_current
 from orchestrator.operations.notices import tell_of_new_model
 from orchestrator.operations.open import Job
 from orchestrator.operations.options import Opened, Options, Watcher
@@ -71,7 +71,7 @@ async def redo_items(
                 step.models = models
                 raise
             tell_of_new_model(step, models, step.models, step.recipe, job.notice)
-            enter(step)
+            mark_current(step)
             if pin:
                 # A pin that does not fit is refused before any file is touched.
                 with ledger.database.rehearsal():

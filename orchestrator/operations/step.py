@@ -70,6 +70,7 @@ class OpenStep:
         self.workers = WorkerPool(
             ledger, workspace, sink, job.cache, ModelPool(ledger, engine, job.notice), engine.scripts
         )
+        # A script's trial runs the quick checks on every item, and the others on a few.
         quick_checks: list[Check] = [SyntaxCheck()] if recipe.check_syntax else []
         checks = [CommandCheck(recipe.check, ledger, shell, engine), *quick_checks] if recipe.check else quick_checks
         self._trials = Trials(ledger, source, sink, checks, quick_checks)
@@ -78,6 +79,7 @@ class OpenStep:
             self._sink = ReviewedSink(sink, options.reviewer, ledger, job.cache, job.stop, self.workers.prepare_redo)
 
     async def agree_on_plan(self, last: int, watcher: Watcher) -> None:
+        """`last` is the number of the last item that this command is to do."""
         job, ledger, options, certifier = self._job, self._ledger, self._options, self._certifier(last)
         if ledger.agreed_plan and (plan := ledger.plan()):
             await self.workers.follow(await self._with_certificate(certifier, plan))
@@ -131,7 +133,7 @@ class OpenStep:
         with job.stop.gently(workers.models.stop):
             # Another engine needs rounds too, while anything is left from the batch engine.
             if (agent and workers.models.in_rounds) or not ledger.pending_requests.is_empty():
-                # It brings the HTTP clients, which a script can spare.
+                # Imported here, so that a run with a script alone does not load the HTTP clients.
                 from orchestrator.engines.batch_api.rounds import Rounds
 
                 rounds = Rounds(

@@ -12,7 +12,6 @@ from orchestrator.core.proposal import Input, Proposal, commonest, partition
 from orchestrator.core.protocols import Source, load_all
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.samples import Covered, Difference, Sample
-from orchestrator.loop.scheduler import FAILING_SHARE, FEWEST_TO_JUDGE
 from orchestrator.planning.acceptance import allowed_wrong, share_of
 from orchestrator.planning.trial import AT_ONCE, Trials
 from orchestrator.recipe.schema import Recipe
@@ -23,6 +22,8 @@ from orchestrator.workers.script import Script, as_covered
 # A script with more kinds of result than this computes them, and one kind says nothing about another.
 MOST_KINDS = 500
 MOST_DIFFERENCES = 20
+# A sample is not taken further if the sub-agent fails on this share of its first rows.
+FEWEST_TO_JUDGE, FAILING_SHARE = 20, 0.9
 LONGEST_GIVEN = 400
 NO_RESULT = "no result"
 

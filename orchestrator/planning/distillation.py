@@ -248,7 +248,7 @@ class Distiller(Chore):
             return
         self._ledger.adopt(plan)
         await self._workers.follow(plan)
-        self._scheduler.reconsider()
+        self._scheduler.reload_pending()
         self._events.notice(f"Learnt a script: {evidence} and defers the rest. It now goes first.")
         if not self._recipe.output:
             self._next_spot_check, self._window, self._cleared = 0, FIRST_WINDOW, set()
@@ -294,4 +294,4 @@ class Distiller(Chore):
         self._next_spot_check = math.inf
         self._events.notice(f"The learnt script is dropped: the sub-agent disagrees with it on {name}.")
         Retraction(self._ledger, self._workspace, self._events.notice).flagged()
-        self._scheduler.reconsider()
+        self._scheduler.reload_pending()

@@ -82,7 +82,7 @@ def hand_on_lessons(ledger: StepLedger, procedure: Procedure, *, with_decisions:
             notes.add(text, key, "procedure")
 
 
-def leave_procedure(ledger: StepLedger, notice: Notify) -> None:
+def save_procedure(ledger: StepLedger, notice: Notify) -> None:
     """For a run that has ended well."""
     recipe = ledger.recipe
     if (plan := ledger.plan()) is None or ledger.setup.conversation:

@@ -5,8 +5,8 @@ import pytest
 
 from orchestrator.models.compatible import CompatibleProvider
 from orchestrator.models.conversation import Checkpoint, Tool, ToolResult, Turn
-from orchestrator.models.pacing import Pacer
 from orchestrator.models.provider import Abilities, Fault, FaultKind, Usage
+from orchestrator.models.retries import Pacer
 from tests.support.server import Calls, Error, Garbage, Miscounted
 
 NAME = "compatible/small"

@@ -4,8 +4,8 @@ import pytest
 
 from orchestrator.core.errors import InputError, Interrupted, Paused
 from orchestrator.models.faults import Unavailable
-from orchestrator.models.pacing import Pacer
 from orchestrator.models.provider import Fault, FaultKind, Usage
+from orchestrator.models.retries import Pacer
 
 BROKEN = Fault(FaultKind.PASSING, "It broke.")
 DOWN = Unavailable(FaultKind.PASSING, "It is down.")

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from orchestrator.models.conversation import Checkpoint, Native, Tool, ToolCall, ToolResult, Turn
-from orchestrator.models.pacing import Pacer
 from orchestrator.models.provider import Fault, FaultKind, Usage
+from orchestrator.models.retries import Pacer
 from tests.support.server import Calls, CutOff, Drop, Error, Garbage, Refusal
 
 ANTHROPIC, OPENAI, COMPATIBLE = "anthropic/claude-haiku-5-5", "openai/gpt-6-luna", "compatible/small"

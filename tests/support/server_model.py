@@ -13,8 +13,8 @@ from orchestrator.ledger.database import Database
 from orchestrator.ledger.requests import RequestStore
 from orchestrator.models.catalog import make_provider
 from orchestrator.models.conversation import Turn
-from orchestrator.models.pacing import Pacer
 from orchestrator.models.prices import price_of
+from orchestrator.models.retries import Pacer
 
 
 @asynccontextmanager

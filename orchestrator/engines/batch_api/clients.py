@@ -8,8 +8,8 @@ from typing import TypeVar
 from orchestrator.core.errors import Paused
 from orchestrator.models.batches.api import BatchApi, Gone
 from orchestrator.models.catalog import make_batch_api
-from orchestrator.models.pacing import Pacer, patience
 from orchestrator.models.provider import Fault
+from orchestrator.models.retries import Pacer, patience
 
 T = TypeVar("T")
 # Shares of the patience: by default, looks start a second apart and slow down to one a minute.

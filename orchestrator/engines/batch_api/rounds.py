@@ -114,7 +114,7 @@ class Rounds(Chore):
         self._phase, self._sizer, worker = "landing", None, self._worker
         self._is_backed_up = self._is_any("waiting") and bool(self._awaited())
         forks = [worker.to_take_up(stage, self._last) for stage in stages] if worker else []
-        self._scheduler.take_up(chain(*forks))
+        self._scheduler.resume_waiting(chain(*forks))
 
     def _fill(self) -> None:
         if self._collector.trouble:
@@ -143,7 +143,7 @@ class Rounds(Chore):
 
     def _end(self) -> None:
         self._phase = "over"
-        self._scheduler.take_up(iter(()))
+        self._scheduler.resume_waiting(iter(()))
 
     async def _wait(self) -> bool:
         """Until a submission is closed. False if the run is to leave before that."""

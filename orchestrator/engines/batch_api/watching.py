@@ -13,8 +13,8 @@ from orchestrator.engines.engine import BatchOptions
 from orchestrator.ledger.batch_api import Submission
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.models.batches.api import BatchApi, Gone, Remote
-from orchestrator.models.pacing import patience
 from orchestrator.models.provider import Fault
+from orchestrator.models.retries import patience
 
 # A submission that was cut off may still be on its way in. It gets this share of the patience to show up.
 TIME_TO_SHOW = 1 / 4
