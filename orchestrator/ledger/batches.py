@@ -188,6 +188,14 @@ class BatchStore:
             WHERE worker = 'script' AND plan = ? AND {self._counted} AND NOT approved GROUP BY number"""
         return dict(self._db.execute(query, (plan,)))
 
+    def done_again(self) -> dict[int, int]:
+        """For each item that a refresh has replaced, the finished item that stands for it now."""
+        query = f"""SELECT old.number, new.number FROM states JOIN items AS old ON old.number = item
+            JOIN items AS new ON new.id = old.id AND new.number >> {STEP_BITS} = old.number >> {STEP_BITS}
+            WHERE state = 'replaced'
+            AND new.number IN (SELECT item FROM states WHERE state IN ('done', 'unchanged'))"""
+        return dict(self._db.execute(query))
+
     def work_before(self, step: int) -> int:
         """Grows whenever an earlier step lands an item or takes one back."""
         return self._db.number("SELECT count(*) + count(undone_after) FROM outcomes WHERE item < ?", Scope(step).base)

@@ -16,7 +16,7 @@ from orchestrator.operations.consent import has_checks
 from orchestrator.operations.listing import read_source, record_items
 from orchestrator.operations.open import Job
 from orchestrator.operations.options import Options, StepStarted, Watcher
-from orchestrator.operations.refresh import needs_listing
+from orchestrator.operations.refresh import needs_listing, take_back_remains
 from orchestrator.operations.status import with_workspace
 from orchestrator.operations.step import open_step
 from orchestrator.planning.retraction import Retraction
@@ -123,6 +123,8 @@ class _Steps:
         if step.step_name:
             job.events.emit(StepStarted(step.index + 1, len(job.ledger.steps), step.step_name))
         if needs_listing(step):
+            if step.is_listed:
+                take_back_remains(step, shell)
             record_items(job, step, await read_source(job, step.recipe, shell), shell, self._options)
 
     def _retract_untrusted(self, step: StepLedger, shell: Shell) -> None:

@@ -10,7 +10,7 @@ from orchestrator.recipe.schema import Command, Recipe
 from orchestrator.sinks.output_file import output_file
 from orchestrator.sources.listing import source_for
 from orchestrator.sources.source import NoItems
-from orchestrator.workspace.globs import fixed_start
+from orchestrator.workspace.globs import has_folder
 from orchestrator.workspace.in_place import Shell
 
 
@@ -33,9 +33,10 @@ def record_items(job: Job, step: StepLedger, source: Source, shell: Shell, optio
         list_step(step, source, shell.workspace, job.notice, job.stop)
     except NoItems as nothing:
         # A step may have renamed all that a glob matched, but a glob into a folder that is not there is a slip.
-        starts = (fixed_start(glob) for glob in step.recipe.items.files or ())
-        is_plausible = nothing.is_clean or any((shell.workspace.root / start).is_dir() for start in starts)
-        if not (is_plausible and (len(job.ledger.steps) > 1 or options.exit_code)):
+        exist = [has_folder(glob, shell.workspace.root) for glob in step.recipe.items.files or ()]
+        if options.exit_code and not all(exist):
+            raise InputError(f"{nothing}\nitems.files looks in a folder that does not exist. Mend the glob.") from None
+        if not ((nothing.is_clean or any(exist)) and (len(job.ledger.steps) > 1 or options.exit_code)):
             raise
         job.notice(step.labelled(str(nothing)))
         mark_listed(step)

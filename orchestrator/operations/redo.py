@@ -41,8 +41,11 @@ async def redo_items(
         step, *others = (ledger.steps[index] for index in {ledger.batches.get(number).step for number in batches})
         if others:
             raise InputError("A comment is for the items of one step. Send those of each step back by themselves.")
+        retired = step.items.retired()
         require_stored_keys(ledger.name, ledger.setup, [step.plan()])
         require_same_rows(step, job.notice)
+        if any(each.item.number in retired for outcomes in batches.values() for each in outcomes):
+            raise InputError("A refresh has retired this work, or done it again. Send the later batch back instead.")
         if not step.agreed_plan:
             raise InputError("This run's edited recipe has no agreed plan yet. Run `orchestrator resume` first.")
         again = {

@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from orchestrator.core.errors import InputError, Interrupted
+from orchestrator.core.changes import Outcome
+from orchestrator.core.errors import Conflict, InputError, Interrupted
 from orchestrator.core.item import Item
 from orchestrator.core.protocols import Source
 from orchestrator.core.stop import Stop
+from orchestrator.core.wording import some
 from orchestrator.ledger.batches import Version
+from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.listing import KnownItem
 from orchestrator.ledger.scope import step_of
@@ -18,8 +21,11 @@ from orchestrator.operations.rows_file import rows_digest
 from orchestrator.sources.listing import Numbering, find_items
 from orchestrator.sources.rows import shown_row
 from orchestrator.sources.source import NoItems
+from orchestrator.workspace.files import Moved
 from orchestrator.workspace.history import FileHistory
+from orchestrator.workspace.in_place import Shell
 from orchestrator.workspace.presence import missing_changes
+from orchestrator.workspace.undo import Reversal
 from orchestrator.workspace.workspace import Workspace
 
 
@@ -58,7 +64,7 @@ def list_step(
     try:
         with step.transaction(durable=True):
             if is_refresh:
-                listed = _refresh(step, found, numbering, workspace)
+                listed = _refresh(step, found, numbering, workspace, notice)
             else:
                 listed = Listed(added=step.items.add(map(numbering.complete, found)))
             step.step_state.rows_digest = digest
@@ -79,7 +85,9 @@ def _until_stopped(stop: Stop, items: Iterable[Item]) -> Iterator[Item]:
         yield item
 
 
-def _refresh(step: StepLedger, listing: Iterator[Item], numbering: Numbering, workspace: Workspace) -> Listed:
+def _refresh(
+    step: StepLedger, listing: Iterator[Item], numbering: Numbering, workspace: Workspace, notice: Callable[[str], None]
+) -> Listed:
     found, doubt = [], None
     try:
         found = list(listing)
@@ -91,6 +99,11 @@ def _refresh(step: StepLedger, listing: Iterator[Item], numbering: Numbering, wo
         raise InputError(
             f"{step.labelled(str(doubt))}\nThe refresh would retire every item, so it was not made. "
             "Put the files back, or start a new run with `orchestrator run RECIPE --fresh`."
+        )
+    if refresh.edited_targets:
+        notice(
+            f"Edited since the run wrote them, and written anew because their source has changed: "
+            f"{some(refresh.edited_targets)}. `orchestrator undo --batch N` brings the edited text back."
         )
     if step.recipe.output:
         step.step_state.results_due = True
@@ -115,6 +128,7 @@ class Refresh:
         self._new: list[Item] = []
         self._updated: list[Item] = []
         self.retired: list[Item] = []
+        self.edited_targets: list[str] = []
         self.listed = Listed()
 
     def apply(self, found: list[Item]) -> None:
@@ -191,6 +205,8 @@ class Refresh:
             step.listing.set_state(item.number, "replaced")
             self._new.append(replace(item, number=self._numbering.next_number()))
             self.listed.reopened += 1
+            if self._has_edited_target(known):
+                self.edited_targets.append(known.item.target or "")
             return self._new[-1].number
         # A file that is done keeps the name under which it was done. A row takes on its new hidden columns.
         if item.path is None or has_changed or known.state == "pending":
@@ -202,6 +218,12 @@ class Refresh:
         else:
             self._keep(known)
         return item.number
+
+    def _has_edited_target(self, known: KnownItem) -> bool:
+        target = known.item.target
+        if not (target and self.history.exists(target)):
+            return False
+        return not self.history.is_as_left(target, self._inputs.get(known.item.number, {}).get(target, ""), known.batch)
 
     def _keep(self, known: KnownItem) -> None:
         if known.is_retired:
@@ -246,13 +268,51 @@ class Refresh:
         return history.fingerprint(path) != seen and history.is_as_left(path, seen, known.batch)
 
 
-def _take_back_missing(step: StepLedger) -> tuple[set[int], set[int]]:
-    """Reopens the items whose change is gone, and touches no file. Gives them, and those that have lost a part."""
+def take_back_remains(step: StepLedger, shell: Shell) -> None:
+    """An item that has lost one of several changes is taken back whole, so that doing it again repeats nothing.
+
+    A stash leaves a renamed file behind under its new name, for example. Where later edits are in the way, all stays.
+    """
+    missing = _missing_by_item(step)
+    history, retired, count = FileHistory(step), step.items.retired(), 0
+    for batch in sorted({versions[0].batch for versions in missing.values()}, reverse=True):
+        for outcome in step.batches.outcomes(batch):
+            number, path = outcome.item.number, outcome.item.path
+            is_partly_gone = outcome.undone_after is None and 0 < len(missing.get(number, ())) < len(outcome.changes)
+            if is_partly_gone and number not in retired and not (path and history.has_vanished(path, batch)):
+                count += _take_back_whole(step, shell, batch, outcome)
+    if count:
+        shell.events.notice(step.labelled(f"Items that had lost part of their change are taken back whole: {count:,}."))
+
+
+def _take_back_whole(step: StepLedger, shell: Shell, batch: int, outcome: Outcome) -> bool:
+    reversal = Reversal(shell.workspace.root)
+    reversal.take_back([outcome], force=True)
+    try:
+        changes = reversal.changes()
+        if any(map(shell.workspace.read_only, changes)):
+            return False
+        shell.journal.write(Intent(changes))
+    except (Conflict, Moved):
+        return False
+    with shell.journal.committing(changes):
+        step.batches.mark_undone(batch, [outcome.item.number])
+        step.items.mark([outcome.item.number], "pending", None)
+    return True
+
+
+def _missing_by_item(step: StepLedger) -> dict[int, list[Version]]:
     missing: dict[int, list[Version]] = defaultdict(list)
     for versions in missing_changes(step.run).values():
         for version in versions:
             if step_of(version.item) == step.index:
                 missing[version.item].append(version)
+    return missing
+
+
+def _take_back_missing(step: StepLedger) -> tuple[set[int], set[int]]:
+    """Reopens the items whose change is gone, and touches no file. Gives them, and those that have lost a part."""
+    missing = _missing_by_item(step)
     gone, partly = set[int](), set[int]()
     if not missing:
         return gone, partly

@@ -98,6 +98,14 @@ async def writable(name: str | None, options: Options, watcher: Watcher) -> Asyn
 def _reversed(job: Job, batches: dict[int, list[Outcome]], *, force: bool) -> list[FileChange]:
     root, going = job.workspace.root, {outcome.item.number for kept in batches.values() for outcome in kept}
     reversal, retired = Reversal(root), job.ledger.items.retired()
+    # The later work would still count as done, and nothing would ever make this change again.
+    done_again = job.ledger.batches.done_again() if retired & going else {}
+    for outcome in (each for kept in batches.values() for each in kept if each.changes):
+        if (later := done_again.get(outcome.item.number)) and later not in going:
+            raise Conflict(
+                f"Nothing was changed, because a refresh has done {outcome.item.name} again since. "
+                "`orchestrator undo --item PATH` takes back both of its changes."
+            )
     for number in sorted(batches, reverse=True):
         # The file of a retired item may have left with it.
         reversal.take_back([each for each in batches[number] if each.item.number in retired], force=True)

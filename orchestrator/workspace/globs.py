@@ -5,7 +5,9 @@ import posixpath
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from pathlib import Path
 
+import bracex
 from wcmatch import glob
 
 from orchestrator.core.errors import InputError
@@ -53,6 +55,11 @@ def fixed_start(pattern: str) -> str:
     clean = posixpath.normpath(pattern)
     found = _WILDCARD.search(clean)
     return clean[: found.start()].rpartition("/")[0] if found else "" if clean == "." else clean
+
+
+def has_folder(pattern: str, root: Path) -> bool:
+    """Whether the folder that the glob looks in exists, or the path that it spells, for any choice in braces."""
+    return any((root / fixed_start(each)).exists() for each in bracex.iexpand(pattern))
 
 
 def deepest_match(pattern: str) -> int | None:

@@ -92,7 +92,11 @@ class FileHistory:
     def is_as_left(self, path: str, seen: str, since: int) -> bool:
         """Whether the file that was `seen` before batch `since` is still that, or what the steps have made of it."""
         name = self.renames.name_now(path, since)
-        return (name, self.fingerprint(name)) in self._follow(path, seen, since)
+        stages = list(self._follow(path, seen, since))
+        # If that batch changed the file, the old text can only be back because someone has written over the change.
+        if any((each.batch, each.before) == (since, seen) for each in self._ours(path, since)):
+            del stages[0]
+        return (name, self.fingerprint(name)) in stages
 
     def is_own_work(self, path: str) -> bool:
         """Whether the steps created the file, and nobody else has changed it."""

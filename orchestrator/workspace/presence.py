@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.core.changes import Content, fingerprint
+from orchestrator.core.changes import Content, FileChange, fingerprint
 from orchestrator.core.errors import ItemError
 from orchestrator.diff.merge import share_kept
 from orchestrator.ledger.batches import Version
@@ -84,21 +84,29 @@ def _pending_rows(file: Path) -> int:
 
 def _lacking(ledger: Ledger, kept: list[Version], now: Content | None, *, has_undone: bool) -> list[Version]:
     found, stretches = fingerprint(now), _stretches(kept)
+    count = len(stretches)
     starts = [each.before for each in kept]
     if found == kept[-1].after:
-        stretches.pop()
+        count -= 1
     elif not has_undone and found in starts:
         return kept[starts.index(found) :]
     elif now is None:
         return kept
     lacking = []
-    for stretch in stretches:
+    for index, stretch in enumerate(stretches[:count]):
         # A later batch has deleted the file, or has made it anew.
         if now is None or (not stretch[-1].after and stretch[-1] is not kept[-1]):
             continue
-        if share_kept(as_one(ledger, stretch[0], stretch[-1]), now) < 0.5:
+        change = as_one(ledger, stretch[0], stretch[-1])
+        later = (as_one(ledger, each[0], each[-1]) for each in stretches[index + 1 :])
+        if share_kept(change, now) < 0.5 and not any(_takes_out(each, change) for each in later):
             lacking += stretch
     return lacking
+
+
+def _takes_out(later: FileChange, earlier: FileChange) -> bool:
+    """A later step may well remove what an earlier one added."""
+    return share_kept(earlier, later.before) >= 0.5 > share_kept(earlier, later.after)
 
 
 def _stretches(kept: Sequence[Version]) -> list[list[Version]]:

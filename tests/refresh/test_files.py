@@ -118,3 +118,37 @@ def test_a_run_that_the_release_stored(project, stored, serve):
     refresh(project)
     assert sorted(paid_for(server)) == [f"f{n:03}.txt" for n in (1, *range(5, 12), 13)]
     assert project.counts() == {"done": 12}
+
+
+def test_what_is_left_of_a_change_is_taken_back_before_it_is_made_again(project, git):
+    project["a.js"], project["b.js"] = "a\n", "b\n"
+    git.save()
+    script = """def transform(item):
+    if item.path == "a.js":
+        return Change(rename_to="a.ts")
+    return Change(text=item.text + "mark\\n", files={"stub.md": "stub\\n"})
+"""
+    project.recipe(items={"files": "*.js"}, script=script, writable=["*.md"])
+    project.run()
+    done = project.tree()
+    git("restore", "a.js")
+    (project.root / "stub.md").unlink()
+    refresh(project)
+    assert (project.tree(), project.counts()) == (done, {"done": 2})
+
+
+def test_the_first_of_two_changes_to_a_file_is_not_undone_alone(project):
+    project.fill(1, TEXT)
+    project.recipe(items=MATCHING, script=REPLACE)
+    project.run()
+    project["f001.txt"] += "old again\n"
+    refresh(project)
+    assert "undo --item" in project.cli("undo", "--batch", 1, code=1).err
+    assert "old" not in project["f001.txt"]
+
+
+def test_a_guard_fails_if_any_glob_looks_in_no_folder(project):
+    project["lib/a.txt"] = "new\n"
+    for files, code in (("lib/*.js", 0), ("{scr,lbi}/*.txt", 2), (["lib/*.txt", "scr/*.txt"], 2)):
+        project.recipe(items={**MATCHING, "files": files}, script=REPLACE)
+        project.run("--dry-run", "--exit-code", code=code)

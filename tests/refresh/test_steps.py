@@ -4,7 +4,7 @@ import yaml
 
 from tests.refresh.helpers import paid_for, refresh
 from tests.safety.helpers import contents
-from tests.support.project import LABELS, MODEL, REPLACE, each, items_in, parity
+from tests.support.project import APPEND, LABELS, MODEL, REPLACE, each, items_in, parity
 
 RENAME = 'def transform(item):\n    return Change(text=item.text + "one\\n", rename_to=item.path[:-3] + "md")\n'
 SECOND = 'def transform(item):\n    return item.text + "two\\n"\n'
@@ -90,3 +90,25 @@ def test_a_step_over_an_earlier_output_follows_it_and_keeps_its_own_decisions(pr
     assert project["fr/out.csv"] == "n,label,label_result\n3,odd,odd\n2,even,even\n"
     project.cli("commit")
     assert git.changes() == [] and len(git.subjects()) == 6
+
+
+def test_a_later_step_is_done_again_when_an_earlier_one_writes_over_its_change(project):
+    project["src/a"] = "a\n"
+    write = {"script": 'def transform(item):\n    return "A\\n"\n', "items": {"files": "src/*", "target": "out/{name}"}}
+    project.recipe(steps=[{"name": "write", **write}, {"name": "mark", "script": APPEND, "items": {"files": "out/*"}}])
+    project.run()
+    project["src/a"] += "b\n"
+    assert "Edited since" not in refresh(project).err
+    assert project["out/a"] == "A\nmark\n"
+    project["src/a"] += "c\n"
+    project["out/a"] += "mine\n"
+    assert "Edited since the run wrote them" in refresh(project).err
+
+
+def test_a_change_that_a_later_step_removes_is_not_missing(project):
+    project.fill(1, "a  b\n\n\nend\n")
+    add = {"name": "add", "script": APPEND, "verify_at_end": "sed -i 's/  / /' f001.txt"}
+    remove = {"name": "remove", "script": 'def transform(item):\n    return item.text.replace("mark\\n", "")\n'}
+    project.recipe(steps=[add, remove])
+    project.run()
+    assert (project["f001.txt"], project.status()["missing"]) == ("a b\n\n\nend\n", [])
