@@ -14,7 +14,6 @@ from orchestrator.process.cores import usable_cores
 from orchestrator.process.scripts import ScriptPool
 from orchestrator.process.shell import CommandResult, uses_paths
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sources.hidden_columns import files_with_hidden_columns
 from orchestrator.workspace.copies import Copies
 from orchestrator.workspace.copy import Copy
 from orchestrator.workspace.workspace import Workspace
@@ -38,7 +37,7 @@ class LocalEngine:
 
     def scripts(self, source: str) -> ScriptPool:
         root, limits = self.workspace.root, self.recipe.script_limits
-        withheld = () if source == self.recipe.script else files_with_hidden_columns(self.recipe, root)
+        withheld = () if source == self.recipe.script else self.workspace.withheld
         try:
             return ScriptPool(
                 self.children, source, root=root, limits=limits, sandboxed=self.sandboxed, withheld=withheld

@@ -272,6 +272,9 @@ class ItemStore:
             self._db.execute("DELETE FROM answers")
             self._db.execute("DELETE FROM redos WHERE batch > ?", (batch,))
 
+    def forget_answer(self, number: int) -> None:
+        self._db.execute("DELETE FROM answers WHERE item = ?", (number,))
+
     def forget_attempts(self) -> None:
         self._db.execute(f"DELETE FROM attempts WHERE {self._ours}")
 

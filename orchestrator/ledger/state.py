@@ -63,6 +63,8 @@ class WholeRunState(State):
     uncommitted = Stored[Sequence[Uncommitted]]("uncommitted", (), Uncommitted)
     current_step = Stored("current_step", 0)
     """The index of the step that wrote last. An intent that was cut off is recovered under its `verify`."""
+    keeps_going = Stored("keeps_going", False)
+    """The run was started with --keep-going."""
     power_cut = Stored("power_cut", False)
     """Recovery has found lost writes, and has not restored all of them yet."""
 

@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from orchestrator.core.errors import InputError, Interrupted, OrchestratorError, Paused
 from orchestrator.engines.engine import BatchOptions
@@ -107,7 +107,7 @@ class _Steps:
         for step in earlier:
             if step.step_state.failures_waived or not (trouble := _trouble_of(step)):
                 continue
-            if not self._options.keep_going:
+            if not (self._options.keep_going or step.run.run_state.keeps_going):
                 self._why_held = (
                     f"Stopped after step {step.step_name}: {trouble} "
                     "`orchestrator resume --keep-going` goes on to the next step regardless."
@@ -140,7 +140,7 @@ class _Steps:
         options, watcher = self._options, self._watcher
         last = step.scope.last if self._limit is None else step.items.number_of_nth_pending(self._limit)
         count, is_latest = step.items.count_pending(last), not (following and following.is_listed)
-        if not (count or (is_latest and step.submissions.open())):
+        if not (count or (is_latest and step.agreed_plan and step.submissions.open())):
             return
         self._limit = self._limit and self._limit - count
         mark_current(step)
@@ -153,6 +153,7 @@ class _Steps:
             if options.mode != "plan":
                 confirm = watcher.confirm if watcher.can_ask else None
                 await opened.do_pending(last, BatchOptions(options.detach, options.resubmit, confirm))
+            self._options = replace(options, reviewer=opened.reviewer)
 
     async def _end_step(self, step: StepLedger, shell: Shell, following: StepLedger | None) -> bool:
         """Gives whether the run can go on to the following step."""
@@ -166,8 +167,9 @@ class _Steps:
             return not (tally.pending or self.would_change)
         if tally.pending:
             return False
-        # Once a later step has begun, the workspace is no longer as this one left it.
-        if following is None or needs_listing(following) or step.step_state.verify_at_end_problem:
+        # Once a later step has begun, the workspace is no longer as this one left it, so only new work is a reason.
+        has_news = following is None or following.step_state.listed_after != step.batches.work_before(following.index)
+        if has_news or step.step_state.verify_at_end_problem:
             await self._verify_at_end(step, shell)
         if following:
             write_results(step, job.workspace, job.notice)

@@ -20,7 +20,7 @@ from orchestrator.recipe.schema import Recipe
 from orchestrator.sinks.output_file import remove_temporary, write_results
 from orchestrator.sinks.verify import Verifier
 from orchestrator.sources.files import file_encoding
-from orchestrator.sources.hidden_columns import files_with_hidden_columns
+from orchestrator.sources.hidden_columns import withheld_files
 from orchestrator.workspace.copies import Copies
 from orchestrator.workspace.in_place import Shell
 from orchestrator.workspace.journal import Journal
@@ -44,7 +44,8 @@ class Job:
     def shell_for(self, recipe: Recipe) -> Shell:
         """It has a workspace of its own, which reads and hides files as this step's recipe says."""
         workspace = Workspace(self.workspace.root, file_encoding(recipe))
-        workspace.withheld = files_with_hidden_columns(recipe, workspace.root)
+        steps = [step.recipe for step in self.ledger.steps] if self.ledger.is_set_up else []
+        workspace.withheld = withheld_files(steps, recipe, workspace.root)
         journal, copies = Journal(workspace, self.ledger), Copies(workspace, self.children)
         return Shell(workspace, journal, copies, self.children, recipe.params, self.ledger.folder, self.events)
 

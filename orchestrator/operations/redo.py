@@ -85,11 +85,26 @@ async def redo_items(
                 await verifier.require_green([change.path for change in changes if change.after])
             take_back(replace(job, workspace=shell.workspace), batches, also=record)
             problems = await _work(job, step, opened, [each.item.number for kept in again.values() for each in kept])
-        # Later steps follow the new answer, but a step that has not started waits for `resume`.
-        if not ledger.items.tally().pending and ledger.steps[-1].is_listed:
-            problems += (await execute(job, options, watcher)).status.problems
-            withdraw_procedure(step)  # The plan that has just been saved made what the user sent back.
+        if not ledger.items.tally().pending:
+            problems += await _go_on(job, options, watcher)
+            withdraw_procedure(step)  # The plan may have just been saved, and it made what the user sent back.
         return Redone(range(before + 1, ledger.batches.latest() + 1), problems)
+
+
+async def _go_on(job: Job, options: Options, watcher: Watcher) -> list[str]:
+    """Later steps follow the new answer, and the run ends as usual. Gives what went wrong."""
+    later = job.ledger.steps[1:]
+    if not all(step.is_listed for step in later):
+        return []  # A step that has not started waits for `resume`.
+    if job.ledger.setup.engine == "batch" and any(step.is_outdated for step in later):
+        return ["The later steps have yet to follow. `orchestrator resume` sends them to the batch API."]
+    try:
+        result = await execute(job, options, watcher)
+    except InputError as error:
+        return [str(error)]
+    if isinstance(result.error, Interrupted):
+        raise result.error
+    return [*result.status.problems, *([str(result.error)] if result.error else [])]
 
 
 async def _work(job: Job, step: StepLedger, opened: OpenStep, numbers: list[int]) -> list[str]:

@@ -100,6 +100,8 @@ def _refresh(
             f"{step.labelled(str(doubt))}\nThe refresh would retire every item, so it was not made. "
             "Put the files back, or start a new run with `orchestrator run RECIPE --fresh`."
         )
+    if refresh.edited_again:
+        notice(step.labelled(f"Worked on again, on top of the earlier change: {some(refresh.edited_again)}."))
     if refresh.edited_targets:
         notice(
             f"Edited since the run wrote them, and written anew because their source has changed: "
@@ -129,6 +131,7 @@ class Refresh:
         self._updated: list[Item] = []
         self.retired: list[Item] = []
         self.edited_targets: list[str] = []
+        self.edited_again: list[str] = []
         self.listed = Listed()
 
     def apply(self, found: list[Item]) -> None:
@@ -207,6 +210,8 @@ class Refresh:
             self.listed.reopened += 1
             if self._has_edited_target(known):
                 self.edited_targets.append(known.item.target or "")
+            elif known.state == "done" and item.path and not (item.target or step.recipe.output):
+                self.edited_again.append(item.path)
             return self._new[-1].number
         # A file that is done keeps the name under which it was done. A row takes on its new hidden columns.
         if item.path is None or has_changed or known.state == "pending":

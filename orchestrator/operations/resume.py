@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from orchestrator.billing.model_pool import pricing_under
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notice, Notify
 from orchestrator.core.keys import missing_key, was_redacted
@@ -15,7 +16,7 @@ from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.records import Setup
 from orchestrator.models.catalog import choose_models, require_batch_api
 from orchestrator.models.conversation import BYTES_PER_TOKEN
-from orchestrator.operations.consent import agree_to_commands
+from orchestrator.operations.consent import agree_to_commands, needs_no_model
 from orchestrator.operations.execute import RunResult, execute
 from orchestrator.operations.notices import tell_of_context, tell_of_new_model, tell_of_workspace
 from orchestrator.operations.open import locked_run, open_job, writing_to
@@ -75,6 +76,9 @@ async def resume(
         require_stored_keys(ledger.name, setup, [step.plan() for step, new in known if new.plan_stands])
         setup = with_flags(setup, options)
         require_engine(setup, [each.models for each in steps], options)
+        if edited:
+            listed = sum(step.is_listed for step in ledger.steps)
+            require_models([each.recipe for each in steps[listed:] if not each.models], setup)
         if busy := [(step, new) for step, new in known if _has_items_to_do(step, retry) or options.refresh]:
             _tell_of_changes(busy, notice, watcher.stop, options, is_edited=edited is not None)
         agreed = {step.index for step, new in known if new.plan_stands and (step.agreed_plan or _is_empty(step))}
@@ -130,7 +134,8 @@ def _revise(step: StepLedger, new: _Revision, options: Options, *, retry: bool, 
         step.adopt(None)
         step.items.forget_attempts()
         step.requests.forget_replays()
-    state.blame_items = retry  # Otherwise a `verify` that fails alike for every item pauses the run.
+    # Otherwise a `verify` that fails alike for every item pauses the run.
+    state.blame_items = retry and step.is_listed
     if retry:
         step.items.reopen()
         step.requests.forget_replays("part:")
@@ -152,6 +157,18 @@ def require_engine(setup: Setup, models: Sequence[list[str] | None], options: Op
             require_batch_api(names[1])
     if setup.engine == "ray" and find_spec("ray") is None:
         raise InputError("The Ray engine needs Ray. Install this package with its extra: pip install '.[ray]'")
+
+
+def require_models(later: Sequence[Recipe], setup: Setup) -> None:
+    """A later step that could never start should not come to light hours into an unattended run."""
+    for recipe in (each for each in later if not (needs_no_model(each) or each.procedure)):
+        try:
+            worker = choose_models(recipe.models, setup.model, setup.planner_model).worker
+            pricing_under(setup.budget_usd or recipe.budget.usd, worker, recipe)
+            if setup.engine == "batch":
+                require_batch_api(worker)
+        except InputError as error:
+            raise InputError(f"Step {recipe.name}: {error}") from None
 
 
 def cap_budget(ledger: Ledger, options: Options) -> None:
@@ -211,7 +228,14 @@ def _edited(ledger: Ledger, path: Path) -> tuple[Setup, list[_Revision]]:
     )
     # What the user has just edited wins over a flag from earlier.
     old, new = ledger.steps[0].recipe.budget, recipes[0].budget
-    if any(step.recipe.models != recipe.models for step, recipe in zip(ledger.steps, recipes, strict=False)):
+    before = {step.step_name: step.recipe.models for step in ledger.steps}
+    unedited = [each.models in ([before[each.name]] if each.name in before else before.values()) for each in recipes]
+    if not all(unedited):
+        flags = Options(model=setup.model, planner_model=setup.planner_model)
+        steps = [
+            replace(each, models=each.models or models_with_flags(each.recipe, None, flags)) if keeps_flags else each
+            for each, keeps_flags in zip(steps, unedited, strict=True)
+        ]
         setup = replace(setup, model=None, planner_model=None)
     if new.usd != old.usd:
         setup = replace(setup, budget_usd=None)

@@ -6,21 +6,19 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.billing.model_pool import pricing_under
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notice
 from orchestrator.core.stop import interruptible
 from orchestrator.ledger.records import Setup
 from orchestrator.ledger.runs import Runs
-from orchestrator.models.catalog import choose_models
 from orchestrator.models.conversation import BYTES_PER_TOKEN
-from orchestrator.operations.consent import agree_to_commands, needs_no_model
+from orchestrator.operations.consent import agree_to_commands
 from orchestrator.operations.execute import RunResult, execute
 from orchestrator.operations.listing import read_source, record_items
 from orchestrator.operations.notices import tell_of_earlier_runs
 from orchestrator.operations.open import open_job, recover
 from orchestrator.operations.options import Opened, Options, Watcher
-from orchestrator.operations.resume import cap_budget, require_engine, resume
+from orchestrator.operations.resume import cap_budget, require_engine, require_models, resume
 from orchestrator.recipe.load import parse_steps
 from orchestrator.recipe.schema import Recipe, steps_to_json
 from orchestrator.workspace.lock import Lock, locked
@@ -61,22 +59,11 @@ async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) 
                 return await resume(unfinished, lock, options, watcher)
         require_engine(setup, (), options)
         if options.mode == "run":
-            _require_models(steps[1:], options)
+            require_models(steps[1:], setup)
         with interruptible(watcher.stop):
             tell_of_earlier_runs(runs, setup, lambda text: watcher.emit(Notice(text)))
         setup = replace(setup, agreed_commands=agree_to_commands(steps, steps, [], options, watcher))
         return await _start(runs, path.stem, setup, steps[0], lock, options, watcher)
-
-
-def _require_models(later: list[Recipe], options: Options) -> None:
-    """A later step that could never start should not come to light hours into an unattended run."""
-    for recipe in later:
-        if not (needs_no_model(recipe) or recipe.procedure):
-            try:
-                names = choose_models(recipe.models, options.model, options.planner_model)
-                pricing_under(options.budget_usd or recipe.budget.usd, names.worker, recipe)
-            except InputError as error:
-                raise InputError(f"Step {recipe.name}: {error}") from None
 
 
 def _unfinished(runs: Runs, steps: list[Recipe], setup: Setup, path: Path) -> Path | None:
@@ -90,7 +77,8 @@ def _unfinished(runs: Runs, steps: list[Recipe], setup: Setup, path: Path) -> Pa
         other_job = old.settings != setup.settings and ledger.steps[0].recipe.params != steps[0].params
         if not same and (old.recipe_path != setup.recipe_path or other_job):
             continue
-        if ledger.state[0] == "finished" or not (same or old.agreed_plan or ledger.batches.latest()):
+        has_begun = ledger.batches.latest() or any(step.agreed_plan for step in ledger.steps)
+        if ledger.state[0] == "finished" or not (same or has_begun):
             return None
         if same:
             return folder
@@ -112,6 +100,7 @@ async def _start(
             # A run that is cut off before this is committed leaves no trace.
             with ledger.transaction(durable=True):
                 ledger.save_setup(setup)
+                ledger.run_state.keeps_going = options.keep_going
                 record_items(job, ledger.steps[0], source, shell, options)
                 for step in ledger.steps:
                     step.step_state.notes_room = step.recipe.budget.notes_tokens * BYTES_PER_TOKEN

@@ -29,7 +29,7 @@ from orchestrator.planning.preview import Preparation
 from orchestrator.planning.retraction import Retraction
 from orchestrator.planning.trial import Trials
 from orchestrator.sinks.files import FileSink
-from orchestrator.sinks.review import ReviewedSink
+from orchestrator.sinks.review import ReviewedSink, Reviewer
 from orchestrator.sinks.rows import RowSink
 from orchestrator.sinks.verify import Verifier
 from orchestrator.sources.listing import source_for
@@ -77,6 +77,11 @@ class OpenStep:
         self._sink: Sink = sink
         if options.reviewer:
             self._sink = ReviewedSink(sink, options.reviewer, ledger, job.cache, job.stop, self.workers.prepare_redo)
+
+    @property
+    def reviewer(self) -> Reviewer | None:
+        """None once the user has said to keep all, which holds for later steps too."""
+        return self._sink.reviewer if isinstance(self._sink, ReviewedSink) else None
 
     async def agree_on_plan(self, last: int, watcher: Watcher) -> None:
         """`last` is the number of the last item that this command is to do."""
@@ -140,7 +145,7 @@ class OpenStep:
                     ledger, workers, scheduler, last, batch_options, job.events, job.stop, job.children.scratch
                 )
                 async with rounds.started():
-                    await Runner(scheduler, job.stop, [*chores, rounds]).run()
+                    await Runner(scheduler, job.stop, [*map(rounds.sharing_budget_with, chores), rounds]).run()
                 if rounds.has_detached:
                     return
             else:

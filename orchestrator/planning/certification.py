@@ -89,6 +89,8 @@ class Certifier:
         if not (is_worth_it or any(each.state == "open" for each in samples)):
             return plan
         sample = await self.sample(plan)
+        if sample and sample.state == "failed":
+            self._events.notice("The script has not earned the new rows on a sample, so the sub-agent does them.")
         return certified(plan, sample) if sample and sample.state == "passed" else plan
 
     async def narrow(self, plan: Plan, failed: Sample) -> Plan | None:

@@ -15,6 +15,7 @@ from orchestrator.core.protocols import Check, Sink, Source, Step, Worker, load_
 from orchestrator.core.stop import Stop
 from orchestrator.core.threads import off_loop
 from orchestrator.diff.patterns import Pattern, Patterns
+from orchestrator.ledger.items import ItemStore
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.loop.backlog import Backlog
 from orchestrator.loop.runner import Runner, check_all
@@ -111,6 +112,7 @@ class _Observer(Sink, Backlog):
     """Takes the place of the sink and the ledger, and only tells what becomes of each item."""
 
     sink: Sink
+    items: ItemStore
     attempts: Iterable[Attempt]
     on_passed: Callable[[Sequence[Proposal]], Awaitable[None]]
     on_failed: Callable[[Rejected | Deferred], None]
@@ -126,7 +128,8 @@ class _Observer(Sink, Backlog):
         return []
 
     def retry(self, attempt: Attempt) -> None:
-        """The run gives the item all its tries again."""
+        """Only the spent answer is forgotten, so the run gives the item all its tries again."""
+        self.items.forget_answer(attempt.item.number)
 
     def fail(self, result: Rejected | Deferred) -> None:
         self.on_failed(result)
@@ -158,7 +161,7 @@ class Trials:
         async def keep(proposals: Sequence[Proposal]) -> None:
             passed.extend(proposals)
 
-        observer = _Observer(self.sink, [given.attempt for given in inputs], keep, failed.append)
+        observer = _Observer(self.sink, self.ledger.items, [given.attempt for given in inputs], keep, failed.append)
         await self._run(agent, self.checks, agent.most_in_flight, observer, one_try)
         return partition(passed)[0], sorted(failed, key=lambda each: each.item.number)
 
@@ -172,7 +175,7 @@ class Trials:
 
         # Once the plan is agreed, the script will never be given what is parked for the sub-agent.
         pending = islice(ledger.items.pending(last, parked=not ledger.agreed_plan), most)
-        observer = _Observer(self.sink, pending, count, partial(trial.count_left, ledger.recipe))
+        observer = _Observer(self.sink, self.ledger.items, pending, count, partial(trial.count_left, ledger.recipe))
         await self._run(ScriptWorker(script, AT_ONCE, is_on_trial=True), self.quick_checks, 1, observer, True)
         trial.patterns, trial.seconds = patterns.rare_first(), time.monotonic() - started
         return trial

@@ -123,7 +123,6 @@ def _add_steps(schema: Json, definitions: Json) -> None:
     own = {key: value for key, value in keys.items() if key not in RUN_KEYS}
     own |= {key: _or_null(own[key]) for key in schema["required"]}
     own["budget"] = own["budget"] | {"properties": dict.fromkeys(RUN_BUDGET, False)}
-    own["prices"] = own["prices"] | {"additionalProperties": _or_null(own["prices"]["additionalProperties"])}
     definitions["Step"] = schema | {"properties": {"name": name, **own}, "required": ["name"]}
     keys["steps"] = {
         "description": "Jobs that run in order, under one budget. The other top-level keys are their defaults.",

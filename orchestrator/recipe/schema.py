@@ -54,7 +54,7 @@ class Command(RecipeSection):
     timeout: float = Field(default=600, gt=0)
 
 
-class CheckCommand(Command):
+class Check(Command):
     timeout: float = Field(default=120, gt=0)
     concurrency: int | None = Field(default=None, ge=1)
 
@@ -111,7 +111,7 @@ class Recipe(RecipeSection):
     context: list[str] = []
     examples: list[Example] = []
     writable: list[str] = []
-    check: CheckCommand | None = None
+    check: Check | None = None
     check_syntax: bool = True
     verify: Command | None = None
     verify_at_end: Command | None = None

@@ -12,9 +12,9 @@ from orchestrator.recipe.schema import SOURCES, Recipe
 
 STEP_NAME = re.compile(r"[\w-]{1,40}")
 MOST_STEPS = 100
-RUN_KEYS = ("version", "params")
+RUN_KEYS = ("version", "params", "prices")
 RUN_BUDGET = ("usd", "tokens")
-_MERGED = ("items", "models", "batch", "budget", "script_limits", "prices")
+_MERGED = ("items", "models", "batch", "budget", "script_limits")
 _ROW_KEYS, _FILE_KEYS = ("id", "columns", "sheet", "delimiter"), ("exclude", "matching")
 _UNFIT_FOR = {
     "files": _ROW_KEYS,
@@ -93,8 +93,6 @@ def _merge(defaults: MappingNode, step: MappingNode) -> MappingNode:
             merged.values[key] = _overlay(_default_items(default, own) if key == "items" else default, own)
         elif key == "budget" and is_null(own):  # A step cannot lift the run's caps.
             merged.values[key] = default.without(*(default.values.keys() - RUN_BUDGET))
-    if isinstance(prices := merged.values.get("prices"), MappingNode):
-        merged.values["prices"] = prices.without(*(name for name, price in prices.values.items() if is_null(price)))
     return merged
 
 

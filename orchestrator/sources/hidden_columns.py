@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from orchestrator.core.markup import as_json
@@ -19,6 +19,14 @@ def files_with_hidden_columns(recipe: Recipe, root: Path) -> tuple[Path, ...]:
         return ()
     names = [recipe.items.rows, recipe.output.path] if recipe.output else [recipe.items.rows]
     return tuple(root / name for name in names)
+
+
+def withheld_files(steps: Sequence[Recipe], own: Recipe, root: Path) -> tuple[Path, ...]:
+    """What one step hides, no other step's model may read, unless those are the very rows that it is shown whole."""
+    files = dict.fromkeys(file for recipe in (own, *steps) for file in files_with_hidden_columns(recipe, root))
+    if own.items.rows and own.items.columns is None:
+        files.pop(root / own.items.rows, None)
+    return tuple(files)
 
 
 def context_without_hidden_columns(recipe: Recipe, root: Path, path: str) -> str | None:

@@ -34,7 +34,6 @@ steps:
     facts: c
     batch: {{size: 9}}
     budget: null
-    prices: {{m: null}}
 
   # the second
   - name: label
@@ -53,7 +52,7 @@ def test_steps_take_the_defaults_that_apply_to_them():
     edit, label = parse(RECIPE)
     assert (edit.name, edit.task, edit.facts, edit.verify.run) == ("edit", "Tidy src.", ["c"], "make")
     assert (edit.items.files, edit.items.exclude, edit.items.matching) == (["src/*.py"], ["old"], None)
-    assert (edit.batch.size, edit.batch.attempts, edit.prices) == (9, 2, {})
+    assert (edit.batch.size, edit.batch.attempts, list(edit.prices)) == (9, 2, ["m"])
     assert (edit.budget.usd, edit.budget.notes_tokens) == (2, 1000)
     assert not edit.model_fields_set & {"agreement", "strategy"}
     assert [example.before for example in edit.examples + label.examples] == ["a", None]

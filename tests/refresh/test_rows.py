@@ -4,7 +4,8 @@ import pytest
 
 from tests.refresh.helpers import paid_for, refresh
 from tests.released.stored import obliging
-from tests.support.project import LABELS
+from tests.support.agreement import script
+from tests.support.project import LABELS, asked_ids, each, parity, planning
 
 
 def start(project, serve, rows, **items):
@@ -76,3 +77,17 @@ def test_rows_leave_and_change_while_their_submission_is_out(project, serve):
     refresh(project)
     assert [(row["name"], row["label"]) for row in project.results()] == [("b", "odd"), ("c", "odd")]
     assert [row["name"] for row in paid_for(server)].count("c") == 1 and project.status()["submissions"] == []
+
+
+def test_many_new_rows_get_a_sample_of_their_own(project, serve):
+    server = serve(planning([{"strategy": "script", "script": script("n > 400")}], each(parity)))
+    project.fill_rows(200)
+    project.rows_recipe(instructions=None, agreement=0.9, distil=False)
+    project.run()
+    for rows, state in ((400, "passed"), (600, "failed")):
+        project.fill_rows(rows)
+        refresh(project)
+        assert project.status()["agreement"]["samples"][-1]["state"] == state
+    assert len(project.status()["agreement"]["samples"]) == 3
+    assert [row["label"] for row in project.results()] == ["odd", "even"] * 300
+    assert len(asked_ids(server)) == len(set(asked_ids(server))) < 450

@@ -3,6 +3,7 @@ import pytest
 from tests.engines.helpers import ANTHROPIC, BATCH
 from tests.review.helpers import review
 from tests.support.project import LABELS, MODEL, REPLACE, asked_ids, each, is_planner, items_in, parity, replace_old
+from tests.support.server import Calls
 
 RENAME = 'def transform(item):\n    return Change(rename_to=item.path.replace(".txt", ".md"))\n'
 FAIL_SECOND = 'def transform(item):\n    assert "2" not in item.text\n    return item.text.replace("old", "new")\n'
@@ -160,3 +161,35 @@ def test_a_redo_in_an_early_step_reaches_the_later_ones(project, serve):
     project.run()
     review(project, "r f001.txt", "Say better.", "n", "q")
     assert (project["f001.md"], project["f002.md"]) == ("better\n\n\nend 1\n", "new\n\n\nend 2\n")
+
+
+def test_columns_that_one_step_hides_are_hidden_from_the_next(project, serve):
+    looks = Calls(("read_file", {"path": "rows.csv"}), ("search", {"text": "PRIV"}))
+    server = serve(lambda seen: each(parity)(seen) if seen.tool_results else looks)
+    project["rows.csv"] = "n,private\n1,PRIVATE\n"
+    steps = [
+        {"name": name, "task": name, "items": {"rows": rows}, "output": {"path": f"{name}.csv", "schema": LABELS}}
+        for name, rows in (("a", "rows.csv"), ("b", "a.csv"))
+    ]
+    project.agent_recipe(items={"columns": ["n"]}, steps=steps)
+    project.run()
+    assert [b"PRIVATE" in seen.raw for seen in server.requests] == [False] * 4
+
+
+def test_the_flags_of_run_hold_for_later_steps_after_an_edit(project, serve):
+    server = serve(each(lambda item: {"edits": []}))
+    project.fill(2)
+    first, last = {"name": "first", "script": FAIL_SECOND}, {"name": "last", "instructions": "Do it."}
+    project.recipe(steps=[first, last])
+    project.run("--model", MODEL, "--keep-going", "--limit", 1)
+    project.recipe(steps=[first, {**last, "name": "new", "task": "Other.", "models": {"worker": MODEL}}, last])
+    project.cli("resume", "--yes", "--recipe", project.recipe_file, code=1)
+    assert [seen.model for seen in server.requests] == ["test", "test"]
+
+
+def test_an_early_verify_at_end_is_not_run_again_without_new_work(project):
+    project.fill(1)
+    project.recipe(steps=[append("a", verify_at_end="! grep b f001.txt"), append("b")])
+    project.run()
+    project.cli("resume", "--yes", "--refresh")
+    assert project.texts() == ["old 1\na\nb\n"]

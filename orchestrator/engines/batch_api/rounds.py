@@ -3,6 +3,7 @@
 import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Literal
@@ -66,15 +67,25 @@ class Rounds(Chore):
                 self._take_up(("waiting", "back"))
                 yield
 
+    def sharing_budget_with(self, chore: Chore) -> Chore:
+        return _ChoreBetweenRounds(chore, self)
+
+    def wait_for_money(self, pause: OverBudget) -> None:
+        """Money that is only reserved comes free when the submissions are in. Otherwise the run pauses."""
+        if not (self._worker and self._ledger.submissions.open()):
+            raise pause
+        self._worker.is_short_of_money = True
+
     def is_due(self, *, is_idle: bool) -> bool:
-        return self._phase != "over" and (is_idle or self._is_short_of_money or self._is_full)
+        return self._phase != "over" and (is_idle or self.is_short_of_money or self._is_full)
 
     async def run(self) -> None:
-        if self._phase == "landing" and not self._is_short_of_money:
+        if self._phase == "landing" and not self.is_short_of_money:
             self._fill()
             return
-        is_short_of_money = self._is_short_of_money or not await self._send()
-        work_is_left = is_short_of_money or self._scheduler.has_more() or self._is_any("waiting")
+        if not self.is_short_of_money:
+            await self._send()
+        work_is_left = self.is_short_of_money or self._scheduler.has_more() or self._is_any("waiting")
         if self._stop.asked or not (work_is_left or self._awaited()):
             self._end()
         elif not self._ledger.submissions.open():
@@ -87,7 +98,7 @@ class Rounds(Chore):
             self._end()
 
     @property
-    def _is_short_of_money(self) -> bool:
+    def is_short_of_money(self) -> bool:
         return self._worker is not None and self._worker.is_short_of_money
 
     @property
@@ -126,20 +137,16 @@ class Rounds(Chore):
         self._phase = "filling"
         self._scheduler.start_over()
 
-    async def _send(self) -> bool:
-        """False if the money that it needs is only reserved, for submissions that are out."""
+    async def _send(self) -> None:
         if not (self._sizer and self._worker and self._is_any("waiting")):
-            return True
+            return
         if self._sizer.is_first and self._worker.most_items and self._scheduler.has_more():
             self._events.notice("A small round goes first, to gather notes and try the plan. The bulk follows it.")
         self._sizer.going_out()
         try:
             await self._sender.send(self._worker.agent.checkpoint, self._last)
-        except OverBudget:
-            if not self._ledger.submissions.open():
-                raise
-            return False
-        return True
+        except OverBudget as pause:
+            self.wait_for_money(pause)
 
     def _end(self) -> None:
         self._phase = "over"
@@ -169,6 +176,23 @@ class Rounds(Chore):
 
     def _is_any(self, stage: Stage) -> bool:
         return any(self._ledger.pending_requests.at(stage, self._last))
+
+
+@dataclass(frozen=True)
+class _ChoreBetweenRounds(Chore):
+    """A chore that meets reserved money waits for the next round, as a batch does."""
+
+    chore: Chore
+    rounds: Rounds
+
+    def is_due(self, *, is_idle: bool) -> bool:
+        return not self.rounds.is_short_of_money and self.chore.is_due(is_idle=is_idle)
+
+    async def run(self) -> None:
+        try:
+            await self.chore.run()
+        except OverBudget as pause:
+            self.rounds.wait_for_money(pause)
 
 
 class RoundSizer:

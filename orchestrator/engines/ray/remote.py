@@ -33,7 +33,10 @@ class RayEngine:
         """`landed` are the files that the run has written so far."""
         self._local, self._sender = local, WorkspaceSender(local.workspace, landed, local.notice)
         recipe, root = local.recipe, local.workspace.root
-        self._context = TaskContext(os.urandom(8).hex(), own_version(), root, ray.put(recipe), local.sandboxed)
+        withheld = [file.relative_to(root) for file in local.workspace.withheld]
+        self._context = TaskContext(
+            os.urandom(8).hex(), own_version(), root, ray.put(recipe), local.sandboxed, withheld
+        )
         as_task = ray.remote(num_cpus=1, max_retries=TASK_RETRIES)
         self._script_task, self._check_task = as_task(tasks.run_script), as_task(tasks.run_check)
         most_checks = recipe.check and recipe.check.concurrency

@@ -35,6 +35,8 @@ class TaskContext:
     root: Path
     recipe: "ray.ObjectRef[Recipe]"
     sandboxed: bool
+    withheld: Sequence[Path]
+    """The files that a model's script may not read, from the workspace."""
     shipments: Sequence[Shipment] = ()
 
 
@@ -62,6 +64,7 @@ class _NodeState:
             self._copy = NodeCopy(context.root, self._scratch)
 
         def engine(workspace: Workspace) -> LocalEngine:
+            workspace.withheld = tuple(workspace.root / path for path in context.withheld)
             return LocalEngine(recipe, workspace, Copies(workspace, children), children, context.sandboxed, print)
 
         self._engine = engine(self._copy.workspace)
