@@ -65,6 +65,6 @@ def test_a_provider_that_cannot_be_made_names_the_fix(monkeypatch, name, env, fi
 
 
 def test_nothing_heavy_is_imported_until_it_is_used():
-    code = "import sys; from orchestrator.models import catalog, pacing, prices, compatible; print(*sys.modules)"
+    code = "import sys; from orchestrator.models import catalog, retries, prices, compatible; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"anthropic", "openai", "genai_prices"} & set(loaded)
