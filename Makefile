@@ -1,6 +1,8 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := $(CURDIR)/.venv/bin
-INSTALL := "$(BIN)/python" -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable
+PIP := "$(BIN)/python" -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
+INSTALL := $(PIP) --editable
+DEV := '.[dev,local,mcp,ray,syntax]'
 DEMO_NEEDS := $(if $(ANTHROPIC_API_KEY)$(OPENAI_API_KEY),core,local)
 
 # Packages are installed uncompiled, so without bytecode every process would compile all that it imports.
@@ -38,6 +40,8 @@ bench: .venv/has-dev
 	$(INSTALL) '.[local]'
 	@touch $@
 
+# uv takes a fifth of pip's time for these. It does not read pip's settings, so pip is tried if it fails.
 .venv/has-dev: pyproject.toml constraints.txt .venv/made
-	$(INSTALL) '.[dev,local,mcp,ray,syntax]'
+	$(PIP) uv
+	"$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --constraint constraints.txt --editable $(DEV) || $(INSTALL) $(DEV)
 	@touch $@
