@@ -152,3 +152,19 @@ def test_a_guard_fails_if_any_glob_looks_in_no_folder(project):
     for files, code in (("lib/*.js", 0), ("{scr,lbi}/*.txt", 2), (["lib/*.txt", "scr/*.txt"], 2)):
         project.recipe(items={**MATCHING, "files": files}, script=REPLACE)
         project.run("--dry-run", "--exit-code", code=code)
+
+
+def test_work_that_a_rebase_dropped_is_done_and_committed_again(project, git):
+    project.fill(1, "old a\n\n\nold b\nold c\nold d\n")
+    git.save()
+    git("switch", "--quiet", "--create", "job")
+    project.recipe(items=MATCHING, script=REPLACE)
+    project.run()
+    project.cli("commit")
+    git("switch", "--quiet", "main")
+    project["f001.txt"] = "old a\n\n\nold b\nold c, changed\nold d\n"
+    git.save()
+    git("rebase", "--quiet", "--strategy-option=ours", "main", "job")
+    refresh(project)
+    project.cli("commit")
+    assert (project["f001.txt"], git.changes()) == ("new a\n\n\nnew b\nnew c, changed\nnew d\n", [])

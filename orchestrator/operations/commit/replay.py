@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import ItemError
-from orchestrator.diff.merge import distance, merge
+from orchestrator.diff.merge import distance, merge, share_kept
 from orchestrator.git.command import EXECUTABLE, REGULAR, SUBMODULE, Blob, Git, TreeEntry, folders_of, joined, records
 from orchestrator.operations.commit.changesets import Changeset
 from orchestrator.workspace import files
@@ -108,6 +108,8 @@ class Replay:
             return {path: self._as_before(changeset.undoes, path) if changeset.undoes else after}
         if changeset.holding.results and before is None:
             return {} if self._on_disk(path) == theirs else {path: Blob(theirs.mode, after.data)}
+        if changeset.undoes and source == path and before and _has_lost(after, before, theirs):
+            return {}  # A rebase has dropped the change already, which is why a refresh counts it as taken back.
         merged = combine(before, after, theirs)
         if source == path:
             return {path: merged}
@@ -179,6 +181,11 @@ def combine(before: Blob | None, after: Blob, theirs: Blob) -> Blob:
     if (data := merge(before.data, after.data, theirs.data)) is None:
         raise ItemError("the lines that a batch changed are different in git")
     return Blob(mode, data)
+
+
+def _has_lost(before: Blob, after: Blob, theirs: Blob) -> bool:
+    old, new, now = (Content(blob.data, 0) for blob in (before, after, theirs))
+    return share_kept(FileChange("", old, new), now) < 0.5
 
 
 def _has_change(before: bytes, after: bytes, theirs: bytes) -> bool:
