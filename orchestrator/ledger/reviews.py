@@ -84,7 +84,7 @@ class ReviewStore:
             self._db.executemany("INSERT OR REPLACE INTO redos VALUES (?, ?, ?, ?)", rows)
 
     def has_redos(self) -> bool:
-        query = f"SELECT 1 FROM redos JOIN states USING (item) WHERE state = 'pending' AND {self._ours}"
+        query = f"SELECT 1 FROM redos CROSS JOIN states USING (item) WHERE state = 'pending' AND {self._ours}"
         return bool(self._db.number(query))
 
     def cost(self, batch: int, items: Sequence[int]) -> Cost:

@@ -74,14 +74,16 @@ def tell_of_new_model(
     step: StepLedger, old: list[str] | None, new: list[str] | None, recipe: Recipe, notice: Notify
 ) -> None:
     """`old` and `new` are the step's `models`. Where there are no new ones yet, `recipe` will decide."""
-    answered, waiting = step.batches.count_by("agent"), len(step.items.answered())
-    if not (old and (answered or waiting)):
+    if not old:
         return
     try:
         worker = new[1] if new else choose_models(recipe.models, None, None).worker
     except InputError:
         return  # The run says so itself when it needs a model.
     if worker == old[1]:
+        return
+    answered, waiting = step.batches.count_by("agent"), len(step.items.answered())
+    if not (answered or waiting):
         return
     said = f"The sub-agent's model changes from {old[1]} to {worker}."
     if answered:
