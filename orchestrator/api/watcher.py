@@ -49,9 +49,8 @@ class CallbackWatcher(Unattended):
                 self._on_event(replace(public, run=self._run, text=redact(public.text)))
             except BaseException as error:
                 # Not raised into the engine: batches in flight are paid for, and should land.
-                self._raised, self.stop.asked = error, True
-                if self.stop.on_asked:
-                    self.stop.on_asked()
+                self._raised = error
+                self.stop.ask()
 
     async def follow(self, work: Awaitable[RunResult]) -> str:
         """Gives the run's name, or raises what stopped it."""

@@ -40,6 +40,11 @@ def merge(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
 WORD = re.compile(rb"\w+|\S")
 
 
+def is_lost(change: FileChange, now: Content | None) -> bool:
+    """Whether `now` has less than half of the change."""
+    return share_kept(change, now) < 0.5
+
+
 def share_kept(change: FileChange, now: Content | None) -> float:
     """1 if `now` has all of the change, and 0 if it has none. Text that was replaced once more counts half."""
     if change.before == change.after:

@@ -55,7 +55,7 @@ def mark_listed(step: StepLedger) -> None:
 
 def list_step(
     step: StepLedger, source: Source, workspace: Workspace, notice: Callable[[str], None], stop: Stop
-) -> Listed:
+) -> None:
     """All of it is recorded, or none. Only a first listing raises `NoItems`."""
     # Before the rows are read, so that a file which is saved meanwhile does not pass for the one that was read.
     digest, is_refresh = rows_digest(step), step.is_listed
@@ -66,7 +66,7 @@ def list_step(
             if is_refresh:
                 listed = _refresh(step, found, numbering, workspace, notice)
             else:
-                listed = Listed(added=step.items.add(map(numbering.complete, found)))
+                step.items.add(map(numbering.complete, found))
             step.step_state.rows_digest = digest
             mark_listed(step)
     except InputError:
@@ -75,7 +75,6 @@ def list_step(
         raise
     if is_refresh:
         notice(step.labelled(f"Listed the items again: {listed}."))
-    return listed
 
 
 def _until_stopped(stop: Stop, items: Iterable[Item]) -> Iterator[Item]:
@@ -278,7 +277,8 @@ def take_back_remains(step: StepLedger, shell: Shell) -> None:
 
     A stash leaves a renamed file behind under its new name, for example. Where later edits are in the way, all stays.
     """
-    missing = _missing_by_item(step)
+    if not (missing := _missing_by_item(step)):
+        return
     history, retired, count = FileHistory(step), step.items.retired(), 0
     for batch in sorted({versions[0].batch for versions in missing.values()}, reverse=True):
         for outcome in step.batches.outcomes(batch):

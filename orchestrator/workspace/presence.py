@@ -10,7 +10,7 @@ from pathlib import Path
 
 from orchestrator.core.changes import Content, FileChange, fingerprint
 from orchestrator.core.errors import ItemError
-from orchestrator.diff.merge import share_kept
+from orchestrator.diff.merge import is_lost
 from orchestrator.ledger.batches import Version
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.traces import file_digest
@@ -99,14 +99,14 @@ def _lacking(ledger: Ledger, kept: list[Version], now: Content | None, *, has_un
             continue
         change = as_one(ledger, stretch[0], stretch[-1])
         later = (as_one(ledger, each[0], each[-1]) for each in stretches[index + 1 :])
-        if share_kept(change, now) < 0.5 and not any(_takes_out(each, change) for each in later):
+        if is_lost(change, now) and not any(_takes_out(each, change) for each in later):
             lacking += stretch
     return lacking
 
 
 def _takes_out(later: FileChange, earlier: FileChange) -> bool:
     """A later step may well remove what an earlier one added."""
-    return share_kept(earlier, later.before) >= 0.5 > share_kept(earlier, later.after)
+    return not is_lost(earlier, later.before) and is_lost(earlier, later.after)
 
 
 def _stretches(kept: Sequence[Version]) -> list[list[Version]]:

@@ -71,10 +71,9 @@ class Rounds(Chore):
         return _ChoreBetweenRounds(chore, self)
 
     def wait_for_money(self, pause: OverBudget) -> None:
-        """Money that is only reserved comes free when the submissions are in. Otherwise the run pauses."""
-        if not (self._worker and self._ledger.submissions.open()):
+        if not self._worker:
             raise pause
-        self._worker.is_short_of_money = True
+        self._worker.wait_for_money(pause)
 
     def is_due(self, *, is_idle: bool) -> bool:
         return self._phase != "over" and (is_idle or self.is_short_of_money or self._is_full)

@@ -80,11 +80,15 @@ class BatchApiWorker(Worker):
     async def propose(self, inputs: Sequence[Input]) -> list[WorkerResult]:
         try:
             return await within_budget(inputs, self._propose(inputs))
-        except OverBudget:
-            if not self._ledger.submissions.open():
-                raise
-            self.is_short_of_money = True
+        except OverBudget as pause:
+            self.wait_for_money(pause)
             return [*map(Waiting, inputs)]
+
+    def wait_for_money(self, pause: OverBudget) -> None:
+        """Money that is only reserved comes free when the submissions are in. Otherwise the run pauses."""
+        if not self._ledger.submissions.open():
+            raise pause
+        self.is_short_of_money = True
 
     async def _propose(self, inputs: Sequence[Input]) -> list[WorkerResult]:
         if not (parked := self._requests.holding(inputs[0].item.number)):

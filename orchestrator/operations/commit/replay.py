@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import ItemError
-from orchestrator.diff.merge import distance, merge, share_kept
+from orchestrator.diff.merge import distance, is_lost, merge
 from orchestrator.git.command import EXECUTABLE, REGULAR, SUBMODULE, Blob, Git, TreeEntry, folders_of, joined, records
 from orchestrator.operations.commit.changesets import Changeset
 from orchestrator.workspace import files
@@ -185,7 +185,7 @@ def combine(before: Blob | None, after: Blob, theirs: Blob) -> Blob:
 
 def _has_lost(before: Blob, after: Blob, theirs: Blob) -> bool:
     old, new, now = (Content(blob.data, 0) for blob in (before, after, theirs))
-    return share_kept(FileChange("", old, new), now) < 0.5
+    return is_lost(FileChange("", old, new), now)
 
 
 def _has_change(before: bytes, after: bytes, theirs: bytes) -> bool:
