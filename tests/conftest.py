@@ -3,7 +3,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from orchestrator.core.keys import KEY_VARIABLES
+from orchestrator.core.keys import ALL_VARIABLES
+from orchestrator.models.vendors import VENDORS
 from tests.support.project import Project
 from tests.support.server import ModelServer
 
@@ -15,12 +16,12 @@ NOWHERE = "http://127.0.0.1:9"
 def fenced_off(tmp_path_factory, monkeypatch):
     """No test sees the keys, caches or git settings of whoever runs it."""
     home = tmp_path_factory.mktemp("home")
-    for name in [*KEY_VARIABLES, "COMPATIBLE_BASE_URL", "NO_COLOR", "FORCE_COLOR"]:
+    for name in [*ALL_VARIABLES, "COMPATIBLE_BASE_URL", "ANTHROPIC_WORKSPACE_ID", "NO_COLOR", "FORCE_COLOR"]:
         monkeypatch.delenv(name, raising=False)
     for name in [name for name in os.environ if name.startswith("GIT_")]:
         monkeypatch.delenv(name)
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", NOWHERE)
-    monkeypatch.setenv("OPENAI_BASE_URL", f"{NOWHERE}/v1")
+    for vendor in (vendor for prefix, vendor in VENDORS.items() if prefix != "compatible"):
+        monkeypatch.setenv(vendor.url_variable, NOWHERE if vendor.protocol == "messages" else f"{NOWHERE}/v1")
     for kind in ("CACHE", "STATE", "DATA", "CONFIG"):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 
+from orchestrator.billing.meter import RequestSpec
+from orchestrator.billing.standalone import standalone_model
 from orchestrator.core.errors import InputError, OrchestratorError
 from orchestrator.core.keys import redact
-from orchestrator.models.catalog import choose_models, make_provider
-from orchestrator.models.conversation import Checkpoint, Turn, estimate_tokens
+from orchestrator.models.catalog import Settings, choose_models
+from orchestrator.models.conversation import Checkpoint, Turn
 from orchestrator.models.provider import Fault
 from orchestrator.models.retries import Pacer
-from orchestrator.recipe.schema import Models
+from orchestrator.recipe.schema import Model, Models
 
 TEXT_BLOCKS = ("text", "input_text", "output_text")
 THINKING_BLOCKS = ("thinking", "redacted_thinking")
@@ -56,29 +57,25 @@ def _text(content: object, name: str) -> str:
     return "\n\n".join(texts)
 
 
-LEAST_OUTPUT = 64
-
-
 async def next_reply(checkpoint: Checkpoint, model: str | None, max_tokens: int) -> str:
     if not checkpoint.turns or checkpoint.turns[-1].role != "user":
         raise InputError("There is nothing to reply to. End the conversation with a user message, using add().")
     if max_tokens < 1:
         raise InputError(f"max_tokens is {max_tokens}. Give 1 or more.")
     conversation = replace(checkpoint, turns=checkpoint.turns[:-1]).fork().add(checkpoint.turns[-1])
-    provider = make_provider(choose_models(Models(), model, None).planner, notice=_ignore)
-    try:
-        if window := (await provider.open()).window:
-            max_tokens = min(max_tokens, max(LEAST_OUTPUT, window - estimate_tokens(conversation.size)))
-        reply = await Pacer(1, _ignore).call(partial(provider.send, conversation, max_tokens))
-    except Fault as fault:
-        raise OrchestratorError(redact(f"{provider.name} gave no reply: {fault}")) from None
-    finally:
-        await provider.close()
+    name = choose_models(Models(), model, None).planner
+    settings = Settings(Model.model_construct(max_output=max_tokens))
+    async with standalone_model(name, settings, Pacer(1, _ignore), _ignore) as opened:
+        try:
+            reply = await opened.ask(conversation, RequestSpec("notes", max_tokens))
+        except Fault as fault:
+            raise OrchestratorError(redact(f"{name} gave no reply: {fault}")) from None
+        max_tokens = opened.limits.output_cap(conversation, max_tokens)
     if reply.stop == "cut_off":
         raise OrchestratorError(f"The reply was cut off at {max_tokens:,} tokens. Raise max_tokens, or ask for less.")
     if reply.stop != "end":
         what = "refused" if reply.stop == "refusal" else "called a tool, though it has none"
-        raise OrchestratorError(f"{provider.name} {what}. Reword the last message. {reply.turn.text[:300]}".strip())
+        raise OrchestratorError(f"{name} {what}. Reword the last message. {reply.turn.text[:300]}".strip())
     return reply.turn.text
 
 

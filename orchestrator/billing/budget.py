@@ -36,14 +36,14 @@ class Budget:
         self._unrecorded = Charge()
         self._settled = asyncio.Event()
 
-    async def reserve(self, pricing: Pricing | None, prompt: int, max_output: int) -> Allowance:
+    async def reserve(self, pricing: Pricing | None, prompt: int, max_output: int, least: int = 0) -> Allowance:
         """The caller calls `recorded` when the ledger has the charge, and `release` when the bill is in."""
         output = self._affordable(pricing, prompt, max_output)
         # Requests in flight usually cost far less than was set aside for them.
         while output < max_output and self._in_flight:
             await self._settled.wait()
             output = self._affordable(pricing, prompt, max_output)
-        if output < min(max_output, LEAST_OUTPUT):
+        if output < min(max_output, max(least, LEAST_OUTPUT)):
             raise self.exhausted()
         self._in_flight += 1
         charge = worst_case(pricing, prompt, output)

@@ -1,139 +1,284 @@
-"""A model as a run uses it: paced, within the budget, and with every request in the ledger."""
+"""A model as one role of a run uses it: paced, within the budget, and asked again in a form that its server takes."""
 
-import asyncio
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
 
 from orchestrator.billing.budget import Allowance, Budget, worst_case
+from orchestrator.billing.meter import Call, Meter, RequestSpec
 from orchestrator.billing.prompt_cache import CacheHitMonitor, PromptCache
-from orchestrator.ledger.requests import Bill, Charge, RequestStore, Role, Ticket
-from orchestrator.models.conversation import BYTES_PER_TOKEN, Checkpoint, Conversation, Turn, estimate_tokens
-from orchestrator.models.faults import BadRequest, stated_window
-from orchestrator.models.prices import Pricing
-from orchestrator.models.provider import Abilities, Fault, FaultKind, Keep, Provider, Reply, Usage
+from orchestrator.ledger.requests import RequestStore, Role
+from orchestrator.models.catalog import Settings
+from orchestrator.models.conversation import Checkpoint, Conversation, count_tokens, estimate_tokens
+from orchestrator.models.faults import BadRequest, CutPrompt, EmptyReply
+from orchestrator.models.prices import Pricing, window_of
+from orchestrator.models.probes import ROUND_WINDOWS, Prober, Sent, bare
+from orchestrator.models.profile import ProfileKeeper, without
+from orchestrator.models.provider import Abilities, Fault, FaultKind, Features, Keep, Provider, Reply, Usage
 from orchestrator.models.retries import HeldBack, Pacer
+from orchestrator.models.room import MOST_THINKING, Room
+from orchestrator.models.streaming import StreamPolicy
 
-# Models get worse with length well inside their window.
-DEFAULT_CONTEXT_TOKENS = 48_000
-PROMPT_SHARE_OF_WINDOW = 0.7
-DENSITY_MARGIN = 0.9
-THINKING_TOKENS = 8_000
-MOST_OUTPUT = 48_000
-# What providers add around the text: role marks, and their own words on tools and the answer's format.
-OVERHEAD_TOKENS = 600
-PROBE = Turn("user", "There are no items this time.")
-PROBE_OUTPUT = 64
 # If warming fails, or its replies outlast the cache, requests must not go on waiting for each other.
 MOST_WAITS_TO_WARM = 3
+# Each refusal that is sent again has changed an option or a limit, and there are not this many.
+MOST_REFUSALS = 10
+MOST_VAIN_REPLIES = 6
+THINKING_MARGIN = 1.25
+NO_SCHEMA = ("schema", "simple schema")
 
 
 @dataclass(frozen=True, slots=True)
-class RequestSpec:
-    role: Role
-    answer_tokens: int
-    """Room for the answer, apart from thinking."""
-    items: Sequence[int] = ()
-    replay_key: str | None = None
-    """A reply that the ledger holds under this key is used in place of a new request."""
+class Served:
+    """A model's server, which the roles that use the model share."""
 
-
-@dataclass
-class MeteredModel:
     provider: Provider
     abilities: Abilities
-    pricing: Pricing | None
     pacer: Pacer
-    budget: Budget
-    requests: RequestStore
-    context_tokens: int | None
-    notice: Callable[[str], None] = lambda _: None
+    profile: ProfileKeeper
 
-    def __post_init__(self) -> None:
-        self.name = self.provider.name
-        self.batch_pricing = self.pricing.in_batches() if self.pricing else None
-        self._checkpoint_tokens: dict[str, int] = {}
+
+@dataclass(slots=True)
+class _Asking:
+    """One question, over all the forms in which it is sent."""
+
+    conversation: Conversation
+    spec: RequestSpec
+    waits: Iterator[int] = field(default_factory=lambda: iter(range(MOST_WAITS_TO_WARM)))
+    left_out: tuple[str, ...] = ()
+    """The options that this request tries without. If that helps, all the later ones do too."""
+    empty_replies: int = 0
+    call: Call | None = None
+    thought_too_long: bool = False
+    may_be_cut: bool = False
+
+
+class MeteredModel:
+    def __init__(
+        self,
+        served: Served,
+        settings: Settings,
+        pricing: Pricing | None,
+        budget: Budget,
+        requests: RequestStore,
+        context_tokens: int | None = None,
+        notice: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self.name, self.abilities, self.pacer = served.provider.name, served.abilities, served.pacer
+        self.label = settings.label(self.name)
+        """Answers are kept under it."""
+        self.pricing, self.profile, self.requests, self._notice = pricing, served.profile, requests, notice
+        given = settings.given.model_copy(update={"window": settings.given.window or window_of(self.name)})
+        self.limits = Room(self.abilities, given, self.profile, context_tokens)
+        self.wanted = Features(
+            tools=self.abilities.tools,
+            cache_marks=self.abilities.cache is not None,
+            effort=settings.effort,
+            temperature=given.temperature if self.abilities.temperature else None,
+        )
+        self._meter = Meter(served.provider, self.limits, budget, requests)
+        self._prober, self._streaming = Prober(self.profile, self.pacer), StreamPolicy()
         self._caches: dict[str, tuple[PromptCache | None, CacheHitMonitor]] = {}
-        self._told = False
-        self._record = Recorder(self.requests.together).write
-        self._surcharge = 0
-        self._bytes_per_token: float = BYTES_PER_TOKEN
+        self._told, self._schema_works, self._vain_replies = False, False, 0
 
     @property
     def room(self) -> int:
         """The most bytes that a request may hold."""
-        return int(self._most_tokens * self._bytes_per_token)
+        return self.limits.prompt_bytes
 
     @property
-    def _most_tokens(self) -> int:
-        tokens = self.context_tokens or DEFAULT_CONTEXT_TOKENS
-        if self.abilities.window:
-            tokens = min(tokens, int(self.abilities.window * PROMPT_SHARE_OF_WINDOW))
-        return tokens
+    def batch_features(self) -> Features:
+        return without(self.wanted, self.profile.now.refused)
+
+    @property
+    def is_long_lived_in_batches(self) -> bool:
+        """A batch API works through its requests over hours, and the usual lifetime is minutes."""
+        return bool(self.abilities.cache and self.abilities.cache.long) and "long cache" not in self.profile.now.refused
+
+    @property
+    def batch_pricing(self) -> Pricing | None:
+        if self.pricing and (rules := self.abilities.cache) and rules.long and self.is_long_lived_in_batches:
+            return self.pricing.writing_for(rules.long).in_batches()
+        return self.pricing and self.pricing.in_batches()
+
+    def quote(self, conversation: Conversation, spec: RequestSpec) -> Allowance:
+        """The worst case for this request in a provider's batch API."""
+        output = self.limits.output_cap(conversation, spec.answer_tokens)
+        return Allowance(worst_case(self.batch_pricing, self.limits.prompt_bound(conversation), output), output)
 
     async def ask(self, conversation: Conversation, spec: RequestSpec) -> Reply:
         if spec.replay_key and (reply := self.requests.replay(spec.replay_key)):
             return reply
-        wanted = self._output_room(conversation, spec)
-        attempt = partial(self._attempt, conversation, spec, wanted, iter(range(MOST_WAITS_TO_WARM)))
-        try:
-            return await self.pacer.call(attempt, partial(self._probe, conversation, spec.role))
-        except Fault as fault:
-            if window := stated_window(fault):
-                self.abilities = replace(self.abilities, window=window)
-            # Some servers count the room for the answer against the window, however short the prompt.
-            if conversation.size > self.room or self._output_room(conversation, spec) >= wanted:
+        asking, refusals = _Asking(conversation, spec), 0
+        tokens = estimate_tokens(conversation.size) + spec.answer_tokens
+        while True:
+            try:
+                reply = await self.pacer.call(partial(self._attempt, asking), partial(self._is_up, asking), tokens)
+            except BadRequest as fault:
+                if (refusals := refusals + 1) > MOST_REFUSALS:
+                    raise
+                await self._after_refusal(asking, fault)
+            except CutPrompt as fault:
+                self._after_cut_prompt(conversation, fault)
                 raise
-        return await self.ask(conversation, spec)
+            else:
+                if await self._stands(asking, reply):
+                    return reply
 
-    def quote(self, conversation: Conversation, spec: RequestSpec) -> Allowance:
-        """The worst case for this request in a provider's batch API."""
-        output = self._output_room(conversation, spec)
-        return Allowance(worst_case(self.batch_pricing, self._prompt_bound(conversation), output), output)
+    async def _after_refusal(self, asking: _Asking, fault: BadRequest) -> None:
+        """Returns if the request is worth sending again."""
+        assert asking.call
+        sent, room = asking.call.sent, self.room
+        try:
+            await self._prober.explain(sent, fault, partial(self._probe, asking.spec.role), self.limits.prompt_tokens)
+        except BadRequest:
+            # No probe has these marks, so the request itself is tried without them.
+            if not sent.features.turn_marks:
+                raise
+            asking.left_out += ("turn marks",)
+        if self.room < min(room, asking.conversation.size):
+            raise Fault(FaultKind.OVERFLOW, str(fault), usage=Usage())
 
-    def _output_room(self, conversation: Conversation, spec: RequestSpec) -> int:
-        wanted = min(MOST_OUTPUT, spec.answer_tokens + THINKING_TOKENS * self.abilities.thinks)
-        if self.abilities.window:
-            return max(64, min(wanted, self.abilities.window - estimate_tokens(conversation.size)))
-        return wanted
+    def _after_cut_prompt(self, conversation: Conversation, fault: CutPrompt) -> None:
+        counted = fault.usage.prompt if fault.usage else 0
+        if self.abilities.may_cut_prompts and counted in ROUND_WINDOWS:
+            self._prober.learn_cutting(counted)
+        text = "".join(turn.visible for turn in conversation.turns)
+        self.limits.learn_density(
+            conversation, max(counted, estimate_tokens(conversation.base.size) + count_tokens(text))
+        )
 
-    async def _probe(self, conversation: Conversation, role: Role) -> Reply:
-        return await self._attempt(conversation.rewind().add(PROBE), RequestSpec(role, 0), PROBE_OUTPUT, iter(()))
+    async def _stands(self, asking: _Asking, reply: Reply) -> bool:
+        """Says whether this is the reply to go by. If not, the request is worth sending again."""
+        assert asking.call
+        sent, spec = asking.call.sent, asking.spec
+        if asking.may_be_cut and reply.usage:
+            if await self._prober.is_cut(sent, reply.usage.prompt, partial(self._probe, spec.role)):
+                message = f"{self.name} read only {reply.usage.prompt:,} tokens of a longer prompt."
+                raise Fault(FaultKind.OVERFLOW, message, usage=reply.usage)
+            self._prober.note_accepted(reply.usage.prompt, sent.max_output)
+        if asking.left_out:
+            self.profile.refuse(asking.left_out, self.wanted)
+        if sent.features.stream and reply.usage is None:
+            self.profile.refuse(["streaming"], self.wanted)
+        if self._has_more_room(asking):
+            return False
+        if asking.thought_too_long and sent.conversation.base.schema and not self.profile.now.has_finished:
+            self._vain_replies += 1
+            if self._vain_replies >= MOST_VAIN_REPLIES or sent.max_output >= MOST_THINKING:
+                raise self.pacer.pause(
+                    f"{self.name} has spent {sent.max_output:,} tokens on thinking and given no answer yet. Lower its "
+                    "effort (--effort low), raise its max_output or window, or name another model. Then resume."
+                )
+        return True
 
-    async def _attempt(self, conversation: Conversation, spec: RequestSpec, wanted: int, waits: Iterator[int]) -> Reply:
-        # Only the worker's checkpoint is used again and again.
-        if spec.role != "worker":
-            return await self._send(conversation, spec, wanted, Keep.BRIEFLY, self.pricing)
-        prompt_cache, hits = self._cache(conversation.base)
+    def _has_more_room(self, asking: _Asking) -> bool:
+        if not (asking.thought_too_long and asking.call):
+            return False
+        cap = self.limits.output_cap(asking.conversation, asking.spec.answer_tokens)
+        return cap > asking.call.sent.max_output * THINKING_MARGIN
+
+    def _sent_for(self, asking: _Asking) -> Sent:
+        conversation, spec, profile = asking.conversation, asking.spec, self.profile.now
+        cuts_prompts = self.abilities.cuts_prompts or profile.cuts_prompts
+        # Most batches call no tool, and their items are never sent again. The planner's turns usually are.
+        goes_on = spec.role == "planner" or len(conversation.turns) > 1
+        features = replace(
+            self.wanted,
+            stream=self._streaming.streams(is_short=spec.is_short),
+            turn_marks=goes_on and self.wanted.cache_marks,
+            cuts_at=self.limits.window if cuts_prompts else None,
+        )
+        cap = self.limits.output_cap(conversation, spec.answer_tokens)
+        return Sent(conversation, cap, without(features, (*profile.refused, *asking.left_out)), profile)
+
+    async def _attempt(self, asking: _Asking) -> Reply:
+        least = int(min(self.profile.now.thought, MOST_THINKING) * THINKING_MARGIN)
+        is_final = partial(self._judge, asking)
+        call = asking.call = Call(self._sent_for(asking), asking.spec, Keep.BRIEFLY, self.pricing, least, is_final)
+        try:
+            # Only the worker's checkpoint is used again and again.
+            reply = await (self._send_cached(asking, call) if asking.spec.role == "worker" else self._meter.send(call))
+        except EmptyReply as empty:
+            # Some servers hold the reasoning to the schema, and then have nothing left for the answer.
+            asking.empty_replies += 1 + empty.has_reasoning
+            if asking.empty_replies > 1 and self.abilities.cache is None and not self._schema_works:
+                asking.left_out += NO_SCHEMA if asking.conversation.base.schema else ()
+            raise
+        except Fault as fault:
+            if fault.usage is None:
+                self._streaming.see(call.seconds, None)
+            raise
+        self._streaming.see(call.seconds, reply.usage.output if reply.usage else 0)
+        return reply
+
+    def _judge(self, asking: _Asking, reply: Reply) -> bool:
+        """Learns from a reply, and says whether it is sure to stand."""
+        assert asking.call
+        sent = asking.call.sent
+        prompt = reply.usage.prompt if reply.usage else estimate_tokens(sent.conversation.size)
+        is_doubted = self.abilities.may_cut_prompts and not sent.features.cuts_at
+        asking.may_be_cut = is_doubted and reply.usage is not None and self._prober.may_be_cut(prompt)
+        if not asking.may_be_cut:
+            self._prober.note_accepted(prompt, sent.max_output)
+        asking.thought_too_long = self.learn(sent.conversation, reply, sent.max_output)
+        self._schema_works |= reply.answer is not None and sent.features.schema != "none"
+        return not (asking.may_be_cut or self._has_more_room(asking))
+
+    def learn(self, conversation: Conversation, reply: Reply, cap: int) -> bool:
+        """Says whether the reply was cut off after mostly thinking."""
+        if reply.usage:
+            self.limits.learn_density(conversation, reply.usage.prompt)
+        if reply.stop != "cut_off" and not self.profile.now.has_finished:
+            self.profile.update(has_finished=True)
+        return self.limits.learn_thinking(reply, cap)
+
+    async def _is_up(self, asking: _Asking) -> None:
+        """Raises a `Fault` unless the model gives a reply."""
+        await self._meter.send(
+            Call(bare(self._sent_for(asking)), RequestSpec(asking.spec.role, 0), Keep.BRIEFLY, self.pricing)
+        )
+
+    async def _probe(self, role: Role, sent: Sent) -> Usage | None:
+        """Raises a `Fault` unless the server took the request, whatever the model made of it."""
+        call = Call(sent, RequestSpec(role, 0), Keep.BRIEFLY, self.pricing)
+        try:
+            usage = (await self._meter.send(call)).usage
+        except Fault as fault:
+            if not (isinstance(fault, EmptyReply) or (fault.usage and fault.usage.total)):
+                raise
+            usage = fault.usage
+        if usage and not self._prober.may_be_cut(usage.prompt):
+            self._prober.note_accepted(usage.prompt, call.sent.max_output)
+        return usage
+
+    async def _send_cached(self, asking: _Asking, call: Call) -> Reply:
+        prompt_cache, hits = self._cache(asking.conversation.base)
+        call.keep = Keep.USUAL
         if prompt_cache is None:
-            reply, due = await self._send(conversation, spec, wanted, Keep.USUAL, self.pricing), True
-        elif prompt_cache.is_being_warmed and next(waits, None) is not None:
+            reply, due = await self._meter.send(call), True
+        elif prompt_cache.is_being_warmed and next(asking.waits, None) is not None:
             await prompt_cache.wait()
             raise HeldBack
         else:
             due = prompt_cache.is_warm
-            reply = await self._send_cached(conversation, spec, wanted, prompt_cache)
+            reply = await self._send_warming(call, prompt_cache)
         if reply.usage:
-            hits.see(conversation, reply.usage, due=due)
+            hits.see(asking.conversation, reply.usage, due=due)
             if prompt_cache:
                 prompt_cache.is_cached = not hits.never_cached
         return reply
 
-    async def _send_cached(
-        self, conversation: Conversation, spec: RequestSpec, wanted: int, prompt_cache: PromptCache
-    ) -> Reply:
+    async def _send_warming(self, call: Call, prompt_cache: PromptCache) -> Reply:
         use, reply = prompt_cache.set_out(), None
-        keep = Keep.LONG if prompt_cache.is_long else Keep.USUAL
-        pricing = (
-            self.pricing.writing_for(prompt_cache.lifetime) if self.pricing and prompt_cache.is_long else self.pricing
-        )
+        if prompt_cache.is_long:
+            call.keep, call.pricing = Keep.LONG, self.pricing and self.pricing.writing_for(prompt_cache.lifetime)
+            # One price holds for all that a request writes, and a round of tool calls is not worth this one.
+            call.sent = replace(call.sent, features=replace(call.sent.features, turn_marks=False))
         try:
-            reply = await self._send(conversation, spec, wanted, keep, pricing)
+            reply = await self._meter.send(call)
         except BadRequest as fault:
-            if keep is not Keep.LONG or "ttl" not in str(fault).lower():
+            if call.keep is not Keep.LONG or fault.kind is not FaultKind.REJECTED:
                 raise
             prompt_cache.do_without_long()
             raise Fault(FaultKind.PASSING, str(fault), usage=Usage(), retry_after=0) from None
@@ -153,98 +298,4 @@ class MeteredModel:
     def _tell_once(self, text: str) -> None:
         if not self._told:
             self._told = True
-            self.notice(text)
-
-    async def _send(
-        self, conversation: Conversation, spec: RequestSpec, wanted: int, keep: Keep, pricing: Pricing | None
-    ) -> Reply:
-        prompt = self._prompt_bound(conversation)
-        allowed = await self.budget.reserve(pricing, prompt, wanted)
-        try:
-            ticket = await self._begin(conversation, spec, allowed.charge)
-            started = time.monotonic()
-            try:
-                reply = await self.provider.send(conversation, allowed.max_output, keep)
-            except Fault as fault:
-                bill = bill_for(pricing, fault.usage, allowed.charge, 0, time.monotonic() - started)
-                await self._record(partial(self.requests.settle, ticket, bill, str(fault)))
-                raise
-            at_most = worst_case(pricing, prompt, min(allowed.max_output, reply.turn.size))
-            bill = bill_for(pricing, reply.usage, at_most, dropped_by(conversation, reply), time.monotonic() - started)
-            for_want_of_money = reply.stop == "cut_off" and allowed.max_output < wanted
-            replay_key = None if for_want_of_money else spec.replay_key
-            await self._record(partial(self.requests.settle, ticket, bill, reply, replay_key))
-        finally:
-            self.budget.release()
-        if reply.usage:
-            self._surcharge += max(0, reply.usage.prompt - prompt)
-            self.learn(conversation, reply.usage)
-        if for_want_of_money:
-            raise self.budget.exhausted()
-        return reply
-
-    def learn(self, conversation: Conversation, usage: Usage) -> None:
-        self._checkpoint_tokens.setdefault(conversation.base.hash, usage.prompt)
-        if usage.prompt > self._most_tokens:
-            # Digits and rare scripts take more tokens than was reckoned. Later requests allow for that.
-            density = DENSITY_MARGIN * conversation.size / usage.prompt
-            self._bytes_per_token = max(1, min(self._bytes_per_token, density))
-
-    async def _begin(self, conversation: Conversation, spec: RequestSpec, charge: Charge) -> Ticket:
-        try:
-            return await self._record(
-                partial(self.requests.begin, spec.role, self.name, conversation, charge, spec.items)
-            )
-        finally:
-            self.budget.recorded(charge)
-
-    def _prompt_bound(self, conversation: Conversation) -> int:
-        """No token is shorter than a byte, and a checkpoint is no longer than a whole request that held it."""
-        checkpoint = conversation.base.size + OVERHEAD_TOKENS
-        checkpoint = min(checkpoint, self._checkpoint_tokens.get(conversation.base.hash, checkpoint))
-        return checkpoint + sum(turn.size + 16 for turn in conversation.turns) + self._surcharge
-
-
-def bill_for(pricing: Pricing | None, usage: Usage | None, at_most: Charge, dropped: int, seconds: float) -> Bill:
-    usd = pricing.cost(usage or Usage()) if pricing else 0.0 if usage == Usage() else None
-    return Bill(usage, usd, Charge() if usage else at_most, dropped, seconds)
-
-
-def dropped_by(conversation: Conversation, reply: Reply) -> int:
-    """The tokens that this exchange added to the fork, all of which the rewind drops."""
-    newest = conversation.turns[-1].size
-    if reply.usage is None:
-        return estimate_tokens(newest + reply.turn.size)
-    return reply.usage.prompt * newest // conversation.size + reply.usage.output
-
-
-T = TypeVar("T")
-
-
-class Recorder:
-    def __init__(self, transaction: Callable[[], AbstractContextManager[None]]) -> None:
-        self._transaction = transaction
-        self._waiting: list[tuple[Callable[[], Any], asyncio.Future[Any]]] = []
-
-    def write(self, change: Callable[[], T]) -> "asyncio.Future[T]":
-        """Done once the change is committed. It is made even if its caller is cancelled meanwhile."""
-        loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._commit)
-        done: asyncio.Future[T] = loop.create_future()
-        self._waiting.append((change, done))
-        return done
-
-    def _commit(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        try:
-            with self._transaction():
-                results = [change() for change, _ in waiting]
-        except Exception as error:
-            for _, done in waiting:
-                if not done.cancelled():
-                    done.set_exception(error)
-            return
-        for (_, done), result in zip(waiting, results, strict=True):
-            if not done.cancelled():
-                done.set_result(result)
+            self._notice(text)

@@ -5,15 +5,19 @@ from functools import cached_property
 from typing import Protocol
 
 from orchestrator.billing.budget import Budget
-from orchestrator.billing.metered_model import MeteredModel
+from orchestrator.billing.metered_model import MeteredModel, Served
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notify
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.models.catalog import ModelNames, choose_models, require_batch_api
+from orchestrator.models.catalog import ModelNames, ModelRole, Settings, choose_models, require_batch_api, settings_for
 from orchestrator.models.prices import Pricing, price_of
-from orchestrator.models.provider import Provider
+from orchestrator.models.profile import Profile, ProfileKeeper
+from orchestrator.models.provider import Abilities, Provider
+from orchestrator.models.rates import RateLimit
 from orchestrator.models.retries import Pacer
-from orchestrator.recipe.schema import Recipe
+from orchestrator.recipe.schema import Model, Recipe
+
+ROLES: tuple[ModelRole, ...] = ("planner", "worker")
 
 
 def pricing_under(budget_usd: float | None, name: str, recipe: Recipe) -> Pricing | None:
@@ -47,7 +51,9 @@ class ModelPool:
         self.budget = Budget(usd, tokens, ledger.requests)
         self.in_rounds = setup.engine == "batch"
         """Whether the sub-agent's requests go to a batch API."""
-        self._open: dict[str, MeteredModel] = {}
+        self._open: dict[tuple[ModelRole, str], MeteredModel] = {}
+        self._served: dict[str, Served] = {}
+        self._told: set[str] = set()
         self._opening = asyncio.Lock()
 
     @cached_property
@@ -70,35 +76,71 @@ class ModelPool:
         await self._providers.require(name)
 
     async def planner(self) -> MeteredModel:
-        return await self.get(self.names.planner)
+        return await self._model("planner", self.names.planner)
 
     async def worker(self) -> MeteredModel:
         if self.in_rounds:
             require_batch_api(self.names.worker)
-        return await self.get(self.names.worker)
+        return await self._model("worker", self.names.worker)
 
     async def get(self, name: str) -> MeteredModel:
-        async with self._opening:
-            if name not in self._open:
-                self._open[name] = await self._start(name)
-        return self._open[name]
+        """The model that a batch was asked of: the worker's, or the planner's for a last try."""
+        return await self._model("planner" if name == self.names.planner != self.names.worker else "worker", name)
 
-    async def _start(self, name: str) -> MeteredModel:
-        pricing, pacer = self.pricing(name), Pacer(self.concurrency, self._notice)
-        provider = self._providers.provider(name)
+    def settings(self, role: ModelRole, name: str | None = None) -> Settings:
+        flags = self._setup.model_flags
+        if role == "planner" and self._setup.planner_effort:
+            flags = flags | {"effort": self._setup.planner_effort}
+        return settings_for(role, name or getattr(self.names, role), self._recipe, flags)
+
+    async def _model(self, role: ModelRole, name: str) -> MeteredModel:
+        async with self._opening:
+            if (role, name) not in self._open:
+                pricing, settings = self.pricing(name), self.settings(role, name)
+                if name not in self._served:
+                    self._served[name] = await self._start(name)
+                self._tell_of_unused(settings.given, self._served[name].abilities)
+                requests, context_tokens = self._ledger.requests, self._recipe.budget.context_tokens
+                self._open[role, name] = MeteredModel(
+                    self._served[name], settings, pricing, self.budget, requests, context_tokens, self._notice
+                )
+        return self._open[role, name]
+
+    async def _start(self, name: str) -> Served:
+        # Where both roles use one model, they share its rates, and the lower one holds.
+        given = [self.settings(role).given for role in ROLES if getattr(self.names, role) == name]
+        rpm = min((each.rpm for each in given if each.rpm), default=None)
+        tpm = min((each.tpm for each in given if each.tpm), default=None)
+        pacer, provider = Pacer(self.concurrency, self._notice, RateLimit(rpm, tpm)), self._providers.provider(name)
         try:
             abilities = await provider.open()
         except BaseException:
             await provider.close()
             raise
-        requests, context_tokens = self._ledger.requests, self._recipe.budget.context_tokens
-        return MeteredModel(provider, abilities, pricing, pacer, self.budget, requests, context_tokens, self._notice)
+        known = next((each for each in self._ledger.run.run_state.profiles if each.name == name), Profile(name))
+        return Served(provider, abilities, pacer, ProfileKeeper(known, self._save, self._notice))
+
+    def _save(self, profile: Profile) -> None:
+        state = self._ledger.run.run_state
+        state.profiles = [*(each for each in state.profiles if each.name != profile.name), profile]
+
+    def _tell_of_unused(self, given: Model, abilities: Abilities) -> None:
+        told = []
+        if given.temperature is not None and not abilities.temperature:
+            told.append(f"{given.name} takes no temperature, so that setting is left out.")
+        if given.window and abilities.window and given.window > abilities.window:
+            fix = " OLLAMA_CONTEXT_LENGTH raises it, where Ollama is started." if abilities.cuts_prompts else ""
+            told.append(f"The server of {given.name} has a window of {abilities.window:,} tokens, so that holds.{fix}")
+        for text in told:
+            if text not in self._told:
+                self._told.add(text)
+                self._notice(text)
 
     def stop(self) -> None:
         """Requests that are waiting to be sent again give up."""
-        for model in self._open.values():
-            model.pacer.stop()
+        for served in self._served.values():
+            served.pacer.stop()
 
     async def close(self) -> None:
-        for model in self._open.values():
-            await model.provider.close()
+        for served in self._served.values():
+            await served.provider.close()

@@ -9,6 +9,7 @@ import typer
 from orchestrator.cli import (
     commit,
     diff,
+    doctor,
     flags,
     init,
     log,
@@ -61,6 +62,7 @@ COMMANDS = (
     notes.notes,
     procedures.procedures,
     validate.validate,
+    doctor.doctor,
     init.init,
     prune.prune,
     validate.schema,

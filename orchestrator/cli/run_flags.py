@@ -3,18 +3,20 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from typer import Option
 
 from orchestrator.cli import flags
 from orchestrator.core.errors import InputError
+from orchestrator.core.plan import Effort
 from orchestrator.ledger.records import EngineName
 
 if TYPE_CHECKING:
     from orchestrator.operations.options import Options
 
 CommandFunction = Callable[..., None]
+EFFORTS = ", ".join(get_args(Effort))
 ENGINES = "batch: the provider's batch API, at half price. ray: a Ray cluster. A run keeps its own."
 
 
@@ -23,6 +25,13 @@ def read_options(
     settings: flags.Set = None,
     model: flags.Model = None,
     planner_model: flags.PlannerModel = None,
+    effort: Annotated[Effort | None, Option(metavar="LEVEL", help=f"How hard the models think: {EFFORTS}.")] = None,
+    planner_effort: Annotated[Effort | None, Option(metavar="LEVEL", help="The planner's effort.")] = None,
+    temperature: Annotated[float | None, Option(help="The models' temperature, from 0 to 2.")] = None,
+    max_output: Annotated[int | None, Option(min=16, help="The most tokens in a reply, thinking included.")] = None,
+    window: Annotated[int | None, Option(min=256, help="The server's window, in tokens.")] = None,
+    rpm: Annotated[int | None, Option(min=1, help="The most requests a minute.")] = None,
+    tpm: Annotated[int | None, Option(min=256, help="The most tokens a minute.")] = None,
     limit: Annotated[int | None, Option(min=1, help="Do this many items, then pause.")] = None,
     budget_usd: flags.BudgetUsd = None,
     budget_tokens: flags.BudgetTokens = None,
@@ -41,11 +50,17 @@ def read_options(
 
     if exit_code and not dry_run:
         raise InputError("--exit-code says whether a dry run would change anything. Add --dry-run, or leave it out.")
+    if temperature is not None and not 0 <= temperature <= 2:
+        raise InputError(f"--temperature is {temperature}. Give a number from 0 to 2.")
+    long_form: dict[str, str | float | None] = {"effort": effort, "temperature": temperature}
+    long_form |= {"max_output": max_output, "window": window, "rpm": rpm, "tpm": tpm}
     return Options(
         root=root,
         settings=flags.settings_of(settings),
         model=model,
         planner_model=planner_model,
+        model_flags={key: value for key, value in long_form.items() if value is not None},
+        planner_effort=planner_effort,
         limit=limit,
         budget_usd=budget_usd,
         budget_tokens=budget_tokens,

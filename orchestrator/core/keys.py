@@ -7,6 +7,7 @@ What is only shown goes through `redact`. What is stored to be used again goes t
 import hashlib
 import os
 import re
+from collections.abc import Collection
 
 KEY_VARIABLES = (
     "ANTHROPIC_API_KEY",
@@ -16,19 +17,51 @@ KEY_VARIABLES = (
     "COMPATIBLE_API_KEY",
     "HF_TOKEN",
 )
+# A project's own commands may need these, so they are kept from a command only in a run whose model uses them.
+OTHER_KEY_VARIABLES = (
+    "AZURE_OPENAI_API_KEY",
+    "AZURE_OPENAI_AD_TOKEN",
+    "ANTHROPIC_FOUNDRY_API_KEY",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "GEMINI_API_KEY",
+    "OLLAMA_API_KEY",
+    "OPENROUTER_API_KEY",
+)
+HEADER_VARIABLES = tuple(
+    f"{prefix}_CUSTOM_HEADERS"
+    for prefix in ("ANTHROPIC", "OPENAI", "AZURE_OPENAI", "COMPATIBLE", "GEMINI", "OLLAMA", "OPENROUTER")
+)
+SECRET_HEADER = re.compile("auth|key|token|secret|password|cookie", re.IGNORECASE)
+ALL_VARIABLES = KEY_VARIABLES + OTHER_KEY_VARIABLES + HEADER_VARIABLES
 # Local servers are given placeholders such as "none" or "lm-studio". Hiding those would garble ordinary text.
 SHORTEST_KEY = 8
 PLACEHOLDER = re.compile(r"[a-z._-]{,12}|[A-Z._-]{,12}|sk-no-key-required")
 REDACTED = "[key]"
-MASK = re.compile(rf"\[key:({'|'.join(KEY_VARIABLES)}):[0-9a-f]{{6}}\]")
+MASK = re.compile(rf"\[key:({'|'.join(ALL_VARIABLES)}):[0-9a-f]{{6}}\]")
 # Set inside a git hook, these would point a child's git at another repository or index.
 GIT_LOCATION = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX|COMMON_DIR|OBJECT_DIRECTORY|NAMESPACE)")
 
 
-def _keys() -> dict[str, str]:
+def headers_in(variable: str) -> dict[str, str]:
+    """Reads one `Name: value` from each line, as the SDKs do. A line with no colon is all value."""
+    lines = (line.partition(":") for line in os.environ.get(variable, "").splitlines() if line.strip())
+    return {name.strip() if colon else "": (value if colon else name).strip() for name, colon, value in lines}
+
+
+def _keys(variables: Collection[str] = ALL_VARIABLES) -> dict[str, str]:
     """Returns each key and its variable. The longest comes first, since one key may hold another."""
-    found = {key: name for name in KEY_VARIABLES if len(key := os.environ.get(name, "").strip()) >= SHORTEST_KEY}
+    found = {
+        key: name for name in variables if name in os.environ for key in _keys_in(name) if len(key) >= SHORTEST_KEY
+    }
     return {key: found[key] for key in sorted(found, key=len, reverse=True) if not PLACEHOLDER.fullmatch(key)}
+
+
+def _keys_in(variable: str) -> list[str]:
+    if variable not in HEADER_VARIABLES:
+        return [os.environ[variable].strip()]
+    return [value.rpartition(" ")[2] for name, value in headers_in(variable).items() if SECRET_HEADER.search(name)]
 
 
 def redact(text: str) -> str:
@@ -72,13 +105,13 @@ def _short_hash(key: str) -> str:
     return hashlib.sha256(os.fsencode(key)).hexdigest()[:6]
 
 
-def child_environment() -> dict[str, str]:
-    """Returns the user's environment, less the keys under whatever name they are held."""
-    keys = _keys()
+def child_environment(in_use: Collection[str] = ()) -> dict[str, str]:
+    """Returns the user's environment, less the keys under whatever name they are held. `in_use` names more of them."""
+    keys = _keys(variables := {*KEY_VARIABLES, *in_use})
     return {
         name: value
         for name, value in os.environ.items()
-        if name not in KEY_VARIABLES and not GIT_LOCATION.fullmatch(name)
+        if name not in variables and not GIT_LOCATION.fullmatch(name)
         # What PATH holds is a folder's name, and no command is found without it.
         if name == "PATH" or not any(key in value for key in keys)
     }

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+Effort = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Strategy = Literal["script", "agent", "hybrid"]
 
 

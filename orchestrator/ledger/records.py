@@ -34,6 +34,9 @@ class Setup:
     planner_model: str | None = None
     models: list[str] | None = None
     """The planner's and the worker's, once they have been chosen. Like `agreed_plan`, it is the first step's."""
+    model_flags: dict[str, str | float] = field(default_factory=dict)
+    """Keys of a model's long form, for all roles."""
+    planner_effort: str | None = None
     budget_usd: float | None = None
     budget_tokens: int | None = None
     agreed_commands: list[str] = field(default_factory=list)

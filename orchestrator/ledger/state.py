@@ -9,6 +9,7 @@ from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.location import Location
 from orchestrator.ledger.records import RunState, Setup, Uncommitted
+from orchestrator.models.profile import Profile
 
 T = TypeVar("T")
 
@@ -65,6 +66,7 @@ class WholeRunState(State):
     """The index of the step that wrote last. An intent that was cut off is recovered under its `verify`."""
     keeps_going = Stored("keeps_going", False)
     """The run was started with --keep-going."""
+    profiles = Stored[Sequence[Profile]]("profiles", (), Profile)
     power_cut = Stored("power_cut", False)
     """Recovery has found lost writes, and has not restored all of them yet."""
 

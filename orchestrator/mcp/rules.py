@@ -41,7 +41,7 @@ class ServerRules:
         if recipe.prices:
             raise InputError("`prices` would change what counts against the server's budget. Remove it.")
         # A name can also make this machine download a model, or open a file outside the workspace.
-        if recipe.models.planner or recipe.models.worker:
+        if any(recipe.models.names):
             raise InputError("The models are chosen by whoever starts the server, with --model. Remove `models`.")
         for named in filter(None, (*(recipe.items.files or ()), recipe.items.rows)):
             if holds_secrets(Path(named).name) or holds_secrets((self.root / named).resolve().name):

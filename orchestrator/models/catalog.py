@@ -1,18 +1,18 @@
-"""Model names, their defaults, and the provider behind each."""
+"""Which models a run uses, with which settings, and the provider behind each."""
 
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Literal
 
 from orchestrator.core.errors import InputError
-from orchestrator.models.faults import Endpoint
 from orchestrator.models.provider import Provider
-from orchestrator.recipe.schema import Models
+from orchestrator.models.vendors import VENDORS, endpoint_of, setting, split_name, vendor_of
+from orchestrator.recipe.schema import Model, Models, Recipe
 
 if TYPE_CHECKING:
     from orchestrator.models.batches.api import BatchApi
+
+ModelRole = Literal["planner", "worker"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,72 +21,94 @@ class ModelNames:
     worker: str
 
 
-@dataclass(frozen=True, slots=True)
-class Vendor:
-    defaults: ModelNames
-    key_variables: tuple[str, ...]
-    url_variable: str
-    url: str
-
-    def key_variable(self) -> str | None:
-        return next(filter(_setting, self.key_variables), None)
-
-
-# The defaults have a known price, so that a dollar budget works with them. With both keys set, the first wins.
-VENDORS = {
-    "anthropic": Vendor(
-        ModelNames("anthropic/claude-opus-5-5", "anthropic/claude-haiku-5-5"),
-        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-        "ANTHROPIC_BASE_URL",
-        "https://api.anthropic.com",
-    ),
-    "openai": Vendor(
-        ModelNames("openai/gpt-6.2-sol", "openai/gpt-6-luna"),
-        ("OPENAI_API_KEY",),
-        "OPENAI_BASE_URL",
-        "https://api.openai.com/v1",
-    ),
+# They have a known price, so that a dollar budget works with them. With both keys set, the first wins.
+DEFAULTS = {
+    "anthropic": ModelNames("anthropic/claude-opus-5-5", "anthropic/claude-haiku-5-5"),
+    "openai": ModelNames("openai/gpt-6.2-sol", "openai/gpt-6-luna"),
 }
 NO_MODEL = """No model is named and no key is set. Choose one:
   set ANTHROPIC_API_KEY, or OPENAI_API_KEY
+  --model ollama/ID, openrouter/ID or gemini/ID; or azure/ID, bedrock/ID, vertex/ID or foundry/ID
   --model compatible/ID, with COMPATIBLE_BASE_URL set to a Chat Completions server
   --model local, a small model that runs on this machine and needs no key"""
+# These settings can change an answer, and hold for any model. The others are limits of one model or account.
+ANSWER_SETTINGS = ("effort", "temperature")
 
 
 def choose_models(recipe_models: Models, model: str | None, planner_model: str | None) -> ModelNames:
     """`model` and `planner_model` are the flags; `--model` is for all roles."""
-    planner = planner_model or model or recipe_models.planner
-    worker = model or recipe_models.worker
+    planner = planner_model or model or recipe_models.planner.name
+    worker = model or recipe_models.worker.name
     if named := planner or worker:
-        vendor = VENDORS.get(_split(named)[0])
-        others = vendor.defaults if vendor else ModelNames(named, named)
+        others = DEFAULTS.get(split_name(named)[0], ModelNames(named, named))
         names = ModelNames(planner or others.planner, worker or others.worker)
-        _split(names.worker)  # Refuses a misspelt worker before the planner is paid.
+        split_name(names.worker)  # Refuses a misspelt worker before the planner is paid.
         return names
-    for vendor in VENDORS.values():
-        if vendor.key_variable():
-            return vendor.defaults
+    for prefix, defaults in DEFAULTS.items():
+        if VENDORS[prefix].key_variable():
+            return defaults
     raise InputError(NO_MODEL)
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """How one role uses its model."""
+
+    given: Model
+    """What the recipe and the flags say."""
+    default_effort: str | None = None
+
+    @property
+    def effort(self) -> str | None:
+        return None if self.given.effort == "default" else self.given.effort or self.default_effort
+
+    def label(self, name: str) -> str:
+        """The name with whatever the user has set that can change an answer. Answers are kept under it."""
+        changed = [f"effort {self.given.effort}"] if self.effort != self.default_effort else []
+        changed += [] if self.given.temperature is None else [f"temperature {self.given.temperature:g}"]
+        return f"{name} ({', '.join(changed)})" if changed else name
+
+
+def settings_for(role: ModelRole, name: str, recipe: Recipe, flags: Mapping[str, object]) -> Settings:
+    written: Model = getattr(recipe.models, role)
+    is_for_another = written.name not in (None, name)
+    kept = written.model_dump(include=set(ANSWER_SETTINGS)) if is_for_another else written.model_dump()
+    return Settings(
+        Model.model_validate({**kept, **flags, "name": name}),
+        default_effort(role, name, has_output=bool(recipe.output)),
+    )
+
+
+def default_effort(role: ModelRole, name: str, *, has_output: bool) -> str | None:
+    """A plan is made once and decides every item, while the sub-agent's thinking is paid for in every batch."""
+    # On other servers any effort can switch thinking on, and many refuse the field.
+    if (vendor := vendor_of(name)) is None or vendor.protocol == "chat":
+        return None
+    return "high" if role == "planner" else "low" if has_output else "medium"
 
 
 def make_provider(name: str, *, notice: Callable[[str], None], context_tokens: int | None = None) -> Provider:
     """Sends nothing. `context_tokens` sizes the embedded model's window; other servers have their own."""
-    prefix, model_id = _split(name)
+    prefix, model_id = split_name(name)
     if prefix == "local":
         from orchestrator.models.local.provider import LocalProvider
 
         return LocalProvider(name, notice, context_tokens)
-    if prefix == "compatible":
-        return _compatible(name, model_id, notice)
-    endpoint = _endpoint(name, VENDORS[prefix])
+    endpoint = endpoint_of(name)
+    if VENDORS[prefix].protocol == "chat":
+        from orchestrator.models.compatible import CompatibleProvider
 
-    from orchestrator.models.hosted import anthropic_provider, openai_provider
+        check_counts = setting("COMPATIBLE_CHECK_COUNTS") != "0"
+        return CompatibleProvider(endpoint, model_id, notice=notice, check_counts=check_counts)
 
-    return (anthropic_provider if prefix == "anthropic" else openai_provider)(endpoint, model_id)
+    from orchestrator.models.hosted import HostedProvider
+
+    return HostedProvider(endpoint, model_id)
 
 
 def has_batch_api(name: str) -> bool:
-    return _split(name)[0] in VENDORS
+    vendor = VENDORS.get(split_name(name)[0])
+    return vendor is not None and vendor.has_batch_api
 
 
 def require_batch_api(name: str) -> None:
@@ -98,60 +120,6 @@ def require_batch_api(name: str) -> None:
 
 
 def make_batch_api(name: str) -> "BatchApi":
-    prefix, model_id = _split(name)
-    endpoint = _endpoint(name, VENDORS[prefix])
+    from orchestrator.models.hosted import HostedProvider
 
-    from orchestrator.models.hosted import anthropic_batches, openai_batches
-
-    return (anthropic_batches if prefix == "anthropic" else openai_batches)(endpoint, model_id)
-
-
-def _endpoint(name: str, vendor: Vendor) -> Endpoint:
-    if (key_variable := vendor.key_variable()) is None:
-        raise InputError(f"{name} needs a key. Set {vendor.key_variables[0]}, or name another model with --model.")
-    url = _url(vendor.url_variable) or vendor.url
-    return Endpoint(name, url, _key(key_variable), vendor.url_variable, key_variable)
-
-
-def _compatible(name: str, model_id: str, notice: Callable[[str], None]) -> Provider:
-    # Always one whole pair, so that a key goes only to the address it was set for.
-    pair = "COMPATIBLE" if _setting("COMPATIBLE_BASE_URL") or _setting("COMPATIBLE_API_KEY") else "OPENAI"
-    if not (url := _url(f"{pair}_BASE_URL")):
-        raise InputError(f"{name} needs a server. Set COMPATIBLE_BASE_URL to its address, such as http://HOST:PORT/v1.")
-    key, check_counts = _key(f"{pair}_API_KEY"), _setting("COMPATIBLE_CHECK_COUNTS") != "0"
-
-    from orchestrator.models.compatible import CompatibleProvider
-
-    return CompatibleProvider(name, model_id, url, key, notice=notice, variables=pair, check_counts=check_counts)
-
-
-def _split(name: str) -> tuple[str, str]:
-    prefix, _, model_id = name.partition("/")
-    if name == "local" or (model_id.strip() and prefix in (*VENDORS, "compatible", "local")):
-        return prefix, model_id
-    guess = "anthropic" if name.startswith("claude") else "openai" if name.startswith("gpt") else None
-    fix = f"Write {guess}/{name}." if guess else "Write anthropic/ID, openai/ID, compatible/ID or local."
-    raise InputError(f"{name!r} is not a model name. {fix}")
-
-
-def _setting(variable: str) -> str:
-    return os.environ.get(variable, "").strip()
-
-
-def _key(variable: str) -> str:
-    key = _setting(variable)
-    if not (key.isascii() and key.isprintable()):
-        raise InputError(f"{variable} holds a character that no key has. Copy the key again.")
-    return key
-
-
-def _url(variable: str) -> str:
-    url = _setting(variable)
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        valid = False
-    if url and not valid:
-        raise InputError(f"{variable} is not an address. Write it as http://HOST:PORT/PATH or https://HOST/PATH.")
-    return url
+    return HostedProvider(endpoint_of(name), split_name(name)[1]).batch_api()

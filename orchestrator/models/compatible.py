@@ -4,27 +4,19 @@ import hashlib
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
 
-from orchestrator.models.conversation import Conversation, Json
-from orchestrator.models.faults import BadRequest, Endpoint
-from orchestrator.models.hosted import openai_connection
+from orchestrator.models import ollama
+from orchestrator.models.connection import Connection, longest_silence
+from orchestrator.models.conversation import Conversation, Json, count_tokens
+from orchestrator.models.faults import CutPrompt, Endpoint
 from orchestrator.models.llama_api import LlamaApi
-from orchestrator.models.protocols.chat import ChatCodec, Features
-from orchestrator.models.protocols.common import count
-from orchestrator.models.provider import Abilities, Fault, FaultKind, Keep, Reply, Usage
+from orchestrator.models.protocols.chat import ChatCodec, OpenRouterCodec
+from orchestrator.models.protocols.common import Codec, Codecs, count
+from orchestrator.models.provider import USUAL_FEATURES, Abilities, FaultKind, Features, Keep, Reply, Usage
 from orchestrator.models.slots import Slots
 from orchestrator.models.states import States
 
-TOOLS = re.compile(r"\btools?\b|tool.choice|tool.call|function.call")
-SCHEMA = re.compile(r"response.format|json.schema|json mode|structured.output|grammar|guided|mime type|invalid schema")
-UNSUPPORTED = re.compile(
-    r"support|not (allowed|available|enabled|permitted|implemented)|unavailable|requires? |cannot|can't|incompatible"
-    r"|unknown|unrecogni[sz]ed|unexpected (field|param|key)|extra inputs|schema conversion failed"
-)
-# A server also names tools when the model's call, or the history of calls, is at fault.
-NOT_ABOUT_SUPPORT = re.compile(r"tool_call_id|(to|not) (parse|call)|parsing")
 WORD = re.compile(r"[^\W\d_]+|\d+")
 # Servers that do not tokenize commonly report a quarter of the bytes, which must pass.
 MOST_BYTES_PER_TOKEN = 5
@@ -33,14 +25,9 @@ FEWEST_TOKENS_PER_WORD = 0.9
 SMALLEST_COUNT = 200
 SMALLEST_SHORTFALL = 200
 PROPS_SECONDS = 5.0
-# The SDK insists on a key, and takes OpenAI's from the environment if it is given none.
-NO_KEY = "none"
-
-
-@dataclass(frozen=True, slots=True)
-class Retreat:
-    features: Features
-    reason: str
+# What a chat template adds to the text, at most.
+TEMPLATE_TOKENS = 400
+MORE_CONTEXT = "Give the server a larger context (OLLAMA_CONTEXT_LENGTH for Ollama) or lower budget.context_tokens."
 
 
 def read_props(props: object) -> Abilities | None:
@@ -59,28 +46,6 @@ def read_props(props: object) -> Abilities | None:
         slots=count(props, "total_slots") or None,
         thinks=not template or re.search("think|reasoning", template) is not None,
     )
-
-
-def without_refused(features: Features, request: Json, error: str, blames_request: bool) -> Retreat | None:
-    """Returns the next plainer form of request, if the error refuses something that can be done without."""
-    error = error.lower()
-    unsupported = UNSUPPORTED.search(error) is not None
-    if not blames_request and not unsupported:
-        return None
-    if "max_tokens" in request and "max_completion_tokens" in error and unsupported:
-        return Retreat(replace(features, output_cap="max_completion_tokens"), "wants max_completion_tokens")
-    tools = "tools" in request and TOOLS.search(error) and not NOT_ABOUT_SUPPORT.search(error)
-    schema = "response_format" in request and SCHEMA.search(error)
-    if tools and schema:
-        reason = "refuses a schema together with tools, so the schema goes in the prompt"
-        return Retreat(replace(features, schema_with_tools=False), reason)
-    if tools and unsupported:
-        return Retreat(replace(features, tools=False), "refuses tools, so the model works without them")
-    if schema and features.schema == "whole":
-        return Retreat(replace(features, schema="simple"), "refuses the answer's schema, so it gets a simpler one")
-    if schema:
-        return Retreat(replace(features, schema="none"), "refuses response_format, so the schema goes in the prompt")
-    return None
 
 
 def truncated(request: Json, counted: int) -> bool:
@@ -109,50 +74,52 @@ def _message_text(request: Json) -> str:
 
 
 class CompatibleProvider:
-    """Starts by asking for everything, and does without what the server turns out to refuse."""
-
     def __init__(
         self,
-        name: str,
+        endpoint: Endpoint,
         model_id: str,
-        base_url: str,
-        api_key: str | None,
         *,
-        timeout: float = 600.0,
+        timeout: float | None = None,
         notice: Callable[[str], None] = lambda _: None,
-        variables: str = "COMPATIBLE",
         check_counts: bool = True,
     ) -> None:
-        """`variables` is the prefix of the settings that error messages name."""
-        self.name = name
-        endpoint = Endpoint(name, base_url, api_key or NO_KEY, f"{variables}_BASE_URL", f"{variables}_API_KEY")
-        self._connection = openai_connection(endpoint)
-        self._codec = ChatCodec(model_id, Features())
-        self._timeout = timeout
-        self._notice = notice
-        self._check_counts = check_counts
-        self._tools_in_doubt = False
-        self._api = LlamaApi(self._connection, base_url.rstrip("/").removesuffix("/v1"), timeout)
+        self.name, self._vendor, self._timeout = endpoint.name, endpoint.vendor, timeout or longest_silence()
+        self._connection = Connection(endpoint, "chat")
+        self._codecs = Codecs(OpenRouterCodec if self._vendor == "openrouter" else ChatCodec, model_id)
+        self._notice, self._check_counts, self._tools_in_doubt = notice, check_counts, False
+        root = endpoint.base_url.partition("?")[0].rstrip("/").removesuffix("/v1")
+        self._api = LlamaApi(self._connection, root, self._timeout)
+        self._ollama = ollama.OllamaApi(self._connection, root, model_id, self._timeout)
         self._slots: Slots | None = None
+        self._is_ollama = False
 
     async def open(self) -> Abilities:
-        abilities = read_props(await self._connection.get(f"{self._api.root}/props", PROPS_SECONDS))
-        if abilities is None:
+        if self._vendor in ("openrouter", "gemini"):
             return Abilities()
-        # llama.cpp refuses a prompt that is too long, and has just said whether it takes tools.
-        self._check_counts = False
-        self._codec = ChatCodec(self._codec.model_id, replace(self._codec.features, tools=abilities.tools))
-        if abilities.slots and await self._api.saves_slots():
-            self._slots = self._open_slots(abilities.slots)
-        return abilities
+        if abilities := read_props(await self._connection.get(f"{self._api.root}/props", PROPS_SECONDS)):
+            # llama.cpp refuses a prompt that is too long, and has just said whether it takes tools.
+            self._check_counts = False
+            if abilities.slots and await self._api.saves_slots():
+                self._slots = self._open_slots(abilities.slots)
+            return abilities
+        abilities = await self._ollama.abilities() or (ollama.UNKNOWN if self._vendor == "ollama" else None)
+        self._is_ollama = abilities is not None
+        return abilities or Abilities(may_cut_prompts=self._check_counts)
 
-    async def send(self, conversation: Conversation, max_output: int, keep: Keep = Keep.BRIEFLY) -> Reply:
-        codec = self._codec
+    async def send(
+        self,
+        conversation: Conversation,
+        max_output: int,
+        keep: Keep = Keep.BRIEFLY,
+        features: Features = USUAL_FEATURES,
+    ) -> Reply:
+        codec = self._codecs.of(features)
+        post = partial(self._post, codec, conversation, max_output, features.stream)
         if self._slots and keep is not Keep.BRIEFLY:
-            return await self._slots.send(conversation, codec, partial(self._post, codec, conversation, max_output))
+            return await self._slots.send(conversation, codec, post)
         if self._slots:
             self._slots.disturbed()
-        return await self._post(codec, conversation, max_output, {})
+        return await post({})
 
     async def close(self) -> None:
         await self._connection.close()
@@ -161,44 +128,37 @@ class CompatibleProvider:
         states = States.open(hashlib.sha256(self._api.root.encode()).hexdigest()[:16], holds_files=False)
         return Slots(self._api, count, states) if states else None
 
-    async def _post(self, codec: ChatCodec, conversation: Conversation, max_output: int, more: Json) -> Reply:
-        request = codec.request(conversation, max_output) | more
-        try:
-            reply = await self._connection.exchange(
-                "/chat/completions", request, codec, conversation.base, self._timeout
-            )
-        except Fault as fault:
-            if self._adapt(codec, request, fault):
-                raise Fault(FaultKind.PASSING, str(fault), usage=Usage(), retry_after=0) from None
-            raise
+    async def _post(self, codec: Codec, conversation: Conversation, max_output: int, stream: bool, more: Json) -> Reply:
+        request, window = codec.request(conversation, max_output) | more, codec.features.cuts_at
+        if window and not await self._fits(request, conversation, window):
+            message = f"The prompt is longer than the {window:,} tokens that {self.name} reads. {MORE_CONTEXT}"
+            raise CutPrompt(FaultKind.OVERFLOW, message, usage=Usage())
+        reply = await self._connection.exchange(request, codec, conversation.base, stream=stream, timeout=self._timeout)
+        # When an answer runs past the window, the start of the prompt is dropped to make room.
+        if window and reply.usage and reply.usage.total > window:
+            message = f"The prompt and the answer passed the {window:,} tokens that {self.name} reads. {MORE_CONTEXT}"
+            raise CutPrompt(FaultKind.OVERFLOW, message, usage=reply.usage)
         if self._check_counts and reply.usage:
             self._check_prompt(request, reply, reply.usage)
         return reply
 
-    def _adapt(self, codec: ChatCodec, request: Json, fault: Fault) -> bool:
-        """Says whether the request is worth sending again in a plainer form."""
-        # llama.cpp has answered 500 to what it does not support.
-        if not isinstance(fault, BadRequest) and fault.kind is not FaultKind.PASSING:
+    async def _fits(self, request: Json, conversation: Conversation, window: int) -> bool:
+        if conversation.size + TEMPLATE_TOKENS < window:
+            return True
+        texts = [*(str(message["content"]) for message in request["messages"]), json.dumps(request.get("tools"))]
+        if sum(map(count_tokens, texts)) >= window:
             return False
-        change = without_refused(
-            codec.features, request, str(fault).removeprefix(self.name), isinstance(fault, BadRequest)
-        )
-        if change is None:
-            return False
-        # Otherwise another request in flight has met the same refusal first.
-        if codec is self._codec:
-            self._codec = ChatCodec(codec.model_id, change.features)
-            self._notice(f"{self.name} {change.reason}.")
-        return True
+        # One message that is cut shows in the reply's count. The loss of a whole one among several does not.
+        has_several = sum(message["role"] != "system" for message in request["messages"]) > 1
+        return not (has_several and self._is_ollama and await self._ollama.would_drop_messages(request))
 
     def _check_prompt(self, request: Json, reply: Reply, usage: Usage) -> None:
         if truncated(request, usage.prompt):
             message = (
-                f"{self.name} read only {usage.prompt:,} tokens of a longer prompt. Give the server a larger context "
-                "(OLLAMA_CONTEXT_LENGTH for Ollama) or lower budget.context_tokens. "
+                f"{self.name} read only {usage.prompt:,} tokens of a longer prompt. {MORE_CONTEXT} "
                 "If it only miscounts, set COMPATIBLE_CHECK_COUNTS=0."
             )
-            raise Fault(FaultKind.OVERFLOW, message, usage=usage)
+            raise CutPrompt(FaultKind.OVERFLOW, message, usage=usage)
         if not self._tools_in_doubt and not reply.turn.calls and dropped_tools(request, usage.prompt):
             self._tools_in_doubt = True
             self._notice(f"{self.name} seems to drop tools: by its token count, the model was not shown them.")

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import re
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
 Json = dict[str, Any]
 BYTES_PER_TOKEN = 3
+TOKEN = re.compile(r" ?[A-Z]?[a-z]{1,6}| ?[A-Z]{1,3}|\s{1,8}|.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,12 +76,17 @@ class Turn:
         )
 
     @property
+    def visible(self) -> str:
+        """All that a model reads for this turn, apart from its own thinking."""
+        calls = (call.name + json.dumps(call.arguments, ensure_ascii=False) for call in self.calls)
+        return "".join([*(result.text for result in self.results), self.text, *calls])
+
+    @property
     def size(self) -> int:
         """Bytes that a model reads for this turn."""
         if self.native:
             return _size(json.dumps(self.native.blocks, ensure_ascii=False))
-        calls = sum(_size(call.name + json.dumps(call.arguments, ensure_ascii=False)) for call in self.calls)
-        return _size(self.text) + calls + sum(_size(result.text) for result in self.results)
+        return _size(self.visible if self.calls or self.results else self.text)
 
 
 @dataclass(frozen=True)
@@ -142,6 +149,11 @@ class Conversation:
 def estimate_tokens(size: int) -> int:
     """Tokens in `size` bytes. On the high side for English and code."""
     return -(-size // BYTES_PER_TOKEN)
+
+
+def count_tokens(text: str) -> int:
+    """A closer estimate for a tight window. It is slower, but knows that a digit or a symbol takes a token."""
+    return len(TOKEN.findall(text))
 
 
 def _size(text: str) -> int:

@@ -4,10 +4,12 @@ import math
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
+from urllib.parse import parse_qsl, urlsplit
 
-from orchestrator.core.keys import SHORTEST_KEY, redact
+from orchestrator.core.keys import REDACTED, SHORTEST_KEY, redact
+from orchestrator.models.json_text import decode_body
 from orchestrator.models.provider import Fault, FaultKind, Usage
 
 LONGEST_MESSAGE = 400
@@ -25,17 +27,30 @@ NO_MODEL = re.compile(r"model_not_found|invalid model|unknown model|no such mode
 NO_ACCESS = re.compile(r"invalid_api_key|authentication_error|api key not valid|data retention|zero retention")
 # Some gateways answer 403 to a single prompt that their filter dislikes.
 FLAGGED = re.compile(r"moderation|flagged|content.(filter|policy)|guardrail")
-RATE_LIMITED = re.compile(r"rate_limit|slow_down")
+RATE_LIMITED = re.compile(r"rate_limit|slow_down|throttlingException")
 # A gateway that gave up may have left the model working, and billing.
 MAYBE_BILLED = (200, 502, 504, 520, 524)
+TIMEOUTS = (408, 504, 524)
 
 
 class Unavailable(Fault):
     """A passing fault that is surely not the request's doing: the server is down or overloaded."""
 
 
+class TimedOut(Fault):
+    """The reply took too long, for us or for a gateway."""
+
+
 class BadRequest(Fault):
-    """The server refused what the request holds."""
+    """The server refused the request. Whether for something that it holds, only trying others can tell."""
+
+
+class CutPrompt(Fault):
+    """The server has shortened the prompt, or would."""
+
+
+class EmptyReply(Fault):
+    has_reasoning = False
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -47,9 +62,20 @@ class Endpoint:
     key: str
     url_variable: str
     key_variable: str
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def vendor(self) -> str:
+        return self.name.partition("/")[0]
 
     def hide_key(self, text: str) -> str:
-        return redact(text.replace(self.key, "[key]") if len(self.key) >= SHORTEST_KEY else text)
+        """Any header, and any part of the address but the API's version, may be a key too."""
+        address = urlsplit(self.base_url)
+        in_query = (value for name, value in parse_qsl(address.query) if name != "api-version")
+        in_headers = (value.removeprefix("Bearer ") for value in self.headers.values())
+        for secret in (self.key, address.password or "", *in_query, *in_headers):
+            text = text.replace(secret, REDACTED) if len(secret) >= SHORTEST_KEY else text
+        return redact(text)
 
     def quote(self, text: str) -> str:
         """Returns a server's words, fit to show and store."""
@@ -65,19 +91,25 @@ def sort_error(endpoint: Endpoint, status: int, body: object, headers: Mapping[s
         status = inner_status or status
     said = f"{codes} {message}".lower()
     cause = f"{endpoint.name} answered {status}: {endpoint.quote(message or codes).rstrip('.') or 'no reason given'}."
-    if fix := _fix(endpoint, status, codes.lower(), said):
-        return Fault(FaultKind.FATAL, f"{cause} {fix}", usage=usage)
+    fix = _fix(endpoint, status, codes.lower(), said)
+    # A gateway also answers 404 when none of its servers takes some option.
+    is_fatal = fix is not None and (status != 404 or NO_MODEL.search(said) is not None)
+    fault_class, kind = (Fault, FaultKind.FATAL) if is_fatal else _kind(status, codes, said)
+    text = f"{cause} {fix}" if fix else cause
+    return fault_class(kind, text, usage=usage, retry_after=retry_after(headers), status=status)
+
+
+def _kind(status: int, codes: str, said: str) -> tuple[type[Fault], FaultKind]:
     # OpenAI answers 429 to a request that alone is larger than a minute's allowance; waiting cannot help it.
     if status == 413 or ("request too large" in said if status == 429 else TOO_LONG.search(said)):
-        return Fault(FaultKind.OVERFLOW, cause, usage=usage)
-    wait = retry_after(headers)
+        return BadRequest, FaultKind.OVERFLOW
     if status == 429 or RATE_LIMITED.search(codes):
-        return Fault(FaultKind.RATE_LIMIT, cause, usage=usage, retry_after=wait)
-    if status in (502, 503, 529):
-        return Unavailable(FaultKind.PASSING, cause, usage=usage, retry_after=wait)
+        return Fault, FaultKind.RATE_LIMIT
+    if status in (502, 503, 529) or (status == 200 and "overloaded" in codes):
+        return Unavailable, FaultKind.PASSING
     if status in (200, 408, 409, 425, 499) or status >= 500:
-        return Fault(FaultKind.PASSING, cause, usage=usage, retry_after=wait)
-    return BadRequest(FaultKind.REJECTED, cause, usage=usage)
+        return TimedOut if status in TIMEOUTS else Fault, FaultKind.PASSING
+    return BadRequest, FaultKind.REJECTED
 
 
 def stated_window(fault: Fault) -> int | None:
@@ -109,7 +141,8 @@ def _fix(endpoint: Endpoint, status: int, codes: str, said: str) -> str | None:
     if status == 402 or NO_MONEY.search(codes if status == 429 else said):
         return "Add credit or raise the account's spending limit."
     if status == 401:
-        return f"Set {endpoint.key_variable} to a valid key."
+        is_variable = endpoint.key_variable.isupper()
+        return f"Set {endpoint.key_variable} to a valid key." if is_variable else f"Check {endpoint.key_variable}."
     if (status == 403 and not FLAGGED.search(said)) or (status < 500 and NO_ACCESS.search(said)):
         return f"Check that the account behind {endpoint.key_variable} may use this model."
     if status in (404, 405, 410, 501) or 300 <= status < 400 or NO_MODEL.search(said):
@@ -130,4 +163,9 @@ def _read_error(body: object) -> tuple[str, str, int | None]:
     codes = [error.get("type"), code, details.get("error_code") if isinstance(details, dict) else None]
     message = str(error.get("message") or error.get("detail") or "")
     status = code if isinstance(code, int) and 400 <= code < 600 else None
+    # OpenRouter passes on the words of the server behind it, often as a string of JSON.
+    if isinstance(metadata := error.get("metadata"), dict) and (raw := metadata.get("raw")):
+        inner = decode_body(raw.encode(errors="replace")) if isinstance(raw, str) else None
+        cause, inner_codes, _ = _read_error(inner or raw)
+        message, codes = f"{message.rstrip('.')}: {cause or raw}", [*codes, inner_codes]
     return message, " ".join(code for code in codes if isinstance(code, str)), status

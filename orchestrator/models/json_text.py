@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 from orchestrator.core.encodings import has_surrogates, replace_surrogates
@@ -46,16 +46,9 @@ def encode(value: object) -> bytes:
         return replace_surrogates(text).encode()
 
 
-def encode_reusing(value: object, known: Mapping[int, bytes], depth: int) -> bytes:
-    """Does the same as `encode`. `known` has the bytes of some objects within `depth` levels, by their `id`."""
-    if id(value) in known:
-        return known[id(value)]
-    if depth and isinstance(value, list):
-        return b"[%s]" % b",".join([encode_reusing(each, known, depth - 1) for each in value])
-    if depth and isinstance(value, dict):
-        pairs = [encode(key) + b":" + encode_reusing(each, known, depth - 1) for key, each in value.items()]
-        return b"{%s}" % b",".join(pairs)
-    return encode(value)
+def without_surrogates(value: Any) -> Any:
+    """Returns a JSON value that can be sent and stored."""
+    return json.loads(encode(value)) if has_surrogates(COMPACT.encode(value)) else value
 
 
 def decode_body(raw: bytes) -> Any:
@@ -63,7 +56,7 @@ def decode_body(raw: bytes) -> Any:
     try:
         text = raw.decode("utf-8-sig")
         value = json.loads(text)
-        return json.loads(encode(value)) if ESCAPED_SURROGATE.search(text) else value
+        return without_surrogates(value) if ESCAPED_SURROGATE.search(text) else value
     except (ValueError, RecursionError):
         return None
 
@@ -109,6 +102,20 @@ def find_object(text: str, keys: Collection[str] = ()) -> Json | None:
             if not awaited and (not keys or any(key in value for key in keys)):
                 found = value
     return found
+
+
+def answer_part(text: str) -> str:
+    """Returns the answer as far as it goes in a reply that may have broken off, without the reasoning before it."""
+    start, is_reasoning = None, False
+    for mark in LANDMARK.finditer(text):
+        tag = mark[0].lower()
+        if tag in _CLOSING and start is None:
+            is_reasoning = True
+        elif tag in (*_CLOSING.values(), BARE_FINAL):
+            start, is_reasoning = None, False
+        elif tag == "{" and start is None and not is_reasoning:
+            start = mark.start()
+    return "" if start is None else text[start:]
 
 
 def read_arguments(sent: object) -> Json | None:

@@ -34,7 +34,7 @@ class CacheRules:
 
 
 def anthropic_rules(model_id: str) -> CacheRules:
-    family = re.sub(r"^claude-|-\d{8}$", "", model_id)
+    family = re.sub(r"^.*claude-|[-@]\d{8}.*$|-v\d.*$", "", model_id)
     fewest = CLAUDE_MINIMUMS.get(family, USUAL_CLAUDE_MINIMUM)
     return CacheRules(fewest, Lifetime(300, WRITE_SURCHARGE), Lifetime(3600, 2))
 

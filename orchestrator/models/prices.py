@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.models.lifetimes import WRITE_SURCHARGE, Lifetime
 from orchestrator.models.provider import Usage
+from orchestrator.models.vendors import VENDORS, vendor_of
 from orchestrator.recipe.schema import Price
 
 if TYPE_CHECKING:
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 MILLION = 1_000_000
 BATCH_SHARE = 0.5
-LISTED = ("anthropic", "openai")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,8 @@ class Pricing:
         """Returns the cost of one request. A sum of requests would land in the wrong tier."""
         rates = self._reached(usage.prompt)[-1]
         cached = usage.cache_read * rates.cache_read + usage.cache_write * rates.cache_write
-        return (usage.input * rates.input + cached + usage.output * rates.output) / MILLION
+        listed = (usage.input * rates.input + cached + usage.output * rates.output) / MILLION
+        return max(listed * usage.markup, usage.usd)
 
     def worst_case(self, prompt_tokens: int, output_tokens: int) -> float:
         """Returns the most that a request of at most this size can cost."""
@@ -62,7 +63,10 @@ class Pricing:
 
     def in_batches(self) -> "Pricing":
         """Both batch APIs halve every rate. genai-prices does not know that."""
-        return Pricing(tuple(rates.times(BATCH_SHARE) for rates in self.tiers))
+        return self.times(BATCH_SHARE)
+
+    def times(self, share: float) -> "Pricing":
+        return Pricing(tuple(rates.times(share) for rates in self.tiers))
 
     def _reached(self, prompt_tokens: int) -> list[PriceTier]:
         return [rates for rates in self.tiers if prompt_tokens > rates.above]
@@ -73,14 +77,20 @@ FREE = Pricing((PriceTier(0, 0, 0, 0),))
 
 def price_of(name: str, overrides: Mapping[str, Price]) -> Pricing | None:
     """Returns None if the price is unknown, which is never the same as free."""
-    prefix = name.partition("/")[0]
+    vendor = vendor_of(name)
     if (price := overrides.get(name)) is None:
-        return FREE if prefix == "local" else _listed_price(name)
+        return FREE if _is_own_machine(name) else _listed_price(name)
     # A rate that the recipe leaves out is taken on the high side.
     read = price.input if price.cache_read is None else price.cache_read
-    usual_write = price.input * (WRITE_SURCHARGE if prefix in LISTED else 1)
+    usual_write = price.input * (WRITE_SURCHARGE if vendor and vendor.protocol != "chat" else 1)
     write = usual_write if price.cache_write is None else price.cache_write
     return Pricing((PriceTier(price.input, read, write, price.output),))
+
+
+def _is_own_machine(name: str) -> bool:
+    """Ollama's name for a model that it runs in its own cloud ends in `cloud`."""
+    prefix = name.partition("/")[0]
+    return prefix == "local" or (prefix == "ollama" and not name.endswith("cloud"))
 
 
 def window_of(name: str) -> int | None:
@@ -91,13 +101,13 @@ def window_of(name: str) -> int | None:
 @cache
 def _listing(name: str) -> "ModelInfo | None":
     prefix, _, model_id = name.partition("/")
-    if prefix not in LISTED:
+    if prefix not in VENDORS or (price_list := VENDORS[prefix].price_list) is None:
         return None
     from genai_prices import Usage as Counts
     from genai_prices import calc_price
 
     try:
-        return calc_price(Counts(input_tokens=1), model_id, provider_id=prefix).model
+        return calc_price(Counts(input_tokens=1), model_id, provider_id=price_list).model
     except LookupError:
         return None
 

@@ -16,6 +16,10 @@ class Usage:
     cache_read: int = 0
     cache_write: int = 0
     output: int = 0
+    markup: float = 1.0
+    """It is what the request costs relative to the list price, as for inference in one country."""
+    usd: float = 0.0
+    """What the server says that it has charged, if it says."""
 
     @property
     def prompt(self) -> int:
@@ -52,10 +56,16 @@ class Fault(Exception):
     """A request that gave no usable reply. The message names the cause and, for a fatal fault, the fix."""
 
     def __init__(
-        self, kind: FaultKind, message: str, *, usage: Usage | None = None, retry_after: float | None = None
+        self,
+        kind: FaultKind,
+        message: str,
+        *,
+        usage: Usage | None = None,
+        retry_after: float | None = None,
+        status: int = 0,
     ) -> None:
         super().__init__(message)
-        self.kind = kind
+        self.kind, self.status = kind, status
         self.usage = usage
         """What was billed: `Usage()` if surely nothing, None if that cannot be known."""
         self.retry_after = retry_after
@@ -76,6 +86,33 @@ class Abilities:
     """Whether the output cap must leave room for hidden reasoning."""
     cache: CacheRules | None = None
     """It is known for the hosted providers only."""
+    temperature: bool = True
+    cuts_prompts: bool = False
+    """Whether the server is known to shorten a prompt that passes the window, where it should refuse it."""
+    may_cut_prompts: bool = False
+    """Whether it could, for all that is known of it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Features:
+    """All about a request that is optional, or that servers differ on."""
+
+    tools: bool = True
+    schema: Literal["whole", "simple", "none"] = "whole"
+    """With `none` it goes in the prompt."""
+    cache_marks: bool = True
+    turn_marks: bool = False
+    """Whether the turns after the checkpoint are cached too, for the next request of the same conversation."""
+    effort: str | None = None
+    temperature: float | None = None
+    stream: bool = False
+    # The older name comes first: Ollama ignores the newer one without a word.
+    cap_name: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    cuts_at: int | None = None
+    """The window of a server that would shorten a longer prompt."""
+
+
+USUAL_FEATURES = Features()
 
 
 class Keep(StrEnum):
@@ -95,7 +132,13 @@ class Provider(Protocol):
     async def open(self) -> Abilities:
         """Gets ready, at no cost. Raises `Paused` or `InputError`."""
 
-    async def send(self, conversation: Conversation, max_output: int, keep: Keep = Keep.BRIEFLY) -> Reply:
+    async def send(
+        self,
+        conversation: Conversation,
+        max_output: int,
+        keep: Keep = Keep.BRIEFLY,
+        features: Features = USUAL_FEATURES,
+    ) -> Reply:
         """Makes exactly one request. Raises `Fault`, and nothing else for whatever a server may do."""
 
     async def close(self) -> None: ...

@@ -13,8 +13,9 @@ from typing import TypeVar
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_exception, wait_random_exponential
 
 from orchestrator.core.errors import InputError, Interrupted, Paused
-from orchestrator.models.faults import Unavailable
-from orchestrator.models.provider import Fault, FaultKind
+from orchestrator.models.faults import BadRequest, TimedOut, Unavailable
+from orchestrator.models.provider import Fault, FaultKind, Reply
+from orchestrator.models.rates import RateLimit
 
 T = TypeVar("T")
 Probe = Callable[[], Awaitable[object]]
@@ -23,7 +24,7 @@ PATIENCE_SECONDS = 120.0
 # Waits are shares of the patience: by default they grow from half a second to twenty.
 FIRST_WAIT = 1 / 240
 LONGEST_WAIT = 1 / 6
-# An outage takes this many tries, since finding what a compatible server accepts may use four, or else this long.
+# An outage takes this many tries, or else this long.
 FEWEST_TRIES = 5
 LONGEST_SILENCE = 600.0
 MOST_STRIKES = 6
@@ -31,9 +32,10 @@ MOST_BILLED = 4
 # The server may have come back just before the first probe that it answered, so one is not proof.
 PROBES_TO_BLAME = 2
 NOTICE_GAP = 1 / 4
-# Requests that leave together come back together, and then queue for the CPU. So they are spaced, by a little less
-# than the quickest reply allows for. A shorter gap than this is not worth a timer, and a longer one is not needed.
-SHORTEST_GAP, LONGEST_GAP, GAP_SHARE = 0.001, 0.005, 0.95
+# A failure that took this share of the slowest reply's time has waited in the server's queue.
+QUEUED_SHARE = 0.9
+# Each try at a higher concurrency then risks a long wait and a second bill, so it recovers this much more slowly.
+SLOW_RECOVERY = 1 / 50
 
 
 @dataclass(eq=False, slots=True)
@@ -41,6 +43,7 @@ class _Request:
     """One call, over all its tries."""
 
     probe: Probe | None
+    tokens: int
     tries: int = 0
     sent: float = 0.0
     first_sent: float = math.inf
@@ -67,14 +70,21 @@ class _Again(Exception):
 class Pacer:
     """Paces all the requests to one provider. Use it from one event loop."""
 
-    def __init__(self, concurrency: int, notice: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        concurrency: int,
+        notice: Callable[[str], None],
+        rates: RateLimit | None = None,
+        seconds: float | None = None,
+    ) -> None:
+        """`seconds` is the patience, where it is not the user's."""
         self._most = self._limit = float(concurrency)
-        self._notice = notice
-        self._patience = patience()
+        self._notice, self._rates = notice, rates or RateLimit()
+        self._patience = patience() if seconds is None else seconds
         self._active = 0
         self._failing: set[_Request] = set()
         self._last_success = self._last_cut = self._last_notice = self._resume_at = -math.inf
-        self._quickest, self._next_turn = math.inf, 0.0
+        self._slowest, self._recovery = 0.0, 1.0
         self._waves = 0
         self._pause_reason: str | None = None
         self._halted = asyncio.Event()
@@ -86,12 +96,13 @@ class Pacer:
         """This many requests may be in flight at present."""
         return int(self._limit)
 
-    async def call(self, attempt: Callable[[], Awaitable[T]], probe: Probe | None = None) -> T:
+    async def call(self, attempt: Callable[[], Awaitable[T]], probe: Probe | None = None, tokens: int = 0) -> T:
         """Raises `Paused`, `Interrupted`, a `Fault` that concerns this request alone, or what `attempt` raises.
 
         `probe` sends a harmless request, which tells an outage from a request that the server chokes on.
+        `tokens` is what the request is expected to take.
         """
-        request = _Request(probe)
+        request = _Request(probe, tokens)
         try:
             # Nearly every first try succeeds, and setting tenacity up costs as much CPU as the rest of pacing.
             return await self._try(attempt, request)
@@ -122,17 +133,21 @@ class Pacer:
                 request.tries -= 1
 
     async def _send(self, attempt: Callable[[], Awaitable[T]], request: _Request) -> T:
-        await self._keep_apart()
         await self._admit(request)
         request.tries += 1
         request.sent = monotonic()
         request.first_sent = min(request.first_sent, request.sent)
         self._active += 1
+        share = self._rates.take(request.sent, request.tokens)
         try:
             result = await attempt()
+        except HeldBack:
+            share.tokens = 0
+            raise
         except Fault as fault:
+            share.tokens = fault.usage.total if fault.usage else share.tokens
             if fault.kind is FaultKind.FATAL:
-                raise self._pause(str(fault)) from fault
+                raise self.pause(str(fault)) from fault
             if fault.kind is FaultKind.RATE_LIMIT:
                 raise self._after_rate_limit(request, fault) from fault
             if fault.kind is FaultKind.PASSING:
@@ -142,28 +157,24 @@ class Pacer:
             self._active -= 1
             self._wake()
         self._last_success = monotonic()
-        self._quickest = min(self._quickest, self._last_success - request.sent)
+        self._slowest = max(self._slowest, self._last_success - request.sent)
+        if isinstance(result, Reply) and result.usage:
+            share.tokens = result.usage.total
         if request.sent > self._last_cut:
             self._waves = 0
-            self._limit = min(self._most, self._limit + 1 / self._limit)
+            self._limit = min(self._most, self._limit + self._recovery / self._limit)
         return result
-
-    async def _keep_apart(self) -> None:
-        if SHORTEST_GAP < (gap := self._quickest / self._most * GAP_SHARE) < LONGEST_GAP:
-            now = monotonic()
-            self._next_turn = max(now, self._next_turn + gap)
-            if self._next_turn > now:
-                await asyncio.sleep(self._next_turn - now)
 
     async def _admit(self, request: _Request) -> None:
         while True:
-            if self._pause_reason is not None:
-                raise Paused(self._pause_reason)
-            wait = self._resume_at - monotonic()
+            self.raise_if_paused()
+            now = monotonic()
+            wait = max(self._resume_at - now, self._rates.wait(now, request.tokens))
             if self._halted.is_set() and (request.tries or wait > 0):
                 raise Interrupted("Stopped while waiting to send a request.")
             if wait > 0:
-                await self._sleep(wait)
+                # A request in flight may yet give back tokens that it did not use.
+                await self._sleep(min(wait, 1) if self._active else wait)
             elif self._active < self.concurrency:
                 return
             else:
@@ -174,9 +185,9 @@ class Pacer:
         request.limited_since = min(request.limited_since, now)
         fix = "Resume later, or raise the account's rate limit."
         if (fault.retry_after or 0) > self._patience:
-            return self._pause(f"{fault} It asks for a wait of {fault.retry_after:.0f} seconds. {fix}")
+            return self.pause(f"{fault} It asks for a wait of {fault.retry_after:.0f} seconds. {fix}")
         if now - max(request.limited_since, self._last_success) > self._patience and self._waves >= FEWEST_TRIES:
-            return self._pause(f"{fault} No request has got through for {self._patience:g} seconds. {fix}")
+            return self.pause(f"{fault} No request has got through for {self._patience:g} seconds. {fix}")
         wait = fault.retry_after or 0.0
         # Requests that were already in flight at the last cut say nothing about the new limit.
         if request.sent > self._last_cut:
@@ -191,6 +202,8 @@ class Pacer:
 
     async def _after_failure(self, request: _Request, fault: Fault) -> Exception:
         now = monotonic()
+        if self._was_queued(request, fault):
+            return _Again(fault.retry_after or 0)
         unavailable = isinstance(fault, Unavailable)
         request.failures += 1
         request.billed += bool(fault.usage and fault.usage.total)
@@ -199,21 +212,51 @@ class Pacer:
         self._failing.add(request)
         waited = now - request.failing_since
         out_of_patience = waited > self._patience and (request.failures >= FEWEST_TRIES or waited > LONGEST_SILENCE)
+        fix = "Check the server and the network, then resume. ORCHESTRATOR_PATIENCE sets how many seconds to wait."
+        if request.billed >= MOST_BILLED and request.probe and self._last_success == -math.inf:
+            return await self._after_useless_replies(request, fault)
         hopeless = request.strikes >= MOST_STRIKES or request.billed >= MOST_BILLED
         hopeless = hopeless or (out_of_patience and self._server_works(request, unavailable))
         if not hopeless and (out_of_patience or (request.failures >= FEWEST_TRIES and not unavailable)):
             await self._probe(request)
         if hopeless or request.probes >= PROBES_TO_BLAME:
             message = f"{fault} This request failed {request.failures} times."
-            return Fault(FaultKind.REJECTED, message, usage=fault.usage)
-        fix = "Check the server and the network, then resume. ORCHESTRATOR_PATIENCE sets how many seconds to wait."
+            # Some servers answer 500 where others refuse.
+            fault_class = BadRequest if fault.status == 500 else Fault
+            return fault_class(FaultKind.REJECTED, message, usage=fault.usage, status=fault.status)
         if out_of_patience and not request.probes:
-            return self._pause(f"{fault} Requests have failed for {self._patience:g} seconds. {fix}")
+            return self.pause(f"{fault} Requests have failed for {self._patience:g} seconds. {fix}")
         if (fault.retry_after or 0) > self._patience:
-            return self._pause(f"{fault} It asks for a wait of {fault.retry_after:.0f} seconds. {fix}")
+            return self.pause(f"{fault} It asks for a wait of {fault.retry_after:.0f} seconds. {fix}")
         if request.failures > 1 and fault.retry_after != 0:
             self._tell(f"{fault} Trying again.")
         return _Again(fault.retry_after or 0)
+
+    def _was_queued(self, request: _Request, fault: Fault) -> bool:
+        """Says whether others were in this request's way, and lowers the concurrency if so."""
+        now = monotonic()
+        took = now - request.sent
+        is_late = isinstance(fault, TimedOut) or took > max(self._slowest * QUEUED_SHARE, self._patience * FIRST_WAIT)
+        if not (is_late or fault.status in (503, 529)) or (fault.usage and fault.usage.total):
+            return False
+        if request.sent < self._last_cut:
+            return is_late
+        if self.concurrency == 1 or (self._active == 1 and self._last_success < request.sent):
+            return False
+        self._last_cut, self._limit = now, max(1.0, self._limit // 2)
+        if is_late:
+            self._recovery = SLOW_RECOVERY
+            self._tell(f"{fault} Requests may be waiting for each other there. Sending {self.concurrency} at a time.")
+        return is_late
+
+    async def _after_useless_replies(self, request: _Request, fault: Fault) -> Exception:
+        """Nothing has succeeded yet, so every reply may be like these."""
+        await self._probe(request)
+        if request.probes:
+            return Fault(
+                FaultKind.REJECTED, f"{fault} This request failed {request.failures} times.", usage=fault.usage
+            )
+        return self.pause(f"{fault} No reply has been of any use. Check the model and the server, then resume.")
 
     async def _probe(self, request: _Request) -> None:
         if request.probe is None or self._halted.is_set() or self._resume_at > monotonic():
@@ -232,7 +275,12 @@ class Pacer:
         # At the end of a run only the bad requests are left. In an outage, one sent since the last success fails too.
         return all(other.first_sent < self._last_success for other in self._failing)
 
-    def _pause(self, reason: str) -> Paused:
+    def raise_if_paused(self) -> None:
+        if self._pause_reason is not None:
+            raise Paused(self._pause_reason)
+
+    def pause(self, reason: str) -> Paused:
+        """Every request that waits or comes later raises this too."""
         self._pause_reason = self._pause_reason or reason
         self.stop()
         return Paused(self._pause_reason)

@@ -238,12 +238,12 @@ def converted(schema: Json | None, dialect: Dialect) -> AnswerFormat:
         return AnswerFormat()
     if (shape := _fit(schema, dialect)) is None:
         return prompted(schema)
-    return AnswerFormat(shape.wire, shape=shape, encoded=True)
+    return AnswerFormat(_required_first(shape.wire), shape=shape, encoded=True)
 
 
 def unchanged(schema: Json | None) -> AnswerFormat:
-    """Keeps the schema as it is, for a server that takes any."""
-    return AnswerFormat(schema, shape=_fit(schema, SIMPLE)) if schema is not None else AnswerFormat()
+    """Keeps all that the schema says, for a server that takes any."""
+    return AnswerFormat(_required_first(schema), shape=_fit(schema, SIMPLE)) if schema is not None else AnswerFormat()
 
 
 def prompted(schema: Json | None) -> AnswerFormat:
@@ -252,6 +252,18 @@ def prompted(schema: Json | None) -> AnswerFormat:
         return AnswerFormat()
     instruction = f"Give your final answer as one JSON object and nothing else. Its JSON Schema:\n{_text(schema)}"
     return AnswerFormat(instruction=instruction, shape=_fit(schema, SIMPLE))
+
+
+def _required_first(node: Any) -> Any:
+    """Claude can skip an optional key that is listed before a required one."""
+    if isinstance(node, list):
+        return [_required_first(each) for each in node]
+    if not isinstance(node, dict):
+        return node
+    node = {key: _required_first(value) for key, value in node.items()}
+    if isinstance(node.get("properties"), dict) and isinstance(required := node.get("required"), list):
+        node["properties"] = dict(sorted(node["properties"].items(), key=lambda pair: pair[0] not in required))
+    return node
 
 
 def _fit(schema: Json, dialect: Dialect) -> ObjectOf | None:

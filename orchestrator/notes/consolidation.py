@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 
 from orchestrator.billing.budget import RequestTooExpensive
-from orchestrator.billing.metered_model import MeteredModel, RequestSpec
+from orchestrator.billing.meter import RequestSpec
+from orchestrator.billing.metered_model import MeteredModel
 from orchestrator.core.events import Events
 from orchestrator.core.markup import element
 from orchestrator.core.protocols import Chore

@@ -14,9 +14,11 @@ from orchestrator.ledger.records import Setup
 from orchestrator.ledger.runs import Runs, writing
 from orchestrator.ledger.traces import Traces
 from orchestrator.models.cache import ResultCache
+from orchestrator.models.catalog import DEFAULTS
+from orchestrator.models.vendors import secret_variables
 from orchestrator.operations.options import Options, Watcher
 from orchestrator.process.children import Children
-from orchestrator.recipe.schema import Recipe
+from orchestrator.recipe.schema import Recipe, steps_from_json
 from orchestrator.sinks.output_file import remove_temporary, write_results
 from orchestrator.sinks.verify import Verifier
 from orchestrator.sources.files import file_encoding
@@ -112,8 +114,17 @@ async def open_job(
     if lock:
         lock.sign(ledger.folder)
     async with Children(lock.descriptors if lock else (), outside=workspace.root) as children:
+        children.secret_variables = _secret_variables(ledger, setup, options)
         with closing(ResultCache(reuse=setup.use_cache and options.use_cache)) as cache:
             yield Job(ledger, workspace, children, cache, Events(watcher.emit), watcher.stop)
+
+
+def _secret_variables(ledger: Ledger, setup: Setup, options: Options) -> set[str]:
+    names = [setup.model, setup.planner_model, options.model, options.planner_model]
+    names += [name for recipe in steps_from_json(setup.recipe_json) for name in recipe.models.names]
+    names += [name for step in (ledger.steps if ledger.run_state.setup else ()) for name in step.models or ()]
+    named = [name for name in names if name] or [defaults.worker for defaults in DEFAULTS.values()]
+    return {variable for name in named for variable in secret_variables(name)}
 
 
 async def recover(lock: Lock, runs: Runs, options: Options, watcher: Watcher, own: Path | None) -> None:

@@ -26,6 +26,9 @@ class Options:
     settings: dict[str, str] = field(default_factory=dict)
     model: str | None = None
     planner_model: str | None = None
+    model_flags: dict[str, str | float] = field(default_factory=dict)
+    """Keys of a model's long form, for all roles."""
+    planner_effort: str | None = None
     limit: int | None = None
     budget_usd: float | None = None
     budget_tokens: int | None = None

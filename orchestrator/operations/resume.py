@@ -14,7 +14,7 @@ from orchestrator.core.plan import Plan
 from orchestrator.core.stop import Stop, interruptible
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.records import Setup
-from orchestrator.models.catalog import choose_models, require_batch_api
+from orchestrator.models.catalog import ANSWER_SETTINGS, choose_models, require_batch_api
 from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.operations.consent import agree_to_commands, needs_no_model
 from orchestrator.operations.execute import RunResult, execute
@@ -24,7 +24,7 @@ from orchestrator.operations.options import Opened, Options, Watcher
 from orchestrator.operations.rows_file import require_same_rows
 from orchestrator.planning.references import read_context
 from orchestrator.recipe.load import declared_params, parse_steps, read_recipe_text
-from orchestrator.recipe.schema import Models, Recipe, steps_to_json
+from orchestrator.recipe.schema import Model, Models, Recipe, steps_to_json
 from orchestrator.sources.files import file_encoding
 from orchestrator.workspace.lock import Lock
 from orchestrator.workspace.workspace import Workspace
@@ -91,6 +91,9 @@ async def resume(
             ledger.save_setup(setup)
             for step, new in zip(ledger.steps, steps, strict=True):
                 _revise(step, new, options, retry=retry, is_edited=edited is not None)
+            # Whoever changes something may have changed the server too, so what it refuses is found out anew.
+            if (retry or edited or options.model or options.model_flags) and ledger.run_state.profiles:
+                ledger.run_state.profiles = ()
             ledger.set_state("running")
         async with open_job(ledger, setup, lock, options, watcher) as job:
             cap_budget(ledger, options)
@@ -194,14 +197,20 @@ def require_stored_keys(run: str, setup: Setup, plans: Sequence[Plan | None]) ->
 def models_with_flags(recipe: Recipe, chosen: list[str] | None, options: Options) -> list[str] | None:
     if not (options.model or options.planner_model):
         return chosen
-    planner, worker = chosen or (recipe.models.planner, recipe.models.worker)
-    names = choose_models(Models(planner=planner, worker=worker), options.model, options.planner_model)
+    planner, worker = chosen or recipe.models.names
+    names = choose_models(
+        Models(planner=Model(name=planner), worker=Model(name=worker)), options.model, options.planner_model
+    )
     return [names.planner, names.worker]
 
 
 def with_flags(setup: Setup, options: Options) -> Setup:
+    # The limits that were given for one model do not hold for another.
+    earlier = {key: value for key, value in setup.model_flags.items() if key in ANSWER_SETTINGS or not options.model}
     return replace(
         setup,
+        model_flags=earlier | options.model_flags,
+        planner_effort=options.planner_effort or (None if "effort" in options.model_flags else setup.planner_effort),
         engine=options.engine or setup.engine,
         budget_usd=setup.budget_usd if options.budget_usd is None else options.budget_usd,
         budget_tokens=setup.budget_tokens if options.budget_tokens is None else options.budget_tokens,
@@ -221,15 +230,18 @@ def _edited(ledger: Ledger, path: Path) -> tuple[Setup, list[_Revision]]:
         )
     steps = [_revised(step, recipe, path) for step, recipe in zip(started, recipes, strict=False)]
     # A model that an earlier `resume` chose holds for the steps to come as well.
-    chosen = {(step.step_name, step.recipe.models): step.models for step in ledger.steps}
-    steps += [_Revision(each, chosen.get((each.name, each.models)), False) for each in recipes[len(started) :]]
+    chosen = {(step.step_name, step.recipe.models.names): step.models for step in ledger.steps}
+    steps += [_Revision(each, chosen.get((each.name, each.models.names)), False) for each in recipes[len(started) :]]
     setup = replace(
         setup, recipe_path=str(path.absolute()), recipe_text=text, recipe_json=steps_to_json(recipes), settings=settings
     )
     # What the user has just edited wins over a flag from earlier.
     old, new = ledger.steps[0].recipe.budget, recipes[0].budget
-    before = {step.step_name: step.recipe.models for step in ledger.steps}
-    unedited = [each.models in ([before[each.name]] if each.name in before else before.values()) for each in recipes]
+    setup = _without_overruled_flags(setup, [step.recipe for step in ledger.steps], recipes)
+    before = {step.step_name: step.recipe.models.names for step in ledger.steps}
+    unedited = [
+        each.models.names in ([before[each.name]] if each.name in before else before.values()) for each in recipes
+    ]
     if not all(unedited):
         flags = Options(model=setup.model, planner_model=setup.planner_model)
         steps = [
@@ -244,6 +256,15 @@ def _edited(ledger: Ledger, path: Path) -> tuple[Setup, list[_Revision]]:
     return setup, steps
 
 
+def _without_overruled_flags(setup: Setup, old: Sequence[Recipe], new: Sequence[Recipe]) -> Setup:
+    def values(steps: Sequence[Recipe], key: str) -> set[tuple[object, object]]:
+        return {(getattr(step.models.planner, key), getattr(step.models.worker, key)) for step in steps}
+
+    kept = {key: value for key, value in setup.model_flags.items() if values(new, key) <= values(old, key)}
+    is_same_effort = values(new, "effort") <= values(old, "effort")
+    return replace(setup, model_flags=kept, planner_effort=setup.planner_effort if is_same_effort else None)
+
+
 def _revised(step: StepLedger, new: Recipe, path: Path) -> _Revision:
     old, plan = step.recipe, step.plan()
     _require_same_items(old, new, path)
@@ -252,7 +273,7 @@ def _revised(step: StepLedger, new: Recipe, path: Path) -> _Revision:
     if plan and plan.certificates and old.items.columns != new.items.columns:
         same_job = False  # The sample compared the two on other input.
     plan_stands = plan is not None and same_job and context.items() <= plan.context.items()
-    return _Revision(new, step.models if new.models == old.models else None, plan_stands)
+    return _Revision(new, step.models if new.models.names == old.models.names else None, plan_stands)
 
 
 def _planned_from(recipe: Recipe) -> dict[str, object]:

@@ -46,6 +46,8 @@ async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) 
         use_cache=options.use_cache,
         model=options.model,
         planner_model=options.planner_model,
+        model_flags=options.model_flags,
+        planner_effort=options.planner_effort,
         budget_usd=options.budget_usd,
         budget_tokens=options.budget_tokens,
         engine=options.engine or "local",

@@ -28,6 +28,7 @@ from orchestrator.planning.distillation import Distiller
 from orchestrator.planning.preview import Preparation
 from orchestrator.planning.retraction import Retraction
 from orchestrator.planning.trial import Trials
+from orchestrator.process.sandbox import sandbox_problem
 from orchestrator.sinks.files import FileSink
 from orchestrator.sinks.review import ReviewedSink, Reviewer
 from orchestrator.sinks.rows import RowSink
@@ -91,7 +92,14 @@ class OpenStep:
             return
         asking = plan_needs_consent(ledger.recipe, options) and not (ledger.agreed_plan or options.yes)
         preparation = Preparation(
-            self.workers, self._trials, certifier, self._workspace, job.cache, job.events, job.stop
+            self.workers,
+            self._trials,
+            certifier,
+            self._workspace,
+            job.cache,
+            job.events,
+            job.stop,
+            self._sandbox_problem,
         )
         job.events.emit(await preparation.prepare(last, thorough=asking or options.mode == "plan"))
         if asking and not watcher.confirm("Go ahead?"):
@@ -102,6 +110,10 @@ class OpenStep:
                 "The plan was declined, and nothing was changed. For another, edit the recipe or pass --fresh."
             )
         ledger.agreed_plan = True
+
+    def _sandbox_problem(self) -> str | None:
+        """Under Ray, scripts run on other machines."""
+        return sandbox_problem() if self._options.sandboxed and self._ledger.setup.engine != "ray" else None
 
     def _certifier(self, last: int) -> Certifier:
         return Certifier(self.workers, self._trials, self._job.cache, self._job.events, self._job.stop, last)

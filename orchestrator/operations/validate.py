@@ -84,7 +84,7 @@ def _known_plan(recipe: Recipe, context: dict[str, str]) -> Plan:
 
 def _check_models(recipe: Recipe, plan: Plan) -> None:
     """A script alone needs no price and no context. Keys are a matter of where the run is started."""
-    if recipe.models.planner or recipe.models.worker:
+    if any(recipe.models.names):
         names = choose_models(recipe.models, None, None)
         for name in () if plan.strategy == "script" else (names.planner, names.worker):
             pricing_under(recipe.budget.usd, name, recipe)

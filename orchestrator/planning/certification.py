@@ -117,11 +117,11 @@ class Certifier:
         subject = digest(json.dumps(said).encode())
         taken = (each for each in self._store.all() if each.subject == subject)
         # One model does not finish, or inherit the failure of, a sample that another has answered.
-        sample = next((each for each in taken if each.model == agent.model.name or each.state == "passed"), None)
+        sample = next((each for each in taken if each.model == agent.model.label or each.state == "passed"), None)
         if sample is None:
             self._events.activity("Running the script on every pending item")
             sample = self._draw(
-                subject, agent.model.name, await population_of(self._ledger, self._trials.source, script, plan)
+                subject, agent.model.label, await population_of(self._ledger, self._trials.source, script, plan)
             )
         if sample is None or sample.state != "open":
             return sample
@@ -201,7 +201,7 @@ class Certifier:
         """Such a recipe has always run without a model. One that sets `agreement` asks for a sample."""
         recipe, setup = self._recipe, self._ledger.setup
         asks_for_one = recipe.model_fields_set & {"agreement"} or setup.model or setup.planner_model
-        if plan.strategy != "script" or not recipe.procedure or asks_for_one or any(dict(recipe.models).values()):
+        if plan.strategy != "script" or not recipe.procedure or asks_for_one or any(recipe.models.names):
             return False
         with suppress(InputError):
             return not self._workers.models.names

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.billing.metered_model import MeteredModel, RequestSpec
+from orchestrator.billing.meter import RequestSpec
+from orchestrator.billing.metered_model import MeteredModel
 from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.markup import as_json, clip, size_of
 from orchestrator.core.stray_characters import refuse_stray_characters
@@ -45,11 +46,15 @@ class Dialogue:
     ) -> None:
         """A resumed run gets the replies that it has paid for under this `name` from the ledger."""
         self._workspace, self._model, self._name = workspace, model, name
-        self._conversation = planner_checkpoint(recipe, context, tools_for(model), model.room < BRIEF_BELOW).fork()
-        self.checkpoint = self._conversation.base
-        self.room = model.room - self.checkpoint.size
+        self._recipe, self._context = recipe, context
         self._asked = 0
         self._last = self._unanswered = ""
+        self._fit_to_model()
+
+    def _fit_to_model(self) -> None:
+        model = self._model
+        self.checkpoint = planner_checkpoint(self._recipe, self._context, tools_for(model), model.room < BRIEF_BELOW)
+        self._conversation, self.room = self.checkpoint.fork(), model.room - self.checkpoint.size
         if self.room < LEAST_ROOM:
             raise InputError(
                 f"The planner's briefing takes about {estimate_tokens(self.checkpoint.size):,} tokens, which leaves "
@@ -66,12 +71,17 @@ class Dialogue:
         # A reply that broke off is kept out of the conversation, so what it was to answer is said again.
         text = self._unanswered = f"{self._unanswered}\n\n{text}".strip()
         conversation = self._conversation.add(Turn("user", text))
-        if conversation.size - self.checkpoint.size > self.room * 4 // 5:
+        has_lost_turns = self._last and not self._conversation.turns
+        if has_lost_turns or conversation.size - self.checkpoint.size > self.room * 4 // 5:
             conversation = self._afresh(text)
         spec = RequestSpec("planner", ANSWER_TOKENS[self._model.abilities.thinks], (), f"{self._name}:{self._asked}")
         try:
             reply, conversation = await converse(self._model, conversation, spec, ReadOnlyTools(self._workspace))
         except Fault as fault:
+            if self._model.room < self.checkpoint.size + self.room:  # The window has only now come to light.
+                self._fit_to_model()
+                self._asked -= 1
+                return await self.ask("")
             self.room //= 2
             return Answer(problem=str(fault))
         if reply.stop != "end" or reply.answer is None:

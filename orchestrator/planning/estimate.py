@@ -28,6 +28,8 @@ class Estimate:
     """Whether it rests on real requests."""
     in_rounds: bool = False
     """Then the dollars are at batch prices, and the provider decides the time."""
+    cached: int = 0
+    """How many more items have an answer from an earlier run, and cost nothing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +70,7 @@ def _measure(ledger: StepLedger, agent: AgentWorker) -> Rates | None:
     asked, prompt, size, output, seconds = Workload(), 0, 0, 0, 0.0
     exchanges = (each for each in ledger.requests.exchanges(role="worker") if each.checkpoint == agent.checkpoint.hash)
     for exchange in islice(exchanges, MOST_MEASURED):
-        if exchange.usage is None or exchange.reply is None:
+        if exchange.usage is None or exchange.reply is None or not exchange.items:
             continue
         # A round of tool calls adds to the cost of its batch, and no items.
         if not exchange.sent.results:

@@ -2,10 +2,12 @@
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
 
+from orchestrator.billing.model_pool import ROLES
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Event, Events
@@ -32,6 +34,7 @@ from orchestrator.workspace.workspace import Workspace
 # A user's own script changes no file in a job with results, so its trial need not read a million rows.
 MOST_RESULTS_TRIED = 2_000
 FEW_SURVEYED = 200
+MOST_LOOKED_UP = 1_000
 SAMPLE_DIFFS = 2
 LOOKS_AT_NAME = re.compile(r"\.(path|id|target|values)\b")
 
@@ -74,7 +77,9 @@ class Preparation:
         cache: ResultCache,
         events: Events,
         stop: Stop,
+        sandbox_problem: Callable[[], str | None],
     ) -> None:
+        self._sandbox_problem = sandbox_problem
         self._workers, self._trials, self._certifier, self._workspace = workers, trials, certifier, workspace
         self._ledger, self._recipe = trials.ledger, trials.ledger.recipe
         self._cache, self._events, self._stop = cache, events, stop
@@ -129,9 +134,22 @@ class Preparation:
             )
         for name in (self._workers.models.names.planner, self._workers.models.names.worker):
             await self._workers.models.require(name)
+        self._tell_of_sandbox()
         if procedures and not self._recipe.procedure and (candidate := await planner.reuse(procedures[0], context)):
             return candidate
         return await self._from_cache(planner, found, context) or await planner.plan(context, procedures)
+
+    def _tell_of_sandbox(self) -> None:
+        """A plan with no script needs no sandbox, so only a recipe that insists on a script is refused."""
+        if self._recipe.strategy == "agent" or not (problem := self._sandbox_problem()):
+            return
+        ways = "Install bubblewrap, or pass --no-sandbox to run a model's script with your own rights"
+        if self._recipe.strategy != "auto":
+            raise InputError(f"{problem} {ways}. No model has been asked.")
+        self._events.notice(
+            f"{problem} If the planner writes a script, the run stops before running it, and keeps the plan. {ways}. "
+            "With `strategy: agent` no script is written."
+        )
 
     async def _try_own_script(self, planner: Planner, plan: Plan, found: Survey, thorough: bool) -> Candidate:
         script = self._workers.script_for(plan)
@@ -152,11 +170,14 @@ class Preparation:
 
     async def _from_cache(self, planner: Planner, found: Survey, context: dict[str, str]) -> Candidate | None:
         """So that `plan` and then `run` pay for one plan. It is tried again, and stands if it does nothing new."""
-        names, shown = self._workers.models.names, [item_text(given) for given in found.shown]
+        models, shown = self._workers.models, [item_text(given) for given in found.shown]
         recipe = self._recipe.model_dump(
             exclude={"name": True, "budget": True, "prices": True, "output": {"provenance"}}
         )
-        key = digest(json.dumps(["plan", recipe, names.planner, names.worker, context, shown, found.total]).encode())
+        # Of a model's settings, only those that can change an answer count. They are in its label.
+        recipe["models"] = dict(zip(ROLES, self._recipe.models.names, strict=True))
+        labels = [models.settings(role).label(getattr(models.names, role)) for role in ROLES]
+        key = digest(json.dumps(["plan", recipe, *labels, context, shown, found.total]).encode())
         self._ledger.step_state.plan_key = key
         with suppress(ValueError, TypeError, KeyError):
             stored = json.loads((self._cache.reuse and self._cache.get(key)) or "null")
@@ -198,10 +219,12 @@ class Preparation:
                 passed, failures = await self._try_first_batch(agent, trial, last)
                 for proposal in passed:
                     work.add(self._recipe, item_text(proposal.input), sign=-1)
-            rest = estimate(self._ledger, agent, work, self._workers.concurrency)
+            cached = round(work.items * self._share_cached(agent, trial, last, passed))
+            work = work.times(1 - cached / work.items) if cached else work
+            rest = replace(estimate(self._ledger, agent, work, self._workers.concurrency), cached=cached)
         seconds = trial.seconds + trial.seconds_per_check * items if trial else 0
         shown = _worth_showing(samples) + _worth_showing(passed)
-        worker, size = (agent.model.name, agent.batch_size) if agent else (None, None)
+        worker, size = (agent.model.label, agent.batch_size) if agent else (None, None)
         rest = replace(rest, seconds=rest.seconds + seconds)
         agreement = read_agreement(self._ledger)
         return Preview(
@@ -218,6 +241,17 @@ class Preparation:
             agreement,
             self._recipe.name,
         )
+
+    def _share_cached(self, agent: AgentWorker, trial: Trial | None, last: int, done: list[Proposal]) -> float:
+        """Of the sub-agent's items that are left, going by a sample."""
+        if not self._cache.reuse:
+            return 0
+        spread = (attempt.item.number for attempt in self._ledger.items.spread(MOST_LOOKED_UP, last))
+        numbers = {number for number in (trial.first_left if trial else spread) if number <= last}
+        numbers -= {proposal.item.number for proposal in done}
+        # One at a time, since the items may be large.
+        known = sum(agent.answers.count_known(self._trials.inputs([number])) for number in sorted(numbers))
+        return known / max(1, len(numbers))
 
     async def _try_first_batch(
         self, agent: AgentWorker, trial: Trial | None, last: int

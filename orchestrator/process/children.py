@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Self
@@ -149,6 +149,8 @@ class Children:
 
     def __init__(self, hold: Sequence[int] = (), *, outside: Path | None = None, in_ray: bool = False) -> None:
         self._hold = tuple(hold)
+        self.secret_variables: Collection[str] = ()
+        """Those that the run's models use. Shell commands do not get them."""
         self._shield = _SHIELD if in_ray else ()
         self._scratch = scratch.new_path(outside)
         self._marker = scratch.marker(self._scratch)

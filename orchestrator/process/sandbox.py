@@ -12,6 +12,7 @@ from pathlib import Path
 from orchestrator.process.children import python_environment
 from orchestrator.process.readable import Readable, interpreter, package_folders, python_installation
 
+CANDIDATES = {"linux": ("landlock", "bubblewrap"), "darwin": ("sandbox-exec",)}
 _START_HOST = "import sys; sys.path.append(sys.argv.pop()); from script_host.main import main; main()"
 _ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
@@ -46,14 +47,25 @@ class Launch:
     setup: bytes
 
 
-@cache
 def available_sandbox() -> str | None:
     """Returns the first of `landlock`, `bubblewrap` and `sandbox-exec` in which a host really starts."""
-    candidates = {"linux": ("landlock", "bubblewrap"), "darwin": ("sandbox-exec",)}.get(sys.platform, ())
-    return next(filter(works, candidates), None)
+    return next(filter(works, CANDIDATES.get(sys.platform, ())), None)
+
+
+def sandbox_problem() -> str | None:
+    """Says why there is no sandbox, or returns None if there is one."""
+    if available_sandbox():
+        return None
+    reasons = "; ".join(f"{sandbox}: {_obstacle(sandbox)}" for sandbox in CANDIDATES.get(sys.platform, ()))
+    return f"No sandbox for scripts works on this machine ({reasons or 'only Linux and macOS have one'})."
 
 
 def works(sandbox: str) -> bool:
+    return _obstacle(sandbox) is None
+
+
+@cache
+def _obstacle(sandbox: str) -> str | None:
     folder = Path(__file__).resolve().with_name("script_host")
     trial = launch(sandbox, Readable((*python_installation(), folder), ()), memory_mb=None)
     try:
@@ -67,9 +79,14 @@ def works(sandbox: str) -> bool:
             timeout=30,
             start_new_session=True,
         )
-    except (OSError, subprocess.TimeoutExpired):
-        return False
-    return process.returncode == 0 and bool(process.stdout)
+    except FileNotFoundError:
+        return "it is not installed"
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return "it did not start in time" if isinstance(error, subprocess.TimeoutExpired) else str(error.strerror)
+    if process.returncode == 0 and process.stdout:
+        return None
+    said = process.stderr.decode(errors="replace").strip().rpartition("\n")[2].rstrip(".") or "it did not start"
+    return f"it takes Linux 5.13 or later with Landlock on, and gave {said}" if sandbox == "landlock" else said
 
 
 def launch(sandbox: str | None, readable: Readable, memory_mb: int | None) -> Launch:

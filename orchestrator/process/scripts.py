@@ -10,7 +10,7 @@ from orchestrator.core.errors import InputError, Paused
 from orchestrator.process.children import Children
 from orchestrator.process.cores import usable_cores
 from orchestrator.process.readable import Readable, survey
-from orchestrator.process.sandbox import Launch, available_sandbox, launch
+from orchestrator.process.sandbox import Launch, available_sandbox, launch, sandbox_problem
 from orchestrator.process.script_process import (
     Death,
     ScriptInput,
@@ -47,8 +47,7 @@ class ScriptPool:
         self._sandbox = available_sandbox() if sandboxed else None
         if sandboxed and self._sandbox is None:
             raise InputError(
-                "No sandbox for scripts works on this machine: it takes Landlock (Linux 5.13 or later), bubblewrap, "
-                "or sandbox-exec on macOS. Install bubblewrap, or read the script and pass --no-sandbox "
+                f"{sandbox_problem()} Install bubblewrap, or read the script and pass --no-sandbox "
                 "to run it with your own rights."
             )
         self._children = children

@@ -117,7 +117,7 @@ async def run_command(
         child = children.spawn(
             [*launcher, "/bin/sh", "-c", "--", filled.script],
             cwd=cwd,
-            env={**child_environment(), **_LEAVE_NO_TRACE, **env, **filled.variables},
+            env={**child_environment(children.secret_variables), **_LEAVE_NO_TRACE, **env, **filled.variables},
             on_stdout=keep_whole if capture else output.add,
             on_stderr=output.add if capture else None,
         )

@@ -6,12 +6,13 @@ from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from orchestrator.recipe import params
 from orchestrator.recipe.json_values import TEXT, as_number, json_value, schema_value
 from orchestrator.recipe.nodes import ListNode, MappingNode, Node, ScalarNode, is_null
 from orchestrator.recipe.problems import KeyPath, Problems, choices, dotted, near_match
-from orchestrator.recipe.schema import Command, Recipe
+from orchestrator.recipe.schema import Command, Model, Recipe
 from orchestrator.recipe.syntax import QUOTE_IT
 
 # Commands get parameters as data when they run; the rest is data itself.
@@ -23,8 +24,14 @@ _GROUPED_DIGITS = {int: re.compile(r"\d{1,3}([_,]\d{3})+"), float: re.compile(r"
 
 
 def keys_of(model: type[BaseModel]) -> dict[str, Any]:
-    """Returns each key as a recipe spells it, with its type. A step's name is read before its other keys."""
-    return {field.alias or name: field.annotation for name, field in model.model_fields.items() if name != "name"}
+    """Returns each key as a recipe spells it, with its type."""
+    return {key: field.annotation for key, field in fields_of(model).items()}
+
+
+def fields_of(model: type[BaseModel]) -> dict[str, FieldInfo]:
+    """By their keys. A step's name is read before its other keys."""
+    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    return {key: field for key, field in fields.items() if (model, key) != (Recipe, "name")}
 
 
 def _is_section(kind: Any) -> bool:
@@ -76,6 +83,8 @@ class Converter:
         known = keys_of(model)
         if issubclass(model, Command) and (not isinstance(node, MappingNode) or _looks_like_text(node)):
             return {"run": self._scalar(node, str, place)}
+        if model is Model and not isinstance(node, MappingNode):
+            return {"name": self._scalar(node, str, place)}
         if not isinstance(node, MappingNode):
             self._problems.at(place, f"expected 'key: value' lines here, with keys from: {', '.join(known)}.")
             return None
@@ -93,7 +102,9 @@ class Converter:
     def _unknown(self, key: str, unused: list[str], place: KeyPath, line: int) -> None:
         sections = {name: _without_none(kind) for name, kind in keys_of(Recipe).items()}
         homes = [name for name, kind in sections.items() if _is_section(kind) and key in keys_of(kind)]
-        if place and key in sections:
+        if place == ("models",) and key in keys_of(Model):
+            advice = f"It belongs to one role's model, as in `worker: {{name: NAME, {key}: VALUE}}`."
+        elif place and key in sections:
             advice = "It belongs at the top level of the recipe or step: remove its indentation."
         elif not place and key == "name":
             advice = "Only a step has a name. Remove it."

@@ -10,7 +10,8 @@ from typing import Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from orchestrator.recipe.schema import RECIPE_VERSION, SOURCES, Command, Recipe
+from orchestrator.recipe.convert import fields_of
+from orchestrator.recipe.schema import RECIPE_VERSION, SOURCES, Command, Model, Recipe
 from orchestrator.recipe.steps import MOST_STEPS, RUN_BUDGET, RUN_KEYS
 
 Json = dict[str, Any]
@@ -38,7 +39,7 @@ DESCRIPTIONS = {
         "procedure": "The name of a stored procedure to start from. It is tried before use.",
         "output": "Makes the job give a result per item instead of changing files.",
         "agreement": "The share of all rows that must have the sub-agent's answer, with 95% confidence.",
-        "models": "The models, as anthropic/ID, openai/ID, compatible/ID or local.",
+        "models": "The model of each role: its name, or its name and settings.",
         "batch": "How items are grouped and retried.",
         "budget": "Caps on spending and on the size of a request.",
         "prices": "Prices by model name, in US dollars per million tokens.",
@@ -76,6 +77,15 @@ DESCRIPTIONS = {
         "provenance": "Add the column _by, which says who gave each result: script, agent or user.",
     },
     "Models": {"planner": "The model that plans.", "worker": "The sub-agent's model."},
+    "Model": {
+        "name": "Such as anthropic/ID, openai/ID, ollama/ID, compatible/ID or local.",
+        "effort": "How hard the model thinks. With default, the provider decides.",
+        "temperature": "It is left out, with a notice, where the model takes none.",
+        "max_output": "The most tokens that a reply may take, thinking included.",
+        "window": "The tokens that the server takes for a prompt and its reply together.",
+        "rpm": "The most requests a minute.",
+        "tpm": "The most tokens a minute.",
+    },
     "Batching": {
         "size": "Items per batch.",
         "concurrency": "Batches in flight at once.",
@@ -141,7 +151,7 @@ def schema_text() -> str:
 
 
 def _section(model: type[BaseModel], definitions: Json) -> Json:
-    fields = {field.alias or name: field for name, field in model.model_fields.items() if name != "name"}
+    fields = fields_of(model)
     properties = {key: _key(model, key, field, definitions) for key, field in fields.items()}
     schema: Json = {"type": "object", "properties": properties, "additionalProperties": False}
     if required := [key for key, field in fields.items() if field.is_required()]:
@@ -184,7 +194,7 @@ def _value(kind: Any, definitions: Json) -> Json:
     if issubclass(kind, BaseModel):
         definitions[kind.__name__] = _section(kind, definitions)
         reference = {"$ref": f"#/definitions/{kind.__name__}"}
-        if issubclass(kind, Command):
+        if issubclass(kind, Command | Model):
             return {"anyOf": [{"type": _TEXT}, reference]}
         return {"anyOf": [reference]}  # Draft 7 ignores whatever stands beside a $ref, such as a description.
     scalars: dict[type, Json] = {

@@ -4,8 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from orchestrator.core.plan import Effort
 from orchestrator.recipe.paths import suffix
 
 RECIPE_VERSION = 1
@@ -65,9 +66,30 @@ class Output(RecipeSection):
     provenance: bool = False
 
 
+class Model(RecipeSection):
+    """A model with its settings. The name alone may stand for it."""
+
+    name: str | None = None
+    effort: Effort | None = None
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    max_output: int | None = Field(default=None, ge=16)
+    window: int | None = Field(default=None, ge=256)
+    rpm: int | None = Field(default=None, ge=1)
+    tpm: int | None = Field(default=None, ge=256)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: object) -> object:
+        return {"name": value} if value is None or isinstance(value, str) else value
+
+
 class Models(RecipeSection):
-    planner: str | None = None
-    worker: str | None = None
+    planner: Model = Model()
+    worker: Model = Model()
+
+    @property
+    def names(self) -> tuple[str | None, str | None]:
+        return self.planner.name, self.worker.name
 
 
 class Batching(RecipeSection):

@@ -1,6 +1,7 @@
 """A loopback server that speaks Messages, Responses and Chat Completions, and refuses what the providers refuse.
 
-It also serves both providers' batch APIs, which a test steers through `server.batches`.
+It streams when it is asked to, and answers at the clouds' addresses too. It also serves both providers' batch APIs,
+which a test steers through `server.batches`.
 
 with ModelServer(lambda seen: {"items": []}) as server:
     for name, value in server.env.items():
@@ -10,6 +11,7 @@ with ModelServer(lambda seen: {"items": []}) as server:
 import json
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -24,14 +26,31 @@ from tests.support.server_batches_bodies import read_body
 from tests.support.server_batches_records import Call, Download
 from tests.support.server_batches_routes import batch_protocol, serve
 from tests.support.server_cache import PromptCache
+from tests.support.server_clouds import GOOGLE_TOKEN, unwrap
 from tests.support.server_errors import ERRORS, error_reply
-from tests.support.server_records import Calls, CutOff, Drop, Error, Garbage, Json, Miscounted, Refusal, Refused, Seen
+from tests.support.server_records import (
+    BreaksOff,
+    Calls,
+    CutOff,
+    Drop,
+    Error,
+    Garbage,
+    Json,
+    Miscounted,
+    Refusal,
+    Refused,
+    Seen,
+    Slow,
+    Stream,
+)
 from tests.support.server_replies import what_is_said, write_chat, write_messages, write_responses
 from tests.support.server_requests import Request, read_chat, read_messages, read_responses
+from tests.support.server_streams import EVENTS, as_aws_frame, as_server_sent
 
-__all__ = ["Calls", "CutOff", "Drop", "Error", "Garbage", "Miscounted", "ModelServer", "Refusal", "Seen"]
+__all__ = ["BreaksOff", "Calls", "CutOff", "Drop", "Error", "Garbage", "Miscounted", "ModelServer", "Refusal", "Seen"]
 
 PROTOCOLS = {"/v1/messages": "messages", "/v1/responses": "responses", "/v1/chat/completions": "chat"}
+PINGS = 20
 READERS = {"messages": read_messages, "responses": read_responses, "chat": read_chat}
 WRITERS = {"messages": write_messages, "responses": write_responses, "chat": write_chat}
 KEYS = {"messages": "test-anthropic-key", "responses": "test-openai-key", "chat": "test-compatible-key"}
@@ -40,10 +59,14 @@ KEYS = {"messages": "test-anthropic-key", "responses": "test-openai-key", "chat"
 class ModelServer:
     """`respond` runs in one thread per connection. If it raises, so does leaving the `with` block."""
 
-    def __init__(self, respond: Callable[[Seen], object], props: Json | None = None) -> None:
+    def __init__(
+        self, respond: Callable[[Seen], object], props: Json | None = None, routes: Json | None = None
+    ) -> None:
+        """`props` is what llama.cpp's `/props` answers. `routes` has a function of the body for each other path."""
         self.respond = respond
-        self.props = props
-        """What `/props` answers, as llama.cpp does. None gives 404."""
+        self.routes = {"/token": lambda _: {"access_token": GOOGLE_TOKEN, "expires_in": 3600}, **(routes or {})}
+        if props:
+            self.routes["/props"] = lambda _: props
         self.requests: list[Seen] = []
         self.refused: list[str] = []
         """Why, for each request that never reached `respond`."""
@@ -59,9 +82,9 @@ class ModelServer:
             "ANTHROPIC_API_KEY": KEYS["messages"],
             "OPENAI_BASE_URL": f"{self.url}/v1",
             "OPENAI_API_KEY": KEYS["responses"],
-            "COMPATIBLE_BASE_URL": f"{self.url}/v1",
-            "COMPATIBLE_API_KEY": KEYS["chat"],
         }
+        for prefix in ("COMPATIBLE", "OLLAMA", "OPENROUTER", "GEMINI"):
+            self.env |= {f"{prefix}_BASE_URL": f"{self.url}/v1", f"{prefix}_API_KEY": KEYS["chat"]}
         threading.Thread(target=self._listener.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
@@ -74,9 +97,22 @@ class ModelServer:
         if self._failures:
             raise self._failures[0]
 
-    def answer(self, protocol: str, headers: dict[str, str], raw: bytes, batched: bool = False) -> Answer:
-        if refusal := self._check_headers(protocol, headers):
-            return refusal
+    def answer(
+        self, protocol: str, headers: dict[str, str], raw: bytes, batched: bool = False, address: str = ""
+    ) -> Answer | Stream:
+        return self._check_headers(protocol, headers) or self._answer(protocol, headers, raw, batched, address)
+
+    def answer_cloud(self, address: str, headers: dict[str, str], raw: bytes) -> tuple[str, Answer | Stream] | None:
+        path, _, query = address.partition("?")
+        try:
+            request = unwrap(path, dict(parse_qsl(query)), headers, raw)
+        except Refused as error:
+            return "messages", self._refuse("key", str(error))
+        return request and (request.protocol, self._answer(request.protocol, headers, request.raw, False, address))
+
+    def _answer(
+        self, protocol: str, headers: dict[str, str], raw: bytes, batched: bool, address: str
+    ) -> Answer | Stream:
         if headers.get("content-type") != "application/json":
             return self._refuse("rejected", "the content type is wrong")
         try:
@@ -86,7 +122,9 @@ class ModelServer:
         except (Refused, ValueError, LookupError, TypeError) as error:
             return self._refuse("rejected", str(error) if isinstance(error, Refused) else f"malformed: {error!r}")
         try:
-            return self._reply(replace(_seen(protocol, request, body, raw, headers), batched=batched), request, prompt)
+            return self._reply(
+                replace(_seen(protocol, request, body, raw, headers), batched=batched, address=address), request, prompt
+            )
         except BaseException as failure:
             self._failures.append(failure)
             return Error("key", message=f"the test's respond function raised {failure!r}")
@@ -106,7 +144,7 @@ class ModelServer:
             return self._refuse("rejected", "anthropic-version is required")
         return None
 
-    def _reply(self, seen: Seen, request: Request, prompt: bytes) -> Answer:
+    def _reply(self, seen: Seen, request: Request, prompt: bytes) -> Answer | Stream:
         started = self.cache.now()
         marked = [request.prefix(index + 1) for index, part in enumerate(request.parts) if part.marked]
         automatic = seen.protocol == "chat" or seen.model.startswith(("gpt-4", "gpt-5.4", "gpt-5.5"))
@@ -119,18 +157,35 @@ class ModelServer:
         answer = self.respond(seen)
         if isinstance(answer, Error):
             assert answer.kind in ERRORS, f"the kinds of error are {list(ERRORS)}"
+        if isinstance(answer, Error) or (isinstance(answer, Garbage) and 400 <= answer.status < 500):
             seen.usage = Usage()
         if isinstance(answer, Error | Garbage | Drop):
             return answer
         said = what_is_said(answer, request, seen.protocol)
         billed = Usage(answer.prompt_tokens) if isinstance(answer, Miscounted) else seen.usage
-        seen.usage = replace(billed, output=min(said.tokens, seen.max_output or said.tokens))
+        seen.usage = replace(
+            billed, output=said.tokens if said.thought else min(said.tokens, seen.max_output or said.tokens)
+        )
         self.cache.keep(seen.protocol, marked, started, request.long_lived)
-        return WRITERS[seen.protocol](request, said, seen.usage)
+        return _as_asked(seen, answer, WRITERS[seen.protocol](request, said, seen.usage))
 
     def _refuse(self, kind: str, reason: str) -> Error:
         self.refused.append(reason)
         return Error(kind, message=reason)
+
+
+def _as_asked(seen: Seen, answer: object, body: Json) -> Answer | Stream:
+    seconds = answer.seconds if isinstance(answer, Slow) else 0
+    if not seen.body.get("stream"):
+        time.sleep(seconds and min(seconds, answer.idle))
+        return Drop() if seconds and seconds > answer.idle else body
+    events = list(EVENTS[seen.protocol](body))
+    if isinstance(answer, BreaksOff):
+        del events[-2:]
+        if answer.error:
+            error = error_reply(seen.protocol, answer.error)[1]
+            events.append(error["error"] | {"type": "error"} if seen.protocol == "responses" else error)
+    return Stream(events, seconds)
 
 
 def _seen(protocol: str, request: Request, body: Json, raw: bytes, headers: dict[str, str]) -> Seen:
@@ -189,16 +244,21 @@ class _Handler(BaseHTTPRequestHandler):
         if raw is not None and (protocol := batch_protocol(path)):
             call = Call(self.command, path, dict(parse_qsl(query)), headers, raw)
             self._deliver(protocol, models.answer_batch_call(protocol, call))
-        elif raw is not None and self.command == "POST" and (protocol := PROTOCOLS.get(self.path)):
-            self._deliver(protocol, models.answer(protocol, headers, raw))
+        elif raw is not None and self.command == "POST" and (protocol := PROTOCOLS.get(path)):
+            self._deliver(protocol, models.answer(protocol, headers, raw, address=self.path))
+        elif raw is not None and (answered := models.answer_cloud(self.path, headers, raw)):
+            self._deliver(*answered)
+        elif path in models.routes:
+            self._send(200, models.routes[path](raw))
         else:
-            props = models.props if (self.command, self.path) == ("GET", "/props") else None
-            self._send(200 if props else 404, props or "Not found")
+            self._send(404, "Not found")
 
     do_GET = do_DELETE = do_POST
 
-    def _deliver(self, protocol: str, answer: Answer | Download) -> None:
-        if isinstance(answer, Drop):
+    def _deliver(self, protocol: str, answer: Answer | Download | Stream) -> None:
+        if isinstance(answer, Stream):
+            self._stream(protocol, answer)
+        elif isinstance(answer, Drop):
             self.close_connection = True
             self.wfile.write(b'HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\n{"id":' if answer.midway else b"")
         elif isinstance(answer, Download):
@@ -210,6 +270,20 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(*error_reply(protocol, answer), wait)
         else:
             self._send(200, answer)
+
+    def _stream(self, protocol: str, stream: Stream) -> None:
+        def send(data: bytes) -> None:
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+
+        is_aws = self.path.startswith("/bedrock")
+        kind = "application/vnd.amazon.eventstream" if is_aws else "text/event-stream"
+        self.wfile.write(f"HTTP/1.1 200 OK\r\nContent-Type: {kind}\r\nTransfer-Encoding: chunked\r\n\r\n".encode())
+        for _ in range(PINGS * bool(stream.seconds)):
+            time.sleep(stream.seconds / PINGS)
+            send(b": ping\n\n")
+        events = b"".join(map(as_aws_frame if is_aws else as_server_sent, stream.events))
+        send(events + b"data: [DONE]\n\n" * (protocol == "chat"))
+        send(b"")
 
     def _send(self, status: int, body: Json | str | bytes, more_headers: str = "", kind: str = "text/html") -> None:
         kind = "application/json" if isinstance(body, dict) else kind

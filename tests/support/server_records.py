@@ -32,6 +32,13 @@ class Seen:
     """What the server bills. The output is known once it has answered; an `Error` is free."""
     batched: bool = False
     """Whether it came inside a batch."""
+    address: str = ""
+    """The path and the query."""
+
+    @property
+    def effort(self) -> str | None:
+        nested = self.body.get("output_config") or self.body.get("reasoning") or {}
+        return nested.get("effort") or self.body.get("reasoning_effort")
 
 
 class Calls:
@@ -52,6 +59,35 @@ class CutOff:
 @dataclass
 class Refusal:
     text: str = "I cannot help with that."
+    details: Json | None = None
+    """Anthropic's `stop_details`."""
+
+
+@dataclass
+class Thinks:
+    """The answer after so many tokens of thinking. Where the cap does not cover those, nothing but the bill."""
+
+    answer: object
+    tokens: int
+    only_in_total: bool = False
+    """The thinking is left out of `completion_tokens`."""
+    past_the_cap: bool = False
+
+
+@dataclass
+class InReasoning:
+    """The answer in `reasoning_content`, with `content` empty."""
+
+    answer: Json
+
+
+@dataclass
+class Slow:
+    """The answer after so many seconds. A stream pings meanwhile; a connection that is silent for `idle` is dropped."""
+
+    answer: object
+    seconds: float
+    idle: float
 
 
 @dataclass
@@ -84,6 +120,22 @@ class Drop:
     """Closes the connection with no reply, or `midway` through one."""
 
     midway: bool = False
+
+
+@dataclass
+class BreaksOff:
+    """A stream that stops two events short of its end: cleanly, or with an `Error`."""
+
+    answer: object
+    error: Error | None = None
+
+
+@dataclass
+class Stream:
+    """A reply as the server sends it when it is asked to stream."""
+
+    events: list[Json]
+    seconds: float = 0
 
 
 class Refused(Exception):

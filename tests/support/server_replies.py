@@ -1,10 +1,10 @@
 """Writes a model's reply in each protocol. Hosted models think first, as the current ones always do."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from orchestrator.models.provider import Usage
-from tests.support.server_records import Calls, CutOff, Json, Miscounted, Refusal
+from tests.support.server_records import BreaksOff, Calls, CutOff, InReasoning, Json, Miscounted, Refusal, Slow, Thinks
 from tests.support.server_requests import ISSUED, Request
 from tests.support.server_schemas import adapt
 
@@ -15,18 +15,36 @@ class Said:
     calls: list[tuple[str, str, Json | str]] = field(default_factory=list)
     """Id, name and arguments."""
     stop: str = "end"
+    details: Json | None = None
+    reasoning: str = ""
+    thought: int = 0
+    uncounted: int = 0
+    """The tokens of output that only the total shows."""
 
     @property
     def tokens(self) -> int:
-        return max(1, len((self.text + (json.dumps(self.calls) if self.calls else "")).encode(errors="replace")) // 4)
+        return self.thought + max(
+            1,
+            len((self.text + self.reasoning + (json.dumps(self.calls) if self.calls else "")).encode(errors="replace"))
+            // 4,
+        )
 
 
 def what_is_said(answer: object, request: Request, protocol: str) -> Said:
     if isinstance(answer, CutOff | Miscounted):
         said = what_is_said(answer.answer, request, protocol)
         return Said(said.text, said.calls, "cut_off") if isinstance(answer, CutOff) else said
+    if isinstance(answer, Slow | BreaksOff):
+        return what_is_said(answer.answer, request, protocol)
+    if isinstance(answer, Thinks):
+        said = replace(what_is_said(answer.answer, request, protocol), thought=answer.tokens)
+        if said.tokens > request.max_output and not answer.past_the_cap:
+            said = Said(stop="cut_off", thought=request.max_output - 1)
+        return replace(said, uncounted=said.thought * answer.only_in_total)
+    if isinstance(answer, InReasoning):
+        return Said(reasoning=json.dumps(answer.answer))
     if isinstance(answer, Refusal):
-        return Said(answer.text, stop="refusal")
+        return Said(answer.text, stop="refusal", details=answer.details)
     if isinstance(answer, Calls):
         as_objects = answer.as_objects or protocol == "messages"
         calls = [
@@ -50,7 +68,7 @@ def write_messages(request: Request, said: Said, usage: Usage) -> Json:
         "output_tokens": usage.output,
     }
     head = {"id": "msg_1", "type": "message", "role": "assistant", "model": request.model}
-    return head | {"content": content, "stop_reason": reasons[said.stop], "usage": counts}
+    return head | {"content": content, "stop_reason": reasons[said.stop], "stop_details": said.details, "usage": counts}
 
 
 def write_responses(request: Request, said: Said, usage: Usage) -> Json:
@@ -80,19 +98,21 @@ def write_responses(request: Request, said: Said, usage: Usage) -> Json:
 def write_chat(request: Request, said: Said, usage: Usage) -> Json:
     message: Json = {"role": "assistant", "content": None}
     message["refusal" if said.stop == "refusal" else "content"] = said.text or None
+    if said.reasoning:
+        message["reasoning_content"] = said.reasoning
     if said.calls:
         message["tool_calls"] = [
             {"id": id_, "type": "function", "function": {"name": name, "arguments": sent}}
             for id_, name, sent in said.calls
         ]
     reason = {"tools": "tool_calls", "cut_off": "length"}.get(said.stop, "stop")
-    details = {"cached_tokens": usage.cache_read}
+    counts = {"prompt_tokens": usage.prompt, "prompt_tokens_details": {"cached_tokens": usage.cache_read}}
     return {
         "id": "chat_1",
         "object": "chat.completion",
         "model": request.model,
         "choices": [{"index": 0, "message": message, "finish_reason": reason}],
-        "usage": {"prompt_tokens": usage.prompt, "prompt_tokens_details": details, "completion_tokens": usage.output},
+        "usage": counts | {"completion_tokens": usage.output - said.uncounted, "total_tokens": usage.total},
     }
 
 

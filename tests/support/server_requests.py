@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from tests.support.server_records import Json, require
 from tests.support.server_schemas import check_schema
 
-MARKS = ("cache_control", "prompt_cache_breakpoint")
-MESSAGES_KEYS = {"model", "max_tokens", "messages", "system", "tools", "tool_choice", "output_config", "metadata"}
+MARKS = {"cache_control", "prompt_cache_breakpoint"}
+MESSAGES_KEYS = {"model", "max_tokens", "messages", "system", "tools", "tool_choice", "output_config", "stream"}
 RESPONSES_KEYS = {"model", "input", "instructions", "max_output_tokens", "store", "tools", "text", "reasoning"}
-RESPONSES_KEYS |= {"include", "tool_choice", "prompt_cache_key", "prompt_cache_options"}
+RESPONSES_KEYS |= {"include", "tool_choice", "prompt_cache_key", "prompt_cache_options", "stream", "temperature"}
+CLAUDE_EFFORTS = ("low", "medium", "high", "xhigh", "max")
 # The ids of this server's own calls, which always follow a thinking block or a reasoning item.
 ISSUED = "issued_"
 
@@ -54,6 +55,7 @@ def read_messages(body: Json) -> Request:
     require(body.get("tool_choice", {}).get("type") not in ("any", "tool"), "tool_choice cannot be forced")
     require(body["messages"] and body["messages"][-1]["role"] == "user", "the last message must be the user's")
     require(all(tool["input_schema"]["type"] == "object" for tool in body.get("tools", ())), "bad input_schema")
+    require(body.get("output_config", {}).get("effort", "low") in CLAUDE_EFFORTS, "there is no such effort")
     schema = body.get("output_config", {}).get("format", {}).get("schema")
     request = Request(body["model"], body.get("tools", []), schema, body["max_tokens"])
     for message in [{"role": "system", "content": body.get("system", [])}, *body["messages"]]:
@@ -87,6 +89,8 @@ def read_responses(body: Json) -> Request:
     require(body.get("store") is False, "store must be false: this account retains nothing")
     require(body["max_output_tokens"] >= 16, "max_output_tokens must be at least 16")
     require(all("strict" in tool for tool in body.get("tools", ())), "a tool must say whether it is strict")
+    is_plain = body.get("reasoning", {}).get("effort") == "none"
+    require("temperature" not in body or is_plain, "temperature is taken only at effort none")
     wanted = body.get("text", {}).get("format", {})
     require(not wanted or (wanted["strict"] and wanted["name"]), "the format must be named and strict")
     request = Request(body["model"], body.get("tools", []), wanted.get("schema"), body["max_output_tokens"])
@@ -112,7 +116,11 @@ def _responses_parts(request: Request, item: Json) -> list[Part]:
         require(isinstance(item["arguments"], str), "arguments must be a string")
         return [Part("assistant", "call", item, call_id=item["call_id"])]
     if kind == "function_call_output":
-        return [Part("user", "result", item, _text(item["output"]), item["call_id"])]
+        text, marks = (
+            _text(item["output"]),
+            {key: part[key] for part in _blocks(item["output"]) for key in MARKS & part.keys()},
+        )
+        return [Part("user", "result", item | {"output": text} | marks, text, item["call_id"])]
     role = "system" if item["role"] == "developer" else item["role"]
     parts = [Part(role, "text", block, block["text"]) for block in _blocks(item["content"])]
     if role == "assistant":
@@ -125,6 +133,7 @@ def _responses_parts(request: Request, item: Json) -> list[Part]:
 
 
 def read_chat(body: Json) -> Request:
+    require(body.get("stream") or "stream_options" not in body, "stream_options needs stream")
     schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
     tools = [tool["function"] for tool in body.get("tools", ())]
     request = Request(body["model"], tools, schema, body.get("max_tokens") or body.get("max_completion_tokens"))

@@ -4,7 +4,8 @@ import time
 from contextlib import aclosing
 from functools import cache, partial
 
-from orchestrator.billing.metered_model import MeteredModel, bill_for, dropped_by
+from orchestrator.billing.meter import bill_for, dropped_by
+from orchestrator.billing.metered_model import MeteredModel
 from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.errors import Paused
 from orchestrator.core.events import Events
@@ -117,15 +118,16 @@ class Collector:
             if result.body is None:
                 assert result.fault
                 raise result.fault
-            reply = self._clients.api(model.name).codec.reply(result.body, conversation.base)
+            reply = self._clients.api(model.name).reply(result.body, conversation.base, model.batch_features)
         except Fault as fault:
             self._ledger.requests.settle(parked.ticket, bill(fault.usage, dropped=0), str(fault))
             self._after_fault(parked, fault)
             return
         self._ledger.requests.settle(parked.ticket, bill(reply.usage, dropped=dropped_by(conversation, reply)), reply)
         self._ledger.pending_requests.came_back(parked.number)
+        model.learn(conversation, reply, model.limits.output_cap(conversation, parked.fork.answer_tokens))
         if reply.usage:
-            model.learn(conversation, reply.usage)
+            model.limits.learn_count(conversation, reply.usage)
             self._overpaid += _overpaid(model, reply.usage)
 
     def _after_fault(self, parked: PendingRequest, fault: Fault) -> None:

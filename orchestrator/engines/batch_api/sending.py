@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import IO
 
 from orchestrator.billing.budget import OverBudget
-from orchestrator.billing.metered_model import MeteredModel, RequestSpec
+from orchestrator.billing.meter import RequestSpec
+from orchestrator.billing.metered_model import MeteredModel
 from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.errors import Paused
 from orchestrator.core.events import Events
@@ -72,7 +73,8 @@ class Sender:
                 continue
             conversation = Conversation(checkpoint, parked.fork.turns)
             quote = model.quote(conversation, RequestSpec("worker", parked.fork.answer_tokens))
-            line = api.line(f"{packet.tag}-{parked.number}", conversation, quote.max_output)
+            name = f"{packet.tag}-{parked.number}"
+            line = api.line(name, conversation, quote.max_output, model.batch_features, model.is_long_lived_in_batches)
             is_alone = not (out or packet.charges)
             if len(packet.charges) == api.most_requests or (packet.file.tell() + len(line) > room and not is_alone):
                 break

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from orchestrator.billing.budget import OverBudget
-from orchestrator.billing.metered_model import RequestSpec
+from orchestrator.billing.meter import RequestSpec
 from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.changes import digest, fingerprint
 from orchestrator.core.item import Attempt
@@ -41,6 +41,8 @@ class BatchApiWorker(Worker):
         self.most_items = math.inf
         self.is_short_of_money = False
         """Whether it has run into money that is only reserved, for submissions that are out."""
+        self._mended: set[str] = set()
+        """The refusals whose cause is known and gone. The other requests that got one go back into a batch."""
 
     @property
     def batch_size(self) -> int:
@@ -152,6 +154,9 @@ class BatchApiWorker(Worker):
 
     async def _take_up(self, parked: PendingRequest, inputs: Sequence[Input]) -> list[WorkerResult]:
         fork, ending = await self._restore(parked, inputs), self._ending(parked)
+        refusal = None
+        if isinstance(ending, Fault):
+            refusal, ending = str(ending), None  # Only asking directly finds out whether its items are to blame.
         if isinstance(ending, Reply) and calls_tools(ending) and fork.tool_rounds < MOST_ROUNDS:
             try:
                 further = with_results(fork.model, fork.conversation.add(ending.turn), fork.tools, fork.tool_rounds)
@@ -161,12 +166,15 @@ class BatchApiWorker(Worker):
         if ending is None and not self._is_current(parked.fork):
             self._requests.release(parked.number)  # Thinking holds only for its own model and checkpoint.
             return await self._propose(inputs)
-        if ending is None and self._may_park(fork, inputs):
+        if refusal and refusal in self._mended and not parked.faults:
+            self._requests.wait_again(parked.number, faulted=True)
+            return [*map(Waiting, inputs)]
+        if ending is None and not refusal and self._may_park(fork, inputs):
             self._park(fork, parked.number)
             return [*map(Waiting, inputs)]
         if ending is None:
             self._requests.release(parked.number)
-            results = await self.agent.follow(fork, inputs)
+            results = await (self._after_refusal(fork, inputs, refusal) if refusal else self.agent.follow(fork, inputs))
         else:
             results = await self.agent.conclude(fork, inputs, ending)
         with self._ledger.transaction():
@@ -175,6 +183,17 @@ class BatchApiWorker(Worker):
                 self._tell_twins(parked.number, inputs, results)
             self._requests.release(parked.number)
         return results
+
+    async def _after_refusal(self, fork: Fork, inputs: Sequence[Input], refusal: str) -> list[WorkerResult]:
+        known = fork.model.profile.now
+        ending = await self.agent.ending_of(fork)
+        if not fork.model.profile.now.asks_as(known):
+            self._mended.add(refusal)
+        elif isinstance(ending, Reply):
+            # The lifetime is all that this request had less than the one in the batch.
+            fork.model.profile.refuse(["long cache"], fork.model.wanted)
+            self._mended.add(refusal)
+        return await self.agent.conclude(fork, inputs, ending)
 
     def _tell_twins(self, fork: int, inputs: Sequence[Input], results: Sequence[WorkerResult]) -> None:
         """They wait for one retry of their leader, and no longer."""
@@ -199,7 +218,7 @@ class BatchApiWorker(Worker):
 
     async def _restore(self, parked: PendingRequest, inputs: Sequence[Input]) -> Fork:
         saved, agent = parked.fork, self.agent
-        model = await self._models.planner() if saved.model == self._models.names.planner else agent.model
+        model = await self._models.get(saved.model) if saved.model == self._models.names.planner else agent.model
         tools = agent.tools(notebook := agent.notebook(saved.told), saved.seen)
         # An answer that rests on tools, or came from a model or checkpoint that the run no longer has, is not cached.
         tools.used = len(saved.turns) > 1 or not self._is_current(saved)

@@ -35,7 +35,13 @@ class RayEngine:
         recipe, root = local.recipe, local.workspace.root
         withheld = [file.relative_to(root) for file in local.workspace.withheld]
         self._context = TaskContext(
-            os.urandom(8).hex(), own_version(), root, ray.put(recipe), local.sandboxed, withheld
+            os.urandom(8).hex(),
+            own_version(),
+            root,
+            ray.put(recipe),
+            local.sandboxed,
+            withheld,
+            local.children.secret_variables,
         )
         as_task = ray.remote(num_cpus=1, max_retries=TASK_RETRIES)
         self._script_task, self._check_task = as_task(tasks.run_script), as_task(tasks.run_check)

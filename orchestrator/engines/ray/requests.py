@@ -16,7 +16,7 @@ from orchestrator.engines.ray.reports import Lost, NodeReport, ending, own_versi
 from orchestrator.models.catalog import make_provider
 from orchestrator.models.conversation import Checkpoint, Conversation, Turn
 from orchestrator.models.faults import Unavailable
-from orchestrator.models.provider import Abilities, FaultKind, Keep, Provider, Reply
+from orchestrator.models.provider import USUAL_FEATURES, Abilities, FaultKind, Features, Keep, Provider, Reply
 
 T = TypeVar("T")
 MOST_REQUESTS_A_NODE = 10_000
@@ -32,6 +32,7 @@ class Request:
     turns: tuple[Turn, ...]
     max_output: int
     keep: Keep
+    features: Features
 
 
 class Caller:
@@ -78,7 +79,7 @@ class Caller:
         if request.hash not in self._checkpoints:
             self._checkpoints[request.hash] = await request.checkpoint
         conversation = Conversation(self._checkpoints[request.hash], request.turns)
-        return await self._providers[name].send(conversation, request.max_output, request.keep)
+        return await self._providers[name].send(conversation, request.max_output, request.keep, request.features)
 
     async def _report(self, work: Awaitable[T]) -> NodeReport[T]:
         report = replace(await reported(work), notices=tuple(self._notices))
@@ -144,12 +145,18 @@ class RemoteProvider:
         is_embedded = self.name.partition("/")[0] == "local"  # Then each node has a server of its own.
         return replace(least, slots=sum(each.slots or 1 for each in found)) if is_embedded else least
 
-    async def send(self, conversation: Conversation, max_output: int, keep: Keep = Keep.BRIEFLY) -> Reply:
+    async def send(
+        self,
+        conversation: Conversation,
+        max_output: int,
+        keep: Keep = Keep.BRIEFLY,
+        features: Features = USUAL_FEATURES,
+    ) -> Reply:
         """Ray must not repeat a request: each try may be billed, and needs its own share of the budget."""
         base, callers = conversation.base, self._callers.all()
         if base.hash not in self._checkpoints:
             self._checkpoints[base.hash] = ray.put(base)
-        request = Request(base.hash, self._checkpoints[base.hash], conversation.turns, max_output, keep)
+        request = Request(base.hash, self._checkpoints[base.hash], conversation.turns, max_output, keep, features)
         caller = callers[next(self._turns) % len(callers)]
         sending: ray.ObjectRef[NodeReport[Reply]] = caller.send.remote(self.name, request)
         try:

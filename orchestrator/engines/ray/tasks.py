@@ -1,7 +1,7 @@
 """Scripts and checks as Ray tasks."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import cache
@@ -37,6 +37,7 @@ class TaskContext:
     sandboxed: bool
     withheld: Sequence[Path]
     """The files that a model's script may not read, from the workspace."""
+    secret_variables: Collection[str]
     shipments: Sequence[Shipment] = ()
 
 
@@ -107,9 +108,9 @@ class _NodeProcess:
         if self._state is None or self._state.run != context.run:
             require_version(context.version)
             await self._stack.aclose()
-            self._state = _NodeState(
-                context, await self._stack.enter_async_context(Children(outside=context.root, in_ray=True))
-            )
+            children = await self._stack.enter_async_context(Children(outside=context.root, in_ray=True))
+            children.secret_variables = context.secret_variables
+            self._state = _NodeState(context, children)
             self._stack.push_async_callback(self._state.aclose)
         self._state.catch_up(context.shipments)
         return await work(self._state)

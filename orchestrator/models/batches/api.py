@@ -10,11 +10,11 @@ from typing import IO, Any
 import httpx2
 
 from orchestrator.models.connection import Connection
-from orchestrator.models.conversation import Conversation, Json
+from orchestrator.models.conversation import Checkpoint, Conversation, Json
 from orchestrator.models.faults import sort_error
-from orchestrator.models.json_text import decode_body
-from orchestrator.models.protocols.common import Codec
-from orchestrator.models.provider import Fault, FaultKind, Usage
+from orchestrator.models.json_text import decode_body, encode
+from orchestrator.models.protocols.common import Codecs
+from orchestrator.models.provider import Fault, Features, Reply, Usage
 
 # The longest silence on a connection, not the time that a whole upload may take.
 TIMEOUT = 600.0
@@ -55,22 +55,26 @@ class RequestResult:
 class BatchApi(ABC):
     """Each call raises `Fault` or `Gone`, whatever the server does."""
 
-    path: str
     most_requests: int
     most_bytes: int
     keeps_tags: bool
     """Whether a submission carries its tag. If not, only the ids of its results show whose it is."""
 
-    def __init__(self, connection: Connection, codec: Codec) -> None:
-        self._connection, self._client, self.codec = connection, connection.client, codec
+    def __init__(self, connection: Connection, codecs: Codecs) -> None:
+        self._connection, self._client, self._codecs = connection, connection.client, codecs
         endpoint = connection.endpoint
         self.account = hashlib.sha256(f"{endpoint.base_url} {endpoint.key}".encode()).hexdigest()[:8]
         """Tells one address and key from another, and gives neither away."""
 
-    def line(self, custom_id: str, conversation: Conversation, max_output: int) -> bytes:
+    def line(
+        self, custom_id: str, conversation: Conversation, max_output: int, features: Features, long_lived: bool
+    ) -> bytes:
         """Returns one request of a submission's file."""
-        body = self.codec.encode(self.codec.request(conversation, max_output), conversation.base)
-        return self._line(custom_id.encode(), body)
+        request = self._codecs.of(features, long_lived=long_lived).request(conversation, max_output)
+        return self._line(custom_id.encode(), encode(request))
+
+    def reply(self, body: Json, checkpoint: Checkpoint, features: Features) -> Reply:
+        return self._codecs.of(features).reply(body, checkpoint)
 
     async def upload(self, file: IO[bytes], tag: str) -> str | None:
         """Uploading is free, so it may be repeated. Returns None where the requests go with `create`."""
@@ -84,21 +88,22 @@ class BatchApi(ABC):
 
     async def look(self, remote_id: str) -> Remote:
         with self._calling():
-            return self._remote(await self._get(f"{self.path}/{remote_id}"))
+            return self._remote(await self._batches.retrieve(remote_id, timeout=TIMEOUT))
 
     async def cancel(self, remote_id: str) -> None:
         with self._calling():
-            await self._post(f"{self.path}/{remote_id}/cancel")
+            await self._batches.cancel(remote_id, timeout=TIMEOUT)
 
     async def since(self, moment: float) -> list[Remote]:
         """Lists all the account's submissions from then on."""
         found = list[Remote]()
         with self._calling():
-            while True:
-                page = await self._get(self.path, limit=PAGE, **(self._after(found[-1].id) if found else {}))
-                found += map(self._remote, page["data"])
-                if not (page["has_more"] and page["data"]) or found[-1].created < moment:
-                    return [remote for remote in found if remote.created >= moment]
+            # The newest come first, and the SDK fetches page after page.
+            async for batch in self._batches.list(limit=PAGE, timeout=TIMEOUT):
+                if (remote := self._remote(batch)).created < moment:
+                    break
+                found.append(remote)
+        return found
 
     async def results(self, remote: Remote) -> AsyncGenerator[RequestResult, None]:
         """The results come in no order. A line that cannot be read is left out, so the caller must count."""
@@ -129,16 +134,6 @@ class BatchApi(ABC):
                 yield
             except (self._connection.sdk.NotFoundError, self._connection.sdk.PermissionDeniedError) as error:
                 raise Gone(f"{endpoint.name} answered {error.status_code} for {error.request.url.path}.") from None
-            except (LookupError, TypeError, ValueError, AttributeError):
-                raise Fault(FaultKind.PASSING, f"{endpoint.name} sent something other than a batch reply.") from None
-
-    async def _get(self, path: str, **query: object) -> Any:
-        options = {"timeout": TIMEOUT, "params": query}
-        return decode_body((await self._client.get(path, cast_to=httpx2.Response, options=options)).content)
-
-    async def _post(self, path: str, headers: dict[str, str] | None = None, **content: object) -> Any:
-        options = {"timeout": TIMEOUT, "headers": headers or {}}
-        return decode_body((await self._client.post(path, cast_to=httpx2.Response, options=options, **content)).content)
 
     def _read_line(self, line: bytes) -> RequestResult | None:
         try:
@@ -155,11 +150,13 @@ class BatchApi(ABC):
     @abstractmethod
     def _line(self, custom_id: bytes, body: bytes) -> bytes: ...
 
+    @property
     @abstractmethod
-    def _after(self, remote_id: str) -> dict[str, str]: ...
+    def _batches(self) -> Any:
+        """The SDK's resource. Both have `retrieve`, `cancel` and `list`."""
 
     @abstractmethod
-    def _remote(self, body: Json) -> Remote: ...
+    def _remote(self, batch: Any) -> Remote: ...
 
     @abstractmethod
     def _result(self, line: Json) -> RequestResult: ...

@@ -3,14 +3,15 @@
 import os
 from collections.abc import AsyncIterator
 from datetime import datetime
-from typing import IO
+from typing import IO, Any
 from urllib.parse import urlsplit
 
-from orchestrator.models.batches.api import BatchApi, Remote, RequestResult
+from orchestrator.models.batches.api import TIMEOUT, BatchApi, Remote, RequestResult
 from orchestrator.models.conversation import Json
 from orchestrator.models.protocols.common import count, string
 
 OPENING, CLOSING = b'{"requests":[', b"]}"
+PATH = "/v1/messages/batches"
 CHUNK = 1 << 20
 # An error inside a submission has a type and no status.
 STATUSES = {
@@ -25,11 +26,13 @@ STATUSES = {
 
 
 class MessageBatches(BatchApi):
-    path = "/v1/messages/batches"
     most_requests, most_bytes = 100_000, 256_000_000 - len(OPENING + CLOSING)
     keeps_tags = False
 
     async def create(self, file: IO[bytes], upload: str | None, tag: str) -> Remote:
+        """The SDK's own method wants all the requests in memory, and they can be 256 MB. So the file is posted."""
+        from anthropic.types.messages import MessageBatch
+
         async def body() -> AsyncIterator[bytes]:
             file.seek(1)  # Past the first request's comma.
             yield OPENING
@@ -38,22 +41,25 @@ class MessageBatches(BatchApi):
             yield CLOSING
 
         length = file.seek(0, os.SEEK_END) - 1 + len(OPENING + CLOSING)
+        options = {"timeout": TIMEOUT, "headers": {"Content-Length": str(length)}}
         with self._calling():
-            return self._remote(await self._post(self.path, {"Content-Length": str(length)}, content=body()))
+            return self._remote(await self._client.post(PATH, cast_to=MessageBatch, content=body(), options=options))
 
     def _line(self, custom_id: bytes, body: bytes) -> bytes:
         return b',{"custom_id":"%s","params":%s}' % (custom_id, body)
 
-    def _after(self, remote_id: str) -> dict[str, str]:
-        return {"after_id": remote_id}
+    @property
+    def _batches(self) -> Any:
+        return self._client.messages.batches
 
-    def _remote(self, body: Json) -> Remote:
+    def _remote(self, batch: Any) -> Remote:
+        body = batch.to_dict(mode="json", warnings=False)
         name, counts = string(body["id"]), body["request_counts"]
         done = sum(count(counts, ending) for ending in ("succeeded", "errored", "canceled", "expired"))
         address = body.get("results_url") or ""
         # Behind a gateway the address is the provider's own, and the gateway's key must not go there.
         if urlsplit(address)[:2] != urlsplit(self._connection.endpoint.base_url)[:2]:
-            address = f"{self.path}/{name}/results"
+            address = f"{PATH}/{name}/results"
         return Remote(
             id=name,
             created=datetime.fromisoformat(body["created_at"]).timestamp(),

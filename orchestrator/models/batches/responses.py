@@ -1,6 +1,6 @@
 """OpenAI's Batch API: a file of Responses requests goes up, and files of results come down."""
 
-from typing import IO
+from typing import IO, Any
 
 from orchestrator.models.batches.api import TIMEOUT, BatchApi, Remote, RequestResult
 from orchestrator.models.conversation import Json
@@ -15,7 +15,6 @@ TOO_MUCH = ("token_limit_exceeded", "request_limit_exceeded", "too_many_tasks", 
 
 
 class ResponseBatches(BatchApi):
-    path = "/batches"
     most_requests, most_bytes = 50_000, 200_000_000
     keeps_tags = True
 
@@ -32,15 +31,17 @@ class ResponseBatches(BatchApi):
     async def create(self, file: IO[bytes], upload: str | None, tag: str) -> Remote:
         order = {"input_file_id": upload, "endpoint": ENDPOINT, "completion_window": "24h", "metadata": {TAG: tag}}
         with self._calling():
-            return self._remote(await self._post(self.path, body=order))
+            return self._remote(await self._batches.create(**order, timeout=TIMEOUT))
 
     def _line(self, custom_id: bytes, body: bytes) -> bytes:
         return b'{"custom_id":"%s","method":"POST","url":"%s","body":%s}\n' % (custom_id, ENDPOINT.encode(), body)
 
-    def _after(self, remote_id: str) -> dict[str, str]:
-        return {"after": remote_id}
+    @property
+    def _batches(self) -> Any:
+        return self._client.batches
 
-    def _remote(self, body: Json) -> Remote:
+    def _remote(self, batch: Any) -> Remote:
+        body = batch.to_dict(warnings=False)
         status, counts = string(body["status"]), body.get("request_counts")
         files = filter(None, (body.get("output_file_id"), body.get("error_file_id")))
         return Remote(

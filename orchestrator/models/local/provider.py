@@ -9,11 +9,12 @@ from pathlib import Path
 from orchestrator.core.errors import InputError, OrchestratorError
 from orchestrator.models.compatible import CompatibleProvider
 from orchestrator.models.conversation import Conversation, Json
+from orchestrator.models.faults import Endpoint
 from orchestrator.models.local.header import Damaged
 from orchestrator.models.local.server import LlamaServer, NotStarted
 from orchestrator.models.local.store import HubModel, model_file, parse_source, require
-from orchestrator.models.protocols.chat import ChatCodec
-from orchestrator.models.provider import Abilities, Fault, FaultKind, Keep, Reply
+from orchestrator.models.protocols.common import Codec
+from orchestrator.models.provider import USUAL_FEATURES, Abilities, Fault, FaultKind, Features, Keep, Reply
 from orchestrator.models.slots import Slots
 from orchestrator.models.states import States
 
@@ -29,17 +30,18 @@ class EmbeddedClient(CompatibleProvider):
     """Talks to the embedded server, about which more is known than about another."""
 
     def __init__(self, name: str, server: LlamaServer, states: States | None, notice: Callable[[str], None]) -> None:
-        super().__init__(name, "local", f"{server.url}/v1", server.key, timeout=TIMEOUT, notice=notice)
+        endpoint = Endpoint(name, f"{server.url}/v1", server.key, "COMPATIBLE_BASE_URL", "COMPATIBLE_API_KEY")
+        super().__init__(endpoint, "local", timeout=TIMEOUT, notice=notice)
         self._states, self._model = states, server.model
 
     def _open_slots(self, count: int) -> Slots | None:
         return Slots(self._api, count, self._states, _identity(self._model)) if self._states else None
 
-    async def _post(self, codec: ChatCodec, conversation: Conversation, max_output: int, more: Json) -> Reply:
+    async def _post(self, codec: Codec, conversation: Conversation, max_output: int, stream: bool, more: Json) -> Reply:
         # Where the schema has had to go in the prompt, narrowing it would change the prefix with every batch.
         if codec.features.schema == "whole":
             conversation = narrowed(conversation)
-        return await super()._post(codec, conversation, max_output, more)
+        return await super()._post(codec, conversation, max_output, stream, more)
 
 
 def _identity(model: Path) -> object:
@@ -79,13 +81,19 @@ class LocalProvider:
     async def open(self) -> Abilities:
         return (await self._connect()).server.abilities
 
-    async def send(self, conversation: Conversation, max_output: int, keep: Keep = Keep.BRIEFLY) -> Reply:
+    async def send(
+        self,
+        conversation: Conversation,
+        max_output: int,
+        keep: Keep = Keep.BRIEFLY,
+        features: Features = USUAL_FEATURES,
+    ) -> Reply:
         try:
             running = await self._connect()
         except OrchestratorError as error:
             raise Fault(FaultKind.FATAL, str(error)) from error
         try:
-            reply = await running.client.send(conversation, max_output, keep)
+            reply = await running.client.send(conversation, max_output, keep, features)
         except Fault as fault:
             if fault.kind == FaultKind.PASSING and (ending := await running.server.process.ending(SECONDS_TO_DIE)):
                 raise await self._after_crash(running, ending) from fault

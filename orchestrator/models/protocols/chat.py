@@ -2,18 +2,18 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 from orchestrator.models import schemas
 from orchestrator.models.conversation import Checkpoint, Conversation, Json, Native, ToolCall, Turn
 from orchestrator.models.json_text import read_arguments
 from orchestrator.models.protocols.common import (
+    FILTERED,
     Codec,
     Prefix,
     StopReason,
     Unusable,
-    count,
     joined,
     native_blocks,
     string,
@@ -31,29 +31,21 @@ ENDINGS: dict[str, StopReason] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Features:
-    """What a server takes."""
-
-    tools: bool = True
-    schema: Literal["whole", "simple", "none"] = "whole"
-    schema_with_tools: bool = True
-    # The older name comes first: Ollama ignores the newer one without a word.
-    output_cap: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
-
-
 class ChatCodec(Codec):
-    def __init__(self, model_id: str, features: Features) -> None:
-        super().__init__(model_id)
-        self.features = features
-
     def request(self, conversation: Conversation, max_output: int) -> Json:
         prefix = self.prefix(conversation.base)
-        messages = _extended(prefix.messages, conversation.turns)
-        return {**prefix.settings, self.features.output_cap: max_output, "messages": messages}
+        messages = self._extended(prefix.messages, conversation.turns)
+        return {**prefix.settings, self.features.cap_name: max_output, "messages": messages}
+
+    def _effort(self, effort: str) -> Json:
+        return {"reasoning_effort": effort}
 
     def _prefix(self, checkpoint: Checkpoint) -> Prefix:
         settings: Json = {"model": self.model_id}
+        if self.features.effort:
+            settings |= self._effort(self.features.effort)
+        if self.features.temperature is not None:
+            settings["temperature"] = self.features.temperature
         if checkpoint.tools and self.features.tools:
             settings["tools"] = [
                 {
@@ -62,19 +54,33 @@ class ChatCodec(Codec):
                 }
                 for tool in checkpoint.tools
             ]
-        if self.features.schema == "none" or ("tools" in settings and not self.features.schema_with_tools):
-            answers = schemas.prompted(checkpoint.schema)
-        elif self.features.schema == "simple":
-            answers = schemas.converted(checkpoint.schema, schemas.SIMPLE)
-        else:
-            answers = schemas.unchanged(checkpoint.schema)
+        is_whole = self.features.schema == "whole"
+        answers = schemas.unchanged(checkpoint.schema) if is_whole else self._answers(checkpoint, schemas.SIMPLE)
         if answers.wire is not None:
             # Not strict: servers that compile a grammar enforce it anyway, and a strict one refuses optional keys.
             wanted = {"name": "answer", "strict": False, "schema": answers.wire}
             settings["response_format"] = {"type": "json_schema", "json_schema": wanted}
         system = answers.system(checkpoint.system)
         opening = [{"role": "system", "content": system}] if system else []
-        return Prefix(settings, _extended(opening, checkpoint.turns), answers)
+        return Prefix(settings, self._extended(opening, checkpoint.turns), answers)
+
+    def _extended(self, messages: list[Json], turns: Iterable[Turn]) -> list[Json]:
+        messages = list(messages)
+        for turn in turns:
+            if turn.role == "assistant":
+                messages += native_blocks(turn, PROTOCOL) or [_assistant(turn.text, turn.calls)]
+                continue
+            messages += [{"role": "tool", "tool_call_id": it.call_id, "content": it.text} for it in turn.results]
+            if not turn.text:
+                continue
+            content: str | list[Json] = turn.text
+            # Many chat templates insist that roles alternate.
+            if messages and messages[-1]["role"] == "user":
+                before = messages.pop()["content"]
+                # Ollama makes a message of each part, and could drop the task and keep the items.
+                content = f"{before}\n\n{turn.text}" if self.features.cuts_at else _parts(before) + _parts(turn.text)
+            messages.append({"role": "user", "content": content})
+        return messages
 
     def _turn(self, body: Json) -> tuple[Turn, StopReason]:
         choice = body["choices"][0]
@@ -83,7 +89,7 @@ class ChatCodec(Codec):
             raise Unusable("The reply stopped before its end.")
         if message.get("refusal"):
             return Turn("assistant", string(message["refusal"])), "refusal"
-        text = _text(message.get("content"))
+        text = FILTERED if reason == "content_filter" else _text(message.get("content"))
         sent = message.get("tool_calls") or []
         calls = tuple(_call(call, index) for index, call in enumerate(sent))
         native = None
@@ -98,8 +104,17 @@ class ChatCodec(Codec):
         return Turn("assistant", text, calls, native=native), ENDINGS.get(reason, "end")
 
     def _usage(self, counts: Json) -> Usage | None:
-        details = counts.get("prompt_tokens_details")
-        return usage_within(count(counts, "prompt_tokens"), details, count(counts, "completion_tokens"))
+        return usage_within(counts, "prompt_tokens", "completion_tokens")
+
+
+class OpenRouterCodec(ChatCodec):
+    def _effort(self, effort: str) -> Json:
+        return {"reasoning": {"effort": effort}}
+
+    def _usage(self, counts: Json) -> Usage | None:
+        """The price depends on which server it has chosen, and it says what it has charged."""
+        usage, usd = super()._usage(counts), counts.get("cost")
+        return replace(usage, usd=usd) if usage and isinstance(usd, int | float) and 0 < usd < 1000 else usage
 
 
 def _text(content: Any) -> str:
@@ -126,23 +141,6 @@ def _assistant(text: str, calls: tuple[ToolCall, ...]) -> Json:
             for it in calls
         ]
     return message
-
-
-def _extended(messages: list[Json], turns: Iterable[Turn]) -> list[Json]:
-    messages = list(messages)
-    for turn in turns:
-        if turn.role == "assistant":
-            messages += native_blocks(turn, PROTOCOL) or [_assistant(turn.text, turn.calls)]
-            continue
-        messages += [{"role": "tool", "tool_call_id": it.call_id, "content": it.text} for it in turn.results]
-        if not turn.text:
-            continue
-        content: str | list[Json] = turn.text
-        # Many chat templates insist that roles alternate.
-        if messages and messages[-1]["role"] == "user":
-            content = _parts(messages.pop()["content"]) + _parts(turn.text)
-        messages.append({"role": "user", "content": content})
-    return messages
 
 
 def _parts(content: str | list[Json]) -> list[Json]:

@@ -2,21 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from orchestrator.models.conversation import Checkpoint, Conversation, Json, Turn
-from orchestrator.models.json_text import encode, encode_reusing
-from orchestrator.models.provider import Fault, FaultKind, Reply, Usage
-from orchestrator.models.schemas import AnswerFormat
+from orchestrator.models.faults import EmptyReply
+from orchestrator.models.provider import USUAL_FEATURES, Fault, FaultKind, Features, Reply, Usage
+from orchestrator.models.schemas import AnswerFormat, Dialect, converted, prompted
 
 # A run has a planner's checkpoint and a worker's, and a few more while a plan is on trial.
 PREFIXES_KEPT = 8
-# A smaller checkpoint is encoded again faster than its bytes are spliced in.
-BYTES_WORTH_REUSING = 8_000
-# From the body down to the text of a message's block.
-LEVELS_TO_TEXT = 5
+# The last turn's mark writes the cache, and the mark of the turn before finds what the last request wrote.
+TURNS_MARKED = 2
+FILTERED = "The provider's content filter stopped the reply."
 
 StopReason = Literal["end", "cut_off", "refusal"]
 
@@ -29,29 +27,17 @@ class Prefix:
     messages: list[Json]
     answers: AnswerFormat
 
-    @cached_property
-    def encoded(self) -> dict[int, bytes]:
-        """Holds the parts by `id`. A batch may be merged into the last message, so that one's content is here too."""
-        last = self.messages[-1].get("content") if self.messages else None
-        parts = [*self.settings.values(), *self.messages, *(last if isinstance(last, list) else [last])]
-        return {id(part): encode(part) for part in parts}
-
 
 class Codec(ABC):
     """Turns a conversation into a request's body, and a reply's body into a `Reply`."""
 
-    def __init__(self, model_id: str, *, long_lived: bool = False) -> None:
+    def __init__(self, model_id: str, features: Features = USUAL_FEATURES, *, long_lived: bool = False) -> None:
         """`long_lived` asks for the cache's longer lifetime. It changes the mark, and nothing that a model reads."""
-        self.model_id, self.long_lived = model_id, long_lived
+        self.model_id, self.features, self.long_lived = model_id, features, long_lived
         self._prefixes: dict[str, Prefix] = {}
 
     @abstractmethod
     def request(self, conversation: Conversation, max_output: int) -> Json: ...
-
-    def encode(self, request: Json, checkpoint: Checkpoint) -> bytes:
-        if checkpoint.size < BYTES_WORTH_REUSING:
-            return encode(request)
-        return encode_reusing(request, self.prefix(checkpoint).encoded, LEVELS_TO_TEXT)
 
     def reply(self, body: Json, checkpoint: Checkpoint) -> Reply:
         """Raises a passing `Fault`, with what was billed, if the body is not a usable reply."""
@@ -68,7 +54,9 @@ class Codec(ABC):
         if turn.calls:
             return Reply(turn, "tools", usage)
         if not turn.text.strip():
-            raise Fault(FaultKind.PASSING, "The reply is empty.", usage=usage)
+            empty = EmptyReply(FaultKind.PASSING, "The reply is empty.", usage=usage)
+            empty.has_reasoning = bool(turn.native and turn.native.blocks)
+            raise empty
         return Reply(turn, "end", usage, self.prefix(checkpoint).answers.read(turn.text))
 
     def usage(self, body: Json) -> Usage | None:
@@ -81,6 +69,9 @@ class Codec(ABC):
             self._prefixes[checkpoint.hash] = self._prefix(checkpoint)
         return self._prefixes[checkpoint.hash]
 
+    def _answers(self, checkpoint: Checkpoint, dialect: Dialect) -> AnswerFormat:
+        return prompted(checkpoint.schema) if self.features.schema == "none" else converted(checkpoint.schema, dialect)
+
     @abstractmethod
     def _prefix(self, checkpoint: Checkpoint) -> Prefix: ...
 
@@ -89,6 +80,20 @@ class Codec(ABC):
 
     @abstractmethod
     def _usage(self, counts: Json) -> Usage | None: ...
+
+
+class Codecs:
+    """A model's codec for each form of request. They are kept, since each holds its checkpoints ready."""
+
+    def __init__(self, codec_class: type[Codec], model_id: str) -> None:
+        self._class, self._model_id = codec_class, model_id
+        self._made: dict[tuple[Features, bool], Codec] = {}
+
+    def of(self, features: Features, *, long_lived: bool = False) -> Codec:
+        key = (replace(features, stream=False) if features.stream else features, long_lived)
+        if key not in self._made:
+            self._made[key] = self._class(self._model_id, key[0], long_lived=long_lived)
+        return self._made[key]
 
 
 class Unusable(Exception):
@@ -106,8 +111,11 @@ def count(counts: object, name: str) -> int:
     return int(value) if isinstance(value, int | float) and 0 <= value < 2**40 else 0
 
 
-def usage_within(prompt: int, details: object, output: int) -> Usage | None:
+def usage_within(counts: Json, prompt_name: str, output_name: str) -> Usage | None:
     """Reads OpenAI's counts, in which the prompt includes the cached tokens. Zero means that nobody counted."""
+    prompt, details = count(counts, prompt_name), counts.get(f"{prompt_name}_details")
+    # Some servers count thinking in the total alone, and bill it as output.
+    output = max(count(counts, output_name), count(counts, "total_tokens") - prompt)
     read = min(count(details, "cached_tokens"), prompt)
     written = min(count(details, "cache_write_tokens"), prompt - read)
     return Usage(prompt - read - written, read, written, output) if prompt else None

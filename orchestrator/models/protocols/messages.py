@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from orchestrator.models.conversation import Checkpoint, Conversation, Json, Native, ToolCall, Turn
 from orchestrator.models.json_text import read_arguments
 from orchestrator.models.protocols.common import (
+    TURNS_MARKED,
     Codec,
     Prefix,
     StopReason,
@@ -15,9 +16,10 @@ from orchestrator.models.protocols.common import (
     string,
 )
 from orchestrator.models.provider import Usage
-from orchestrator.models.schemas import ANTHROPIC, converted
+from orchestrator.models.schemas import ANTHROPIC
 
 PROTOCOL = "messages"
+US_ONLY_MARKUP = 1.1
 MARKABLE = ("text", "tool_use", "tool_result")
 ENDINGS: dict[str, StopReason] = {
     "end_turn": "end",
@@ -35,12 +37,14 @@ class MessagesCodec(Codec):
     def request(self, conversation: Conversation, max_output: int) -> Json:
         prefix = self.prefix(conversation.base)
         messages = _extended(prefix.messages, conversation.turns)
+        if self.features.turn_marks:
+            _mark_turns(messages, len(prefix.messages) - 1)
         return {**prefix.settings, "max_tokens": max_output, "messages": messages}
 
     def _prefix(self, checkpoint: Checkpoint) -> Prefix:
-        answers = converted(checkpoint.schema, ANTHROPIC)
+        answers = self._answers(checkpoint, ANTHROPIC)
         settings: Json = {"model": self.model_id}
-        if checkpoint.tools:
+        if checkpoint.tools and self.features.tools:
             settings["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
                 for tool in checkpoint.tools
@@ -49,9 +53,12 @@ class MessagesCodec(Codec):
             settings["system"] = [{"type": "text", "text": system}]
         if answers.wire is not None:
             settings["output_config"] = {"format": {"type": "json_schema", "schema": answers.wire}}
+        if self.features.effort:
+            settings.setdefault("output_config", {})["effort"] = self.features.effort
         messages = _extended([], checkpoint.turns)
         mark = {"type": "ephemeral"} | ({"ttl": "1h"} if self.long_lived else {})
-        _mark_end([settings.get("system", []), *(message["content"] for message in messages)], mark)
+        if self.features.cache_marks:
+            _mark_end([settings.get("system", []), *(message["content"] for message in messages)], mark)
         return Prefix(settings, messages, answers)
 
     def _turn(self, body: Json) -> tuple[Turn, StopReason]:
@@ -61,6 +68,9 @@ class MessagesCodec(Codec):
         if reason not in ENDINGS:
             raise Unusable("The reply stopped before its end.")
         text = joined(block["text"] for block in blocks if block["type"] == "text")
+        if reason == "refusal" and isinstance(details := body.get("stop_details"), dict):
+            category = details.get("category") and f"The provider's category: {details['category']}."
+            text = " ".join(str(part) for part in (category, details.get("explanation"), text) if part)
         calls = tuple(
             ToolCall(string(block["id"]), string(block["name"]), read_arguments(block.get("input")))
             for block in blocks
@@ -70,7 +80,8 @@ class MessagesCodec(Codec):
 
     def _usage(self, counts: Json) -> Usage | None:
         names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
-        usage = Usage(*(count(counts, name) for name in names))
+        fresh, read, written, output = (count(counts, name) for name in names)
+        usage = Usage(fresh, read, written, output, US_ONLY_MARKUP if counts.get("inference_geo") == "us" else 1.0)
         return usage if usage.total else None
 
 
@@ -98,6 +109,13 @@ def _blocks(turn: Turn) -> list[Json]:
         {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments or {}} for call in turn.calls
     ]
     return [*results, *text, *calls]
+
+
+def _mark_turns(messages: list[Json], first: int) -> None:
+    """The checkpoint's own last message is among them if the items were merged into it."""
+    for index in [n for n in range(max(0, first), len(messages)) if messages[n]["role"] == "user"][-TURNS_MARKED:]:
+        *earlier, last = messages[index]["content"]
+        messages[index] = {"role": "user", "content": [*earlier, {"cache_control": {"type": "ephemeral"}, **last}]}
 
 
 def _mark_end(contents: list[list[Json]], mark: Json) -> None:

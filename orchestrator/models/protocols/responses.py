@@ -1,24 +1,25 @@
 """OpenAI's Responses protocol, with nothing stored on the server."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from orchestrator.models.conversation import Checkpoint, Conversation, Json, Native, ToolCall, Turn
 from orchestrator.models.json_text import read_arguments
 from orchestrator.models.lifetimes import takes_cache_marks
 from orchestrator.models.protocols.common import (
+    FILTERED,
+    TURNS_MARKED,
     Codec,
     Prefix,
     StopReason,
     Unusable,
-    count,
     joined,
     native_blocks,
     string,
     usage_within,
 )
 from orchestrator.models.provider import Usage
-from orchestrator.models.schemas import OPENAI, converted
+from orchestrator.models.schemas import OPENAI
 
 PROTOCOL = "responses"
 # An assistant's text cannot carry a cache mark, so a checkpoint that ends with one gets this after it.
@@ -28,13 +29,19 @@ AFTER_CHECKPOINT = "The next request follows."
 class ResponsesCodec(Codec):
     def request(self, conversation: Conversation, max_output: int) -> Json:
         prefix = self.prefix(conversation.base)
-        items = prefix.messages + _items(conversation.turns)
+        items = prefix.messages + self._items(conversation.turns, marked=self.features.turn_marks)
         return {**prefix.settings, "max_output_tokens": max_output, "input": items}
 
     def _prefix(self, checkpoint: Checkpoint) -> Prefix:
-        answers = converted(checkpoint.schema, OPENAI)
-        settings: Json = {"model": self.model_id, "store": False, "prompt_cache_key": checkpoint.hash[:32]}
-        if checkpoint.tools:
+        answers = self._answers(checkpoint, OPENAI)
+        settings: Json = {"model": self.model_id, "store": False}
+        if self.features.cache_marks:
+            settings["prompt_cache_key"] = checkpoint.hash[:32]
+        if self.features.effort:
+            settings["reasoning"] = {"effort": self.features.effort}
+        if self.features.temperature is not None:
+            settings["temperature"] = self.features.temperature
+        if checkpoint.tools and self.features.tools:
             # Unless told otherwise, the server tries strict mode, which makes optional parameters mandatory.
             settings["tools"] = [
                 {"type": "function", "strict": False}
@@ -47,11 +54,24 @@ class ResponsesCodec(Codec):
         # Not `instructions`, which cannot carry a cache mark.
         system = answers.system(checkpoint.system)
         items = ([_message("developer", system)] if system else []) + _items(checkpoint.turns)
-        if items and takes_cache_marks(self.model_id):
+        if items and self._takes_marks:
             # The implicit mark would pay to cache each batch's items, which are never sent again.
             settings["prompt_cache_options"] = {"mode": "explicit"} | ({"ttl": "12h"} if self.long_lived else {})
             _mark_end(items)
         return Prefix(settings, items, answers)
+
+    @property
+    def _takes_marks(self) -> bool:
+        return self.features.cache_marks and takes_cache_marks(self.model_id)
+
+    def _items(self, turns: Sequence[Turn], *, marked: bool) -> list[Json]:
+        asking = [n for n, turn in enumerate(turns) if turn.role == "user"] if marked and self._takes_marks else []
+        items: list[Json] = []
+        for number, turn in enumerate(turns):
+            items += (own := _items([turn]))
+            if own and number in asking[-TURNS_MARKED:]:
+                _mark(own[-1])
+        return items
 
     def _turn(self, body: Json) -> tuple[Turn, StopReason]:
         items = body["output"]
@@ -66,11 +86,12 @@ class ResponsesCodec(Codec):
             for item in items
             if item["type"] == "function_call"
         )
-        return Turn("assistant", text, calls, native=Native(PROTOCOL, tuple(items))), _ending(body)
+        if (ending := _ending(body)) == "refusal":
+            text = FILTERED
+        return Turn("assistant", text, calls, native=Native(PROTOCOL, tuple(items))), ending
 
     def _usage(self, counts: Json) -> Usage | None:
-        details = counts.get("input_tokens_details")
-        return usage_within(count(counts, "input_tokens"), details, count(counts, "output_tokens"))
+        return usage_within(counts, "input_tokens", "output_tokens")
 
 
 def _ending(body: Json) -> StopReason:
@@ -116,4 +137,11 @@ def _message(role: str, text: str) -> Json:
 def _mark_end(items: list[Json]) -> None:
     if items[-1].get("role") not in ("user", "developer"):
         items.append(_message("user", AFTER_CHECKPOINT))
-    items[-1]["content"][-1]["prompt_cache_breakpoint"] = {"mode": "explicit"}
+    _mark(items[-1])
+
+
+def _mark(item: Json) -> None:
+    """A mark goes on a part, so a tool's output becomes one."""
+    if "output" in item:
+        item["output"] = [{"type": "input_text", "text": item["output"]}]
+    (item.get("output") or item["content"])[-1]["prompt_cache_breakpoint"] = {"mode": "explicit"}

@@ -75,6 +75,12 @@ class AnswerCache:
                 found[given.item.number] = result
         return found
 
+    def count_known(self, inputs: Sequence[Input]) -> int:
+        """How many have an answer from an earlier run."""
+        if not may_cache(self._cache, self._ledger):
+            return 0
+        return sum(self._cache.get(self._key(given)) is not None for given in inputs)
+
     def reread(self, given: Input, stored: str | bytes | None, from_cache: bool) -> AgentProposal | Rejected | None:
         """None if the stored entry is missing or no longer fits."""
         if stored is None:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from orchestrator.billing.metered_model import MeteredModel, RequestSpec
+from orchestrator.billing.meter import RequestSpec
+from orchestrator.billing.metered_model import MeteredModel
 from orchestrator.core.changes import fingerprint
 from orchestrator.core.errors import ItemError
 from orchestrator.core.keys import holds_secrets, redact

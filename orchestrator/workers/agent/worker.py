@@ -1,14 +1,15 @@
 """The sub-agent: each batch is one fork of the checkpoint, and the fork is dropped afterwards."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from orchestrator.billing.budget import RequestTooExpensive
-from orchestrator.billing.metered_model import MOST_OUTPUT, MeteredModel, RequestSpec
+from orchestrator.billing.meter import RequestSpec
+from orchestrator.billing.metered_model import MeteredModel
 from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.changes import digest
-from orchestrator.core.errors import InputError, ItemError
+from orchestrator.core.errors import InputError, ItemError, Paused
 from orchestrator.core.item import MOST_RESTARTS, Attempt
 from orchestrator.core.markup import size_of
 from orchestrator.core.plan import Plan
@@ -19,6 +20,7 @@ from orchestrator.ledger.notes import Note
 from orchestrator.models.cache import ResultCache
 from orchestrator.models.conversation import BYTES_PER_TOKEN, Checkpoint, Conversation, Json, Turn, estimate_tokens
 from orchestrator.models.provider import Fault, FaultKind, Reply
+from orchestrator.models.room import MOST_OUTPUT
 from orchestrator.notes.decisions import Ramp
 from orchestrator.notes.notebook import FRAME_BYTES, Notebook, fitting
 from orchestrator.workers.agent.answer_cache import NAME, AgentProposal, AnswerCache, Ask, Deduplicator, Origin
@@ -45,16 +47,16 @@ MOST_TO_REWRITE = 48_000
 
 
 class BatchSizer:
-    def __init__(self, most: int, output_room: int) -> None:
+    def __init__(self, most: int, output_room: Callable[[], int]) -> None:
         self.most = self.size = most
-        self._output_room = output_room * SHARE_OF_OUTPUT
+        self._output_room = output_room
         self._output_per_byte = 0.0
         self._bad = self._good = 0
 
     @property
     def room(self) -> float:
         """The bytes of items whose answers are expected to fit."""
-        return self._output_room / self._output_per_byte if self._output_per_byte else float("inf")
+        return self._output_room() * SHARE_OF_OUTPUT / self._output_per_byte if self._output_per_byte else float("inf")
 
     def answered(self, items: int, omitted: int, item_bytes: int, output_tokens: int) -> None:
         latest = output_tokens / max(1, item_bytes)
@@ -108,12 +110,11 @@ class AgentWorker(Worker):
         notes_tokens, start = recipe.budget.notes_tokens, ledger.setup.conversation
         tools = tools_for(model, RECALL) if notes_tokens else tools_for(model)
         self.checkpoint = build_checkpoint(recipe, plan, tools, Checkpoint.from_json(start) if start else None)
-        self.notes_room = min(notes_tokens * BYTES_PER_TOKEN, max(0, model.room - self.checkpoint.size) // NOTES_SHARE)
-        self.answers = AnswerCache(ledger, workspace, sink, cache, self.checkpoint.hash, model.name)
+        self.answers = AnswerCache(ledger, workspace, sink, cache, self.checkpoint.hash, model.label)
         self._deduplicator = Deduplicator(self.answers, self.ask_now)
         self._has_short_answers = recipe.output is not None and recipe.items.kind != "file"
         size = recipe.batch.size or plan.batch_size or (20 if self._has_short_answers else 5)
-        self._sizer = BatchSizer(size, min(MOST_OUTPUT, model.abilities.window or MOST_OUTPUT))
+        self._sizer = BatchSizer(size, lambda: min(MOST_OUTPUT, model.limits.most_output))
         slots = model.abilities.slots or models.concurrency
         self.most_in_flight = recipe.batch.concurrency or min(slots, models.concurrency)
         self.ramp = Ramp(ledger.notes, self.most_in_flight)
@@ -121,12 +122,20 @@ class AgentWorker(Worker):
         """Whether a reply has come, so that the provider has the checkpoint in its cache."""
         if self.has_stronger_model:
             models.pricing(models.names.planner)  # A missing price is refused now, not at some item's last try.
-        if self.room(model) < LEAST_ROOM:
-            raise InputError(
+        self._require_room(InputError)
+
+    def _require_room(self, error: type[InputError | Paused]) -> None:
+        if self.room(self.model) < LEAST_ROOM:
+            raise error(
                 f"The task, facts, context and examples take {estimate_tokens(self.checkpoint.size):,} tokens, "
-                f"which leaves no room for items in the context budget of {model.room // BYTES_PER_TOKEN:,}. "
+                f"which leaves no room for items in the context budget of {self.model.room // BYTES_PER_TOKEN:,}. "
                 "Raise budget.context_tokens, shorten them, or use a model with a larger window."
             )
+
+    @property
+    def notes_room(self) -> int:
+        spare = max(0, self.model.room - self.checkpoint.size)
+        return min(self._recipe.budget.notes_tokens * BYTES_PER_TOKEN, spare // NOTES_SHARE)
 
     @property
     def batch_size(self) -> int:
@@ -207,9 +216,14 @@ class AgentWorker(Worker):
     async def ask_now(self, inputs: Sequence[Input]) -> list[WorkerResult]:
         if fork := await self.open_fork(inputs):
             return await self.follow(fork, inputs)
-        room = self.room(model := await self._model_for(inputs))
-        beside_tools = max(int(room * ITEMS_SHARE_WITH_TOOLS), min(room, LEAST_ROOM_TO_SPLIT))
-        return [await self._in_parts(model, inputs[0], beside_tools if self.checkpoint.tools else room)]
+        model = await self._model_for(inputs)
+        return [await self._in_parts(model, inputs[0], self._room_for_part(model))]
+
+    def _room_for_part(self, model: MeteredModel) -> int:
+        room = self.room(model)
+        return (
+            max(int(room * ITEMS_SHARE_WITH_TOOLS), min(room, LEAST_ROOM_TO_SPLIT)) if self.checkpoint.tools else room
+        )
 
     async def open_fork(self, inputs: Sequence[Input]) -> Fork | None:
         """None for an item that is too large for one request."""
@@ -220,17 +234,21 @@ class AgentWorker(Worker):
         return self._fork(model, request.text, inputs, self.tools(notebook, request.seen), notebook)
 
     async def follow(self, fork: Fork, inputs: Sequence[Input]) -> list[WorkerResult]:
+        return await self.conclude(fork, inputs, await self.ending_of(fork))
+
+    async def ending_of(self, fork: Fork) -> Reply | Fault:
         try:
-            ending: Reply | Fault = await self._converse(fork)
+            return await self._converse(fork)
         except Fault as fault:
-            ending = fault
-        return await self.conclude(fork, inputs, ending)
+            return fault
 
     async def conclude(self, fork: Fork, inputs: Sequence[Input], ending: Reply | Fault) -> list[WorkerResult]:
         if isinstance(ending, Fault):
-            if ending.kind is FaultKind.OVERFLOW and len(inputs) == 1:
-                return [await self._in_parts(fork.model, inputs[0], fork.item_bytes * 2 // 3, ending)]
             if ending.kind is FaultKind.OVERFLOW:
+                self._require_room(Paused)  # The window may have only now come to light.
+                if len(inputs) == 1:
+                    room = min(fork.item_bytes * 2 // 3, self._room_for_part(fork.model))
+                    return [await self._in_parts(fork.model, inputs[0], room, ending)]
                 self._sizer.failed(len(inputs))
             return _all(inputs, "permanent", str(ending))
         if ending.stop == "refusal":
@@ -271,7 +289,7 @@ class AgentWorker(Worker):
         tries: int = 0,
     ) -> Fork:
         tokens = self._answer_tokens(text, inputs) * 2 ** min(3, tries + max(each.attempt.tries for each in inputs))
-        spec = RequestSpec("worker", tokens, [given.item.number for given in inputs])
+        spec = RequestSpec("worker", tokens, [given.item.number for given in inputs], is_short=self._has_short_answers)
         conversation = self.checkpoint.fork().add(
             Turn("user", notebook.before(text), item_ids=tuple(each.item.id for each in inputs))
         )
@@ -316,7 +334,7 @@ class AgentWorker(Worker):
             )
         except (Fault, ItemError) as error:
             if isinstance(error, Fault) and error.kind is FaultKind.OVERFLOW:
-                return await self._in_parts(model, given, room * 2 // 3, error)
+                return await self._in_parts(model, given, min(room * 2 // 3, self._room_for_part(model)), error)
             return Rejected(given, "permanent", str(error))
 
     @property

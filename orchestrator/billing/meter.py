@@ -1,0 +1,146 @@
+"""Sends one request within the budget, and has it in the ledger before it leaves and once it is billed."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from orchestrator.billing.budget import Budget, worst_case
+from orchestrator.ledger.requests import Bill, Charge, RequestStore, Role, Ticket
+from orchestrator.models.conversation import Conversation, estimate_tokens
+from orchestrator.models.prices import Pricing
+from orchestrator.models.probes import Sent
+from orchestrator.models.provider import Fault, Keep, Provider, Reply, Usage
+from orchestrator.models.room import Room
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class RequestSpec:
+    role: Role
+    answer_tokens: int
+    """Room for the answer, apart from thinking."""
+    items: Sequence[int] = ()
+    replay_key: str | None = None
+    """A reply that the ledger holds under this key is used in place of a new request."""
+    is_short: bool = False
+    """Whether the answer is a few words for each item."""
+
+
+@dataclass(slots=True)
+class Call:
+    """One request on its way. The budget may lower the cap in `sent`."""
+
+    sent: Sent
+    spec: RequestSpec
+    keep: Keep
+    pricing: Pricing | None
+    least_output: int = 0
+    """With less room than this, the reply would be paid for and cut off."""
+    is_final: Callable[[Reply], bool] = lambda _: True
+    """Says whether a resumed run may use this reply again. It is asked once, as soon as the reply is in."""
+    seconds: float = 0.0
+
+
+class Meter:
+    def __init__(self, provider: Provider, room: Room, budget: Budget, requests: RequestStore) -> None:
+        self._provider, self._room, self._budget, self._requests = provider, room, budget, requests
+        self._record = Recorder(requests.together).write
+        self._markup = 1.0
+        """The most that a request has cost, relative to the list price."""
+
+    async def send(self, call: Call) -> Reply:
+        conversation, wanted, pricing = call.sent.conversation, call.sent.max_output, call.pricing
+        prompt = self._room.prompt_bound(conversation)
+        dearest = pricing.times(self._markup) if pricing and self._markup > 1 else pricing
+        # Some servers do not hold thinking to the cap, so what it has taken is set aside in any case.
+        allowed = await self._budget.reserve(dearest, prompt, max(wanted, call.least_output), call.least_output)
+        cap = min(wanted, allowed.max_output)
+        call.sent = call.sent if cap == wanted else replace(call.sent, max_output=cap)
+        try:
+            ticket = await self._begin(call, allowed.charge)
+            try:
+                reply = await self._timed(call)
+            except Fault as fault:
+                bill = bill_for(pricing, fault.usage, allowed.charge, 0, call.seconds)
+                await self._record(partial(self._requests.settle, ticket, bill, str(fault)))
+                raise
+            at_most = worst_case(pricing, prompt, cap if reply.stop == "cut_off" else min(cap, reply.turn.size))
+            bill = bill_for(pricing, reply.usage, at_most, dropped_by(conversation, reply), call.seconds)
+            for_want_of_money = reply.stop == "cut_off" and cap < wanted
+            replay_key = call.spec.replay_key if call.is_final(reply) and not for_want_of_money else None
+            await self._record(partial(self._requests.settle, ticket, bill, reply, replay_key))
+            if reply.usage:
+                self._learn(conversation, reply.usage, pricing)
+        finally:
+            self._budget.release()
+        if for_want_of_money:
+            raise self._budget.exhausted()
+        return reply
+
+    async def _timed(self, call: Call) -> Reply:
+        sent, started = call.sent, time.monotonic()
+        try:
+            return await self._provider.send(sent.conversation, sent.max_output, call.keep, sent.features)
+        finally:
+            call.seconds = time.monotonic() - started
+
+    async def _begin(self, call: Call, charge: Charge) -> Ticket:
+        spec, name = call.spec, self._provider.name
+        try:
+            return await self._record(
+                partial(self._requests.begin, spec.role, name, call.sent.conversation, charge, spec.items)
+            )
+        finally:
+            self._budget.recorded(charge)
+
+    def _learn(self, conversation: Conversation, usage: Usage, pricing: Pricing | None) -> None:
+        self._room.learn_count(conversation, usage)
+        if pricing and (usage.usd or usage.markup > 1) and (listed := pricing.cost(replace(usage, markup=1, usd=0))):
+            self._markup = max(self._markup, pricing.cost(usage) / listed)
+
+
+def bill_for(pricing: Pricing | None, usage: Usage | None, at_most: Charge, dropped: int, seconds: float) -> Bill:
+    usd = pricing.cost(usage or Usage()) if pricing else 0.0 if usage == Usage() else None
+    return Bill(usage, usd, Charge() if usage else at_most, dropped, seconds)
+
+
+def dropped_by(conversation: Conversation, reply: Reply) -> int:
+    """The tokens that this exchange added to the fork, all of which the rewind drops."""
+    newest = conversation.turns[-1].size
+    if reply.usage is None:
+        return estimate_tokens(newest + reply.turn.size)
+    return reply.usage.prompt * newest // conversation.size + reply.usage.output
+
+
+class Recorder:
+    def __init__(self, transaction: Callable[[], AbstractContextManager[None]]) -> None:
+        self._transaction = transaction
+        self._waiting: list[tuple[Callable[[], Any], asyncio.Future[Any]]] = []
+
+    def write(self, change: Callable[[], T]) -> "asyncio.Future[T]":
+        """Done once the change is committed. It is made even if its caller is cancelled meanwhile."""
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_soon(self._commit)
+        done: asyncio.Future[T] = loop.create_future()
+        self._waiting.append((change, done))
+        return done
+
+    def _commit(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        try:
+            with self._transaction():
+                results = [change() for change, _ in waiting]
+        except Exception as error:
+            for _, done in waiting:
+                if not done.cancelled():
+                    done.set_exception(error)
+            return
+        for (_, done), result in zip(waiting, results, strict=True):
+            if not done.cancelled():
+                done.set_result(result)

@@ -1,0 +1,95 @@
+"""How much a request may hold, and how much room its answer gets."""
+
+from orchestrator.core.markup import size_of
+from orchestrator.models.conversation import BYTES_PER_TOKEN, Conversation, count_tokens, estimate_tokens
+from orchestrator.models.json_text import answer_part
+from orchestrator.models.profile import ProfileKeeper
+from orchestrator.models.provider import Abilities, Reply, Usage
+from orchestrator.recipe.schema import Model
+
+# Models get worse with length well inside their window.
+DEFAULT_CONTEXT_TOKENS = 48_000
+PROMPT_SHARE_OF_WINDOW = 0.7
+DENSITY_MARGIN = 0.9
+FIRST_THINKING, MOST_THINKING = 8_000, 64_000
+MOST_OUTPUT, LEAST_OUTPUT = 48_000, 64
+# What providers add around the text: role marks, and their own words on tools and the answer's format.
+OVERHEAD_TOKENS = 600
+TURN_TOKENS = 16
+# A smaller rise in thinking is not worth a write to the ledger.
+WORTH_NOTING = 1.1
+
+
+class Room:
+    def __init__(self, abilities: Abilities, given: Model, profile: ProfileKeeper, context_tokens: int | None) -> None:
+        self._abilities, self._given, self._profile = abilities, given, profile
+        self._context_tokens = context_tokens or DEFAULT_CONTEXT_TOKENS
+        self._bytes_per_token: float = BYTES_PER_TOKEN
+        self._checkpoint_tokens: dict[str, int] = {}
+        self._surcharge = 0
+        self.fewest_bytes_per_token = 1
+        """It holds for any text. A caller that sends only its own may know better."""
+
+    @property
+    def window(self) -> int | None:
+        return min(filter(None, (self._abilities.window, self._given.window, self._profile.now.window)), default=None)
+
+    @property
+    def most_output(self) -> int:
+        limits = (self._given.max_output, self._profile.now.max_output, self.window, self._given.tpm)
+        return min((MOST_OUTPUT + MOST_THINKING, *filter(None, limits)))
+
+    @property
+    def prompt_tokens(self) -> int:
+        limits = (int(limit * PROMPT_SHARE_OF_WINDOW) for limit in (self.window, self._given.tpm) if limit)
+        return min((self._context_tokens, *limits))
+
+    @property
+    def prompt_bytes(self) -> int:
+        return int(self.prompt_tokens * self._bytes_per_token)
+
+    @property
+    def thinking(self) -> int:
+        return min(MOST_THINKING, max(FIRST_THINKING, 2 * self._profile.now.thought)) if self._abilities.thinks else 0
+
+    def output_cap(self, conversation: Conversation, answer_tokens: int) -> int:
+        first = min(self.thinking, FIRST_THINKING)
+        cap = min(self.most_output, min(MOST_OUTPUT, answer_tokens + first) + self.thinking - first)
+        if (window := self.window) is None or (bound := self.prompt_bound(conversation)) + cap <= window:
+            return cap
+        return min(cap, max(LEAST_OUTPUT, window - min(bound, self._likely_tokens(conversation))))
+
+    def prompt_bound(self, conversation: Conversation) -> int:
+        """No token is shorter than a byte, and a checkpoint is no longer than a whole request that held it."""
+        turns = sum(turn.size // self.fewest_bytes_per_token + TURN_TOKENS for turn in conversation.turns)
+        return self._checkpoint_bound(conversation) + turns + self._surcharge
+
+    def _checkpoint_bound(self, conversation: Conversation) -> int:
+        bound = conversation.base.size // self.fewest_bytes_per_token + OVERHEAD_TOKENS
+        return min(bound, self._checkpoint_tokens.get(conversation.base.hash, bound))
+
+    def _likely_tokens(self, conversation: Conversation) -> int:
+        """On the high side, since some servers refuse a cap that passes the window by one token."""
+        turns = sum(max(estimate_tokens(turn.size), count_tokens(turn.visible)) for turn in conversation.turns)
+        checkpoint = estimate_tokens(conversation.base.size) + OVERHEAD_TOKENS // 2
+        return min(checkpoint, self._checkpoint_bound(conversation)) + int(turns / DENSITY_MARGIN) + self._surcharge
+
+    def learn_count(self, conversation: Conversation, usage: Usage) -> None:
+        self._surcharge += max(0, usage.prompt - self.prompt_bound(conversation))
+        self._checkpoint_tokens.setdefault(conversation.base.hash, usage.prompt)
+
+    def learn_density(self, conversation: Conversation, tokens: int) -> None:
+        """Digits and rare scripts take more tokens than was reckoned. Later requests allow for that."""
+        if tokens > self.prompt_tokens:
+            self._bytes_per_token = max(1, min(self._bytes_per_token, DENSITY_MARGIN * conversation.size / tokens))
+
+    def learn_thinking(self, reply: Reply, cap: int) -> bool:
+        """Says whether the reply was cut off after mostly thinking."""
+        is_cut_off = reply.stop == "cut_off"
+        written = reply.usage.output if reply.usage else cap * is_cut_off
+        if not self._abilities.thinks:
+            return False
+        thought = written - estimate_tokens(size_of(answer_part(reply.turn.text) if is_cut_off else reply.turn.visible))
+        if thought > max(LEAST_OUTPUT, self._profile.now.thought * WORTH_NOTING):
+            self._profile.update(thought=thought)
+        return is_cut_off and thought > cap / 2
