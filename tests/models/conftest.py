@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from orchestrator.models.catalog import make_provider
+from orchestrator.models.provider import Features
 from tests.support.server import ModelServer
 
 
@@ -15,8 +16,9 @@ class Client:
         self.provider = make_provider(name, notice=self.notices.append)
         self.abilities = self.run(self.provider.open())
 
-    def send(self, conversation):
-        return self.run(self.provider.send(conversation, 1000))
+    def send(self, conversation, **features):
+        features = Features(**{"tools": self.abilities.tools, **features})
+        return self.run(self.provider.send(conversation, 1000, features=features))
 
 
 @pytest.fixture

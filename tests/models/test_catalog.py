@@ -4,11 +4,13 @@ import sys
 import pytest
 
 from orchestrator.core.errors import InputError
-from orchestrator.models.catalog import VENDORS, ModelNames, choose_models, make_provider
+from orchestrator.models.catalog import DEFAULTS, ModelNames, choose_models, make_provider
 from orchestrator.models.prices import price_of
+from orchestrator.models.provider import Usage
+from orchestrator.models.vendors import endpoint_of
 from orchestrator.recipe.schema import Models
 
-ANTHROPIC, OPENAI = VENDORS["anthropic"].defaults, VENDORS["openai"].defaults
+ANTHROPIC, OPENAI = DEFAULTS["anthropic"], DEFAULTS["openai"]
 
 
 @pytest.mark.parametrize(
@@ -46,7 +48,10 @@ def test_every_default_has_a_price():
     ("name", "env", "fix"),
     [
         ("claude-haiku-5-5", {}, "Write anthropic/claude-haiku-5-5"),
-        ("ollama/x", {}, "compatible/ID"),
+        ("vllm/x", {}, "compatible/ID"),
+        ("gemini-3-flash", {}, "Write gemini/gemini-3-flash"),
+        ("openrouter/x", {}, "Set OPENROUTER_API_KEY"),
+        ("ollama/x", {"OLLAMA_CUSTOM_HEADERS": "no colon"}, "one `Name: value` on each line"),
         ("openai/", {}, "openai/ID"),
         ("localhost", {}, "not a model name"),
         ("anthropic/x", {}, "Set ANTHROPIC_API_KEY"),
@@ -68,3 +73,39 @@ def test_nothing_heavy_is_imported_until_it_is_used():
     code = "import sys; from orchestrator.models import catalog, retries, prices, compatible; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"anthropic", "openai", "genai_prices"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("host", "url"),
+    [
+        ("", "http://127.0.0.1:11434/v1"),
+        ("0.0.0.0", "http://127.0.0.1:11434/v1"),
+        (":8000", "http://127.0.0.1:8000/v1"),
+        ("box:8000/", "http://box:8000/v1"),
+        ("https://box/v1", "https://box/v1"),
+    ],
+)
+def test_ollama_s_own_variable_gives_its_address(monkeypatch, host, url):
+    monkeypatch.delenv("OLLAMA_BASE_URL")
+    monkeypatch.setenv("OLLAMA_HOST", host)
+    assert endpoint_of("ollama/small").base_url == url
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "openrouter/openai/gpt-4o-mini",
+        "gemini/gemini-2.5-flash",
+        "azure/gpt-4.1",
+        "bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0",
+        "vertex/claude-haiku-4-5@20251001",
+        "foundry/claude-haiku-4-5",
+    ],
+)
+def test_presets_and_clouds_have_the_listed_prices(name):
+    assert 0.1 < price_of(name, {}).cost(Usage(input=1_000_000)) < 5
+
+
+def test_ollama_is_free_but_for_its_cloud_and_an_unlisted_model_has_no_price():
+    assert price_of("ollama/small", {}).cost(Usage(input=1_000_000, output=1_000_000)) == 0
+    assert price_of("ollama/large:cloud", {}) is price_of("openrouter/some/unlisted", {}) is None

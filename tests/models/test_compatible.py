@@ -1,13 +1,11 @@
-import asyncio
 import threading
 
 import pytest
 
-from orchestrator.models.compatible import CompatibleProvider
 from orchestrator.models.conversation import Checkpoint, Tool, ToolResult, Turn
 from orchestrator.models.provider import Abilities, Fault, FaultKind, Usage
-from orchestrator.models.retries import Pacer
-from tests.support.server import Calls, Error, Garbage, Miscounted
+from tests.support.server import Calls, Garbage, Miscounted
+from tests.support.server_model import compatible_provider
 
 NAME = "compatible/small"
 SCHEMA = {"type": "object", "properties": {"label": {"type": "string", "pattern": "b"}}}
@@ -20,17 +18,11 @@ def ask(text="the batch", tool=READ):
     return Checkpoint("Be exact.", (Turn("user", "The task."),), (tool,), SCHEMA).fork().add(Turn("user", text))
 
 
-@pytest.fixture
-def pacer(monkeypatch):
-    monkeypatch.setenv("ORCHESTRATOR_PATIENCE", "0.5")
-    return Pacer(4, print)
-
-
 @pytest.mark.parametrize(
     ("props", "expected"),
     [
-        (None, Abilities()),
-        ({"something": "else"}, Abilities()),
+        (None, Abilities(may_cut_prompts=True)),
+        ({"something": "else"}, Abilities(may_cut_prompts=True)),
         (LLAMA, Abilities(tools=False, window=4096, slots=2, thinks=False)),
         (LLAMA | {"chat_template": "{{ tools }}<think>"}, Abilities(window=4096, slots=2)),
         (LLAMA | {"chat_template_caps": {"supports_tools": True}}, Abilities(window=4096, slots=2, thinks=False)),
@@ -42,65 +34,6 @@ def test_props_say_what_the_server_can_do(connect, props, expected):
     assert client.abilities == expected
     client.send(ask())
     assert client.server.requests[0].tools == ["read"] * expected.tools
-
-
-@pytest.mark.parametrize(
-    ("refuses", "error", "left"),
-    [
-        (lambda it: it.tools, Error("rejected", message="small does not support tools"), {"response_format"}),
-        (lambda it: it.tools, Error("server", message="tools param requires --jinja flag"), {"response_format"}),
-        (lambda it: it.schema, Error("rejected", message="This response_format type is unavailable"), {"tools"}),
-        (
-            lambda it: it.schema and it.tools,
-            Error("rejected", message="json mode cannot be combined with tool/function calling"),
-            {"tools"},
-        ),
-        (lambda it: it.schema or it.tools, Error("rejected", message="Unsupported: tools, response_format"), set()),
-        (
-            lambda it: "pattern" in it.schema["properties"]["label"],
-            Error("server", message="JSON schema conversion failed: Pattern must start with '^'"),
-            {"tools", "response_format"},
-        ),
-        (
-            lambda it: "max_tokens" in it.body,
-            Error("rejected", message="'max_tokens' is not supported. Use 'max_completion_tokens' instead."),
-            {"tools", "response_format"},
-        ),
-    ],
-)
-def test_what_a_server_refuses_is_left_out_from_then_on(connect, pacer, refuses, error, left):
-    client = connect(NAME, lambda seen: error if refuses(seen) else ANSWER)
-    assert client.run(pacer.call(lambda: client.provider.send(ask(), 100))).answer == ANSWER
-    assert client.send(ask()).answer == ANSWER
-    last = client.server.requests[-1]
-    assert {"tools", "response_format"} & set(last.body) == left
-    assert ('"label"' in last.system) == ("response_format" not in left)
-    assert client.notices
-
-
-def test_requests_refused_together_give_up_one_feature(connect, pacer):
-    all_sent = threading.Barrier(3, timeout=10)
-
-    def respond(seen):
-        if "pattern" not in seen.schema["properties"]["label"]:
-            return ANSWER
-        all_sent.wait()
-        return Error("rejected", message="Invalid grammar")
-
-    async def together():
-        return await asyncio.gather(*(pacer.call(lambda: client.provider.send(ask(), 100)) for _ in range(3)))
-
-    client = connect(NAME, respond)
-    assert [reply.answer for reply in client.run(together())] == [ANSWER] * 3
-    assert len(client.notices) == 1
-
-
-def test_one_bad_tool_call_does_not_switch_tools_off(connect):
-    client = connect(NAME, Error("server", message="Failed to parse tool call: unknown token"), ANSWER)
-    with pytest.raises(Fault):
-        client.send(ask())
-    client.send(ask())
-    assert client.server.requests[1].tools == ["read"]
 
 
 def test_a_truncated_prompt_is_an_overflow(connect):
@@ -176,7 +109,7 @@ def test_a_silent_server_times_out(connect):
 
     async def send(timeout):
         address, key = (client.server.env[f"COMPATIBLE_{name}"] for name in ("BASE_URL", "API_KEY"))
-        provider = CompatibleProvider(NAME, "small", address, key, timeout=timeout)
+        provider = compatible_provider(address, key, timeout=timeout)
         try:
             return await provider.send(ask(), 100)
         finally:

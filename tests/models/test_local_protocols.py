@@ -7,11 +7,11 @@ from dataclasses import replace
 import pytest
 
 from orchestrator.models.catalog import make_provider
-from orchestrator.models.compatible import CompatibleProvider
 from orchestrator.models.conversation import Checkpoint, Tool, Turn
 from orchestrator.models.local.server import LlamaServer
 from orchestrator.models.provider import Fault, FaultKind, Keep
 from tests.support.llama import small_model_file
+from tests.support.server_model import compatible_provider
 
 CITY = {"type": "object", "properties": {"city": {"enum": ["Rome", "Paris", "Oslo"]}}, "required": ["city"]}
 TUTOR = Checkpoint("You answer questions about geography, briefly and correctly.")
@@ -112,7 +112,7 @@ def test_the_key_is_required(protocol, monkeypatch):
 
 def test_a_server_with_no_slot_save_path_does_without_quietly(server, fenced_off):
     async def talk():
-        provider = CompatibleProvider("compatible/small", "small", f"{server.url}/v1", server.key, notice=pytest.fail)
+        provider = compatible_provider(f"{server.url}/v1", server.key, notice=pytest.fail)
         try:
             await provider.open()
             return await provider.send(TUTOR.fork().add(Turn("user", FRANCE)), 1, Keep.USUAL)

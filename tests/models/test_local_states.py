@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 
 from orchestrator.core.errors import InputError
-from orchestrator.models.compatible import CompatibleProvider
 from orchestrator.models.conversation import Checkpoint, Turn
 from orchestrator.models.llama_api import LlamaApi
 from orchestrator.models.local.provider import LocalProvider
@@ -15,6 +14,7 @@ from orchestrator.models.local.server import LlamaServer
 from orchestrator.models.provider import Keep
 from orchestrator.models.states import States
 from tests.support.llama import small_model_file
+from tests.support.server_model import compatible_provider
 
 ENTRY = {"type": "object", "properties": {"id": {"type": "string"}}}
 SCHEMA = {"type": "object", "properties": {"items": {"type": "array", "items": ENTRY}}}
@@ -68,7 +68,7 @@ def resumed(server, use=restored):
         await erase(provider)
         return await use(provider)
 
-    return with_provider(CompatibleProvider("compatible/small", "small", f"{server.url}/v1", server.key), afresh)
+    return with_provider(compatible_provider(f"{server.url}/v1", server.key), afresh)
 
 
 def test_the_embedded_model_restores_a_sound_state_and_only_that(fenced_off, tmp_path):

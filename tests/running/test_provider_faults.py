@@ -135,13 +135,16 @@ def test_an_overflow_splits_the_batch(project, serve):
     project.fill_rows(8)
     project.rows_recipe()
     project.run()
-    assert sorted(len(items_in(seen)) for seen in server.requests) == [2, 2, 2, 2, 4, 4, 8]
+    assert sorted(filter(None, (len(items_in(seen)) for seen in server.requests))) == [2, 2, 2, 2, 4, 4, 8]
     assert_all_right(project, 8)
 
 
 @pytest.mark.parametrize(
     ("respond", "why"),
-    [(each(lambda _: {"result": {}}), "'label' is a required property"), (lambda _: Error("rejected"), "not valid")],
+    [
+        (each(lambda _: {"result": {}}), "'label' is a required property"),
+        (lambda seen: Error("rejected") if items_in(seen) else {"items": []}, "not valid"),
+    ],
 )
 def test_a_run_in_which_nearly_all_fails_stops_early(project, serve, respond, why):
     server = serve(respond)

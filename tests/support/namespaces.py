@@ -7,7 +7,10 @@ import shutil
 import socket
 import struct
 import subprocess
+import sys
 from pathlib import Path
+
+from tests.support.requirements import missing
 
 UNSHARE = ["unshare", "-Urn"]
 # All that is started inside dies with it. The shell reaps the orphans.
@@ -21,6 +24,23 @@ def has_namespaces(*more):
     return (
         bool(shutil.which("unshare")) and not subprocess.run([*UNSHARE, *more, "true"], capture_output=True).returncode
     )
+
+
+def pass_with_only_loopback(scenarios, folder, env=None):
+    """Runs a file of tests where nothing can call out, and where all that they start dies with them."""
+    if not has_namespaces(*OWN_PROCESSES):
+        missing(f"{scenarios.name} runs only inside Linux namespaces, and `unshare` gives none here")
+    inner = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", f"--basetemp={folder}/t", scenarios]
+    ended = subprocess.run(
+        [*UNSHARE, *OWN_PROCESSES, *inner],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    assert " passed" in ended.stdout
 
 
 def has_only_loopback():

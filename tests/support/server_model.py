@@ -8,7 +8,9 @@ from unittest import mock
 from orchestrator.billing.meter import RequestSpec
 from orchestrator.billing.standalone import standalone_model
 from orchestrator.models.catalog import Settings
+from orchestrator.models.compatible import CompatibleProvider
 from orchestrator.models.conversation import Turn
+from orchestrator.models.faults import Endpoint
 from orchestrator.models.prices import price_of
 from orchestrator.models.retries import Pacer
 from orchestrator.recipe.schema import Model
@@ -26,3 +28,8 @@ async def wave(model, checkpoint, count, role="worker"):
     """Sends so many batches at once."""
     forks = [checkpoint.fork().add(Turn("user", f'<item id="{n}">\nrow {n}\n</item>')) for n in range(count)]
     return await asyncio.gather(*(model.ask(fork, RequestSpec(role, 100)) for fork in forks))
+
+
+def compatible_provider(url, key, **options):
+    endpoint = Endpoint("compatible/small", url, key, "COMPATIBLE_BASE_URL", "COMPATIBLE_API_KEY")
+    return CompatibleProvider(endpoint, "small", **options)

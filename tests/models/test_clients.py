@@ -1,4 +1,4 @@
-"""What must survive the faster HTTP client: proxies, certificates, redirects, compression and timeouts."""
+"""The HTTP clients: proxies, certificates, redirects, compression, timeouts and keep-alive."""
 
 import asyncio
 import gzip
@@ -6,20 +6,20 @@ import json
 import shutil
 import ssl
 import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
-from orchestrator.models.compatible import CompatibleProvider
 from orchestrator.models.conversation import Checkpoint, Turn
-from orchestrator.models.json_text import encode
-from orchestrator.models.protocols.chat import ChatCodec, Features
-from orchestrator.models.protocols.messages import MessagesCodec
-from orchestrator.models.protocols.responses import ResponsesCodec
 from orchestrator.models.provider import Fault, Usage
+from tests.support.project import wait_for
+from tests.support.server_model import compatible_provider
 
+ESTABLISHED, KEEP_ALIVE_TIMER = "01", "02"
 REPLY = json.dumps({"choices": [{"message": {"content": "Hello"}, "finish_reason": "stop"}]}).encode()
 
 
@@ -33,6 +33,7 @@ class Handler(BaseHTTPRequestHandler):
         content = gzip.compress(REPLY)
         self.send_response(307 if self.path.startswith("/moved") else 200)
         self.send_header("Location", "/v1/chat/completions")
+        self.send_header("Content-Type", "application/json")
         self.send_header("Content-Encoding", "gzip")
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
@@ -57,7 +58,7 @@ def listening(tls=None):
 
 def greet(url, timeout=30):
     async def talk():
-        provider = CompatibleProvider("compatible/m", "m", url, "secret", timeout=timeout)
+        provider = compatible_provider(url, "secret", timeout=timeout)
         try:
             return (await provider.send(Checkpoint("").fork().add(Turn("user", "Hi")), 5)).turn.text
         finally:
@@ -69,12 +70,12 @@ def greet(url, timeout=30):
 def test_a_redirect_is_followed_and_a_compressed_reply_is_read():
     with listening() as (address, seen):
         assert greet(f"http://{address}/v1") == greet(f"http://{address}/moved") == "Hello"
-    assert seen[-1] == ("/v1/chat/completions", "Bearer secret", "m")
+    assert seen[-1] == ("/v1/chat/completions", "Bearer secret", "small")
 
 
 def test_a_proxy_in_the_environment_is_used(monkeypatch):
     # So that the target, which is the test's own server too, does not count as this machine.
-    monkeypatch.setattr("orchestrator.models.transport.LOOPBACK", ())
+    monkeypatch.setattr("orchestrator.models.clients.LOOPBACK", ())
     with listening() as (proxy, proxied), listening() as (address, direct):
         for name, value in {"http_proxy": f"http://{proxy}", "no_proxy": ""}.items():
             monkeypatch.setenv(name, value)
@@ -106,10 +107,13 @@ def test_a_reply_that_never_comes_may_have_been_billed():
     assert "did not answer within" in str(caught.value) and caught.value.usage is None
 
 
-@pytest.mark.parametrize("codec", [MessagesCodec("m"), ResponsesCodec("gpt-6"), ChatCodec("m", Features())])
-def test_reusing_a_large_checkpoint_s_bytes_changes_nothing(codec):
-    turns = (Turn("user", "Hi"), Turn("assistant", "Hello"), Turn("user", 'A "fact" \ud83d é.\n' * 1000))
-    checkpoint = Checkpoint("Be brief.", turns, schema={"type": "object", "properties": {"a": {"type": "string"}}})
-    for text in ("one", "two"):
-        request = codec.request(checkpoint.fork().add(Turn("user", text)), 5)
-        assert codec.encode(request, checkpoint) == encode(request)
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's table of connections")
+@pytest.mark.parametrize("model", ["anthropic/claude-haiku-5-5", "openai/gpt-6-luna", "compatible/small"])
+def test_a_connection_that_waits_for_its_reply_is_kept_alive(connect, model):
+    def timers():
+        port = int(client.server.url.rpartition(":")[2])
+        lines = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines())
+        return [line[5][:2] for line in lines if line[2].endswith(f":{port:04X}") and line[3] == ESTABLISHED]
+
+    client = connect(model, lambda _: wait_for(lambda: timers() == [KEEP_ALIVE_TIMER]) or "Hello")
+    assert client.send(Checkpoint("Be brief.").fork().add(Turn("user", "Hi"))).turn.text == "Hello"

@@ -1,0 +1,41 @@
+"""What a batch API is asked for, and what follows when it refuses that."""
+
+import pytest
+
+from orchestrator.models.prices import price_of
+from tests.engines.helpers import ANTHROPIC, BATCH
+from tests.support.project import each, parity
+from tests.support.server import Error
+
+label = each(parity)
+
+
+def batched(server):
+    return [seen for seen in server.requests if seen.batched and seen.usage.total]
+
+
+def test_a_batch_has_the_effort_and_the_long_cache_lifetime(project, labelling, model):
+    server = labelling(model, facts=["many short words " * 400])
+    project.run(*BATCH, "--effort", "high")
+    assert {(seen.effort, seen.long_lived) for seen in batched(server)} == {("high", True)}
+
+
+def test_the_long_lifetime_is_billed_at_its_own_price(project, labelling):
+    server = labelling(facts=["many short words " * 400])
+    project.run(*BATCH)
+    (rates, *_), usd = price_of(ANTHROPIC, {}).tiers, 0
+    for seen in server.requests:
+        used, write = seen.usage, 2 * rates.input if seen.long_lived else rates.cache_write
+        cached = used.cache_read * rates.cache_read + used.cache_write * write
+        usd += (used.input * rates.input + cached + used.output * rates.output) / (2e6 if seen.batched else 1e6)
+    assert any(seen.usage.cache_write for seen in batched(server))
+    assert project.status()["usage"]["usd"] == pytest.approx(usd)
+
+
+@pytest.mark.parametrize(
+    "refuses", [lambda seen: seen.long_lived, lambda seen: seen.effort, lambda seen: seen.max_output > 4096]
+)
+def test_after_a_refused_option_the_rows_still_go_at_batch_prices(project, labelling, refuses):
+    server = labelling(rows=300, respond=lambda seen: Error("rejected") if refuses(seen) else label(seen))
+    project.run(*BATCH)
+    assert project.counts() == {"done": 300} and len(batched(server)) >= 20
