@@ -72,8 +72,7 @@ class Meter:
             at_most = worst_case(pricing, prompt, cap if reply.stop == "cut_off" else min(cap, reply.turn.size))
             bill = bill_for(pricing, reply.usage, at_most, dropped_by(conversation, reply), call.seconds)
             for_want_of_money = reply.stop == "cut_off" and cap < wanted
-            replay_key = call.spec.replay_key if call.is_final(reply) and not for_want_of_money else None
-            await self._record(partial(self._requests.settle, ticket, bill, reply, replay_key))
+            await self._record(partial(self._settle, call, ticket, bill, reply, may_replay=not for_want_of_money))
             if reply.usage:
                 self._learn(conversation, reply.usage, pricing)
         finally:
@@ -81,6 +80,11 @@ class Meter:
         if for_want_of_money:
             raise self._budget.exhausted()
         return reply
+
+    def _settle(self, call: Call, ticket: Ticket, bill: Bill, reply: Reply, *, may_replay: bool) -> None:
+        """What is learnt from the reply is stored in the same transaction, so that nothing comes before the reply."""
+        replay_key = call.spec.replay_key if call.is_final(reply) and may_replay else None
+        self._requests.settle(ticket, bill, reply, replay_key)
 
     async def _timed(self, call: Call) -> Reply:
         sent, started = call.sent, time.monotonic()

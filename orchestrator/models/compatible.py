@@ -8,7 +8,7 @@ from functools import partial
 
 from orchestrator.models import ollama
 from orchestrator.models.connection import Connection, longest_silence
-from orchestrator.models.conversation import Conversation, Json, count_tokens
+from orchestrator.models.conversation import Conversation, Json, count_tokens, narrowed
 from orchestrator.models.faults import CutPrompt, Endpoint
 from orchestrator.models.llama_api import LlamaApi
 from orchestrator.models.protocols.chat import ChatCodec, OpenRouterCodec
@@ -103,7 +103,8 @@ class CompatibleProvider:
                 self._slots = self._open_slots(abilities.slots)
             return abilities
         abilities = await self._ollama.abilities() or (ollama.UNKNOWN if self._vendor == "ollama" else None)
-        self._is_ollama = abilities is not None
+        # A model in Ollama's cloud behaves as any other server's does.
+        self._is_ollama = abilities is not None and abilities.cuts_prompts
         return abilities or Abilities(may_cut_prompts=self._check_counts)
 
     async def send(
@@ -114,6 +115,8 @@ class CompatibleProvider:
         features: Features = USUAL_FEATURES,
     ) -> Reply:
         codec = self._codecs.of(features)
+        if self._is_ollama and features.schema == "whole":
+            conversation = narrowed(conversation)
         post = partial(self._post, codec, conversation, max_output, features.stream)
         if self._slots and keep is not Keep.BRIEFLY:
             return await self._slots.send(conversation, codec, post)

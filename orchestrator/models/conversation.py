@@ -165,3 +165,18 @@ TEXT: Json = {"type": "string"}
 
 def record(properties: Json, *required: str) -> Json:
     return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
+
+
+def narrowed(conversation: Conversation) -> Conversation:
+    """Holds the answer to one entry for each of the batch's ids. A small model cannot do without that.
+
+    It is for servers that make a grammar of the schema. Where it is part of the prompt, this would break the cache.
+    """
+    schema = conversation.base.schema or {}
+    entry = schema.get("properties", {}).get("items", {}).get("items", {})
+    ids = [name for turn in conversation.turns[:1] for name in turn.item_ids]
+    if not ids or "id" not in entry.get("properties", {}):
+        return conversation
+    entries = [{**entry, "properties": {**entry["properties"], "id": {"const": name}}} for name in ids]
+    properties = {**schema["properties"], "items": {"type": "array", "prefixItems": entries}}
+    return replace(conversation, base=replace(conversation.base, schema={**schema, "properties": properties}))

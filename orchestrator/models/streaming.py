@@ -1,9 +1,6 @@
 """Decides which replies are streamed. A stream survives a long wait, but each of its events costs CPU."""
 
-from orchestrator.models.retries import patience
-
-# Twenty seconds, at the usual patience.
-QUICK_SHARE_OF_PATIENCE = 1 / 6
+QUICK_SECONDS = 20
 SHORT_REPLY_TOKENS = 2_000
 QUICK_AFTER_A_SLOW_ONE = 20
 
@@ -12,7 +9,6 @@ class StreamPolicy:
     """Every reply is streamed, but for short answers from a model whose last ones came quickly."""
 
     def __init__(self) -> None:
-        self._quick_seconds = patience() * QUICK_SHARE_OF_PATIENCE
         self._quick_ones_needed = 1
 
     def streams(self, *, is_short: bool) -> bool:
@@ -20,5 +16,5 @@ class StreamPolicy:
 
     def see(self, seconds: float, tokens: int | None) -> None:
         """`tokens` is None where no reply came."""
-        is_quick = tokens is not None and tokens < SHORT_REPLY_TOKENS and seconds < self._quick_seconds
+        is_quick = tokens is not None and tokens < SHORT_REPLY_TOKENS and seconds < QUICK_SECONDS
         self._quick_ones_needed = max(0, self._quick_ones_needed - 1) if is_quick else QUICK_AFTER_A_SLOW_ONE

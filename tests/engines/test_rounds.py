@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 import orchestrator
+from orchestrator.models.lifetimes import Lifetime
 from orchestrator.models.prices import price_of
 from tests.engines.helpers import ANTHROPIC, BATCH, OPENAI, assert_labelled_once, lower_limit, sizes
 from tests.support.project import REPLACE, asked_ids, each, is_planner, items_in, parity, planning, replace_old
@@ -18,7 +19,8 @@ def test_a_small_round_goes_first_and_all_is_billed_at_half_price(project, label
     assert_labelled_once(project, server)
     assert sizes(server) == [4, 6]
     assert all(seen.batched for seen in server.requests)
-    usage, full = project.status()["usage"], sum(price_of(model, {}).cost(seen.usage) for seen in server.requests)
+    pricing = price_of(model, {}).writing_for(Lifetime(3600, 2)) if model == ANTHROPIC else price_of(model, {})
+    usage, full = project.status()["usage"], sum(pricing.cost(seen.usage) for seen in server.requests)
     assert (usage["usd"], usage["unconfirmed_tokens"]) == (pytest.approx(full / 2, abs=1e-8), 0)
     assert all(file.purpose != "batch" for file in server.batches.files.values())
 

@@ -66,7 +66,7 @@ def test_over_200_batches_the_checkpoint_holds_and_nothing_leaks(project, serve)
     assert sorted(map(int, asked_ids(server))) == list(range(1, 401))
     assert not any("FIRST-DRAFT" in seen.text or "<sample" in seen.text for seen in requests)
     # Ids and values grow from one digit to three.
-    assert max(len(seen.raw) for seen in requests) - min(len(seen.raw) for seen in requests) <= 8
+    assert max(len(seen.text) for seen in requests) - min(len(seen.text) for seen in requests) <= 8
     assert project.results() == [{"n": str(n), "label": "odd" if n % 2 else "even"} for n in range(1, 401)]
     context = project.status()["context"]
     assert context["checkpoint_tokens"] < context["peak_tokens"] < context["dropped_tokens"]

@@ -31,7 +31,7 @@ def cloud(project, serve, monkeypatch):
     account = {"type": "service_account", "client_email": "made-up@example.invalid", "private_key": key.decode()}
     (project.outside / "account.json").write_text(json.dumps(account | {"token_uri": f"{server.url}/token"}))
     project.fill_rows(4)
-    project.rows_recipe(batch={"size": 2})
+    project.rows_recipe(batch={"size": 2, "concurrency": 1})
     return server
 
 

@@ -161,7 +161,7 @@ def test_an_estimate_counts_the_cached_results(project, serve):
     project.run("--limit", "300")
     (project.root / "out.jsonl").unlink(missing_ok=True)
     (tokens, text), (uncached, _) = estimate(), estimate("--no-cache")
-    assert "has the answers for 2" in text and tokens < uncached / 3
+    assert "has the answers for 300 items" in text and tokens < uncached / 3
     assert all(items_in(seen) for seen in server.requests)
 
 

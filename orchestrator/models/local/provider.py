@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
 from orchestrator.core.errors import InputError, OrchestratorError
 from orchestrator.models.compatible import CompatibleProvider
-from orchestrator.models.conversation import Conversation, Json
+from orchestrator.models.conversation import Conversation, Json, narrowed
 from orchestrator.models.faults import Endpoint
 from orchestrator.models.local.header import Damaged
 from orchestrator.models.local.server import LlamaServer, NotStarted
@@ -142,14 +142,3 @@ class LocalProvider:
             advice = f"Memory is the usual cause: {MEMORY_FIX}, then resume"
             return Fault(FaultKind.FATAL, f"The embedded model's server keeps stopping. {advice}. {ending}")
         return Fault(FaultKind.PASSING, f"The embedded model's server stopped. {ending}")
-
-
-def narrowed(conversation: Conversation) -> Conversation:
-    schema = conversation.base.schema or {}
-    entry = schema.get("properties", {}).get("items", {}).get("items", {})
-    ids = [name for turn in conversation.turns[:1] for name in turn.item_ids]
-    if not ids or "id" not in entry.get("properties", {}):
-        return conversation
-    entries = [{**entry, "properties": {**entry["properties"], "id": {"const": name}}} for name in ids]
-    properties = {**schema["properties"], "items": {"type": "array", "prefixItems": entries}}
-    return replace(conversation, base=replace(conversation.base, schema={**schema, "properties": properties}))

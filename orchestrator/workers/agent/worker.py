@@ -247,8 +247,7 @@ class AgentWorker(Worker):
             if ending.kind is FaultKind.OVERFLOW:
                 self._require_room(Paused)  # The window may have only now come to light.
                 if len(inputs) == 1:
-                    room = min(fork.item_bytes * 2 // 3, self._room_for_part(fork.model))
-                    return [await self._in_parts(fork.model, inputs[0], room, ending)]
+                    return [await self._in_smaller_parts(fork.model, inputs[0], fork.item_bytes, ending)]
                 self._sizer.failed(len(inputs))
             return _all(inputs, "permanent", str(ending))
         if ending.stop == "refusal":
@@ -334,8 +333,13 @@ class AgentWorker(Worker):
             )
         except (Fault, ItemError) as error:
             if isinstance(error, Fault) and error.kind is FaultKind.OVERFLOW:
-                return await self._in_parts(model, given, min(room * 2 // 3, self._room_for_part(model)), error)
+                return await self._in_smaller_parts(model, given, room, error)
             return Rejected(given, "permanent", str(error))
+
+    async def _in_smaller_parts(self, model: MeteredModel, given: Input, too_large: int, cause: Fault) -> WorkerResult:
+        # A window that was found by trying errs on the small side, so the smallest parts are worth a try in any case.
+        room = min(too_large * 2 // 3, max(self._room_for_part(model), LEAST_ROOM_TO_SPLIT))
+        return await self._in_parts(model, given, room, cause)
 
     @property
     def has_stronger_model(self) -> bool:
