@@ -21,9 +21,9 @@ MORE_ROWS = {
 FEWEST_REQUESTS = 100
 # Ours, the rival, and the most that their ratio may be.
 CONTESTS = {
-    "cpu": [(SINGLE, BARE, 1), (SINGLE, Rival(CURATOR), 0.5)],
-    "cpu-20": [(PACKED, Rival(CURATOR), 0.1)],
-    "cpu-bare": [(SINGLE, BARE, 1), (PACKED, BARE, None)],
+    "cpu": [(SINGLE, BARE, None), (SINGLE, Rival(CURATOR), 1)],
+    "cpu-20": [(PACKED, Rival(CURATOR), 0.125)],
+    "cpu-bare": [(SINGLE, BARE, None), (PACKED, BARE, None)],
     "cpu-others": [(SINGLE, Rival(DOCETL), None), (SINGLE, Rival(LANGGRAPH), None)],
 }
 

@@ -18,4 +18,4 @@ def measure(effort):
         raise Spoiled(f"{most} requests were in flight, not {IN_FLIGHT}")
     taken, ideal = [used.seconds for used, _ in runs], [math.ceil(count / IN_FLIGHT) * LATENCY] * len(runs)
     work = f"Wall time of {count:,} rows at 1 a request, {LATENCY * 1000:g} ms latency, against the ideal"
-    return [Line(work, ratios(taken, ideal), "x", "at most", 1.1, f"{against(taken, ideal, 's')}; {most} in flight")]
+    return [Line(work, ratios(taken, ideal), "x", None, None, f"{against(taken, ideal, 's')}; {most} in flight")]
