@@ -1,6 +1,7 @@
 """Sends one request within the budget, and has it in the ledger before it leaves and once it is billed."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -13,6 +14,7 @@ from orchestrator.ledger.requests import Bill, Charge, RequestStore, Role, Ticke
 from orchestrator.models.conversation import Conversation, estimate_tokens
 from orchestrator.models.prices import Pricing
 from orchestrator.models.probes import Sent
+from orchestrator.models.profile import ProfileKeeper
 from orchestrator.models.provider import Fault, Keep, Provider, Reply, Usage
 from orchestrator.models.room import Room
 
@@ -39,26 +41,25 @@ class Call:
     spec: RequestSpec
     keep: Keep
     pricing: Pricing | None
-    least_output: int = 0
-    """With less room than this, the reply would be paid for and cut off."""
     is_final: Callable[[Reply], bool] = lambda _: True
     """Says whether a resumed run may use this reply again. It is asked once, as soon as the reply is in."""
     seconds: float = 0.0
 
 
 class Meter:
-    def __init__(self, provider: Provider, room: Room, budget: Budget, requests: RequestStore) -> None:
+    def __init__(
+        self, provider: Provider, room: Room, profile: ProfileKeeper, budget: Budget, requests: RequestStore
+    ) -> None:
         self._provider, self._room, self._budget, self._requests = provider, room, budget, requests
-        self._record = Recorder(requests.together).write
-        self._markup = 1.0
-        """The most that a request has cost, relative to the list price."""
+        self._profile, self._record = profile, Recorder(requests.together).write
 
     async def send(self, call: Call) -> Reply:
         conversation, wanted, pricing = call.sent.conversation, call.sent.max_output, call.pricing
-        prompt = self._room.prompt_bound(conversation)
-        dearest = pricing.times(self._markup) if pricing and self._markup > 1 else pricing
+        prompt, markup = self._room.prompt_bound(conversation), self._profile.now.markup
+        dearest = pricing.times(markup) if pricing and markup > 1 else pricing
         # Some servers do not hold thinking to the cap, so what it has taken is set aside in any case.
-        allowed = await self._budget.reserve(dearest, prompt, max(wanted, call.least_output), call.least_output)
+        least = self._room.least_output
+        allowed = await self._budget.reserve(dearest, prompt, max(wanted, least), least)
         cap = min(wanted, allowed.max_output)
         call.sent = call.sent if cap == wanted else replace(call.sent, max_output=cap)
         try:
@@ -73,8 +74,6 @@ class Meter:
             bill = bill_for(pricing, reply.usage, at_most, dropped_by(conversation, reply), call.seconds)
             for_want_of_money = reply.stop == "cut_off" and cap < wanted
             await self._record(partial(self._settle, call, ticket, bill, reply, may_replay=not for_want_of_money))
-            if reply.usage:
-                self._learn(conversation, reply.usage, pricing)
         finally:
             self._budget.release()
         if for_want_of_money:
@@ -83,6 +82,8 @@ class Meter:
 
     def _settle(self, call: Call, ticket: Ticket, bill: Bill, reply: Reply, *, may_replay: bool) -> None:
         """What is learnt from the reply is stored in the same transaction, so that nothing comes before the reply."""
+        if reply.usage:
+            self._learn(call.sent.conversation, reply.usage, call.pricing)
         replay_key = call.spec.replay_key if call.is_final(reply) and may_replay else None
         self._requests.settle(ticket, bill, reply, replay_key)
 
@@ -105,7 +106,9 @@ class Meter:
     def _learn(self, conversation: Conversation, usage: Usage, pricing: Pricing | None) -> None:
         self._room.learn_count(conversation, usage)
         if pricing and (usage.usd or usage.markup > 1) and (listed := pricing.cost(replace(usage, markup=1, usd=0))):
-            self._markup = max(self._markup, pricing.cost(usage) / listed)
+            self._profile.update(
+                markup=max(self._profile.now.markup, math.ceil(100 * pricing.cost(usage) / listed) / 100)
+            )
 
 
 def bill_for(pricing: Pricing | None, usage: Usage | None, at_most: Charge, dropped: int, seconds: float) -> Bill:

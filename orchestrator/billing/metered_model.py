@@ -1,6 +1,7 @@
 """A model as one role of a run uses it: paced, within the budget, and asked again in a form that its server takes."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -10,9 +11,9 @@ from orchestrator.billing.prompt_cache import CacheHitMonitor, PromptCache
 from orchestrator.ledger.requests import RequestStore, Role
 from orchestrator.models.catalog import Settings
 from orchestrator.models.conversation import Checkpoint, Conversation, count_tokens, estimate_tokens
-from orchestrator.models.faults import BadRequest, CutPrompt, EmptyReply
+from orchestrator.models.faults import BadRequest, CutPrompt, EmptyReply, TooDense
 from orchestrator.models.prices import Pricing, window_of
-from orchestrator.models.probes import ROUND_WINDOWS, Prober, Sent, bare
+from orchestrator.models.probes import ROUND_WINDOWS, Prober, Sent, bare, without_items
 from orchestrator.models.profile import ProfileKeeper, without
 from orchestrator.models.provider import Abilities, Fault, FaultKind, Features, Keep, Provider, Reply, Usage
 from orchestrator.models.retries import HeldBack, Pacer
@@ -21,10 +22,10 @@ from orchestrator.models.streaming import StreamPolicy
 
 # If warming fails, or its replies outlast the cache, requests must not go on waiting for each other.
 MOST_WAITS_TO_WARM = 3
-# Each refusal that is sent again has changed an option or a limit, and there are not this many.
-MOST_REFUSALS = 10
-MOST_VAIN_REPLIES = 6
-THINKING_MARGIN = 1.25
+# Nearly every refusal that is sent again has changed an option or a limit, and there are not this many.
+MOST_REFUSALS = 12
+# A smaller batch may need less thinking, so one item's reply weighs more in giving up.
+MOST_VAIN_REPLIES, WEIGHT_OF_ONE_ITEM = 6, 3
 NO_SCHEMA = ("schema", "simple schema")
 
 
@@ -49,8 +50,10 @@ class _Asking:
     """The options that this request tries without. If that helps, all the later ones do too."""
     empty_replies: int = 0
     call: Call | None = None
-    thought_too_long: bool = False
-    may_be_cut: bool = False
+    is_blamed: bool = False
+    """Whether probes have found no other cause for its refusal."""
+    doubted_window: int | None = None
+    """A window at which the server may have cut the prompt of the last reply."""
 
 
 class MeteredModel:
@@ -76,10 +79,10 @@ class MeteredModel:
             effort=settings.effort,
             temperature=given.temperature if self.abilities.temperature else None,
         )
-        self._meter = Meter(served.provider, self.limits, budget, requests)
+        self._meter = Meter(served.provider, self.limits, self.profile, budget, requests)
         self._prober, self._streaming = Prober(self.profile, self.pacer), StreamPolicy()
         self._caches: dict[str, tuple[PromptCache | None, CacheHitMonitor]] = {}
-        self._told, self._schema_works, self._vain_replies = False, False, 0
+        self._told, self._schema_works, self._takes_task, self._vain_replies = False, False, False, 0
 
     @property
     def room(self) -> int:
@@ -129,13 +132,21 @@ class MeteredModel:
         """Returns if the request is worth sending again."""
         assert asking.call
         sent, room = asking.call.sent, self.room
-        try:
-            await self._prober.explain(sent, fault, partial(self._probe, asking.spec.role), self.limits.prompt_tokens)
-        except BadRequest:
+        if asking.is_blamed:
             # No probe has these marks, so the request itself is tried without them.
             if not sent.features.turn_marks:
-                raise
+                raise fault
             asking.left_out += ("turn marks",)
+            return
+        try:
+            await self._prober.explain(sent, fault, partial(self._probe, asking.spec.role), self.limits.prompt_tokens)
+        except TooDense:
+            self._learn_density(asking.conversation)
+            raise
+        except BadRequest:
+            if not fault.may_be_chance:
+                raise
+            asking.is_blamed = True  # The server may have come round meanwhile, and a refusal is free.
         if self.room < min(room, asking.conversation.size):
             raise Fault(FaultKind.OVERFLOW, str(fault), usage=Usage())
 
@@ -143,6 +154,9 @@ class MeteredModel:
         counted = fault.usage.prompt if fault.usage else 0
         if self.abilities.may_cut_prompts and counted in ROUND_WINDOWS:
             self._prober.learn_cutting(counted)
+        self._learn_density(conversation, counted)
+
+    def _learn_density(self, conversation: Conversation, counted: int = 0) -> None:
         text = "".join(turn.visible for turn in conversation.turns)
         self.limits.learn_density(
             conversation, max(counted, estimate_tokens(conversation.base.size) + count_tokens(text))
@@ -152,31 +166,55 @@ class MeteredModel:
         """Says whether this is the reply to go by. If not, the request is worth sending again."""
         assert asking.call
         sent, spec = asking.call.sent, asking.spec
-        if asking.may_be_cut and reply.usage:
-            if await self._prober.is_cut(sent, reply.usage.prompt, partial(self._probe, spec.role)):
-                message = f"{self.name} read only {reply.usage.prompt:,} tokens of a longer prompt."
-                raise Fault(FaultKind.OVERFLOW, message, usage=reply.usage)
+        if asking.doubted_window and reply.usage:
+            if await self._prober.cuts_prompts(sent, asking.doubted_window, partial(self._probe, spec.role)):
+                if reply.usage.prompt == self.limits.window or sent.conversation.size > self.room:
+                    message = f"{self.name} read only {reply.usage.prompt:,} tokens of a longer prompt."
+                    raise Fault(FaultKind.OVERFLOW, message, usage=reply.usage)
+                return False
             self._prober.note_accepted(reply.usage.prompt, sent.max_output)
         if asking.left_out:
             self.profile.refuse(asking.left_out, self.wanted)
         if sent.features.stream and reply.usage is None:
             self.profile.refuse(["streaming"], self.wanted)
-        if self._has_more_room(asking):
-            return False
-        if asking.thought_too_long and sent.conversation.base.schema and not self.profile.now.has_finished:
-            self._vain_replies += 1
-            if self._vain_replies >= MOST_VAIN_REPLIES or sent.max_output >= MOST_THINKING:
-                raise self.pacer.pause(
-                    f"{self.name} has spent {sent.max_output:,} tokens on thinking and given no answer yet. Lower its "
-                    "effort (--effort low), raise its max_output or window, or name another model. Then resume."
-                )
-        return True
+        await self.check_refusal(sent.conversation, spec, reply)
+        return not self.needs_more_room(sent.conversation, spec, reply, sent.max_output)
 
-    def _has_more_room(self, asking: _Asking) -> bool:
-        if not (asking.thought_too_long and asking.call):
+    def _is_unproven(self, conversation: Conversation, role: Role) -> bool:
+        """Until the model has answered for some item, no item is blamed for its failing to."""
+        return role not in ("notes", *self.profile.now.answered) and conversation.base.schema is not None
+
+    def needs_more_room(self, conversation: Conversation, spec: RequestSpec, reply: Reply, cap: int) -> bool:
+        """Says whether the reply lacked room that there now is. Raises `Paused` if the model only ever thinks."""
+        if not self.limits.was_cut_off_thinking(reply, cap):
             return False
-        cap = self.limits.output_cap(asking.conversation, asking.spec.answer_tokens)
-        return cap > asking.call.sent.max_output * THINKING_MARGIN
+        if self.limits.has_more_than(cap, conversation, spec.answer_tokens):
+            return True
+        self._vain_replies += 1 if len(spec.items) > 1 else WEIGHT_OF_ONE_ITEM
+        is_hopeless = self._vain_replies >= MOST_VAIN_REPLIES or cap >= MOST_THINKING
+        if is_hopeless and self._is_unproven(conversation, spec.role):
+            raise self.pacer.pause(
+                f"{self.name} has spent {cap:,} tokens on thinking and given no answer yet. Lower its "
+                "effort (--effort low), raise its max_output or window, or name another model. Then resume."
+            )
+        return False
+
+    async def check_refusal(self, conversation: Conversation, spec: RequestSpec, reply: Reply) -> None:
+        """Raises `Paused` if the model has refused, and refuses the checkpoint with no items too."""
+        if reply.stop != "refusal" or self._takes_task:
+            return
+        if not (spec.items and self._is_unproven(conversation, spec.role)):
+            return
+        probe = without_items(self._sent_for(_Asking(conversation, spec)))
+        call = Call(probe, RequestSpec(spec.role, 0), Keep.BRIEFLY, self.pricing)
+        with suppress(Fault):
+            if (await self.pacer.call(partial(self._meter.send, call))).stop == "refusal":
+                reason = reply.turn.text[:300].strip().rstrip(".") or "it gave no reason"
+                raise self.pacer.pause(
+                    f"{self.name} refuses the task even with no item: {reason}. "
+                    "Reword it and use `resume --recipe FILE`, or name another model."
+                )
+        self._takes_task = True
 
     def _sent_for(self, asking: _Asking) -> Sent:
         conversation, spec, profile = asking.conversation, asking.spec, self.profile.now
@@ -193,9 +231,8 @@ class MeteredModel:
         return Sent(conversation, cap, without(features, (*profile.refused, *asking.left_out)), profile)
 
     async def _attempt(self, asking: _Asking) -> Reply:
-        least = int(min(self.profile.now.thought, MOST_THINKING) * THINKING_MARGIN)
         is_final = partial(self._judge, asking)
-        call = asking.call = Call(self._sent_for(asking), asking.spec, Keep.BRIEFLY, self.pricing, least, is_final)
+        call = asking.call = Call(self._sent_for(asking), asking.spec, Keep.BRIEFLY, self.pricing, is_final)
         try:
             # Only the worker's checkpoint is used again and again.
             reply = await (self._send_cached(asking, call) if asking.spec.role == "worker" else self._meter.send(call))
@@ -217,21 +254,24 @@ class MeteredModel:
         assert asking.call
         sent = asking.call.sent
         prompt = reply.usage.prompt if reply.usage else estimate_tokens(sent.conversation.size)
-        is_doubted = self.abilities.may_cut_prompts and not sent.features.cuts_at
-        asking.may_be_cut = is_doubted and reply.usage is not None and self._prober.may_be_cut(prompt)
-        if not asking.may_be_cut:
+        asking.doubted_window = self._doubted_window(sent.conversation, reply.usage)
+        if not asking.doubted_window:
             self._prober.note_accepted(prompt, sent.max_output)
-        asking.thought_too_long = self.learn(sent.conversation, reply, sent.max_output)
+        self.learn(sent.conversation, asking.spec.role, reply, sent.max_output)
         self._schema_works |= reply.answer is not None and sent.features.schema != "none"
-        return not (asking.may_be_cut or self._has_more_room(asking))
+        return not (asking.doubted_window or self.limits.was_cut_off_thinking(reply, sent.max_output))
 
-    def learn(self, conversation: Conversation, reply: Reply, cap: int) -> bool:
-        """Says whether the reply was cut off after mostly thinking."""
+    def _doubted_window(self, conversation: Conversation, usage: Usage | None) -> int | None:
+        if usage is None or not self.abilities.may_cut_prompts or self.profile.now.cuts_prompts:
+            return None
+        return self._prober.doubted_window(conversation, usage.prompt, self.limits.prompt_tokens)
+
+    def learn(self, conversation: Conversation, role: Role, reply: Reply, cap: int) -> None:
         if reply.usage:
             self.limits.learn_density(conversation, reply.usage.prompt)
-        if reply.stop != "cut_off" and not self.profile.now.has_finished:
-            self.profile.update(has_finished=True)
-        return self.limits.learn_thinking(reply, cap)
+        if reply.stop == "end" and role not in (answered := self.profile.now.answered):
+            self.profile.update(answered=[*answered, role])
+        self.limits.learn_thinking(reply, cap)
 
     async def _is_up(self, asking: _Asking) -> None:
         """Raises a `Fault` unless the model gives a reply."""
@@ -248,7 +288,7 @@ class MeteredModel:
             if not (isinstance(fault, EmptyReply) or (fault.usage and fault.usage.total)):
                 raise
             usage = fault.usage
-        if usage and not self._prober.may_be_cut(usage.prompt):
+        if usage and not self._doubted_window(sent.conversation, usage):
             self._prober.note_accepted(usage.prompt, call.sent.max_output)
         return usage
 

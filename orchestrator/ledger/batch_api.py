@@ -72,6 +72,8 @@ class SavedFork:
     told: Sequence[int]
     since: int
     """When it was first asked, in nanoseconds."""
+    max_output: int = 0
+    """Its output cap when it was parked. It may be sent with a larger one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,9 +110,10 @@ class PendingRequestStore:
         self._ours = "1" if scope.step is None else f"NOT EXISTS ({others})"
 
     def park(self, fork: SavedFork, briefing: str, number: int | None = None) -> int:
-        """With a `number`, that fork waits again and keeps its seats."""
+        """With a `number`, that fork waits again and keeps its seats and its briefing."""
         turns = [turn.to_data() for turn in fork.turns]
-        body = mask(json.dumps([turns, fork.answer_tokens, fork.item_bytes, fork.seen, fork.told, fork.since]))
+        rest = [fork.answer_tokens, fork.item_bytes, fork.seen, fork.told, fork.since, fork.max_output]
+        body = mask(json.dumps([turns, *rest]))
         query = """INSERT INTO forks (number, model, checkpoint, briefing, body) VALUES (?, ?, ?, ?, ?)
             ON CONFLICT (number) DO UPDATE SET stage = 'waiting', body = excluded.body"""
         cursor = self._db.execute(query, (number, fork.model, fork.checkpoint, briefing, body))

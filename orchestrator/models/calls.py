@@ -93,6 +93,7 @@ async def _joined_chunks(chunks: AsyncIterable["ChatCompletionChunk"]) -> Json:
     message: Json = {}
     calls: list[Json] = []
     reason = usage = None
+    is_whole = False
     async for chunk in chunks:
         usage = _body(chunk.usage) or usage
         for choice in chunk.choices or ():
@@ -101,7 +102,9 @@ async def _joined_chunks(chunks: AsyncIterable["ChatCompletionChunk"]) -> Json:
                 message[key] = message[key] + delta[key] if key in message else delta[key]
             for piece in delta.get("tool_calls") or ():
                 _add_to_call(calls, piece)
-    if reason is None and usage is None:
+        # Some servers give no reason for the end, and some give their counts with every chunk.
+        is_whole = bool(reason or (chunk.usage and not chunk.choices))
+    if not is_whole:
         raise BrokenStream
     return {"choices": [{"message": message | {"tool_calls": calls}, "finish_reason": reason}], "usage": usage}
 

@@ -14,6 +14,7 @@ from orchestrator.models.llama_api import LlamaApi
 from orchestrator.models.protocols.chat import ChatCodec, OpenRouterCodec
 from orchestrator.models.protocols.common import Codec, Codecs, count
 from orchestrator.models.provider import USUAL_FEATURES, Abilities, FaultKind, Features, Keep, Reply, Usage
+from orchestrator.models.room import PROMPT_SHARE_OF_WINDOW
 from orchestrator.models.slots import Slots
 from orchestrator.models.states import States
 
@@ -149,11 +150,14 @@ class CompatibleProvider:
         if conversation.size + TEMPLATE_TOKENS < window:
             return True
         texts = [*(str(message["content"]) for message in request["messages"]), json.dumps(request.get("tools"))]
-        if sum(map(count_tokens, texts)) >= window:
+        if (tokens := sum(map(count_tokens, texts))) >= window:
             return False
         # One message that is cut shows in the reply's count. The loss of a whole one among several does not.
-        has_several = sum(message["role"] != "system" for message in request["messages"]) > 1
-        return not (has_several and self._is_ollama and await self._ollama.would_drop_messages(request))
+        if sum(message["role"] != "system" for message in request["messages"]) == 1:
+            return True
+        if self._is_ollama:
+            return not await self._ollama.would_drop_messages(request)
+        return tokens < window * PROMPT_SHARE_OF_WINDOW
 
     def _check_prompt(self, request: Json, reply: Reply, usage: Usage) -> None:
         if truncated(request, usage.prompt):

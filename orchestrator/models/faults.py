@@ -6,7 +6,8 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from urllib.parse import parse_qsl, urlsplit
+from functools import partial
+from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
 from orchestrator.core.keys import REDACTED, SHORTEST_KEY, redact
 from orchestrator.models.json_text import decode_body
@@ -30,6 +31,9 @@ FLAGGED = re.compile(r"moderation|flagged|content.(filter|policy)|guardrail")
 RATE_LIMITED = re.compile(r"rate_limit|slow_down|throttlingException")
 # A gateway that gave up may have left the model working, and billing.
 MAYBE_BILLED = (200, 502, 504, 520, 524)
+# Some servers answer 500, or put an error in an ordinary reply, where others refuse.
+UNCLEAR = (200, 500)
+SECRET_SEGMENT = re.compile(r"(?=[^/]*\d)[^/]{12,}")
 TIMEOUTS = (408, 504, 524)
 
 
@@ -43,6 +47,15 @@ class TimedOut(Fault):
 
 class BadRequest(Fault):
     """The server refused the request. Whether for something that it holds, only trying others can tell."""
+
+    @property
+    def may_be_chance(self) -> bool:
+        """Gateways refuse the odd request for no reason. One that gives a cause, or has been retried, is believed."""
+        return self.kind is FaultKind.REJECTED and self.status not in UNCLEAR
+
+
+class TooDense(Fault):
+    """The refused prompt has more tokens for its bytes than was reckoned, and so passes the context budget."""
 
 
 class CutPrompt(Fault):
@@ -71,9 +84,11 @@ class Endpoint:
     def hide_key(self, text: str) -> str:
         """Any header, and any part of the address but the API's version, may be a key too."""
         address = urlsplit(self.base_url)
-        in_query = (value for name, value in parse_qsl(address.query) if name != "api-version")
+        in_query = [value for name, value in parse_qsl(address.query) if name != "api-version"]
+        in_address = [unquote(address.password or ""), *in_query, *SECRET_SEGMENT.findall(unquote(address.path))]
+        encoded = (form(part) for part in in_address for form in (quote, quote_plus, partial(quote, safe="/=")))
         in_headers = (value.removeprefix("Bearer ") for value in self.headers.values())
-        for secret in (self.key, address.password or "", *in_query, *in_headers):
+        for secret in (self.key, address.password or "", *in_address, *encoded, *in_headers):
             text = text.replace(secret, REDACTED) if len(secret) >= SHORTEST_KEY else text
         return redact(text)
 

@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 
 from orchestrator.core.errors import Paused
 from orchestrator.models.conversation import Checkpoint, Conversation, Turn, count_tokens, estimate_tokens
-from orchestrator.models.faults import BadRequest, stated_window
+from orchestrator.models.faults import UNCLEAR, BadRequest, TooDense, stated_window
 from orchestrator.models.profile import Profile, ProfileKeeper, options_of, without
 from orchestrator.models.provider import Fault, FaultKind, Features, Usage
 from orchestrator.models.retries import Pacer
 
+TEST = "This is a test of the connection. Answer briefly."
 NO_ITEMS = "There are no items this time."
 SMALL_CAP, LEAST_CAP = 64, 256
 MOST_NUMBERS_TRIED = 3
@@ -23,6 +24,8 @@ FILLER_STEP, LEAST_FILLER = 0.75, 200
 # A server that cuts prompts counts exactly its window, and these are the windows that servers start with.
 ROUND_WINDOWS = frozenset(2**power for power in range(11, 19))
 MORE_THAN_FITS = 200
+# A limit is believed if the server takes it and refuses this much more.
+JUST_ABOVE = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,11 +47,11 @@ def bare(sent: Sent) -> Sent:
 
 def _without_checkpoint(sent: Sent) -> Sent:
     base = sent.conversation.base
-    start = Checkpoint("This is a test of the connection. Answer briefly.", (), base.tools, base.schema)
-    return _without_items(replace(sent, conversation=start.fork()))
+    start = Checkpoint(TEST, (), base.tools, base.schema)
+    return without_items(replace(sent, conversation=start.fork()))
 
 
-def _without_items(sent: Sent) -> Sent:
+def without_items(sent: Sent) -> Sent:
     return _asking(sent, NO_ITEMS, SMALL_CAP)
 
 
@@ -73,10 +76,11 @@ class Prober:
     def __init__(self, profile: ProfileKeeper, pacer: Pacer) -> None:
         self._profile, self._pacer = profile, pacer
         self._one_at_a_time = asyncio.Lock()
-        self._largest_prompt = self._largest_cap = self._largest_total = 0
+        self._largest_prompt = self._largest_cap = self._largest_total = self._longest_uncut = 0
 
     def note_accepted(self, prompt: int, max_output: int) -> None:
         self._largest_prompt = max(self._largest_prompt, prompt)
+        self._longest_uncut = max(self._longest_uncut, prompt)
         self._largest_cap = max(self._largest_cap, max_output)
         self._largest_total = max(self._largest_total, prompt + max_output)
 
@@ -91,40 +95,59 @@ class Prober:
             if self._profile.now.asks_as(sent.profile) and not self._lower_window(stated_window(fault)):
                 await self._search(_Search(sent, fault, send, self._pacer), most_tokens)
 
-    def may_be_cut(self, prompt: int) -> bool:
-        return prompt in ROUND_WINDOWS and prompt > self._largest_prompt
+    def doubted_window(self, conversation: Conversation, counted: int, most_tokens: int) -> int | None:
+        """Returns a window at which the server may have cut this prompt, if there is one.
 
-    async def is_cut(self, sent: Sent, prompt: int, send: Send) -> bool:
-        """For a count that `may_be_cut`: a server that has cut the prompt counts no more for a longer one."""
-        longer = _filled(sent, prompt + MORE_THAN_FITS, sent.conversation.size + 4 * MORE_THAN_FITS, SMALL_CAP)
-        counted = await _Search(sent, None, send, self._pacer).count(longer)
-        if counted is None or counted > prompt:
-            self.note_accepted(prompt, 0)
-            return False
-        self.learn_cutting(prompt)
-        return True
+        It would then count exactly its window, or less by the oldest messages, which it has dropped whole.
+        """
+        droppable = sum(turn.size for turn in (*conversation.base.turns, *conversation.turns[:-1]))
+        most = max(counted, min(counted + droppable // 2, most_tokens - 2 * MORE_THAN_FITS))
+        return max((it for it in ROUND_WINDOWS if max(counted, self._longest_uncut + 1) <= it <= most), default=None)
+
+    async def cuts_prompts(self, sent: Sent, window: int, send: Send) -> bool:
+        """A server that cuts prompts at this window, or below it, counts no more for a longer one."""
+        async with self._one_at_a_time:
+            if window > self._longest_uncut and not self._profile.now.cuts_prompts:
+                start = replace(sent, conversation=Checkpoint(TEST).fork())
+                probe = _filled(start, window + MORE_THAN_FITS, 4 * (window + MORE_THAN_FITS), SMALL_CAP)
+                counted = await _Search(sent, None, send, self._pacer).count(probe)
+                if counted and counted in ROUND_WINDOWS and counted <= window:
+                    self.learn_cutting(counted)
+                else:
+                    self._longest_uncut = window
+            return self._profile.now.cuts_prompts
 
     def learn_cutting(self, window: int) -> None:
         told = f"cuts a prompt short at {window:,} tokens without saying so. Requests are now fitted to that"
         self._profile.update(told, window=window, cuts_prompts=True)
 
     async def _search(self, search: "_Search", most_tokens: int) -> None:
-        sent, plain = search.sent, _without_items(search.sent)
+        sent, plain = search.sent, without_items(search.sent)
         if (checkpoint_tokens := await search.count(plain)) is None:
+            # Some servers want a cap that covers a fixed allowance for thinking.
+            plain = replace(plain, max_output=min(sent.max_output, self._largest_cap or sent.max_output))
+            checkpoint_tokens = await search.count(plain) if plain.max_output > SMALL_CAP else None
+        if checkpoint_tokens is None:
             await self._search_without_checkpoint(search)
-            return
-        if sent.max_output > self._largest_cap and not await search.count(replace(plain, max_output=sent.max_output)):
+        elif sent.max_output > self._largest_cap and not await search.count(replace(plain, max_output=sent.max_output)):
             await self._find_cap(search, plain, checkpoint_tokens)
-            return
+        else:
+            await self._search_size(search, checkpoint_tokens, most_tokens - checkpoint_tokens)
+
+    async def _search_size(self, search: "_Search", checkpoint_tokens: int, most_tokens: int) -> None:
+        """The form and the checkpoint are taken, so the cause is the size of the turns or what they say."""
+        sent = search.sent
         size = sent.conversation.size - sent.conversation.base.size
+        counted = sum(count_tokens(turn.visible) for turn in sent.conversation.turns)
         # The filler must have at least the tokens of the text that it stands for.
-        tokens = max(size // 2, sum(count_tokens(turn.visible) for turn in sent.conversation.turns))
-        tokens = max(1, min(tokens, most_tokens - checkpoint_tokens))
+        tokens = max(1, min(max(size // 2, counted), most_tokens))
         prompt = checkpoint_tokens + tokens
+        # There is no need to pay for filler if a request of about this size has been answered.
         is_small = tokens < LEAST_FILLER and sent.max_output + prompt <= self._largest_total + LEAST_FILLER
-        if is_small or (prompt <= self._largest_prompt and prompt + sent.max_output <= self._largest_total):
-            raise search.refusal
-        if await search.count(_filled(sent, tokens, size, sent.max_output)):
+        is_known = is_small or (prompt <= self._largest_prompt and prompt + sent.max_output <= self._largest_total)
+        if is_known or await search.count(_filled(sent, tokens, size, sent.max_output)):
+            if counted > most_tokens:
+                raise TooDense(FaultKind.OVERFLOW, str(search.refusal), usage=Usage())
             raise search.refusal
         if not self._lower_window(await self._find_window(search, sent, tokens, size)):
             raise Fault(FaultKind.OVERFLOW, str(search.refusal), usage=Usage())
@@ -137,7 +160,7 @@ class Prober:
             if refused and await search.count(replace(small, features=without(sent.features, refused))):
                 self._profile.refuse(refused, sent.features)
             return
-        if await search.count(_without_items(sent)):
+        if await search.count(without_items(sent)):
             return  # Whatever it was has passed.
         size = sent.conversation.base.size
         if await search.count(_filled(small, size // 2, size, SMALL_CAP)) is None:
@@ -174,16 +197,20 @@ class Prober:
         )
 
     async def _find_cap(self, search: "_Search", plain: Sent, prompt: int) -> None:
+        async def is_limit(cap: int) -> bool:
+            if not (LEAST_CAP <= cap < refused and await search.count(replace(plain, max_output=cap))):
+                return False
+            return not await search.count(replace(plain, max_output=cap + JUST_ABOVE))
+
         refused = search.sent.max_output
-        for limit in [it for it in reversed(_numbers_in(search.refusal)) if it <= refused + prompt][
-            :MOST_NUMBERS_TRIED
-        ]:
-            if limit < refused and await search.count(replace(plain, max_output=limit)):
+        named = [it for it in reversed(_numbers_in(search.refusal)) if it <= refused + prompt and it != refused]
+        for limit in named[:MOST_NUMBERS_TRIED]:
+            if await is_limit(limit):
                 self._lower_cap(limit)
                 return
-            # Some servers count the room for the answer against the window.
-            beside_prompt = limit - prompt - 1
-            if LEAST_CAP <= beside_prompt < refused and await search.count(replace(plain, max_output=beside_prompt)):
+        # Some servers count the room for the answer against the window.
+        for limit in named[:MOST_NUMBERS_TRIED]:
+            if await is_limit(beside_prompt := limit - prompt - 1):
                 if not self._lower_window(limit):
                     self._lower_cap(beside_prompt)
                 return
@@ -242,21 +269,25 @@ class _Search:
 
     async def count(self, probe: Sent) -> int | None:
         """Returns the prompt's tokens if the server takes the probe, and None if it refuses it."""
-        server_errors = 0
+        errors = 0
 
         async def attempt() -> Usage | None:
-            nonlocal server_errors
+            """Where the request's own refusal was unclear, two errors like it count as one."""
+            nonlocal errors
             try:
                 return await self.send(probe)
             except Fault as fault:
-                # Some servers answer 500 to what they do not support. Once could be chance.
-                server_errors += fault.status == 500 and self.fault is not None and self.fault.status == 500
-                if server_errors > 1:
-                    raise BadRequest(FaultKind.REJECTED, str(fault)) from None
+                errors += fault.status in UNCLEAR and self.fault is not None and self.fault.status == fault.status
+                if errors > 1:
+                    raise BadRequest(FaultKind.REJECTED, str(fault), status=fault.status) from None
                 raise
 
-        try:
-            usage = await self.pacer.call(attempt, tokens=estimate_tokens(probe.conversation.size))
-        except BadRequest:
-            return None
-        return usage.prompt if usage and usage.prompt else estimate_tokens(probe.conversation.size)
+        tokens = estimate_tokens(probe.conversation.size)
+        for _ in range(2):
+            try:
+                usage = await self.pacer.call(attempt, tokens=tokens)
+                return usage.prompt if usage and usage.prompt else tokens
+            except BadRequest as refusal:
+                if not refusal.may_be_chance:
+                    break
+        return None

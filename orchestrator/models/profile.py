@@ -13,6 +13,8 @@ CONSEQUENCES = {
     "schema": "refuses the answer's schema, so it gets a simpler one",
     "simple schema": "cannot enforce the answer's schema, so that goes in the prompt",
     "cache marks": "refuses cache marks, so each request may pay for the whole checkpoint",
+    "turn marks": "refuses cache marks after the checkpoint, so each round of tool calls pays for the earlier ones",
+    "long cache": "refuses the cache's long lifetime in a batch, so the usual one is used",
     "temperature": "refuses a temperature, so its own is used",
     "streaming": "cannot stream a reply with its token counts, so each is sent whole",
 }
@@ -22,15 +24,17 @@ CONSEQUENCES = {
 class Profile:
     name: str
     refused: Sequence[str] = ()
-    """The options that requests must do without, by the names that `options_of` gives them."""
+    """The options that requests must do without, by their names in `options_of` and `CONSEQUENCES`, or `max_tokens`."""
     window: int | None = None
     max_output: int | None = None
     cuts_prompts: bool = False
     """Whether the server shortens a prompt that passes the window, where it should refuse it."""
     thought: int = 0
     """The most tokens of thinking in one reply."""
-    has_finished: bool = False
-    """Whether the model has ever got past its thinking."""
+    markup: float = 1.0
+    """The most that a request has cost, relative to the list price."""
+    answered: Sequence[str] = ()
+    """The roles in which the model has given a whole answer."""
 
     def asks_as(self, other: "Profile") -> bool:
         return (self.refused, self.window, self.max_output) == (other.refused, other.window, other.max_output)

@@ -13,7 +13,7 @@ from typing import TypeVar
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_exception, wait_random_exponential
 
 from orchestrator.core.errors import InputError, Interrupted, Paused
-from orchestrator.models.faults import BadRequest, TimedOut, Unavailable
+from orchestrator.models.faults import UNCLEAR, BadRequest, TimedOut, Unavailable
 from orchestrator.models.provider import Fault, FaultKind, Reply
 from orchestrator.models.rates import RateLimit
 
@@ -221,8 +221,7 @@ class Pacer:
             await self._probe(request)
         if hopeless or request.probes >= PROBES_TO_BLAME:
             message = f"{fault} This request failed {request.failures} times."
-            # Some servers answer 500 where others refuse.
-            fault_class = BadRequest if fault.status == 500 else Fault
+            fault_class = BadRequest if fault.status in UNCLEAR else Fault
             return fault_class(FaultKind.REJECTED, message, usage=fault.usage, status=fault.status)
         if out_of_patience and not request.probes:
             return self.pause(f"{fault} Requests have failed for {self._patience:g} seconds. {fix}")

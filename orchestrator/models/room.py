@@ -1,5 +1,7 @@
 """How much a request may hold, and how much room its answer gets."""
 
+import math
+
 from orchestrator.core.markup import size_of
 from orchestrator.models.conversation import BYTES_PER_TOKEN, Conversation, count_tokens, estimate_tokens
 from orchestrator.models.json_text import answer_part
@@ -18,6 +20,7 @@ OVERHEAD_TOKENS = 600
 TURN_TOKENS = 16
 # A smaller rise in thinking is not worth a write to the ledger.
 WORTH_NOTING = 1.1
+THINKING_MARGIN = 1.25
 
 
 class Room:
@@ -45,12 +48,31 @@ class Room:
         return min((self._context_tokens, *limits))
 
     @property
+    def way_to_more(self) -> str:
+        """What the user can do to make room for a longer prompt."""
+        if self.prompt_tokens == self._context_tokens:
+            return "raise budget.context_tokens"
+        if self._given.tpm and self._given.tpm < (self.window or math.inf):
+            return f"raise the model's tpm from {self._given.tpm:,}"
+        where = " (OLLAMA_CONTEXT_LENGTH, where Ollama is started)" if self._abilities.cuts_prompts else ""
+        return f"give the model a larger window than {self.window:,} tokens{where}"
+
+    @property
     def prompt_bytes(self) -> int:
         return int(self.prompt_tokens * self._bytes_per_token)
 
     @property
     def thinking(self) -> int:
         return min(MOST_THINKING, max(FIRST_THINKING, 2 * self._profile.now.thought)) if self._abilities.thinks else 0
+
+    @property
+    def least_output(self) -> int:
+        """With less room than this, a reply would be paid for and cut off."""
+        return int(min(self._profile.now.thought, MOST_THINKING) * THINKING_MARGIN)
+
+    def has_more_than(self, cap: int, conversation: Conversation, answer_tokens: int) -> bool:
+        """Says whether a request would now get enough more room to be worth sending again."""
+        return self.output_cap(conversation, answer_tokens) > cap * THINKING_MARGIN
 
     def output_cap(self, conversation: Conversation, answer_tokens: int) -> int:
         first = min(self.thinking, FIRST_THINKING)
@@ -83,13 +105,15 @@ class Room:
         if tokens > self.prompt_tokens:
             self._bytes_per_token = max(1, min(self._bytes_per_token, DENSITY_MARGIN * conversation.size / tokens))
 
-    def learn_thinking(self, reply: Reply, cap: int) -> bool:
-        """Says whether the reply was cut off after mostly thinking."""
+    def learn_thinking(self, reply: Reply, cap: int) -> None:
+        if (thought := self._thought(reply, cap)) > max(LEAST_OUTPUT, self._profile.now.thought * WORTH_NOTING):
+            self._profile.update(thought=thought)
+
+    def was_cut_off_thinking(self, reply: Reply, cap: int) -> bool:
+        return reply.stop == "cut_off" and self._thought(reply, cap) > cap / 2
+
+    def _thought(self, reply: Reply, cap: int) -> int:
         is_cut_off = reply.stop == "cut_off"
         written = reply.usage.output if reply.usage else cap * is_cut_off
-        if not self._abilities.thinks:
-            return False
-        thought = written - estimate_tokens(size_of(answer_part(reply.turn.text) if is_cut_off else reply.turn.visible))
-        if thought > max(LEAST_OUTPUT, self._profile.now.thought * WORTH_NOTING):
-            self._profile.update(thought=thought)
-        return is_cut_off and thought > cap / 2
+        shown = answer_part(reply.turn.text) if is_cut_off else reply.turn.visible
+        return written - estimate_tokens(size_of(shown)) if self._abilities.thinks else 0

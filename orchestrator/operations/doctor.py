@@ -20,6 +20,7 @@ from orchestrator.core.keys import redact
 from orchestrator.models.catalog import ModelRole, Settings, choose_models, default_effort
 from orchestrator.models.conversation import TEXT, Checkpoint, Tool, ToolResult, Turn, record
 from orchestrator.models.prices import price_of, window_of
+from orchestrator.models.probes import TEST
 from orchestrator.models.profile import consequences
 from orchestrator.models.provider import Fault, FaultKind, Reply
 from orchestrator.models.retries import Pacer, patience
@@ -31,15 +32,14 @@ from orchestrator.workspace.copies import Copies
 from orchestrator.workspace.workspace import Workspace
 
 MOST_USD = 0.01
-# Where the price is unknown. It is a cent at about a dollar for a million tokens.
-MOST_TOKENS = 12_000
+# Where the price is unknown. It is a cent at half a dollar for a million tokens.
+MOST_TOKENS = 20_000
 MOST_OUTPUT, ANSWER_TOKENS, MOST_PATIENCE = 2_000, 64, 5.0
 SMALL_WINDOW, LONG_PROMPT_TOKENS = 16_000, 5_000
 # Each of its words is one token of four bytes.
 FILLER = " the"
 ANSWER = record({"word": {"type": "string", "enum": ["yes", "no"]}}, "word")
 LOOK_UP = Tool("look_up", "Gives the word for a key.", record({"key": TEXT}, "key"))
-SYSTEM = "This is a test of the connection. Answer briefly."
 SAY_YES = 'Answer with this JSON object and nothing else: {"word": "yes"}'
 
 State = Literal["ok", "note", "problem", "not tried"]
@@ -98,7 +98,7 @@ async def _models(model: str | None, notice: Notify) -> AsyncIterator[Line]:
         if has_failed:
             break
     usd = f"${spending.usd:.4f}" if spending.is_priced else "an unknown price"
-    yield Line("Cost", "ok", f"{spending.requests} requests, {spending.tokens:,} tokens, {usd}.")
+    yield Line("Cost", "ok", f"Requests: {spending.requests}, with {spending.tokens:,} tokens, for {usd}.")
 
 
 @dataclass(slots=True)
@@ -162,6 +162,10 @@ class _Trials:
             try:
                 state, text = await trial()
             except OverBudget:
+                # A request that fails with no bill counts at its worst case, so a few of them use the cent up.
+                if fault_text := self._last_fault():
+                    yield Line(topic, "problem", f"{fault_text} Check the address and the server.")
+                    return
                 state, text = "not tried", "With this model, that could take the total above a cent."
             except Fault as fault:
                 state, text = "problem", str(fault)
@@ -174,16 +178,20 @@ class _Trials:
         for told in consequences(others, self._model.wanted, refused):
             yield Line("Options", "note", f"It {told}.")
 
+    def _last_fault(self) -> str | None:
+        exchanges = list(self._model.requests.exchanges())
+        return exchanges[-1].fault if exchanges and exchanges[-1].usage is None else None
+
     async def _ask(self, checkpoint: Checkpoint, *turns: Turn) -> Reply:
         return await self._model.ask(checkpoint.fork().add(*turns), RequestSpec("worker", ANSWER_TOKENS))
 
     async def _key(self) -> Verdict:
-        await self._ask(Checkpoint(SYSTEM), Turn("user", "Say OK."))
+        await self._ask(Checkpoint(TEST), Turn("user", "Say OK."))
         return "ok", "The server takes the request, and the model answers."
 
     async def _schema(self) -> Verdict:
         # The prompt does not give the answer's form, so only a schema that has reached the model can.
-        reply = await self._ask(Checkpoint(SYSTEM, schema=ANSWER), Turn("user", "Is water wet?"))
+        reply = await self._ask(Checkpoint(TEST, schema=ANSWER), Turn("user", "Is water wet?"))
         if reply.stop == "cut_off":
             return "note", f"The model used {MOST_OUTPUT:,} tokens without answering. Set a lower effort for it."
         if (reply.answer or {}).get("word") not in ("yes", "no"):
@@ -196,7 +204,7 @@ class _Trials:
         without = "Jobs run without them: put what the model must read in `context`."
         if not self._model.abilities.tools:
             return "note", f"The server says that this model takes none. {without}"
-        checkpoint = Checkpoint(SYSTEM, tools=(LOOK_UP,), schema=ANSWER)
+        checkpoint = Checkpoint(TEST, tools=(LOOK_UP,), schema=ANSWER)
         asked = Turn("user", 'Call look_up with the key "a". Then answer with the word that it gives.')
         reply = await self._ask(checkpoint, asked)
         if "tools" in self._model.profile.now.refused:
@@ -210,7 +218,7 @@ class _Trials:
     async def _cache(self) -> Verdict:
         rules = self._model.abilities.cache
         tokens = min((rules.fewest_tokens if rules else 1024) + 50, self._model.limits.prompt_tokens // 2)
-        checkpoint = Checkpoint(SYSTEM, (Turn("user", f"Ignore this filler:{FILLER * tokens}"),), schema=ANSWER)
+        checkpoint = Checkpoint(TEST, (Turn("user", f"Ignore this filler:{FILLER * tokens}"),), schema=ANSWER)
         await self._ask(checkpoint, Turn("user", SAY_YES))
         usage = (await self._ask(checkpoint, Turn("user", f"Once more. {SAY_YES}"))).usage
         if usage is None:
@@ -226,7 +234,7 @@ class _Trials:
         if not (model.abilities.window or window_of(model.name)):
             source, filler = "by trying", Turn("user", f"Ignore this filler:{FILLER * LONG_PROMPT_TOKENS}\n{SAY_YES}")
             try:
-                await self._ask(Checkpoint(SYSTEM, schema=ANSWER), filler)
+                await self._ask(Checkpoint(TEST, schema=ANSWER), filler)
             except Fault as fault:
                 if fault.kind is not FaultKind.OVERFLOW or not model.limits.window:
                     raise

@@ -16,6 +16,7 @@ from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.records import Setup
 from orchestrator.models.catalog import ANSWER_SETTINGS, choose_models, require_batch_api
 from orchestrator.models.conversation import BYTES_PER_TOKEN
+from orchestrator.models.profile import Profile
 from orchestrator.operations.consent import agree_to_commands, needs_no_model
 from orchestrator.operations.execute import RunResult, execute
 from orchestrator.operations.notices import tell_of_context, tell_of_new_model, tell_of_workspace
@@ -89,11 +90,11 @@ async def resume(
         setup = replace(setup, agreed_commands=commands)
         with ledger.transaction():
             ledger.save_setup(setup)
+            is_changed = bool(edited or options.model or options.model_flags or options.planner_effort)
             for step, new in zip(ledger.steps, steps, strict=True):
                 _revise(step, new, options, retry=retry, is_edited=edited is not None)
-            # Whoever changes something may have changed the server too, so what it refuses is found out anew.
-            if (retry or edited or options.model or options.model_flags) and ledger.run_state.profiles:
-                ledger.run_state.profiles = ()
+            if is_changed or retry:
+                _forget_refusals(ledger, keep_thinking=not is_changed)
             ledger.set_state("running")
         async with open_job(ledger, setup, lock, options, watcher) as job:
             cap_budget(ledger, options)
@@ -192,6 +193,14 @@ def require_stored_keys(run: str, setup: Setup, plans: Sequence[Plan | None]) ->
                 f"An earlier orchestrator stored the recipe of run {run} with `[key]` in place of a key's value. "
                 f"Go on with `orchestrator resume {run} --recipe {setup.recipe_path}`."
             )
+
+
+def _forget_refusals(ledger: Ledger, *, keep_thinking: bool) -> None:
+    """Whoever changes something may have changed the server too. What the budget goes by is kept."""
+    if known := ledger.run_state.profiles:
+        ledger.run_state.profiles = [
+            Profile(each.name, thought=each.thought * keep_thinking, markup=each.markup) for each in known
+        ]
 
 
 def models_with_flags(recipe: Recipe, chosen: list[str] | None, options: Options) -> list[str] | None:

@@ -58,8 +58,8 @@ class Dialogue:
         if self.room < LEAST_ROOM:
             raise InputError(
                 f"The planner's briefing takes about {estimate_tokens(self.checkpoint.size):,} tokens, which leaves "
-                f"no room in the context budget of {model.room // BYTES_PER_TOKEN:,}. Raise budget.context_tokens, "
-                "shorten the facts, context files and examples, or write `instructions` so that no planner is needed."
+                f"no room in the context budget of {model.room // BYTES_PER_TOKEN:,}. Shorten the facts, context "
+                f"files and examples, {model.limits.way_to_more}, or write `instructions` so that no planner is needed."
             )
 
     @property

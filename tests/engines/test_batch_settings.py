@@ -5,6 +5,7 @@ import pytest
 from orchestrator.models.prices import price_of
 from tests.engines.helpers import ANTHROPIC, BATCH
 from tests.support.project import each, parity
+from tests.support.real_servers import thinking
 from tests.support.server import Error
 
 label = each(parity)
@@ -39,3 +40,24 @@ def test_after_a_refused_option_the_rows_still_go_at_batch_prices(project, label
     server = labelling(rows=300, respond=lambda seen: Error("rejected") if refuses(seen) else label(seen))
     project.run(*BATCH)
     assert project.counts() == {"done": 300} and len(batched(server)) >= 20
+
+
+def test_one_stray_refusal_leaves_the_long_lifetime_on(project, labelling):
+    refusals = [Error("rejected")]
+    server = labelling(respond=lambda seen: refusals.pop() if refusals else label(seen))
+    project.run(*BATCH)
+    assert all(seen.long_lived for seen in batched(server)) and project.counts() == {"done": 100}
+
+
+def test_the_room_for_thinking_grows_from_round_to_round_and_costs_no_try(project, labelling):
+    server = labelling(rows=10, respond=thinking(40_000, label), batch={"size": 10, "attempts": 1})
+    project.run(*BATCH)
+    assert project.counts() == {"done": 10} and len(batched(server)) == len(server.requests) == 3
+
+
+def test_a_model_that_never_stops_thinking_pauses_and_a_lower_effort_goes_on(project, labelling):
+    server = labelling(rows=20, respond=lambda seen: (label if seen.effort == "low" else thinking(10**6, label))(seen))
+    assert "--effort low" in " ".join(project.run(*BATCH, "--effort", "high", code=3).err.split())
+    assert project.counts() == {"pending": 20} and len(server.requests) <= 8
+    project.cli("resume", "--yes", "--effort", "low")
+    assert project.counts() == {"done": 20}

@@ -58,3 +58,9 @@ def test_a_long_message_is_cut_only_after_the_key_is_hidden():
 )
 def test_retry_after_is_read_in_each_form(headers, seconds):
     assert retry_after(headers) == seconds
+
+
+def test_no_secret_part_of_an_address_is_quoted_in_any_spelling():
+    endpoint = Endpoint("compatible/x", "http://host/gw/tok9f8e7d6c5b4a/v1?code=se%2Bcret77==", "", "URL", "KEY")
+    said = "Cannot POST /gw/tok9f8e7d6c5b4a/v1?code=se%2Bcret77%3D%3D, or se%2Bcret77== or se+cret77=="
+    assert endpoint.quote(said) == "Cannot POST /gw/[key]/v1?code=[key], or [key] or [key]"

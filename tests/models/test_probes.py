@@ -1,6 +1,7 @@
 """A refusal's cause is found by trying, so every server here refuses in words that say nothing."""
 
 import asyncio
+import itertools
 import threading
 
 import pytest
@@ -88,26 +89,37 @@ def test_requests_that_are_refused_together_share_one_search():
 
     replies, server, notices = talk(OTHER, respond, lambda model: wave(model, CHECKPOINT, 3))
     assert [reply.answer for reply in replies] == [ANSWER] * 3
-    assert len(notices) == 1 and len(server.requests) <= 15
+    assert len(notices) == 1 and len(server.requests) <= 20
 
 
-@pytest.mark.parametrize("first", [Error("server", message="Failed to parse tool call"), refused("tools: try again")])
-def test_one_failure_switches_nothing_off(first):
-    answers = [first]
+@pytest.mark.parametrize("failing", [{0}, {0, 1}, {0, 2}, {0, 3}, {0, 1, 2, 3}])
+@pytest.mark.parametrize("failure", [Error("server", message="Failed to parse tool call"), refused("tools: try again")])
+def test_a_few_stray_failures_blame_nothing_and_teach_nothing(failing, failure):
+    numbers = itertools.count()
 
-    async def twice(model):
-        await asyncio.gather(ask(model, "first"), return_exceptions=True)
-        await ask(model, "second")
+    async def once(model):
+        return (await ask(model, "some words " * 300)).answer, model.profile.now
 
-    _, server, notices = talk(OTHER, lambda _: answers.pop() if answers else ANSWER, twice)
-    assert server.requests[-1].tools == ["read"] and server.requests[-1].schema and not notices
+    (answer, known), _, notices = talk(OTHER, lambda _: failure if next(numbers) in failing else ANSWER, once)
+    assert answer == ANSWER and (known.refused, known.window, known.max_output) == ((), None, None)
+    assert not [notice for notice in notices if "Trying again" not in notice]
+
+
+def test_a_server_that_wants_a_large_cap_is_not_taken_for_one_that_refuses_all():
+    respond = refusing(lambda it: it.max_output <= 1024 or "poison" in it.text, NO, answering)
+    with pytest.raises(Fault, match=NO):
+        talk(OTHER, respond, lambda model: ask(model, "poison"))
 
 
 @pytest.mark.parametrize("name", [CLAUDE, GPT, OTHER])
-@pytest.mark.parametrize(("most", "words", "learnt"), [(5000, "{asked} is above {most}", 5000), (3000, NO, 2048)])
+@pytest.mark.parametrize(
+    ("most", "words", "learnt"),
+    [(8000, "{asked} is above {most}", 8000), (3000, NO, 2048), (5000, "Not in version 2024-10-21", 4096)],
+)
 def test_an_output_cap_is_found_whether_or_not_it_is_named(name, most, words, learnt):
-    reply, server, _ = talk(name, with_output_limit(most, answering, words), lambda model: ask(model, "first"))
+    reply, server, notices = talk(name, with_output_limit(most, answering, words), lambda model: ask(model, "first"))
     assert reply.answer == ANSWER and server.requests[-1].max_output == learnt
+    assert "window" not in " ".join(notices)
 
 
 @pytest.mark.parametrize("name", [CLAUDE, GPT, OTHER])

@@ -130,7 +130,7 @@ def test_a_large_file_is_split_and_lands_as_one(project, serve, name, text, head
     project.agent_recipe(items={"files": name}, budget={"context_tokens": 2500}, check=f"cat {{path}} >> {checked}")
     project.run()
     assert project[name] == checked.read_text() == text.replace("old", "new")
-    later = [seen for seen in server.requests[2:] if not seen.tool_results]
+    later = [seen for seen in server.requests[2:] if items_in(seen) and not seen.tool_results]
     assert len(later) > 2
     assert all(header in seen.last_user and items_in(seen)[0].text.startswith(start) for seen in later)
     assert max(seen.usage.prompt for seen in server.requests) <= 2500

@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.models.prices import price_of
 from tests.support import real_servers as real
-from tests.support.server import Calls, Error
+from tests.support.server import Calls, Drop, Error, Garbage
 
 CLAUDE, GPT, OTHER = "anthropic/claude-haiku-5-5", "openai/gpt-6-luna", "compatible/test"
 TRIALS = ("Key", "Structured output", "Tools", "Cache", "Window")
@@ -28,7 +28,7 @@ def test_a_sound_model_passes_for_under_a_cent_and_nothing_is_left_behind(projec
     lines = doctor(project, *flags)
     assert [lines[topic][:2] for topic in TRIALS] == ["ok"] * len(TRIALS)
     assert {"Sandbox", "Private copy", "Versions"} <= set(lines) and ("Planner" in lines) == (not flags)
-    assert lines["Cost"].startswith(f"ok: {len(server.requests)} requests")
+    assert lines["Cost"].startswith(f"ok: Requests: {len(server.requests)},")
     assert 0 < float(re.search(r"\$([\d.]+\d)", lines["Cost"])[1]) <= 0.01
     assert list(project.root.iterdir()) == []
 
@@ -59,6 +59,14 @@ def test_it_says_what_is_wrong_and_what_to_change(project, serve, respond, topic
     assert re.match(said, doctor(project, "--model", OTHER, code=int(said.startswith("problem")))[topic])
 
 
+@pytest.mark.parametrize("model", [OTHER, "anthropic/claude-opus-5-5"])
+@pytest.mark.parametrize(("answer", "said"), [(Garbage(), "Welcome"), (Drop(), "broke"), (Garbage("No", 502), "502")])
+def test_a_server_that_gives_no_reply_is_a_problem(project, serve, model, answer, said):
+    serve(lambda _: answer)
+    project.env["ORCHESTRATOR_PATIENCE"] = "0.2"
+    assert re.match(f"problem: .*{said}", doctor(project, "--model", model, code=1)["Key"])
+
+
 def test_it_says_how_to_raise_ollama_s_window(project, serve):
     ollama = real.Ollama(sound)
     serve(ollama, routes=ollama.routes)
@@ -82,7 +90,7 @@ def test_with_no_model_to_try_it_still_reports_the_machine(project, flags, topic
 def test_its_output_holds_no_secret_though_the_server_repeats_them_all(project, serve):
     serve(lambda seen: real.refused(f"{seen.address} {seen.headers['authorization']} {seen.headers['x-pass']}", 401))
     project.env["COMPATIBLE_CUSTOM_HEADERS"] = "X-Pass: header-secret-1"
-    project.env["COMPATIBLE_BASE_URL"] += "?code=query-secret-2"
+    project.env["COMPATIBLE_BASE_URL"] += "?code=query-secret%2B2=="
     text = project.cli("doctor", "--model", OTHER, code=1).text
     assert text.count("[key]") == 3 and "X-Pass" in text
     assert "secret" not in text and project.env["COMPATIBLE_API_KEY"] not in text and str(project.root) not in text

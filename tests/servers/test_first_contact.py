@@ -1,13 +1,14 @@
 """Whole runs against the ways of real servers."""
 
 import json
+import re
 from urllib.parse import parse_qsl
 
 import pytest
 
 from tests.support import real_servers as real
-from tests.support.project import asked_ids, each, is_planner, items_in, parity, planning, replace_old
-from tests.support.server import Garbage, Refusal
+from tests.support.project import asked_ids, each, items_in, parity, planning, replace_old
+from tests.support.server import Calls, Garbage, Miscounted, Refusal
 
 CLAUDE, GPT, OTHER = "anthropic/claude-haiku-5-5", "openai/gpt-6-luna", "compatible/test"
 PRICES = {OTHER: {"input": 1, "output": 10}}
@@ -50,13 +51,14 @@ def test_ollama_s_window_is_learnt_and_no_request_loses_the_task(project, serve,
     assert ollama.shortened == [] and len(server.requests) > 1
 
 
-def test_a_server_that_cuts_prompts_and_has_no_way_to_ask_is_found_out(project, serve):
-    ollama = real.Ollama(lambda seen: edit(seen) if TASK in seen.text else each(lambda _: {"edits": []})(seen))
-    serve(ollama)
-    project.fill(5, "old {n}\n" + "some plain words\n" * 120)
-    project.agent_recipe()
+@pytest.mark.parametrize(("files", "keys"), [(5, {}), (3, {"facts": ["a fact in plain words " * 60]})])
+def test_a_server_that_cuts_prompts_and_has_no_way_to_ask_is_found_out(project, serve, files, keys):
+    """With five files it counts exactly its window. With three it drops only the task, and counts less."""
+    serve(real.Ollama(lambda seen: edit(seen) if TASK in seen.text else each(lambda _: {"edits": []})(seen)))
+    project.fill(files, "old {n}\n" + "some plain words\n" * 120)
+    project.agent_recipe(**keys)
     assert "cuts a prompt short at 4,096 tokens" in said(project.run())
-    assert [text.split()[0] for text in project.texts()] == ["new"] * 5
+    assert [text.split()[0] for text in project.texts()] == ["new"] * files
 
 
 @pytest.mark.parametrize(
@@ -72,7 +74,7 @@ def test_less_output_is_asked_for_and_a_resume_remembers(project, serve, model, 
     server = serve(persona)
     rows(project, 60)
     project.run("--model", model, "--limit", "20")
-    assert len(server.requests) <= 10
+    assert len(paid_for(server)) <= 4
     server.requests.clear()
     project.cli("resume", "--yes")
     assert server.requests == paid_for(server) and len(asked_ids(server)) == 40
@@ -86,6 +88,28 @@ def test_an_overflow_in_unknown_words_is_done_in_parts(project, serve, words):
     project.agent_recipe()
     project.run()
     assert project["f1.txt"] == right
+
+
+def test_an_overflow_inside_an_ordinary_reply_is_done_in_parts(project, serve):
+    serve(real.refusing(lambda seen: seen.usage.prompt > 4096, "Das geht nicht", edit, status=200))
+    project.env["ORCHESTRATOR_PATIENCE"] = "0.3"
+    right = long_file(project, 1000)
+    project.agent_recipe()
+    project.run()
+    assert project["f1.txt"] == right
+
+
+@pytest.mark.parametrize("flags", [[], ["--window", "16384"]])
+def test_a_file_of_numbers_that_overflows_is_not_blamed(project, serve, flags):
+    def respond(seen):
+        tokens = len(re.findall(r"[A-Za-z]+|\S", seen.text))
+        return real.refused("Das geht nicht") if tokens > 16384 else Miscounted(edit(seen), tokens)
+
+    serve(respond)
+    project["f1.txt"] = "old head\n" + "".join(f"{n:07},{n * 7:07},{n * 13:07}\n" for n in range(900))
+    project.agent_recipe()
+    project.run(*flags)
+    assert project["f1.txt"].startswith("new head")
 
 
 def test_the_planner_is_fitted_to_a_window_that_it_has_just_met(project, serve):
@@ -107,12 +131,33 @@ def test_the_room_for_thinking_grows_and_is_remembered(project, serve, model):
     assert len(server.requests) == 7
 
 
-def test_a_model_that_never_stops_thinking_pauses_the_run(project, serve):
-    server = serve(real.thinking(1_000_000, edit))
-    project.fill(6)
-    project.agent_recipe(batch={"size": 1})
-    assert "--effort low" in said(project.run(code=3))
-    assert project.counts() == {"pending": 6} and len(server.requests) <= 6
+@pytest.mark.parametrize(("files", "flags"), [(6, []), (1, ["--max-output", "4000"])])
+def test_a_model_that_never_stops_thinking_pauses_though_it_can_plan_and_call_tools(project, serve, files, flags):
+    def work(seen):
+        return real.thinking(1_000_000, edit)(seen) if seen.tool_results else Calls(("list_files", {}))
+
+    server = serve(planning([{"strategy": "agent", "instructions": "Do it."}], work))
+    project.fill(files)
+    project.agent_recipe(instructions=None)
+    assert "--effort low" in said(project.run(*flags, code=3))
+    assert project.counts() == {"pending": files} and sum(seen.usage.output for seen in server.requests) < 150_000
+
+
+def test_a_planner_with_no_room_to_think_pauses_with_no_plan_saved(project, serve):
+    server = serve(real.thinking(10_500, planning([{"strategy": "agent", "instructions": "Mind the gap."}], edit)))
+    project.fill(8)
+    project.agent_recipe(instructions=None)
+    assert "max_output" in said(project.run("--max-output", "4000", code=3))
+    project.cli("resume", "--yes", "--max-output", "30000")
+    assert "Mind the gap." in server.requests[-1].text
+
+
+def test_probes_keep_to_the_budget_where_thinking_passes_the_cap(project, serve):
+    thinks = real.thinking(10_000, label, only_in_total=True, past_the_cap=True)
+    server = serve(real.refusing(lambda seen: any(int(item.id) > 2 for item in items_in(seen)), "No", thinks))
+    rows(project, 40, batch={"size": 1}, prices=PRICES)
+    project.run("--budget-usd", "0.55", code=3)
+    assert sum(seen.usage.prompt + 10 * seen.usage.output for seen in server.requests) <= 550_000
 
 
 @pytest.mark.parametrize("how", [{}, {"only_in_total": True}, {"only_in_total": True, "past_the_cap": True}])
@@ -212,13 +257,20 @@ def test_the_reason_for_a_refusal_is_shown(project, serve):
     assert "cyber" in (error := project.results()[1]["_error"]) and "could enable an attack" in error
 
 
-def test_what_openrouter_says_it_has_charged_is_the_bill(project, serve):
+def test_a_model_that_refuses_the_task_itself_pauses_the_run(project, serve):
+    server = serve(lambda _: Refusal("", {"type": "refusal", "category": "cyber"}))
+    rows(project, 100)
+    assert "cyber" in said(project.run("--model", CLAUDE, code=3))
+    assert project.counts() == {"pending": 100} and len(server.requests) == 2
+
+
+def test_what_openrouter_says_it_has_charged_is_the_bill_and_the_budget_remembers(project, serve):
     def respond(seen):
         choice = {"message": {"content": json.dumps(label(seen))}, "finish_reason": "stop"}
         return Garbage({"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 10, "cost": 0.25}})
 
     server = serve(respond)
-    rows(project, 2)
-    project.run("--model", "openrouter/openai/gpt-4o-mini", "--effort", "low")
+    rows(project, 4, batch={"size": 1})
+    project.run("--model", "openrouter/openai/gpt-4o-mini", "--effort", "low", "--budget-usd", "0.4", code=3)
+    project.cli("resume", "--yes", "--retry", code=3)
     assert project.status()["usage"]["usd"] == 0.25 and server.requests[0].body["reasoning"] == {"effort": "low"}
-    assert not any(map(is_planner, server.requests))

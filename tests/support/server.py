@@ -182,6 +182,8 @@ def _as_asked(seen: Seen, answer: object, body: Json) -> Answer | Stream:
     events = list(EVENTS[seen.protocol](body))
     if isinstance(answer, BreaksOff):
         del events[-2:]
+        if seen.protocol == "chat":  # Some servers give their counts with every chunk.
+            events = [event | {"usage": body["usage"]} for event in events]
         if answer.error:
             error = error_reply(seen.protocol, answer.error)[1]
             events.append(error["error"] | {"type": "error"} if seen.protocol == "responses" else error)

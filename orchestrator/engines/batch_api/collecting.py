@@ -2,9 +2,10 @@
 
 import time
 from contextlib import aclosing
+from dataclasses import replace
 from functools import cache, partial
 
-from orchestrator.billing.meter import bill_for, dropped_by
+from orchestrator.billing.meter import RequestSpec, bill_for, dropped_by
 from orchestrator.billing.metered_model import MeteredModel
 from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.errors import Paused
@@ -15,7 +16,7 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.requests import Bill, Charge
 from orchestrator.models.batches.api import Gone, Remote, RequestResult
 from orchestrator.models.conversation import Conversation
-from orchestrator.models.provider import Fault, FaultKind, Usage
+from orchestrator.models.provider import Fault, FaultKind, Reply, Usage
 
 RESULTS_A_COMMIT = 500
 MOST_FAULTS = 4
@@ -124,11 +125,25 @@ class Collector:
             self._after_fault(parked, fault)
             return
         self._ledger.requests.settle(parked.ticket, bill(reply.usage, dropped=dropped_by(conversation, reply)), reply)
-        self._ledger.pending_requests.came_back(parked.number)
-        model.learn(conversation, reply, model.limits.output_cap(conversation, parked.fork.answer_tokens))
+        self._after_reply(parked, model, conversation, reply)
         if reply.usage:
             model.limits.learn_count(conversation, reply.usage)
             self._overpaid += _overpaid(model, reply.usage)
+
+    def _after_reply(self, parked: PendingRequest, model: MeteredModel, asked: Conversation, reply: Reply) -> None:
+        parking, fork = self._ledger.pending_requests, parked.fork
+        parking.came_back(parked.number)
+        cap = max(fork.max_output, reply.usage.output if reply.usage else 0)
+        model.learn(asked, "worker", reply, cap)
+        if reply.stop != "cut_off":
+            return
+        spec = RequestSpec("worker", fork.answer_tokens, [each.item for each in parking.items_of(parked.number)])
+        try:
+            if model.needs_more_room(asked, spec, reply, cap):
+                parking.park(replace(fork, max_output=model.quote(asked, spec).max_output), "", parked.number)
+        except Paused as pause:
+            self.trouble = pause
+            parking.park(replace(fork, max_output=0), "", parked.number)
 
     def _after_fault(self, parked: PendingRequest, fault: Fault) -> None:
         parking = self._ledger.pending_requests

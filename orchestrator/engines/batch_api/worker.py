@@ -1,5 +1,6 @@
 """The sub-agent when its replies take hours: a fork is parked in the ledger, and taken up when its reply is in."""
 
+import itertools
 import json
 import math
 from collections.abc import Iterator, Sequence
@@ -41,6 +42,7 @@ class BatchApiWorker(Worker):
         self.most_items = math.inf
         self.is_short_of_money = False
         """Whether it has run into money that is only reserved, for submissions that are out."""
+        self._unexplained = itertools.count()
         self._mended: set[str] = set()
         """The refusals whose cause is known and gone. The other requests that got one go back into a batch."""
 
@@ -139,7 +141,8 @@ class BatchApiWorker(Worker):
 
     def _park(self, fork: Fork, number: int | None = None) -> int:
         self.items += len(fork.spec.items)
-        self.charge += fork.model.quote(fork.conversation, fork.spec).charge
+        quote = fork.model.quote(fork.conversation, fork.spec)
+        self.charge += quote.charge
         saved = SavedFork(
             model=fork.model.name,
             checkpoint=self.agent.checkpoint.hash,
@@ -149,6 +152,7 @@ class BatchApiWorker(Worker):
             seen=fork.tools.seen,
             told=fork.notebook.told,
             since=fork.tools.since,
+            max_output=quote.max_output,
         )
         return self._requests.park(saved, self.briefing, number)
 
@@ -163,6 +167,8 @@ class BatchApiWorker(Worker):
                 fork, ending = replace(fork, conversation=further), None
             except Fault as no_room:
                 ending = no_room
+        if isinstance(ending, Reply) and ending.stop == "refusal" and not self._is_current(parked.fork):
+            ending = None  # The model that the run now has may do it.
         if ending is None and not self._is_current(parked.fork):
             self._requests.release(parked.number)  # Thinking holds only for its own model and checkpoint.
             return await self._propose(inputs)
@@ -176,6 +182,8 @@ class BatchApiWorker(Worker):
             self._requests.release(parked.number)
             results = await (self._after_refusal(fork, inputs, refusal) if refusal else self.agent.follow(fork, inputs))
         else:
+            if isinstance(ending, Reply):
+                await fork.model.check_refusal(fork.conversation, fork.spec, ending)
             results = await self.agent.conclude(fork, inputs, ending)
         with self._ledger.transaction():
             self.agent.answers.keep(results)
@@ -189,8 +197,8 @@ class BatchApiWorker(Worker):
         ending = await self.agent.ending_of(fork)
         if not fork.model.profile.now.asks_as(known):
             self._mended.add(refusal)
-        elif isinstance(ending, Reply):
-            # The lifetime is all that this request had less than the one in the batch.
+        elif isinstance(ending, Reply) and next(self._unexplained) > 0:
+            # The lifetime is all that this request had less than the one in the batch. Once could be chance.
             fork.model.profile.refuse(["long cache"], fork.model.wanted)
             self._mended.add(refusal)
         return await self.agent.conclude(fork, inputs, ending)

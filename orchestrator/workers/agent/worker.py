@@ -129,7 +129,7 @@ class AgentWorker(Worker):
             raise error(
                 f"The task, facts, context and examples take {estimate_tokens(self.checkpoint.size):,} tokens, "
                 f"which leaves no room for items in the context budget of {self.model.room // BYTES_PER_TOKEN:,}. "
-                "Raise budget.context_tokens, shorten them, or use a model with a larger window."
+                f"Shorten them, or {self.model.limits.way_to_more}."
             )
 
     @property
@@ -311,7 +311,7 @@ class AgentWorker(Worker):
     async def _in_parts(self, model: MeteredModel, given: Input, room: int, cause: Fault | None = None) -> WorkerResult:
         if given.item.path is None or self._recipe.output or room < LEAST_ROOM_TO_SPLIT:
             tokens = estimate_tokens(self.checkpoint.size + size_of(item_text(given)))
-            too_large = f"it needs about {tokens:,} tokens, more than the context budget; raise budget.context_tokens"
+            too_large = f"it needs about {tokens:,} tokens, more than the context budget; {model.limits.way_to_more}"
             # Another try may call fewer tools.
             kind: RejectionKind = "wrong" if isinstance(cause, NoRoomForTools) else "permanent"
             return Rejected(given, kind, str(cause or too_large))
