@@ -76,11 +76,10 @@ class Prober:
     def __init__(self, profile: ProfileKeeper, pacer: Pacer) -> None:
         self._profile, self._pacer = profile, pacer
         self._one_at_a_time = asyncio.Lock()
-        self._largest_prompt = self._largest_cap = self._largest_total = self._longest_uncut = 0
+        self._largest_prompt = self._largest_cap = self._largest_total = 0
 
     def note_accepted(self, prompt: int, max_output: int) -> None:
         self._largest_prompt = max(self._largest_prompt, prompt)
-        self._longest_uncut = max(self._longest_uncut, prompt)
         self._largest_cap = max(self._largest_cap, max_output)
         self._largest_total = max(self._largest_total, prompt + max_output)
 
@@ -102,19 +101,20 @@ class Prober:
         """
         droppable = sum(turn.size for turn in (*conversation.base.turns, *conversation.turns[:-1]))
         most = max(counted, min(counted + droppable // 2, most_tokens - 2 * MORE_THAN_FITS))
-        return max((it for it in ROUND_WINDOWS if max(counted, self._longest_uncut + 1) <= it <= most), default=None)
+        least = max(counted, self._largest_prompt + 1, self._profile.now.uncut + 1)
+        return max((window for window in ROUND_WINDOWS if least <= window <= most), default=None)
 
     async def cuts_prompts(self, sent: Sent, window: int, send: Send) -> bool:
         """A server that cuts prompts at this window, or below it, counts no more for a longer one."""
         async with self._one_at_a_time:
-            if window > self._longest_uncut and not self._profile.now.cuts_prompts:
+            if window > self._profile.now.uncut and not self._profile.now.cuts_prompts:
                 start = replace(sent, conversation=Checkpoint(TEST).fork())
                 probe = _filled(start, window + MORE_THAN_FITS, 4 * (window + MORE_THAN_FITS), SMALL_CAP)
                 counted = await _Search(sent, None, send, self._pacer).count(probe)
                 if counted and counted in ROUND_WINDOWS and counted <= window:
                     self.learn_cutting(counted)
                 else:
-                    self._longest_uncut = window
+                    self._profile.update(uncut=window)
             return self._profile.now.cuts_prompts
 
     def learn_cutting(self, window: int) -> None:

@@ -29,6 +29,8 @@ class Profile:
     max_output: int | None = None
     cuts_prompts: bool = False
     """Whether the server shortens a prompt that passes the window, where it should refuse it."""
+    uncut: int = 0
+    """A probe has shown that it cuts no prompt of this many tokens."""
     thought: int = 0
     """The most tokens of thinking in one reply."""
     markup: float = 1.0

@@ -123,7 +123,7 @@ def test_saving_and_loading(project, monkeypatch):
 
 
 def test_a_reply_is_whole_or_an_error(serve):
-    answers = [Error("overloaded"), "Yes.", CutOff("Ye"), Refusal(), Error("rejected")]
+    answers = [Error("overloaded"), "Yes.", CutOff("Ye"), Refusal(), Error("rejected"), Error("rejected")]
     serve(lambda seen: answers.pop(0) if seen.last_user == "Sure?" else "OK.")
     question, model = Checkpoint(TALK).add("Sure?"), "anthropic/claude-haiku-5-5"
     assert question.reply(model=model) == "Yes."

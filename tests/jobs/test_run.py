@@ -48,8 +48,9 @@ def test_each_protocol_plans_and_works_and_the_bill_is_the_servers(project, serv
     usage = project.status()["usage"]
     for ours, theirs in [("input", "input"), ("cache_read",) * 2, ("cache_write",) * 2, ("output",) * 2]:
         assert usage[f"{ours}_tokens"] == sum(getattr(seen.usage, theirs) for seen in server.requests)
-    assert usage["requests"] == 4
-    assert all(seen.usage.cache_read for seen in server.requests[2:])
+    # One probe shows that an unknown server does not cut prompts.
+    assert usage["requests"] == 4 + (model == MODEL)
+    assert all(seen.usage.cache_read for seen in server.requests[-2:])
     assert usage["usd"] is None if model == MODEL else usage["usd"] > 0
 
 

@@ -71,4 +71,4 @@ def test_without_columns_the_rows_file_can_be_read(project, serve):
     server = serve(lambda seen: each(parity)(seen) if seen.tool_results else LOOKS)
     project.rows_recipe()
     project.run()
-    assert server.requests[-1].tool_results[0] == project["rows.csv"]
+    assert [seen.tool_results[0] for seen in server.requests if seen.tool_results] == [project["rows.csv"]]

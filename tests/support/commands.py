@@ -24,12 +24,7 @@ PRELOADED = [
     "orchestrator.operations.undo",
     "orchestrator.operations.commit.commit",
     "orchestrator.report.page",
-    "orchestrator.models.compatible",
-    "orchestrator.models.hosted",
-    "openai.resources.chat",
-    "openai.resources.responses",
-    "anthropic",
-    "genai_prices.data",
+    "tests.support.warm_up",
     "jsonschema",
     "rapidfuzz.distance",
     "concurrent.futures.thread",
@@ -100,12 +95,18 @@ def _main(arguments, cwd, environment, out, err, die_at, prepare):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(environment)
+    # No command here speaks TLS, and loading the system's certificates takes a tenth of a short run.
+    os.environ.pop("SSL_CERT_FILE", None)
+    os.environ["SSL_CERT_DIR"] = str(out.parent)
     tempfile.tempdir = None
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(os.open(out, os.O_WRONLY), 1)
     os.dup2(os.open(err, os.O_WRONLY), 2)
     sys.argv = ["orchestrator", *arguments]
     if prepare:
+        from orchestrator.process import sandbox
+
+        sandbox._obstacle.cache_clear()
         prepare()
     if die_at:
         _arm(die_at, os.path.realpath(cwd))
