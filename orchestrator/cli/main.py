@@ -96,7 +96,8 @@ def main() -> None:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_overview)
-    for command in COMMANDS:
+    # Setting every command up takes longer than a short one does.
+    for command in [each for each in COMMANDS if [each.__name__] == sys.argv[1:2]] or COMMANDS:
         app.command()(command)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -47,8 +47,6 @@ def test_a_sub_agent_run_pays_again_only_for_the_request_in_flight(project, serv
     project.recipe(models={"planner": MODEL, "worker": MODEL}, batch={"size": 1, "concurrency": 1})
     append = each(lambda item: {"edits": [{"old": "old", "new": "old mark"}]})
     server = serve(planning([{"strategy": "agent", "instructions": "Add the mark."}], append))
-    project.env["SSL_CERT_DIR"] = str(project.outside)  # Loading the system's certificates is a tenth of each run.
-    project.env["SSL_CERT_FILE"] = ""
     paid_twice = []
     for point in every_kill(project, fenced_off, "run", project.recipe_file, "--yes", first=SET_UP):
         sent = len(server.requests)
