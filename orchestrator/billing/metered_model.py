@@ -254,17 +254,20 @@ class MeteredModel:
         assert asking.call
         sent = asking.call.sent
         prompt = reply.usage.prompt if reply.usage else estimate_tokens(sent.conversation.size)
-        asking.doubted_window = self._doubted_window(sent.conversation, reply.usage)
+        asking.doubted_window = self._doubted_window(sent, reply.usage)
         if not asking.doubted_window:
             self._prober.note_accepted(prompt, sent.max_output)
         self.learn(sent.conversation, asking.spec.role, reply, sent.max_output)
         self._schema_works |= reply.answer is not None and sent.features.schema != "none"
         return not (asking.doubted_window or self.limits.was_cut_off_thinking(reply, sent.max_output))
 
-    def _doubted_window(self, conversation: Conversation, usage: Usage | None) -> int | None:
-        if usage is None or not self.abilities.may_cut_prompts or self.profile.now.cuts_prompts:
+    def _doubted_window(self, sent: Sent, usage: Usage | None) -> int | None:
+        if usage is None or not self.abilities.may_cut_prompts or sent.features.cuts_at:
             return None
-        return self._prober.doubted_window(conversation, usage.prompt, self.limits.prompt_tokens)
+        if self.profile.now.cuts_prompts and (window := self.limits.window):
+            # That came to light while this request was on its way.
+            return window if self.limits.prompt_bound(sent.conversation) > window else None
+        return self._prober.doubted_window(sent.conversation, usage.prompt, self.limits.prompt_tokens)
 
     def learn(self, conversation: Conversation, role: Role, reply: Reply, cap: int) -> None:
         if reply.usage:
@@ -288,7 +291,7 @@ class MeteredModel:
             if not (isinstance(fault, EmptyReply) or (fault.usage and fault.usage.total)):
                 raise
             usage = fault.usage
-        if usage and not self._doubted_window(sent.conversation, usage):
+        if usage and not self._doubted_window(sent, usage):
             self._prober.note_accepted(usage.prompt, call.sent.max_output)
         return usage
 

@@ -230,7 +230,9 @@ def _additions_since(version: int, schema: str) -> str:
 def _connect(path: Path, write: bool) -> sqlite3.Connection:
     address = path.absolute().as_uri()
     # A reader opens for writing too, so that SQLite can clear its side files away afterwards.
-    connection = sqlite3.connect(f"{address}?mode={'rwc' if write else 'rw'}", 30, uri=True, isolation_level=None)
+    connection = sqlite3.connect(
+        f"{address}?mode={'rwc' if write else 'rw'}", timeout=30, uri=True, isolation_level=None
+    )
     try:
         connection.execute("PRAGMA user_version")
     except sqlite3.DatabaseError as error:

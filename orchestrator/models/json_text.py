@@ -7,6 +7,7 @@ from collections.abc import Collection
 from typing import Any
 
 from orchestrator.core.encodings import has_surrogates, replace_surrogates
+from orchestrator.core.nesting import refuse_deep_nesting
 from orchestrator.models.conversation import Json
 
 ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -134,6 +135,7 @@ def _parse_at(text: str, start: int) -> tuple[Any, int]:
     decoder = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_finite)
     try:
         value, end = decoder.raw_decode(text, start)
+        refuse_deep_nesting(value, end - start)
         if ESCAPED_SURROGATE.search(text, start, end) and has_surrogates(json.dumps(value, ensure_ascii=False)):
             raise ValueError("half of a surrogate pair")
     except RecursionError:

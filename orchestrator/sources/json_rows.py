@@ -7,6 +7,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from typing import Any, TextIO
 
+from orchestrator.core.nesting import refuse_deep_nesting
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.problems import choices
 from orchestrator.sources.columns import find_column
@@ -178,6 +179,7 @@ class _Stream:
             value, end = self._decode()
             if end - self._at > LARGEST_ROW:
                 raise _TooLarge(line)
+            refuse_deep_nesting(value, end - self._at)
             if _SURROGATE_ESCAPE.search(self._text, self._at, end):
                 # Half an emoji, as left by cutting text short, cannot be stored or sent.
                 value = json.loads(re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(value, ensure_ascii=False)))

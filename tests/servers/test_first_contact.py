@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 import pytest
 
 from tests.support import real_servers as real
-from tests.support.project import asked_ids, each, items_in, parity, planning, replace_old
+from tests.support.project import asked_ids, each, items_in, parity, planning, replace_old, wait_for
 from tests.support.server import Calls, Garbage, Miscounted, Refusal
 
 CLAUDE, GPT, OTHER = "anthropic/claude-haiku-5-5", "openai/gpt-6-luna", "compatible/test"
@@ -59,6 +59,22 @@ def test_a_server_that_cuts_prompts_and_has_no_way_to_ask_is_found_out(project, 
     project.agent_recipe(**keys)
     assert "cuts a prompt short at 4,096 tokens" in said(project.run())
     assert [text.split()[0] for text in project.texts()] == ["new"] * files
+
+
+def test_a_reply_that_was_on_its_way_when_the_cutting_came_to_light_is_not_believed(project, serve):
+    ollama = real.Ollama(lambda seen: edit(seen) if TASK in seen.text else each(lambda _: {"edits": []})(seen))
+
+    def respond(seen):
+        if [item.id for item in items_in(seen)] == ["7", "8", "9"]:
+            wait_for(lambda: "cuts a prompt short" in command.said)
+        return ollama(seen)
+
+    serve(respond)
+    project.fill(9, "old {n}\n" + "some plain words\n" * 120)
+    project.fill(3)
+    project.agent_recipe(facts=["a fact in plain words " * 60], batch={"size": 3})
+    command = project.start_run()
+    assert command.wait().code == 0 and [text.split()[0] for text in project.texts()] == ["new"] * 9
 
 
 @pytest.mark.parametrize(
