@@ -5,11 +5,18 @@ import pytest
 
 from orchestrator.core.keys import ALL_VARIABLES
 from orchestrator.models.vendors import VENDORS
+from orchestrator.process.cores import usable_cores
 from tests.support.project import Project
 from tests.support.server import ModelServer
 
 # Nothing listens on the discard port, so a client that a test forgot to point at its server reaches no provider.
 NOWHERE = "http://127.0.0.1:9"
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Tests often wait for their commands, so one more than the cores keeps those busy."""
+    return usable_cores() + 1
 
 
 @pytest.fixture(autouse=True)

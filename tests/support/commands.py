@@ -95,9 +95,6 @@ def _main(arguments, cwd, environment, out, err, die_at, prepare):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(environment)
-    # No command here speaks TLS, and loading the system's certificates takes a tenth of a short run.
-    os.environ.pop("SSL_CERT_FILE", None)
-    os.environ["SSL_CERT_DIR"] = str(out.parent)
     tempfile.tempdir = None
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(os.open(out, os.O_WRONLY), 1)

@@ -24,7 +24,8 @@ class Project:
         self.root.mkdir(parents=True)
         self.outside = folder
         self.recipe_file = folder / "job.yaml"
-        self.env = {"ORCHESTRATOR_PATIENCE": "2"}
+        # Nothing here speaks TLS, and loading the system's certificates takes a tenth of a short run.
+        self.env = {"ORCHESTRATOR_PATIENCE": "2", "SSL_CERT_FILE": "", "SSL_CERT_DIR": str(folder)}
 
     def __getitem__(self, name):
         return (self.root / name).read_text()
