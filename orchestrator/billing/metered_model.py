@@ -206,7 +206,7 @@ class MeteredModel:
         if not (spec.items and self._is_unproven(conversation, spec.role)):
             return
         probe = without_items(self._sent_for(_Asking(conversation, spec)))
-        call = Call(probe, RequestSpec(spec.role, 0), Keep.BRIEFLY, self.pricing)
+        call = self._probe_call(spec.role, probe)
         with suppress(Fault):
             if (await self.pacer.call(partial(self._meter.send, call))).stop == "refusal":
                 reason = reply.turn.text[:300].strip().rstrip(".") or "it gave no reason"
@@ -276,15 +276,16 @@ class MeteredModel:
             self.profile.update(answered=[*answered, role])
         self.limits.learn_thinking(reply, cap)
 
+    def _probe_call(self, role: Role, sent: Sent) -> Call:
+        return Call(sent, RequestSpec(role, 0), Keep.BRIEFLY, self.pricing)
+
     async def _is_up(self, asking: _Asking) -> None:
         """Raises a `Fault` unless the model gives a reply."""
-        await self._meter.send(
-            Call(bare(self._sent_for(asking)), RequestSpec(asking.spec.role, 0), Keep.BRIEFLY, self.pricing)
-        )
+        await self._meter.send(self._probe_call(asking.spec.role, bare(self._sent_for(asking))))
 
     async def _probe(self, role: Role, sent: Sent) -> Usage | None:
         """Raises a `Fault` unless the server took the request, whatever the model made of it."""
-        call = Call(sent, RequestSpec(role, 0), Keep.BRIEFLY, self.pricing)
+        call = self._probe_call(role, sent)
         try:
             usage = (await self._meter.send(call)).usage
         except Fault as fault:

@@ -94,6 +94,11 @@ class CompatibleProvider:
         self._slots: Slots | None = None
         self._is_ollama = False
 
+    @property
+    def _makes_grammar(self) -> bool:
+        """Whether the server is known to make a grammar of the schema, and to keep it out of the prompt."""
+        return self._is_ollama
+
     async def open(self) -> Abilities:
         if self._vendor in ("openrouter", "gemini"):
             return Abilities()
@@ -116,8 +121,6 @@ class CompatibleProvider:
         features: Features = USUAL_FEATURES,
     ) -> Reply:
         codec = self._codecs.of(features)
-        if self._is_ollama and features.schema == "whole":
-            conversation = narrowed(conversation)
         post = partial(self._post, codec, conversation, max_output, features.stream)
         if self._slots and keep is not Keep.BRIEFLY:
             return await self._slots.send(conversation, codec, post)
@@ -133,6 +136,9 @@ class CompatibleProvider:
         return Slots(self._api, count, states) if states else None
 
     async def _post(self, codec: Codec, conversation: Conversation, max_output: int, stream: bool, more: Json) -> Reply:
+        # Where the schema has had to go in the prompt, narrowing it would change the prefix with every batch.
+        if self._makes_grammar and codec.features.schema == "whole":
+            conversation = narrowed(conversation)
         request, window = codec.request(conversation, max_output) | more, codec.features.cuts_at
         if window and not await self._fits(request, conversation, window):
             message = f"The prompt is longer than the {window:,} tokens that {self.name} reads. {MORE_CONTEXT}"

@@ -8,12 +8,11 @@ from pathlib import Path
 
 from orchestrator.core.errors import InputError, OrchestratorError
 from orchestrator.models.compatible import CompatibleProvider
-from orchestrator.models.conversation import Conversation, Json, narrowed
+from orchestrator.models.conversation import Conversation
 from orchestrator.models.faults import Endpoint
 from orchestrator.models.local.header import Damaged
 from orchestrator.models.local.server import LlamaServer, NotStarted
 from orchestrator.models.local.store import HubModel, model_file, parse_source, require
-from orchestrator.models.protocols.common import Codec
 from orchestrator.models.provider import USUAL_FEATURES, Abilities, Fault, FaultKind, Features, Keep, Reply
 from orchestrator.models.slots import Slots
 from orchestrator.models.states import States
@@ -37,11 +36,9 @@ class EmbeddedClient(CompatibleProvider):
     def _open_slots(self, count: int) -> Slots | None:
         return Slots(self._api, count, self._states, _identity(self._model)) if self._states else None
 
-    async def _post(self, codec: Codec, conversation: Conversation, max_output: int, stream: bool, more: Json) -> Reply:
-        # Where the schema has had to go in the prompt, narrowing it would change the prefix with every batch.
-        if codec.features.schema == "whole":
-            conversation = narrowed(conversation)
-        return await super()._post(codec, conversation, max_output, stream, more)
+    @property
+    def _makes_grammar(self) -> bool:
+        return True
 
 
 def _identity(model: Path) -> object:
