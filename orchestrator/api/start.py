@@ -1,6 +1,6 @@
 """`run`: from a recipe, as a file or a dict, to a run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ async def run_async(
     keep_going: bool = False,
     use_cache: bool = True,
     allow_commands: bool = False,
+    pass_env: Sequence[str] = (),
     sandbox: bool = True,
     engine: EngineName | None = None,
     detach: bool = False,
@@ -62,6 +63,7 @@ async def run_async(
         mode="dry" if dry_run else "run",
         use_cache=use_cache,
         fresh=fresh,
+        pass_env=[pass_env] if isinstance(pass_env, str) else pass_env,
         sandboxed=sandbox,
         yes=True,
         engine=engine,

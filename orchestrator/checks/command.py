@@ -1,21 +1,19 @@
 """Tries each proposal by itself before anything lands: in a private copy, or where there is none, in place."""
 
-import asyncio
 import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Protocol
 
-from orchestrator.core.errors import InputError
+from orchestrator.core.changes import FileChange
 from orchestrator.core.markup import clip
 from orchestrator.core.proposal import Proposal, Rejected, reject
 from orchestrator.core.protocols import Check
+from orchestrator.core.tasks import all_of
 from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.ledger.runs import Runs
-from orchestrator.process.shell import CommandResult, uses_paths
+from orchestrator.process.shell import CommandResult, require_found, uses_paths
 from orchestrator.recipe.schema import Command
 from orchestrator.sinks.output_format import OutputRow, output_row
 from orchestrator.workspace import files
@@ -23,7 +21,6 @@ from orchestrator.workspace.copy import Contents
 from orchestrator.workspace.in_place import InPlace, Shell
 from orchestrator.workspace.journal import left_alone
 
-NOT_FOUND = re.compile(r"sh: (?:line )?(?:\d+: )?(\S+): (?:command )?not found")
 # Of a passing check. It is stored for every item.
 LONGEST_OUTPUT = 600
 IN_PLACE = (
@@ -66,32 +63,40 @@ class CommandCheck(Check):
         self._told = False
 
     async def check(self, proposals: Sequence[Proposal]) -> list[Proposal | Rejected]:
-        tasks = [asyncio.create_task(self._checked(proposal)) for proposal in proposals]
-        try:
-            return await asyncio.gather(*tasks)
-        finally:
-            for task in tasks:
-                task.cancel()
-            # One that is cut short may have a change to take back.
-            await asyncio.gather(*tasks, return_exceptions=True)
+        """A group is checked when all its items have proposals, and then each with the changes of all in place."""
+        if not (proposals and proposals[0].together):
+            alone = await self._check_each([proposal for proposal in proposals if not proposal.item.group], ())
+            return [*alone, *(proposal for proposal in proposals if proposal.item.group)]
+        changes = [change for proposal in proposals for change in proposal.changes]
+        if uses_paths(self._command):
+            return await self._check_each(proposals, changes)
+        if isinstance(verdict := await self._checked(proposals[0], changes), Proposal):
+            return [replace(proposal, check_output=verdict.check_output) for proposal in proposals]
+        return [reject(proposal, verdict.reason, verdict.kind) for proposal in proposals]
 
-    async def _checked(self, proposal: Proposal) -> Proposal | Rejected:
+    async def _check_each(
+        self, proposals: Sequence[Proposal], beside: Sequence[FileChange]
+    ) -> list[Proposal | Rejected]:
+        return await all_of(self._checked(proposal, beside or proposal.changes) for proposal in proposals)
+
+    async def _checked(self, proposal: Proposal, changes: Sequence[FileChange]) -> Proposal | Rejected:
         if proposal.changes and not proposal.paths and uses_paths(self._command):
             return proposal  # A deleted file leaves nothing to give to {path}.
-        result = await self._run(proposal)
+        result = await self._run(proposal, changes)
         if isinstance(result, Rejected):
             return result
-        missing = NOT_FOUND.search(result.output)
-        if missing and result.code == 127 and missing[1] in self._command.run.split():
-            raise InputError(
-                f"`check` cannot run, because {missing[1]} was not found. Install it, or mend the command."
-            )
+        require_found("check", self._command, result)
         if not result.ok:
             return reject(proposal, f"check {result.failure}")
         return replace(proposal, check_output=clip(result.output, LONGEST_OUTPUT))
 
-    async def _run(self, proposal: Proposal) -> CommandResult | Rejected:
-        runner, copies, check, request = self._runner, self._shell.copies, self._command, self._request(proposal)
+    async def _run(self, proposal: Proposal, changes: Sequence[FileChange]) -> CommandResult | Rejected:
+        runner, copies, check, request = (
+            self._runner,
+            self._shell.copies,
+            self._command,
+            self._request(proposal, changes),
+        )
         if result := await runner.check(request):
             return result
         is_row = proposal.result is not None
@@ -103,15 +108,17 @@ class CommandCheck(Check):
         # The workspace is not touched before the plan is agreed.
         if is_row or stays_out or not self._ledger.agreed_plan or (not request.paths and uses_paths(check)):
             return await runner.check_in_mirror(request)
-        async with copies.writing(change.path for change in proposal.changes):
-            return await self._run_in_place(proposal, request)
+        async with copies.writing(change.path for change in changes):
+            return await self._run_in_place(proposal, changes, request)
 
-    async def _run_in_place(self, proposal: Proposal, request: CheckRequest) -> CommandResult | Rejected:
+    async def _run_in_place(
+        self, proposal: Proposal, changes: Sequence[FileChange], request: CheckRequest
+    ) -> CommandResult | Rejected:
         workspace = self._shell.workspace
-        for change in proposal.changes:
+        for change in changes:
             if blocker := workspace.read_only(change):
                 return reject(proposal, blocker, "blocked")
-        intent = Intent(proposal.changes, {change.path: proposal.item.number for change in proposal.changes})
+        intent = Intent(changes, {change.path: proposal.item.number for change in changes})
         journal = self._shell.journal
         try:
             if stale := [path for path, was in proposal.basis.items() if not files.holds(workspace.root / path, was)]:
@@ -126,17 +133,10 @@ class CommandCheck(Check):
             return reject(proposal, left_alone(report.left_alone[0]), "permanent")
         return reject(proposal, "it was saved", "stale") if overwritten or report.merged else result
 
-    def _request(self, proposal: Proposal) -> CheckRequest:
+    def _request(self, proposal: Proposal, changes: Sequence[FileChange]) -> CheckRequest:
         recipe, item, row = self._ledger.recipe, proposal.item, b""
         if recipe.output:
             fields = output_row(recipe, OutputRow(item, proposal.result, None))
             row = f"{json.dumps(fields, ensure_ascii=False)}\n".encode(errors="replace")
-        contents = {**self._without_runs, **proposal.input.basis, **{c.path: c.after for c in proposal.changes}}
+        contents = {**self._shell.without_runs, **proposal.input.basis, **{c.path: c.after for c in changes}}
         return CheckRequest(contents, proposal.paths or ([item.target] if item.target else []), row)
-
-    @cached_property
-    def _without_runs(self) -> Contents:
-        """A ledger holds the recipe and every old text, so a search of the workspace would always find them."""
-        root = self._shell.workspace.root
-        folders = [folder.resolve() for folder in Runs(self._ledger.folder.parent).folders()]
-        return {str(folder.relative_to(root)): None for folder in folders if root in folder.parents}

@@ -32,7 +32,7 @@ def run(options: "Options", recipe: flags.RecipeFile, review: Review = False) ->
     _run(recipe, read_recipe_text(recipe), options, review)
 
 
-@with_run_flags(without=("settings",))
+@with_run_flags(without=("settings", "pass_env"))
 def do(
     options: "Options",
     task: Annotated[str, Argument(metavar="TASK", help="What to do with each file, in quotes.")],

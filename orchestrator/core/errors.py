@@ -33,5 +33,9 @@ class ItemError(Exception):
     """One item, or one attempt at it, went wrong. The message is for the user and for the next attempt."""
 
 
+class Outdated(ItemError):
+    """An item's file has changed since its findings were listed."""
+
+
 class Misfit(ItemError):
     """A result does not fit the output's schema."""

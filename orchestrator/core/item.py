@@ -2,7 +2,20 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What a linter, a compiler or a test says about a place in a file."""
+
+    line: int
+    """From 1. It is 0 for a finding about the whole file."""
+    column: int | None
+    message: str
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.message}" if self.line else self.message
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +36,18 @@ class Item:
     target: str | None = None
     problem: str | None = None
     """Why the item cannot be worked on, if that is plain from listing it."""
+    findings: tuple[Finding, ...] = ()
+    found_in: str | None = None
+    """The fingerprint of the file that the findings are about."""
+    group: str | None = None
+    """Items with the same one are checked, verified, landed and undone as one."""
+    after: tuple[str, ...] = ()
+    """The files whose items must land first."""
+
+    @property
+    def own_file(self) -> str | None:
+        """The file that it writes."""
+        return self.target or self.path
 
     @property
     def name(self) -> str:
@@ -43,12 +68,41 @@ MOST_RESTARTS = 25
 
 
 @dataclass(frozen=True, slots=True)
+class DraftFile:
+    path: str
+    basis: str
+    """The fingerprint of the file that the text was made from."""
+    text: str | None
+    """None deletes the file."""
+
+
+@dataclass(frozen=True, slots=True)
+class SavedDraft:
+    """Work on an item that has not landed, and from which its next try goes on."""
+
+    worker: str
+    files: tuple[DraftFile, ...]
+    rename_to: str | None = None
+    """For the item's own file, which `files` has under its old name."""
+    reason: str = ""
+    """Why it has not landed."""
+
+    @property
+    def texts(self) -> dict[str, str | None]:
+        return {file.path: file.text for file in self.files}
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> Self:
+        return cls(**{**data, "files": tuple(DraftFile(**file) for file in data["files"])})
+
+
+@dataclass(frozen=True, slots=True)
 class Attempt:
     """An item on its way, with what its next try needs to know."""
 
     item: Item
     tries: int = 0
-    """How many of the sub-agent's answers have failed."""
+    """How many answers of the worker that has it have failed."""
     failure: str = ""
     candidate: str = ""
     """The answer that failed."""
@@ -57,15 +111,27 @@ class Attempt:
     restarts: int = 0
     """How often its files changed under it."""
     comment: str = ""
-    """What the user said on sending it back. Only the sub-agent may do such an item."""
+    """What the user said on sending it back. Only a worker that can read may do such an item."""
     rejected: str = ""
     """The answer that the user sent back."""
     is_misfit: bool = False
     """Whether the failure only says how the answer departs from the schema, and so quotes nothing of the item."""
     decisions: tuple[str, ...] = ()
     """The decisions of other batches that its last answers went against."""
+    draft: SavedDraft | None = None
+    deferral: str = ""
+    """Why the script left it to the next worker."""
+    passed: tuple[str, ...] = ()
+    """The workers that have handed it on, and do not get it again."""
+    wants_whole: bool = False
+    """Whether the sub-agent has asked for the whole file in place of an excerpt."""
+
+    @property
+    def files(self) -> set[str]:
+        """Those that it is known to change."""
+        return {*filter(None, [self.item.own_file]), *self.also_show, *(self.draft.texts if self.draft else ())}
 
     @property
     def is_fresh(self) -> bool:
         """Whether the item itself is all that a request would say of it."""
-        return not (self.tries or self.failure or self.also_show or self.comment)
+        return not (self.tries or self.failure or self.also_show or self.comment or self.draft or self.wants_whole)

@@ -34,6 +34,7 @@ HEADER_VARIABLES = tuple(
     for prefix in ("ANTHROPIC", "OPENAI", "AZURE_OPENAI", "COMPATIBLE", "GEMINI", "OLLAMA", "OPENROUTER")
 )
 SECRET_HEADER = re.compile("auth|key|token|secret|password|cookie", re.IGNORECASE)
+SECRET_VARIABLE = re.compile(r"(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS)S?$", re.IGNORECASE)
 ALL_VARIABLES = KEY_VARIABLES + OTHER_KEY_VARIABLES + HEADER_VARIABLES
 # Local servers are given placeholders such as "none" or "lm-studio". Hiding those would garble ordinary text.
 SHORTEST_KEY = 8
@@ -115,6 +116,13 @@ def child_environment(in_use: Collection[str] = ()) -> dict[str, str]:
         # What PATH holds is a folder's name, and no command is found without it.
         if name == "PATH" or not any(key in value for key in keys)
     }
+
+
+def worker_environment(in_use: Collection[str], passed_on: Collection[str]) -> dict[str, str]:
+    """For a program that may call a model of its own. Of all that looks like a key, it gets only what is passed on."""
+    rest = child_environment({*ALL_VARIABLES, *in_use})
+    passed = {name: os.environ[name] for name in passed_on if name in os.environ}
+    return {name: value for name, value in rest.items() if not SECRET_VARIABLE.search(name)} | passed
 
 
 def holds_secrets(file_name: str) -> bool:

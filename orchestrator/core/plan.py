@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Effort = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh", "max"]
-Strategy = Literal["script", "agent", "hybrid"]
+Strategy = Literal["script", "agent", "hybrid", "command"]
+"""With `command`, the recipe's command is the last worker."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,10 @@ class Plan:
     """Shapes of change on which the sub-agent contradicted the script. The script may not make them."""
     certificates: list[int] | None = None
     """The numbers of the samples that cover the script's results. None if it has had none."""
+
+    @property
+    def has_agent(self) -> bool:
+        return self.strategy in ("agent", "hybrid")
 
     @property
     def has_unproven_script(self) -> bool:

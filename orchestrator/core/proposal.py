@@ -1,45 +1,16 @@
 """What workers take and give: inputs in, and for each a proposal or the reason why there is none."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Literal, Self
 
-from orchestrator.core.changes import Content, FileChange, Outcome, digest
-from orchestrator.core.item import LONGEST_FEEDBACK, Attempt, Item
-from orchestrator.core.markup import as_json, clip
-from orchestrator.core.text import TextFile
-
-
-@dataclass(frozen=True)
-class Input:
-    """An item as it reads at this moment."""
-
-    attempt: Attempt
-    text: str | None = None
-    row: dict[str, Any] | None = None
-    file: TextFile | None = None
-    basis: dict[str, Content | None] = field(default_factory=dict)
-    """The item's file and its target."""
-
-    @property
-    def item(self) -> Item:
-        return self.attempt.item
-
-    @cached_property
-    def body(self) -> str:
-        """As a model reads it."""
-        return as_json(self.row) if self.text is None else self.text
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """It is equal for items that differ only in their ids."""
-        item = self.item
-        return digest(f"{(item.path, item.target, item.values)!r}{self.body}".encode(errors="surrogatepass"))[:32]
-
-    def with_attempt(self, attempt: Attempt) -> Self:
-        return replace(self, attempt=attempt)
+from orchestrator.core.changes import Content, FileChange, Outcome, fingerprint, pair_renames
+from orchestrator.core.errors import ItemError
+from orchestrator.core.input import Input
+from orchestrator.core.item import LONGEST_FEEDBACK, Attempt, DraftFile, Item, SavedDraft
+from orchestrator.core.markup import clip
+from orchestrator.core.text import decode
 
 
 @dataclass
@@ -54,6 +25,16 @@ class Draft:
     files: dict[str, str | None] = field(default_factory=dict)
     by_user: bool = False
     """Whether the user's own code made it. Then odd characters in it are the user's choice, and no accident."""
+    contents: dict[str, Content | None] = field(default_factory=dict)
+    """Files as a program left them, byte for byte. A draft with these has nothing else."""
+
+    @classmethod
+    def of(cls, saved: SavedDraft | None, item: Item) -> Self:
+        if saved is None:
+            return cls()
+        files = saved.texts
+        is_deleted = files.get(item.own_file or "", "") is None
+        return cls(files.pop(item.own_file or "", None), None, saved.rename_to, is_deleted, files)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +61,8 @@ class Proposal(_Result):
     """Where the result cache keeps it. Taking it back also takes it out of there."""
     check_output: str = ""
     approved: bool = False
+    together: frozenset[int] = frozenset()
+    """The items that it can only land with, itself among them. It is set once its whole group has proposals."""
 
     @property
     def outcome(self) -> Outcome:
@@ -97,15 +80,38 @@ class Proposal(_Result):
     @property
     def paths(self) -> list[str]:
         """The files that there are for this item afterwards, its own first."""
-        own = self.item.target or self.item.path
+        own = self.item.own_file
         after = ({own: self.input.basis.get(own)} if own else {}) | {c.path: c.after for c in self.changes}
         renamed = [change.path for change in self.changes if change.renamed_from]
         return list(dict.fromkeys(path for path in (*renamed, *after) if after[path] is not None))
 
+    def saved(self, reason: str = "", without: Container[str] = ()) -> SavedDraft | None:
+        """Its changes as text. None if there are none, or if one is not text."""
+        try:
+            files = tuple(
+                DraftFile(change.renamed_from or change.path, fingerprint(change.before), _text(change.after))
+                for change in pair_renames(self.changes)
+                if change.path not in without
+            )
+        except ItemError:
+            return None
+        rename_to = next((change.path for change in self.changes if change.renamed_from), None)
+        return SavedDraft(self.worker, files, rename_to, reason) if files else None
+
+    def as_draft(self, reason: str, without: Container[str] = ()) -> SavedDraft | None:
+        """For a next try to go on from. Nothing can be made of a file that was emptied or deleted."""
+        draft = self.saved(reason, without)
+        return draft if draft and (draft.texts.get(self.item.own_file or "", "-") or "").strip() else None
+
+
+def _text(content: Content | None) -> str | None:
+    return decode(content.data, content.encoding).text if content else None
+
 
 RejectionKind = Literal[
-    "wrong", "gave_up", "permanent", "batch_too_large", "stale", "needs_file", "overruled", "blocked", "sent_back"
-]
+    "wrong", "gave_up", "permanent", "batch_too_large", "stale", "needs_file", "overruled", "blocked", "sent_back",
+    "asked", "outdated",
+]  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +127,8 @@ class Rejected(_Result):
     - overruled: another batch decided first.
     - blocked: a file may not be written.
     - sent_back: the user wants it done again.
+    - asked: the worker wants to be shown the item in another form, which its attempt now says.
+    - outdated: its findings are about an older text, so it waits until they are listed again.
     """
 
     kind: RejectionKind
@@ -131,6 +139,13 @@ class Rejected(_Result):
     is_misfit: bool = False
     decisions: tuple[str, ...] = ()
 
+    @property
+    def draft(self) -> SavedDraft | None:
+        """What is worth keeping of the work so far. An answer that lost to a decision would only mislead."""
+        if self.proposal is None or self.kind == "overruled":
+            return self.attempt.draft
+        return self.proposal.as_draft(self.reason)
+
     def next_attempt(self, answer: str, tries_used: int = 0) -> Attempt:
         """The attempt that is told of this failure, and of the answer that failed."""
         return replace(
@@ -140,6 +155,7 @@ class Rejected(_Result):
             candidate=clip(answer, LONGEST_FEEDBACK),
             is_misfit=self.is_misfit,
             decisions=self.decisions,
+            draft=self.draft,
         )
 
 

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from orchestrator.core.errors import ItemError
+from orchestrator.core.errors import ItemError, Outdated
+from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
-from orchestrator.core.proposal import Deferred, Draft, Input, NotLanded, Proposal, Rejected, WorkerResult
+from orchestrator.core.proposal import Deferred, Draft, NotLanded, Proposal, Rejected, WorkerResult
 
 
 class Source(Protocol):
@@ -44,11 +45,11 @@ class Worker(Protocol):
         return sys.maxsize
 
     def accepts(self, attempt: Attempt) -> bool:
-        """Whether it takes this item. By default it takes none that has used a try or has a user's comment.
+        """Whether it takes this item. By default it takes none that has used a try, has a comment or has passed it.
 
         An item that no worker accepts goes to the last one.
         """
-        return not (attempt.tries or attempt.comment)
+        return not (attempt.tries or attempt.comment or self.name in attempt.passed)
 
     def capacity(self, inputs: Sequence[Input]) -> int:
         """How many of these, from the first, fit into one batch. It is at least one."""
@@ -121,5 +122,7 @@ def load_all(source: Source, attempts: Iterable[Attempt]) -> tuple[list[Input], 
         try:
             inputs.append(source.load(attempt))
         except ItemError as error:
-            unreadable.append(Rejected(Input(attempt), "permanent", str(error)))
+            unreadable.append(
+                Rejected(Input(attempt), "outdated" if isinstance(error, Outdated) else "permanent", str(error))
+            )
     return inputs, unreadable

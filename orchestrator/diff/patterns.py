@@ -22,6 +22,7 @@ SNIPPET = 600
 # Further into a line than this, no guess is made at whether a match is in a string or a comment.
 LONGEST_LEAD = 2000
 RECURS = 5
+CONTEXT_LINES, LONGEST_CONTEXT = 2, 200
 # The label that adds the name which a change hangs from. Many such names are no news.
 OWNER_LEVEL = 3
 
@@ -35,6 +36,9 @@ class Occurrence:
     before: str = ""
     after: str = ""
     line: int = 0
+    above: str = ""
+    below: str = ""
+    """The lines around it."""
 
 
 @dataclass
@@ -121,7 +125,9 @@ def matches_in(text: str, regex: re.Pattern[str], what: str) -> Iterator[Occurre
         setting += " over several lines" if line.count("(") > line.count(")") else ""
         owner = _owner(lead)
         labels = (f"{what}{setting}", f"{what}{setting}: {matched}", f"{what}{setting}: {owner}{matched}")
-        yield Occurrence(labels, line, line, number)
+        stop = start + len(line)
+        above, below = split_lines(text[max(0, start - SNIPPET) : start]), split_lines(text[stop : stop + SNIPPET])
+        yield Occurrence(labels, line, line, number, _context(above[-CONTEXT_LINES:]), _context(below[:CONTEXT_LINES]))
 
 
 def _edits(before: str, after: str, prose: bool) -> Iterator[Occurrence]:
@@ -134,7 +140,12 @@ def _edits(before: str, after: str, prose: bool) -> Iterator[Occurrence]:
             quotes, counted = quotes + "".join(old[counted : hunk.start]).count('"""'), hunk.start
             if setting := _setting(quotes, lead):
                 labels = tuple(label + setting for label in labels)
-        yield Occurrence(labels, *_snippets(removed, added), hunk.start + 1)
+        above, below = old[max(0, hunk.start - CONTEXT_LINES) : hunk.start], old[hunk.end : hunk.end + CONTEXT_LINES]
+        yield Occurrence(labels, *_snippets(removed, added), hunk.start + 1, _context(above), _context(below))
+
+
+def _context(lines: Sequence[str]) -> str:
+    return "".join(line if len(line) <= LONGEST_CONTEXT else f"{line[:LONGEST_CONTEXT]}…\n" for line in lines)
 
 
 def _snippets(removed: str, added: str) -> tuple[str, str]:

@@ -4,20 +4,20 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, astuple, dataclass, fields, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.core.changes import fingerprint
 from orchestrator.core.errors import InputError
-from orchestrator.core.item import Attempt, Item, ItemState
-from orchestrator.core.keys import redact, unmask
+from orchestrator.core.item import Attempt, Finding, Item, ItemState, SavedDraft
+from orchestrator.core.keys import mask, missing_key, redact, unmask
 from orchestrator.ledger.database import Database, storable
 from orchestrator.ledger.scope import Scope, step_of
 from orchestrator.ledger.state import WholeRunState
 
 if TYPE_CHECKING:
-    from orchestrator.core.proposal import Input
+    from orchestrator.core.input import Input
 
 PAGE = 500
 # A refresh retires an item that has left the list, and replaces a finished one whose input has changed. Neither is
@@ -52,12 +52,17 @@ class ItemStatus:
 
 
 def load_item(number: int, item_id: str, body: str) -> Item:
-    return Item(number, item_id, **json.loads(body))
+    stored = json.loads(body)
+    if "findings" in stored or "after" in stored:
+        stored["findings"] = tuple(Finding(*each) for each in stored.get("findings", ()))
+        stored["after"] = tuple(stored.get("after", ()))
+    return Item(number, item_id, **stored)
 
 
 def dump_item(item: Item) -> tuple[int, str, str]:
-    body = {name: getattr(item, name) for name in ("path", "row", "text", "target", "problem")}
-    body["values"] = item.values or None
+    body = {name: getattr(item, name) for name in ("path", "row", "text", "target", "problem", "found_in", "group")}
+    body |= {"values": item.values or None, "after": item.after or None}
+    body["findings"] = [astuple(each) for each in item.findings] or None
     return item.number, item.id, json.dumps({name: value for name, value in body.items() if value is not None})
 
 
@@ -123,6 +128,10 @@ class ItemStore:
             FROM states JOIN items ON number = item LEFT JOIN attempts USING (item) LEFT JOIN redos USING (item)
             WHERE state = 'pending' AND {condition}"""
         return [_load_attempt(load_item(*row[:3]), *row[3:]) for row in self._db.execute(query, values)]
+
+    def states(self, numbers: Iterable[int]) -> dict[int, str]:
+        query = "SELECT item, state FROM states WHERE item IN (SELECT value FROM json_each(?))"
+        return dict(self._db.execute(query, (json.dumps(list(numbers)),)))
 
     def first_tries(self, numbers: Sequence[int]) -> tuple[list[str], int]:
         """Of these items: the reason for each that has failed a try, and how many are finished."""
@@ -227,10 +236,16 @@ class ItemStore:
 
     def save_attempt(self, attempt: Attempt) -> None:
         """The item is to be tried again, and its last answer is spent."""
-        body = {name: getattr(attempt, name) for name in ATTEMPT_FIELDS}
         with self._db.transaction():
-            self._forget([attempt.item.number])
-            self._db.execute("INSERT INTO attempts VALUES (?, ?)", (attempt.item.number, redact(json.dumps(body))))
+            self.forget_answer(attempt.item.number)
+            self.keep_attempt(attempt)
+
+    def keep_attempt(self, attempt: Attempt) -> None:
+        """A draft may yet be written to the workspace, so a key in it has to come back as it was."""
+        body = {name: getattr(attempt, name) for name in ATTEMPT_FIELDS}
+        body["draft"] = attempt.draft and mask(json.dumps(asdict(attempt.draft)))
+        query = "INSERT OR REPLACE INTO attempts VALUES (?, ?)"
+        self._db.execute(query, (attempt.item.number, redact(json.dumps(body))))
 
     def save_answers(self, answers: Iterable[tuple[Item, str, str]]) -> None:
         """Keeps paid answers until they land, each under a key that names all it was made from."""
@@ -263,6 +278,10 @@ class ItemStore:
         """Failed and undone items become pending."""
         self._db.execute(f"{TO_PENDING} WHERE state IN ('failed', 'undone') AND {self._ours}")
 
+    def reopen_one(self, number: int) -> None:
+        """It keeps its draft."""
+        self._db.execute(f"{TO_PENDING} WHERE item = ?", (number,))
+
     def reopen_after(self, batch: int) -> None:
         """Whatever happened to an item of any step after that batch landed is forgotten."""
         with self._db.transaction():
@@ -288,5 +307,7 @@ def _load_attempt(item: Item, tried: str | None, comment: str | None, rejected: 
     if tried:
         stored: dict[str, Any] = json.loads(tried)
         stored |= {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
-        attempt = Attempt(item, **stored)
+        draft = unmask(stored.pop("draft", None) or "")
+        is_whole = draft and not missing_key(draft)
+        attempt = Attempt(item, **stored, draft=SavedDraft.from_data(json.loads(draft)) if is_whole else None)
     return replace(attempt, comment=unmask(comment), rejected=rejected) if comment else attempt

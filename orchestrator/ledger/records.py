@@ -45,6 +45,9 @@ class Setup:
     conversation: str | None = None
     """A caller's own checkpoint, as JSON, with which the run's checkpoint begins."""
 
+    pass_env: list[str] = field(default_factory=list)
+    """The names of the keys that the recipe's `command` may have."""
+
     @property
     def outlines(self) -> list[StepOutline]:
         stored, outlines = json.loads(self.recipe_json), []

@@ -56,6 +56,20 @@ class Round:
     """The latest one when the round went out."""
 
 
+@dataclass(frozen=True)
+class FindingRounds:
+    """What `items.findings` has printed so far."""
+
+    counts: list[int] = field(default_factory=list)
+    """The number of findings at each listing."""
+    latest: list[str] = field(default_factory=list)
+    """A digest of each finding of the latest listing."""
+    setbacks: int = 0
+    """How many of the rounds since the last pause ended with no fewer findings than they began with."""
+    is_open: bool = False
+    """Whether items have been worked on since the latest listing."""
+
+
 class WholeRunState(State):
     setup = Stored[Setup | None]("setup", None, Setup)
     location = Stored[Location | None]("location", None, Location)
@@ -93,6 +107,7 @@ class StepState(State):
     next_lesson = Stored[float | None]("next_lesson", None)
     """How many items the sub-agent must have done before a script is learnt again."""
     round = Stored[Round | None]("round", None, Round)
+    findings = Stored("findings", FindingRounds(), FindingRounds)
     queue_room = Stored[int | None]("queue_room", None)
     """The bytes that the provider's batch API is thought to take at once."""
     failures_waived = Stored("failures_waived", False)

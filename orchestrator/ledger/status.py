@@ -73,6 +73,8 @@ class StepStatus:
     workers: dict[str, int]
     agreement: Agreement | None
     retired: int = 0
+    findings: list[int] = field(default_factory=list)
+    """With `items.findings`: how many there were at the start, and after each round."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,6 +175,7 @@ def _read_step(step: StepLedger) -> StepStatus:
         workers=step.batches.count_by_worker(),
         agreement=read_agreement(step) if step.is_listed else None,
         retired=step.items.count_retired(),
+        findings=step.step_state.findings.counts,
     )
 
 

@@ -1,42 +1,82 @@
 """Where the loop finds its pending items, and where it records those that must be tried again or have failed."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from orchestrator.core.events import Emit, ItemFailed
 from orchestrator.core.item import Attempt
 from orchestrator.core.proposal import Deferred, Rejected
 from orchestrator.ledger.ledger import StepLedger
+from orchestrator.loop.groups import HeldProposals
+from orchestrator.loop.precedence import Precedence, has_precedence
+from orchestrator.sources.findings import findings_text
 
 
 class Backlog(Protocol):
     def pending(self) -> Iterator[Attempt]: ...
 
+    def whose_turn(self, attempts: list[Attempt]) -> list[Attempt]:
+        """Holds back those that must wait for another item, and gives those whose wait is over."""
+        return attempts
+
     def retry(self, attempt: Attempt) -> None: ...
+
+    def hand_on(self, attempt: Attempt) -> None:
+        """Hears that an item goes to the next worker."""
+        return
 
     def fail(self, result: Rejected | Deferred) -> None: ...
 
 
+@dataclass
 class LedgerBacklog(Backlog):
     """A step's pending items up to number `last`, or only those of them that are `chosen`."""
 
-    def __init__(self, ledger: StepLedger, emit: Emit, last: int, chosen: list[int] | None = None) -> None:
-        self._ledger, self._emit, self._last, self._chosen = ledger, emit, last, chosen
+    ledger: StepLedger
+    emit: Emit
+    last: int
+    chosen: list[int] | None = None
+    held: HeldProposals = field(default_factory=HeldProposals)
+    keeps_going: bool = False
+    """Whether an item is done even if a file that it imports has failed."""
+    _precedence: Precedence | None = None
 
     def count(self) -> int:
-        return self._ledger.items.count_pending(self._last) if self._chosen is None else sum(1 for _ in self.pending())
+        items = self.ledger.items
+        return items.count_pending(self.last) if self.chosen is None else len(items.pending_among(self.chosen))
 
     def pending(self) -> Iterator[Attempt]:
-        if self._chosen is None:
-            return self._ledger.items.pending(self._last, parked=False)
-        return iter(self._ledger.items.pending_among(self._chosen))
+        ledger, keys = self.ledger, self.ledger.recipe.items
+        if self.chosen is not None:
+            return iter(ledger.items.pending_among(self.chosen))
+        if not has_precedence(keys):
+            return ledger.items.pending(self.last, parked=False)
+        # One stubborn finding must not keep all the files that import its own from being mended.
+        self._precedence = Precedence(ledger, self.fail, needs_success=not (self.keeps_going or keys.findings))
+        return (attempt for attempt in ledger.items.pending(self.last, parked=False) if attempt.item not in self.held)
+
+    def whose_turn(self, attempts: list[Attempt]) -> list[Attempt]:
+        return self._precedence.whose_turn(attempts) if self._precedence else attempts
 
     def retry(self, attempt: Attempt) -> None:
-        self._ledger.items.save_attempt(attempt)
+        self.ledger.items.save_attempt(attempt)
+
+    def hand_on(self, attempt: Attempt) -> None:
+        if attempt.passed:
+            self.ledger.items.keep_attempt(attempt)
 
     def fail(self, result: Rejected | Deferred) -> None:
-        ledger = self._ledger
+        ledger, item = self.ledger, result.item
+        if isinstance(result, Rejected) and result.kind == "outdated":
+            ledger.listing.set_state(item.number, "retired")  # The next listing brings it back.
+            return
+        reason = f"{result.reason}\n{findings_text(item.findings)}" if item.findings else result.reason
+        draft = result.draft if isinstance(result, Rejected) else None
         with ledger.transaction():
-            ledger.items.mark([result.item.number], "failed", ledger.batches.latest(), result.reason)
+            ledger.items.mark([item.number], "failed", ledger.batches.latest(), reason)
             ledger.items.record_inputs([result.input])
-        self._emit(ItemFailed(result.item.name, result.reason))
+            # `resume --retry` goes on from paid work. A script's costs nothing to do again.
+            if draft and draft.worker != "script":
+                ledger.items.keep_attempt(Attempt(item, draft=draft, passed=(*result.attempt.passed, "script")))
+        self.emit(ItemFailed(item.name, reason))

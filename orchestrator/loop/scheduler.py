@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
+from orchestrator.core.input import Input
 from orchestrator.core.item import MOST_RESTARTS, Attempt
-from orchestrator.core.proposal import Deferred, Input, NotLanded, Rejected, Waiting, commonest
+from orchestrator.core.proposal import Deferred, NotLanded, Rejected, Waiting, commonest
 from orchestrator.core.protocols import Retry, Step, Worker, load_all
 from orchestrator.loop.backlog import Backlog
 
@@ -59,6 +60,9 @@ class Scheduler:
                 self.handed_out[worker.name] += len(attempts)
             else:
                 return None
+            if _share_a_file(attempts, in_flight):
+                self._retries.appendleft((worker, attempts))
+                return None
             if inputs := self._load(worker, attempts):
                 return Assignment(worker, inputs)
         return None
@@ -74,11 +78,12 @@ class Scheduler:
         """The dearest worker that has a full batch goes first, so that deferred items do not pile up."""
         workers, queues = self.step.workers, self._queues
         while not (full := [worker for worker in workers if len(queues[worker.name]) >= worker.batch_size]):
-            if not (attempts := list(islice(self._pending, workers[0].batch_size))):
+            attempts = list(islice(self._pending, workers[0].batch_size))
+            if not ((free := self._backlog.whose_turn(attempts)) or attempts):
                 # What a cheaper worker has in flight may be deferred, and fill the batch of a later one.
                 first = next((worker for worker in workers if queues[worker.name] or busy[worker.name]), None)
                 return first if first and queues[first.name] else None
-            for attempt in attempts:
+            for attempt in free:
                 self._enqueue(attempt, workers)
         return full[-1]
 
@@ -108,6 +113,9 @@ class Scheduler:
                     self.blocked.append(result.reason)
                 case Rejected(kind="sent_back"):
                     self._enqueue(result.attempt, self.step.workers)
+                case Rejected(kind="asked"):
+                    self._backlog.retry(result.attempt)
+                    retries.append(Retry(result.attempt))
                 case Rejected(kind="stale") if result.attempt.restarts < MOST_RESTARTS:
                     self._retries.append((worker, [replace(result.attempt, restarts=result.attempt.restarts + 1)]))
                 case _ if self._one_try or not self._pass_on(worker, result, retries):
@@ -127,6 +135,7 @@ class Scheduler:
             return True
         names = [each.name for each in self.step.workers]
         if following and (later := self.step.workers[names.index(worker.name) + 1 :]):
+            self._backlog.hand_on(following.attempt)
             self._enqueue(following.attempt, later)
             return True
         return False
@@ -172,3 +181,12 @@ class Scheduler:
         upcoming, resumed = list(islice(self._pending, 1)), list(islice(self._resumed, 1))
         self._pending, self._resumed = chain(upcoming, self._pending), chain(resumed, self._resumed)
         return not self.stopped_early and bool(upcoming or resumed or self._retries or any(self._queues.values()))
+
+
+def _share_a_file(attempts: Sequence[Attempt], in_flight: Sequence[Assignment]) -> bool:
+    """An earlier try shows which files an item changes besides its own. Items with the same own file never meet."""
+    others = [given.attempt for batch in in_flight for given in batch.inputs]
+    if not any(each.draft or each.also_show for each in (*attempts, *others)):
+        return False
+    ours, theirs = ({path for each in side for path in each.files} for side in (attempts, others))
+    return not ours.isdisjoint(theirs)

@@ -1,5 +1,6 @@
 """The two things that a user agrees to: the recipe's shell commands, and the plan."""
 
+import os
 from collections.abc import Sequence
 
 from orchestrator.core.errors import InputError
@@ -9,7 +10,9 @@ from orchestrator.recipe.schema import Command, Recipe
 
 def commands_of(recipe: Recipe, *, dry: bool) -> dict[str, str]:
     """The shell commands that a run would use, by their keys."""
-    commands: dict[str, Command | None] = {"check": recipe.check}
+    commands: dict[str, Command | None] = {"items.findings": recipe.items.findings, "command": recipe.command}
+    commands |= {f"tools.{name}": command for name, command in recipe.tools.items()}
+    commands["check"] = recipe.check
     if not dry:
         commands |= {"verify": recipe.verify, "verify_at_end": recipe.verify_at_end}
     listing = {"items.command": recipe.items.command} if recipe.items.command else {}
@@ -21,7 +24,7 @@ def has_checks(recipe: Recipe) -> bool:
 
 
 def needs_no_model(recipe: Recipe) -> bool:
-    return bool(recipe.script) and not recipe.instructions and recipe.strategy in ("auto", "script")
+    return recipe.own_strategy in ("script", "command")
 
 
 def plan_needs_consent(recipe: Recipe, options: Options) -> bool:
@@ -48,3 +51,13 @@ def agree_to_commands(
     if new and not options.yes and not watcher.confirm("Allow these commands? They run with your own rights."):
         raise InputError("The commands were not allowed, so nothing was run.")
     return [*agreed, *new.values()]
+
+
+def require_keys_to_pass(steps: Sequence[Recipe], names: Sequence[str]) -> None:
+    if names and not any(recipe.command for recipe in steps):
+        raise InputError("--pass-env gives a key to the recipe's `command`, and this recipe has none. Leave it out.")
+    for name in names:
+        if "=" in name:
+            raise InputError("--pass-env takes a variable's name, and no value. Set the variable in the environment.")
+        if not os.environ.get(name):
+            raise InputError(f"--pass-env {name}: that variable is not set. Set it, and try again.")

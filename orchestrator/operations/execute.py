@@ -11,12 +11,13 @@ from orchestrator.ledger.database import disk_trouble
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.records import RunState
 from orchestrator.ledger.status import Status, read_status
+from orchestrator.loop.precedence import whole_groups
 from orchestrator.operations.commit.uncommitted import record_uncommitted
 from orchestrator.operations.consent import has_checks
 from orchestrator.operations.listing import read_source, record_items
 from orchestrator.operations.open import Job
 from orchestrator.operations.options import Options, StepStarted, Watcher
-from orchestrator.operations.refresh import needs_listing, take_back_remains
+from orchestrator.operations.refresh import has_ended_round, needs_listing, take_back_remains
 from orchestrator.operations.status import with_workspace
 from orchestrator.operations.step import open_step
 from orchestrator.planning.retraction import Retraction
@@ -97,9 +98,15 @@ class _Steps:
                 await self._start(step, shell)
             self.current = step
             await self._work(step, shell, following)
+            while has_ended_round(step):
+                await self._list(step, shell)
+                if self._limit != 0:
+                    await self._work(step, shell, following)
             if not await self._end_step(step, shell, following):
                 return
-        if not (self._options.exit_code or any(step.items.last_number() > step.scope.base for step in steps)):
+        has_items = any(step.items.last_number() > step.scope.base for step in steps)
+        # To have no findings is what such a recipe is for.
+        if not (has_items or self._options.exit_code or any(step.recipe.items.findings for step in steps)):
             raise InputError("No step has any items, so there is nothing to do.")
 
     def _is_held(self, earlier: list[StepLedger]) -> bool:
@@ -123,9 +130,15 @@ class _Steps:
         if step.step_name:
             job.events.emit(StepStarted(step.index + 1, len(job.ledger.steps), step.step_name))
         if needs_listing(step):
-            if step.is_listed:
-                take_back_remains(step, shell)
-            record_items(job, step, await read_source(job, step.recipe, shell), shell, self._options)
+            await self._list(step, shell)
+
+    async def _list(self, step: StepLedger, shell: Shell) -> None:
+        job = self._job
+        if job.stop.asked:
+            raise Interrupted("Stopped before listing the items.")
+        if step.is_listed and step.is_outdated:
+            take_back_remains(step, shell)
+        record_items(job, step, await read_source(job, step.recipe, shell), shell, self._options)
 
     def _retract_untrusted(self, step: StepLedger, shell: Shell) -> None:
         """A step with nothing pending is reopened only if the user asks for that, or has edited its recipe."""
@@ -139,10 +152,11 @@ class _Steps:
     async def _work(self, step: StepLedger, shell: Shell, following: StepLedger | None) -> None:
         options, watcher = self._options, self._watcher
         last = step.scope.last if self._limit is None else step.items.number_of_nth_pending(self._limit)
+        last = whole_groups(step, last)
         count, is_latest = step.items.count_pending(last), not (following and following.is_listed)
         if not (count or (is_latest and step.agreed_plan and step.submissions.open())):
             return
-        self._limit = self._limit and self._limit - count
+        self._limit = self._limit and max(0, self._limit - count)
         mark_current(step)
         verifier = Verifier(step, shell)
         if options.mode == "run" and step.recipe.verify:
@@ -159,6 +173,10 @@ class _Steps:
         """Gives whether the run can go on to the following step."""
         job, tally = self._job, step.items.tally()
         if self._options.mode != "run":
+            if step.recipe.items.findings and tally.done:
+                job.notice(
+                    step.labelled("Only the first round is previewed, since the findings are listed from the disk.")
+                )
             # A later step would list the files as they are on the disk, without this step's changes.
             if step.recipe.output and (following or self._options.exit_code) and not tally.pending:
                 self.would_change = would_change_output(step, shell.workspace)
@@ -213,6 +231,8 @@ def has_work_left(ledger: Ledger) -> bool:
 
 def mark_current(step: StepLedger) -> None:
     """For a step that is about to do items. What fails from now on holds the next step again."""
+    if step.recipe.items.findings and not step.setup.dry:
+        step.step_state.findings = replace(step.step_state.findings, is_open=True)
     if len(step.run.steps) > 1:
         with step.transaction():
             step.run.run_state.current_step, step.step_state.failures_waived = step.index, False

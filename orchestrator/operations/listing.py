@@ -3,9 +3,11 @@
 from orchestrator.core.errors import InputError
 from orchestrator.core.protocols import Source
 from orchestrator.ledger.ledger import StepLedger
+from orchestrator.operations.findings import list_findings
 from orchestrator.operations.open import Job
 from orchestrator.operations.options import Options
 from orchestrator.operations.refresh import list_step, mark_listed
+from orchestrator.process.shell import require_found
 from orchestrator.recipe.schema import Command, Recipe
 from orchestrator.sinks.output_file import output_file
 from orchestrator.sources.listing import source_for
@@ -15,20 +17,27 @@ from orchestrator.workspace.in_place import Shell
 
 
 async def read_source(job: Job, recipe: Recipe, shell: Shell) -> Source:
-    """Runs `items.command`, if there is one, and gives the source that is ready to list the items."""
+    """Runs the command that lists the items, if there is one, and gives the source that is ready to yield them."""
     job.events.activity("Listing the items")
     if recipe.output:
         output_file(recipe, shell.workspace)
+    if command := recipe.items.findings:
+        result = await shell.run(command, capture=True)
+        require_found("items.findings", command, result)
+        return source_for(recipe, shell.workspace, job.notice, result)
     if recipe.items.command is None:
         return source_for(recipe, shell.workspace, job.notice)
     result = await shell.run(Command(run=recipe.items.command), capture=True)
     if not result.ok:
         raise InputError(f"items.command {result.failure}")
-    return source_for(recipe, shell.workspace, job.notice, result.stdout)
+    return source_for(recipe, shell.workspace, job.notice, result)
 
 
 def record_items(job: Job, step: StepLedger, source: Source, shell: Shell, options: Options) -> None:
     """Finding nothing is no mistake for one step among several, or for a dry run that guards finished work."""
+    if step.recipe.items.findings:
+        list_findings(step, source, shell.workspace, job.notice)
+        return
     try:
         list_step(step, source, shell.workspace, job.notice, job.stop)
     except NoItems as nothing:

@@ -1,6 +1,6 @@
 """What a caller says about a run, and how the run reaches the caller."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
@@ -35,6 +35,8 @@ class Options:
     mode: Literal["run", "dry", "plan"] = "run"
     use_cache: bool = True
     fresh: bool = False
+    pass_env: Sequence[str] = ()
+    """The names of the keys that the recipe's `command` may have."""
     sandboxed: bool = True
     yes: bool = False
     conversation: str | None = None

@@ -3,8 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from orchestrator.core.changes import Batch, Outcome
 from orchestrator.core.errors import InputError, Interrupted, OrchestratorError
+from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
+from orchestrator.core.proposal import Proposal
+from orchestrator.core.wording import some
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.notes.editing import add_note
 from orchestrator.operations.execute import execute, mark_current
@@ -17,7 +21,7 @@ from orchestrator.operations.step import OpenStep, open_step
 from orchestrator.operations.undo import Place, in_place, take_back, writable
 from orchestrator.planning.reuse import withdraw_procedure
 from orchestrator.sinks.output_file import write_results
-from orchestrator.sinks.review import require_comment, sent_back
+from orchestrator.sinks.review import ask_again, require_comment, sent_back
 from orchestrator.sinks.verify import Verifier
 from orchestrator.workspace.journal import Journal
 
@@ -49,14 +53,13 @@ async def redo_items(
         if not step.agreed_plan:
             raise InputError("This run's edited recipe has no agreed plan yet. Run `orchestrator resume` first.")
         again = {
-            number: [sent_back(Attempt(each.item, comment=each.comment), each, comment) for each in outcomes]
+            number: _attempts(ledger.batches.get(number), outcomes, places, comment)
             for number, outcomes in batches.items()
         }
 
         def record() -> None:
             for number, attempts in again.items():
-                step.items.mark([attempt.item.number for attempt in attempts], "pending", None)
-                step.reviews.ask_again(number, attempts)
+                ask_again(step, number, attempts)
             if pin:
                 add_note(step, comment, pinned=True)
 
@@ -89,6 +92,19 @@ async def redo_items(
             problems += await _go_on(job, options, watcher)
             withdraw_procedure(step)  # The plan may have just been saved, and it made what the user sent back.
         return Redone(range(before + 1, ledger.batches.latest() + 1), problems)
+
+
+def _attempts(batch: Batch, outcomes: list[Outcome], places: Collection[Place], comment: str) -> list[Attempt]:
+    """The other items of a group come back too, and are told whom the comment is about."""
+    named = [each.item.name for each in outcomes if (batch.number, each.item.number) in places]
+    aside = f"About {some(named)}, which this item goes together with. Keep this draft unless it must follow: {comment}"
+    return [
+        sent_back(
+            Proposal(Input(Attempt(each.item, comment=each.comment)), batch.worker, each.changes, each.result),
+            comment if each.item.name in named else aside,
+        )
+        for each in outcomes
+    ]
 
 
 async def _go_on(job: Job, options: Options, watcher: Watcher) -> list[str]:

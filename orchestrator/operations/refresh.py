@@ -43,7 +43,12 @@ class Listed:
 
 
 def needs_listing(step: StepLedger) -> bool:
-    return not step.is_listed or step.is_outdated
+    return not step.is_listed or step.is_outdated or has_ended_round(step)
+
+
+def has_ended_round(step: StepLedger) -> bool:
+    """With `items.findings`, only listing them again shows what the work has come to."""
+    return step.step_state.findings.is_open and not step.items.tally().pending
 
 
 def mark_listed(step: StepLedger) -> None:
@@ -215,6 +220,8 @@ class Refresh:
         # A file that is done keeps the name under which it was done. A row takes on its new hidden columns.
         if item.path is None or has_changed or known.state == "pending":
             self._updated.append(item)
+        elif not known.is_finished and (item.group, item.after) != (known.item.group, known.item.after):
+            self._updated.append(replace(known.item, group=item.group, after=item.after))
         if has_changed:
             step.listing.set_state(item.number, "pending")
             step.items.mark([item.number], "pending", None)

@@ -17,7 +17,7 @@ from orchestrator.ledger.records import Setup
 from orchestrator.models.catalog import ANSWER_SETTINGS, choose_models, require_batch_api
 from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.models.profile import Profile
-from orchestrator.operations.consent import agree_to_commands, needs_no_model
+from orchestrator.operations.consent import agree_to_commands, needs_no_model, require_keys_to_pass
 from orchestrator.operations.execute import RunResult, execute
 from orchestrator.operations.notices import tell_of_context, tell_of_new_model, tell_of_workspace
 from orchestrator.operations.open import locked_run, open_job, writing_to
@@ -39,6 +39,7 @@ PLANNED_FROM = {
     "writable",
     "strategy",
     "script",
+    "command",
     "disputed",
     "procedure",
     "instructions",
@@ -76,6 +77,8 @@ async def resume(
         known = list(zip(ledger.steps, steps, strict=False))
         require_stored_keys(ledger.name, setup, [step.plan() for step, new in known if new.plan_stands])
         setup = with_flags(setup, options)
+        has_command = any(each.recipe.command for each in steps)
+        require_keys_to_pass([each.recipe for each in steps], setup.pass_env if has_command else options.pass_env)
         require_engine(setup, [each.models for each in steps], options)
         if edited:
             listed = sum(step.is_listed for step in ledger.steps)
@@ -221,6 +224,7 @@ def with_flags(setup: Setup, options: Options) -> Setup:
         model_flags=earlier | options.model_flags,
         planner_effort=options.planner_effort or (None if "effort" in options.model_flags else setup.planner_effort),
         engine=options.engine or setup.engine,
+        pass_env=list(options.pass_env or setup.pass_env),
         budget_usd=setup.budget_usd if options.budget_usd is None else options.budget_usd,
         budget_tokens=setup.budget_tokens if options.budget_tokens is None else options.budget_tokens,
     )
@@ -286,11 +290,14 @@ def _revised(step: StepLedger, new: Recipe, path: Path) -> _Revision:
 
 
 def _planned_from(recipe: Recipe) -> dict[str, object]:
-    return recipe.model_dump(include=PLANNED_FROM, exclude={"output": {"path", "provenance"}})
+    unplanned = {"output": {"path", "provenance"}, "command": {"timeout", "concurrency"}}
+    return {**recipe.model_dump(include=PLANNED_FROM, exclude=unplanned), "workers": recipe.own_strategy}
 
 
 def _require_same_items(old: Recipe, new: Recipe, path: Path) -> None:
-    same = old.items.model_dump(exclude={"columns"}) == new.items.model_dump(exclude={"columns"})
+    # Findings are listed again after each round anyway, so their command may be mended.
+    free = {"columns", "findings"} if old.items.findings and new.items.findings else {"columns"}
+    same = old.items.model_dump(exclude=free) == new.items.model_dump(exclude=free)
     if not same or bool(old.output) != bool(new.output):
         raise InputError(
             f"{path} {'adds or removes `output`' if same else 'changes `items`'}, but that is fixed when a run starts. "

@@ -12,7 +12,7 @@ from orchestrator.core.stop import interruptible
 from orchestrator.ledger.records import Setup
 from orchestrator.ledger.runs import Runs
 from orchestrator.models.conversation import BYTES_PER_TOKEN
-from orchestrator.operations.consent import agree_to_commands
+from orchestrator.operations.consent import agree_to_commands, require_keys_to_pass
 from orchestrator.operations.execute import RunResult, execute
 from orchestrator.operations.listing import read_source, record_items
 from orchestrator.operations.notices import tell_of_earlier_runs
@@ -33,6 +33,7 @@ def workspace_root(root: Path) -> Path:
 async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) -> RunResult:
     steps = parse_steps(text, str(path), options.settings)
     root, runs = workspace_root(options.root), Runs(options.runs_dir)
+    require_keys_to_pass(steps, options.pass_env)
     if options.exit_code and options.limit is not None:
         raise InputError("--exit-code answers for all items, so it cannot go with --limit. Leave one of them out.")
     setup = Setup(
@@ -52,6 +53,7 @@ async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) 
         budget_tokens=options.budget_tokens,
         engine=options.engine or "local",
         conversation=options.conversation,
+        pass_env=list(options.pass_env),
     )
     with nullcontext() if setup.dry else locked(root, runs) as lock:
         if lock:

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
 from orchestrator.billing.model_pool import ModelPool
 from orchestrator.checks.command import CommandCheck
+from orchestrator.checks.silencing import SilencingCheck
 from orchestrator.checks.syntax import SyntaxCheck
 from orchestrator.core.errors import InputError, Interrupted, Paused
 from orchestrator.core.plan import Plan
@@ -14,6 +15,7 @@ from orchestrator.engines.engine import BatchOptions, Engine
 from orchestrator.engines.local import LocalEngine
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.loop.backlog import LedgerBacklog
+from orchestrator.loop.groups import GroupSink, HeldProposals
 from orchestrator.loop.runner import Runner
 from orchestrator.loop.scheduler import Scheduler
 from orchestrator.models.conversation import estimate_tokens
@@ -68,11 +70,11 @@ class OpenStep:
             if recipe.output
             else FileSink(ledger, shell, verifier, hooks)
         )
-        self.workers = WorkerPool(
-            ledger, workspace, sink, job.cache, ModelPool(ledger, engine, job.notice), engine.scripts
-        )
+        self._held, models = HeldProposals(), ModelPool(ledger, engine, job.notice)
+        self.workers = WorkerPool(ledger, shell, sink, job.cache, models, engine.scripts, self._held.beside)
         # A script's trial runs the quick checks on every item, and the others on a few.
         quick_checks: list[Check] = [SyntaxCheck()] if recipe.check_syntax else []
+        quick_checks += [SilencingCheck()] if recipe.refuses_silencing else []
         checks = [CommandCheck(recipe.check, ledger, shell, engine), *quick_checks] if recipe.check else quick_checks
         self._trials = Trials(ledger, source, sink, checks, quick_checks)
         self._sink: Sink = sink
@@ -131,7 +133,8 @@ class OpenStep:
     async def do_pending(self, last: int, batch_options: BatchOptions) -> None:
         """Does the pending items up to number `last`. It raises if any are left, unless the user has detached."""
         job, ledger, workers = self._job, self._ledger, self.workers
-        backlog = LedgerBacklog(ledger, job.events.emit, last)
+        keeps_going = self._options.keep_going or ledger.run.run_state.keeps_going
+        backlog = LedgerBacklog(ledger, job.events.emit, last, held=self._held, keeps_going=keeps_going)
         scheduler = self._scheduler(backlog)
         chores: list[Chore] = [
             Distiller(workers, self._trials, self._certifier(last), scheduler, self._workspace, job.events, last)
@@ -178,10 +181,13 @@ class OpenStep:
             raise _why_stuck(scheduler)
 
     def _scheduler(self, backlog: LedgerBacklog) -> Scheduler:
-        trials, workers = self._trials, self.workers
-        return Scheduler(Step(trials.source, workers.in_order, trials.checks, self._sink, workers.concurrency), backlog)
+        trials, workers, sink, items = self._trials, self.workers, self._sink, self._ledger.recipe.items
+        if items.order or items.together:
+            sink = GroupSink(sink, trials.checks, workers.in_order, self._held, self._ledger)
+        return Scheduler(Step(trials.source, workers.in_order, trials.checks, sink, workers.concurrency), backlog)
 
 
 def _why_stuck(scheduler: Scheduler) -> Paused:
     blocked = f"Read-only: {some(scheduler.blocked)}. Allow writing (chmod u+w), then resume."
-    return Paused(scheduler.stopped_early or blocked)
+    waiting = "The items that are left wait for others. `orchestrator resume --refresh` works out their order again."
+    return Paused(scheduler.stopped_early or (blocked if scheduler.blocked else waiting))

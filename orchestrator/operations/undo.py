@@ -70,12 +70,13 @@ async def undo_places(name: str | None, places: Collection[Place], options: Opti
 
 
 def in_place(ledger: Ledger, places: Collection[Place]) -> dict[int, list[Outcome]]:
-    """By batch, those of these outcomes that have not been taken back."""
+    """By batch, those of these outcomes that have not been taken back, and those that go together with them."""
     wanted, found = set(places), dict[int, list[Outcome]]()
     for number in sorted({batch for batch, _ in wanted}):
-        for outcome in ledger.batches.outcomes(number):
-            if outcome.undone_after is None and (number, outcome.item.number) in wanted:
-                found.setdefault(number, []).append(outcome)
+        kept = [outcome for outcome in ledger.batches.outcomes(number) if outcome.undone_after is None]
+        named = [outcome for outcome in kept if (number, outcome.item.number) in wanted]
+        if named:
+            found[number] = kept if named[0].item.group else named  # A group lands as a batch of its own.
     return found
 
 

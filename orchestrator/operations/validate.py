@@ -57,7 +57,7 @@ def _check_step(recipe: Recipe, workspace: Workspace, *, is_first: bool) -> None
 
 
 def _count_items(recipe: Recipe, workspace: Workspace, notice: Callable[[str], None]) -> int | None:
-    if recipe.items.command:
+    if recipe.items.command or recipe.items.findings:
         return None
     count = 0
     try:
@@ -86,9 +86,9 @@ def _check_models(recipe: Recipe, plan: Plan) -> None:
     """A script alone needs no price and no context. Keys are a matter of where the run is started."""
     if any(recipe.models.names):
         names = choose_models(recipe.models, None, None)
-        for name in () if plan.strategy == "script" else (names.planner, names.worker):
+        for name in (names.planner, names.worker) if plan.has_agent else ():
             pricing_under(recipe.budget.usd, name, recipe)
-    if plan.strategy == "script" or (budget := recipe.budget.context_tokens) is None:
+    if not plan.has_agent or (budget := recipe.budget.context_tokens) is None:
         return
     if (tokens := estimate_tokens(build_checkpoint(recipe, plan, (), None).size)) >= budget:
         raise InputError(

@@ -5,8 +5,9 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from orchestrator.core.input import Input
 from orchestrator.core.markup import size_of
-from orchestrator.core.proposal import Input, Proposal, partition
+from orchestrator.core.proposal import Proposal, partition
 from orchestrator.core.text import text_of
 from orchestrator.core.threads import off_loop
 from orchestrator.planning.survey import spaced
@@ -50,9 +51,10 @@ def choose(trial: Trial, cleared: Container[str] = (), seen: Container[int] = ()
     chosen: list[int] = []
     for pattern in (*patterns[:1], *always, *patterns):
         if len(chosen) < most and pattern.items.isdisjoint(chosen):
-            chosen.append(min(pattern.items, key=lambda number: (number in seen, trial.sizes[number], number)))
+            chosen.append(trial.control(pattern, seen))
     typical = sorted(trial.sizes.values())[len(trial.sizes) // 2] if trial.sizes else 0
     others = [number for number, size in trial.sizes.items() if size <= 2 * typical and number not in chosen]
+    others = [number for number in others if number not in trial.trivial] or others
     return chosen + spaced(others[::-1], max(0, FEWEST - len(chosen)))
 
 

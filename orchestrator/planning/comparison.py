@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from orchestrator.core.input import Input
 from orchestrator.core.markup import clip
 from orchestrator.core.plan import Plan
-from orchestrator.core.proposal import Input, Proposal, commonest, partition
+from orchestrator.core.proposal import Proposal, commonest, partition
 from orchestrator.core.protocols import Source, load_all
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.samples import Covered, Difference, Sample

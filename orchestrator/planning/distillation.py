@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError, ItemError, Paused
 from orchestrator.core.events import Events
+from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
 from orchestrator.core.markup import clip, element, size_of
 from orchestrator.core.plan import Plan
-from orchestrator.core.proposal import Input, Proposal
+from orchestrator.core.proposal import Proposal
 from orchestrator.core.protocols import Chore, Source
 from orchestrator.core.text import text_of
 from orchestrator.core.threads import off_loop
@@ -125,7 +126,7 @@ class Distiller(Chore):
         recipe = self._recipe
         if recipe.distil is not None:
             return recipe.distil
-        if recipe.strategy not in ("auto", "hybrid"):
+        if recipe.strategy not in ("auto", "hybrid") or recipe.command:
             return False
         # A recipe that brings its own plan calls no planner, unless it says so.
         return not (recipe.script or recipe.instructions) or "strategy" in recipe.model_fields_set

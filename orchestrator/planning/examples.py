@@ -6,17 +6,18 @@ from contextlib import suppress
 
 from orchestrator.core.errors import ItemError
 from orchestrator.core.hunks import hunks
+from orchestrator.core.input import Input
 from orchestrator.core.markup import as_json, clip, size_of
-from orchestrator.core.proposal import Input, Proposal
+from orchestrator.core.proposal import Proposal
 from orchestrator.core.text import split_lines, text_of
 from orchestrator.loop.runner import check_all
 from orchestrator.models.conversation import Json
 from orchestrator.planning.trial import Trials
 from orchestrator.process.scripts import ScriptInput, ScriptOutcome
 from orchestrator.recipe.schema import Example
-from orchestrator.workers.agent.answer_cache import NAME
 from orchestrator.workers.agent.answers import read_entry
 from orchestrator.workers.agent.checkpoint import example_input
+from orchestrator.workers.agent.judge import NAME
 from orchestrator.workers.script import Script
 from orchestrator.workspace.workspace import Workspace
 

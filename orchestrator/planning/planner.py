@@ -6,6 +6,7 @@ from itertools import islice
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Events
 from orchestrator.core.plan import Plan, Strategy
+from orchestrator.core.wording import some
 from orchestrator.ledger.samples import Sample
 from orchestrator.planning.audit import Audit, audit, choose, disputed_in
 from orchestrator.planning.certification import Certifier
@@ -15,6 +16,7 @@ from orchestrator.planning.procedures import Procedure
 from orchestrator.planning.prompts import opening, report
 from orchestrator.planning.references import picked_context
 from orchestrator.planning.reuse import basis_of, hand_on_lessons, offer_text, plan_of
+from orchestrator.planning.samples import matching_outside, needing_work
 from orchestrator.planning.survey import Survey
 from orchestrator.planning.trial import Trial, Trials
 from orchestrator.workers.pool import WorkerPool
@@ -54,7 +56,11 @@ class Planner:
     async def plan(self, context: dict[str, str], offers: list[Procedure]) -> Candidate:
         dialogue = Dialogue(self._recipe, self._workspace, await self._workers.models.planner(), context, "plan")
         offered = offer_text(offers, dialogue.room // 4) if offers else ""
-        message = opening(self._recipe, self._survey, dialogue.room - len(offered), offered)
+        samples = await needing_work(self._trials, self._survey)
+        self._survey = replace(self._survey, shown=samples.shown, held_back=samples.held_back)
+        if outside := matching_outside(self._ledger, self._workspace):
+            self._events.notice(f"items.matching is also found in files that are no items: {some(outside)}.")
+        message = opening(self._recipe, self._survey, samples, outside, dialogue.room - len(offered), offered)
         candidate, reviewed = Candidate(Plan("agent", context=context, author="planner")), set[str]()
         has_sampled = False
         for _ in range(MOST_ANSWERS):
@@ -176,7 +182,7 @@ class Planner:
     def _settle(self, candidate: Candidate, *, overruled: bool) -> Candidate:
         """Keeps as much of the script as the evidence allows. The sub-agent gets the rest."""
         plan, trial, found, required = candidate.plan, candidate.trial, candidate.audit, self._recipe.strategy
-        if trial is None or not trial.is_usable:
+        if trial is None or not trial.is_usable or (required == "script" and not trial.changed):
             why = _why_not(trial)
             if required == "script":
                 raise InputError(

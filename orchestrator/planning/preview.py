@@ -11,8 +11,9 @@ from orchestrator.billing.model_pool import ROLES
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Event, Events
-from orchestrator.core.plan import Plan, Strategy
+from orchestrator.core.plan import Plan
 from orchestrator.core.proposal import Deferred, Proposal, Rejected, partition
+from orchestrator.core.protocols import load_all
 from orchestrator.core.stop import Stop, interruptible
 from orchestrator.ledger.agreement import Agreement, read_agreement
 from orchestrator.models.cache import ResultCache
@@ -55,14 +56,13 @@ class Preview(Event):
     agreement: Agreement | None
     step: str | None = None
     """The step's name, in a recipe with `steps`."""
+    command: str | None = None
 
 
 def recipe_plan(recipe: Recipe, context: dict[str, str]) -> Plan | None:
-    """A recipe with a script or instructions is already planned."""
-    if not (recipe.script or recipe.instructions):
+    """A recipe with a script, a command or instructions is already planned."""
+    if (strategy := recipe.own_strategy) is None:
         return None
-    implied: Strategy = "agent" if not recipe.script else "hybrid" if recipe.instructions else "script"
-    strategy = implied if recipe.strategy == "auto" else recipe.strategy
     script = None if strategy == "agent" else recipe.script
     return Plan(strategy, script, recipe.instructions, context, disputed=recipe.disputed)
 
@@ -240,6 +240,7 @@ class Preparation:
             rest,
             agreement,
             self._recipe.name,
+            self._recipe.command.run.strip() if self._recipe.command else None,
         )
 
     def _share_cached(self, agent: AgentWorker, trial: Trial | None, last: int, done: list[Proposal]) -> float:
@@ -257,8 +258,10 @@ class Preparation:
         self, agent: AgentWorker, trial: Trial | None, last: int
     ) -> tuple[list[Proposal], list[Rejected | Deferred]]:
         self._events.activity("Trying the sub-agent on its first batch")
-        first = trial.first_left if trial else (attempt.item.number for attempt in self._ledger.items.pending(last))
-        inputs = self._trials.inputs([number for number in islice(first, agent.batch_size) if number <= last])
+        first = trial.first_left.values() if trial else self._ledger.items.pending(last)
+        # The answer is kept for the run, so it must not come before what the item waits for.
+        free = (attempt for attempt in first if attempt.item.number <= last and not attempt.item.after)
+        inputs, _ = load_all(self._trials.source, islice(free, agent.batch_size))
         return await self._trials.ask_agent(agent, inputs[: agent.capacity(inputs)])
 
 

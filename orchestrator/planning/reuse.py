@@ -22,7 +22,7 @@ def kind_of(recipe: Recipe) -> str:
     makes = "targets" if recipe.items.target else "edits"
     if recipe.output:
         makes = f"results {digest(json.dumps(recipe.output.result_schema, sort_keys=True).encode())[:8]}"
-    return f"{recipe.items.kind} to {makes}"
+    return f"{'finding' if recipe.items.findings else recipe.items.kind} to {makes}"
 
 
 def basis_of(recipe: Recipe, context: dict[str, str]) -> str:
@@ -85,7 +85,7 @@ def hand_on_lessons(ledger: StepLedger, procedure: Procedure, *, with_decisions:
 def save_procedure(ledger: StepLedger, notice: Notify) -> None:
     """For a run that has ended well."""
     recipe = ledger.recipe
-    if (plan := ledger.plan()) is None or ledger.setup.conversation:
+    if (plan := ledger.plan()) is None or ledger.setup.conversation or recipe.command:
         return
     notes = [note for note in ledger.notes.all() if note.state == "active" and note.source != "user"]
     kind = kind_of(recipe)

@@ -13,6 +13,8 @@ from orchestrator.workspace.files import replacing
 
 def as_recipe(recipe_text: str, settings: Mapping[str, str], plan: Plan, step: str | None = None) -> str:
     """In a recipe with `steps`, the plan is written into the step of this name."""
+    if plan.strategy == "command":
+        return recipe_text  # It names its workers already.
     return planned_recipe(
         recipe_text,
         settings=settings,

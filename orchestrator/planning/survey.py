@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from orchestrator.core.excerpts import COMMENT, openers
+from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
 from orchestrator.core.markup import size_of
-from orchestrator.core.proposal import Input
 from orchestrator.core.protocols import Source, load_all
 from orchestrator.core.text import split_lines
 from orchestrator.diff.patterns import Pattern, Patterns, matches_in
@@ -22,14 +23,12 @@ T = TypeVar("T")
 MOST_SURVEYED = 2_000
 MOST_SHOWN = 5
 HELD_BACK = 5
+MOST_CANDIDATES = 48
+TRIVIAL = "trivial"
 HEAD_LINES, NEAR_LINES = 8, 2
 MOST_PLACES = 4
-COMMENT = ("#", "//", "/*", "*")
+_QUOTED_ON = re.compile(r"""[`'"].*""", re.DOTALL)
 GAP = "[...]\n"
-
-
-def matching(recipe: Recipe) -> re.Pattern[str] | None:
-    return re.compile(recipe.items.matching, re.MULTILINE) if recipe.items.matching else None
 
 
 @dataclass
@@ -42,7 +41,7 @@ class Workload:
     """In proportion to the length of the answers, as far as the items tell."""
 
     def add(self, recipe: Recipe, text: str, items: int = 1, sign: int = 1) -> None:
-        pattern, size = matching(recipe), size_of(text)
+        pattern, size = recipe.items.pattern, size_of(text)
         self.items += sign * items
         self.size += sign * size
         self.weight += sign * (size if recipe.items.target else items + len(pattern.findall(text) if pattern else ()))
@@ -61,10 +60,12 @@ class Survey:
     matches: list[Pattern]
     """How `matching` occurs, rare first."""
     workload: Workload
+    candidates: list[int]
+    """Items that differ from one another, of which the first are `shown` and `held_back`."""
 
 
 def survey(ledger: StepLedger, source: Source, most: int) -> Survey:
-    total, pattern = ledger.items.tally().pending, matching(ledger.recipe)
+    total, pattern = ledger.items.tally().pending, ledger.recipe.items.pattern
     features: dict[int, set[str]] = {}
     matches, workload = Patterns(), Workload()
     attempts = {attempt.item.number: attempt for attempt in ledger.items.spread(most, sys.maxsize)}
@@ -76,9 +77,15 @@ def survey(ledger: StepLedger, source: Source, most: int) -> Survey:
         }
         workload.add(ledger.recipe, item_text(given))
     shown = min(MOST_SHOWN, (len(features) + 1) // 2)
-    chosen = list(_readable(source, (attempts[number] for number in varied(features, shown + HELD_BACK))))
+    # An empty `__init__.py` is unlike every other file, and shows nothing.
+    telling = {number: found for number, found in features.items() if TRIVIAL not in found}
+    is_checked = ledger.recipe.check and not ledger.recipe.output
+    candidates = varied(
+        telling if len(telling) >= shown else features, MOST_CANDIDATES if is_checked else shown + HELD_BACK
+    )
+    chosen = list(_readable(source, (attempts[number] for number in candidates[: shown + HELD_BACK])))
     workload = workload.times(total / max(1, len(attempts)))
-    return Survey(total, chosen[:shown], chosen[shown:], matches.rare_first(), workload)
+    return Survey(total, chosen[:shown], chosen[shown:], matches.rare_first(), workload, candidates)
 
 
 def _readable(source: Source, attempts: Iterable[Attempt]) -> Iterable[Input]:
@@ -109,9 +116,17 @@ def _features(given: Input) -> set[str]:
         return found | {f"{name} {_look(str(value))}" for name, value in given.row.items()}
     if item.path is None:
         return found | {_look(given.text or "")}
+    found |= {f"finding {_QUOTED_ON.sub('', finding.message)[:40]}" for finding in item.findings}
+    if is_trivial(given.text or "") and not item.findings:
+        found.add(TRIVIAL)
     folder, suffix = posixpath.dirname(item.path), posixpath.splitext(item.path)[1]
     size = len(given.text or "").bit_length() // 2
     return found | {f"top {folder.partition('/')[0]}", f"folder {folder}", f"suffix {suffix}", f"size {size}"}
+
+
+def is_trivial(text: str) -> bool:
+    """Whether a file has nothing but comments and blank lines."""
+    return len(text) < 5_000 and all(line.lstrip().startswith(COMMENT) for line in split_lines(text) if line.strip())
 
 
 def _look(value: str) -> str:
@@ -121,8 +136,9 @@ def _look(value: str) -> str:
     return re.sub(r"[^\W\d]+( [^\W\d]+)*", "a", re.sub(r"\d+", "0", value))
 
 
-def excerpt(text: str, pattern: re.Pattern[str] | None, size: int) -> str:
-    """Whole lines: a few unlike matches with the blocks that they are in, and the start of the file."""
+def sample_of(given: Input, pattern: re.Pattern[str] | None, size: int) -> str:
+    """Whole lines: a few unlike matches or findings with the blocks that they are in, and the start of the file."""
+    text = given.body if given.text is None else given.text
     lines = split_lines(text)
     occurrences = list(matches_in(text, pattern, "")) if pattern else []
     firsts = {occurrence.labels: occurrence for occurrence in reversed(occurrences)}
@@ -130,11 +146,12 @@ def excerpt(text: str, pattern: re.Pattern[str] | None, size: int) -> str:
     places = [
         occurrence.line - 1 + offset for occurrence in chosen for offset in range(len(split_lines(occurrence.before)))
     ]
+    places += [finding.line - 1 for finding in given.item.findings[:MOST_PLACES] if finding.line]
     # Of a licence, the first line is enough.
     code = next((n for n, line in enumerate(lines) if line.strip() and not line.lstrip().startswith(COMMENT)), 0)
     head = [0, *range(code if code > HEAD_LINES else 1, code + HEAD_LINES if places else len(lines))]
     around = [
-        n for place in places for n in (*range(place - NEAR_LINES, place + NEAR_LINES + 1), *_openers(lines, place))
+        n for place in places for n in (*range(place - NEAR_LINES, place + NEAR_LINES + 1), *openers(lines, place))
     ]
     kept: set[int] = set()
     for number in dict.fromkeys(n for n in (*places, *around, *head) if 0 <= n < len(lines)):
@@ -143,14 +160,3 @@ def excerpt(text: str, pattern: re.Pattern[str] | None, size: int) -> str:
             break
         kept.add(number)
     return "".join(line if n in kept else GAP * (n - 1 in kept or n == 0) for n, line in enumerate(lines))
-
-
-def _openers(lines: list[str], place: int) -> list[int]:
-    """The lines that open the blocks around a line, going by indentation."""
-    found, depth = [], len(lines[place]) - len(lines[place].lstrip()) if place < len(lines) else 0
-    for number in range(place - 1, -1, -1):
-        line = lines[number]
-        if line.strip() and (indent := len(line) - len(line.lstrip())) < depth:
-            found.append(number)
-            depth = indent
-    return found

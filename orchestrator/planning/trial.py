@@ -3,14 +3,15 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 
 from orchestrator.core.changes import FileChange
-from orchestrator.core.item import Attempt
-from orchestrator.core.proposal import Deferred, Draft, Input, NotLanded, Proposal, Rejected, partition
+from orchestrator.core.input import Input
+from orchestrator.core.item import Attempt, Item
+from orchestrator.core.proposal import Deferred, Draft, NotLanded, Proposal, Rejected, partition
 from orchestrator.core.protocols import Check, Sink, Source, Step, Worker, load_all
 from orchestrator.core.stop import Stop
 from orchestrator.core.threads import off_loop
@@ -20,12 +21,12 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.loop.backlog import Backlog
 from orchestrator.loop.runner import Runner, check_all
 from orchestrator.loop.scheduler import Scheduler
-from orchestrator.planning.survey import Workload
+from orchestrator.planning.survey import Workload, is_trivial
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.request import item_text
 from orchestrator.workers.agent.worker import AgentWorker
 from orchestrator.workers.occurrences import UNCHANGED, occurrences_of
-from orchestrator.workers.script import Script, ScriptWorker
+from orchestrator.workers.script import Script, ScriptWorker, handed_on
 
 AT_ONCE = 200
 MOST_FAILURES_KEPT = 5
@@ -46,14 +47,22 @@ class Trial:
     wrong_examples: list[str] = field(default_factory=list)
     deferrals: Counter[str] = field(default_factory=Counter)
     """How often each of the first few reasons was given."""
+    first_deferred: dict[str, Item] = field(default_factory=dict)
+    """An item for each of those reasons."""
+    drafted: int = 0
+    """How many of the deferred items come with a draft."""
+    may_only_sort: bool = False
+    """Whether a script that changes nothing can be of use, by telling which items need no work."""
     failures: list[Rejected] = field(default_factory=list)
     """The first of each kind."""
     patterns: list[Pattern] = field(default_factory=list)
     sizes: dict[int, int] = field(default_factory=dict)
     """Of each item that the script answered."""
+    trivial: set[int] = field(default_factory=set)
+    """The unchanged files that hold nothing to change."""
     left: Workload = field(default_factory=Workload)
-    first_left: list[int] = field(default_factory=list)
-    """What it leaves to the sub-agent, and the numbers of the first such items."""
+    first_left: dict[int, Attempt] = field(default_factory=dict)
+    """What it leaves to the sub-agent, and the first such items by their numbers."""
     seconds: float = 0
     seconds_per_check: float = 0
 
@@ -62,17 +71,33 @@ class Trial:
         return self.changed + self.unchanged + self.deferred + self.failed
 
     @property
+    def does_nothing(self) -> bool:
+        sorts = self.may_only_sort and self.unchanged and self.deferred
+        return not (self.changed or self.drafted or sorts)
+
+    @property
     def is_clean(self) -> bool:
-        return self.changed > 0 and not (self.wrong_examples or self.failures or self.lost_newlines)
+        return not self.does_nothing and not (self.wrong_examples or self.failures or self.lost_newlines)
 
     @property
     def is_usable(self) -> bool:
         """Right on the examples and on most items. The sub-agent can take the rest."""
-        mostly_right = self.failed < self.changed + self.unchanged and self.failed_check * 2 <= self.checked
-        return self.changed > 0 and not self.wrong_examples and mostly_right
+        mostly_right = (
+            self.failed < self.changed + self.unchanged + self.drafted and self.failed_check * 2 <= self.checked
+        )
+        return not self.does_nothing and not self.wrong_examples and mostly_right
 
     def smallest(self, pattern: Pattern) -> int:
         return min(pattern.items, key=lambda number: (self.sizes[number], number))
+
+    def control(self, pattern: Pattern, seen: Container[int] = ()) -> int:
+        """An item on which to test the pattern. The smallest file that was left alone would prove nothing."""
+        by_size = sorted(pattern.items, key=lambda number: (self.sizes[number], number))
+        fresh = [number for number in by_size if number not in seen] or by_size
+        if not pattern.label.startswith(UNCHANGED):
+            return fresh[0]
+        fresh = [number for number in fresh if number not in self.trivial] or fresh
+        return fresh[len(fresh) // 2]
 
     def count_passed(self, proposals: Sequence[Proposal]) -> None:
         for proposal in proposals:
@@ -80,22 +105,26 @@ class Trial:
                 self.changed += 1
             else:
                 self.unchanged += 1
+                if is_trivial(proposal.input.text or ""):
+                    self.trivial.add(proposal.item.number)
             self.sizes[proposal.item.number] = len(proposal.input.text or "")
             self.lost_newlines += any(map(_loses_final_newline, proposal.changes))
 
     def count_left(self, recipe: Recipe, result: Rejected | Deferred) -> None:
-        if isinstance(result, Rejected) and result.kind == "permanent":
+        if isinstance(result, Rejected) and result.kind in ("permanent", "outdated"):
             return  # The item cannot be read, which says nothing about the script.
         self.left.add(recipe, item_text(result.input))
         if len(self.first_left) < FIRST_LEFT:
-            self.first_left.append(result.item.number)
+            self.first_left[result.item.number] = handed_on(result) if isinstance(result, Rejected) else result.attempt
         if isinstance(result, Rejected):
             self.failed += 1
             self.keep_failure(result)
             return
         self.deferred += 1
+        self.drafted += result.attempt.draft is not None
         if result.reason in self.deferrals or len(self.deferrals) < MOST_FAILURES_KEPT:
             self.deferrals[result.reason] += 1
+            self.first_deferred.setdefault(result.reason, result.item)
 
     def keep_failure(self, rejected: Rejected) -> None:
         kinds = {_kind(failure) for failure in self.failures}
@@ -167,7 +196,12 @@ class Trials:
 
     async def sweep(self, script: Script, last: int = sys.maxsize, most: int = sys.maxsize) -> Trial:
         """Runs the script over the first `most` pending items."""
-        ledger, trial, patterns, started = self.ledger, Trial(), Patterns(), time.monotonic()
+        ledger, trial, patterns, started = (
+            self.ledger,
+            Trial(may_only_sort=not self.ledger.recipe.output),
+            Patterns(),
+            time.monotonic(),
+        )
 
         async def count(proposals: Sequence[Proposal]) -> None:
             trial.count_passed(proposals)
@@ -177,16 +211,20 @@ class Trials:
         pending = islice(ledger.items.pending(last, parked=not ledger.agreed_plan), most)
         observer = _Observer(self.sink, self.ledger.items, pending, count, partial(trial.count_left, ledger.recipe))
         await self._run(ScriptWorker(script, AT_ONCE, is_on_trial=True), self.quick_checks, 1, observer, True)
-        trial.patterns, trial.seconds = patterns.rare_first(), time.monotonic() - started
+        trial.patterns, trial.seconds = (
+            patterns.rare_first(thorough=not ledger.recipe.output),
+            time.monotonic() - started,
+        )
         return trial
 
     async def check_some(self, script: Script, trial: Trial, sample: Sequence[Input]) -> None:
         """Runs `check` on the sample, and on one item of each of the rarest patterns."""
         if self.ledger.recipe.check is None:
             return
-        rare = [trial.smallest(each) for each in trial.patterns if each.label != UNCHANGED][:MOST_PATTERNS_CHECKED]
+        rare = [trial.control(each) for each in trial.patterns][:MOST_PATTERNS_CHECKED]
         numbers = [number for number in (*(given.item.number for given in sample), *rare) if number in trial.sizes]
         proposals, _ = partition(await script.propose(self.inputs(numbers), remember=True))
+        proposals = [proposal for proposal in proposals if not proposal.item.group]  # Those are checked as a whole.
         started = time.monotonic()
         _, failures = await check_all(self.checks, proposals)
         trial.seconds_per_check = (time.monotonic() - started) / max(1, len(proposals))

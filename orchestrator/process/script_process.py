@@ -23,7 +23,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "text": {"text": str},
     "result": {"result": dict},
     "change": {"text": str | None, "rename_to": str | None, "delete": bool, "files": dict},
-    "defer": {"reason": str},
+    "defer": {"reason": str, "text": str | None},
     "error": {"reason": str},
 }
 _TICK_SECONDS = 0.1
@@ -41,6 +41,7 @@ class ScriptInput:
     row: Mapping[str, Any] | None = None
     values: Mapping[str, str] = field(default_factory=dict)
     target: str | None = None
+    findings: Sequence[Mapping[str, Any]] = ()
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,11 @@ import re
 import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 
+from orchestrator.core.errors import InputError
 from orchestrator.core.keys import child_environment
 from orchestrator.process.children import Children, describe_exit
 from orchestrator.process.output import CapturedOutput, tidy
@@ -22,6 +24,7 @@ from orchestrator.recipe.schema import Command
 _LEAVE_NO_TRACE = {"PYTHONDONTWRITEBYTECODE": "1", "GIT_OPTIONAL_LOCKS": "0"}
 _CANNOT_EXECUTE = 126
 _CAPTURE_MB = 64
+_NOT_FOUND = re.compile(r"sh: (?:line )?(?:\d+: )?(\S+): (?:command )?not found")
 
 
 class CannotFill(Exception):
@@ -34,12 +37,22 @@ class Filled:
     variables: dict[str, str]
 
 
-def fill(command: str, params: Mapping[str, str], paths: Sequence[str]) -> Filled:
+@dataclass(frozen=True)
+class WorkerSetting:
+    """What the recipe's `command` gets that no other command does."""
+
+    prompt: Path
+    environment: Mapping[str, str]
+
+
+def fill(command: str, params: Mapping[str, str], paths: Sequence[str], prompt: Path | None = None) -> Filled:
     # Programs take `-x` for an option, and many take `@x` for a file of options.
     path_values = {f"_P{n}": f"./{path}" if path.startswith(("-", "@")) else path for n, path in enumerate(paths)}
     values = path_values | {f"_V{n}": value for n, value in enumerate(params.values())}
     variables = {"{path}": list(path_values)[:1], "{paths}": list(path_values)}
     variables |= {f"${{{name}}}": [f"_V{n}"] for n, name in enumerate(params)}
+    if prompt:
+        values["_PROMPT"], variables["{prompt}"] = str(prompt), ["_PROMPT"]
     scanner = Scanner(command, variables)
     script = scanner.rewrite()
     used = {}
@@ -66,6 +79,7 @@ class CommandResult:
     stdout: bytes = b""
     timeout: float = 0
     started: bool = True
+    stderr: bytes = b""
 
     @property
     def failure(self) -> str:
@@ -82,9 +96,20 @@ class CommandResult:
 
 def uses_paths(command: Command) -> bool:
     """Says whether `{path}` or `{paths}` stands in the command."""
-    scanner = Scanner(command.run, {"{path}": [], "{paths}": []})
+    return uses(command, "{path}", "{paths}")
+
+
+def uses(command: Command, *placeholders: str) -> bool:
+    scanner = Scanner(command.run, dict.fromkeys(placeholders, ()))
     scanner.rewrite()
     return bool(scanner.uses)
+
+
+def require_found(key: str, command: Command, result: CommandResult) -> None:
+    """A program that is not installed is no item's fault."""
+    missing = _NOT_FOUND.search(result.output)
+    if missing and result.code == 127 and missing[1] in command.run.split():
+        raise InputError(f"`{key}` cannot run, because {missing[1]} was not found. Install it, or mend the command.")
 
 
 async def run_command(
@@ -98,28 +123,30 @@ async def run_command(
     capture: bool = False,
     env: Mapping[str, str] = MappingProxyType({}),
     launcher: Sequence[str] = (),
+    worker: WorkerSetting | None = None,
 ) -> CommandResult:
-    """`{paths}` is all of `paths`, and `{path}` the first. With `capture`, the result holds all of stdout.
+    """`{paths}` is all of `paths`, and `{path}` the first. With `capture`, the result holds all the output.
 
     A `launcher` is a program that starts the shell in a namespace. A daemon that the command starts there is killed
     with it, or it would answer the next command from this one's files.
     """
-    output, stdout = CapturedOutput(), bytearray()
+    output, stdout, stderr = CapturedOutput(), bytearray(), bytearray()
+    environment = worker.environment if worker else child_environment(children.secret_variables)
 
-    def keep_whole(data: bytes) -> None:
-        stdout.extend(data)
+    def keep_whole(stream: bytearray, data: bytes) -> None:
+        stream.extend(data)
         output.add(data)
-        if len(stdout) > _CAPTURE_MB << 20:
+        if len(stream) > _CAPTURE_MB << 20:
             child.kill()
 
     try:
-        filled = fill(command.run, params, paths)
+        filled = fill(command.run, params, paths, worker.prompt if worker else None)
         child = children.spawn(
             [*launcher, "/bin/sh", "-c", "--", filled.script],
             cwd=cwd,
-            env={**child_environment(children.secret_variables), **_LEAVE_NO_TRACE, **env, **filled.variables},
-            on_stdout=keep_whole if capture else output.add,
-            on_stderr=output.add if capture else None,
+            env={**environment, **_LEAVE_NO_TRACE, **env, **filled.variables},
+            on_stdout=partial(keep_whole, stdout) if capture else output.add,
+            on_stderr=partial(keep_whole, stderr) if capture else None,
         )
     except (CannotFill, OSError) as error:
         return CommandResult(False, _CANNOT_EXECUTE, tidy(_why_not_run(error, len(paths)), cwd), started=False)
@@ -130,9 +157,9 @@ async def run_command(
         await child.stop()
     if launcher:
         await child.stop_survivors()
-    if len(stdout) > _CAPTURE_MB << 20:
+    if max(len(stdout), len(stderr)) > _CAPTURE_MB << 20:
         return CommandResult(False, -signal.SIGKILL, f"It printed more than {_CAPTURE_MB} MB. Make it print less.")
-    return CommandResult(code == 0, code, output.text(cwd), bytes(stdout), command.timeout)
+    return CommandResult(code == 0, code, output.text(cwd), bytes(stdout), command.timeout, stderr=bytes(stderr))
 
 
 def _why_not_run(error: Exception, path_count: int) -> str:

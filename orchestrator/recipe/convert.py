@@ -16,9 +16,13 @@ from orchestrator.recipe.schema import Command, Model, Recipe
 from orchestrator.recipe.syntax import QUOTE_IT
 
 # Commands get parameters as data when they run; the rest is data itself.
-_UNFILLED = re.compile(r"(check|verify|verify_at_end)(\.run)?$|items\.command|items\.list|examples|params")
+_UNFILLED = re.compile(
+    r"(check|verify|verify_at_end|command|items\.findings|tools\.[^.]+)(\.run)?$|items\.command|items\.list|examples|params"
+)
 # Text in which " #12" is more likely meant as written than as a comment.
-_PROSE = re.compile(r"task|instructions|facts|examples|items\.(list|matching|command)|check|verify")
+_PROSE = re.compile(
+    r"task|instructions|facts|examples|items\.(list|matching|command|findings)|check|verify|command|tools"
+)
 # In a fraction, such as dollars, the comma of 1,500 could be a decimal comma.
 _GROUPED_DIGITS = {int: re.compile(r"\d{1,3}([_,]\d{3})+"), float: re.compile(r"\d{1,3}(_\d{3})+")}
 

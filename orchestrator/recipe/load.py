@@ -19,7 +19,7 @@ from orchestrator.recipe.steps import check_outputs, drop_unfit_defaults, split_
 
 LARGEST_RECIPE = 2**20
 _TOO_LARGE = "a recipe may be at most 1 MiB. Move long lists to a file for items.rows, and long text to context."
-_SMALLEST = "A recipe needs 'task: what to do' and 'items:' with files, rows, list or command."
+_SMALLEST = "A recipe needs 'task: what to do' and 'items:' with files, rows, list, command or findings."
 
 
 def load_steps(path: Path, settings: Mapping[str, str]) -> list[Recipe]:

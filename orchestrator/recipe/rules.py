@@ -9,16 +9,18 @@ from orchestrator.recipe import params
 from orchestrator.recipe.output_rules import example_problems, output_problems
 from orchestrator.recipe.paths import FILE_PLACEHOLDERS, TARGET_PLACEHOLDER, in_git, leaves_workspace, suffix
 from orchestrator.recipe.problems import Found, KeyPath, Problems, choices
-from orchestrator.recipe.schema import ROW_SUFFIXES, SOURCES, Items, Recipe, delimiter_of, row_format
+from orchestrator.recipe.schema import ROW_SUFFIXES, SOURCES, Command, Items, Recipe, delimiter_of, row_format
 
 _ONE_PATH = re.compile(r"(?<!\$)\{path\}")
+_TOOL_NAME = re.compile(r"[\w-]{1,40}")
 _ANY_PATHS = re.compile(r"(?<!\$)\{paths?\}")
 # A backslash before a name separates folders. Before a bracket, say, it is a glob's escape.
 _WINDOWS_OR_CONTROL = re.compile(r"\\[\w*.]{2}|[\0-\x1f]")
 _ONLY_WITH = {
-    **dict.fromkeys(("exclude", "matching"), ("files", "command")),
+    **dict.fromkeys(("exclude", "matching", "order", "together"), ("files", "command", "findings")),
     **dict.fromkeys(("id", "columns", "sheet", "delimiter"), ("rows",)),
-    "encoding": ("files", "command", "rows"),
+    **dict.fromkeys(("for_each", "target"), ("files", "command", "rows", "list")),
+    "encoding": ("files", "command", "findings", "rows"),
 }
 
 
@@ -64,9 +66,11 @@ def check_rules(recipe: Recipe, problems: Problems) -> None:
 def _blanks(recipe: Recipe) -> Found:
     if not recipe.task.strip():
         yield ("task",), "is empty. Say what to do with each item."
-    for key, command in (("check", recipe.check), ("verify", recipe.verify), ("verify_at_end", recipe.verify_at_end)):
+    commands: dict[KeyPath, Command | None] = {("tools", name): command for name, command in recipe.tools.items()}
+    commands |= {(key,): getattr(recipe, key) for key in ("check", "verify", "verify_at_end", "command")}
+    for place, command in (commands | {("items", "findings"): recipe.items.findings}).items():
         if command and not command.run.strip():
-            yield (key,), "the command is empty, so it would always pass. Write one, or remove the key."
+            yield place, "the command is empty, so it would always pass. Write one, or remove the key."
 
 
 def _named_paths(recipe: Recipe) -> Found:
@@ -109,20 +113,34 @@ def _strategy(recipe: Recipe) -> Found:
         yield ("strategy",), "'agent' never runs the script. Remove the script, or use 'hybrid'."
     if recipe.strategy == "script" and recipe.instructions is not None:
         yield ("strategy",), "'script' has no sub-agent to follow the instructions. Remove them, or use 'hybrid'."
+    if recipe.strategy == "script" and recipe.tools:
+        yield ("strategy",), "'script' has no sub-agent to use the tools. Remove them, or use 'hybrid'."
+    if recipe.command and recipe.strategy in ("agent", "script"):
+        yield ("strategy",), f"'{recipe.strategy}' never runs the command. Remove one of the two, or use 'hybrid'."
+    if recipe.command and recipe.procedure:
+        yield ("procedure",), "brings its own workers, so it cannot go with command. Remove one of the two."
 
 
 def _commands(recipe: Recipe) -> Found:
     for key, command in (("verify", recipe.verify), ("verify_at_end", recipe.verify_at_end)):
         if command and _ONE_PATH.search(command.run):
             yield (key,), "runs on many files at once, so {path} has no value. Use {paths}, or move it to check."
-    if _ANY_PATHS.search(recipe.items.command or ""):
-        yield ("items", "command"), "runs before there are items, so {path} and {paths} have no value. Remove them."
+    items = recipe.items
+    for key, text in (("command", items.command), ("findings", items.findings and items.findings.run)):
+        if _ANY_PATHS.search(text or ""):
+            yield ("items", key), "runs before there are items, so {path} and {paths} have no value. Remove them."
+    for name in recipe.tools:
+        if not _TOOL_NAME.fullmatch(name):
+            yield ("tools", name), "a name takes at most 40 letters, digits, '_' and '-'. Rename it."
 
 
 def _job_kind(recipe: Recipe) -> Found:
     items = recipe.items
     if recipe.output:
-        editing = {("verify",): recipe.verify, ("writable",): recipe.writable, ("items", "target"): items.target}
+        editing: dict[KeyPath, object] = {
+            (key,): getattr(recipe, key) for key in ("verify", "writable", "command", "tools")
+        }
+        editing |= {("items", key): getattr(items, key) for key in ("target", "findings", "order", "together")}
         for place in [place for place, value in editing.items() if value]:
             instead = "Use check or verify_at_end" if place == ("verify",) else "Remove it"
             yield place, f"is for jobs that change files, and a job with output changes none. {instead}."
@@ -152,6 +170,7 @@ def _items(recipe: Recipe) -> Found:
     for number, entry in enumerate(items.entries or []):
         if not entry.strip():
             yield ("items", "list", number), "the entry is empty. Remove it, or quote it if it starts with '#'."
+    yield from _order(items)
     yield from _matching(items)
     yield from _encoding(items)
     yield from _for_each(recipe)
@@ -159,6 +178,15 @@ def _items(recipe: Recipe) -> Found:
         yield from _rows(items, items.rows)
     if items.target and items.kind != "row":  # a row's placeholders are known once its file is read
         yield from _target(items, items.target)
+
+
+def _order(items: Items) -> Found:
+    for key in ("order", "together") if items.for_each and not items.target else ():
+        if getattr(items, key):
+            yield (
+                ("items", key),
+                "cannot go with for_each, whose items change one file in turn. Make each value a step.",
+            )
 
 
 def _matching(items: Items) -> Found:

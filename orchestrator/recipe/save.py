@@ -52,7 +52,9 @@ def planned_recipe(
     top = _as_written(_root(source))
     own, defaults = (top, {}) if step is None else (top["steps"][index], top)
     script = None if strategy == "agent" else script or None
-    instructions = None if strategy == "script" else instructions or (None if script else _NO_INSTRUCTIONS)
+    instructions = (
+        None if strategy == "script" else instructions or (None if script or recipe.command else _NO_INSTRUCTIONS)
+    )
 
     changes: dict[str, Any] = {"strategy": strategy}
     if recipe.procedure:

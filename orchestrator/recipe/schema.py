@@ -1,16 +1,17 @@
 """What a recipe may hold."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from orchestrator.core.plan import Effort
+from orchestrator.core.plan import Effort, Strategy
 from orchestrator.recipe.paths import suffix
 
 RECIPE_VERSION = 1
-SOURCES = ("files", "rows", "list", "command")
+SOURCES = ("files", "rows", "list", "command", "findings")
 ROW_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
@@ -19,11 +20,19 @@ class RecipeSection(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+class Command(RecipeSection):
+    """A shell command. Its `${name}` parameters stay unfilled: they reach the shell as data when it runs."""
+
+    run: str
+    timeout: float = Field(default=600, gt=0)
+
+
 class Items(RecipeSection):
     files: list[str] | None = None
     rows: str | None = None
     entries: list[str] | None = Field(default=None, alias="list")
     command: str | None = None
+    findings: Command | None = None
     exclude: list[str] = []
     matching: str | None = None
     id: str | None = None
@@ -33,10 +42,16 @@ class Items(RecipeSection):
     delimiter: str | None = None
     for_each: dict[str, list[str]] = {}
     target: str | None = None
+    order: Literal["imports"] | None = None
+    together: Literal["folder", "all"] | None = None
 
     @property
     def kind(self) -> Literal["file", "row", "entry"]:
         return "row" if self.rows is not None else "entry" if self.entries is not None else "file"
+
+    @property
+    def pattern(self) -> re.Pattern[str] | None:
+        return None if self.matching is None else re.compile(self.matching, re.MULTILINE)
 
 
 class Example(RecipeSection):
@@ -48,15 +63,12 @@ class Example(RecipeSection):
     result: dict[str, Any] | None = None
 
 
-class Command(RecipeSection):
-    """A shell command. Its `${name}` parameters stay unfilled: they reach the shell as data when it runs."""
-
-    run: str
-    timeout: float = Field(default=600, gt=0)
-
-
 class Check(Command):
     timeout: float = Field(default=120, gt=0)
+    concurrency: int | None = Field(default=None, ge=1)
+
+
+class WorkerCommand(Command):
     concurrency: int | None = Field(default=None, ge=1)
 
 
@@ -137,6 +149,10 @@ class Recipe(RecipeSection):
     check_syntax: bool = True
     verify: Command | None = None
     verify_at_end: Command | None = None
+    allow_silencing: bool = False
+    excerpts: bool = True
+    command: WorkerCommand | None = None
+    tools: dict[str, Command] = {}
     strategy: Literal["auto", "script", "agent", "hybrid"] = "auto"
     script: str | None = None
     script_limits: Limits = Limits()
@@ -150,6 +166,28 @@ class Recipe(RecipeSection):
     batch: Batching = Batching()
     budget: BudgetSection = BudgetSection()
     prices: dict[str, Price] = {}
+
+    @property
+    def shows_excerpts(self) -> bool:
+        """A result or a target is about the whole item, so only a job that edits in place can do with less."""
+        items = self.items
+        return self.excerpts and bool(items.findings or items.matching) and not (self.output or items.target)
+
+    @property
+    def refuses_silencing(self) -> bool:
+        return bool(self.items.findings or self.tools) and not self.allow_silencing
+
+    @property
+    def own_strategy(self) -> Strategy | None:
+        """For a recipe that names its workers, and so needs no planner."""
+        if not (self.script or self.instructions or self.command):
+            return None
+        has_agent = self.strategy in ("agent", "hybrid") or (
+            self.strategy == "auto" and bool(self.instructions or self.tools)
+        )
+        if not has_agent:
+            return "command" if self.command else "script"
+        return "hybrid" if self.script or self.command or self.strategy == "hybrid" else "agent"
 
     def to_json(self) -> str:
         """Returns the stored form, which holds only the keys that were given."""

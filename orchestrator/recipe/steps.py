@@ -15,10 +15,12 @@ MOST_STEPS = 100
 RUN_KEYS = ("version", "params", "prices")
 RUN_BUDGET = ("usd", "tokens")
 _MERGED = ("items", "models", "batch", "budget", "script_limits")
-_ROW_KEYS, _FILE_KEYS = ("id", "columns", "sheet", "delimiter"), ("exclude", "matching")
+_ROW_KEYS, _FILE_KEYS = ("id", "columns", "sheet", "delimiter"), ("exclude", "matching", "order", "together")
+_EDITING_KEYS = ("target", "order", "together")
 _UNFIT_FOR = {
     "files": _ROW_KEYS,
     "command": _ROW_KEYS,
+    "findings": (*_ROW_KEYS, "for_each", "target"),
     "rows": _FILE_KEYS,
     "list": (*_ROW_KEYS, *_FILE_KEYS, "encoding"),
 }
@@ -116,8 +118,7 @@ def _source_in(items: MappingNode) -> str | None:
 def _inherited(defaults: MappingNode, step: MappingNode) -> frozenset[str]:
     keys = defaults.values.keys() - step.values.keys()
     items = step.values.get("items")
-    if not (isinstance(items, MappingNode) and "target" in items.values):
-        keys.add("items.target")
+    keys |= {f"items.{key}" for key in _EDITING_KEYS if not (isinstance(items, MappingNode) and key in items.values)}
     return frozenset(keys)
 
 
@@ -129,17 +130,21 @@ def drop_unfit_defaults(data: dict[str, Any], inherited: Collection[str]) -> Non
         "verify": has_output,
         "writable": has_output,
         "agreement": not has_output,
+        "command": has_output or own.get("strategy") in ("agent", "script") or "procedure" in own,
+        "tools": has_output or own.get("strategy") == "script",
         "script": own.get("strategy") == "agent" or "procedure" in own,
         "instructions": own.get("strategy") == "script" or "procedure" in own,
-        "procedure": "script" in own or "instructions" in own,
+        "procedure": "script" in own or "instructions" in own or "command" in own,
         "strategy": (default_strategy == "agent" and "script" in own)
-        or (default_strategy == "script" and "instructions" in own),
+        or (default_strategy == "script" and ("instructions" in own or "tools" in own))
+        or (default_strategy in ("agent", "script") and "command" in own),
     }
     for key, ruled_out in unfit.items():
         if ruled_out and key in inherited:
             data.pop(key, None)
-    if has_output and "items.target" in inherited and data.get("items"):
-        data["items"].pop("target", None)
+    for key in _EDITING_KEYS if has_output and data.get("items") else ():
+        if f"items.{key}" in inherited:
+            data["items"].pop(key, None)
     if "examples" in inherited and "examples" in data:
         other_kind = "after" if has_output else "result"
         data["examples"] = [example for example in data["examples"] if other_kind not in (example or {})]

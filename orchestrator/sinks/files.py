@@ -1,12 +1,13 @@
 """The sink of a step that changes files. It turns drafts into exact changes, and lands one batch at a time."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import ItemError
-from orchestrator.core.proposal import Draft, Input, NotLanded, Proposal, Rejected, RejectionKind, partition, reject
+from orchestrator.core.input import Input
+from orchestrator.core.proposal import Draft, NotLanded, Proposal, Rejected, RejectionKind, partition, reject
 from orchestrator.core.protocols import LandingHook
 from orchestrator.core.text import LARGEST_FILE, TextFile
 from orchestrator.ledger.intents import Intent
@@ -28,8 +29,10 @@ class FileChanges:
     def of(self, given: Input, draft: Draft) -> tuple[FileChange, ...]:
         if draft.result is not None:
             raise ItemError("a result was given, but this job changes files; a job with results needs `output`")
+        if draft.contents:
+            return self._exactly(given, draft.contents)
         item, others = given.item, {self._workspace.resolve(path): text for path, text in draft.files.items()}
-        own = item.target or item.path
+        own = item.own_file
         new_name = self._new_name(given, draft)
         text, delete = draft.text, draft.delete
         for name in [name for name in (own, new_name) if name and name in others]:
@@ -45,6 +48,25 @@ class FileChanges:
         _refuse_nesting(changes)
         return tuple(change for change in changes if change.before != change.after)
 
+    def _exactly(self, given: Input, contents: Mapping[str, Content | None]) -> tuple[FileChange, ...]:
+        """If the item's file is gone and just one other is new, that is its new name."""
+        own, changes = given.item.own_file or "", []
+        for path, content in contents.items():
+            if self._workspace.resolve(path) != path:
+                raise ItemError(f"{path} is reached through a link")
+            before = given.basis[path] if path in given.basis else self._workspace.read(path)
+            changes.append(FileChange(path, before, content and replace(content, encoding=self._workspace.encoding)))
+        created = [change.path for change in changes if change.after and not change.before]
+        is_renamed = own in contents and contents[own] is None and len(created) == 1 and not given.item.target
+        new_name = self._new_name(given, Draft(rename_to=created[0])) if is_renamed else None
+        changes = [replace(each, renamed_from=own) if each.path == new_name else each for each in changes]
+        changes = [change for change in changes if change.before != change.after]
+        for change in changes:
+            if change.path not in (own, new_name):
+                self._require_writable(given, change.path)
+        _refuse_nesting(changes)
+        return tuple(changes)
+
     def _new_name(self, given: Input, draft: Draft) -> str | None:
         item = given.item
         if (draft.rename_to or draft.delete) and (item.path is None or item.target):
@@ -58,7 +80,7 @@ class FileChanges:
         return name
 
     def _own_changes(self, given: Input, text: str | None, new_name: str | None, delete: bool) -> list[FileChange]:
-        own = given.item.target or given.item.path
+        own = given.item.own_file
         if own is None:
             if text is not None:
                 raise ItemError("this item has no file of its own; name the file to write, or set items.target")
@@ -162,6 +184,8 @@ class FileSink(RecordingSink):
         return await self._find_culprits(ready, f"verify {result.failure}", halved)
 
     async def _find_culprits(self, ready: Sequence[Proposal], reason: str, halved: bool) -> list[NotLanded]:
+        if ready[0].together:
+            return [reject(proposal, reason) for proposal in ready]
         changed = [proposal for proposal in ready if proposal.changes]
         if len(changed) == 1:
             culprit = self._suspects.accuse(changed[0], reason)

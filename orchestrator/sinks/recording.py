@@ -7,8 +7,9 @@ from functools import cached_property
 from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import ItemError
 from orchestrator.core.events import BatchLanded, Emit
+from orchestrator.core.input import Input
 from orchestrator.core.keys import REDACTED, missing_key, redact
-from orchestrator.core.proposal import Draft, Input, NotLanded, Proposal, Rejected, partition, reject
+from orchestrator.core.proposal import Draft, NotLanded, Proposal, Rejected, Waiting, partition, reject
 from orchestrator.core.protocols import LandingHook, Sink
 from orchestrator.core.stray_characters import refuse_stray_characters, strings_in
 from orchestrator.core.text import text_of
@@ -57,7 +58,11 @@ class RecordingSink(Sink):
         for hook in self._hooks:
             ready, others = partition([*others, *hook.admit(ready)])
         taken = _Taken()
-        return partition([*others, *(self._admit(proposal, taken) for proposal in ready)])
+        ready, others = partition([*others, *(self._admit(proposal, taken) for proposal in ready)])
+        # A group is handed over by itself, so the first proposal speaks for all.
+        if ready and not ready[0].together <= {proposal.item.number for proposal in ready}:
+            return [], [*others, *(Waiting(proposal.input) for proposal in ready)]
+        return ready, others
 
     def _admit(self, proposal: Proposal, taken: "_Taken") -> Proposal | Rejected:
         for path, content in proposal.basis.items():
@@ -80,7 +85,9 @@ class RecordingSink(Sink):
             return 0
         ledger = self._ledger
         with ledger.transaction():
-            number = ledger.batches.add(proposals[0].worker, ledger.plan_number, [each.outcome for each in proposals])
+            number = ledger.batches.add(
+                last_worker(proposals), ledger.plan_number, [each.outcome for each in proposals]
+            )
             ledger.items.record_inputs(proposal.input for proposal in proposals)
             for hook in self._hooks:
                 hook.record(number, proposals)
@@ -89,7 +96,13 @@ class RecordingSink(Sink):
     def _announce(self, number: int, proposals: Sequence[Proposal]) -> None:
         if proposals:
             done = sum(bool(proposal.changes) or proposal.result is not None for proposal in proposals)
-            self._emit(BatchLanded(number, proposals[0].worker, done, len(proposals) - done))
+            self._emit(BatchLanded(number, last_worker(proposals), done, len(proposals) - done))
+
+
+def last_worker(proposals: Sequence[Proposal]) -> str:
+    """A batch has one worker's name. A group may be the work of several, and takes that of the dearest."""
+    names = {proposal.worker for proposal in proposals}
+    return next((name for name in ("agent", "command") if name in names), proposals[0].worker)
 
 
 class _Taken:

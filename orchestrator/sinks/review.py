@@ -7,9 +7,10 @@ from typing import Literal
 
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError, Paused
+from orchestrator.core.input import Input
 from orchestrator.core.item import LONGEST_FEEDBACK, Attempt
 from orchestrator.core.markup import as_json, clip, size_of
-from orchestrator.core.proposal import Draft, Input, NotLanded, Proposal, Rejected, Waiting
+from orchestrator.core.proposal import Draft, NotLanded, Proposal, Rejected, Waiting
 from orchestrator.core.protocols import Sink
 from orchestrator.core.stop import Stop
 from orchestrator.diff.patch import patch_text
@@ -17,7 +18,7 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.reviews import Cost
 from orchestrator.models.cache import ResultCache
 from orchestrator.notes.editing import add_note
-from orchestrator.sinks.recording import RecordingSink
+from orchestrator.sinks.recording import RecordingSink, last_worker
 
 LONGEST_COMMENT = 2_000
 
@@ -82,7 +83,7 @@ class ReviewedSink(Sink):
         number, turned_down, refusal = self.ledger.batches.latest() + 1, list[NotLanded](), ""
         while ready and not self.stop.asked:
             cost = self.ledger.reviews.cost(number, [proposal.item.number for proposal in ready])
-            decision = await reviewer(Offer(number, ready[0].worker, [p.outcome for p in ready], cost, refusal))
+            decision = await reviewer(Offer(number, last_worker(ready), [p.outcome for p in ready], cost, refusal))
             if decision.action in ("keep", "keep_all"):
                 self.reviewer = reviewer if decision.action == "keep" else None
                 return [replace(proposal, approved=True) for proposal in ready], turned_down
@@ -109,13 +110,14 @@ class ReviewedSink(Sink):
                 ledger.items.mark(numbers, "undone", batch)
                 ledger.items.record_inputs(proposal.input for proposal in proposals)
             return [Waiting(proposal.input) for proposal in proposals]
-        again = [each.input.with_attempt(sent_back(each.attempt, each.outcome, decision.comment)) for each in proposals]
+        again = [each.input.with_attempt(sent_back(each, decision.comment)) for each in proposals]
         with ledger.transaction():
             if decision.pin:
                 add_note(ledger, decision.comment, pinned=True)
-            ledger.items.mark(numbers, "pending", None)
-            ledger.reviews.ask_again(batch, [given.attempt for given in again])
-        return [Rejected(given, "sent_back", decision.comment) for given in again]
+            ask_again(ledger, batch, [given.attempt for given in again])
+        return [
+            Rejected(given, "sent_back", decision.comment, each) for given, each in zip(again, proposals, strict=True)
+        ]
 
 
 def require_comment(comment: str) -> None:
@@ -123,9 +125,19 @@ def require_comment(comment: str) -> None:
         raise InputError(f"A comment takes 1 to {LONGEST_COMMENT:,} bytes. Longer text belongs in the recipe's facts.")
 
 
-def sent_back(attempt: Attempt, outcome: Outcome, comment: str) -> Attempt:
-    """A fresh attempt at an item whose outcome the user turned down. Earlier comments still hold."""
-    answer = as_json(outcome.result) if outcome.result is not None else patch_text(outcome.changes)
+def ask_again(ledger: StepLedger, batch: int, attempts: Sequence[Attempt]) -> None:
+    ledger.items.mark([attempt.item.number for attempt in attempts], "pending", None)
+    ledger.reviews.ask_again(batch, attempts)
+    for attempt in attempts:
+        ledger.items.keep_attempt(attempt)
+
+
+def sent_back(proposal: Proposal, comment: str) -> Attempt:
+    """A fresh attempt that goes on from what the user turned down. Earlier comments still hold."""
+    attempt = proposal.attempt
+    answer = as_json(proposal.result) if proposal.result is not None else patch_text(proposal.changes)
     comments = "\n".join(filter(None, [attempt.comment, comment.strip()]))
     rejected = clip(answer.replace("\r\n", "\n") or "(no change)", LONGEST_FEEDBACK)
-    return Attempt(attempt.item, also_show=attempt.also_show, comment=comments, rejected=rejected)
+    return Attempt(
+        attempt.item, also_show=attempt.also_show, comment=comments, rejected=rejected, draft=proposal.as_draft("")
+    )

@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.core.errors import ItemError, Misfit
-from orchestrator.core.proposal import Draft, Input, Proposal
+from orchestrator.core.input import Input
+from orchestrator.core.proposal import Draft, Proposal
 from orchestrator.recipe.results import respelled, result_validator
 from orchestrator.sinks.recording import RecordingSink
 

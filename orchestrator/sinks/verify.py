@@ -137,7 +137,8 @@ class Suspects:
                 f"`verify` passes with no change, but it failed alike for each of {len(alike)} items tried alone, and "
                 f"no item has passed. The cause may lie outside them, so they stay pending. For {proposal.item.name}, "
                 f"{reason}\nMend the cause and run `orchestrator resume`. If the items themselves are at fault, "
-                "`orchestrator resume --retry` judges each one."
+                "`orchestrator resume --retry` judges each one. If they only pass as a whole, as in a rename, start "
+                "a new run with `items.together`."
             )
         self._held[proposal.item.number] = rejected
         return Waiting(proposal.input)

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from orchestrator.core.encodings import SET_ENCODING, marked_encoding
 from orchestrator.core.errors import ItemError
+from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.core.keys import holds_secrets
-from orchestrator.core.proposal import Input
 from orchestrator.core.text import LARGEST_FILE, TextFile, decode, refuse_document
 from orchestrator.core.wording import some
 from orchestrator.recipe.schema import Items, Recipe
@@ -117,7 +117,8 @@ def _large_file_holds(path: str, pattern: re.Pattern[str], encoding: str | None)
 
 class FileSource(BaseSource):
     def items(self) -> Iterator[Item]:
-        return FileFinder(self.recipe, self.workspace.root, self.notice).find(self.command_output)
+        finder = FileFinder(self.recipe, self.workspace.root, self.notice)
+        return finder.find(finder.names_in(self.command_result.stdout if self.command_result else b""))
 
     def load(self, attempt: Attempt) -> Input:
         item, workspace, path = attempt.item, self.workspace, attempt.item.path
@@ -132,7 +133,10 @@ class FileSource(BaseSource):
             file = decode_item(content.data, path, self.recipe.items)
         except ItemError as error:
             raise ItemError(item.problem or str(error)) from None
-        return Input(attempt, file.text, None, file, {**target, path: content})
+        basis, may_excerpt = {**target, path: content}, self.recipe.shows_excerpts
+        return Input(
+            self.with_valid_draft(attempt), file.text, None, file, basis, may_excerpt, self.recipe.items.pattern
+        )
 
 
 class FileFinder:
@@ -146,10 +150,9 @@ class FileFinder:
         self._left_out: Counter[str] = Counter()
         self._hints: list[str] = []
 
-    def find(self, command_output: bytes | None) -> Iterator[Item]:
-        """Names are gathered first; each file is read only when its turn comes."""
-        names = self._globbed() if self._items.files else self._printed(command_output or b"")
-        pattern = None if self._items.matching is None else re.compile(self._items.matching, re.MULTILINE)
+    def find(self, printed: list[str]) -> Iterator[Item]:
+        """`printed` are a command's names. Names are gathered first; each file is read only when its turn comes."""
+        names, pattern = self._globbed() if self._items.files else printed, self._items.pattern
         encodings, files, unmatched = EncodingNotices(self._items.encoding), self._resolved(names), 0
         self._drop_own_files(files)
         for path, problem in files.items():
@@ -225,7 +228,7 @@ class FileFinder:
         self._hints.append(text)
         self._notice(text)
 
-    def _printed(self, output: bytes) -> list[str]:
+    def names_in(self, output: bytes) -> list[str]:
         if b"\0" in output:
             return [os.fsdecode(name) for name in output.split(b"\0") if name]
         names = []

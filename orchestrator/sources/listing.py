@@ -11,8 +11,11 @@ from orchestrator.core.item import Item
 from orchestrator.core.protocols import Source
 from orchestrator.core.text import LARGEST_FILE, decode
 from orchestrator.ledger.scope import within_step
+from orchestrator.process.shell import CommandResult
 from orchestrator.recipe.schema import Items, Recipe
 from orchestrator.sources.files import FileSource, file_encoding, printable
+from orchestrator.sources.findings import FindingSource
+from orchestrator.sources.order import arranged
 from orchestrator.sources.rows import RowSource
 from orchestrator.sources.source import BaseSource, ListSource
 from orchestrator.sources.targets import Targets, combinations
@@ -20,14 +23,19 @@ from orchestrator.workspace.globs import fits_locale, matches
 from orchestrator.workspace.tree import Tree
 from orchestrator.workspace.workspace import Workspace
 
-SOURCES: dict[str, type[BaseSource]] = {"file": FileSource, "row": RowSource, "entry": ListSource}
-"""By `Items.kind`."""
+SOURCES: dict[str, type[BaseSource]] = {
+    "file": FileSource,
+    "finding": FindingSource,
+    "row": RowSource,
+    "entry": ListSource,
+}
+"""By `Items.kind`. Findings are files to everything else."""
 
 
 def source_for(
-    recipe: Recipe, workspace: Workspace, notice: Callable[[str], None], command_output: bytes | None = None
+    recipe: Recipe, workspace: Workspace, notice: Callable[[str], None], command_result: CommandResult | None = None
 ) -> Source:
-    return SOURCES[recipe.items.kind](recipe, workspace, notice, command_output)
+    return SOURCES["finding" if recipe.items.findings else recipe.items.kind](recipe, workspace, notice, command_result)
 
 
 def list_items(
@@ -35,7 +43,7 @@ def list_items(
 ) -> Iterator[Item]:
     """What a new run would list. An `InputError` can come at any point, so read to the end before starting work."""
     workspace = Workspace(root)
-    source = source_for(recipe, workspace, notice, command_output)
+    source = source_for(recipe, workspace, notice, CommandResult(True, 0, "", command_output or b""))
     return map(Numbering(recipe, workspace.tree).complete, find_items(source, recipe, workspace.tree, notice))
 
 
@@ -44,11 +52,14 @@ def find_items(source: Source, recipe: Recipe, tree: Tree, notice: Callable[[str
     if recipe.output:
         _check_output(recipe.output.path, recipe.items, tree)
     _tell_of_context(recipe, tree, notice)
+    found = (
+        arranged(source.items(), recipe.items, tree) if recipe.items.order or recipe.items.together else source.items()
+    )
     if not recipe.items.for_each:
-        yield from source.items()
+        yield from found
         return
     each = combinations(recipe.items)
-    for item in source.items():
+    for item in found:
         for values in each:
             item_id = item.id and ":".join([item.id, *map(_id_part, values.values())])
             yield replace(item, id=item_id, values=dict(values))
@@ -69,7 +80,7 @@ class Numbering:
         """`known` is the item that had its key at an earlier listing."""
         number = known.number if known else self.next_number()
         item_id = found.id or (known.id if known else str(within_step(number)))
-        item = Item(number, item_id, found.path, found.row, found.text, found.values, found.target, found.problem)
+        item = replace(found, number=number, id=item_id)
         return replace(item, target=self._targets.assign(item)) if self._targets and not item.problem else item
 
 

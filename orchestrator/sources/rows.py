@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
-from orchestrator.core.proposal import Input
 from orchestrator.recipe.problems import choices
 from orchestrator.recipe.schema import Items, row_format
 from orchestrator.sources.columns import find_column
@@ -62,7 +62,7 @@ class RowSource(BaseSource):
 
     def load(self, attempt: Attempt) -> Input:
         row = shown_row(attempt.item.row or {}, self.recipe.items.columns)
-        return Input(attempt, row=row, basis=self.read_target(attempt.item))
+        return Input(self.with_valid_draft(attempt), row=row, basis=self.read_target(attempt.item))
 
 
 def _row_id(row: Row, wanted: str, name: str, lines: dict[str, int]) -> str:

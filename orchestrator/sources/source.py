@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.core.changes import Content
 from orchestrator.core.errors import InputError, ItemError
+from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
-from orchestrator.core.proposal import Input
+from orchestrator.process.shell import CommandResult
 from orchestrator.recipe.schema import Recipe
+from orchestrator.workspace.drafts import still_valid
 from orchestrator.workspace.workspace import Workspace
 
 
@@ -26,8 +28,8 @@ class BaseSource(ABC):
     recipe: Recipe
     workspace: Workspace
     notice: Callable[[str], None]
-    command_output: bytes | None = None
-    """What `items.command` printed."""
+    command_result: CommandResult | None = None
+    """Of the command that lists the items, if there is one."""
 
     @abstractmethod
     def items(self) -> Iterator[Item]:
@@ -40,7 +42,10 @@ class BaseSource(ABC):
         item = attempt.item
         if item.problem:
             raise ItemError(item.problem)
-        return Input(attempt, item.text, item.row, basis=self.read_target(item))
+        return Input(self.with_valid_draft(attempt), item.text, item.row, basis=self.read_target(item))
+
+    def with_valid_draft(self, attempt: Attempt) -> Attempt:
+        return replace(attempt, draft=still_valid(attempt.draft, self.workspace)) if attempt.draft else attempt
 
     def read_target(self, item: Item) -> dict[str, Content | None]:
         if not item.target:

@@ -11,7 +11,7 @@ from orchestrator.planning.audit import Audit
 from orchestrator.planning.preview import Preview
 from orchestrator.planning.trial import Trial
 from orchestrator.views.agreement import evidence_lines, has_evidence, promise_text
-from orchestrator.views.wording import count, dollars, duration
+from orchestrator.views.wording import OWN_SPENDING, count, dollars, duration
 
 MOST_PATTERNS = 10
 MOST_RESULTS = 5
@@ -38,6 +38,9 @@ def preview_parts(preview: Preview, spent: Spending, earlier: Spending | None = 
     yield Paragraph(f"Plan: {plan.strategy}, {AUTHORS[plan.author]}, for {count(preview.items, 'item')}", "heading")
     if plan.script:
         yield Paragraph(plan.script, "script")
+    if preview.command:
+        yield Paragraph(f"Command: {preview.command}", "heading")
+        yield Paragraph(f"It has not been tried. {OWN_SPENDING}")
     if preview.worker:
         yield Paragraph(f"Sub-agent: {preview.worker}, {preview.batch_size} items a batch", "heading")
         yield Paragraph(plan.instructions or "The task as it is stated.", "instructions")
@@ -72,14 +75,14 @@ def _trial(trial: Trial) -> Iterator[PreviewPart]:
     if trial.checked:
         figures += f"; check passed on {trial.checked - trial.failed_check} of {trial.checked} sampled"
     yield Paragraph(f"Trial of the script on {count(trial.items, 'item')}: {figures}", "heading")
-    if trial.unchanged and not trial.changed:
+    if trial.unchanged and trial.does_nothing:
         yield Paragraph("The script changes nothing.", "warning")
     if trial.lost_newlines:
         yield Paragraph(f"It drops the final newline of {count(trial.lost_newlines, 'file')}.", "warning")
     yield from (Paragraph(problem, "warning") for problem in trial.wrong_examples)
     yield from _failures(trial.failures)
     for reason, times in trial.deferrals.most_common():
-        yield Paragraph(f"{count(times, 'time')} {reason[:160]}", "count")
+        yield Paragraph(f"{count(times, 'time')} {reason[:160]}  ({trial.first_deferred[reason].name})", "count")
     patterns = trial.patterns
     if (more := len(patterns) - MOST_PATTERNS) > 0:
         yield from (*patterns[: MOST_PATTERNS - 2], *patterns[-2:])

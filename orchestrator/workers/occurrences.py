@@ -1,7 +1,6 @@
 """The patterns in a proposal: what it changes, and what it leaves."""
 
 import json
-import re
 
 from orchestrator.core.item import Item
 from orchestrator.core.proposal import Proposal
@@ -21,10 +20,9 @@ def occurrences_of(proposal: Proposal, recipe: Recipe) -> list[Occurrence]:
         result = json.dumps(proposal.result, ensure_ascii=False, sort_keys=True)
         return [Occurrence(("a result", result[:LONGEST_LABEL]), shown_text, result[:SNIPPET])]
     occurrences = list(occurrences_in(proposal.changes))
-    if recipe.items.matching and given.text and not given.item.target:
+    if (pattern := recipe.items.pattern) and given.text and not given.item.target:
         own = [c for c in proposal.changes if c.after and given.item.path in (c.path, c.renamed_from)]
         text = text_of(own[0].after) if own else given.text
-        pattern = re.compile(recipe.items.matching, re.MULTILINE)
         if left := list(matches_in(text, pattern, LEFT)):
             as_given = {occurrence.before for occurrence in matches_in(given.text, pattern, LEFT)}
             occurrences += [occurrence for occurrence in left if occurrence.before in as_given]

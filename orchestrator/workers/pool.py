@@ -5,17 +5,23 @@ from dataclasses import dataclass
 from functools import partial
 
 from orchestrator.billing.model_pool import ModelPool
+from orchestrator.core.changes import FileChange
 from orchestrator.core.errors import InputError
+from orchestrator.core.item import Item
 from orchestrator.core.plan import Plan
 from orchestrator.core.protocols import Sink, Worker
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.models.cache import ResultCache
+from orchestrator.workers.agent.draft_tools import ToolCommands
 from orchestrator.workers.agent.worker import AgentWorker
+from orchestrator.workers.command import CommandWorker
+from orchestrator.workers.copy_runner import CopyRunner
 from orchestrator.workers.script import SCRIPT_BATCH, Script, ScriptRunner, ScriptWorker
-from orchestrator.workspace.workspace import Workspace
+from orchestrator.workspace.in_place import Shell
 
 WORKERS: list[Callable[["WorkerPool"], Worker | None]] = [
     lambda pool: pool.script,
+    lambda pool: pool.command,
     lambda pool: pool.stand_in or pool.agent,
 ]
 """Each gives its worker if the step has one. They are asked again whenever the plan changes."""
@@ -24,18 +30,23 @@ WORKERS: list[Callable[["WorkerPool"], Worker | None]] = [
 @dataclass
 class WorkerPool:
     ledger: StepLedger
-    workspace: Workspace
+    shell: Shell
     sink: Sink
     cache: ResultCache
     models: ModelPool
     script_runner: Callable[[str], ScriptRunner]
+    beside: Callable[[Item], list[FileChange]]
+    """What the other items of an item's group want so far."""
 
     def __post_init__(self) -> None:
         self.in_order: list[Worker] = []
         """The step's workers. The list is changed in place, so the loop follows a new plan."""
+        self.workspace = self.shell.workspace
         self.script: ScriptWorker | None = None
+        self.command: CommandWorker | None = None
         self.agent: AgentWorker | None = None
         self.stand_in: Worker | None = None
+        self._commands = ToolCommands(self.ledger.recipe.tools, CopyRunner(self.shell, "tools"), self.beside)
         self._scripts: dict[str, Script] = {}
         self._agents: dict[str, AgentWorker] = {}
 
@@ -49,22 +60,28 @@ class WorkerPool:
             covered = partial(self.ledger.samples.covered, plan.certificates or ()) if is_sampled else None
             size = recipe.batch.size or SCRIPT_BATCH
             self.script = ScriptWorker(self.script_for(plan), size, plan.strategy != "script", covered)
+        self.command = CommandWorker(plan, self.ledger, self.shell, self.sink) if recipe.command else None
         # The rows of a sample keep the sub-agent's answers, even where the plan is a script alone.
-        self.agent = await self.agent_for(plan) if plan.strategy != "script" or is_sampled else None
+        self.agent = await self.agent_for(plan) if plan.has_agent or is_sampled else None
         self._arrange()
         for text, script in list(self._scripts.items()):
             if not (self.script and script is self.script.script):
                 await self._scripts.pop(text).close()
 
     async def prepare_redo(self) -> None:
-        """Items that were sent back need a sub-agent, even where the plan has none."""
+        """Items that were sent back need a worker that can read, even where the plan has none."""
         if self.agent or (plan := self.ledger.plan()) is None:
             return
+        if self.ledger.recipe.command and not plan.has_agent:
+            self.command = self.command or CommandWorker(plan, self.ledger, self.shell, self.sink)
+            if self.command.reads_prompt:
+                self._arrange()
+                return
         try:
             self.agent = await self.agent_for(plan)
         except InputError as error:
-            why = "This run's plan is a script alone, and a script cannot follow a comment. "
-            why = why if plan.strategy == "script" else ""
+            why = f"This run's plan is a {plan.strategy} alone, and a {plan.strategy} cannot follow a comment. "
+            why = "" if plan.has_agent else why
             raise InputError(f"{why}A redo needs a model, so nothing was changed.\n{error}") from None
         self._arrange()
         self.ledger.step_state.notes_room = self.agent.notes_room
@@ -84,10 +101,23 @@ class WorkerPool:
 
     async def agent_for(self, plan: Plan) -> AgentWorker:
         model = await self.models.worker()
-        agent = AgentWorker(plan, model, self.models, self.ledger, self.workspace, self.sink, self.cache)
+        agent = AgentWorker(
+            plan, model, self.models, self.ledger, self.workspace, self.sink, self.cache, self._commands
+        )
+        if self.ledger.recipe.tools and not self._agents:
+            self._tell_of_tools(agent)
         agent.warm = agent.checkpoint.hash in self._agents and self._agents[agent.checkpoint.hash].warm
         self._agents[agent.checkpoint.hash] = agent
         return agent
+
+    def _tell_of_tools(self, agent: AgentWorker) -> None:
+        if not agent.model.abilities.tools:
+            self.shell.events.notice(f"{agent.model.name} cannot call tools, so the recipe's `tools` are not used.")
+        elif self.models.in_rounds:
+            self.shell.events.notice(
+                "With `tools`, an item takes many turns, and each would wait for a round of the batch API. "
+                "So this step's requests are sent directly, at the usual prices."
+            )
 
     @property
     def concurrency(self) -> int:

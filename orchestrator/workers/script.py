@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Protocol
 
 from orchestrator.core.errors import ItemError, Misfit
-from orchestrator.core.proposal import Deferred, Draft, Input, Proposal, Rejected, WorkerResult, reject
+from orchestrator.core.input import Input
+from orchestrator.core.proposal import Deferred, Draft, Proposal, Rejected, WorkerResult, reject
 from orchestrator.core.protocols import Sink, Worker
 from orchestrator.core.threads import off_loop
 from orchestrator.ledger.samples import Covered
@@ -22,7 +23,9 @@ MOST_REMEMBERED = 50_000_000
 
 def script_input(given: Input) -> ScriptInput:
     item = given.item
-    return ScriptInput(item.id, item.path, given.text, given.row, item.values, item.target)
+    return ScriptInput(
+        item.id, item.path, given.text, given.row, item.values, item.target, [*map(asdict, item.findings)]
+    )
 
 
 class ScriptRunner(Protocol):
@@ -47,8 +50,8 @@ class Script:
         unknown = [given for given in inputs if given.item.number not in known]
         for given, outcome in zip(unknown, await self.run([*map(script_input, unknown)]), strict=True):
             known[given.item.number] = outcome
-            # One that writes other files may have read them, and they can change.
-            if remember and not outcome.files and self._room > 0:
+            # One that writes other files, or waits for them, may have read them, and they can change.
+            if remember and not (outcome.files or given.item.after) and self._room > 0:
                 self._room -= len(outcome.text or "") + 1000
                 self._remembered[given.item.number] = (hash(given.text), outcome)
         results = [self._result(given, known[given.item.number], started) for given in inputs]
@@ -65,7 +68,7 @@ class Script:
 
     def _result(self, given: Input, outcome: ScriptOutcome, started: Moment) -> WorkerResult:
         if outcome.kind == "defer":
-            return Deferred(given, f"the script deferred it: {outcome.reason}")
+            return self._deferred(given, outcome)
         if outcome.kind == "error":
             return Rejected(given, "wrong", outcome.reason)
         draft = Draft(outcome.text, outcome.result, outcome.rename_to, outcome.delete, dict(outcome.files))
@@ -80,6 +83,20 @@ class Script:
         if outcome.files and self._others_moved(proposal, outcome, started):
             return reject(proposal, "a file changed while the script ran", "stale")
         return proposal
+
+    def _deferred(self, given: Input, outcome: ScriptOutcome) -> Deferred | Rejected:
+        reason = f"the script deferred it: {outcome.reason}"
+        # With `output` the sub-agent is the standard that the script is held to, so it hears nothing from the script.
+        if self._recipe.output:
+            return Deferred(given, reason)
+        attempt = replace(given.attempt, deferral=outcome.reason)
+        if outcome.text is not None and not attempt.draft:
+            try:
+                partial = self._sink.validate(given, Draft(outcome.text, by_user=bool(self._recipe.script)), "script")
+            except ItemError as error:
+                return Rejected(given, "wrong", f"the script's draft was refused: {error}")
+            attempt = replace(attempt, draft=partial.as_draft(""), passed=("script",))
+        return Deferred(given.with_attempt(attempt), reason)
 
     def _unless_disputed(self, result: WorkerResult) -> WorkerResult:
         if isinstance(result, Proposal) and not self.disputed.isdisjoint(self._labels(result)):
@@ -137,5 +154,10 @@ class ScriptWorker(Worker):
     def after_failure(self, rejected: Rejected) -> Deferred | None:
         if rejected.kind != "wrong" or not self.hands_on:
             return None
-        answer = candidate_text(rejected.proposal) if rejected.proposal else ""
-        return Deferred(rejected.input.with_attempt(rejected.next_attempt(answer)), rejected.reason)
+        return Deferred(rejected.input.with_attempt(handed_on(rejected)), rejected.reason)
+
+
+def handed_on(rejected: Rejected) -> Attempt:
+    """What the next worker gets of an item on which the script has failed."""
+    attempt = rejected.next_attempt(candidate_text(rejected.proposal) if rejected.proposal else "")
+    return replace(attempt, passed=(ScriptWorker.name,)) if attempt.item.own_file or attempt.draft else attempt

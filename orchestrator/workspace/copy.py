@@ -8,7 +8,7 @@ from typing import Protocol
 
 from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import ItemError
-from orchestrator.process.shell import CommandResult
+from orchestrator.process.shell import CommandResult, WorkerSetting
 from orchestrator.recipe.schema import Command
 from orchestrator.workspace import files
 from orchestrator.workspace.workspace import Workspace
@@ -25,6 +25,8 @@ class Written:
     """The files that it created, changed or deleted. Ignored ones count only if they were put into the copy."""
     others: list[str] = field(default_factory=list)
     """What else it wrote to: folders, links, ignored paths, and files too large for a change."""
+    folders: set[str] = field(default_factory=set)
+    """Those of the others that are folders."""
 
 
 class Copy(Protocol):
@@ -32,7 +34,12 @@ class Copy(Protocol):
     """This lies outside the workspace, and holds files that the command is to be given."""
 
     async def run(
-        self, command: Command, params: Mapping[str, str], paths: Sequence[str] = (), stdin: bytes = b""
+        self,
+        command: Command,
+        params: Mapping[str, str],
+        paths: Sequence[str] = (),
+        stdin: bytes = b"",
+        worker: WorkerSetting | None = None,
     ) -> CommandResult:
         """This is called once for each time that the copy is opened."""
 
@@ -55,7 +62,14 @@ def read_back(workspace: Workspace, shown: Contents, copy: Path, paths: Iterable
             continue
         if before != after:
             written.changes.append(FileChange(path, before, after))
+    written.folders.update(path for path in written.others if _is_folder(copy, workspace.root, path))
     return written
+
+
+def _is_folder(copy: Path, root: Path, path: str) -> bool:
+    """In the copy, or in the workspace if the command has removed it."""
+    file = (root if _is_gone(copy, path) else copy) / path
+    return file.is_dir() and not file.is_symlink()
 
 
 def _is_gone(copy: Path, path: str) -> bool:

@@ -7,7 +7,7 @@ copy, where no user is at work, tells which.
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from orchestrator.core.changes import Content, FileChange, digest
@@ -16,6 +16,7 @@ from orchestrator.core.events import Events, Notify
 from orchestrator.core.wording import some
 from orchestrator.diff.merge import distance
 from orchestrator.ledger.intents import Intent
+from orchestrator.ledger.runs import Runs
 from orchestrator.process.children import Children
 from orchestrator.process.guardian import remove_tree
 from orchestrator.process.shell import CommandResult, run_command
@@ -47,6 +48,12 @@ class Shell:
         return await run_command(
             self.children, command, cwd=root, params=self.params, paths=paths, stdin=stdin, capture=capture
         )
+
+    @cached_property
+    def without_runs(self) -> Contents:
+        """For a copy. A ledger holds the recipe and every old text, so a search would always find them."""
+        root, folders = self.workspace.root, [folder.resolve() for folder in Runs(self.run_folder.parent).folders()]
+        return {str(folder.relative_to(root)): None for folder in folders if root in folder.parents}
 
 
 @dataclass

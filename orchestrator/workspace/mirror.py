@@ -20,7 +20,7 @@ from orchestrator.git.mirror import copy_git_folder
 from orchestrator.process import scratch
 from orchestrator.process.children import Children
 from orchestrator.process.guardian import remove_tree
-from orchestrator.process.shell import CommandResult, run_command
+from orchestrator.process.shell import CommandResult, WorkerSetting, run_command
 from orchestrator.recipe.schema import Command
 from orchestrator.workspace.copy import Contents, Written, read_back
 from orchestrator.workspace.files import Stamp, stamp
@@ -57,9 +57,16 @@ class Mirror:
             self._put(path, content)
 
     async def run(
-        self, command: Command, params: Mapping[str, str], paths: Sequence[str] = (), stdin: bytes = b""
+        self,
+        command: Command,
+        params: Mapping[str, str],
+        paths: Sequence[str] = (),
+        stdin: bytes = b"",
+        worker: WorkerSetting | None = None,
     ) -> CommandResult:
-        result = await run_command(self._children, command, cwd=self.root, params=params, paths=paths, stdin=stdin)
+        result = await run_command(
+            self._children, command, cwd=self.root, params=params, paths=paths, stdin=stdin, worker=worker
+        )
         if not result.ok:
             scratch.require_room(self._children.scratch, result.output)
         return result

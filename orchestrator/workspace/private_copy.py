@@ -19,7 +19,7 @@ from orchestrator.process import mounter, scratch
 from orchestrator.process.children import Children
 from orchestrator.process.guardian import remove_tree
 from orchestrator.process.overlays import Overlays, launcher
-from orchestrator.process.shell import CommandResult, run_command
+from orchestrator.process.shell import CommandResult, WorkerSetting, run_command
 from orchestrator.recipe.schema import Command
 from orchestrator.workspace.copy import Contents, Written, read_back
 from orchestrator.workspace.workspace import Workspace
@@ -70,12 +70,17 @@ class PrivateCopy:
             self._shown[path] = contents[path]
 
     async def run(
-        self, command: Command, params: Mapping[str, str], paths: Sequence[str] = (), stdin: bytes = b""
+        self,
+        command: Command,
+        params: Mapping[str, str],
+        paths: Sequence[str] = (),
+        stdin: bytes = b"",
+        worker: WorkerSetting | None = None,
     ) -> CommandResult:
         root = self._workspace.root
         prefix = launcher(self._overlays.covered, self.folder, root)
         result = await run_command(
-            self._children, command, cwd=root, params=params, paths=paths, stdin=stdin, launcher=prefix
+            self._children, command, cwd=root, params=params, paths=paths, stdin=stdin, launcher=prefix, worker=worker
         )
         if not result.ok:
             scratch.require_room(self._overlays.scratch, result.output)

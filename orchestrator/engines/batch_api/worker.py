@@ -10,9 +10,10 @@ from orchestrator.billing.budget import OverBudget
 from orchestrator.billing.meter import RequestSpec
 from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.changes import digest, fingerprint
+from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
 from orchestrator.core.keys import redact
-from orchestrator.core.proposal import Input, NotLanded, Proposal, Rejected, Waiting, WorkerResult
+from orchestrator.core.proposal import NotLanded, Proposal, Rejected, Waiting, WorkerResult
 from orchestrator.core.protocols import Retry, Source, Worker, load_all
 from orchestrator.ledger.batch_api import PendingItem, PendingRequest, PendingRole, SavedFork, Stage
 from orchestrator.ledger.ledger import StepLedger
@@ -75,7 +76,7 @@ class BatchApiWorker(Worker):
             members = {pending.item: pending for pending in self._requests.items_of(parked.number)}
             attempts = self._ledger.items.pending_among(list(members))
             found, _ = load_all(self._source, (replace(a, restarts=members[a.item.number].restarts) for a in attempts))
-            if inputs := [given for given in found if given.fingerprint == members[given.item.number].key]:
+            if inputs := [given for given in found if _key(given) == members[given.item.number].key]:
                 self._requests.remove_items(members.keys() - {given.item.number for given in inputs})
                 yield Assignment(self, inputs)
             else:
@@ -128,12 +129,12 @@ class BatchApiWorker(Worker):
                 is_led = given.fingerprint in leaders or self._requests.led_by(given.fingerprint)
                 role = "twin" if is_led and given.attempt.is_fresh else "leader"
                 leaders.add(given.fingerprint)
-            members.append(
-                PendingItem(given.item.number, given.fingerprint, _target_of(given), given.attempt.restarts, role)
-            )
+            members.append(PendingItem(given.item.number, _key(given), _target_of(given), given.attempt.restarts, role))
         return members
 
     def _may_park(self, fork: Fork, inputs: Sequence[Input]) -> bool:
+        if self.agent.tries_its_work:
+            return False
         colliding = any(given.attempt.restarts > MOST_RESTARTS_PARKED for given in inputs)
         # The ledger holds no key, so a text with one in it would not come back as it was.
         text = fork.conversation.turns[-1].text
@@ -163,7 +164,9 @@ class BatchApiWorker(Worker):
             refusal, ending = str(ending), None  # Only asking directly finds out whether its items are to blame.
         if isinstance(ending, Reply) and calls_tools(ending) and fork.tool_rounds < MOST_ROUNDS:
             try:
-                further = with_results(fork.model, fork.conversation.add(ending.turn), fork.tools, fork.tool_rounds)
+                further = await with_results(
+                    fork.model, fork.conversation.add(ending.turn), fork.tools, fork.tool_rounds
+                )
                 fork, ending = replace(fork, conversation=further), None
             except Fault as no_room:
                 ending = no_room
@@ -227,12 +230,17 @@ class BatchApiWorker(Worker):
     async def _restore(self, parked: PendingRequest, inputs: Sequence[Input]) -> Fork:
         saved, agent = parked.fork, self.agent
         model = await self._models.get(saved.model) if saved.model == self._models.names.planner else agent.model
-        tools = agent.tools(notebook := agent.notebook(saved.told), saved.seen)
+        tools = agent.tools(notebook := agent.notebook(saved.told), saved.seen, inputs)
         # An answer that rests on tools, or came from a model or checkpoint that the run no longer has, is not cached.
         tools.used = len(saved.turns) > 1 or not self._is_current(saved)
         tools.since = saved.since
         spec = RequestSpec("worker", saved.answer_tokens, [given.item.number for given in inputs])
         return Fork(model, Conversation(agent.checkpoint, saved.turns), spec, saved.item_bytes, tools, notebook)
+
+
+def _key(given: Input) -> str:
+    """A reply's edits hold only for the draft that the request showed."""
+    return given.fingerprint + (digest(repr(given.draft.files).encode(errors="replace"))[:16] if given.draft else "")
 
 
 def _target_of(given: Input) -> str:

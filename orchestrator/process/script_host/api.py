@@ -8,14 +8,34 @@ Reply = dict[str, Any]
 
 
 class Defer(Exception):
-    """Hands the item to the sub-agent."""
+    """Hands the item to the next worker. `draft` is its text with the part of the work that the script could do."""
+
+    draft: object = None
+
+    def __init__(self, *reason: object, draft: object = None) -> None:
+        super().__init__(*reason)
+        self.draft = draft
 
 
 class BadReturn(Exception):
     """`transform` returned something that has no meaning."""
 
 
+class Finding(dict[str, Any]):
+    """Both `finding.line` and `finding["line"]` work."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"a finding has no attribute {name!r}; it has {', '.join(self)}")
+        return self[name]
+
+
 class Item(SimpleNamespace):
+    def __init__(self, **fields: Any) -> None:
+        if findings := fields.pop("findings", None):
+            fields["findings"] = [Finding(each) for each in findings]
+        super().__init__(**fields)
+
     def __getattr__(self, name: str) -> str:
         values: dict[str, str] = vars(self).get("values", {})
         if name in values:
@@ -50,6 +70,14 @@ def reply_for(value: object) -> Reply:
         f"transform returned {type(value).__name__}. "
         "It must return the new text (str), a result (dict), a Change, or None for no change."
     )
+
+
+def deferral_reply(deferral: Defer) -> Reply:
+    return {
+        "kind": "defer",
+        "reason": str(deferral) or "no reason given",
+        "text": _text(deferral.draft, "Defer(draft=)"),
+    }
 
 
 def _change(change: Change) -> Reply:

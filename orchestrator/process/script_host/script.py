@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from types import ModuleType
 
-from .api import BadReturn, Change, Defer, Item, Reply, reply_for
+from .api import BadReturn, Change, Defer, Item, Reply, deferral_reply, reply_for
 
 FILE = "<script>"
 _SHOWN_FRAMES = 8
@@ -42,9 +42,10 @@ class Script:
 
     def call(self, item: Item) -> Reply:
         try:
-            return reply_for(self._transform(item))
-        except Defer as deferral:
-            return {"kind": "defer", "reason": str(deferral) or "no reason given"}
+            try:
+                return reply_for(self._transform(item))
+            except Defer as deferral:
+                return deferral_reply(deferral)
         except BadReturn as problem:
             return error(str(problem))
         except MemoryError:

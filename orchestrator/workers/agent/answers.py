@@ -4,12 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 from orchestrator.core.errors import ItemError
+from orchestrator.core.input import Input
 from orchestrator.core.markup import escape, unescape
-from orchestrator.core.proposal import Draft, Input
+from orchestrator.core.proposal import Draft
 from orchestrator.core.stray_characters import refuse_stray_characters
 from orchestrator.core.text import split_lines
 from orchestrator.models.conversation import Json
@@ -23,14 +25,19 @@ STANDS_FOR_TEXT = re.compile(
     re.IGNORECASE,
 )
 FEWEST_LOST_LINES = 5
+MOST_MISFITS = 10
 
 
 class NoMatch(ItemError):
     """An edit does not fit. `path` is None for the item's own text."""
 
-    def __init__(self, path: str | None, message: str) -> None:
+    def __init__(self, path: str | None, old: str, message: str) -> None:
         super().__init__(message)
-        self.path = path
+        self.path, self.old = path, old
+
+
+class NotSeenWhole(ItemError):
+    """A whole text is given for a file of which the model has seen only an excerpt."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +53,9 @@ class Span:
     start: int
     end: int
     new: str
+
+
+Place = Callable[[str, Edit], Span | None]
 
 
 def entries_by_id(answer: Json | None) -> dict[str, list[Json]] | None:
@@ -66,26 +76,45 @@ def only_entry(entries: Sequence[Json]) -> Json:
     return entries[0]
 
 
+def gives_work(entry: Json) -> bool:
+    return any(entry.get(key) for key in ("edits", "files", "rename_to", "delete"))
+
+
 def read_entry(entry: Json, given: Input, workspace: Workspace) -> Draft:
-    """Raises ItemError."""
-    item, shown = given.item, given.text or ""
+    """The item's draft, if it has one, with the entry's changes. Raises ItemError."""
+    item, earlier = given.item, Draft.of(given.draft, given.item)
     edits, files = _listed(entry, "edits"), _listed(entry, "files")
     draft = Draft(result=_typed(entry, "result", dict), rename_to=_typed(entry, "rename_to", str) or None)
     draft.delete = bool(_typed(entry, "delete", bool))
     if draft == Draft() and not files and "edits" not in entry:
         raise ItemError("its entry gave no outcome")
-    own = {item.path, item.target, draft.rename_to and workspace.resolve(draft.rename_to)} - {None}
+    new_names = [workspace.resolve(name) for name in (draft.rename_to, earlier.rename_to) if name]
+    own, shown = {item.path, item.target, *new_names} - {None}, given.text or ""
 
     def text_before(path: str | None) -> str:
-        content = None if path is None or path in own else workspace.read(path)
-        return shown if path is None or path in own else workspace.decode(content).text if content else ""
+        if path is None or path in own:
+            return shown if earlier.text is None else earlier.text
+        if path in earlier.files:
+            return earlier.files[path] or ""
+        return workspace.decode(content).text if (content := workspace.read(path)) else ""
 
     for file in files:
         path, text = workspace.resolve(_typed(file, "path", str) or ""), _typed(file, "text", str)
         if path in draft.files or "text" not in file:
             raise ItemError(f"{path} must be given once, with its text")
+        if text is not None and path in own and (given.excerpt or given.is_partly_seen):
+            raise NotSeenWhole(f"you have seen only parts of {path}, so change it with edits")
         before = "" if text is None else text_before(path)
         draft.files[path] = None if text is None else _whole(_restored(text, shown, before), before)
+    for other, its_edits in _by_path(edits, own, workspace).items():
+        before, parts = text_before(other), given.excerpt.spans if given.excerpt and other is None else ()
+        plain = [Edit(_restored(edit.old, shown, before), _restored(edit.new, shown, before)) for edit in its_edits]
+        _put(draft, other, apply_edits(before, plain, other, other is None or workspace.may_show(other), parts))
+    return _on_top_of(earlier, draft, own)
+
+
+def _by_path(edits: list[Json], own: set[str | None], workspace: Workspace) -> dict[str | None, list[Edit]]:
+    """None stands for the item's own text."""
     by_path: dict[str | None, list[Edit]] = {}
     for edit in edits:
         old, new, named = (_typed(edit, key, str) for key in ("old", "new", "path"))
@@ -93,11 +122,29 @@ def read_entry(entry: Json, given: Input, workspace: Workspace) -> Draft:
             raise ItemError('an edit needs both "old" and "new"')
         other = workspace.resolve(named) if named else None
         by_path.setdefault(None if other in own else other, []).append(Edit(old, new))
-    for other, its_edits in by_path.items():
-        before = text_before(other)
-        plain = [Edit(_restored(edit.old, shown, before), _restored(edit.new, shown, before)) for edit in its_edits]
-        _put(draft, other, apply_edits(before, plain, other, other is None or workspace.may_show(other)))
+    return by_path
+
+
+def _on_top_of(earlier: Draft, draft: Draft, own: set[str | None]) -> Draft:
+    if draft.text is None and not draft.delete and own.isdisjoint(draft.files):
+        draft.text, draft.delete = earlier.text, earlier.delete
+    draft.rename_to = draft.rename_to or (None if draft.delete else earlier.rename_to)
+    draft.files = earlier.files | draft.files
     return draft
+
+
+def without_misfits(entry: Json, given: Input, workspace: Workspace) -> tuple[Draft | None, list[str]]:
+    """What is left of an entry without the edits that do not fit, and why each of those does not."""
+    reasons: list[str] = []
+    while gives_work(entry) and len(reasons) <= MOST_MISFITS:
+        try:
+            return read_entry(entry, given, workspace), reasons
+        except NoMatch as misfit:
+            reasons.append(str(misfit))
+            entry = {**entry, "edits": [edit for edit in entry["edits"] if edit["old"] != misfit.old]}
+        except ItemError:
+            break
+    return None, reasons
 
 
 def _restored(text: str, *shown: str) -> str:
@@ -115,10 +162,20 @@ def _put(draft: Draft, path: str | None, text: str) -> None:
         draft.files[path] = text
 
 
-def apply_edits(text: str, edits: Sequence[Edit], path: str | None, may_quote: bool) -> str:
-    """`may_quote` says whether a refusal may show what the file has instead."""
+def apply_edits(
+    text: str, edits: Sequence[Edit], path: str | None, may_quote: bool, shown: Sequence[range] = ()
+) -> str:
+    """`may_quote` says whether a refusal may show what the file has instead. `shown` are the parts of an excerpt."""
+
+    def in_excerpt(place: Place, now: str, edit: Edit) -> Span | None:
+        """The model could not know of another occurrence in what it was not shown."""
+        parts = [part for part in shown if edit.old in text[part.start : part.stop]] if now is text else []
+        if len(parts) == 1 and (found := _exact_place(text[parts[0].start : parts[0].stop], edit)):
+            return Span(found.start + parts[0].start, found.end + parts[0].start, found.new)
+        return place(now, edit)
+
     for place in (_exact_place, _near_place):
-        result, misfit = _applied(text, edits, place)
+        result, misfit = _applied(text, edits, partial(in_excerpt, place))
         if misfit is None:
             _refuse_lazy(text, result)
             return result
@@ -129,10 +186,10 @@ def apply_edits(text: str, edits: Sequence[Edit], path: str | None, may_quote: b
         refuse_stray_characters(misfit.old, result)
         if found := difference(result, misfit.old):
             message += f": {found}"
-    raise NoMatch(path, message)
+    raise NoMatch(path, misfit.old, message)
 
 
-def _applied(text: str, edits: Sequence[Edit], place: Callable[[str, Edit], Span | None]) -> tuple[str, Edit | None]:
+def _applied(text: str, edits: Sequence[Edit], place: Place) -> tuple[str, Edit | None]:
     """The text as far as the edits fit, and the first one that does not."""
     spans = sorted(filter(None, (place(text, edit) for edit in edits)))
     if len(spans) == len(edits) and all(one.end <= two.start for one, two in pairwise(spans)):

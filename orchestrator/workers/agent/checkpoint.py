@@ -33,6 +33,9 @@ a copy of the item with these edits. Each "old" must occur exactly once."""
 RESULT = """{"id": "1", "result": {...}} gives the item's result."""
 PROBLEM = """{"id": "1", "problem": "why"} says that the task cannot be done for this item."""
 TOOLS = """The tools only look. Use them when an item and the text below do not tell you enough."""
+TRYING = """Try your work before you answer: `edit` changes your draft of the item, and `run` runs a command on it. \
+You may call both in one turn. The other tools only look. Your final answer goes on from the draft, so end with \
+"edits": [] once the draft is right."""
 NOTES = """Other batches do not see this one. If you learn something that they need, add \
 "notes": [{"text": "a short lesson"}] beside "items"; usually there is nothing. If you choose something that all must \
 do alike, such as a term or a new name, note it with a key: {"key": "term:invoice", "text": "Rechnung"}. Notes ahead \
@@ -68,6 +71,12 @@ def build_checkpoint(recipe: Recipe, plan: Plan, tools: Sequence[Tool], start: C
 def example_input(example: Example) -> str:
     given = example.before if example.input is None else example.input
     return given if isinstance(given, str) else as_json(given)
+
+
+def example_text(example: Example) -> str:
+    """For a reader that does not answer in the sub-agent's form."""
+    wanted = as_json(example.result) if example.after is None else example.after
+    return f"{element('example', example_input(example))}\n{element('becomes', wanted)}"
 
 
 def _outcome(example: Example, recipe: Recipe) -> Json:
@@ -127,7 +136,8 @@ def system_text(recipe: Recipe, has_tools: bool) -> str:
         forms = [EDITS, WHOLE_FILES, MOVES] if is_file else [WHOLE_FILES, EDITS.replace("the item's file", "a file")]
     if recipe.writable:
         forms.append(OTHER_FILES)
-    return "\n".join([OPENING, *forms, PROBLEM, *_notes_rules(recipe), *([TOOLS] if has_tools else [])])
+    tools = [TRYING if recipe.tools else TOOLS] if has_tools else []
+    return "\n".join([OPENING, *forms, PROBLEM, *_notes_rules(recipe), *tools])
 
 
 def _notes_rules(recipe: Recipe) -> list[str]:
@@ -140,7 +150,9 @@ def _notes_rules(recipe: Recipe) -> list[str]:
 
 def answer_schema(recipe: Recipe) -> Json:
     outcomes, definitions = outcome_properties(recipe)
-    entry = record({"id": TEXT, **outcomes, "problem": TEXT}, "id")
+    # A request explains these two where it gives a draft or an excerpt.
+    wishes = [*(() if recipe.output else ["restart"]), *(["whole"] if recipe.shows_excerpts else ())]
+    entry = record({"id": TEXT, **outcomes, **{key: {"type": "boolean"} for key in wishes}, "problem": TEXT}, "id")
     properties = {"items": {"type": "array", "items": entry}}
     if recipe.budget.notes_tokens:
         properties["notes"] = {"type": "array", "items": record({"key": TEXT, "text": TEXT}, "text")}

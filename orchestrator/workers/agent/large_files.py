@@ -5,12 +5,14 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from orchestrator.core.errors import ItemError
+from orchestrator.core.excerpts import DEFINITION
+from orchestrator.core.input import Input
+from orchestrator.core.item import Finding
 from orchestrator.core.markup import as_json, element, escape, size_of
-from orchestrator.core.proposal import Input
 from orchestrator.core.text import split_lines
 from orchestrator.models.conversation import Json
 from orchestrator.workers.agent.answers import entries_by_id, only_entry, read_entry
-from orchestrator.workers.agent.request import feedback_text, item_text, other_files
+from orchestrator.workers.agent.request import MOST_FINDINGS, feedback_text, findings_text, item_text, other_files
 from orchestrator.workspace.workspace import Workspace
 
 EXPLANATION = (
@@ -22,10 +24,6 @@ Ask = Callable[[str, int], Awaitable[Json | None]]
 HEADING = re.compile(r"#{1,6} |={1,6} |\\(chapter|(sub)*section)\b|\s*<h[1-6]\b")
 UNDERLINE = re.compile(r"([=\-~^*#])\1{2,}\s*$")
 FENCE = re.compile(r"\s*(```|~~~)")
-DEFINITION = re.compile(
-    r"\s*(@\w|(export |default |public |private |protected |static |pub |async )*"
-    r"(def|class|function|func|fn|impl|interface|struct|enum|module|sub)\b)"
-)
 LEADS_IN = ("@", "#", "//", "/*", "*")
 PROSE = (".md", ".mdx", ".markdown", ".rst", ".txt", ".adoc", ".tex", ".html")
 HEADER_SHARE = 5
@@ -40,20 +38,27 @@ async def answer_in_parts(
 
     Raises ItemError if a part gets no usable answer.
     """
-    item = given.item
-    assert item.path and given.text is not None
+    item, whole_text = given.item, given.drafted_text
+    assert item.path and whole_text is not None
     others, fingerprints = other_files(given.attempt.also_show, workspace, room // 3)
     seen |= fingerprints
     room -= sum(size_of(text) + 2 for text in others)
     feedback_room = room // 6
-    pieces = split(
-        given.text, item.path, room - feedback_room - FRAME_BYTES - size_of(item_text(replace(given, text="")))
-    )
+    findings_room = min(room // 3, size_of(findings_text(given)))
+    room -= feedback_room + findings_room + FRAME_BYTES + size_of(item_text(given.showing("")))
+    pieces = split(whole_text, item.path, room)
     entry: Json = {"id": item.id, "edits": [], "files": []}
-    texts = []
+    texts: list[str] = []
+    lines_before = 0
     for number, text in enumerate(pieces.parts, 1):
         header = [element("start_of_file", pieces.header)] if number > 1 and pieces.header else []
-        part = replace(given, text=text, attempt=replace(given.attempt, candidate=""))
+        findings = _findings_in(given, lines_before, lines_before := lines_before + len(split_lines(text)))
+        if given.findings and not (findings or given.attempt.failure or given.attempt.comment):
+            texts.append(text)
+            continue
+        part = given.with_attempt(replace(given.attempt, candidate="")).showing(text, findings)
+        while len(part.findings) > 1 and size_of(findings_text(part)) > findings_room:
+            part = part.showing(text, part.item.findings[:-1])  # The next round has the rest.
         for tries in range(attempts):
             shown = item_text(part, more={"part": f"{number} of {len(pieces.parts)}"})
             sections = [EXPLANATION, *header, *feedback_text(part, feedback_room), *others, shown]
@@ -69,9 +74,15 @@ async def answer_in_parts(
         else:
             raise ItemError(f"part {number} of {len(pieces.parts)} got no usable answer: {part.attempt.failure}")
     # The entry is read as a model's would be, which takes the escapes out once more.
-    whole = "".join(texts) if escape(given.text) == given.text else escape("".join(texts))
-    entry["files"].append({"path": item.target or item.path, "text": whole})
+    whole = "".join(texts) if escape(whole_text) == whole_text else escape("".join(texts))
+    entry["files"].append({"path": item.own_file, "text": whole})
     return entry
+
+
+def _findings_in(given: Input, start: int, end: int) -> tuple[Finding, ...]:
+    """Those after line `start` and up to line `end`, counted from there. The first part gets those with no line."""
+    inside = (each for each in given.findings if start < max(1, each.line) <= end)
+    return tuple(replace(each, line=max(0, each.line - start)) for each in inside)[:MOST_FINDINGS]
 
 
 def _take(workspace: Workspace, part: Input, found: Json, entry: Json) -> str:

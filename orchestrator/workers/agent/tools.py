@@ -48,7 +48,11 @@ class ReadOnlyTools:
     """The fingerprint of each file as it was read."""
     since: int = field(default_factory=time.time_ns)
 
-    def answer(self, call: ToolCall, room: int) -> ToolResult:
+    drafts: dict[str, str | None] = field(default_factory=dict)
+    """Texts that stand in place of the workspace's."""
+    most_rounds: int = MOST_ROUNDS
+
+    async def answer(self, call: ToolCall, room: int) -> ToolResult:
         self.used = True
         tools: dict[str, Callable[[Json], Iterator[str]]] = {
             "read_file": self._read_file,
@@ -70,11 +74,10 @@ class ReadOnlyTools:
         # A .env is often a link to a file with an ordinary name.
         if not self.workspace.may_show(path) or holds_secrets(named.rpartition("/")[2]):
             raise ItemError(f"{named} is ignored, or may hold secrets or hidden columns, so it is not shown")
-        if (content := self.workspace.read(path)) is None:
+        if (text := self._text_at(path)) is None:
             raise ItemError(f"there is no file {path}")
-        self.seen[path] = fingerprint(content)
-        lines = split_lines(self.workspace.decode(content).text)
-        return iter(lines[max(0, line - 1) if isinstance(line, int) else 0 :])
+        self.seen[path] = fingerprint(self.workspace.read(path))
+        return iter(split_lines(text)[max(0, line - 1) if isinstance(line, int) else 0 :])
 
     def _search(self, arguments: Json) -> Iterator[str]:
         wanted = _text(arguments, "text")
@@ -97,10 +100,14 @@ class ReadOnlyTools:
 
     def _text_of(self, path: str) -> str:
         try:
-            content = self.workspace.read(path)
-            return self.workspace.decode(content).text if content else ""
+            return self._text_at(path) or ""
         except ItemError:
             return ""
+
+    def _text_at(self, path: str) -> str | None:
+        if path in self.drafts:
+            return self.drafts[path]
+        return self.workspace.decode(content).text if (content := self.workspace.read(path)) else None
 
 
 def _text(arguments: Json, name: str) -> str:
@@ -130,13 +137,13 @@ async def converse(
     model: MeteredModel, conversation: Conversation, spec: RequestSpec, tools: ReadOnlyTools, rounds_so_far: int = 0
 ) -> tuple[Reply, Conversation]:
     """Answers the model's tool calls until it has done. Gives its last reply, and the conversation up to it."""
-    for turn in range(rounds_so_far, MOST_ROUNDS + 1):
+    for turn in range(rounds_so_far, tools.most_rounds + 1):
         key = spec.replay_key and f"{spec.replay_key}:{turn}"
         reply = await model.ask(conversation, replace(spec, replay_key=key))
         conversation = conversation.add(reply.turn)
         if not calls_tools(reply):
             break
-        conversation = with_results(model, conversation, tools, turn)
+        conversation = await with_results(model, conversation, tools, turn)
     return reply, conversation
 
 
@@ -144,7 +151,7 @@ def calls_tools(reply: Reply) -> bool:
     return reply.stop == "tools" and bool(reply.turn.calls)
 
 
-def with_results(
+async def with_results(
     model: MeteredModel, conversation: Conversation, tools: ReadOnlyTools, rounds_so_far: int
 ) -> Conversation:
     """Answers the calls with which the conversation ends."""
@@ -153,6 +160,6 @@ def with_results(
         raise NoRoomForTools(FaultKind.OVERFLOW, "The model's tool calls filled the context budget.")
     # Some room is kept back for the next round.
     share = max(SHORTEST_RESULT, spare * 2 // 3 // len(calls))
-    results = tuple(tools.answer(call, share) for call in calls)
-    last = rounds_so_far >= MOST_ROUNDS - 1 or spare - sum(size_of(result.text) for result in results) < 1000
+    results = tuple([await tools.answer(call, share) for call in calls])
+    last = rounds_so_far >= tools.most_rounds - 1 or spare - sum(size_of(result.text) for result in results) < 1000
     return conversation.add(Turn("user", LAST_CALL if last else "", results=results))

@@ -1,6 +1,6 @@
 """The sub-agent: each batch is one fork of the checkpoint, and the fork is dropped afterwards."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,10 +10,11 @@ from orchestrator.billing.metered_model import MeteredModel
 from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError, ItemError, Paused
+from orchestrator.core.input import Input
 from orchestrator.core.item import MOST_RESTARTS, Attempt
 from orchestrator.core.markup import size_of
 from orchestrator.core.plan import Plan
-from orchestrator.core.proposal import Input, NotLanded, Proposal, Rejected, RejectionKind, WorkerResult
+from orchestrator.core.proposal import NotLanded, Proposal, Rejected, RejectionKind, WorkerResult
 from orchestrator.core.protocols import Retry, Sink, Worker
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.notes import Note
@@ -23,19 +24,17 @@ from orchestrator.models.provider import Fault, FaultKind, Reply
 from orchestrator.models.room import MOST_OUTPUT
 from orchestrator.notes.decisions import Ramp
 from orchestrator.notes.notebook import FRAME_BYTES, Notebook, fitting
-from orchestrator.workers.agent.answer_cache import NAME, AgentProposal, AnswerCache, Ask, Deduplicator, Origin
+from orchestrator.workers.agent.answer_cache import AnswerCache, Ask, Deduplicator
 from orchestrator.workers.agent.answers import entries_by_id, only_entry
+from orchestrator.workers.agent.batch_sizer import BatchSizer
 from orchestrator.workers.agent.checkpoint import build_checkpoint
+from orchestrator.workers.agent.draft_tools import UNFINISHED, DraftTools, ToolCommands, draft_tools
+from orchestrator.workers.agent.judge import NAME, AgentProposal, Origin
 from orchestrator.workers.agent.large_files import answer_in_parts
-from orchestrator.workers.agent.request import item_text, request_text
-from orchestrator.workers.agent.tools import RECALL, NoRoomForTools, ReadOnlyTools, converse, tools_for
+from orchestrator.workers.agent.request import check_text, explanations, item_text, request_text
+from orchestrator.workers.agent.tools import RECALL, NoRoomForTools, ReadOnlyTools, calls_tools, converse, tools_for
 from orchestrator.workspace.workspace import Workspace
 
-# Answers are packed to a fraction of what a model may write, since their length varies.
-SHARE_OF_OUTPUT = 1 / 3
-WEIGHT_OF_LATEST = 0.3
-OMITTED_SHARE = 0.25
-BAD_BATCHES_TO_SHRINK, GOOD_BATCHES_TO_GROW = 2, 4
 LEAST_ROOM = 300
 LEAST_ROOM_TO_SPLIT = 1_800
 RETRY_BYTES, SENT_BACK_BYTES = 600, 300
@@ -44,37 +43,6 @@ NOTES_SHARE = 3
 ITEMS_SHARE_WITH_TOOLS = 0.8
 # Where the answer is as long as the items, they must stay within what a model can write at once.
 MOST_TO_REWRITE = 48_000
-
-
-class BatchSizer:
-    def __init__(self, most: int, output_room: Callable[[], int]) -> None:
-        self.most = self.size = most
-        self._output_room = output_room
-        self._output_per_byte = 0.0
-        self._bad = self._good = 0
-
-    @property
-    def room(self) -> float:
-        """The bytes of items whose answers are expected to fit."""
-        return self._output_room() * SHARE_OF_OUTPUT / self._output_per_byte if self._output_per_byte else float("inf")
-
-    def answered(self, items: int, omitted: int, item_bytes: int, output_tokens: int) -> None:
-        latest = output_tokens / max(1, item_bytes)
-        self._output_per_byte += (latest - self._output_per_byte) * (WEIGHT_OF_LATEST if self._output_per_byte else 1)
-        if omitted > max(1, items * OMITTED_SHARE):
-            self.failed(items)
-        elif items >= self.size:
-            self._bad, self._good = 0, self._good + 1
-            if self._good >= GOOD_BATCHES_TO_GROW:
-                self.size, self._good = min(self.most, self.size + max(1, self.size // 4)), 0
-
-    def failed(self, items: int) -> None:
-        """One failure may be chance. Retries, and batches of an earlier size, say nothing of this size."""
-        if not self.size * 2 // 3 < items <= self.size:
-            return
-        self._bad, self._good = self._bad + 1, 0
-        if self._bad >= BAD_BATCHES_TO_SHRINK:
-            self.size, self._bad = max(1, items // 2), 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,20 +72,25 @@ class AgentWorker(Worker):
         workspace: Workspace,
         sink: Sink,
         cache: ResultCache,
+        commands: ToolCommands,
     ) -> None:
         self.model, self._models, self._ledger, self._workspace = model, models, ledger, workspace
         self._recipe = recipe = ledger.recipe
         notes_tokens, start = recipe.budget.notes_tokens, ledger.setup.conversation
-        tools = tools_for(model, RECALL) if notes_tokens else tools_for(model)
+        tools = tools_for(model, *([RECALL] if notes_tokens else ()), *draft_tools(recipe))
+        self._sink, self._commands = sink, commands
+        self.tries_its_work = bool(recipe.tools and tools)
+        """Then each item has a fork to itself, since every turn sends the whole fork again."""
         self.checkpoint = build_checkpoint(recipe, plan, tools, Checkpoint.from_json(start) if start else None)
         self.answers = AnswerCache(ledger, workspace, sink, cache, self.checkpoint.hash, model.label)
         self._deduplicator = Deduplicator(self.answers, self.ask_now)
         self._has_short_answers = recipe.output is not None and recipe.items.kind != "file"
         size = recipe.batch.size or plan.batch_size or (20 if self._has_short_answers else 5)
-        self._sizer = BatchSizer(size, lambda: min(MOST_OUTPUT, model.limits.most_output))
+        self._sizer = BatchSizer(1 if self.tries_its_work else size, lambda: min(MOST_OUTPUT, model.limits.most_output))
         slots = model.abilities.slots or models.concurrency
         self.most_in_flight = recipe.batch.concurrency or min(slots, models.concurrency)
         self.ramp = Ramp(ledger.notes, self.most_in_flight)
+        self._check_bytes = sum(size_of(text) + 2 for text in check_text(recipe))
         self.warm = False
         """Whether a reply has come, so that the provider has the checkpoint in its cache."""
         if self.has_stronger_model:
@@ -150,19 +123,19 @@ class AgentWorker(Worker):
         return True
 
     def room(self, model: MeteredModel) -> int:
-        room = model.room - self.checkpoint.size - self.notes_room
+        room = model.room - self.checkpoint.size - self.notes_room - self._check_bytes
         return min(room, MOST_TO_REWRITE) if self._recipe.items.target else room
 
     def capacity(self, inputs: Sequence[Input]) -> int:
         """Room is left for tool results and feedback."""
-        if len(inputs) < 2:
-            return len(inputs)
+        if len(inputs) < 2 or self.tries_its_work:
+            return min(1, len(inputs))
         room = min(self._sizer.room, self.room(self.model) * (ITEMS_SHARE_WITH_TOOLS if self.checkpoint.tools else 1))
         notes, decisions = self._ledger.notes, set[Note]()
         has_decisions = bool(self.notes_room and notes.latest_decision())
         for count, given in enumerate(inputs):
             text = item_text(given)
-            room -= size_of(text) + 2 + _room_for_feedback(given)
+            room -= size_of(text) + 2 + _room_for_feedback(given) + _size_of_other_drafts(given)
             if given.attempt.comment:
                 room -= size_of(given.attempt.rejected) + SENT_BACK_BYTES
             # A batch that cannot be told all the decisions that it needs would only be overruled.
@@ -230,11 +203,23 @@ class AgentWorker(Worker):
         room = self.room(model := await self._model_for(inputs))
         if len(inputs) == 1 and size_of(item_text(inputs[0])) + _room_for_feedback(inputs[0]) > room:
             return None
-        request, notebook = request_text(inputs, self._workspace, room), self.notebook()
-        return self._fork(model, request.text, inputs, self.tools(notebook, request.seen), notebook)
+        request, notebook = (
+            request_text(inputs, self._recipe, self._workspace, room + self._check_bytes),
+            self.notebook(),
+        )
+        return self._fork(model, request.text, inputs, self.tools(notebook, request.seen, inputs), notebook)
 
     async def follow(self, fork: Fork, inputs: Sequence[Input]) -> list[WorkerResult]:
-        return await self.conclude(fork, inputs, await self.ending_of(fork))
+        ending = await self.ending_of(fork)
+        if not (isinstance(tools := fork.tools, DraftTools) and tools.applied):
+            return await self.conclude(fork, inputs, ending)
+        self._ledger.items.keep_attempt(inputs[0].attempt)  # What follows decides whether the draft is kept.
+        if isinstance(ending, Fault) or calls_tools(ending):
+            return [Rejected(tools.given, "wrong", str(ending) if isinstance(ending, Fault) else UNFINISHED)]
+        [result] = await self.conclude(fork, [tools.given], ending)
+        # Otherwise a model could edit and start again without end.
+        is_restart = isinstance(result, Rejected) and result.kind == "asked" and not result.attempt.draft
+        return [Rejected(result.input, "wrong", "you threw your draft away")] if is_restart else [result]
 
     async def ending_of(self, fork: Fork) -> Reply | Fault:
         try:
@@ -267,7 +252,10 @@ class AgentWorker(Worker):
             tools.seen, not tools.used, notebook.for_item(partial(item_text, given)), notebook.told, tools.since
         )
         try:
-            return self.answers.judge(given, only_entry(entries), origin)
+            entry = only_entry(entries)
+            return self.answers.judge(
+                given, tools.without_applied(entry) if isinstance(tools, DraftTools) else entry, origin
+            )
         except ItemError as error:
             return Rejected(given, "wrong", str(error))
 
@@ -275,8 +263,15 @@ class AgentWorker(Worker):
         notes = self._ledger.notes
         return Notebook(notes, self.notes_room, map(notes.get, told))
 
-    def tools(self, notebook: Notebook, seen: dict[str, str]) -> ReadOnlyTools:
-        return ReadOnlyTools(self._workspace, notebook.recall if self.notes_room else None, seen=seen)
+    def tools(self, notebook: Notebook, seen: dict[str, str], inputs: Sequence[Input] = ()) -> ReadOnlyTools:
+        workspace, recall = self._workspace, notebook.recall if self.notes_room else None
+        drafts = {path: text for given in inputs if given.draft for path, text in given.draft.texts.items()}
+        if not (self.tries_its_work and inputs):
+            return ReadOnlyTools(workspace, recall, seen=seen, drafts=drafts)
+        sink, commands, keep = self._sink, self._commands, self._ledger.items.keep_attempt
+        return DraftTools(
+            workspace, recall, seen=seen, drafts=drafts, given=inputs[0], sink=sink, commands=commands, keep=keep
+        )
 
     def _fork(
         self,
@@ -316,10 +311,11 @@ class AgentWorker(Worker):
             kind: RejectionKind = "wrong" if isinstance(cause, NoRoomForTools) else "permanent"
             return Rejected(given, kind, str(cause or too_large))
         tools = self.tools(notebook := self.notebook(), {})
+        given = given.with_attempt(replace(given.attempt, wants_whole=given.may_excerpt))
 
         async def ask(text: str, tries: int) -> Json | None:
             said = f"{self.checkpoint.hash}{given.attempt.tries}{tries}{text}".encode(errors="replace")
-            fork = self._fork(model, text, [given], tools, notebook, tries)
+            fork = self._fork(model, "\n\n".join([*check_text(self._recipe), text]), [given], tools, notebook, tries)
             reply = await self._converse(replace(fork, spec=replace(fork.spec, replay_key=f"part:{digest(said)}")))
             notebook.take(reply.answer)
             return reply.answer if reply.stop == "end" else None
@@ -364,7 +360,14 @@ async def within_budget(inputs: Sequence[Input], work: Awaitable[list[WorkerResu
 
 
 def _room_for_feedback(given: Input) -> int:
-    return RETRY_BYTES if given.attempt.failure else 0
+    attempt = given.attempt
+    explained = sum(map(size_of, explanations([given]))) if attempt.draft or given.excerpt else 0
+    return explained + (RETRY_BYTES if attempt.failure or attempt.deferral or attempt.draft else 0)
+
+
+def _size_of_other_drafts(given: Input) -> int:
+    texts = given.draft.texts if given.draft else {}
+    return sum(size_of(text or "") + 200 for path, text in texts.items() if path != given.item.path)
 
 
 def _all(inputs: Sequence[Input], kind: RejectionKind, reason: str, answer: str = "") -> list[WorkerResult]:

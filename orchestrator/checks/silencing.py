@@ -1,0 +1,86 @@
+"""Refuses a change that gets rid of a finding without mending it: a suppression, or a test that no longer tests."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from orchestrator.core.changes import FileChange, pair_renames
+from orchestrator.core.hunks import hunks, line_by_line
+from orchestrator.core.proposal import Proposal, Rejected, reject
+from orchestrator.core.protocols import Check
+from orchestrator.core.text import split_lines, text_of
+
+# The kinds of mark. Where one names the rules that it turns off, the group `rules` has them.
+MARKS = {
+    "noqa": r"(?i:#\s*(?:(?:ruff|flake8)\s*:\s*)?noqa)(?::\s*(?P<rules>[A-Z]+\d+(?:[\s,]+[A-Z]+\d+)*))?",
+    "type: ignore": r"#\s*(?:type|pyright|ty|pyrefly|ruff)\s*:\s*(?:file-)?(?:ignore|disable)"
+    r"(?:\s*\[(?P<rules>[^\]]*)\])?",
+    "mypy:": r"#\s*(?:mypy\s*:|pyright\s*:(?!\s*(?:ignore|strict)))\s*(?P<rules>.*)|@(?:\w+\.)?no_type_check\b",
+    "pylint: disable": r"pylint\s*:\s*(?:skip-file|disable[\w-]*(?:\s*=\s*(?P<rules>[\w, -]+))?)",
+    "a suppression": r"\b(?:nosec|nosemgrep|NOSONAR|pyre-(?:ignore|fixme)|no ?cover)\b"
+    r"|\$FlowFixMe|\b(?:istanbul|c8) ignore",
+    "@ts-ignore": r"@ts-(?:ignore|expect-error|nocheck)\b",
+    "eslint-disable": r"\b(?:(?:es|ts|ox|style|markdown)lint[-:]disable[\w-]*|biome-ignore\S*)(?P<rules>[\w@/, -]*)",
+    "nolint": r"(?i:(?://|/\*)\s*(?:nolint|lint:ignore))\w*(?:[:(](?P<rules>[\w, .-]+))?",
+    "a disabled warning": r"#!?\[(?:allow|expect)\(|@Suppress(?:Warnings)?\("
+    r"|pragma\s+(?:warning\W+disable|\w+ diagnostic ignored)|\b(?:shellcheck |rubocop:|swiftlint:)disable",
+    "a skipped test": r"\b(?:pytest|mark|unittest)\.(?:skip\w*|xfail|importorskip|expectedFailure)\b|\b[sS]kipTest\b"
+    r"|@(?:skip\w*|expectedFailure|Disabled|Ignore)\b|\b(?:it|test|describe)\.(?:skip|todo|only|failing)\b"
+    r"|\bx(?:it|test|describe)\(|\bt\.Skip\w*\(|#\[ignore\b|__test__\s*=\s*False",
+    "a setting that ignores findings": r"^\s*(?:(?:lint\.)?(?:extend[-_])?(?:per[-_]file[-_])?ignores?\s*=\s*\["
+    r"|ignore_errors\s*=|ignore_missing_imports\s*=|disable_error_code\s*=|collect_ignore)(?P<rules>.*)|--deselect\b",
+}
+TEST = r"^[ \t]*(?:(?:async +)?def test|class Test|(?:it|test)(?:\.each\b|\s*\()|func Test|@Test\b|#\[(?:\w+::)?test\])"
+ASSERTION = r"^[ \t]*(?:(?:with|await) )?(?:\w+\.)?(?:assert|expect\(|raises\(|fail(?:If|Unless)|(?:Error|Fatal)f?\()"
+ADVICE = "Mend the cause instead, or say that it cannot be done. (The recipe can allow this with allow_silencing.)"
+
+
+class SilencingCheck(Check):
+    async def check(self, proposals: Sequence[Proposal]) -> list[Proposal | Rejected]:
+        reasons = (next(_silenced(proposal), None) for proposal in proposals)
+        return [
+            reject(each, f"{reason}, which hides a problem. {ADVICE}") if reason else each
+            for each, reason in zip(proposals, reasons, strict=True)
+        ]
+
+
+def _silenced(proposal: Proposal) -> Iterator[str]:
+    changes = pair_renames(proposal.changes)
+    for change in changes:
+        yield from _new_marks(change)
+        if change.path == proposal.item.path and proposal.item.findings and not text_of(change.after).strip():
+            yield f"the change deletes or empties {change.path}"
+    # Tests may move from one file to another, so they are counted over all of them.
+    with_tests = [c for c in changes if re.search(TEST, f"{text_of(c.before)}\n{text_of(c.after)}", re.MULTILINE)]
+    for noun, pattern in (("a test", TEST), ("an assertion", ASSERTION)):
+        lost = {c.path: _count(pattern, text_of(c.before)) - _count(pattern, text_of(c.after)) for c in with_tests}
+        if sum(lost.values()) > 0:
+            yield f"the change removes {noun} from {max(lost, key=lost.__getitem__)}"
+
+
+def _count(pattern: str, text: str) -> int:
+    return len(re.findall(pattern, text, re.MULTILINE))
+
+
+def _new_marks(change: FileChange) -> Iterator[str]:
+    """A mark may stay on a line that is edited, or move with its line. It may come to name fewer rules, and no more."""
+    old, new = split_lines(text_of(change.before)), split_lines(text_of(change.after))
+    changed = line_by_line(hunks(old, new))
+    removed = Counter(line.strip() for hunk in changed for line in old[hunk.start : hunk.end])
+    for hunk in changed:
+        earlier = [mark for line in old[hunk.start : hunk.end] for mark in _marks(line)]
+        for number, line in enumerate(new[hunk.new_start : hunk.new_end], hunk.new_start + 1):
+            removed[line.strip()] -= 1
+            for kind, rules in _marks(line) if removed[line.strip()] < 0 else ():
+                wider = [each for each in earlier if each[0] == kind and (not each[1] or (rules and rules <= each[1]))]
+                if wider:
+                    earlier.remove(wider[0])
+                else:
+                    yield f"the change adds {kind} at {change.path}:{number} ({line.strip()[-120:]})"
+
+
+def _marks(line: str) -> Iterator[tuple[str, set[str]]]:
+    """Each mark's kind and rules. A mark with no rules turns off all."""
+    for kind, pattern in MARKS.items():
+        for found in re.finditer(pattern, line):
+            yield kind, set(re.findall(r"[\w@/.-]+", found.groupdict().get("rules") or ""))

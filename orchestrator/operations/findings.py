@@ -1,0 +1,121 @@
+"""Lists a step's findings: at its start, and after each round until none is left or a round makes no progress."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from orchestrator.core.changes import digest
+from orchestrator.core.events import Notify
+from orchestrator.core.item import Attempt, Item
+from orchestrator.core.protocols import Source
+from orchestrator.ledger.ledger import StepLedger
+from orchestrator.ledger.listing import KnownItem
+from orchestrator.ledger.state import FindingRounds
+from orchestrator.operations.refresh import mark_listed
+from orchestrator.sources.findings import findings_text
+from orchestrator.sources.listing import Numbering, find_items
+from orchestrator.workspace.workspace import Workspace
+
+# Mending one finding often shows others, so a round may end with no fewer. This many such rounds end the step.
+MOST_SETBACKS = 3
+
+
+def list_findings(step: StepLedger, source: Source, workspace: Workspace, notice: Notify) -> None:
+    """All of it is recorded, or none."""
+    found, before = list(find_items(source, step.recipe, workspace.tree, notice)), step.step_state.findings
+    now = [name for item in found for name in _names(item)]
+    # A refresh, or an earlier step's new work, is a new start.
+    ends_round = before.is_open and not step.is_outdated
+    setbacks = before.setbacks + (len(now) >= len(before.latest)) if ends_round else 0
+    has_progress = not ends_round or bool(Counter(before.latest) - Counter(now))
+    listing = _Listing(step, workspace, has_progress=has_progress, may_go_on=setbacks < MOST_SETBACKS)
+    with step.transaction(durable=True):
+        listing.record(found)
+        pending = step.items.tally().pending
+        step.step_state.findings = FindingRounds([*before.counts, len(now)], now, setbacks if pending else 0)
+        mark_listed(step)
+    notice(step.labelled(_summary(len(before.counts) if ends_round else 0, len(now), len(found), pending)))
+
+
+def _names(item: Item) -> list[str]:
+    """Findings keep these names when lines are added above them."""
+    gists = (re.sub(r"\d+", "", finding.message.partition("\n")[0]) for finding in item.findings)
+    return [digest(f"{item.path}\0{gist}".encode(errors="replace"))[:10] for gist in gists]
+
+
+def _summary(round_number: int, findings: int, files: int, pending: int) -> str:
+    counted = f"{findings:,} in {files:,} {'file' if files == 1 else 'files'}" if findings else "none"
+    if not round_number:
+        return f"Findings: {counted}."
+    stop = " No further round is likely to help." if findings and not pending else ""
+    return f"Findings after round {round_number}: {counted}.{stop}"
+
+
+class _Listing:
+    """Holds the findings against the items that the step has. A file in which findings remain ends as a failed item."""
+
+    def __init__(self, step: StepLedger, workspace: Workspace, *, has_progress: bool, may_go_on: bool) -> None:
+        self._step, self._has_progress, self._may_go_on = step, has_progress and may_go_on, may_go_on
+        self._numbering = Numbering(step.recipe, workspace.tree, step.items.last_number())
+
+    def record(self, found: Sequence[Item]) -> None:
+        step, known = self._step, {each.item.path: each for each in self._step.listing.known()}
+        for item in found:
+            if (earlier := known.pop(item.path, None)) is None:
+                self._add(self._numbering.complete(item), is_worth_a_try=self._has_progress)
+            elif earlier.is_finished:
+                self._replace(earlier, self._numbering.complete(item, earlier.item))
+            else:
+                self._update(earlier, self._numbering.complete(item, earlier.item))
+        gone = [each.item.number for each in known.values() if not each.is_finished]
+        for number in gone:
+            step.listing.set_state(number, "retired")
+        step.pending_requests.release_items(gone)
+
+    def _add(self, item: Item, *, is_worth_a_try: bool) -> None:
+        self._step.items.add([item])
+        if not is_worth_a_try:
+            self._fail(item)
+
+    def _replace(self, earlier: KnownItem, item: Item) -> None:
+        """Its outcome stays in place for diff, undo and commit, and an item has only one. So another takes over."""
+        step, is_new = self._step, _has_changed(earlier.item, item)
+        step.listing.set_state(item.number, "replaced")
+        item = replace(item, number=self._numbering.next_number())
+        passed = self._outdone(earlier) if not set(_names(earlier.item)).isdisjoint(_names(item)) else ()
+        self._add(item, is_worth_a_try=(self._has_progress and is_new) or (bool(passed) and self._may_go_on))
+        if passed:
+            step.items.keep_attempt(Attempt(item, passed=passed))
+
+    def _outdone(self, earlier: KnownItem) -> tuple[str, ...]:
+        """The workers that have left findings in the file, if there is a dearer one to try."""
+        step, plan = self._step, self._step.plan()
+        workers = [
+            "script",
+            *(["command"] if step.recipe.command else ()),
+            *(["agent"] if plan and plan.has_agent else ()),
+        ]
+        worker = step.batches.get(earlier.batch).worker
+        return tuple(workers[: workers.index(worker) + 1]) if worker in workers[:-1] else ()
+
+    def _update(self, earlier: KnownItem, item: Item) -> None:
+        """An item that the user has taken back stays so."""
+        step = self._step
+        step.listing.update([item])
+        step.listing.set_state(item.number, earlier.state)
+        if earlier.state == "pending" and not self._may_go_on:
+            self._fail(item)
+        elif earlier.state == "failed" and _has_changed(earlier.item, item):
+            if self._has_progress:
+                step.items.reopen_one(item.number)
+            else:
+                self._fail(item)
+
+    def _fail(self, item: Item) -> None:
+        reason = "\n".join(filter(None, [item.problem, findings_text(item.findings)]))
+        self._step.items.mark([item.number], "failed", self._step.batches.latest(), reason)
+
+
+def _has_changed(before: Item, now: Item) -> bool:
+    return (before.found_in, before.findings, before.problem) != (now.found_in, now.findings, now.problem)

@@ -1,0 +1,124 @@
+"""Reads findings from what linters, compilers and test runners print: lines that name a place, or SARIF."""
+
+import codecs
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import unquote, urljoin, urlsplit
+
+from orchestrator.core.encodings import replace_surrogates
+from orchestrator.core.errors import InputError
+from orchestrator.core.item import Finding
+from orchestrator.core.keys import redact
+from orchestrator.core.markup import clip
+from orchestrator.process.output import ESCAPES
+
+LONGEST_MESSAGE, LONGEST_PATH = 600, 4096
+
+# What follows the path: `:12:`, `:12:5:`, tsc's `(12,5):` and its `:12:5 - ` with --pretty.
+_PLACE = re.compile(r":(\d{1,9})(?::(\d{1,9}))?(?::| - | |$)|\((\d{1,9})(?:,(\d{1,9}))?\) ?:")
+# ruff and rustc put the place on a line of its own, below the message.
+_ARROW = re.compile(r" *--> (.+):(\d{1,9}):(\d{1,9})$")
+_QUOTED_SOURCE = re.compile(r"\s*\d*\s*\||[\s^~]*$")
+_NOTE = " note: "
+_LOOKS_LIKE_A_PATH = re.compile(r"[^\s:\"'(\[{]*\w\.[A-Za-z]\w{0,9}")
+_SARIF_START = re.compile(r"^[ \t]*\{", re.MULTILINE)
+_SARIF_RUNS = re.compile(r'"runs"\s*:\s*\[')
+
+
+@dataclass(frozen=True, slots=True)
+class Reported:
+    path: str
+    """As the tool wrote it. There may be no such file."""
+    finding: Finding
+
+
+def read_findings(output: bytes, is_file: Callable[[str], bool]) -> list[Reported]:
+    """Whether a file exists tells where a path with a colon or a space in it ends."""
+    text = os.fsdecode(output.removeprefix(codecs.BOM_UTF8))
+    if (start := _SARIF_START.search(text)) and _SARIF_RUNS.search(text, start.end() - 1):
+        found = list(_from_sarif(text, start.end() - 1))
+    else:
+        found = _from_lines(re.split(r"\r*\n", text), is_file)
+    return [replace(each, finding=replace(each.finding, message=_tidy(each.finding.message))) for each in found]
+
+
+def _tidy(message: str) -> str:
+    return clip(redact(replace_surrogates(ESCAPES.sub("", message))).strip(), LONGEST_MESSAGE)
+
+
+def _from_lines(lines: list[str], is_file: Callable[[str], bool]) -> list[Reported]:
+    found: list[Reported] = []
+    above, may_go_on = "", False
+    for line in (ESCAPES.sub("", line) for line in lines):
+        if arrow := _ARROW.match(line):
+            reported: Reported | None = Reported(arrow[1], Finding(int(arrow[2]), int(arrow[3]), above))
+        else:
+            reported = None if line[:1].isspace() else _from_line(line, is_file)
+        is_note = reported is not None and reported.finding.message.startswith(
+            (_NOTE, _NOTE.lstrip()) if arrow else _NOTE
+        )
+        if reported and not is_note:
+            found.append(reported)
+        elif found and may_go_on and (is_note or line[:1].isspace()) and not _QUOTED_SOURCE.match(line):
+            more, last = (reported.finding.message if reported else line).strip(), found[-1]
+            message = f"{last.finding.message}\n{more}"[: 2 * LONGEST_MESSAGE]
+            found[-1] = replace(last, finding=replace(last.finding, message=message))
+        above, may_go_on = line, not arrow and bool(reported or (may_go_on and line[:1].isspace()))
+    return found
+
+
+def _from_line(line: str, is_file: Callable[[str], bool]) -> Reported | None:
+    places = list(_PLACE.finditer(line[:LONGEST_PATH]))
+    place = next((each for each in places if is_file(line[: each.start()])), None)
+    if place is None:
+        # It may be relative to another folder, which the user has to be told.
+        place = next((each for each in places[:1] if _LOOKS_LIKE_A_PATH.fullmatch(line[: each.start()])), None)
+    if place is None:
+        return None
+    number, column = place[1] or place[3], place[2] or place[4]
+    return Reported(line[: place.start()], Finding(int(number), int(column) if column else None, line[place.end() :]))
+
+
+def _from_sarif(text: str, start: int) -> Iterator[Reported]:
+    """A compiler that is called for several files prints one log for each."""
+    try:
+        while start >= 0:
+            log, end = json.JSONDecoder().raw_decode(text, start)
+            for run in log["runs"]:
+                yield from _from_run(run)
+            start = text.find("{", end)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(
+            f"items.findings printed SARIF that cannot be read ({error!r:.200}). Mend the command."
+        ) from None
+
+
+def _from_run(run: dict[str, Any]) -> Iterator[Reported]:
+    for result in run["results"]:
+        suppressions = [each for each in result.get("suppressions") or () if each.get("status") != "rejected"]
+        is_over = result.get("kind") in ("pass", "notApplicable") or result.get("baselineState") == "absent"
+        if suppressions or is_over:
+            continue
+        said = result.get("message") or {}
+        message = " ".join(
+            filter(None, [result.get("ruleId"), said.get("text") or said.get("markdown") or said.get("id")])
+        )
+        place = next(
+            (each["physicalLocation"] for each in result.get("locations") or () if "physicalLocation" in each), {}
+        )
+        region = place.get("region") or {}
+        finding = Finding(int(region.get("startLine") or 0), int(region.get("startColumn") or 0) or None, message)
+        yield Reported(_sarif_path(place.get("artifactLocation") or {}, run), finding)
+
+
+def _sarif_path(location: dict[str, Any], run: dict[str, Any]) -> str:
+    if "uri" not in location and "index" in location:
+        location = run["artifacts"][location["index"]]["location"]
+    uri, bases = location.get("uri", ""), dict(run.get("originalUriBaseIds") or {})
+    while location := bases.pop(location.get("uriBaseId"), {}):
+        uri = urljoin(location.get("uri", ""), uri)
+    return unquote(urlsplit(uri).path if uri.startswith("file:") else uri, errors="surrogateescape")

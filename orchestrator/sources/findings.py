@@ -1,0 +1,85 @@
+"""The files in which a command has findings. Each is one item."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+from orchestrator.core.changes import fingerprint
+from orchestrator.core.errors import InputError, Outdated
+from orchestrator.core.input import Input
+from orchestrator.core.item import Attempt, Finding, Item
+from orchestrator.core.wording import some
+from orchestrator.ledger.traces import file_digest
+from orchestrator.process.shell import CommandResult
+from orchestrator.sources.files import LEAVE_OUT, FileFinder, FileSource, printable
+from orchestrator.sources.finding_formats import Reported, read_findings
+from orchestrator.sources.source import NoItems
+
+# These exit with 1 when they find nothing, or with 123 under xargs.
+_SEARCH = re.compile(r"\b([ef]?grep|rg|ag|ack)\b")
+_FORMATS = "It must print lines such as `path:line: message`, tsc's `path(line,column): message`, or SARIF."
+MOST_NAMED = 10
+
+
+class FindingSource(FileSource):
+    def items(self) -> Iterator[Item]:
+        tree, by_file = self.workspace.tree, defaultdict[str, list[Finding]](list)
+        for each in self._reported():
+            by_file[tree.resolve(each.path) or os.path.normpath(each.path)].append(each.finding)
+        findings = {printable(path): found for path, found in by_file.items()}
+        try:
+            for item in FileFinder(self.recipe, tree.root, self.notice).find(sorted(by_file)):
+                path = item.path or ""
+                problem = item.problem
+                if not problem and tree.ignored(path):
+                    problem = f"git ignores it, so it is taken for a dependency or a generated file; {LEAVE_OUT}"
+                in_order = sorted(dict.fromkeys(findings[path]), key=lambda each: each.line)
+                found_in = None if problem else file_digest(f"{tree.root}/{path}")
+                yield replace(item, problem=problem, findings=tuple(in_order), found_in=found_in)
+        except NoItems as nothing:
+            if by_file:
+                self.notice(str(nothing))
+
+    def _reported(self) -> list[Reported]:
+        """Raises InputError unless what the command printed can be taken for all that it has found."""
+        result, command, root = self.command_result, self.recipe.items.findings, self.workspace.root
+        assert result and command
+        if result.code is None or not 0 <= result.code <= 125:
+            raise InputError(f"items.findings {result.failure}")
+        is_file = cache(lambda path: os.path.isfile(os.path.join(root, path)))
+        reported = [*read_findings(result.stdout, is_file), *read_findings(result.stderr, is_file)]
+        placed = [each for each in reported if is_file(each.path)]
+        if lost := [printable(each.path) or each.finding.message[:80] for each in reported if not is_file(each.path)]:
+            said = f"items.findings has findings that are in no file: {some(list(dict.fromkeys(lost)))}."
+            if not placed:
+                raise InputError(f"{said} Its paths must be absolute, or relative to the workspace, {root}.")
+            self.notice(said)
+        if not (placed or result.ok or _has_only_searched(result, command.run)):
+            raise InputError(f"items.findings printed no finding, and {result.failure}\n{_FORMATS}")
+        if not placed and (last_line := result.output.rpartition("\n")[2].strip("[]{} ")):
+            self.notice(f"items.findings printed no finding. Its output ends with: {last_line[:200]}")
+        return placed
+
+    def load(self, attempt: Attempt) -> Input:
+        given, item = super().load(attempt), attempt.item
+        if fingerprint(given.basis[item.path or ""]) == item.found_in:
+            return given
+        if not attempt.comment:
+            raise Outdated("the file has changed since its findings were listed")
+        # The user is waiting for this item, and the comment says what is to be done.
+        return given.with_attempt(replace(given.attempt, item=replace(item, findings=())))
+
+
+def _has_only_searched(result: CommandResult, command: str) -> bool:
+    return result.code in (1, 123) and not result.output and _SEARCH.search(command) is not None
+
+
+def findings_text(findings: tuple[Finding, ...]) -> str:
+    """Names what is left in a file, for the user."""
+    lines = [str(finding).partition("\n")[0] for finding in findings[:MOST_NAMED]]
+    more = [f"and {len(findings) - MOST_NAMED:,} more"] if len(findings) > MOST_NAMED else []
+    count = "1 finding remains" if len(findings) == 1 else f"{len(findings):,} findings remain"
+    return "\n".join([f"{count}:", *lines, *more])
