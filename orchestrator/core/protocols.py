@@ -11,7 +11,7 @@ from typing import Protocol
 from orchestrator.core.errors import ItemError, Outdated
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
-from orchestrator.core.proposal import Deferred, Draft, NotLanded, Proposal, Rejected, WorkerResult
+from orchestrator.core.proposal import Deferred, Draft, NotLanded, Proposal, Rejected, WorkerResult, partition
 
 
 class Source(Protocol):
@@ -126,3 +126,11 @@ def load_all(source: Source, attempts: Iterable[Attempt]) -> tuple[list[Input], 
                 Rejected(Input(attempt), "outdated" if isinstance(error, Outdated) else "permanent", str(error))
             )
     return inputs, unreadable
+
+
+async def check_all(checks: Sequence[Check], results: Sequence[WorkerResult]) -> tuple[list[Proposal], list[NotLanded]]:
+    """Gives the proposals that pass every check, and all the other results."""
+    proposals, others = partition(results)
+    for check in checks:
+        proposals, others = partition([*others, *await check.check(proposals)])
+    return proposals, others

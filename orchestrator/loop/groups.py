@@ -9,10 +9,9 @@ from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.input import Input
 from orchestrator.core.item import Item
 from orchestrator.core.proposal import Draft, NotLanded, Proposal, Rejected, Waiting, partition, reject
-from orchestrator.core.protocols import Check, Sink, Worker
+from orchestrator.core.protocols import Check, Sink, Worker, check_all
 from orchestrator.diff.merge import merge
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.loop.runner import check_all
 
 
 class HeldProposals:

@@ -3,8 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from orchestrator.core.proposal import NotLanded, Proposal, WorkerResult, partition
-from orchestrator.core.protocols import Check, Chore
+from orchestrator.core.protocols import Chore, check_all
 from orchestrator.core.stop import Stop
 from orchestrator.loop.scheduler import Assignment, Scheduler
 
@@ -68,11 +67,3 @@ class Runner:
         if self._scheduler.stopped_early:
             return None
         return next((chore for chore in self._chores if chore.is_due(is_idle=is_idle)), None)
-
-
-async def check_all(checks: Sequence[Check], results: Sequence[WorkerResult]) -> tuple[list[Proposal], list[NotLanded]]:
-    """Gives the proposals that pass every check, and all the other results."""
-    proposals, others = partition(results)
-    for check in checks:
-        proposals, others = partition([*others, *await check.check(proposals)])
-    return proposals, others

@@ -9,8 +9,8 @@ from orchestrator.core.hunks import hunks
 from orchestrator.core.input import Input
 from orchestrator.core.markup import as_json, clip, size_of
 from orchestrator.core.proposal import Proposal
+from orchestrator.core.protocols import check_all
 from orchestrator.core.text import split_lines, text_of
-from orchestrator.loop.runner import check_all
 from orchestrator.models.conversation import Json
 from orchestrator.planning.trial import Trials
 from orchestrator.process.scripts import ScriptInput, ScriptOutcome

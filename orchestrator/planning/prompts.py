@@ -35,7 +35,8 @@ GIVEN = {
 }
 FINDINGS = " item.findings lists what is to be mended there, each with .line (from 1), .column and .message."
 PARTLY = """raise Defer("why", draft=text) also hands on the part that the script could do, and the sub-agent hears \
-the reason. A script that only returns None where nothing is to be done, and defers the rest, is a good "hybrid" plan."""
+the reason. A script that only returns None where nothing is to be done, and defers the rest, is a good \
+"hybrid" plan."""
 CHANGE = (
     "; or Change(text=, rename_to=, delete=, files={path: text}), which needs no import, to rename, delete or write "
     "other files"

@@ -9,9 +9,9 @@ from pathlib import Path
 from orchestrator.core.errors import ItemError
 from orchestrator.core.input import Input
 from orchestrator.core.proposal import Proposal, Rejected
+from orchestrator.core.protocols import check_all
 from orchestrator.core.tasks import all_of
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.loop.runner import check_all
 from orchestrator.planning.survey import Survey
 from orchestrator.planning.trial import Trials
 from orchestrator.workspace.workspace import Workspace

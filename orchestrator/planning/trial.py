@@ -12,14 +12,14 @@ from orchestrator.core.changes import FileChange
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.core.proposal import Deferred, Draft, NotLanded, Proposal, Rejected, partition
-from orchestrator.core.protocols import Check, Sink, Source, Step, Worker, load_all
+from orchestrator.core.protocols import Check, Sink, Source, Step, Worker, check_all, load_all
 from orchestrator.core.stop import Stop
 from orchestrator.core.threads import off_loop
 from orchestrator.diff.patterns import Pattern, Patterns
 from orchestrator.ledger.items import ItemStore
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.loop.backlog import Backlog
-from orchestrator.loop.runner import Runner, check_all
+from orchestrator.loop.runner import Runner
 from orchestrator.loop.scheduler import Scheduler
 from orchestrator.planning.survey import Workload, is_trivial
 from orchestrator.recipe.schema import Recipe

@@ -107,7 +107,7 @@ def _from_run(run: dict[str, Any]) -> Iterator[Reported]:
         message = " ".join(
             filter(None, [result.get("ruleId"), said.get("text") or said.get("markdown") or said.get("id")])
         )
-        place = next(
+        place: dict[str, Any] = next(
             (each["physicalLocation"] for each in result.get("locations") or () if "physicalLocation" in each), {}
         )
         region = place.get("region") or {}

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from orchestrator.core.errors import ItemError, Misfit
 from orchestrator.core.input import Input
+from orchestrator.core.item import Attempt
 from orchestrator.core.proposal import Deferred, Draft, Proposal, Rejected, WorkerResult, reject
 from orchestrator.core.protocols import Sink, Worker
 from orchestrator.core.threads import off_loop

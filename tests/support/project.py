@@ -141,6 +141,11 @@ def replace_old(item):
     return {"edits": [{"old": line, "new": line.replace("old", "new")} for line in lines]}
 
 
+def deferring(word):
+    """A script that replaces old with new, and defers the items that hold this word."""
+    return REPLACE.replace("    return", f"    if {word!r} in item.text:\n        raise Defer({word!r})\n    return")
+
+
 def parity(item):
     return {"result": {"label": "odd" if int(item.row["n"]) % 2 else "even"}}
 
