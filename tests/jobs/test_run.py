@@ -74,7 +74,7 @@ def test_over_200_batches_the_checkpoint_holds_and_nothing_leaks(project, serve)
 
 
 def test_a_hybrid_hands_on_what_the_script_defers_or_gets_wrong_in_full_batches(project, serve):
-    server = serve(each(replace_old))
+    server = serve(each(lambda item: {"edits": [{"old": item.text[:3], "new": "new"}]}))
     project.fill(6)
     script = (
         "def transform(item):\n"

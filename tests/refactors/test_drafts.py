@@ -74,6 +74,15 @@ def test_restart_goes_back_to_the_original(project, serve, at_once):
     assert project["f1.txt"] == "new\n" and shown(server) == ["old\n", "wrong\n", "old\n"][: 3 - at_once]
 
 
+@pytest.mark.parametrize("covered", [1, 2])
+def test_edits_against_the_original_count_only_if_they_redo_the_whole_draft(project, serve, covered):
+    project["f1.txt"] = "old(1)\nold(2)\n"
+    project.agent_recipe(script=MOST, check="grep best {path}", batch={"attempts": 1})
+    serve(in_turn({"edits": [{"old": f"old({n})", "new": "best"} for n in (1, 2)[:covered]]}))
+    project.run(code=2 - covered)
+    assert project["f1.txt"] == ("best\nbest\n" if covered == 2 else "old(1)\nold(2)\n")
+
+
 def test_a_draft_keeps_other_files_and_a_new_name(project, serve):
     project["f1.txt"], project["index.md"] = "old\n", "top\n"
     project.agent_recipe(writable="index.md", check=CHECK)

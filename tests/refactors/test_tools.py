@@ -1,4 +1,4 @@
-from tests.support.project import gate, items_in, wait_for
+from tests.support.project import asked_ids, gate, items_in, wait_for
 from tests.support.server_records import Calls
 
 TOOLS = {"test": "touch left-behind; ! grep -n old {path}"}
@@ -57,13 +57,13 @@ def test_turns_are_bounded_and_the_next_try_has_the_draft(project, serve):
     project.agent_recipe(tools=TOOLS)
 
     def respond(seen):
-        if "draft" in items_in(seen)[0].attributes:
+        if "draft=" in seen.text or not items_in(seen):
             return DONE
         return Calls(("list_files", {})) if seen.tool_results else Calls(edit("old", "new"))
 
     server = serve(respond)
     project.run()
-    assert project["f1.txt"] == "new\n" and len(server.requests) == 18
+    assert project["f1.txt"] == "new\n" and len(asked_ids(server)) == 18
 
 
 def test_a_kill_while_a_command_runs_keeps_the_draft(project, serve):

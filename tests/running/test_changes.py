@@ -59,7 +59,7 @@ def test_a_large_file_may_add_to_a_shared_file_that_has_changed(project, serve):
         shown = seen.last_user.partition('<other_file path="index.md">\n')[2].partition("</other_file>")[0]
 
         def entry(item):
-            listed = [{"path": "index.md", "text": f"{shown}{item.path}\n"}] * ("old" in item.text)
+            listed = [{"path": "index.md", "text": f"{shown}{item.path}\n"}] * item.text.startswith(("old", "new"))
             return {**replace_old(item), "files": listed}
 
         return each(entry)(seen)
@@ -124,7 +124,7 @@ def test_a_hybrid_gives_the_sub_agent_what_the_script_defers_or_gets_wrong(proje
     script = """def transform(item):
     if item.id == "2":
         raise Defer("unusual")
-    return "wrong" if item.id == "3" else item.text.replace("old", "new")
+    return "old 3\\n" if item.id == "3" else item.text.replace("old", "new")
 """
     server = serve(each(replace_old))
     project.fill(8)

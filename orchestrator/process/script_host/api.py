@@ -32,6 +32,7 @@ class Finding(dict[str, Any]):
 
 class Item(SimpleNamespace):
     def __init__(self, **fields: Any) -> None:
+        # Without any, the name is left free for a `for_each` value.
         if findings := fields.pop("findings", None):
             fields["findings"] = [Finding(each) for each in findings]
         super().__init__(**fields)

@@ -31,8 +31,8 @@ class AnswerCache:
         self, ledger: StepLedger, workspace: Workspace, sink: Sink, cache: ResultCache, checkpoint: str, model: str
     ) -> None:
         self._ledger, self._workspace, self._cache, recipe = ledger, workspace, cache, ledger.recipe
-        scope = [checkpoint, model, recipe.script, *([recipe.items.matching] if recipe.shows_excerpts else ())]
-        judge = Judge(ledger, workspace, sink, digest(json.dumps(scope).encode())[:24])
+        self._scope = digest(json.dumps([checkpoint, model, recipe.script]).encode())[:24]
+        judge = Judge(ledger, workspace, sink, self._scope)
         self.judge, self._key = judge.judge, judge.key
 
     def recall(self, inputs: Sequence[Input]) -> dict[int, WorkerResult]:
@@ -43,7 +43,9 @@ class AnswerCache:
         )
         found: dict[int, WorkerResult] = {}
         for given in inputs:
-            attempt, stored = given.attempt, kept.get((given.item.number, self._key(given)))
+            # An answer to the whole file does for an excerpt too.
+            attempt, keys = given.attempt, (self._key(given), self._scope + given.fingerprint)
+            stored = next(filter(None, (kept.get((given.item.number, key)) for key in keys)), None)
             has_history = attempt.tries or attempt.also_show or attempt.comment or attempt.wants_whole
             from_cache = not (stored or has_history) and use_cache
             result = self.reread(given, self._cache.get(self._key(given)) if from_cache else stored, from_cache)

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 from orchestrator.core.errors import ItemError
+from orchestrator.core.hunks import between_equal_ends, hunks, line_by_line
 from orchestrator.core.input import Input
 from orchestrator.core.markup import escape, unescape
 from orchestrator.core.proposal import Draft
@@ -131,6 +132,25 @@ def _on_top_of(earlier: Draft, draft: Draft, own: set[str | None]) -> Draft:
     draft.rename_to = draft.rename_to or (None if draft.delete else earlier.rename_to)
     draft.files = earlier.files | draft.files
     return draft
+
+
+def redoes_the_draft(entry: Json, given: Input) -> bool:
+    """Whether the edits are written against the original, and replace all that the draft has changed in it.
+
+    Then nothing is lost by starting again. Edits that cover less would drop the rest of the draft unseen.
+    """
+    draft, text = given.draft, given.text or ""
+    if not draft or draft.rename_to or list(draft.texts) != [given.item.path]:
+        return False
+    spans = [span for edit in entry["edits"] if (span := _exact_place(text, Edit(edit["old"], "")))]
+    old, new = split_lines(text), split_lines(given.drafted_text or "")
+    starts = list(accumulate(map(len, old), initial=0))
+    for hunk in line_by_line(hunks(old, new)):
+        start = starts[hunk.start]
+        inner = between_equal_ends(text[start : starts[hunk.end]], "".join(new[hunk.new_start : hunk.new_end]))
+        if not any(span.start <= start + inner.start and start + inner.end <= span.end for span in spans):
+            return False
+    return True
 
 
 def without_misfits(entry: Json, given: Input, workspace: Workspace) -> tuple[Draft | None, list[str]]:

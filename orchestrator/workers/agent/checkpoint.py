@@ -148,10 +148,15 @@ def _notes_rules(recipe: Recipe) -> list[str]:
     return [NOTES, scoped] if names else [NOTES]
 
 
-def answer_schema(recipe: Recipe) -> Json:
+def answer_scope(checkpoint: Checkpoint, recipe: Recipe) -> str:
+    """Names what answers depend on. Those that were paid for before the model could ask for more still hold."""
+    return replace(checkpoint, schema=answer_schema(recipe, may_ask=False)).hash
+
+
+def answer_schema(recipe: Recipe, *, may_ask: bool = True) -> Json:
     outcomes, definitions = outcome_properties(recipe)
     # A request explains these two where it gives a draft or an excerpt.
-    wishes = [*(() if recipe.output else ["restart"]), *(["whole"] if recipe.shows_excerpts else ())]
+    wishes = [*(() if recipe.output else ["restart"]), *(["whole"] if recipe.shows_excerpts else ())] if may_ask else []
     entry = record({"id": TEXT, **outcomes, **{key: {"type": "boolean"} for key in wishes}, "problem": TEXT}, "id")
     properties = {"items": {"type": "array", "items": entry}}
     if recipe.budget.notes_tokens:

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 
-from orchestrator.core.changes import fingerprint
+from orchestrator.core.changes import digest, fingerprint
 from orchestrator.core.errors import ItemError, Misfit
+from orchestrator.core.excerpts import LARGE_FILE
 from orchestrator.core.input import Input
 from orchestrator.core.item import SavedDraft
 from orchestrator.core.markup import as_json
@@ -16,7 +17,14 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.models.conversation import Json
 from orchestrator.notes.decisions import ProposalWithNotes
 from orchestrator.notes.notebook import NoteDraft
-from orchestrator.workers.agent.answers import NoMatch, NotSeenWhole, gives_work, read_entry, without_misfits
+from orchestrator.workers.agent.answers import (
+    NoMatch,
+    NotSeenWhole,
+    gives_work,
+    read_entry,
+    redoes_the_draft,
+    without_misfits,
+)
 from orchestrator.workspace.tree import matches
 from orchestrator.workspace.workspace import Moment, Workspace
 
@@ -54,7 +62,10 @@ class Judge:
         self._ledger, self._workspace, self._sink, self._scope = ledger, workspace, sink, scope
 
     def key(self, given: Input) -> str:
-        return self._scope + given.fingerprint
+        """An answer to an excerpt holds only for the same excerpt."""
+        if not (given.may_excerpt and len(given.text or "") >= LARGE_FILE):
+            return self._scope + given.fingerprint
+        return self._scope + given.fingerprint + digest(repr(given.matching and given.matching.pattern).encode())[:8]
 
     def judge(self, given: Input, entry: Json, origin: Origin) -> AgentProposal | Rejected:
         if problem := str(entry.get("problem") or "").strip():
@@ -72,6 +83,8 @@ class Judge:
         except NotSeenWhole:
             return _shown_whole(given)
         except NoMatch as misfit:
+            if redoes_the_draft(entry, given):
+                return self.judge(given.with_draft(None), entry, origin)
             return self._with_what_fits(given, entry, misfit, origin)
         except ItemError as error:
             return Rejected(given, "wrong", str(error), answer=as_json(entry), is_misfit=isinstance(error, Misfit))
@@ -80,7 +93,7 @@ class Judge:
     def _accepted(self, proposal: Proposal, entry: Json, origin: Origin) -> AgentProposal | Rejected:
         given, replaced = proposal.input, self._replaced(proposal, entry)
         if blind := [path for path, now in replaced.items() if self._is_blind(path, now, origin)]:
-            reason = f"{blind[0]} has changed; keep what it holds now"
+            reason = f"{blind[0]} has changed, so make your change to it again, and keep what it holds now"
             return needs_file(given.with_draft(proposal.as_draft(reason, blind)), blind, reason, as_json(entry))
         if proposal.result is not None:
             entry = {**entry, "result": proposal.result}  # It has the schema's spelling.

@@ -27,7 +27,7 @@ from orchestrator.notes.notebook import FRAME_BYTES, Notebook, fitting
 from orchestrator.workers.agent.answer_cache import AnswerCache, Ask, Deduplicator
 from orchestrator.workers.agent.answers import entries_by_id, only_entry
 from orchestrator.workers.agent.batch_sizer import BatchSizer
-from orchestrator.workers.agent.checkpoint import build_checkpoint
+from orchestrator.workers.agent.checkpoint import answer_scope, build_checkpoint
 from orchestrator.workers.agent.draft_tools import UNFINISHED, DraftTools, ToolCommands, draft_tools
 from orchestrator.workers.agent.judge import NAME, AgentProposal, Origin
 from orchestrator.workers.agent.large_files import answer_in_parts
@@ -82,7 +82,7 @@ class AgentWorker(Worker):
         self.tries_its_work = bool(recipe.tools and tools)
         """Then each item has a fork to itself, since every turn sends the whole fork again."""
         self.checkpoint = build_checkpoint(recipe, plan, tools, Checkpoint.from_json(start) if start else None)
-        self.answers = AnswerCache(ledger, workspace, sink, cache, self.checkpoint.hash, model.label)
+        self.answers = AnswerCache(ledger, workspace, sink, cache, answer_scope(self.checkpoint, recipe), model.label)
         self._deduplicator = Deduplicator(self.answers, self.ask_now)
         self._has_short_answers = recipe.output is not None and recipe.items.kind != "file"
         size = recipe.batch.size or plan.batch_size or (20 if self._has_short_answers else 5)
