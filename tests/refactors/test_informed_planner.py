@@ -24,7 +24,7 @@ def test_the_report_has_context_lines_the_deferred_file_and_matches_outside(proj
     project.fill(6, "above\nold {n}\nbelow\n")
     project["f007.txt"], project["f008.txt"], project["setup.cfg"] = (
         "old, a hard one\n",
-        "old\nold\nx = old.y\n",
+        "x.old\n",
         "old\n",
     )
     project.recipe(models={"worker": MODEL}, items={"files": "*.txt", "matching": "old"})
