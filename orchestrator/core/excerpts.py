@@ -19,7 +19,9 @@ DEFINITION = re.compile(
     r"\s*(@\w|(export |default |public |private |protected |static |pub |async )*"
     r"(def|class|function|func|fn|impl|interface|struct|enum|module|sub)\b)"
 )
-IMPORT = re.compile(r"\s*(import\b|from \S+ import\b|#\s*include\b|(use|using|package|require) |.*\brequire\(['\"])")
+IMPORT = re.compile(
+    r"\s*(import\b|from \S+ import\b|#\s*include\b|(use|using) .*[;{]$|package [\w.]+;?$|.*\brequire[( ]['\"])"
+)
 COMMENT = ("#", "//", "/*", "*")
 # Such a line belongs to the block before it, although it is not indented.
 BRACKETS = (")", "]", "}", "{")

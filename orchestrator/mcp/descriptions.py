@@ -20,7 +20,7 @@ Gives a trial, sample diffs and a cost estimate. A recipe is YAML:
 {EXAMPLE}
 task and items are required. Paths are relative to the workspace.
 items: files (globs; optional exclude, and matching, a regex), or rows (.csv .jsonl .xlsx), or list. \
-With target, such as "de/{{path}}", each item writes that file instead of its own.
+With target, such as "de/{{path}}", each item writes that file instead of its own. together: all lands all files as one.
 script: for mechanical changes, and free. Python that cannot write files or use the network. It gets item.path and \
 item.text, or item.row, and returns the new text, a result dict, or None for no change. \
 raise Defer("why") hands the item to the instructions.
@@ -33,7 +33,9 @@ For an answer per item instead of edits: output: {{path: out.csv, schema: JSON S
 For several jobs in order: steps, a list of such recipes, each with a name. Top-level keys are their defaults."""
 
 COMMANDS = """Shell commands that must pass: check (per item, with {path}), verify (per batch, with {paths}; must \
-pass before the job too), verify_at_end."""
+pass before the job too), verify_at_end. items: {findings: "mypy src"} makes each file with findings an item, \
+in rounds until none is left. tools: {test: "pytest {path}"} lets the model try its work. \
+command: a program that does each item."""
 NO_COMMANDS = "This server runs no shell commands, so test the result yourself."
 
 START = """Run a recipe (see plan for how to write one) in the background, changing the workspace. \

@@ -22,6 +22,8 @@ LONGEST_MESSAGE, LONGEST_PATH = 600, 4096
 _PLACE = re.compile(r":(\d{1,9})(?::(\d{1,9}))?(?::| - | |$)|\((\d{1,9})(?:,(\d{1,9}))?\) ?:")
 # ruff and rustc put the place on a line of its own, below the message.
 _ARROW = re.compile(r" *--> (.+):(\d{1,9}):(\d{1,9})$")
+# A line of pytest's summary.
+_FAILED_TEST = re.compile(r"(FAILED|ERROR) (.+?\.\w+)(?:(?:::| - )(.*))?")
 _QUOTED_SOURCE = re.compile(r"\s*\d*\s*\||[\s^~]*$")
 _NOTE = " note: "
 _LOOKS_LIKE_A_PATH = re.compile(r"[^\s:\"'(\[{]*\w\.[A-Za-z]\w{0,9}")
@@ -72,6 +74,8 @@ def _from_lines(lines: list[str], is_file: Callable[[str], bool]) -> list[Report
 
 
 def _from_line(line: str, is_file: Callable[[str], bool]) -> Reported | None:
+    if (test := _FAILED_TEST.fullmatch(line)) and is_file(test[2]):
+        return Reported(test[2], Finding(0, None, f"{test[1]} {test[3] or ''}"))
     places = list(_PLACE.finditer(line[:LONGEST_PATH]))
     place = next((each for each in places if is_file(line[: each.start()])), None)
     if place is None:

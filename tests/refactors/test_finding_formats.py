@@ -31,6 +31,8 @@ def read(text):
         (b"a.py:1:caf\xe9\n", [("a.py", 1, None, "caf\ufffd")]),
         ("12:30:45 started\nhttp://host.example:8080: up\nmake: *** [Makefile:3: all] Error 1\n", []),
         ("  /top/a.py:3: DeprecationWarning: in a summary\n", []),
+        ("FAILED a.py::T::test[1 - 2] - assert 0\n", [("a.py", 0, None, "FAILED T::test[1 - 2] - assert 0")]),
+        ("ERROR a.py\n", [("a.py", 0, None, "ERROR")]),
         ("sub/gone.py:3: error: e\n", [("sub/gone.py", 3, None, "error: e")]),
     ],
 )

@@ -88,7 +88,25 @@ def label(item):
     return {"result": {"evidence": item.row["body"][:20], "topic": TOPICS[number], "urgent": number in (101, 106)}}
 
 
+def edits(*pairs, **more):
+    return {"edits": [{"old": old, "new": new, **more} for old, new in pairs]}
+
+
+WITH_UTC = ("import datetime", "import UTC, datetime")
+MENDED = {
+    "shop/basket.py": "def add(item, basket=None):\n    return [*(basket or []), item]\n",
+    "shop/prices.py": "def cents(text):\n    return round(float(text) * 100)\n",
+}
+SPLIT = "def split(cents, people):\n    return [cents // people + (n < cents % people) for n in range(people)]\n"
+AWARE = {
+    "src/receipts.py": edits(WITH_UTC, ("fromtimestamp(timestamp)", "fromtimestamp(timestamp, UTC)")),
+    "tests/test_loans.py": edits(WITH_UTC, ("2020, 1, 1", "2020, 1, 1, tzinfo=UTC")),
+}
+
 RIGHT = {
+    "aware-datetimes": lambda item: AWARE[item.path],
+    "fix-findings": lambda item: whole(item.path, MENDED[item.path]),
+    "fix-tests": lambda item: whole("src/bills.py", SPLIT),
     "api-rename": rename_call,
     "docstrings": add_docstrings,
     "js-to-ts": add_types,
@@ -98,6 +116,9 @@ RIGHT = {
 }
 # By an item's id: a piece of the right answer as JSON, what stands there instead, and a piece of the check's reply.
 SPOILT = {
+    "aware-datetimes": {},
+    "fix-findings": {"1": [("basket=None):", "basket=[]):  # noqa: B006", "adds noqa")]},
+    "fix-tests": {"1": [("n < cents", "n > cents", "2 failed")]},
     "api-rename": {"1": [("log.warning(", "log.warn(", "log.warn(")]},
     "docstrings": {
         "1": [("Say what.", " ", "between has no docstring")],

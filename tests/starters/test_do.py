@@ -26,7 +26,7 @@ def append(item):
 
 
 def test_it_has_the_flags_of_run():
-    flags = set(inspect.signature(run.run).parameters) - {"recipe", "settings"}
+    flags = set(inspect.signature(run.run).parameters) - {"recipe", "settings", "pass_env"}
     assert flags - set(inspect.signature(run.do).parameters) == set()
 
 

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,8 @@ from tests.support.project import MODEL, each, items_in, planning
 @pytest.mark.parametrize("name", summaries())
 def test_its_check_refuses_wrong_answers_and_passes_right_ones(project, serve, name):
     project.cli("init", name, "--into", ".")
-    assert project.cli("validate", "recipe.yaml").err == ""
+    notices = project.cli("validate", "recipe.yaml").err.splitlines()
+    assert [line for line in notices if not line.startswith("A step lists its items when it starts")] == []
     subprocess.run("git init -q && git add .", shell=True, cwd=project.root, check=True)
     project.env |= {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
@@ -23,7 +25,9 @@ def test_its_check_refuses_wrong_answers_and_passes_right_ones(project, serve, n
     to_spoil = {key: list(ways) for key, ways in SPOILT[name].items()}
 
     def answer(item):
-        text = json.dumps(RIGHT[name](item), ensure_ascii=False)
+        is_draft = "draft" in item.attributes
+        entry = RIGHT[name](replace(item, text=project[item.path]) if is_draft else item)
+        text = json.dumps({**entry, "restart": is_draft}, ensure_ascii=False)
         if to_spoil.get(item.id):
             right, wrong, _ = to_spoil[item.id].pop(0)
             assert right in text

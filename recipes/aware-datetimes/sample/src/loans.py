@@ -1,0 +1,5 @@
+from datetime import datetime
+
+
+def is_overdue(due):
+    return datetime.utcnow() > due
