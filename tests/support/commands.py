@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PRELOADED = [
+    "tests.support.rare_collections",
     "pytest",
     "tests.support.commands",
     "orchestrator.cli.main",
@@ -31,6 +32,7 @@ PRELOADED = [
     "anyio._backends._asyncio",
     "httpcore2",
     "truststore",
+    "encodings.utf_8_sig",
 ]
 WRITES = {f"os.{name}" for name in ("rename", "remove", "mkdir", "rmdir", "chmod", "link", "truncate")}
 PATIENCE = 120
