@@ -22,7 +22,8 @@ SETTINGS = {
     "RAY_health_check_period_ms": "400",
     "RAY_health_check_failure_threshold": "5",
 }
-HEAD = ["--head", "--port=6379", "--include-dashboard=false"]
+# The monitor is the autoscaler, and these nodes are started by hand.
+HEAD = ["--head", "--port=6379", "--include-dashboard=false", "--no-monitor"]
 
 
 class Cluster:
