@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from tests.support.commands import FEW_COMMANDS
 from tests.support.llama import small_model_file
 from tests.support.namespaces import pass_with_only_loopback
 from tests.support.requirements import missing
@@ -11,7 +12,8 @@ from tests.support.requirements import missing
 def test_a_real_ollama(tmp_path):
     if not shutil.which("ollama"):
         missing("`ollama` is not on PATH")
-    pass_with_only_loopback(Path(__file__).with_name("on_ollama.py"), tmp_path, {"GGUF": str(small_model_file())})
+    env = {"GGUF": str(small_model_file()), FEW_COMMANDS: "1"}
+    pass_with_only_loopback(Path(__file__).with_name("on_ollama.py"), tmp_path, env)
 
 
 def test_the_clouds_clients(tmp_path):

@@ -25,7 +25,6 @@ PRELOADED = [
     "orchestrator.operations.undo",
     "orchestrator.operations.commit.commit",
     "orchestrator.report.page",
-    "tests.support.warm_up",
     "jsonschema",
     "rapidfuzz.distance",
     "concurrent.futures.thread",
@@ -34,6 +33,10 @@ PRELOADED = [
     "truststore",
     "encodings.utf_8_sig",
 ]
+# Warming up takes seconds. Where this variable is set, too few commands ask a model to win those back.
+FEW_COMMANDS = "TESTS_RUN_FEW_COMMANDS"
+if FEW_COMMANDS not in os.environ:
+    PRELOADED.append("tests.support.warm_up")
 WRITES = {f"os.{name}" for name in ("rename", "remove", "mkdir", "rmdir", "chmod", "link", "truncate")}
 PATIENCE = 120
 
