@@ -9,6 +9,7 @@ from orchestrator.core.hunks import hunks, line_by_line
 from orchestrator.core.proposal import Proposal, Rejected, reject
 from orchestrator.core.protocols import Check
 from orchestrator.core.text import split_lines, text_of
+from orchestrator.core.wording import some
 
 # The kinds of mark. Where one names the rules that it turns off, the group `rules` has them.
 MARKS = {
@@ -22,16 +23,22 @@ MARKS = {
     "@ts-ignore": r"@ts-(?:ignore|expect-error|nocheck)\b",
     "eslint-disable": r"\b(?:(?:es|ts|ox|style|markdown)lint[-:]disable[\w-]*|biome-ignore\S*)(?P<rules>[\w@/, -]*)",
     "nolint": r"(?i:(?://|/\*)\s*(?:nolint|lint:ignore))\w*(?:[:(](?P<rules>[\w, .-]+))?",
-    "a disabled warning": r"#!?\[(?:allow|expect)\(|@Suppress(?:Warnings)?\("
-    r"|pragma\s+(?:warning\W+disable|\w+ diagnostic ignored)|\b(?:shellcheck |rubocop:|swiftlint:)disable",
-    "a skipped test": r"\b(?:pytest|mark|unittest)\.(?:skip\w*|xfail|importorskip|expectedFailure)\b|\b[sS]kipTest\b"
-    r"|@(?:skip\w*|expectedFailure|Disabled|Ignore)\b|\b(?:it|test|describe)\.(?:skip|todo|only|failing)\b"
-    r"|\bx(?:it|test|describe)\(|\bt\.Skip\w*\(|#\[ignore\b|__test__\s*=\s*False",
-    "a setting that ignores findings": r"^\s*(?:(?:lint\.)?(?:extend[-_])?(?:per[-_]file[-_])?ignores?\s*=\s*\["
-    r"|ignore_errors\s*=|ignore_missing_imports\s*=|disable_error_code\s*=|collect_ignore)(?P<rules>.*)|--deselect\b",
+    "a disabled warning": r"(?:#!?\[(?:allow|expect)\(|@Suppress(?:Warnings)?\(|pragma\s+(?:warning\W+disable"
+    r"|\w+ diagnostic ignored)|\b(?:shellcheck |rubocop:|swiftlint:)disable)(?P<rules>[^)]*)",
+    "a skipped test": r"\b(?:pytest|mark|unittest)\.skip\b|\b[sS]kipTest\b|@(?:skip|Disabled|Ignore)\b"
+    r"|\b(?:it|test|describe)\.(?:skip|todo|only)\b|\bx(?:it|test|describe)\(|\bt\.Skip\w*\(|#\[ignore\b"
+    r"|__test__\s*=\s*False|\bcollect_ignore",
+    "a test that may be skipped": r"[.@](?:skip[iI]f|skipUnless|importorskip)\b",
+    "an expected failure": r"[.@](?:xfail|expectedFailure)\b|\b(?:it|test)\.failing\b",
 }
+SETTINGS_FILE = re.compile(r"\.(?:toml|cfg|ini|flake8|\w+rc)$|(?:tsconfig|pyrightconfig)[\w.]*\.json$")
+SETTING = re.compile(r"\s*(?:\[[\w.-]+\]|\"?[\w.-]+\"?\s*[=:](?=\s|$)|[\w.-]+=)")
+IGNORING = re.compile(r"ignore|exclude|disable|deselect", re.IGNORECASE)
 TEST = r"^[ \t]*(?:(?:async +)?def test|class Test|(?:it|test)(?:\.each\b|\s*\()|func Test|@Test\b|#\[(?:\w+::)?test\])"
-ASSERTION = r"^[ \t]*(?:(?:with|await) )?(?:\w+\.)?(?:assert|expect\(|raises\(|fail(?:If|Unless)|(?:Error|Fatal)f?\()"
+ASSERTION = (
+    r"^[ \t]*(?:(?:with|await) )?(?:\w+\.)*"
+    r"(?:assert(?!\w*\W+(?:True|1)\W*$)|expect\(|raises\(|fail(?:If|Unless)|(?:Error|Fatal)f?\()"
+)
 ADVICE = "Mend the cause instead, or say that it cannot be done. (The recipe can allow this with allow_silencing.)"
 
 
@@ -48,8 +55,11 @@ def _silenced(proposal: Proposal) -> Iterator[str]:
     changes = pair_renames(proposal.changes)
     for change in changes:
         yield from _new_marks(change)
-        if change.path == proposal.item.path and proposal.item.findings and not text_of(change.after).strip():
-            yield f"the change deletes or empties {change.path}"
+        if SETTINGS_FILE.search(change.path):
+            yield from _new_settings(change)
+        is_own = proposal.item.findings and proposal.item.path in (change.path, change.renamed_from)
+        if is_own and (change.renamed_from or not text_of(change.after).strip()):
+            yield f"the change deletes, empties or renames {proposal.item.path}"
     # Tests may move from one file to another, so they are counted over all of them.
     with_tests = [c for c in changes if re.search(TEST, f"{text_of(c.before)}\n{text_of(c.after)}", re.MULTILINE)]
     for noun, pattern in (("a test", TEST), ("an assertion", ASSERTION)):
@@ -60,6 +70,22 @@ def _silenced(proposal: Proposal) -> Iterator[str]:
 
 def _count(pattern: str, text: str) -> int:
     return len(re.findall(pattern, text, re.MULTILINE))
+
+
+def _new_settings(change: FileChange) -> Iterator[str]:
+    if added := _ignored_by(text_of(change.after)) - _ignored_by(text_of(change.before)):
+        yield f"the change adds {some(sorted(added))} to what {change.path} ignores"
+
+
+def _ignored_by(settings: str) -> set[str]:
+    """The words under each section and key whose name speaks of ignoring."""
+    words, section, key = set[str](), "", ""
+    for line in split_lines(settings):
+        if found := SETTING.match(line):
+            section, key = (found[0], "") if found[0].endswith("]") else (section, found[0])
+        if IGNORING.search(section + key) and not re.search(r"warn_unused|[=:]\s*[Ff]alse", line):
+            words.update(re.findall(r"[\w*./-]+", line.partition("#")[0]))
+    return words
 
 
 def _new_marks(change: FileChange) -> Iterator[str]:

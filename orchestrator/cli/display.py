@@ -17,7 +17,7 @@ from orchestrator.operations.options import Commands, Opened, StepStarted, Worki
 from orchestrator.planning.preview import Preview
 from orchestrator.views.preview import preview_parts
 from orchestrator.views.progress import opened_text, step_title
-from orchestrator.views.wording import OWN_SPENDING, dollars
+from orchestrator.views.wording import dollars
 
 # After this many batches, a log gets at most one line a second for them. Later failures get none.
 EVERY_LINE_UP_TO = 100
@@ -155,8 +155,6 @@ def _command_lines(event: Commands) -> Iterable[Text]:
     yield styled("This recipe runs shell commands:", "bold")
     for key, command in event.commands.items():
         yield styled(f"  {key}:\n{indented(command)}" if "\n" in command.strip() else f"  {key}: {command.strip()}")
-    if any(key.rpartition(" ")[2] == "command" for key in event.commands):
-        yield styled(f"  {OWN_SPENDING}", "dim")
     for name, value in event.params.items():
         if any(f"${{{name}}}" in command for command in event.commands.values()):
             yield styled(f"  where ${{{name}}} is {value!r}", "dim")

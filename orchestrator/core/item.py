@@ -74,6 +74,9 @@ class DraftFile:
     """The fingerprint of the file that the text was made from."""
     text: str | None
     """None deletes the file."""
+    raw: str | None = None
+    mode: int = 0
+    """The bytes, read as Latin-1, and the mode, if the draft also changes the mode, the encoding or the line ends."""
 
 
 @dataclass(frozen=True, slots=True)

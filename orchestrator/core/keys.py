@@ -34,7 +34,9 @@ HEADER_VARIABLES = tuple(
     for prefix in ("ANTHROPIC", "OPENAI", "AZURE_OPENAI", "COMPATIBLE", "GEMINI", "OLLAMA", "OPENROUTER")
 )
 SECRET_HEADER = re.compile("auth|key|token|secret|password|cookie", re.IGNORECASE)
-SECRET_VARIABLE = re.compile(r"(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS)S?$", re.IGNORECASE)
+SECRET_VARIABLE = re.compile(
+    r"(?<!GIT_CONFIG_)(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|(?<![A-Z])PAT)S?(?![A-Z])", re.IGNORECASE
+)
 ALL_VARIABLES = KEY_VARIABLES + OTHER_KEY_VARIABLES + HEADER_VARIABLES
 # Local servers are given placeholders such as "none" or "lm-studio". Hiding those would garble ordinary text.
 SHORTEST_KEY = 8

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -27,6 +28,8 @@ class Draft:
     """Whether the user's own code made it. Then odd characters in it are the user's choice, and no accident."""
     contents: dict[str, Content | None] = field(default_factory=dict)
     """Files as a program left them, byte for byte. A draft with these has nothing else."""
+    forms: dict[str, Content] = field(default_factory=dict)
+    """By path, a file whose mode, encoding and line ends the text takes in place of the workspace's."""
 
     @classmethod
     def of(cls, saved: SavedDraft | None, item: Item) -> Self:
@@ -34,7 +37,8 @@ class Draft:
             return cls()
         files = saved.texts
         is_deleted = files.get(item.own_file or "", "") is None
-        return cls(files.pop(item.own_file or "", None), None, saved.rename_to, is_deleted, files)
+        forms = {f.path: Content(f.raw.encode("latin-1"), f.mode) for f in saved.files if f.raw is not None}
+        return cls(files.pop(item.own_file or "", None), None, saved.rename_to, is_deleted, files, forms=forms)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,11 +92,7 @@ class Proposal(_Result):
     def saved(self, reason: str = "", without: Container[str] = ()) -> SavedDraft | None:
         """Its changes as text. None if there are none, or if one is not text."""
         try:
-            files = tuple(
-                DraftFile(change.renamed_from or change.path, fingerprint(change.before), _text(change.after))
-                for change in pair_renames(self.changes)
-                if change.path not in without
-            )
+            files = tuple(_as_text(change) for change in pair_renames(self.changes) if change.path not in without)
         except ItemError:
             return None
         rename_to = next((change.path for change in self.changes if change.renamed_from), None)
@@ -104,13 +104,20 @@ class Proposal(_Result):
         return draft if draft and (draft.texts.get(self.item.own_file or "", "-") or "").strip() else None
 
 
-def _text(content: Content | None) -> str | None:
-    return decode(content.data, content.encoding).text if content else None
+def _as_text(change: FileChange) -> DraftFile:
+    path, before, after = change.renamed_from or change.path, change.before, change.after
+    if after is None:
+        return DraftFile(path, fingerprint(before), None)
+    file = DraftFile(path, fingerprint(before), text := decode(after.data, after.encoding).text)
+    with suppress(ItemError):
+        if before and before.mode == after.mode and decode(before.data, before.encoding).encode(text) == after.data:
+            return file
+    return replace(file, raw=after.data.decode("latin-1"), mode=after.mode)
 
 
 RejectionKind = Literal[
     "wrong", "gave_up", "permanent", "batch_too_large", "stale", "needs_file", "overruled", "blocked", "sent_back",
-    "asked", "outdated",
+    "asked", "outdated", "dependent",
 ]  # fmt: skip
 
 
@@ -129,6 +136,7 @@ class Rejected(_Result):
     - sent_back: the user wants it done again.
     - asked: the worker wants to be shown the item in another form, which its attempt now says.
     - outdated: its findings are about an older text, so it waits until they are listed again.
+    - dependent: an item that it waits for or goes together with has failed. Its own work is kept as it is.
     """
 
     kind: RejectionKind

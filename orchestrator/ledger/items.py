@@ -264,13 +264,21 @@ class ItemStore:
         query = f"SELECT item FROM answers WHERE {self._ours} AND item NOT IN ({RETIRED_ITEMS})"
         return {item for (item,) in self._db.execute(query)}
 
-    def mark(self, numbers: Sequence[int], state: ItemState, batch: int | None, error: str | None = None) -> None:
+    def mark(
+        self,
+        numbers: Sequence[int],
+        state: ItemState,
+        batch: int | None,
+        error: str | None = None,
+        *,
+        keep_work: bool = False,
+    ) -> None:
         """`batch` is the item's own, or for a failure the latest one at the time."""
         rows = [(state, batch, error and storable(error), number) for number in numbers]
         with self._db.transaction():
             query = f"UPDATE states SET state = iif({IS_RETIRED}, state, ?), batch = ?, error = ? WHERE item = ?"
             self._db.executemany(query, rows)
-            self._forget(numbers)
+            self._forget([] if keep_work else numbers)
             if state in ("done", "unchanged"):
                 self._db.executemany("DELETE FROM redos WHERE item = ?", [(number,) for number in numbers])
 

@@ -64,8 +64,11 @@ class FindingRounds:
     """The number of findings at each listing."""
     latest: list[str] = field(default_factory=list)
     """A digest of each finding of the latest listing."""
+    lowest: int = 0
     setbacks: int = 0
-    """How many of the rounds since the last pause ended with no fewer findings than they began with."""
+    """The lowest count since work last began, and how many rounds after that did not lower the count."""
+    has_put_off: bool = False
+    """Whether an item waits for the next listing, because its file has changed."""
     is_open: bool = False
     """Whether items have been worked on since the latest listing."""
 

@@ -1,11 +1,11 @@
 """Where the loop finds its pending items, and where it records those that must be tried again or have failed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from orchestrator.core.events import Emit, ItemFailed
-from orchestrator.core.item import Attempt
+from orchestrator.core.events import Emit, ItemFailed, Notice
+from orchestrator.core.item import Attempt, Item
 from orchestrator.core.proposal import Deferred, Rejected
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.loop.groups import HeldProposals
@@ -69,14 +69,24 @@ class LedgerBacklog(Backlog):
     def fail(self, result: Rejected | Deferred) -> None:
         ledger, item = self.ledger, result.item
         if isinstance(result, Rejected) and result.kind == "outdated":
-            ledger.listing.set_state(item.number, "retired")  # The next listing brings it back.
+            self._put_off(item)
             return
         reason = f"{result.reason}\n{findings_text(item.findings)}" if item.findings else result.reason
-        draft = result.draft if isinstance(result, Rejected) else None
+        is_dependent = isinstance(result, Rejected) and result.kind == "dependent"
+        draft = result.draft if isinstance(result, Rejected) and not is_dependent else None
         with ledger.transaction():
-            ledger.items.mark([item.number], "failed", ledger.batches.latest(), reason)
+            ledger.items.mark([item.number], "failed", ledger.batches.latest(), reason, keep_work=is_dependent)
             ledger.items.record_inputs([result.input])
             # `resume --retry` goes on from paid work. A script's costs nothing to do again.
             if draft and draft.worker != "script":
                 ledger.items.keep_attempt(Attempt(item, draft=draft, passed=(*result.attempt.passed, "script")))
         self.emit(ItemFailed(item.name, reason))
+
+    def _put_off(self, item: Item) -> None:
+        """The next listing of the findings brings it back."""
+        ledger = self.ledger
+        with ledger.transaction():
+            ledger.listing.set_state(item.number, "retired")
+            ledger.step_state.findings = replace(ledger.step_state.findings, has_put_off=True)
+        if ledger.setup.dry:
+            self.emit(Notice(f"{item.name} has changed since its findings were listed. A real run lists them again."))

@@ -43,7 +43,8 @@ class GroupSink(Sink):
     def _members(self) -> dict[str, dict[int, Item]]:
         members = defaultdict[str, dict[int, Item]](dict)
         for known in self._ledger.listing.known():
-            if known.item.group and not (known.is_finished or known.is_retired):
+            # An item with findings is also retired while it waits for the next listing, and its group waits with it.
+            if known.item.group and not known.is_finished and (known.item.findings or not known.is_retired):
                 members[known.item.group][known.item.number] = known.item
         return members
 
@@ -85,7 +86,7 @@ class GroupSink(Sink):
             if lost := [number for number, state in states.items() if state in ("failed", "undone")]:
                 reason = goes_with(self._members[group][lost[0]], states[lost[0]])
                 held = self._held.pop(group)
-                rejected += [reject(each, reason, "permanent") for n, each in held.items() if n not in lost]
+                rejected += [reject(each, reason, "dependent") for n, each in held.items() if n not in lost]
         return rejected + self._sink.release()
 
 

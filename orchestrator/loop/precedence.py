@@ -56,7 +56,7 @@ class Precedence:
         if self._needs_success and (failed := [number for number in imported if states[number] == "failed"]):
             reason = f"it waits for {self._items[min(failed)].name}, which has failed; --keep-going does it regardless"
         if reason:
-            self._fail(Rejected(Input(attempt), "permanent", reason))
+            self._fail(Rejected(Input(attempt), "dependent", reason))
             return False
         if pending := [number for number, state in states.items() if state == "pending"]:
             self._waiting_for[max(pending)].append(attempt)

@@ -27,13 +27,15 @@ def list_findings(step: StepLedger, source: Source, workspace: Workspace, notice
     now = [name for item in found for name in _names(item)]
     # A refresh, or an earlier step's new work, is a new start.
     ends_round = before.is_open and not step.is_outdated
-    setbacks = before.setbacks + (len(now) >= len(before.latest)) if ends_round else 0
+    lowest, setbacks = len(now), 0
+    if ends_round and len(now) >= before.lowest:
+        lowest, setbacks = before.lowest, before.setbacks + (len(now) >= len(before.latest))
     has_progress = not ends_round or bool(Counter(before.latest) - Counter(now))
     listing = _Listing(step, workspace, has_progress=has_progress, may_go_on=setbacks < MOST_SETBACKS)
     with step.transaction(durable=True):
         listing.record(found)
         pending = step.items.tally().pending
-        step.step_state.findings = FindingRounds([*before.counts, len(now)], now, setbacks if pending else 0)
+        step.step_state.findings = FindingRounds([*before.counts, len(now)], now, lowest, setbacks if pending else 0)
         mark_listed(step)
     notice(step.labelled(_summary(len(before.counts) if ends_round else 0, len(now), len(found), pending)))
 
@@ -58,6 +60,9 @@ class _Listing:
     def __init__(self, step: StepLedger, workspace: Workspace, *, has_progress: bool, may_go_on: bool) -> None:
         self._step, self._has_progress, self._may_go_on = step, has_progress and may_go_on, may_go_on
         self._numbering = Numbering(step.recipe, workspace.tree, step.items.last_number())
+        plan = step.plan()
+        in_use = {"script": True, "command": step.recipe.command, "agent": plan and plan.has_agent}
+        self._workers = tuple(name for name, is_used in in_use.items() if is_used)
 
     def record(self, found: Sequence[Item]) -> None:
         step, known = self._step, {each.item.path: each for each in self._step.listing.known()}
@@ -68,13 +73,15 @@ class _Listing:
                 self._replace(earlier, self._numbering.complete(item, earlier.item))
             else:
                 self._update(earlier, self._numbering.complete(item, earlier.item))
-        gone = [each.item.number for each in known.values() if not each.is_finished]
-        for number in gone:
-            step.listing.set_state(number, "retired")
-        step.pending_requests.release_items(gone)
+        gone = [replace(each.item, group=None) for each in known.values() if not each.is_finished]
+        for item in gone:
+            step.listing.set_state(item.number, "retired")
+        step.listing.update(gone)
+        step.pending_requests.release_items(item.number for item in gone)
 
     def _add(self, item: Item, *, is_worth_a_try: bool) -> None:
-        self._step.items.add([item])
+        # A finding that is given up on must not hold up the rest of its group.
+        self._step.items.add([item if is_worth_a_try else replace(item, group=None)])
         if not is_worth_a_try:
             self._fail(item)
 
@@ -83,30 +90,25 @@ class _Listing:
         step, is_new = self._step, _has_changed(earlier.item, item)
         step.listing.set_state(item.number, "replaced")
         item = replace(item, number=self._numbering.next_number())
-        passed = self._outdone(earlier) if not set(_names(earlier.item)).isdisjoint(_names(item)) else ()
-        self._add(item, is_worth_a_try=(self._has_progress and is_new) or (bool(passed) and self._may_go_on))
-        if passed:
-            step.items.keep_attempt(Attempt(item, passed=passed))
-
-    def _outdone(self, earlier: KnownItem) -> tuple[str, ...]:
-        """The workers that have left findings in the file, if there is a dearer one to try."""
-        step, plan = self._step, self._step.plan()
-        workers = [
-            "script",
-            *(["command"] if step.recipe.command else ()),
-            *(["agent"] if plan and plan.has_agent else ()),
-        ]
-        worker = step.batches.get(earlier.batch).worker
-        return tuple(workers[: workers.index(worker) + 1]) if worker in workers[:-1] else ()
+        worker, cheaper = step.batches.get(earlier.batch).worker, self._workers[:-1]
+        has_left_some = not set(_names(earlier.item)).isdisjoint(_names(item))
+        has_dearer = has_left_some and worker in cheaper
+        self._add(item, is_worth_a_try=(self._has_progress and is_new) or (has_dearer and self._may_go_on))
+        if has_left_some:
+            step.items.keep_attempt(
+                Attempt(item, passed=cheaper[: cheaper.index(worker) + 1] if has_dearer else cheaper)
+            )
 
     def _update(self, earlier: KnownItem, item: Item) -> None:
         """An item that the user has taken back stays so."""
-        step = self._step
-        step.listing.update([item])
+        step, is_new = self._step, _has_changed(earlier.item, item)
+        stays_failed = earlier.state == "failed" and not (is_new and self._has_progress)
+        holds_up_group = earlier.item.group and step.recipe.items.together
+        step.listing.update([replace(item, group=None) if stays_failed and not holds_up_group else item])
         step.listing.set_state(item.number, earlier.state)
         if earlier.state == "pending" and not self._may_go_on:
             self._fail(item)
-        elif earlier.state == "failed" and _has_changed(earlier.item, item):
+        elif earlier.state == "failed" and is_new:
             if self._has_progress:
                 step.items.reopen_one(item.number)
             else:

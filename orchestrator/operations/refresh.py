@@ -48,7 +48,8 @@ def needs_listing(step: StepLedger) -> bool:
 
 def has_ended_round(step: StepLedger) -> bool:
     """With `items.findings`, only listing them again shows what the work has come to."""
-    return step.step_state.findings.is_open and not step.items.tally().pending
+    rounds = step.step_state.findings
+    return rounds.is_open and (rounds.has_put_off or not step.items.tally().pending)
 
 
 def mark_listed(step: StepLedger) -> None:

@@ -145,6 +145,8 @@ def _revise(step: StepLedger, new: _Revision, options: Options, *, retry: bool, 
     state.blame_items = retry and step.is_listed
     if retry:
         step.items.reopen()
+        if new.recipe.items.findings and (step.items.tally().pending or step.batches.has_undone()):
+            state.refresh_due = step.is_listed
         step.requests.forget_replays("part:")
     if options.refresh:
         state.refresh_due = step.is_listed

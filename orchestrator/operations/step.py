@@ -165,7 +165,9 @@ class OpenStep:
                     return
             else:
                 await Runner(scheduler, job.stop, chores).run()
-        if backlog.count():
+        # What goes together with an item that was put off waits for the next listing too.
+        is_stuck = scheduler.stopped_early or scheduler.blocked or not ledger.step_state.findings.has_put_off
+        if backlog.count() and (is_stuck or job.stop.asked):
             raise Interrupted("Stopped after the batches in flight.") if job.stop.asked else _why_stuck(scheduler)
 
     async def do_again(self, numbers: list[int]) -> None:

@@ -176,7 +176,12 @@ def take_back(
         if rewind_to is not None:
             ledger.items.reopen_after(rewind_to)
             ledger.requests.forget_replays()
-        if ledger.items.tally().pending and (outcomes or ledger.state[0] == "finished"):
+        # A file that later rounds had done with has its findings back.
+        for step in (each for each in touched if each.recipe.items.findings and rewind_to is not None):
+            step.step_state.refresh_due = True
+        if (ledger.items.tally().pending or any(each.step_state.refresh_due for each in touched)) and (
+            outcomes or ledger.state[0] == "finished"
+        ):
             ledger.set_state("paused")
         for step in touched:
             step.step_state.verify_at_end_problem = None

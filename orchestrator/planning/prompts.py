@@ -1,7 +1,7 @@
 """What the planner is told, at first and after each trial, and the form of its answer."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
 
 from orchestrator.core.input import Input
@@ -164,6 +164,7 @@ def sample_text(recipe: Recipe, given: Input, size: int) -> str:
     if not (findings := given.item.findings[:MOST_FINDINGS_SHOWN]):
         return item_text(given.showing(clip(text, size)), "sample")
     listed = clip(findings_text(given.showing(given.text or "", findings)), size // 2)
+    listed += f"\nIt has {len(given.item.findings):,} findings in all."
     return (
         f"{element('findings', listed, {'of': given.item.id})}\n{item_text(given.showing(clip(text, size)), 'sample')}"
     )
@@ -205,12 +206,7 @@ def report(trials: Trials, trial: Trial, audit: Audit, sample: Sample | None, ro
     ]
     if trial.does_nothing:
         sections.append("It changes nothing at all.")
-    for reason, times in trial.deferrals.most_common():
-        first = trials.inputs([trial.first_deferred[reason].number])
-        sections.append(
-            f"{times:,} times {clip(reason, 200)}"
-            + "".join(f"\nFor example:\n{sample_text(trials.ledger.recipe, given, size)}" for given in first)
-        )
+    sections += _deferrals_text(trials, trial, size)
     if trial.lost_newlines:
         sections.append(f"It drops the final newline of {trial.lost_newlines:,} files.")
     sections += [element("failure", clip(problem, size)) for problem in trial.wrong_examples]
@@ -226,19 +222,32 @@ def report(trials: Trials, trial: Trial, audit: Audit, sample: Sample | None, ro
         sections.append(
             f"What it does, by shape, the rare ones first:\n{patterns_text(trial.patterns, MOST_PATTERNS, room // 3)}"
         )
-    if audit.disagreements:
-        sections.append(
-            f"The sub-agent did {audit.compared} items by itself, and disagrees on {len(audit.disagreements)}. "
-            "Either side may be wrong."
-        )
-    for found in audit.disagreements:
-        for name, proposal in (("by_script", found.script), ("by_sub_agent", found.agent)):
-            sections.append(element(name, clip(candidate_text(proposal), size), {"of": proposal.item.name}))
+    sections += _audit_text(audit, size)
     if sample:
         sections.append(f"The sub-agent did {sample.size} random items, and disagrees on {sample.disagreed}.")
         sections += [_difference_text(each, size) for each in differences]
         return "\n\n".join([*sections, RESAMPLE])
     return "\n\n".join([*sections, REVIEW if trial.is_clean else REPAIR])
+
+
+def _deferrals_text(trials: Trials, trial: Trial, size: int) -> Iterator[str]:
+    for reason, times in trial.deferrals.most_common():
+        yield f"{times:,} times {clip(reason, 200)}"
+        for given in trials.inputs([trial.first_deferred[reason].number]):
+            yield sample_text(trials.ledger.recipe, given, size)
+    if others := trial.deferred - trial.deferrals.total():
+        yield f"{others:,} more are deferred for other reasons."
+
+
+def _audit_text(audit: Audit, size: int) -> Iterator[str]:
+    if audit.compared:
+        verdict = (
+            f"disagrees on {len(audit.disagreements)}. Either side may be wrong" if audit.disagreements else "agrees"
+        )
+        yield f"The sub-agent did {audit.compared} items by itself, and {verdict}."
+    for found in audit.disagreements:
+        for name, proposal in (("by_script", found.script), ("by_sub_agent", found.agent)):
+            yield element(name, clip(candidate_text(proposal), size), {"of": proposal.item.name})
 
 
 def _difference_text(difference: Difference, size: int) -> str:

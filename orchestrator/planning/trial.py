@@ -224,7 +224,8 @@ class Trials:
         rare = [trial.control(each) for each in trial.patterns][:MOST_PATTERNS_CHECKED]
         numbers = [number for number in (*(given.item.number for given in sample), *rare) if number in trial.sizes]
         proposals, _ = partition(await script.propose(self.inputs(numbers), remember=True))
-        proposals = [proposal for proposal in proposals if not proposal.item.group]  # Those are checked as a whole.
+        # Such a file can only pass with the changes of those that it goes together with or waits for.
+        proposals = [proposal for proposal in proposals if not (proposal.item.group or proposal.item.after)]
         started = time.monotonic()
         _, failures = await check_all(self.checks, proposals)
         trial.seconds_per_check = (time.monotonic() - started) / max(1, len(proposals))

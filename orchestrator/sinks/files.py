@@ -40,11 +40,12 @@ class FileChanges:
                 raise ItemError(f"the text of {name} was given twice")
             text = others.pop(name)
             delete = delete or text is None
-        changes = self._own_changes(given, text, new_name, delete)
+        changes = self._own_changes(given, text, new_name, delete, draft.forms.get(own or ""))
         for path, other_text in others.items():
             self._require_writable(given, path)
             before = self._workspace.read(path)
-            changes.append(FileChange(path, before, None if other_text is None else self._content(before, other_text)))
+            after = None if other_text is None else self._content(draft.forms.get(path, before), other_text)
+            changes.append(FileChange(path, before, after))
         _refuse_nesting(changes)
         return tuple(change for change in changes if change.before != change.after)
 
@@ -79,7 +80,9 @@ class FileChanges:
             raise ItemError(f"it cannot be renamed to {name}, which already exists")
         return name
 
-    def _own_changes(self, given: Input, text: str | None, new_name: str | None, delete: bool) -> list[FileChange]:
+    def _own_changes(
+        self, given: Input, text: str | None, new_name: str | None, delete: bool, form: Content | None
+    ) -> list[FileChange]:
         own = given.item.own_file
         if own is None:
             if text is not None:
@@ -90,7 +93,8 @@ class FileChanges:
             if text is not None or new_name:
                 raise ItemError("the file cannot be both deleted and changed")
             return [FileChange(own, before, None)]
-        after = before if text is None else self._content(before, text, given.file, bool(given.item.target))
+        copy = bool(form or given.item.target)
+        after = before if text is None else self._content(form or before, text, given.file, copy)
         if new_name:
             return [FileChange(own, before, None), FileChange(new_name, None, after, renamed_from=own)]
         return [FileChange(own, before, after)]

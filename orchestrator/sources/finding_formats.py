@@ -1,6 +1,5 @@
 """Reads findings from what linters, compilers and test runners print: lines that name a place, or SARIF."""
 
-import codecs
 import json
 import os
 import re
@@ -25,6 +24,8 @@ _ARROW = re.compile(r" *--> (.+):(\d{1,9}):(\d{1,9})$")
 # A line of pytest's summary.
 _FAILED_TEST = re.compile(r"(FAILED|ERROR) (.+?\.\w+)(?:(?:::| - )(.*))?")
 _QUOTED_SOURCE = re.compile(r"\s*\d*\s*\||[\s^~]*$")
+_UNDERLINED_SOURCE = re.compile(r"^    .*\n +\^~*(?:\.\.\.)? *$\n?", re.MULTILINE)
+_WRAPPED = re.compile(r":\d+: error:(?:(?!.*\[[\w-]+\]$).*\n(?!.*:\d+:|\s*\d*\s*\|)){1,12}.*\[[\w-]+\]$", re.MULTILINE)
 _NOTE = " note: "
 _LOOKS_LIKE_A_PATH = re.compile(r"[^\s:\"'(\[{]*\w\.[A-Za-z]\w{0,9}")
 _SARIF_START = re.compile(r"^[ \t]*\{", re.MULTILINE)
@@ -40,22 +41,35 @@ class Reported:
 
 def read_findings(output: bytes, is_file: Callable[[str], bool]) -> list[Reported]:
     """Whether a file exists tells where a path with a colon or a space in it ends."""
-    text = os.fsdecode(output.removeprefix(codecs.BOM_UTF8))
+    text = output.decode("utf-8-sig", "surrogateescape")
     if (start := _SARIF_START.search(text)) and _SARIF_RUNS.search(text, start.end() - 1):
         found = list(_from_sarif(text, start.end() - 1))
     else:
-        found = _from_lines(re.split(r"\r*\n", text), is_file)
-    return [replace(each, finding=replace(each.finding, message=_tidy(each.finding.message))) for each in found]
+        found = _from_lines(
+            _unwrapped(ESCAPES.sub("", re.sub(r"\r+\n?", "\n", text))), lambda path: is_file(_on_disk(path))
+        )
+    return [Reported(_on_disk(each.path), replace(each.finding, message=_tidy(each.finding.message))) for each in found]
+
+
+def _on_disk(path: str) -> str:
+    """The same bytes as this locale spells them."""
+    return os.fsdecode(path.encode(errors="surrogateescape"))
 
 
 def _tidy(message: str) -> str:
     return clip(redact(replace_surrogates(ESCAPES.sub("", message))).strip(), LONGEST_MESSAGE)
 
 
+def _unwrapped(text: str) -> list[str]:
+    """With `pretty`, mypy wraps a message over several lines, and quotes the source below it."""
+    text = _UNDERLINED_SOURCE.sub("", text)
+    return _WRAPPED.sub(lambda found: re.sub(r" *\n *", " ", found[0]), text).split("\n")
+
+
 def _from_lines(lines: list[str], is_file: Callable[[str], bool]) -> list[Reported]:
     found: list[Reported] = []
     above, may_go_on = "", False
-    for line in (ESCAPES.sub("", line) for line in lines):
+    for line in lines:
         if arrow := _ARROW.match(line):
             reported: Reported | None = Reported(arrow[1], Finding(int(arrow[2]), int(arrow[3]), above))
         else:
@@ -95,7 +109,7 @@ def _from_sarif(text: str, start: int) -> Iterator[Reported]:
             for run in log["runs"]:
                 yield from _from_run(run)
             start = text.find("{", end)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise InputError(
             f"items.findings printed SARIF that cannot be read ({error!r:.200}). Mend the command."
         ) from None

@@ -14,12 +14,14 @@ from orchestrator.core.item import Attempt, Finding, Item
 from orchestrator.core.wording import some
 from orchestrator.ledger.traces import file_digest
 from orchestrator.process.shell import CommandResult
+from orchestrator.recipe.paths import LEDGER_FILE
 from orchestrator.sources.files import LEAVE_OUT, FileFinder, FileSource, printable
 from orchestrator.sources.finding_formats import Reported, read_findings
 from orchestrator.sources.source import NoItems
 
 # These exit with 1 when they find nothing, or with 123 under xargs.
 _SEARCH = re.compile(r"\b([ef]?grep|rg|ag|ack)\b")
+_ONLY_A_SEARCH = re.compile(rf"""\s*(git )?{_SEARCH.pattern}('[^']*'|"[^"]*"|[^|;&'"])*""")
 _FORMATS = "It must print lines such as `path:line: message`, tsc's `path(line,column): message`, or SARIF."
 MOST_NAMED = 10
 
@@ -53,14 +55,18 @@ class FindingSource(FileSource):
         reported = [*read_findings(result.stdout, is_file), *read_findings(result.stderr, is_file)]
         placed = [each for each in reported if is_file(each.path)]
         if lost := [printable(each.path) or each.finding.message[:80] for each in reported if not is_file(each.path)]:
-            said = f"items.findings has findings that are in no file: {some(list(dict.fromkeys(lost)))}."
+            stray = f"items.findings has findings that are in no file: {some(list(dict.fromkeys(lost)))}."
             if not placed:
-                raise InputError(f"{said} Its paths must be absolute, or relative to the workspace, {root}.")
-            self.notice(said)
+                raise InputError(f"{stray} Its paths must be absolute, or relative to the workspace, {root}.")
+            self.notice(stray)
         if not (placed or result.ok or _has_only_searched(result, command.run)):
             raise InputError(f"items.findings printed no finding, and {result.failure}\n{_FORMATS}")
-        if not placed and (last_line := result.output.rpartition("\n")[2].strip("[]{} ")):
-            self.notice(f"items.findings printed no finding. Its output ends with: {last_line[:200]}")
+        # A search of the whole workspace finds its own pattern in the ledger.
+        said = [line for line in result.output.splitlines() if LEDGER_FILE not in line and line.strip("[]{} ")]
+        if not placed and said and _ONLY_A_SEARCH.fullmatch(command.run):
+            raise InputError(f"items.findings has found something, but does not say where. {_FORMATS} Add -Hn to it.")
+        if not placed and said:
+            self.notice(f"items.findings says: {said[-1].strip()[:200]}")
         return placed
 
     def load(self, attempt: Attempt) -> Input:

@@ -10,7 +10,7 @@ from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.process.shell import CommandResult
 from orchestrator.recipe.schema import Recipe
-from orchestrator.workspace.drafts import still_valid
+from orchestrator.workspace.drafts import lost_files, without
 from orchestrator.workspace.workspace import Workspace
 
 
@@ -45,7 +45,8 @@ class BaseSource(ABC):
         return Input(self.with_valid_draft(attempt), item.text, item.row, basis=self.read_target(item))
 
     def with_valid_draft(self, attempt: Attempt) -> Attempt:
-        return replace(attempt, draft=still_valid(attempt.draft, self.workspace)) if attempt.draft else attempt
+        lost = lost_files(attempt.draft, self.workspace)
+        return replace(attempt, draft=without(attempt.draft, lost)) if lost else attempt
 
     def read_target(self, item: Item) -> dict[str, Content | None]:
         if not item.target:

@@ -11,7 +11,7 @@ from orchestrator.planning.audit import Audit
 from orchestrator.planning.preview import Preview
 from orchestrator.planning.trial import Trial
 from orchestrator.views.agreement import evidence_lines, has_evidence, promise_text
-from orchestrator.views.wording import OWN_SPENDING, count, dollars, duration
+from orchestrator.views.wording import count, dollars, duration
 
 MOST_PATTERNS = 10
 MOST_RESULTS = 5
@@ -40,7 +40,9 @@ def preview_parts(preview: Preview, spent: Spending, earlier: Spending | None = 
         yield Paragraph(plan.script, "script")
     if preview.command:
         yield Paragraph(f"Command: {preview.command}", "heading")
-        yield Paragraph(f"It has not been tried. {OWN_SPENDING}")
+        yield Paragraph(
+            "It has not been tried. What it spends by itself is outside the budget, the estimate and the totals."
+        )
     if preview.worker:
         yield Paragraph(f"Sub-agent: {preview.worker}, {preview.batch_size} items a batch", "heading")
         yield Paragraph(plan.instructions or "The task as it is stated.", "instructions")

@@ -6,7 +6,6 @@ from orchestrator.core.keys import redact
 
 # Control characters, marks that hide in a line or reorder it, and bytes that were no text.
 UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]")
-OWN_SPENDING = "What `command` spends on a model of its own is outside the budget, the estimate and the totals."
 WORKERS = {"agent": "sub-agent"}
 
 

@@ -9,14 +9,20 @@ from orchestrator.core.wording import some
 from orchestrator.workspace.workspace import Workspace
 
 
-def still_valid(draft: SavedDraft, workspace: Workspace) -> SavedDraft | None:
-    """Without the files that someone else has changed, whose drafted text would undo that change."""
-    kept = tuple(file for file in draft.files if _is_unchanged(file, workspace))
-    if len(kept) == len(draft.files):
+def lost_files(draft: SavedDraft | None, workspace: Workspace) -> list[str]:
+    """Those that someone else has changed. Their drafted text would undo that change."""
+    return [file.path for file in draft.files if not _is_unchanged(file, workspace)] if draft else []
+
+
+def without(draft: SavedDraft | None, lost: list[str]) -> SavedDraft | None:
+    if not (draft and lost):
         return draft
-    lost = some([file.path for file in draft.files if file not in kept])
-    reason = f"{draft.reason}\nThe draft has lost its change to {lost}, because that has changed meanwhile."
-    return replace(draft, files=kept, reason=reason.strip()) if kept else None
+    kept = tuple(file for file in draft.files if file.path not in lost)
+    return replace(draft, files=kept, reason=f"{draft.reason}\n{loss_text(lost)}".strip()) if kept else None
+
+
+def loss_text(lost: list[str]) -> str:
+    return f"The draft has lost its change to {some(lost)}, because that has changed meanwhile. Make it again."
 
 
 def _is_unchanged(file: DraftFile, workspace: Workspace) -> bool:

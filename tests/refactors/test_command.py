@@ -32,6 +32,7 @@ def test_it_needs_consent(project):
     [
         (f"{SED}; echo x > other.md", "`writable` does not cover"),
         (f"{SED}; ln -s f001.txt link", "wrote a link"),
+        ("mv {path} {path}.local", "which git ignores"),
         ("cat {path} > {path}", "emptied"),
         (f"{SED}; echo broken; exit 3", "exited with 3"),
         ({"run": f"{SED}; sleep 30", "timeout": 0.3}, "0.3 s limit"),
@@ -39,6 +40,7 @@ def test_it_needs_consent(project):
 )
 def test_nothing_lands_of_a_run_that_goes_wrong(project, command, said):
     project.fill(1)
+    project[".gitignore"] = "*.local\n"
     project.recipe(command=command, batch={"attempts": 1})
     before = project.tree()
     assert said in project.run(code=1).text and project.tree() == before
@@ -82,13 +84,20 @@ def test_real_ruff_does_its_part_and_the_sub_agent_the_rest(project, serve):
 
 def test_it_gets_only_the_keys_that_are_passed_on_and_the_check_gets_no_model_key(project):
     project.fill(1)
-    keys = {name: f"sk-{name}-0123456789" for name in ("OPENAI_API_KEY", "GEMINI_API_KEY", "OTHER_API_KEY", "GH_TOKEN")}
+    keys = {
+        name: f"sk-{name}-0123456789"
+        for name in ("OPENAI_API_KEY", "GEMINI_API_KEY", "OTHER_API_KEY", "GH_TOKEN", "PGPASSWORD", "OPENAI_API_KEY_2")
+    }
     project.env |= keys
     project.recipe(command=f"env > {project.outside}/worker", check=f"env > {project.outside}/check")
     assert "not set" in project.run("--pass-env", "ABSENT_KEY", code=2).err
     project.run("--pass-env", "OPENAI_API_KEY")
     assert [name for name in keys if keys[name] in (project.outside / "worker").read_text()] == ["OPENAI_API_KEY"]
     assert keys["OPENAI_API_KEY"] not in (project.outside / "check").read_text()
+    project.recipe(command="echo $OTHER_API_KEY > {path}")
+    assert "wrote the value of OTHER_API_KEY" in project.run("--pass-env", "OTHER_API_KEY", code=1).text
+    project.recipe(command="echo GH_TOKEN is not set; false")
+    assert "`--pass-env GH_TOKEN`" in project.run(code=1).text
     project.recipe(command="echo $OTHER_API_KEY; false")
     assert keys["OTHER_API_KEY"] not in project.run("--pass-env", "OTHER_API_KEY", code=1).text
     assert keys["OTHER_API_KEY"].encode() not in project.ledger_file().read_bytes()

@@ -102,3 +102,63 @@ def test_a_draft_never_undoes_what_the_user_saved_meanwhile(project, serve):
     serve(each(replace_old))
     project.cli("resume", "--retry", "--yes")
     assert project["f1.txt"] == "mine\nnew(1)\n"
+
+
+@pytest.mark.parametrize("repeats", ["edit", "whole text"])
+def test_a_save_to_a_drafted_file_while_the_request_is_out_is_kept(project, serve, repeats):
+    project["f1.txt"], project["index.md"] = "old\n", "top\n"
+    project.agent_recipe(writable="index.md", check=CHECK)
+    listed = {"edits": [{"path": "index.md", "old": "top", "new": "top\nf1"}]}
+    files = [{"path": "index.md", "text": "top\nf1\n"}] * (repeats == "whole text")
+    entries = [listed, edit("old", "new", files=files), listed]
+
+    def answer(item):
+        if len(entries) == 2:
+            project["index.md"] += "mine\n"
+        return entries.pop(0)
+
+    server = serve(each(answer))
+    project.run()
+    assert (project["f1.txt"], project["index.md"]) == ("new\n", "top\nf1\nmine\n")
+    assert "lost its change to index.md" in server.requests[2].text
+
+
+def test_a_misfit_in_another_file_leaves_the_same_edit_in_the_item(project, serve):
+    project["f1.txt"], project["index.md"] = "old\n", "old old\n"
+    project.agent_recipe(writable="index.md")
+    serve(
+        in_turn({"edits": [{"old": "old", "new": "new", **path} for path in ({}, {"path": "index.md"})]}, {"edits": []})
+    )
+    project.run()
+    assert project["f1.txt"] == "new\n"
+
+
+def test_a_commands_mode_and_line_ends_outlive_the_sub_agent_but_not_a_new_command(project, serve):
+    serve(each(lambda item: edit("hard", "done")))
+    for word in ("wrong", "right"):
+        project["f1.txt"] = b"old\r\nhard\r\n"
+        command = rf"sed -i 's/old/{word}/; s/\r//' {{path}}; chmod +x {{path}}"
+        project.agent_recipe(command=command, check="! grep hard {path}")
+        project.run("--fresh")
+        assert project.tree()["f1.txt"] == (f"{word}\ndone\n".encode(), 0o755)
+
+
+def test_a_draft_shows_no_secrets_file_and_puts_no_key_in_the_cache(project, serve):
+    key, cache = "sk-ant-0123456789abcdef", project.outside / "cache"
+    project["f1.txt"], project[".env"] = f"old\nhard\n{key}\n", "old_URL=1\nPASSWORD=hunter2\n"
+    project.agent_recipe(command="sed -i s/old/new/ {path} .env", writable="**/*", check="! grep hard {path}")
+    server = serve(each(lambda item: edit("hard", "done")))
+    project.env |= {"OPENAI_ADMIN_KEY": key, "XDG_CACHE_HOME": str(cache)}
+    project.run()
+    stored = b"".join(file.read_bytes() for file in cache.rglob("*") if file.is_file())
+    assert b"done" in stored and key.encode() not in stored and "hunter2" not in server.requests[0].text
+    assert project["f1.txt"] == f"new\ndone\n{key}\n"
+
+
+@pytest.mark.parametrize("old", ["old", "one"])
+def test_a_target_goes_on_from_its_draft(project, serve, old):
+    project["f1.txt"] = "one\ntwo\n"
+    project.agent_recipe(items={"files": "*.txt", "target": "{stem}.md"}, check=CHECK)
+    server = serve(in_turn(edit("one", "old"), edit(old, "new")))
+    project.run()
+    assert (project["f1.txt"], project["f1.md"], shown(server)[1]) == ("one\ntwo\n", "new\ntwo\n", "one\ntwo\n")

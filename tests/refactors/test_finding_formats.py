@@ -33,6 +33,10 @@ def read(text):
         ("  /top/a.py:3: DeprecationWarning: in a summary\n", []),
         ("FAILED a.py::T::test[1 - 2] - assert 0\n", [("a.py", 0, None, "FAILED T::test[1 - 2] - assert 0")]),
         ("ERROR a.py\n", [("a.py", 0, None, "ERROR")]),
+        (
+            "a.py:3: error: Bad (got\n int, not\nstr)  [misc]\n        f(x)\n        ^~~\na.py:4: error: Two  [x]\n",
+            [("a.py", 3, None, "error: Bad (got int, not str)  [misc]"), ("a.py", 4, None, "error: Two  [x]")],
+        ),
         ("sub/gone.py:3: error: e\n", [("sub/gone.py", 3, None, "error: e")]),
     ],
 )

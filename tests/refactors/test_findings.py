@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 
@@ -64,6 +65,7 @@ def test_a_model_that_only_moves_the_finding_about_is_stopped(project, serve, co
         ("exit 1", "printed no finding, and exited with 1"),
         ("echo f001.txt:1: one; kill -9 $$", "SIGKILL"),
         ("echo sub/f001.txt:1: elsewhere", "in no file: sub/f001.txt"),
+        ("grep -n old *.txt", "does not say where"),
         ("no-such-linter", "no-such-linter was not found"),
     ],
 )
@@ -106,7 +108,7 @@ DROP_LINES = """def transform(item):
 
 def test_a_script_never_gets_line_numbers_of_an_older_text(project):
     project.fill(2, "old {n}\nkeep\n")
-    project.recipe(items={"findings": GREP}, script=DROP_LINES)
+    project.recipe(items={"findings": "grep -rn old ."}, script=DROP_LINES)
     project.run("--limit", "1")
     project["f002.txt"] = "saved by the user\nold 2\nkeep\n"
     project.cli("resume", "--yes")
@@ -166,3 +168,51 @@ def test_a_file_too_large_for_one_request_is_asked_about_only_where_it_has_findi
     [seen] = server.requests
     assert "new 1500\n" in project["f1.txt"] and ": old 1500\n" in seen.text and "part" in items_in(seen)[0].attributes
     assert json.loads(project.cli("status", "--json").out)["steps"][0]["findings"] == [1, 0]
+
+
+def test_a_cheap_workers_idle_round_does_not_end_the_step(project, serve):
+    project["f1.txt"] = "old a\nold b\nold c\nold d\n"
+    project.agent_recipe(items={"findings": GREP}, command="true {path}")
+    serve(each(first_only))
+    project.run()
+    assert project.status()["steps"][0]["findings"] == [4, 4, 3, 2, 1, 0]
+
+
+def test_a_linter_that_fixes_some_lands_those_and_the_rest_is_named(project):
+    project["a.py"] = "import os\nx = old\n"
+    ruff = f"{sys.executable} -m ruff check --no-cache --select F"
+    project.recipe(items={"findings": ruff}, command=f"{ruff} --fix {{path}}", batch={"attempts": 1})
+    project.run(code=1)
+    assert project["a.py"] == "x = old\n" and "line 1: F821" in project.status()["failures"][0]["reason"]
+
+
+def test_after_a_rewind_a_file_that_the_user_had_finished_is_done_again(project, serve):
+    project["f1.txt"] = "old a\n\n\n\nold b\n"
+    project.agent_recipe(items={"findings": GREP})
+    serve(each(lambda item: first_only(item) if "old a" in item.text else {"problem": "hard"}))
+    project.run(code=1)
+    project["f1.txt"] = project["f1.txt"].replace("old b", "mine b")
+    project.cli("resume", "--retry", "--yes")
+    project.cli("rewind", "--to", "0")
+    project.cli("resume", "--yes")
+    assert project["f1.txt"] == "new a\n\n\n\nmine b\n"
+
+
+def test_a_group_waits_for_a_file_that_was_saved_since_the_listing(project, serve):
+    for name in ("a/1.txt", "b/1.txt", "b/2.txt"):
+        project[name] = f"old {name}\n"
+    project.agent_recipe(items={"findings": "grep -Hn old */*.txt", "together": "folder"})
+    server = serve(each(replace_old))
+    project.run("--limit", "1")
+    project["b/2.txt"] += "mine\n"
+    project.cli("resume", "--yes")
+    assert project.status()["batches"] == 2 and project["b/2.txt"] == "new b/2.txt\nmine\n"
+    assert asked_ids(server) == ["1", "2", "3"]
+
+
+def test_a_stubborn_finding_does_not_hold_up_its_cycle(project, serve):
+    project["a.py"], project["b.py"] = "import b\nold_stays = 1\n", "import a\nold_1 = 1\nold_2 = 1\nold_3 = 1\n"
+    project.agent_recipe(items={"findings": "grep -Hn old *.py", "order": "imports"})
+    serve(each(lambda item: {"edits": []} if item.path == "a.py" else first_only(item)))
+    project.run(code=1)
+    assert "old" not in project["b.py"] and project.counts() == {"done": 1, "failed": 1}

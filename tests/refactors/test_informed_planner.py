@@ -1,5 +1,5 @@
 from orchestrator.process.output import CapturedOutput
-from tests.support.project import MODEL, deferring, each, is_planner, items_in, planning, replace_old
+from tests.support.project import MODEL, REPLACE, deferring, each, is_planner, items_in, planning, replace_old
 
 SORTS = "def transform(item):\n    if 'old' in item.text:\n        raise Defer('it has old')"
 STANDS = {"strategy": "hybrid", "script_is_right": True}
@@ -49,3 +49,14 @@ def test_the_telling_lines_of_a_long_output_are_kept(tmp_path):
         output.add(b"x\n" * noise + b"end\n")
         text = output.text(tmp_path)
         assert text.startswith("start") and text.endswith("end") and "E   assert 1 == 2" in text and len(text) <= 3000
+
+
+def test_a_script_is_not_blamed_for_a_file_that_needs_its_imports_changed(project, serve):
+    project["b.py"] = "old = 1\n"
+    for n in range(4):
+        project[f"a{n}.py"] = "from b import old\n"
+    check = "! grep -h old b.py {path}"
+    project.recipe(items={"files": "*.py", "order": "imports"}, check=check, models={"worker": MODEL})
+    serve(planning([{"strategy": "script", "script": REPLACE}, STANDS], each(replace_old)))
+    project.run()
+    assert project.status()["workers"] == {"script": 5, "agent": 0}

@@ -105,7 +105,7 @@ def test_only_the_file_that_the_failure_names_is_asked_about_again(project, serv
     assert asked_ids(server) == ["1", "2", "3", "4", "3"] and project.counts() == {"done": 4}
 
 
-def test_a_folder_fails_whole_and_keeps_its_drafts(project, serve):
+def test_a_folder_fails_whole_and_keeps_its_answers(project, serve):
     for name in ("a/1.txt", "a/2.txt", "b/1.txt", "b/2.txt"):
         project[name] = "old\n"
     project.agent_recipe(items={"files": "**/*.txt", "together": "folder"})
@@ -114,7 +114,7 @@ def test_a_folder_fails_whole_and_keeps_its_drafts(project, serve):
     assert (project["a/1.txt"], project["b/1.txt"], project.counts()) == ("old\n", "new\n", {"done": 2, "failed": 2})
     server = serve(each(replace_old))
     project.cli("resume", "--retry", "--yes")
-    assert [item.text for item in items_in(server.requests[0])] == ["new\n", "old\n"]
+    assert [item.text for item in items_in(server.requests[0])] == ["old\n"]
     assert (project["a/1.txt"], project["a/2.txt"]) == ("new\n", "new\n")
 
 

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.project import asked_ids, gate, items_in, wait_for
 from tests.support.server_records import Calls
 
@@ -77,3 +79,28 @@ def test_a_kill_while_a_command_runs_keeps_the_draft(project, serve):
     assert project["f1.txt"] == "old\n"
     project.cli("resume", "--yes")
     assert project["f1.txt"] == items_in(server.requests[1])[0].text == "new\n"
+
+
+def test_an_edit_that_was_taken_back_can_be_given_at_the_end(project, serve):
+    project["f1.txt"] = "old\n"
+    project.agent_recipe(tools=TOOLS)
+    serve(in_turn(Calls(edit("old", "new"), edit("new", "old")), {"items": [{"id": "1", **edit("old", "new")[1]}]}))
+    project.run()
+    assert project["f1.txt"] == "new\n"
+
+
+@pytest.mark.parametrize("has_drafted", [False, True])
+def test_a_save_to_another_file_is_not_written_over(project, serve, has_drafted):
+    project["f1.txt"], project["index.md"] = "fine\n", "top\n"
+    project.agent_recipe(tools=TOOLS, writable="index.md")
+    write = ("edit", {"files": [{"path": "index.md", "text": "top\nf1\n"}]})
+    replies = [Calls(("read_file", {"path": "index.md"}), *[write] * has_drafted), Calls(write, write), DONE]
+
+    def respond(seen):
+        if len(replies) == 2:
+            project["index.md"] += "mine\n"
+        return replies.pop(0)
+
+    server = serve(respond)
+    project.run()
+    assert project["index.md"] == "top\nmine\n" and "read index.md as it is now" in server.requests[2].tool_results[-1]

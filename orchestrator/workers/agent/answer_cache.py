@@ -9,17 +9,14 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 
-from orchestrator.core.changes import digest
 from orchestrator.core.input import Input
 from orchestrator.core.item import SavedDraft
+from orchestrator.core.keys import missing_key, unmask
 from orchestrator.core.proposal import Proposal, Rejected, WorkerResult
-from orchestrator.core.protocols import Sink
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.models.cache import ResultCache
 from orchestrator.notes.notebook import NoteDraft
-from orchestrator.workers.agent.judge import AgentProposal, Judge, Origin, needs_file
-from orchestrator.workspace.drafts import still_valid
-from orchestrator.workspace.workspace import Workspace
+from orchestrator.workers.agent.judge import AgentProposal, Judge, Origin
 
 # Older answers are in the result cache by then.
 MOST_KEPT = 10_000
@@ -27,13 +24,8 @@ Ask = Callable[[Sequence[Input]], Awaitable[list[WorkerResult]]]
 
 
 class AnswerCache:
-    def __init__(
-        self, ledger: StepLedger, workspace: Workspace, sink: Sink, cache: ResultCache, checkpoint: str, model: str
-    ) -> None:
-        self._ledger, self._workspace, self._cache, recipe = ledger, workspace, cache, ledger.recipe
-        self._scope = digest(json.dumps([checkpoint, model, recipe.script]).encode())[:24]
-        judge = Judge(ledger, workspace, sink, self._scope)
-        self.judge, self._key = judge.judge, judge.key
+    def __init__(self, ledger: StepLedger, cache: ResultCache, judge: Judge) -> None:
+        self._ledger, self._cache, self._judge, self._key = ledger, cache, judge, judge.key
 
     def recall(self, inputs: Sequence[Input]) -> dict[int, WorkerResult]:
         """By item number, for those that have an answer already."""
@@ -44,7 +36,7 @@ class AnswerCache:
         found: dict[int, WorkerResult] = {}
         for given in inputs:
             # An answer to the whole file does for an excerpt too.
-            attempt, keys = given.attempt, (self._key(given), self._scope + given.fingerprint)
+            attempt, keys = given.attempt, (self._key(given), self._judge.scope + given.fingerprint)
             stored = next(filter(None, (kept.get((given.item.number, key)) for key in keys)), None)
             has_history = attempt.tries or attempt.also_show or attempt.comment or attempt.wants_whole
             from_cache = not (stored or has_history) and use_cache
@@ -67,18 +59,18 @@ class AnswerCache:
             data = json.loads(stored)
             entry, notes = dict(data["entry"]), tuple(NoteDraft(*note) for note in data["notes"])
             origin = Origin(dict(data["seen"]), data["cacheable"], notes, () if from_cache else tuple(data["told"]))
-            outcome = SavedDraft.from_data(data["draft"]) if "draft" in data else None
+            text = unmask(data.get("draft", ""))
+            outcome = SavedDraft.from_data(json.loads(text)) if text else None
         except (ValueError, TypeError, KeyError):
             return None
-        if outcome and (rest := still_valid(outcome, self._workspace)) != outcome:
-            lost = [path for path in outcome.texts if not (rest and path in rest.texts)]
-            return None if from_cache or not rest else needs_file(given.with_draft(rest), lost, rest.reason, "")
+        if missing_key(text) or data.get("built_on") not in (None, self._judge.cheaper_workers):
+            return None
         # A stored entry is about the item as a fresh try shows it, whatever this try has.
         fresh = given.with_attempt(replace(given.attempt, draft=outcome))
-        result = self.judge(fresh, {**({"edits": []} if outcome else entry), "id": given.item.id}, origin)
+        result = self._judge.judge(fresh, {**({"edits": []} if outcome else entry), "id": given.item.id}, origin)
         if isinstance(result, AgentProposal):
             return replace(result, input=given, from_cache=from_cache)
-        return result if result.kind == "needs_file" else None
+        return result if result.kind == "needs_file" and not (outcome and from_cache) else None
 
     def keep(self, results: Iterable[WorkerResult]) -> None:
         if good := [result for result in results if isinstance(result, AgentProposal) and not result.from_cache]:

@@ -130,7 +130,7 @@ def _on_top_of(earlier: Draft, draft: Draft, own: set[str | None]) -> Draft:
     if draft.text is None and not draft.delete and own.isdisjoint(draft.files):
         draft.text, draft.delete = earlier.text, earlier.delete
     draft.rename_to = draft.rename_to or (None if draft.delete else earlier.rename_to)
-    draft.files = earlier.files | draft.files
+    draft.files, draft.forms = earlier.files | draft.files, earlier.forms
     return draft
 
 
@@ -140,10 +140,10 @@ def redoes_the_draft(entry: Json, given: Input) -> bool:
     Then nothing is lost by starting again. Edits that cover less would drop the rest of the draft unseen.
     """
     draft, text = given.draft, given.text or ""
-    if not draft or draft.rename_to or list(draft.texts) != [given.item.path]:
+    if not draft or draft.rename_to or list(draft.texts) != [given.item.own_file]:
         return False
     spans = [span for edit in entry["edits"] if (span := _exact_place(text, Edit(edit["old"], "")))]
-    old, new = split_lines(text), split_lines(given.drafted_text or "")
+    old, new = split_lines(text), split_lines(draft.files[0].text or "")
     starts = list(accumulate(map(len, old), initial=0))
     for hunk in line_by_line(hunks(old, new)):
         start = starts[hunk.start]
@@ -161,10 +161,18 @@ def without_misfits(entry: Json, given: Input, workspace: Workspace) -> tuple[Dr
             return read_entry(entry, given, workspace), reasons
         except NoMatch as misfit:
             reasons.append(str(misfit))
-            entry = {**entry, "edits": [edit for edit in entry["edits"] if edit["old"] != misfit.old]}
+            entry = {
+                **entry,
+                "edits": [each for each in entry["edits"] if not _is_misfit(each, misfit, given, workspace)],
+            }
         except ItemError:
             break
     return None, reasons
+
+
+def _is_misfit(edit: Json, misfit: NoMatch, given: Input, workspace: Workspace) -> bool:
+    [path] = _by_path([edit], {given.item.path, given.item.target}, workspace)
+    return (path, edit["old"]) == (misfit.path, misfit.old)
 
 
 def _restored(text: str, *shown: str) -> str:

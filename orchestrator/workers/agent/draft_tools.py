@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from orchestrator.core.changes import FileChange
+from orchestrator.core.changes import FileChange, fingerprint
 from orchestrator.core.errors import ItemError
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
@@ -23,6 +23,7 @@ from orchestrator.workers.agent.judge import NAME
 from orchestrator.workers.agent.request import shown_failure
 from orchestrator.workers.agent.tools import ReadOnlyTools
 from orchestrator.workers.copy_runner import CopyRunner
+from orchestrator.workspace.drafts import loss_text, lost_files, without
 
 MOST_TURNS = 16
 UNFINISHED = "you were still trying it when your turns ended"
@@ -87,6 +88,7 @@ class DraftTools(ReadOnlyTools):
         self.used = True
         try:
             arguments = {key: value for key, value in (call.arguments or {}).items() if value is not None}
+            self._drop_what_is_lost()
             said = self._edit(arguments) if call.name == "edit" else await self._run(arguments.get("name"))
             return ToolResult(call.id, clip(escape(telling_part(said, room)), room))
         except ItemError as error:
@@ -96,7 +98,24 @@ class DraftTools(ReadOnlyTools):
         """Some models end by giving all their edits again, which would make an insertion twice."""
         if entry.get("restart") is True or not self.applied or not isinstance(edits := entry.get("edits", []), list):
             return entry
-        return {**entry, "edits": [edit for edit in edits if _plain(edit) not in self.applied]}
+        return {**entry, "edits": [edit for edit in edits if not self._is_in_draft(_plain(edit))]}
+
+    def _is_in_draft(self, edit: Json) -> bool:
+        if edit not in self.applied or "old" not in edit or not self.given.draft:
+            return False
+        old, new = edit["old"], edit["new"]
+        return any(
+            new in text and (old in new or old not in text) for text in filter(None, self.given.draft.texts.values())
+        )
+
+    def _drop_what_is_lost(self) -> None:
+        """A change to the item's own file is found when the answer is judged."""
+        given = self.given
+        if lost := [path for path in lost_files(given.draft, self.workspace) if path not in given.basis]:
+            self.given = given.with_draft(without(given.draft, lost))
+            self.drafts = {path: text for path, text in self.drafts.items() if path not in lost}
+            self.seen |= dict.fromkeys(lost, "")
+            raise ItemError(f"This call was not carried out. {loss_text(lost)}")
 
     def _edit(self, arguments: Json) -> str:
         if not gives_work(arguments):
@@ -108,8 +127,9 @@ class DraftTools(ReadOnlyTools):
             raise ItemError(f"Nothing was changed: {error}") from None
         for file in arguments.get("files", []):
             path = self.workspace.resolve(file["path"])
-            if not (path in given.basis or path in self.seen or path in self.drafts) and self.workspace.read(path):
-                raise ItemError(f"Nothing was changed: {path} exists, so read it before you write it whole")
+            is_known = path in given.basis or (given.draft and path in given.draft.texts)
+            if not is_known and self.seen.get(path, "") != fingerprint(self.workspace.read(path)):
+                raise ItemError(f"Nothing was changed: read {path} as it is now before you write it whole")
         draft = proposal.saved(UNFINISHED)
         if draft and proposal.as_draft("") is None:
             raise ItemError("Nothing was changed: the item's file can be emptied or deleted only in the final answer")

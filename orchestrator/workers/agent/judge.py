@@ -10,7 +10,9 @@ from orchestrator.core.errors import ItemError, Misfit
 from orchestrator.core.excerpts import LARGE_FILE
 from orchestrator.core.input import Input
 from orchestrator.core.item import SavedDraft
+from orchestrator.core.keys import mask
 from orchestrator.core.markup import as_json
+from orchestrator.core.plan import Plan
 from orchestrator.core.proposal import Draft, Proposal, Rejected
 from orchestrator.core.protocols import Sink
 from orchestrator.ledger.ledger import StepLedger
@@ -25,6 +27,7 @@ from orchestrator.workers.agent.answers import (
     redoes_the_draft,
     without_misfits,
 )
+from orchestrator.workspace.drafts import loss_text, lost_files, without
 from orchestrator.workspace.tree import matches
 from orchestrator.workspace.workspace import Moment, Workspace
 
@@ -58,14 +61,19 @@ class AgentProposal(ProposalWithNotes):
 class Judge:
     """`scope` names all that an answer depends on besides its item."""
 
-    def __init__(self, ledger: StepLedger, workspace: Workspace, sink: Sink, scope: str) -> None:
-        self._ledger, self._workspace, self._sink, self._scope = ledger, workspace, sink, scope
+    def __init__(self, ledger: StepLedger, workspace: Workspace, sink: Sink, scope: str, plan: Plan) -> None:
+        self._ledger, self._workspace, self._sink, self.scope = ledger, workspace, sink, scope
+        recipe = ledger.recipe
+        self.cheaper_workers = digest(
+            json.dumps([plan.script, recipe.command and recipe.command.run, recipe.params]).encode()
+        )
+        """An answer that holds their work is no answer once one of them has been changed."""
 
     def key(self, given: Input) -> str:
         """An answer to an excerpt holds only for the same excerpt."""
         if not (given.may_excerpt and len(given.text or "") >= LARGE_FILE):
-            return self._scope + given.fingerprint
-        return self._scope + given.fingerprint + digest(repr(given.matching and given.matching.pattern).encode())[:8]
+            return self.scope + given.fingerprint
+        return self.scope + given.fingerprint + digest(repr(given.matching and given.matching.pattern).encode())[:8]
 
     def judge(self, given: Input, entry: Json, origin: Origin) -> AgentProposal | Rejected:
         if problem := str(entry.get("problem") or "").strip():
@@ -76,6 +84,15 @@ class Judge:
                 return Rejected(given, "asked", "the model asked for the original")
         if entry.get("whole") is True and (given.excerpt or given.is_partly_seen):
             return _shown_whole(given)
+        if not (lost := lost_files(given.draft, self._workspace)):
+            return self._read(given, entry, origin)
+        if given.item.own_file in lost:
+            return Rejected(given, "stale", f"{given.item.own_file} kept changing while the item was worked on")
+        result = self._read(given.with_draft(without(given.draft, lost)), entry, origin)
+        draft = result.as_draft(loss_text(lost), lost) if isinstance(result, Proposal) else result.draft
+        return needs_file(given.with_draft(draft), lost, loss_text(lost), "")
+
+    def _read(self, given: Input, entry: Json, origin: Origin) -> AgentProposal | Rejected:
         try:
             proposal = self._sink.validate(given, read_entry(entry, given, self._workspace), NAME)
             if (target := given.item.target) and target not in proposal.paths:
@@ -102,7 +119,8 @@ class Judge:
         # Edits on a draft or on a later excerpt mean nothing to a fresh try, so their outcome is stored instead.
         if given.draft or (given.may_excerpt and not given.attempt.is_fresh):
             outcome = proposal.saved() or SavedDraft(NAME, ())
-            stored["draft"] = asdict(outcome)
+            stored["draft"] = mask(json.dumps(asdict(outcome)))
+            stored["built_on"] = self.cheaper_workers if given.attempt.passed else None
         # An answer to a comment is no answer for another run, which has not heard it.
         key = self.key(given) if origin.cacheable and not given.attempt.comment else None
         return AgentProposal(

@@ -62,9 +62,12 @@ def item_text(given: Input, tag: str = "item", more: Mapping[str, str | None] | 
 def findings_text(given: Input) -> str:
     """Each message once, and under it the lines that it is about. A model cannot count lines."""
     lines, by_message = split_lines(given.drafted_text or ""), defaultdict[str, list[str]](list)
-    for finding in given.findings[:MOST_FINDINGS]:
+    listed_in = split_lines(given.text or "") if given.draft else lines
+    for finding, listed in zip(given.findings[:MOST_FINDINGS], given.item.findings, strict=False):
         quoted = "".join(lines[finding.line - 1 : finding.line]).strip()[:LONGEST_QUOTE]
         place = f"line {finding.line}" + (f":{finding.column}" if finding.column else "")
+        if lines[finding.line - 1 : finding.line] != listed_in[listed.line - 1 : listed.line]:
+            place += ", which the draft has changed since"
         by_message[finding.message] += [f"  {place}: {quoted}"] if finding.line else []
     more = len(given.findings) - MOST_FINDINGS
     rest = [f"{more:,} more are left for the next round."] if more > 0 else []
@@ -76,7 +79,7 @@ def check_text(recipe: Recipe) -> list[str]:
     said = [NO_SILENCING] if recipe.refuses_silencing else []
     if recipe.check and not recipe.output:
         command = clip(redact(fill(recipe.check.run.strip(), recipe.params)), LONGEST_ACCOUNT)
-        said.append(element("check", f"Each item must then pass this command:\n{command}"))
+        said.append(element("check", f"Each item must then pass this, where {{path}} is its file:\n{command}"))
     if recipe.items.together or recipe.items.order:
         said.append(
             "Files that go together are checked once all are changed. Change each as if the others already were."
@@ -126,7 +129,7 @@ def _failure_text(given: Input, room: int) -> str:
     return f"{tried if attempt.candidate else ''}It failed: {failure}\n{start}"
 
 
-def drafted_files(given: Input, room: int) -> list[str]:
+def drafted_files(given: Input, workspace: Workspace, room: int) -> list[str]:
     """The draft's files other than the item's own. One that does not fit is only named."""
     draft, sections = given.draft, []
     if draft is None:
@@ -136,7 +139,8 @@ def drafted_files(given: Input, room: int) -> list[str]:
     for path, text in draft.texts.items():
         if path != given.item.path:
             body = "(It deletes this file.)" if text is None else redact(text)
-            body = body if size_of(body) + 200 <= room else "(It changes this file, which is too long to show here.)"
+            if size_of(body) + 200 > room or not (path == given.item.target or workspace.may_show(path)):
+                body = "(It changes this file, which cannot be shown here.)"
             sections.append(element("draft", body, {"of": given.item.id, "path": path}))
             room -= size_of(sections[-1]) + 2
     return sections
@@ -160,7 +164,7 @@ def request_text(inputs: Sequence[Input], recipe: Recipe, workspace: Workspace, 
     share = left() // max(1, told + len(paths))
     sections += [text for given in inputs for text in feedback_text(given, share)]
     for given in inputs:
-        sections += drafted_files(given, left())
+        sections += drafted_files(given, workspace, left())
     others, seen = other_files(paths, workspace, left())
     return RequestText("\n\n".join([*sections, *others, *items]), seen)
 

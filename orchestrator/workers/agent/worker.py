@@ -1,5 +1,6 @@
 """The sub-agent: each batch is one fork of the checkpoint, and the fork is dropped afterwards."""
 
+import json
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,7 +30,7 @@ from orchestrator.workers.agent.answers import entries_by_id, only_entry
 from orchestrator.workers.agent.batch_sizer import BatchSizer
 from orchestrator.workers.agent.checkpoint import answer_scope, build_checkpoint
 from orchestrator.workers.agent.draft_tools import UNFINISHED, DraftTools, ToolCommands, draft_tools
-from orchestrator.workers.agent.judge import NAME, AgentProposal, Origin
+from orchestrator.workers.agent.judge import NAME, AgentProposal, Judge, Origin
 from orchestrator.workers.agent.large_files import answer_in_parts
 from orchestrator.workers.agent.request import check_text, explanations, item_text, request_text
 from orchestrator.workers.agent.tools import RECALL, NoRoomForTools, ReadOnlyTools, calls_tools, converse, tools_for
@@ -82,7 +83,9 @@ class AgentWorker(Worker):
         self.tries_its_work = bool(recipe.tools and tools)
         """Then each item has a fork to itself, since every turn sends the whole fork again."""
         self.checkpoint = build_checkpoint(recipe, plan, tools, Checkpoint.from_json(start) if start else None)
-        self.answers = AnswerCache(ledger, workspace, sink, cache, answer_scope(self.checkpoint, recipe), model.label)
+        scope = digest(json.dumps([answer_scope(self.checkpoint, recipe), model.label, recipe.script]).encode())[:24]
+        self._entries = Judge(ledger, workspace, sink, scope, plan)
+        self.answers = AnswerCache(ledger, cache, self._entries)
         self._deduplicator = Deduplicator(self.answers, self.ask_now)
         self._has_short_answers = recipe.output is not None and recipe.items.kind != "file"
         size = recipe.batch.size or plan.batch_size or (20 if self._has_short_answers else 5)
@@ -253,7 +256,7 @@ class AgentWorker(Worker):
         )
         try:
             entry = only_entry(entries)
-            return self.answers.judge(
+            return self._entries.judge(
                 given, tools.without_applied(entry) if isinstance(tools, DraftTools) else entry, origin
             )
         except ItemError as error:
@@ -313,9 +316,15 @@ class AgentWorker(Worker):
         tools = self.tools(notebook := self.notebook(), {})
         given = given.with_attempt(replace(given.attempt, wants_whole=given.may_excerpt))
 
+        no_trying = [
+            "For a part, `edit` and `run` cannot be used. Give your edits in the answer."
+        ] * self.tries_its_work
+
         async def ask(text: str, tries: int) -> Json | None:
             said = f"{self.checkpoint.hash}{given.attempt.tries}{tries}{text}".encode(errors="replace")
-            fork = self._fork(model, "\n\n".join([*check_text(self._recipe), text]), [given], tools, notebook, tries)
+            fork = self._fork(
+                model, "\n\n".join([*check_text(self._recipe), *no_trying, text]), [given], tools, notebook, tries
+            )
             reply = await self._converse(replace(fork, spec=replace(fork.spec, replay_key=f"part:{digest(said)}")))
             notebook.take(reply.answer)
             return reply.answer if reply.stop == "end" else None
