@@ -10,7 +10,7 @@ from orchestrator.core.proposal import Deferred, Rejected
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.loop.groups import HeldProposals
 from orchestrator.loop.precedence import Precedence, has_precedence
-from orchestrator.sources.findings import findings_text
+from orchestrator.sources.findings import remaining_text
 
 
 class Backlog(Protocol):
@@ -71,7 +71,7 @@ class LedgerBacklog(Backlog):
         if isinstance(result, Rejected) and result.kind == "outdated":
             self._put_off(item)
             return
-        reason = f"{result.reason}\n{findings_text(item.findings)}" if item.findings else result.reason
+        reason = f"{result.reason}\n{remaining_text(item.findings)}" if item.findings else result.reason
         is_dependent = isinstance(result, Rejected) and result.kind == "dependent"
         draft = result.draft if isinstance(result, Rejected) and not is_dependent else None
         with ledger.transaction():

@@ -13,7 +13,7 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.listing import KnownItem
 from orchestrator.ledger.state import FindingRounds
 from orchestrator.operations.refresh import mark_listed
-from orchestrator.sources.findings import findings_text
+from orchestrator.sources.findings import remaining_text
 from orchestrator.sources.listing import Numbering, find_items
 from orchestrator.workspace.workspace import Workspace
 
@@ -115,7 +115,7 @@ class _Listing:
                 self._fail(item)
 
     def _fail(self, item: Item) -> None:
-        reason = "\n".join(filter(None, [item.problem, findings_text(item.findings)]))
+        reason = "\n".join(filter(None, [item.problem, remaining_text(item.findings)]))
         self._step.items.mark([item.number], "failed", self._step.batches.latest(), reason)
 
 

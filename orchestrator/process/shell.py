@@ -82,6 +82,11 @@ class CommandResult:
     stderr: bytes = b""
 
     @property
+    def was_cut_off(self) -> bool:
+        """A shell reports a program that was killed, or could not run, with a status from 126 up."""
+        return self.code is None or not 0 <= self.code < _CANNOT_EXECUTE
+
+    @property
     def failure(self) -> str:
         """Says what went wrong, in words that follow the command's name. It is empty if nothing did."""
         if self.ok:

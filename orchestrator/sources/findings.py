@@ -49,7 +49,7 @@ class FindingSource(FileSource):
         """Raises InputError unless what the command printed can be taken for all that it has found."""
         result, command, root = self.command_result, self.recipe.items.findings, self.workspace.root
         assert result and command
-        if result.code is None or not 0 <= result.code <= 125:
+        if result.was_cut_off:
             raise InputError(f"items.findings {result.failure}")
         is_file = cache(lambda path: os.path.isfile(os.path.join(root, path)))
         reported = [*read_findings(result.stdout, is_file), *read_findings(result.stderr, is_file)]
@@ -83,7 +83,7 @@ def _has_only_searched(result: CommandResult, command: str) -> bool:
     return result.code in (1, 123) and not result.output and _SEARCH.search(command) is not None
 
 
-def findings_text(findings: tuple[Finding, ...]) -> str:
+def remaining_text(findings: tuple[Finding, ...]) -> str:
     """Names what is left in a file, for the user."""
     lines = [str(finding).partition("\n")[0] for finding in findings[:MOST_NAMED]]
     more = [f"and {len(findings) - MOST_NAMED:,} more"] if len(findings) > MOST_NAMED else []

@@ -10,7 +10,7 @@ from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.process.shell import CommandResult
 from orchestrator.recipe.schema import Recipe
-from orchestrator.workspace.drafts import lost_files, without
+from orchestrator.workspace.drafts import lost_files, without_files
 from orchestrator.workspace.workspace import Workspace
 
 
@@ -46,7 +46,7 @@ class BaseSource(ABC):
 
     def with_valid_draft(self, attempt: Attempt) -> Attempt:
         lost = lost_files(attempt.draft, self.workspace)
-        return replace(attempt, draft=without(attempt.draft, lost)) if lost else attempt
+        return replace(attempt, draft=without_files(attempt.draft, lost)) if lost else attempt
 
     def read_target(self, item: Item) -> dict[str, Content | None]:
         if not item.target:

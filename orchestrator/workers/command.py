@@ -1,7 +1,6 @@
 """The recipe's `command` as a worker: any program does the item in a private copy, and what it changed is proposed."""
 
 import asyncio
-import base64
 import json
 import os
 import posixpath
@@ -65,9 +64,8 @@ class CommandWorker(Worker):
         return 1 if self._is_serial else 2 + (self._command.concurrency or 0) // self.batch_size
 
     def accepts(self, attempt: Attempt) -> bool:
-        return self.name not in attempt.passed and not (
-            attempt.comment and (self._plan.has_agent or not self.reads_prompt)
-        )
+        follows_comments = self.reads_prompt and not self._plan.has_agent
+        return self.name not in attempt.passed and (follows_comments or not attempt.comment)
 
     async def propose(self, inputs: Sequence[Input]) -> list[WorkerResult]:
         if not uses(self._command, "{path}", "{paths}", "{prompt}"):
@@ -112,7 +110,7 @@ class CommandWorker(Worker):
         changes, others = self._without_caches(written)
         if shell.copies.is_to_blame(result) or any(workspace.changed_since(path, started) for path in others):
             return Rejected(given, "stale", "a file changed while the command ran")
-        if result.code is None or result.code < 0:
+        if result.was_cut_off:
             return Rejected(given, "wrong", self._failure(result))  # It may have left a file half written.
         if others:
             raise ItemError(f"it wrote a link, a special file or one that is too large: {some(others)}")
@@ -126,9 +124,7 @@ class CommandWorker(Worker):
             return Rejected(given, "wrong", self._failure(result, has_changed=bool(changes)), proposal)
         if self.reads_prompt and not proposal.changes:
             last_words = self._without_keys(result.output).rpartition("\n")[2][:200]
-            self._tell(
-                "unchanged", f"`command` left {given.item.name} as it was. Its last words: {last_words or 'none'}"
-            )
+            self._tell("unchanged", f"`command` left {given.item.name} as it was. {last_words}".strip())
         self._keep(proposal)
         return proposal
 
@@ -214,13 +210,8 @@ class CommandWorker(Worker):
 
     def _keep(self, proposal: Proposal) -> None:
         stored = [
-            (
-                c.path,
-                fingerprint(c.before),
-                c.after and base64.b64encode(c.after.data).decode(),
-                c.after and c.after.mode,
-            )
-            for c in proposal.changes
+            (each.path, fingerprint(each.before), each.after and (each.after.data.decode("latin-1"), each.after.mode))
+            for each in proposal.changes
         ]
         self._ledger.items.save_answers([(proposal.item, self._key(proposal.input), json.dumps(stored))])
 
@@ -228,10 +219,10 @@ class CommandWorker(Worker):
         if (stored := self._ledger.items.answers([given.item]).get((given.item.number, self._key(given)))) is None:
             return None
         contents: dict[str, Content | None] = {}
-        for path, before, data, mode in json.loads(stored):
+        for path, before, after in json.loads(stored):
             if fingerprint(self._shell.workspace.read(path)) != before:
                 return None
-            contents[path] = None if data is None else Content(base64.b64decode(data), mode)
+            contents[path] = Content(after[0].encode("latin-1"), after[1]) if after else None
         return self._proposal(given, contents)
 
 

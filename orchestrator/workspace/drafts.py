@@ -14,7 +14,7 @@ def lost_files(draft: SavedDraft | None, workspace: Workspace) -> list[str]:
     return [file.path for file in draft.files if not _is_unchanged(file, workspace)] if draft else []
 
 
-def without(draft: SavedDraft | None, lost: list[str]) -> SavedDraft | None:
+def without_files(draft: SavedDraft | None, lost: list[str]) -> SavedDraft | None:
     if not (draft and lost):
         return draft
     kept = tuple(file for file in draft.files if file.path not in lost)

@@ -23,9 +23,10 @@ from orchestrator.workers.agent.judge import NAME
 from orchestrator.workers.agent.request import shown_failure
 from orchestrator.workers.agent.tools import ReadOnlyTools
 from orchestrator.workers.copy_runner import CopyRunner
-from orchestrator.workspace.drafts import loss_text, lost_files, without
+from orchestrator.workspace.drafts import loss_text, lost_files, without_files
 
 MOST_TURNS = 16
+NOT_FOR_PARTS = "For a part, `edit` and `run` cannot be used. Give your edits in the answer."
 UNFINISHED = "you were still trying it when your turns ended"
 
 
@@ -112,7 +113,7 @@ class DraftTools(ReadOnlyTools):
         """A change to the item's own file is found when the answer is judged."""
         given = self.given
         if lost := [path for path in lost_files(given.draft, self.workspace) if path not in given.basis]:
-            self.given = given.with_draft(without(given.draft, lost))
+            self.given = given.with_draft(without_files(given.draft, lost))
             self.drafts = {path: text for path, text in self.drafts.items() if path not in lost}
             self.seen |= dict.fromkeys(lost, "")
             raise ItemError(f"This call was not carried out. {loss_text(lost)}")

@@ -27,7 +27,7 @@ from orchestrator.workers.agent.answers import (
     redoes_the_draft,
     without_misfits,
 )
-from orchestrator.workspace.drafts import loss_text, lost_files, without
+from orchestrator.workspace.drafts import loss_text, lost_files, without_files
 from orchestrator.workspace.tree import matches
 from orchestrator.workspace.workspace import Moment, Workspace
 
@@ -88,7 +88,7 @@ class Judge:
             return self._read(given, entry, origin)
         if given.item.own_file in lost:
             return Rejected(given, "stale", f"{given.item.own_file} kept changing while the item was worked on")
-        result = self._read(given.with_draft(without(given.draft, lost)), entry, origin)
+        result = self._read(given.with_draft(without_files(given.draft, lost)), entry, origin)
         draft = result.as_draft(loss_text(lost), lost) if isinstance(result, Proposal) else result.draft
         return needs_file(given.with_draft(draft), lost, loss_text(lost), "")
 

@@ -29,7 +29,7 @@ from orchestrator.workers.agent.answer_cache import AnswerCache, Ask, Deduplicat
 from orchestrator.workers.agent.answers import entries_by_id, only_entry
 from orchestrator.workers.agent.batch_sizer import BatchSizer
 from orchestrator.workers.agent.checkpoint import answer_scope, build_checkpoint
-from orchestrator.workers.agent.draft_tools import UNFINISHED, DraftTools, ToolCommands, draft_tools
+from orchestrator.workers.agent.draft_tools import NOT_FOR_PARTS, UNFINISHED, DraftTools, ToolCommands, draft_tools
 from orchestrator.workers.agent.judge import NAME, AgentProposal, Judge, Origin
 from orchestrator.workers.agent.large_files import answer_in_parts
 from orchestrator.workers.agent.request import check_text, explanations, item_text, request_text
@@ -206,23 +206,24 @@ class AgentWorker(Worker):
         room = self.room(model := await self._model_for(inputs))
         if len(inputs) == 1 and size_of(item_text(inputs[0])) + _room_for_feedback(inputs[0]) > room:
             return None
-        request, notebook = (
-            request_text(inputs, self._recipe, self._workspace, room + self._check_bytes),
-            self.notebook(),
-        )
+        request = request_text(inputs, self._recipe, self._workspace, room + self._check_bytes)
+        notebook = self.notebook()
         return self._fork(model, request.text, inputs, self.tools(notebook, request.seen, inputs), notebook)
 
     async def follow(self, fork: Fork, inputs: Sequence[Input]) -> list[WorkerResult]:
         ending = await self.ending_of(fork)
-        if not (isinstance(tools := fork.tools, DraftTools) and tools.applied):
+        if not (isinstance(fork.tools, DraftTools) and fork.tools.applied):
             return await self.conclude(fork, inputs, ending)
         self._ledger.items.keep_attempt(inputs[0].attempt)  # What follows decides whether the draft is kept.
+        return [await self._conclude_draft(fork, fork.tools.given, ending)]
+
+    async def _conclude_draft(self, fork: Fork, drafted: Input, ending: Reply | Fault) -> WorkerResult:
         if isinstance(ending, Fault) or calls_tools(ending):
-            return [Rejected(tools.given, "wrong", str(ending) if isinstance(ending, Fault) else UNFINISHED)]
-        [result] = await self.conclude(fork, [tools.given], ending)
+            return Rejected(drafted, "wrong", str(ending) if isinstance(ending, Fault) else UNFINISHED)
+        [result] = await self.conclude(fork, [drafted], ending)
         # Otherwise a model could edit and start again without end.
         is_restart = isinstance(result, Rejected) and result.kind == "asked" and not result.attempt.draft
-        return [Rejected(result.input, "wrong", "you threw your draft away")] if is_restart else [result]
+        return Rejected(result.input, "wrong", "you threw your draft away") if is_restart else result
 
     async def ending_of(self, fork: Fork) -> Reply | Fault:
         try:
@@ -256,9 +257,9 @@ class AgentWorker(Worker):
         )
         try:
             entry = only_entry(entries)
-            return self._entries.judge(
-                given, tools.without_applied(entry) if isinstance(tools, DraftTools) else entry, origin
-            )
+            if isinstance(tools, DraftTools):
+                entry = tools.without_applied(entry)
+            return self._entries.judge(given, entry, origin)
         except ItemError as error:
             return Rejected(given, "wrong", str(error))
 
@@ -315,16 +316,11 @@ class AgentWorker(Worker):
             return Rejected(given, kind, str(cause or too_large))
         tools = self.tools(notebook := self.notebook(), {})
         given = given.with_attempt(replace(given.attempt, wants_whole=given.may_excerpt))
-
-        no_trying = [
-            "For a part, `edit` and `run` cannot be used. Give your edits in the answer."
-        ] * self.tries_its_work
+        preface = [*check_text(self._recipe), *([NOT_FOR_PARTS] if self.tries_its_work else ())]
 
         async def ask(text: str, tries: int) -> Json | None:
             said = f"{self.checkpoint.hash}{given.attempt.tries}{tries}{text}".encode(errors="replace")
-            fork = self._fork(
-                model, "\n\n".join([*check_text(self._recipe), *no_trying, text]), [given], tools, notebook, tries
-            )
+            fork = self._fork(model, "\n\n".join([*preface, text]), [given], tools, notebook, tries)
             reply = await self._converse(replace(fork, spec=replace(fork.spec, replay_key=f"part:{digest(said)}")))
             notebook.take(reply.answer)
             return reply.answer if reply.stop == "end" else None
