@@ -112,9 +112,9 @@ def measure(job, model, folder):
         ]
     with ModelServer(answering_as(original, right if has_fix else project.root)) as server:
         one_by_one = {"instructions": job.task, "batch": {"size": 1}, "budget": {"context_tokens": 200_000}}
-        # With the window given, no probe for it counts against the rival.
-        one_by_one |= {"excerpts": False, "models": {"worker": {"window": 400_000}}}
-        _, rival, rival_estimate = run(job, original, folder / "rival", MODEL, server.env, **one_by_one)
+        # The rival sends whole files, and no probe of the server's window is counted against it.
+        env = server.env | {"COMPATIBLE_CHECK_COUNTS": "0"}
+        _, rival, rival_estimate = run(job, original, folder / "rival", MODEL, env, excerpts=False, **one_by_one)
     ours, theirs = sum(tokens.values()), sum(rival.values())
     fresh = theirs - rival["cache_read"]
     figures = [len(paths), len(paths) - len(wrong), f"{by_agent / len(paths):.0%}", f"{ours:,}", f"{fresh:,}"]

@@ -146,8 +146,10 @@ async def run_command(
 
     try:
         filled = fill(command.run, params, paths, worker.prompt if worker else None)
+        # Given a pipe, ripgrep would search that in place of the folder, and find nothing.
+        script = filled.script if stdin else f"exec </dev/null; {filled.script}"
         child = children.spawn(
-            [*launcher, "/bin/sh", "-c", "--", filled.script],
+            [*launcher, "/bin/sh", "-c", "--", script],
             cwd=cwd,
             env={**environment, **_LEAVE_NO_TRACE, **env, **filled.variables},
             on_stdout=partial(keep_whole, stdout) if capture else output.add,

@@ -216,3 +216,10 @@ def test_a_stubborn_finding_does_not_hold_up_its_cycle(project, serve):
     serve(each(lambda item: {"edits": []} if item.path == "a.py" else first_only(item)))
     project.run(code=1)
     assert "old" not in project["b.py"] and project.counts() == {"done": 1, "failed": 1}
+
+
+def test_a_command_gets_no_pipe_which_ripgrep_would_search_in_place_of_the_folder(project):
+    project.fill(1, "old\nkeep\n")
+    project.recipe(items={"findings": f"[ -p /dev/stdin ] || {GREP}"}, script=DROP_LINES)
+    project.run()
+    assert project.texts() == ["keep\n"]
