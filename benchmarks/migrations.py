@@ -70,7 +70,8 @@ def _overlap(text, edits):
 def run(job, original, folder, model, env, **keys):
     project = Project(folder)
     shutil.copytree(original, project.root, dirs_exist_ok=True)
-    project.env = env
+    # Probing an unknown server's window is no part of a job, and would count most against the rival's large requests.
+    project.env = env | {"COMPATIBLE_CHECK_COUNTS": "0"}
     items, example = (
         {"files": "**/*.py", "matching": job.matching},
         dict(zip(("before", "after"), job.example, strict=True)),
@@ -112,9 +113,7 @@ def measure(job, model, folder):
         ]
     with ModelServer(answering_as(original, right if has_fix else project.root)) as server:
         one_by_one = {"instructions": job.task, "batch": {"size": 1}, "budget": {"context_tokens": 200_000}}
-        # The rival sends whole files, and no probe of the server's window is counted against it.
-        env = server.env | {"COMPATIBLE_CHECK_COUNTS": "0"}
-        _, rival, rival_estimate = run(job, original, folder / "rival", MODEL, env, excerpts=False, **one_by_one)
+        _, rival, rival_estimate = run(job, original, folder / "rival", MODEL, server.env, excerpts=False, **one_by_one)
     ours, theirs = sum(tokens.values()), sum(rival.values())
     fresh = theirs - rival["cache_read"]
     figures = [len(paths), len(paths) - len(wrong), f"{by_agent / len(paths):.0%}", f"{ours:,}", f"{fresh:,}"]

@@ -34,7 +34,8 @@ MARKS = {
 SETTINGS_FILE = re.compile(r"\.(?:toml|cfg|ini|flake8|\w+rc)$|(?:tsconfig|pyrightconfig)[\w.]*\.json$")
 SETTING = re.compile(r"\s*(?:\[[\w.-]+\]|\"?[\w.-]+\"?\s*[=:](?=\s|$)|[\w.-]+=)")
 IGNORING = re.compile(r"ignore|exclude|disable|deselect", re.IGNORECASE)
-TEST = r"^[ \t]*(?:(?:async +)?def test|class Test|(?:it|test)(?:\.each\b|\s*\()|func Test|@Test\b|#\[(?:\w+::)?test\])"
+TEST = r"^[ \t]*(?:(?:async +)?def test|(?:it|test)(?:\.each\b|\s*\()|func Test|@Test\b|#\[(?:\w+::)?test\])"
+TEST_CLASS, OTHER_CLASS = r"^class Test", r"^class (?!Test)"
 ASSERTION = (
     r"^[ \t]*(?:(?:with|await) )?(?:\w+\.)*"
     r"(?:assert(?!\w*\W+(?:True|1)\W*$)|expect\(|raises\(|fail(?:If|Unless)|(?:Error|Fatal)f?\()"
@@ -66,6 +67,13 @@ def _silenced(proposal: Proposal) -> Iterator[str]:
         lost = {c.path: _count(pattern, text_of(c.before)) - _count(pattern, text_of(c.after)) for c in with_tests}
         if sum(lost.values()) > 0:
             yield f"the change removes {noun} from {max(lost, key=lost.__getitem__)}"
+    for change in with_tests:
+        before, after = text_of(change.before), text_of(change.after)
+        # A class may give way to plain functions, but under another name its tests would not be found.
+        if _count(TEST_CLASS, before) > _count(TEST_CLASS, after) and _count(OTHER_CLASS, after) > _count(
+            OTHER_CLASS, before
+        ):
+            yield f"the change renames a class of tests in {change.path}"
 
 
 def _count(pattern: str, text: str) -> int:

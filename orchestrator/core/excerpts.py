@@ -40,9 +40,9 @@ def excerpt(text: str, places: Collection[int]) -> Excerpt | None:
     lines = split_lines(text)
     if not places or not all(0 <= place < len(lines) for place in places):
         return None
-    kept = set(header(lines))
+    kept, outline = set(header(lines)), Outline(lines)
     for place in places:
-        kept.update(_around(lines, place))
+        kept.update(outline.around(place))
     starts, pieces, spans = list(accumulate(map(len, lines), initial=0)), list[str](), list[range]()
     for is_kept, run in groupby(range(len(lines)), kept.__contains__):
         first, last = (numbers := list(run))[0], numbers[-1]
@@ -64,30 +64,35 @@ def header(lines: Sequence[str]) -> range:
     return range(min(NEAR_LINES, len(lines)))
 
 
-def openers(lines: Sequence[str], place: int) -> list[int]:
-    """The lines that open the blocks around a line, the innermost first."""
-    found = []
-    depth = _indent(lines[place]) + lines[place].lstrip().startswith(BRACKETS) if place < len(lines) else 0
-    for number in range(place - 1, -1, -1):
-        if depth == 0:
-            break
-        if (indent := _indent(lines[number])) < depth and _is_statement(lines[number]):
-            found.append(number)
-            depth = indent
-    return found
+class Outline:
+    """Which blocks lie around each line of a file."""
 
+    def __init__(self, lines: Sequence[str]) -> None:
+        self._lines, self._openers = lines, list[tuple[int, ...]]()
+        above: tuple[int, ...] = ()
+        for number, line in enumerate(lines):
+            depth, enclosing = _indent(line) + line.lstrip().startswith(BRACKETS), above
+            while enclosing and _indent(lines[enclosing[0]]) >= depth:
+                enclosing = enclosing[1:]
+            self._openers.append(enclosing)
+            if _is_statement(line):
+                above = (number, *enclosing)
 
-def _around(lines: Sequence[str], place: int) -> Iterator[int]:
-    """The place's definition if that is short, or else the largest block in it that is. Then what encloses those."""
-    yield from range(max(0, place - NEAR_LINES), min(len(lines), place + NEAR_LINES + 1))
-    enclosing = openers(lines, place)
-    for start in enclosing:
-        yield from _signature(lines, start)
-    for start in (place, *enclosing):
-        if len(block := _block(lines, start)) <= LONGEST_BLOCK or start == place:
-            yield from block[:LONGEST_BLOCK]
-        if DEFINITION.match(lines[start]):
-            return
+    def openers(self, place: int) -> tuple[int, ...]:
+        """The lines that open the blocks around a line, the innermost first."""
+        return self._openers[place] if place < len(self._lines) else ()
+
+    def around(self, place: int) -> Iterator[int]:
+        """The place's definition if that is short, or else the largest block in it that is, and what encloses those."""
+        lines, enclosing = self._lines, self.openers(place)
+        yield from range(max(0, place - NEAR_LINES), min(len(lines), place + NEAR_LINES + 1))
+        for start in enclosing:
+            yield from _signature(lines, start)
+        for start in (place, *enclosing):
+            if len(block := _block(lines, start)) <= LONGEST_BLOCK or start == place:
+                yield from block[:LONGEST_BLOCK]
+            if len(block) > LONGEST_BLOCK or DEFINITION.match(lines[start]):
+                return
 
 
 def _block(lines: Sequence[str], start: int) -> range:

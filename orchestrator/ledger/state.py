@@ -64,6 +64,7 @@ class FindingRounds:
     """The number of findings at each listing."""
     latest: list[str] = field(default_factory=list)
     """A digest of each finding of the latest listing."""
+    rounds: int = 0
     lowest: int = 0
     setbacks: int = 0
     """The lowest count since work last began, and how many rounds after that did not lower the count."""

@@ -181,7 +181,7 @@ class _Steps:
             if step.recipe.output and (following or self._options.exit_code) and not tally.pending:
                 self.would_change = would_change_output(step, shell.workspace)
             else:
-                self.would_change = bool(tally.done)
+                self.would_change = bool(tally.done or (step.recipe.items.findings and tally.total))
             return not (tally.pending or self.would_change)
         if tally.pending:
             return False

@@ -27,22 +27,26 @@ def list_findings(step: StepLedger, source: Source, workspace: Workspace, notice
     now = [name for item in found for name in _names(item)]
     # A refresh, or an earlier step's new work, is a new start.
     ends_round = before.is_open and not step.is_outdated
-    lowest, setbacks = len(now), 0
+    rounds, lowest, setbacks = before.rounds + ends_round, len(now), 0
     if ends_round and len(now) >= before.lowest:
         lowest, setbacks = before.lowest, before.setbacks + (len(now) >= len(before.latest))
     has_progress = not ends_round or bool(Counter(before.latest) - Counter(now))
-    listing = _Listing(step, workspace, has_progress=has_progress, may_go_on=setbacks < MOST_SETBACKS)
+    listing = _Listing(
+        step, workspace, ends_round=ends_round, has_progress=has_progress, may_go_on=setbacks < MOST_SETBACKS
+    )
     with step.transaction(durable=True):
         listing.record(found)
         pending = step.items.tally().pending
-        step.step_state.findings = FindingRounds([*before.counts, len(now)], now, lowest, setbacks if pending else 0)
+        step.step_state.findings = FindingRounds(
+            [*before.counts, len(now)], now, rounds, lowest, setbacks if pending else 0
+        )
         mark_listed(step)
-    notice(step.labelled(_summary(len(before.counts) if ends_round else 0, len(now), len(found), pending)))
+    notice(step.labelled(_summary(rounds if ends_round else 0, len(now), len(found), pending)))
 
 
 def _names(item: Item) -> list[str]:
-    """Findings keep these names when lines are added above them."""
-    gists = (re.sub(r"\d+", "", finding.message.partition("\n")[0]) for finding in item.findings)
+    """Findings keep these names when lines are added above them, or a time or an address differs."""
+    gists = (re.sub(r"0x[0-9a-f]+|\d+", "", finding.message.partition("\n")[0]) for finding in item.findings)
     return [digest(f"{item.path}\0{gist}".encode(errors="replace"))[:10] for gist in gists]
 
 
@@ -57,8 +61,11 @@ def _summary(round_number: int, findings: int, files: int, pending: int) -> str:
 class _Listing:
     """Holds the findings against the items that the step has. A file in which findings remain ends as a failed item."""
 
-    def __init__(self, step: StepLedger, workspace: Workspace, *, has_progress: bool, may_go_on: bool) -> None:
+    def __init__(
+        self, step: StepLedger, workspace: Workspace, *, ends_round: bool, has_progress: bool, may_go_on: bool
+    ) -> None:
         self._step, self._has_progress, self._may_go_on = step, has_progress and may_go_on, may_go_on
+        self._ends_round = ends_round
         self._numbering = Numbering(step.recipe, workspace.tree, step.items.last_number())
         plan = step.plan()
         in_use = {"script": True, "command": step.recipe.command, "agent": plan and plan.has_agent}
@@ -87,11 +94,12 @@ class _Listing:
 
     def _replace(self, earlier: KnownItem, item: Item) -> None:
         """Its outcome stays in place for diff, undo and commit, and an item has only one. So another takes over."""
-        step, is_new = self._step, _has_changed(earlier.item, item)
+        # At a new start, its change may be gone, as after a `git checkout`.
+        step, is_new = self._step, _has_changed(earlier.item, item) or not self._ends_round
         step.listing.set_state(item.number, "replaced")
         item = replace(item, number=self._numbering.next_number())
         worker, cheaper = step.batches.get(earlier.batch).worker, self._workers[:-1]
-        has_left_some = not set(_names(earlier.item)).isdisjoint(_names(item))
+        has_left_some = self._ends_round and not set(_names(earlier.item)).isdisjoint(_names(item))
         has_dearer = has_left_some and worker in cheaper
         self._add(item, is_worth_a_try=(self._has_progress and is_new) or (has_dearer and self._may_go_on))
         if has_left_some:
@@ -120,4 +128,4 @@ class _Listing:
 
 
 def _has_changed(before: Item, now: Item) -> bool:
-    return (before.found_in, before.findings, before.problem) != (now.found_in, now.findings, now.problem)
+    return (before.found_in, _names(before), before.problem) != (now.found_in, _names(now), now.problem)

@@ -49,7 +49,9 @@ async def redo_items(
         require_stored_keys(ledger.name, ledger.setup, [step.plan()])
         require_same_rows(step, job.notice)
         if any(each.item.number in retired for outcomes in batches.values() for each in outcomes):
-            raise InputError("A refresh has retired this work, or done it again. Send the later batch back instead.")
+            raise InputError(
+                "A refresh or a later round has retired this work, or done it again. Send the later batch back instead."
+            )
         if not step.agreed_plan:
             raise InputError("This run's edited recipe has no agreed plan yet. Run `orchestrator resume` first.")
         again = {

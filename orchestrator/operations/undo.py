@@ -104,7 +104,7 @@ def _reversed(job: Job, batches: dict[int, list[Outcome]], *, force: bool) -> li
     for outcome in (each for kept in batches.values() for each in kept if each.changes):
         if (later := done_again.get(outcome.item.number)) and later not in going:
             raise Conflict(
-                f"Nothing was changed, because a refresh has done {outcome.item.name} again since. "
+                f"Nothing was changed, because a refresh or a later round has done {outcome.item.name} again since. "
                 "`orchestrator undo --item PATH` takes back both of its changes."
             )
     for number in sorted(batches, reverse=True):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from orchestrator.core.excerpts import COMMENT, openers
+from orchestrator.core.excerpts import COMMENT, Outline
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
 from orchestrator.core.markup import size_of
@@ -139,7 +139,7 @@ def _look(value: str) -> str:
 def sample_of(given: Input, pattern: re.Pattern[str] | None, size: int) -> str:
     """Whole lines: a few unlike matches or findings with the blocks that they are in, and the start of the file."""
     text = given.body if given.text is None else given.text
-    lines = split_lines(text)
+    outline = Outline(lines := split_lines(text))
     occurrences = list(matches_in(text, pattern, "")) if pattern else []
     firsts = {occurrence.labels: occurrence for occurrence in reversed(occurrences)}
     chosen = list(dict.fromkeys([*reversed(firsts.values()), *occurrences[-1:]]))[:MOST_PLACES]
@@ -151,7 +151,7 @@ def sample_of(given: Input, pattern: re.Pattern[str] | None, size: int) -> str:
     code = next((n for n, line in enumerate(lines) if line.strip() and not line.lstrip().startswith(COMMENT)), 0)
     head = [0, *range(code if code > HEAD_LINES else 1, code + HEAD_LINES if places else len(lines))]
     around = [
-        n for place in places for n in (*range(place - NEAR_LINES, place + NEAR_LINES + 1), *openers(lines, place))
+        n for place in places for n in (*range(place - NEAR_LINES, place + NEAR_LINES + 1), *outline.openers(place))
     ]
     kept: set[int] = set()
     for number in dict.fromkeys(n for n in (*places, *around, *head) if 0 <= n < len(lines)):

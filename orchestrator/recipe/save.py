@@ -51,6 +51,8 @@ def planned_recipe(
     index, recipe = next(pair for pair in enumerate(parse_steps(source, _NAME, settings)) if pair[1].name == step)
     top = _as_written(_root(source))
     own, defaults = (top, {}) if step is None else (top["steps"][index], top)
+    if recipe.tools and strategy == "script":
+        strategy = "hybrid"  # Only a sub-agent can use them.
     script = None if strategy == "agent" else script or None
     instructions = (
         None if strategy == "script" else instructions or (None if script or recipe.command else _NO_INSTRUCTIONS)

@@ -257,6 +257,8 @@ class FileFinder:
                 files[name] = f"it leads outside the workspace; {LEAVE_OUT}"
             elif real != name and self._tree.reserved(real):
                 files[name] = f"it leads to a file of git or of a run; {LEAVE_OUT}"
+            elif self._items.findings and any(holds_secrets(posixpath.basename(path)) for path in (name, real)):
+                files[real] = f"it may hold secrets; mend it yourself, or {LEAVE_OUT}"
             elif reason := self._held_back(name, real):
                 self._left_out[f"because it {reason}"] += 1
                 self._notice(f"{printable(name)} is not listed, because it {reason}.")

@@ -23,9 +23,11 @@ _PLACE = re.compile(r":(\d{1,9})(?::(\d{1,9}))?(?::| - | |$)|\((\d{1,9})(?:,(\d{
 _ARROW = re.compile(r" *--> (.+):(\d{1,9}):(\d{1,9})$")
 # A line of pytest's summary.
 _FAILED_TEST = re.compile(r"(FAILED|ERROR) (.+?\.\w+)(?:(?:::| - )(.*))?")
-_QUOTED_SOURCE = re.compile(r"\s*\d*\s*\||[\s^~]*$")
+_QUOTED_SOURCE = re.compile(r"[\s\d]*\||[\s^~]*$")
 _UNDERLINED_SOURCE = re.compile(r"^    .*\n +\^~*(?:\.\.\.)? *$\n?", re.MULTILINE)
-_WRAPPED = re.compile(r":\d+: error:(?:(?!.*\[[\w-]+\]$).*\n(?!.*:\d+:|\s*\d*\s*\|)){1,12}.*\[[\w-]+\]$", re.MULTILINE)
+_WRAPPED = re.compile(
+    r":\d+: error:(?:(?!.*\[[\w-]+\]$).*\n(?!.*(?::\d+|\d\)):|[ \d]*\|)){1,12}.*\[[\w-]+\]$", re.MULTILINE
+)
 _NOTE = " note: "
 _LOOKS_LIKE_A_PATH = re.compile(r"[^\s:\"'(\[{]*\w\.[A-Za-z]\w{0,9}")
 _SARIF_START = re.compile(r"^[ \t]*\{", re.MULTILINE)

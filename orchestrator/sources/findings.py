@@ -1,6 +1,7 @@
 """The files in which a command has findings. Each is one item."""
 
 import os
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,17 +12,19 @@ from orchestrator.core.changes import fingerprint
 from orchestrator.core.errors import InputError, Outdated
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Finding, Item
+from orchestrator.core.keys import holds_secrets
 from orchestrator.core.wording import some
 from orchestrator.ledger.traces import file_digest
-from orchestrator.process.shell import CommandResult
 from orchestrator.recipe.paths import LEDGER_FILE
 from orchestrator.sources.files import LEAVE_OUT, FileFinder, FileSource, printable
 from orchestrator.sources.finding_formats import Reported, read_findings
 from orchestrator.sources.source import NoItems
 
-# These exit with 1 when they find nothing, or with 123 under xargs.
-_SEARCH = re.compile(r"\b([ef]?grep|rg|ag|ack)\b")
-_ONLY_A_SEARCH = re.compile(rf"""\s*(git )?{_SEARCH.pattern}('[^']*'|"[^"]*"|[^|;&'"])*""")
+# A search exits with 1 when it finds nothing, or with 123 under xargs. One that filters a pipe may hide a crash.
+_ENDS_IN_A_SEARCH = re.compile(
+    r"(^|[;\n]|\|\||\bcd \S+ &&|\b(xargs|exec)( [^ |;&]+)*? )\s*(git )?([ef]?grep|rg|ag|ack) "
+    r"""('[^']*'|"[^"]*"|[^|;&'"])*$"""
+)
 _FORMATS = "It must print lines such as `path:line: message`, tsc's `path(line,column): message`, or SARIF."
 MOST_NAMED = 10
 
@@ -39,6 +42,8 @@ class FindingSource(FileSource):
                 if not problem and tree.ignored(path):
                     problem = f"git ignores it, so it is taken for a dependency or a generated file; {LEAVE_OUT}"
                 in_order = sorted(dict.fromkeys(findings[path]), key=lambda each: each.line)
+                if holds_secrets(posixpath.basename(path)):
+                    in_order = [Finding(each.line, None, "not shown") for each in in_order]
                 found_in = None if problem else file_digest(f"{tree.root}/{path}")
                 yield replace(item, problem=problem, findings=tuple(in_order), found_in=found_in)
         except NoItems as nothing:
@@ -59,11 +64,13 @@ class FindingSource(FileSource):
             if not placed:
                 raise InputError(f"{stray} Its paths must be absolute, or relative to the workspace, {root}.")
             self.notice(stray)
-        if not (placed or result.ok or _has_only_searched(result, command.run)):
-            raise InputError(f"items.findings printed no finding, and {result.failure}\n{_FORMATS}")
+        is_search = _ENDS_IN_A_SEARCH.search(command.run.strip()) is not None
+        if not (placed or result.ok or (is_search and result.code in (1, 123) and not result.output)):
+            advice = _FORMATS if result.output else "If that means that there is none, end the command with `|| true`."
+            raise InputError(f"items.findings printed no finding, and {result.failure}\n{advice}")
         # A search of the whole workspace finds its own pattern in the ledger.
         said = [line for line in result.output.splitlines() if LEDGER_FILE not in line and line.strip("[]{} ")]
-        if not placed and said and _ONLY_A_SEARCH.fullmatch(command.run):
+        if not placed and said and is_search:
             raise InputError(f"items.findings has found something, but does not say where. {_FORMATS} Add -Hn to it.")
         if not placed and said:
             self.notice(f"items.findings says: {said[-1].strip()[:200]}")
@@ -77,10 +84,6 @@ class FindingSource(FileSource):
             raise Outdated("the file has changed since its findings were listed")
         # The user is waiting for this item, and the comment says what is to be done.
         return given.with_attempt(replace(given.attempt, item=replace(item, findings=())))
-
-
-def _has_only_searched(result: CommandResult, command: str) -> bool:
-    return result.code in (1, 123) and not result.output and _SEARCH.search(command) is not None
 
 
 def remaining_text(findings: tuple[Finding, ...]) -> str:

@@ -5,32 +5,33 @@ Patterns do the reading, since the files of a migration are often in a version t
 
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 PYTHON = (".py", ".pyi")
 SCRIPTS = (".ts", ".tsx", ".d.ts", ".js", ".jsx", ".mts", ".mjs", ".cts", ".cjs")
 
-_ONE_LINE_STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
-_PYTHON_NOISE = re.compile(rf"""#.*|(\"\"\"|\'\'\')(?s:\\.|.)*?\1|{_ONE_LINE_STRING}|\\\n""")
+# What is never closed runs to the end of its line or file, so that no search has to start over.
+_ONE_LINE_STRING = r""""(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?"""
+_PYTHON_NOISE = re.compile(rf"""#.*|(\"\"\"|\'\'\')(?s:\\.?+|[^\\])*?(?:\1|\Z)|{_ONE_LINE_STRING}|\\\n""")
 _PYTHON_IMPORT = re.compile(
     r"(?:^|[;:])[ \t]*(?:from[ \t]*([\w.]+)[ \t]*)?\bimport\b[ \t]*(\([^()]*\)|[^\n;]+)", re.MULTILINE
 )
-_SCRIPT_NOISE = re.compile(rf"({_ONE_LINE_STRING})|//.*|/\*(?s:.*?)\*/")
+_SCRIPT_NOISE = re.compile(rf"({_ONE_LINE_STRING})|//.*|/\*(?s:.*?)(?:\*/|\Z)")
 _SCRIPT_IMPORT = re.compile(r"""\b(?:from|import|require)\s*\(?\s*["'](\.\.?(?:/[^"'\n?#]*)?)["'?#]""")
 
 
 class Imports:
     def __init__(self, paths: Collection[str]) -> None:
         self._paths = set(paths)
-        self._modules = defaultdict[str, list[str]](list)
-        """The files that an absolute import of each name may mean."""
+        self._modules = dict[tuple[str, str], str]()
+        """By a module's name and a folder: the first file under that folder that an import of the name may mean."""
         for path in sorted(path for path in paths if path.endswith(PYTHON)):
             parts = posixpath.splitext(path)[0].removesuffix("/__init__").split("/")
             # Any folder that is no package may be on Python's path.
             for start in range(len(parts)):
                 if "/".join([*parts[:start], "__init__.py"]) not in self._paths:
-                    self._modules[".".join(parts[start:])].append(path)
+                    for folder in _folders_above(path):
+                        self._modules.setdefault((".".join(parts[start:]), folder), path)
 
     def of(self, path: str, text: str) -> set[str]:
         found = self._of_python(path, text) if path.endswith(PYTHON) else self._of_script(path, text)
@@ -45,8 +46,7 @@ class Imports:
 
     def _module(self, name: str, importer: str) -> str | None:
         if not name.startswith("."):
-            candidates = self._modules.get(name, ())
-            return max(candidates, key=lambda each: len(posixpath.commonpath([each, importer])), default=None)
+            return next(filter(None, (self._modules.get((name, folder)) for folder in _folders_above(importer))), None)
         up = len(name) - len(name.lstrip("."))
         base = posixpath.normpath(posixpath.join(importer, *[".."] * up, *name[up:].split(".")))
         return self._first(f"{base}{middle}{ending}" for middle in ("/__init__", "") for ending in PYTHON)
@@ -60,3 +60,9 @@ class Imports:
 
     def _first(self, candidates: Iterator[str]) -> str | None:
         return next((path for path in map(posixpath.normpath, candidates) if path in self._paths), None)
+
+
+def _folders_above(path: str) -> Iterator[str]:
+    """The nearest first."""
+    while path:
+        yield (path := path.rpartition("/")[0])

@@ -45,7 +45,7 @@ def _unit(path: str, keys: Items) -> str:
 
 def _imported(items: Mapping[str, Item], keys: Items, tree: Tree) -> dict[str, list[str]]:
     """For each item, the other items that it imports."""
-    imports, found = Imports({*tree.files(), *items}), {}
+    imports, found = Imports({*tree.files(), *(path for path, item in items.items() if not item.problem)}), {}
     for path in (path for path, item in items.items() if path.endswith(PYTHON + SCRIPTS) and not item.problem):
         with suppress(ItemError):  # The item fails with that reason when its turn comes.
             if content := files.read(tree.root / path):

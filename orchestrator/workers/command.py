@@ -101,7 +101,8 @@ class CommandWorker(Worker):
         contents = {change.path: change.after for change in drafted.changes}
         async with self._runner.open(self._command, {**given.basis, **contents}) as copy:
             started, prompt = workspace.now(), copy.folder / "prompt.txt"
-            prompt.write_text(self._prompt(given) if self.reads_prompt else "", "utf-8", "replace")
+            notes_room = self._recipe.budget.notes_tokens * BYTES_PER_TOKEN
+            prompt.write_text(self._prompt(given, notes_room) if self.reads_prompt else "", "utf-8", "replace")
             setting = WorkerSetting(prompt, self._environment)
             paths = drafted.paths or list(filter(None, [given.item.target]))
             result = await copy.run(self._command, shell.params, paths, worker=setting)
@@ -187,7 +188,7 @@ class CommandWorker(Worker):
     def _without_keys(self, text: str) -> str:
         return reduce(lambda rest, key: rest.replace(key, REDACTED), self._keys.values(), text)
 
-    def _prompt(self, given: Input) -> str:
+    def _prompt(self, given: Input, notes_room: int) -> str:
         recipe, attempt = self._recipe, given.attempt
         sections = [*briefing(recipe, self._plan.context), *map(example_text, recipe.examples)]
         if recipe.instructions:
@@ -200,13 +201,23 @@ class CommandWorker(Worker):
             sections.append(element("retry", f"The last try failed: {failure}"))
         if attempt.draft:
             sections.append(f"The work so far is already in {some(list(attempt.draft.texts))}. Go on from it.")
-        notebook = Notebook(self._ledger.notes, recipe.budget.notes_tokens * BYTES_PER_TOKEN)
+        notebook = Notebook(self._ledger.notes, notes_room)
         return "\n\n".join([*sections, notebook.before(item_text(given))]) + "\n"
 
     # A program may spend money too, so the ledger keeps what it did until that has landed.
 
     def _key(self, given: Input) -> str:
-        return digest(f"{self._command.run}{given.fingerprint}{given.attempt.comment}".encode(errors="replace"))
+        """The prompt of a first try stands for all that the recipe tells the program."""
+        told = self._prompt(given.with_attempt(Attempt(given.item)), notes_room=0) if self.reads_prompt else ""
+        said = [
+            self._command.run,
+            self._recipe.params,
+            self._plan.script,
+            told,
+            given.fingerprint,
+            given.attempt.comment,
+        ]
+        return digest(json.dumps(said).encode())
 
     def _keep(self, proposal: Proposal) -> None:
         stored = [

@@ -139,3 +139,14 @@ def test_script_command_and_sub_agent_go_in_that_order(project, serve):
     serve(each(replace_old))
     project.run()
     assert project.texts() == ["script\n", "command command 2\ndrafted\n", "new new 3\ndrafted\n"]
+
+
+def test_what_it_did_under_an_earlier_recipe_does_not_land(project):
+    project.fill(2)
+    keys = {"items": {"files": "*.txt", "together": "all"}, "batch": {"attempts": 1}}
+    command = "[ ${word}{path} != wrongf002.txt ] && sed -i s/old/${word}/ {path}"
+    project.recipe(**keys, command=command, params={"word": "wrong"})
+    project.run(code=1)
+    project.recipe(**keys, command=command, params={"word": "right"})
+    project.cli("resume", "--retry", "--yes", "--recipe", project.recipe_file)
+    assert project.texts() == ["right 1\n", "right 2\n"]

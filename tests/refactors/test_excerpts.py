@@ -68,3 +68,11 @@ def test_the_whole_file_is_shown_if_the_pattern_only_picks_it_or_the_recipe_says
     recipe(project, excerpts=False)
     project.run()
     assert [items_in(seen)[0].text for seen in server.requests] == [text, text]
+
+
+def test_an_edit_that_is_given_twice_does_not_reach_the_hidden_part(project, serve):
+    project["a.py"] = text = module() + "last = m20\n"
+    recipe(project, batch={"attempts": 1})
+    serve(each(lambda item: {"edits": [{"old": "m20", "new": "renamed"}] * 2}))
+    project.run(code=1)
+    assert project["a.py"] == text

@@ -32,6 +32,9 @@ def test_rounds_go_on_until_none_is_left_and_the_command_runs_once_a_round(proje
     assert project["f001.txt"] == "old a\nfine\nold b\nold c\n"
     project.cli("resume", "--yes")
     assert "old" not in "".join(project.texts())
+    project["f002.txt"] = "old 2\n"
+    project.cli("resume", "--refresh", "--yes")
+    assert project["f002.txt"] == "new 2\n"
 
 
 def test_what_remains_is_named_and_is_not_paid_for_again(project, serve):
@@ -44,9 +47,12 @@ def test_what_remains_is_named_and_is_not_paid_for_again(project, serve):
     assert reasons["f2.txt"] == "1 finding remains:\nline 2: old stays"
     assert "hard\n1 finding remains:\nline 1: old hard" in reasons["f3.txt"] and len(reasons) == 2
     assert sorted(asked_ids(server)) == ["1", "1", "1", "2", "3"]
+    project.cli("resume", "--retry", "--yes", code=1)
+    assert asked_ids(server)[5:] == ["3", "2"]
+    project.run("--dry-run", "--exit-code", code=1)
     project["f2.txt"], project["f3.txt"] = "mended\n", "mended\n"
     project.cli("resume", "--retry", "--yes")
-    assert len(asked_ids(server)) == 5
+    assert len(asked_ids(server)) == 9
 
 
 @pytest.mark.parametrize(("command", "rounds"), [("grep -Hn old *.txt", 3), ("echo f001.txt:1: always; exit 1", 1)])
@@ -66,6 +72,7 @@ def test_a_model_that_only_moves_the_finding_about_is_stopped(project, serve, co
         ("echo f001.txt:1: one; kill -9 $$", "SIGKILL"),
         ("echo sub/f001.txt:1: elsewhere", "in no file: sub/f001.txt"),
         ("grep -n old *.txt", "does not say where"),
+        ("no-such-linter 2>&1 | grep error:", "printed no finding, and exited with 1"),
         ("no-such-linter", "no-such-linter was not found"),
     ],
 )
@@ -92,11 +99,12 @@ def test_ignored_and_outside_files_are_named_and_left_alone(project, serve):
     project[".gitignore"], project["venv/lib.txt"], project["skip.txt"] = "venv\n", "old\n", "old\n"
     (project.outside / "far.txt").write_text("old\n")
     project.fill(1)
-    command = f"grep -Hn old {project.root}/*.txt ./venv/lib.txt ../far.txt >&2"
+    command = f"grep -Hn old {project.root}/*.txt ./venv/lib.txt ../far.txt .env >&2"
+    project[".env"] = "old=hunter2\n"
     project.agent_recipe(items={"findings": command, "exclude": "skip.txt"})
     serve(each(replace_old))
-    project.run(code=1)
-    assert {failure["item"] for failure in project.status()["failures"]} == {"venv/lib.txt", "../far.txt"}
+    assert "hunter2" not in project.run(code=1).text
+    assert {failure["item"] for failure in project.status()["failures"]} == {"venv/lib.txt", "../far.txt", ".env"}
     assert (project["f001.txt"], project["venv/lib.txt"], project["skip.txt"]) == ("new 1\n", "old\n", "old\n")
 
 

@@ -26,6 +26,7 @@ PATHS = [
         ("src/p/q/b.py", "from .. import a\nfrom . import thing\nimport json\n", {"src/p/a.py", "src/p/q/__init__.py"}),
         ("src/p/a.py", "def f():\n    from .q.b import \\\n        g\n", {"src/p/q/b.py"}),
         ("t.py", '"""\nimport p.a\n"""\n# import p.q\n', set()),
+        ("t.py", 'import p.a\n"""' + "\\" * 99, {"src/p/a.py"}),
         ("web/m.tsx", "import {a,\n b} from './x.js'\nconst d = require(\"./d\")\n", {"web/x.ts", "web/d/index.js"}),
         ("web/d/y.js", "// import './index'\nexport * from '../x'\nimport 'x'\n", {"web/x.ts"}),
     ],

@@ -40,6 +40,7 @@ def verdict(*sides, ending="py"):
         (TEST, f"@pytest.mark.xfail\n{TEST}"),
         (TEST, TEST.replace("test_a", "check_a")),
         (TEST, TEST.replace("assert", "# assert")),
+        ("class TestA:\n    def test_a(self): ...\n", "class A:\n    def test_a(self): ...\n"),
         ("it('a', f)\n", "it.skip('a', f)\n"),
         ("x\n", None),
         ("x\n", "\n"),
@@ -58,6 +59,7 @@ def test_refused(before, after):
         [("@unittest.skip('x')\ndef test_a():\n    self.assertTrue(f())\n", f"@pytest.mark.skip('x')\n{TEST}")],
         [(f"x\n{TEST}", "x\n"), (None, TEST)],
         [("rmtree(\n    a,\n)\n", "rmtree(\n    a,\n    ignore_errors=True,\n)\n")],
+        [("class TestA(TestCase):\n    def test_a(self):\n        self.assertTrue(f())\n", TEST)],
         [("assert x\n", "if not x:\n    raise ValueError\n")],
     ],
 )

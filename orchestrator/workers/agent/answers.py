@@ -197,7 +197,9 @@ def apply_edits(
 
     def in_excerpt(place: Place, now: str, edit: Edit) -> Span | None:
         """The model could not know of another occurrence in what it was not shown."""
-        parts = [part for part in shown if edit.old in text[part.start : part.stop]] if now is text else []
+        if shown and now is not text:
+            return None if text.count(edit.old) > 1 else place(now, edit)
+        parts = [part for part in shown if edit.old in text[part.start : part.stop]]
         if len(parts) == 1 and (found := _exact_place(text[parts[0].start : parts[0].stop], edit)):
             return Span(found.start + parts[0].start, found.end + parts[0].start, found.new)
         return place(now, edit)

@@ -122,7 +122,9 @@ class Judge:
             stored["draft"] = mask(json.dumps(asdict(outcome)))
             stored["built_on"] = self.cheaper_workers if given.attempt.passed else None
         # An answer to a comment is no answer for another run, which has not heard it.
-        key = self.key(given) if origin.cacheable and not given.attempt.comment else None
+        # One that leaves findings as they are has proved nothing, and a later try is to ask again.
+        is_idle = given.item.findings and not proposal.changes
+        key = self.key(given) if origin.cacheable and not (given.attempt.comment or is_idle) else None
         return AgentProposal(
             given, NAME, proposal.changes, proposal.result, key,
             notes=origin.notes, told=origin.told, stored=json.dumps(stored),

@@ -80,8 +80,9 @@ async def answer_in_parts(
 
 
 def _findings_in(given: Input, start: int, end: int) -> tuple[Finding, ...]:
-    """Those after line `start` and up to line `end`, counted from there. The first part gets those with no line."""
-    inside = (each for each in given.findings if start < max(1, each.line) <= end)
+    """Those after line `start` and up to line `end`, counted from there. One without a line goes to every part."""
+    last = len(split_lines(given.drafted_text or ""))
+    inside = (each for each in given.findings if not each.line or start < min(each.line, last) <= end)
     return tuple(replace(each, line=max(0, each.line - start)) for each in inside)[:MOST_FINDINGS]
 
 

@@ -214,7 +214,6 @@ class AgentWorker(Worker):
         ending = await self.ending_of(fork)
         if not (isinstance(fork.tools, DraftTools) and fork.tools.applied):
             return await self.conclude(fork, inputs, ending)
-        self._ledger.items.keep_attempt(inputs[0].attempt)  # What follows decides whether the draft is kept.
         return [await self._conclude_draft(fork, fork.tools.given, ending)]
 
     async def _conclude_draft(self, fork: Fork, drafted: Input, ending: Reply | Fault) -> WorkerResult:
