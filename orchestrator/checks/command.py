@@ -91,12 +91,8 @@ class CommandCheck(Check):
         return replace(proposal, check_output=clip(result.output, LONGEST_OUTPUT))
 
     async def _run(self, proposal: Proposal, changes: Sequence[FileChange]) -> CommandResult | Rejected:
-        runner, copies, check, request = (
-            self._runner,
-            self._shell.copies,
-            self._command,
-            self._request(proposal, changes),
-        )
+        runner, copies, check = self._runner, self._shell.copies, self._command
+        request = self._request(proposal, changes)
         if result := await runner.check(request):
             return result
         is_row = proposal.result is not None
@@ -139,4 +135,4 @@ class CommandCheck(Check):
             fields = output_row(recipe, OutputRow(item, proposal.result, None))
             row = f"{json.dumps(fields, ensure_ascii=False)}\n".encode(errors="replace")
         contents = {**self._shell.without_runs, **proposal.input.basis, **{c.path: c.after for c in changes}}
-        return CheckRequest(contents, proposal.paths or ([item.target] if item.target else []), row)
+        return CheckRequest(contents, proposal.command_paths, row)

@@ -89,6 +89,15 @@ class Proposal(_Result):
         renamed = [change.path for change in self.changes if change.renamed_from]
         return list(dict.fromkeys(path for path in (*renamed, *after) if after[path] is not None))
 
+    @property
+    def command_paths(self) -> list[str]:
+        """What {paths} stands for in a command. It names a target even before that is written."""
+        return self.paths or ([self.item.target] if self.item.target else [])
+
+    def require_target(self) -> None:
+        if (target := self.item.target) and target not in self.paths:
+            raise ItemError(f"its target, {target}, was not written")
+
     def saved(self, reason: str = "", without: Container[str] = ()) -> SavedDraft | None:
         """Its changes as text. None if there are none, or if one is not text."""
         try:

@@ -10,15 +10,13 @@ from orchestrator.engines.engine import DEFAULT_CONCURRENCY
 from orchestrator.models.catalog import make_provider
 from orchestrator.models.provider import Provider
 from orchestrator.process.children import Children
-from orchestrator.process.cores import usable_cores
+from orchestrator.process.cores import commands_at_once
 from orchestrator.process.scripts import ScriptPool
 from orchestrator.process.shell import CommandResult, uses_paths
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workspace.copies import Copies
 from orchestrator.workspace.copy import Copy
 from orchestrator.workspace.workspace import Workspace
-
-MOST_CHECKS = 8
 
 
 @dataclass
@@ -33,7 +31,7 @@ class LocalEngine:
 
     def __post_init__(self) -> None:
         check = self.recipe.check
-        self._slots = asyncio.Semaphore((check and check.concurrency) or min(MOST_CHECKS, usable_cores()))
+        self._slots = asyncio.Semaphore((check and check.concurrency) or commands_at_once())
 
     def scripts(self, source: str) -> ScriptPool:
         root, limits = self.workspace.root, self.recipe.script_limits

@@ -66,8 +66,9 @@ class FindingRounds:
     """A digest of each finding of the latest listing."""
     rounds: int = 0
     lowest: int = 0
+    """The lowest count since work last began."""
     setbacks: int = 0
-    """The lowest count since work last began, and how many rounds after that did not lower the count."""
+    """How many rounds after that did not lower the count."""
     has_put_off: bool = False
     """Whether an item waits for the next listing, because its file has changed."""
     is_open: bool = False

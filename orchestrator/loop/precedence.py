@@ -12,7 +12,7 @@ from orchestrator.recipe.schema import Items
 
 
 def has_precedence(items: Items) -> bool:
-    return bool(items.order or items.together or (items.for_each and items.kind == "file"))
+    return bool(items.is_arranged or (items.for_each and items.kind == "file"))
 
 
 class Precedence:
@@ -82,7 +82,7 @@ def _previous_on_same_file(items: Iterable[Item]) -> dict[int, int]:
 
 def whole_groups(ledger: StepLedger, last: int) -> int:
     """Raises the number of the last item to do until no item lacks one that it waits for or goes together with."""
-    if last >= ledger.scope.last or not (ledger.recipe.items.order or ledger.recipe.items.together):
+    if last >= ledger.scope.last or not ledger.recipe.items.is_arranged:
         return last
     items = [attempt.item for attempt in ledger.items.pending()]
     imported, ends = _imported(items), {item.group: item.number for item in items if item.group}

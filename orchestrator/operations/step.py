@@ -184,7 +184,7 @@ class OpenStep:
 
     def _scheduler(self, backlog: LedgerBacklog) -> Scheduler:
         trials, workers, sink, items = self._trials, self.workers, self._sink, self._ledger.recipe.items
-        if items.order or items.together:
+        if items.is_arranged:
             sink = GroupSink(sink, trials.checks, workers.in_order, self._held, self._ledger)
         return Scheduler(Step(trials.source, workers.in_order, trials.checks, sink, workers.concurrency), backlog)
 

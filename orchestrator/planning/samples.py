@@ -62,11 +62,12 @@ def matching_outside(ledger: StepLedger, workspace: Workspace) -> list[str]:
     if (pattern := recipe.items.pattern) is None or recipe.output or recipe.items.target:
         return []
     known = {each.item.path for each in ledger.listing.known()}
+    recipe_file = Path(ledger.setup.recipe_path).resolve()
     others = (path for path in workspace.tree.files() if path not in known and workspace.may_show(path))
     for path in islice(others, MOST_SEARCHED):
         with suppress(ItemError, OSError):
             file = workspace.root / path
-            if file != Path(ledger.setup.recipe_path).resolve() and file.stat().st_size <= LARGEST_SEARCHED:
+            if file != recipe_file and file.stat().st_size <= LARGEST_SEARCHED:
                 content = workspace.read(path)
                 found += [path] if content and pattern.search(workspace.decode(content).text) else []
     return found

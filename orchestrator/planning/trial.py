@@ -196,12 +196,8 @@ class Trials:
 
     async def sweep(self, script: Script, last: int = sys.maxsize, most: int = sys.maxsize) -> Trial:
         """Runs the script over the first `most` pending items."""
-        ledger, trial, patterns, started = (
-            self.ledger,
-            Trial(may_only_sort=not self.ledger.recipe.output),
-            Patterns(),
-            time.monotonic(),
-        )
+        ledger, patterns, started = self.ledger, Patterns(), time.monotonic()
+        trial = Trial(may_only_sort=not ledger.recipe.output)
 
         async def count(proposals: Sequence[Proposal]) -> None:
             trial.count_passed(proposals)
@@ -211,10 +207,8 @@ class Trials:
         pending = islice(ledger.items.pending(last, parked=not ledger.agreed_plan), most)
         observer = _Observer(self.sink, self.ledger.items, pending, count, partial(trial.count_left, ledger.recipe))
         await self._run(ScriptWorker(script, AT_ONCE, is_on_trial=True), self.quick_checks, 1, observer, True)
-        trial.patterns, trial.seconds = (
-            patterns.rare_first(thorough=not ledger.recipe.output),
-            time.monotonic() - started,
-        )
+        trial.patterns = patterns.rare_first(thorough=not ledger.recipe.output)
+        trial.seconds = time.monotonic() - started
         return trial
 
     async def check_some(self, script: Script, trial: Trial, sample: Sequence[Input]) -> None:

@@ -3,6 +3,13 @@
 import os
 from pathlib import Path
 
+MOST_COMMANDS = 8
+
+
+def commands_at_once() -> int:
+    """How many of a recipe's commands run side by side, unless it gives a `concurrency`."""
+    return min(MOST_COMMANDS, usable_cores())
+
 
 def usable_cores() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

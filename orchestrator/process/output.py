@@ -68,8 +68,13 @@ def telling_part(text: str, size: int) -> str:
     return text[:end] + middle + text[-end:]
 
 
+def plain_text(output: str) -> str:
+    """Without a terminal's escapes, and with one kind of line ending."""
+    return ESCAPES.sub("", re.sub(r"\r+\n?", "\n", output))
+
+
 def _clean(text: str, cwd: Path) -> str:
-    text = redact(ESCAPES.sub("", re.sub(r"\r+\n?", "\n", text)))
+    text = redact(plain_text(text))
     for folder in sorted({str(cwd.absolute()), str(cwd.resolve())} - {"/"}, key=len, reverse=True):
         text = re.sub(rf"(?<![\w.]){re.escape(folder)}(?:(/)|(?![\w.-]))", lambda found: "" if found[1] else ".", text)
     return text

@@ -50,6 +50,11 @@ class Items(RecipeSection):
         return "row" if self.rows is not None else "entry" if self.entries is not None else "file"
 
     @property
+    def is_arranged(self) -> bool:
+        """Whether the recipe puts its items in order or in groups."""
+        return bool(self.order or self.together)
+
+    @property
     def pattern(self) -> re.Pattern[str] | None:
         return None if self.matching is None else re.compile(self.matching, re.MULTILINE)
 

@@ -13,7 +13,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.item import Finding
 from orchestrator.core.keys import redact
 from orchestrator.core.markup import clip
-from orchestrator.process.output import ESCAPES
+from orchestrator.process.output import ESCAPES, plain_text
 
 LONGEST_MESSAGE, LONGEST_PATH = 600, 4096
 
@@ -47,9 +47,7 @@ def read_findings(output: bytes, is_file: Callable[[str], bool]) -> list[Reporte
     if (start := _SARIF_START.search(text)) and _SARIF_RUNS.search(text, start.end() - 1):
         found = list(_from_sarif(text, start.end() - 1))
     else:
-        found = _from_lines(
-            _unwrapped(ESCAPES.sub("", re.sub(r"\r+\n?", "\n", text))), lambda path: is_file(_on_disk(path))
-        )
+        found = _from_lines(_unwrapped(plain_text(text)), lambda path: is_file(_on_disk(path)))
     return [Reported(_on_disk(each.path), replace(each.finding, message=_tidy(each.finding.message))) for each in found]
 
 

@@ -13,7 +13,7 @@ from orchestrator.core.errors import InputError, Outdated
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Finding, Item
 from orchestrator.core.keys import holds_secrets
-from orchestrator.core.wording import some
+from orchestrator.core.wording import MOST_NAMED, some
 from orchestrator.ledger.traces import file_digest
 from orchestrator.recipe.paths import LEDGER_FILE
 from orchestrator.sources.files import LEAVE_OUT, FileFinder, FileSource, printable
@@ -26,7 +26,6 @@ _ENDS_IN_A_SEARCH = re.compile(
     r"""('[^']*'|"[^"]*"|[^|;&'"])*$"""
 )
 _FORMATS = "It must print lines such as `path:line: message`, tsc's `path(line,column): message`, or SARIF."
-MOST_NAMED = 10
 
 
 class FindingSource(FileSource):

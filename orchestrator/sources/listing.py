@@ -52,9 +52,7 @@ def find_items(source: Source, recipe: Recipe, tree: Tree, notice: Callable[[str
     if recipe.output:
         _check_output(recipe.output.path, recipe.items, tree)
     _tell_of_context(recipe, tree, notice)
-    found = (
-        arranged(source.items(), recipe.items, tree) if recipe.items.order or recipe.items.together else source.items()
-    )
+    found = arranged(source.items(), recipe.items, tree) if recipe.items.is_arranged else source.items()
     if not recipe.items.for_each:
         yield from found
         return

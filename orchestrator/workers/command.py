@@ -104,8 +104,7 @@ class CommandWorker(Worker):
             notes_room = self._recipe.budget.notes_tokens * BYTES_PER_TOKEN
             prompt.write_text(self._prompt(given, notes_room) if self.reads_prompt else "", "utf-8", "replace")
             setting = WorkerSetting(prompt, self._environment)
-            paths = drafted.paths or list(filter(None, [given.item.target]))
-            result = await copy.run(self._command, shell.params, paths, worker=setting)
+            result = await copy.run(self._command, shell.params, drafted.command_paths, worker=setting)
             written = await asyncio.to_thread(copy.written)
         require_found("command", self._command, result)
         changes, others = self._without_caches(written)
@@ -152,8 +151,7 @@ class CommandWorker(Worker):
 
     def _proposal(self, given: Input, contents: dict[str, Content | None]) -> Proposal:
         proposal = self._sink.validate(given, Draft(contents=contents, by_user=True), self.name)
-        if (target := given.item.target) and target not in proposal.paths:
-            raise ItemError(f"its target, {target}, was not written")
+        proposal.require_target()
         for change, (name, key) in product(proposal.changes, self._keys.items()):
             if key in text_of(change.after) and key not in text_of(change.before):
                 raise ItemError(f"it wrote the value of {name} into {change.path}")

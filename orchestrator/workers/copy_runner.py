@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from orchestrator.process.cores import usable_cores
+from orchestrator.process.cores import commands_at_once
 from orchestrator.recipe.schema import Command
 from orchestrator.workspace.copy import Contents, Copy
 from orchestrator.workspace.in_place import Shell
 
-MOST_AT_ONCE = 8
 IN_A_MIRROR = (
     "So it runs in a mirror in another folder. What reaches the workspace by an editable install, an absolute path or "
     "a link in an ignored folder sees the real files, and can write to them."
@@ -19,7 +18,7 @@ IN_A_MIRROR = (
 class CopyRunner:
     def __init__(self, shell: Shell, key: str, at_once: int | None = None) -> None:
         self.shell, self._key = shell, key
-        self._slots = asyncio.Semaphore(at_once or min(MOST_AT_ONCE, usable_cores()))
+        self._slots = asyncio.Semaphore(at_once or commands_at_once())
         self._told = False
 
     @asynccontextmanager

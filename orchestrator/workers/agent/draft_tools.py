@@ -60,7 +60,7 @@ class ToolCommands:
         command, item = self.by_name[name], proposal.item
         changes = {change.path: change.after for change in (*self.beside(item), *proposal.changes)}
         async with self.runner.open(command, {**proposal.input.basis, **changes}) as copy:
-            result = await copy.run(command, self.runner.shell.params, proposal.paths or [*filter(None, [item.target])])
+            result = await copy.run(command, self.runner.shell.params, proposal.command_paths)
         require_found(f"tools.{name}", command, result)
         return result
 

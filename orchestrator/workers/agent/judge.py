@@ -95,8 +95,7 @@ class Judge:
     def _read(self, given: Input, entry: Json, origin: Origin) -> AgentProposal | Rejected:
         try:
             proposal = self._sink.validate(given, read_entry(entry, given, self._workspace), NAME)
-            if (target := given.item.target) and target not in proposal.paths:
-                raise ItemError(f"its target, {target}, was not written")
+            proposal.require_target()
         except NotSeenWhole:
             return _shown_whole(given)
         except NoMatch as misfit:

@@ -49,10 +49,11 @@ async def answer_in_parts(
     pieces = split(whole_text, item.path, room)
     entry: Json = {"id": item.id, "edits": [], "files": []}
     texts: list[str] = []
-    lines_before = 0
+    lines_before, last_line = 0, len(split_lines(whole_text))
     for number, text in enumerate(pieces.parts, 1):
         header = [element("start_of_file", pieces.header)] if number > 1 and pieces.header else []
-        findings = _findings_in(given, lines_before, lines_before := lines_before + len(split_lines(text)))
+        start, lines_before = lines_before, lines_before + len(split_lines(text))
+        findings = _findings_in(given, start, lines_before, last_line)
         if given.findings and not (findings or given.attempt.failure or given.attempt.comment):
             texts.append(text)
             continue
@@ -79,9 +80,8 @@ async def answer_in_parts(
     return entry
 
 
-def _findings_in(given: Input, start: int, end: int) -> tuple[Finding, ...]:
+def _findings_in(given: Input, start: int, end: int, last: int) -> tuple[Finding, ...]:
     """Those after line `start` and up to line `end`, counted from there. One without a line goes to every part."""
-    last = len(split_lines(given.drafted_text or ""))
     inside = (each for each in given.findings if not each.line or start < min(each.line, last) <= end)
     return tuple(replace(each, line=max(0, each.line - start)) for each in inside)[:MOST_FINDINGS]
 

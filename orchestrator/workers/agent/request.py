@@ -80,7 +80,7 @@ def check_text(recipe: Recipe) -> list[str]:
     if recipe.check and not recipe.output:
         command = clip(redact(fill(recipe.check.run.strip(), recipe.params)), LONGEST_ACCOUNT)
         said.append(element("check", f"Each item must then pass this, where {{path}} is its file:\n{command}"))
-    if recipe.items.together or recipe.items.order:
+    if recipe.items.is_arranged:
         said.append(
             "Files that go together are checked once all are changed. Change each as if the others already were."
         )
