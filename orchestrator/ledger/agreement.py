@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from orchestrator.core.intervals import CONFIDENCE
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.ledger.samples import CONFIDENCE, Difference, Sample
+from orchestrator.ledger.samples import Difference, Sample
 
 
 @dataclass(frozen=True, slots=True)

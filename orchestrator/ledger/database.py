@@ -121,6 +121,13 @@ CREATE TABLE IF NOT EXISTS {schema}.note_steps (note INTEGER PRIMARY KEY, step I
 CREATE TABLE IF NOT EXISTS {schema}.later_tallies (
     step INTEGER, state TEXT, count INTEGER NOT NULL, PRIMARY KEY (step, state)
 ) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS {schema}.verdicts (
+    position INTEGER PRIMARY KEY, item INTEGER NOT NULL, batch INTEGER NOT NULL, is_right INTEGER
+);
+CREATE TABLE IF NOT EXISTS {schema}.predictions (
+    item INTEGER PRIMARY KEY, sample INTEGER NOT NULL, fingerprint TEXT NOT NULL, result TEXT NOT NULL,
+    confidence REAL NOT NULL
+);
 """,
 }
 # `tallies` counts the items of all steps, and `later_tallies` those of each step after the first.

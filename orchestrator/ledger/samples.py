@@ -10,7 +10,6 @@ from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.scope import Scope
 
-CONFIDENCE = 0.95
 # Stands among a plan's certificates for the results of the user's own script, which need no sample.
 OWN_SCRIPT = 0
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from orchestrator.ledger.samples import CONFIDENCE
+from orchestrator.core.intervals import CONFIDENCE, log_comb
 
 # The disagreements that a sample may hold at each of its sizes.
 TOLERATED = (0, 1, 3, 7, 15, 31, 63)
@@ -37,12 +37,8 @@ def share_of(allowance: int, covered: int, undecided: int) -> int:
 def chance_of_at_most(seen: int, asked: int, wrong: int, population: int) -> float:
     """That a sample of `asked` rows holds at most `seen` of the population's `wrong` ones."""
     possible = range(max(0, asked - (population - wrong)), min(seen, wrong, asked) + 1)
-    ways = (_log_comb(wrong, k) + _log_comb(population - wrong, asked - k) for k in possible)
-    return math.fsum(math.exp(way - _log_comb(population, asked)) for way in ways)
-
-
-def _log_comb(n: int, k: int) -> float:
-    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+    ways = (log_comb(wrong, k) + log_comb(population - wrong, asked - k) for k in possible)
+    return math.fsum(math.exp(way - log_comb(population, asked)) for way in ways)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,36 @@
+"""Results that are made of enums and booleans alone."""
+
+from typing import Any
+
+from orchestrator.recipe.results import follow
+from orchestrator.recipe.schema import Recipe
+
+DEEPEST = 8
+
+
+def label_fields(recipe: Recipe) -> dict[str, list[Any]]:
+    """The values that each field of the result can take. Empty if any field is open, such as free text or a list."""
+    if recipe.output is None:
+        return {}
+    schema = recipe.output.result_schema
+    properties = schema.get("properties", {})
+    is_open = schema.get("additionalProperties") or not set(schema.get("required", ())) <= set(properties)
+    if is_open or schema.keys() & {"patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if"}:
+        return {}
+    fields = {name: _values(part, schema, DEEPEST) for name, part in properties.items()}
+    return fields if all(fields.values()) else {}
+
+
+def _values(part: Any, root: dict[str, Any], depth: int) -> list[Any]:
+    if not (depth and isinstance(part, dict)):
+        return []
+    if "enum" in part or "const" in part:
+        values = part.get("enum") or [part.get("const")]
+        return [] if any(isinstance(value, dict | list) for value in values) else values
+    if "$ref" in part:
+        return _values(follow(part["$ref"], root), root, depth - 1)
+    kind = part.get("type")
+    if branches := part.get("anyOf") or part.get("oneOf") or (isinstance(kind, list) and [{"type": k} for k in kind]):
+        found = [_values(branch, root, depth - 1) for branch in branches]
+        return [value for values in found for value in values] if all(found) else []
+    return [False, True] if kind == "boolean" else [None] if kind == "null" else []
