@@ -1,10 +1,11 @@
 """What a run can show of its `agreement`. The fields are those of `status --json`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator.core.intervals import CONFIDENCE
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.ledger.samples import Difference, Sample
+from orchestrator.ledger.samples import Difference, LabelFigures, Sample
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +18,10 @@ class Sampled:
     differences: list[Difference]
     recipe: str | None
     """A recipe in which this sample's script is the user's own."""
+    worker: str
+    taken: int
+    labels: list[LabelFigures]
+    """The last two are for the student."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,19 +50,37 @@ def read_agreement(step: StepLedger) -> Agreement | None:
         for number, each in step.plans()
         if each.has_unproven_script
     )
-    if plan and plan.script and plan.author == "recipe" and not uncertified:
+    if plan and plan.script and plan.author == "recipe" and not (uncertified or samples):
         return None
-    most_wrong = uncertified + sum(sample.most_wrong for sample in store.among(plan.certificates if plan else None))
+    wrong = uncertified + most_wrong(step, plan.certificates if plan else None)
     total = max(1, step.items.tally().total)
     promised = step.recipe.agreement
-    bound = max(0, total - most_wrong) / total
+    bound = max(0, total - wrong) / total
     own_script = any(each.script and each.author == "recipe" for _, each in step.plans())
     return Agreement(promised, CONFIDENCE, bound, sum(each.size for each in samples), uncertified, own_script, samples)
+
+
+def most_wrong(step: StepLedger, certificates: Sequence[int] | None) -> int:
+    """The bound on the rows that differ, under these certificates of a script and all the student's."""
+    by_script = sum(sample.most_wrong for sample in step.samples.among(certificates))
+    return by_script + sum(
+        min(sample.most_wrong, sample.taken - step.predictions.count_retired(sample.number))
+        for sample in step.samples.of_student("passed")
+    )
 
 
 def _sampled(step: StepLedger, sample: Sample) -> Sampled:
     file = step.samples.recipe_with_script(sample.number)
     recipe = str(file) if file.exists() else None
     return Sampled(
-        sample.size, sample.population, sample.disagreed, sample.state, sample.model, sample.differences, recipe
+        sample.size,
+        sample.population,
+        sample.disagreed,
+        sample.state,
+        sample.model,
+        sample.differences,
+        recipe,
+        sample.worker,
+        sample.taken,
+        sample.labels,
     )

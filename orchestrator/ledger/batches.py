@@ -188,6 +188,12 @@ class BatchStore:
             WHERE worker = 'script' AND plan = ? AND {self._counted} AND NOT approved GROUP BY number"""
         return dict(self._db.execute(query, (plan,)))
 
+    def items_by(self, worker: str, after: int = 0) -> list[int]:
+        """The items whose results are this worker's now, from batches after that one, oldest first."""
+        query = f"""SELECT item FROM batches CROSS JOIN outcomes ON batch = number
+            WHERE worker = ? AND number > ? AND {self._counted} ORDER BY number"""
+        return [item for (item,) in self._db.execute(query, (worker, after))]
+
     def done_again(self) -> dict[int, int]:
         """For each item that a refresh has replaced, the finished item that stands for it now."""
         query = f"""SELECT old.number, new.number FROM states JOIN items AS old ON old.number = item

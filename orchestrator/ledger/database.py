@@ -126,7 +126,7 @@ CREATE TABLE IF NOT EXISTS {schema}.verdicts (
 );
 CREATE TABLE IF NOT EXISTS {schema}.predictions (
     item INTEGER PRIMARY KEY, sample INTEGER NOT NULL, fingerprint TEXT NOT NULL, result TEXT NOT NULL,
-    confidence REAL NOT NULL
+    confidence REAL NOT NULL, is_certified INTEGER NOT NULL
 );
 """,
 }

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, astuple, dataclass, fields, replace
 from itertools import islice
@@ -25,6 +26,7 @@ PAGE = 500
 IS_RETIRED = "state IN ('retired', 'replaced')"
 RETIRED_ITEMS = f"SELECT item FROM states WHERE {IS_RETIRED}"
 TO_PENDING = f"UPDATE states SET state = iif({IS_RETIRED}, state, 'pending'), batch = NULL, error = NULL"
+NOT_PARKED = "AND item NOT IN (SELECT item FROM seats)"
 # The others are kept with the item, its seat in a batch request, or its redo.
 ATTEMPT_FIELDS = [each.name for each in fields(Attempt) if each.name not in ("item", "restarts", "comment", "rejected")]
 
@@ -113,8 +115,7 @@ class ItemStore:
 
     def pending(self, last: int = sys.maxsize, *, parked: bool = True) -> Iterator[Attempt]:
         """Pending items up to number `last`, in order. Read by the page, so the ledger may be written in between."""
-        free = "" if parked else "AND item NOT IN (SELECT item FROM seats)"
-        wanted = f"item > ? AND item <= ? {free} ORDER BY item LIMIT {PAGE}"
+        wanted = f"item > ? AND item <= ? {'' if parked else NOT_PARKED} ORDER BY item LIMIT {PAGE}"
         after, last = self._scope.base, min(last, self._scope.last)
         while page := self._attempts(wanted, after, last):
             after = page[-1].item.number
@@ -122,6 +123,16 @@ class ItemStore:
 
     def pending_among(self, numbers: Sequence[int]) -> list[Attempt]:
         return self._attempts("item IN (SELECT value FROM json_each(?)) ORDER BY item", json.dumps(numbers))
+
+    def pages_among(self, numbers: Sequence[int]) -> Iterator[list[Attempt]]:
+        """Those of many items that are pending, and not out at a batch API."""
+        wanted = f"item IN (SELECT value FROM json_each(?)) {NOT_PARKED} ORDER BY item"
+        return (self._attempts(wanted, json.dumps([*numbers[n : n + PAGE]])) for n in range(0, len(numbers), PAGE))
+
+    def numbers_pending(self, numbers: Sequence[int]) -> Sequence[int]:
+        """Those of many items that are pending, as an array, which is a fifth of the size of a list."""
+        pages = (self.states(numbers[n : n + PAGE]) for n in range(0, len(numbers), PAGE))
+        return array("q", (number for page in pages for number in sorted(page) if page[number] == "pending"))
 
     def _attempts(self, condition: str, *values: object) -> list[Attempt]:
         query = f"""SELECT number, id, items.body, attempts.body, comment, rejected
@@ -171,12 +182,17 @@ class ItemStore:
         order = "states.item"
         if self._db.number(f"SELECT 1 FROM positions WHERE {self._ours}"):
             order = "coalesce((SELECT position FROM positions WHERE item = states.item), states.item)"
+        wanted = "state = :state" if state else f"NOT {IS_RETIRED}"
+        return self._statuses(f"{wanted} AND {self._scope.holds('states.item')} ORDER BY {order}", state=state)
+
+    def statuses_among(self, numbers: Sequence[int]) -> Iterator[ItemStatus]:
+        return self._statuses("states.item IN (SELECT value FROM json_each(:numbers))", numbers=json.dumps(numbers))
+
+    def _statuses(self, condition: str, **values: object) -> Iterator[ItemStatus]:
         query = f"""SELECT items.*, state, result, error, worker FROM states JOIN items ON items.number = states.item
             LEFT JOIN outcomes ON state = 'done' AND outcomes.batch = states.batch AND outcomes.item = states.item
-            LEFT JOIN batches ON batches.number = outcomes.batch
-            WHERE {"state = :state" if state else f"NOT {IS_RETIRED}"} AND {self._scope.holds("states.item")}
-            ORDER BY {order}"""
-        for number, item_id, body, found, result, error, worker in self._db.execute(query, {"state": state}):
+            LEFT JOIN batches ON batches.number = outcomes.batch WHERE {condition}"""
+        for number, item_id, body, found, result, error, worker in self._db.execute(query, values):
             value = json.loads(result) if result else None
             yield ItemStatus(load_item(number, item_id, body), found, value, error, worker)
 

@@ -21,6 +21,7 @@ from orchestrator.ledger.items import ItemStore
 from orchestrator.ledger.listing import ListingStore
 from orchestrator.ledger.location import Location, Locator, Whereabouts
 from orchestrator.ledger.notes import NoteStore
+from orchestrator.ledger.predictions import PredictionStore
 from orchestrator.ledger.records import RunState, Setup, StepOutline
 from orchestrator.ledger.requests import RequestStore
 from orchestrator.ledger.reviews import ReviewStore
@@ -159,6 +160,7 @@ class StepLedger:
         self.requests = RequestStore(self.database, scope)
         self.pending_requests = PendingRequestStore(self.database, scope)
         self.samples = SampleStore(self.database, scope)
+        self.predictions = PredictionStore(self.database, scope)
         self.reviews = ReviewStore(self.database, scope)
 
     @property

@@ -1,4 +1,4 @@
-"""The random samples on which scripts were compared with the sub-agent, and the results that each sample covers."""
+"""The random samples on which a script or the student was compared with the sub-agent, and what a script's cover."""
 
 import json
 from collections.abc import Collection, Iterable, Sequence
@@ -12,6 +12,8 @@ from orchestrator.ledger.scope import Scope
 
 # Stands among a plan's certificates for the results of the user's own script, which need no sample.
 OWN_SCRIPT = 0
+STUDENT = "student"
+MOST_DIFFERENCES, LONGEST_GIVEN = 20, 400
 
 Covered = tuple[int, bytes]
 """An item's number, and a fingerprint of the item together with the script's result for it."""
@@ -23,13 +25,28 @@ class Difference:
     given: str
     """The start of the row or file."""
     script: dict[str, Any]
+    """The result of the script, or of the student."""
     agent: dict[str, Any] | None
     """None if the sub-agent gave no usable answer."""
 
 
+@dataclass(frozen=True, slots=True)
+class LabelFigures:
+    field: str
+    label: Any
+    taught: int
+    """The examples with this label that the student learnt from."""
+    taken: int = 0
+    """The rows that it may give this label."""
+    sampled: int = 0
+    """The rows of the sample that the sub-agent gave this label."""
+    missed: int = 0
+    """Those of them for which the student was sure enough of another."""
+
+
 @dataclass(frozen=True)
 class Sample:
-    """One that has passed is the script's certificate."""
+    """One that has passed is a certificate. The student's lapses when the recipe is edited."""
 
     number: int
     """From 1 in each step."""
@@ -45,7 +62,7 @@ class Sample:
     """In the order of the draw. Once it is decided, only those that were asked about."""
     kinds: dict[str, int]
     """How often the script gives each result. Empty if there are too many kinds to tell good ones from bad."""
-    state: Literal["open", "passed", "failed"] = "open"
+    state: Literal["open", "passed", "failed", "lapsed"] = "open"
     agreed: dict[str, int] = field(default_factory=dict)
     differed: dict[str, int] = field(default_factory=dict)
     """Both count rows by the script's result."""
@@ -53,6 +70,10 @@ class Sample:
     """The first few."""
     most_wrong: int = 0
     """If it passed: the bound on the wrong results outside the sample."""
+    worker: str = "script"
+    taken: int = 0
+    labels: list[LabelFigures] = field(default_factory=list)
+    """These two are for the student, which takes only the rows that it is surest of."""
 
     @property
     def disagreed(self) -> int:
@@ -68,7 +89,9 @@ class Sample:
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Self:
-        return cls(**{**data, "differences": [Difference(**each) for each in data["differences"]]})
+        differences = [Difference(**each) for each in data["differences"]]
+        labels = [LabelFigures(**each) for each in data.get("labels", ())]
+        return cls(**{**data, "differences": differences, "labels": labels})
 
 
 class SampleStore:
@@ -85,6 +108,9 @@ class SampleStore:
     def all(self) -> list[Sample]:
         rows = self._db.execute(f"SELECT body FROM samples WHERE {self._scope.holds('number')} ORDER BY number")
         return [Sample.from_data(json.loads(unmask(body))) for (body,) in rows]
+
+    def of_student(self, *states: str) -> list[Sample]:
+        return [sample for sample in self.all() if sample.worker == STUDENT and sample.state in states]
 
     def among(self, numbers: Collection[int] | None) -> list[Sample]:
         return [sample for sample in self.all() if sample.number in (numbers or ())]

@@ -75,6 +75,22 @@ class FindingRounds:
     """Whether items have been worked on since the latest listing."""
 
 
+@dataclass(frozen=True)
+class Lessons:
+    """How far the student has been taught. Rows are named by their numbers."""
+
+    after_batch: int = 0
+    """Earlier batches answered another task."""
+    random: list[int] = field(default_factory=list)
+    """The latest rows that were drawn at random."""
+    latest: list[int] = field(default_factory=list)
+    rounds: int = 0
+    expected: int = 0
+    """How many rows the sample that is out was forecast to earn."""
+    failures: int = 0
+    """How many samples have failed in a row."""
+
+
 class WholeRunState(State):
     setup = Stored[Setup | None]("setup", None, Setup)
     location = Stored[Location | None]("location", None, Location)
@@ -111,6 +127,7 @@ class StepState(State):
     """The batch after which notes may be merged again."""
     next_lesson = Stored[float | None]("next_lesson", None)
     """How many items the sub-agent must have done before a script is learnt again."""
+    lessons = Stored("lessons", Lessons(), Lessons)
     round = Stored[Round | None]("round", None, Round)
     findings = Stored("findings", FindingRounds(), FindingRounds)
     queue_room = Stored[int | None]("queue_room", None)

@@ -1,7 +1,8 @@
 """Where the loop finds its pending items, and where it records those that must be tried again or have failed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Protocol
 
 from orchestrator.core.events import Emit, ItemFailed, Notice
@@ -40,6 +41,8 @@ class LedgerBacklog(Backlog):
     held: HeldProposals = field(default_factory=HeldProposals)
     keeps_going: bool = False
     """Whether an item is done even if a file that it imports has failed."""
+    for_now: Sequence[int] | None = None
+    """While a chore has set these, no other item is handed out."""
     _precedence: Precedence | None = None
 
     def count(self) -> int:
@@ -50,6 +53,8 @@ class LedgerBacklog(Backlog):
         ledger, keys = self.ledger, self.ledger.recipe.items
         if self.chosen is not None:
             return iter(ledger.items.pending_among(self.chosen))
+        if self.for_now is not None:
+            return chain.from_iterable(ledger.items.pages_among(self.for_now))
         if not has_precedence(keys):
             return ledger.items.pending(self.last, parked=False)
         # One stubborn finding must not keep all the files that import its own from being mended.

@@ -22,6 +22,7 @@ from orchestrator.operations.status import with_workspace
 from orchestrator.operations.step import open_step
 from orchestrator.planning.retraction import Retraction
 from orchestrator.planning.reuse import save_procedure
+from orchestrator.planning.student.advice import require_packages
 from orchestrator.sinks.output_file import would_change_output, write_results
 from orchestrator.sinks.verify import Verifier
 from orchestrator.workspace.in_place import Shell
@@ -89,6 +90,9 @@ class _Steps:
 
     async def run(self) -> None:
         job, steps = self._job, self._job.ledger.steps
+        for step in steps:
+            if self._options.mode != "plan" and (needs_listing(step) or step.items.tally().pending):
+                require_packages(step.recipe)
         for step, following in zip(steps, [*steps[1:], None], strict=True):
             shell = job.shell_for(step.recipe)
             self._retract_untrusted(step, shell)

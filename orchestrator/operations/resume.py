@@ -285,7 +285,11 @@ def _revised(step: StepLedger, new: Recipe, path: Path) -> _Revision:
     _require_same_items(old, new, path)
     context = read_context(new, Workspace(Path(step.setup.root), file_encoding(new)))
     same_job = _planned_from(old) == _planned_from(new)
-    if plan and plan.certificates and old.items.columns != new.items.columns:
+    if (
+        plan
+        and (plan.certificates or step.samples.of_student("open", "passed"))
+        and old.items.columns != new.items.columns
+    ):
         same_job = False  # The sample compared the two on other input.
     plan_stands = plan is not None and same_job and context.items() <= plan.context.items()
     return _Revision(new, step.models if new.models.names == old.models.names else None, plan_stands)

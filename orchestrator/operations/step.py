@@ -147,6 +147,11 @@ class OpenStep:
             chores.append(
                 Consolidator(ledger, agent.model, "\n\n".join(briefing(ledger.recipe, {})), job.events, backlog.count)
             )
+        if workers.student:
+            # Imported here, since its packages are an extra.
+            from orchestrator.planning.student.teacher import Teacher
+
+            chores.append(Teacher(workers, backlog, scheduler, job.events, job.stop))
         if ledger.reviews.has_redos():
             await workers.prepare_redo()
         job.events.emit(Working(backlog.count()))

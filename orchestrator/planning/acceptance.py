@@ -41,6 +41,29 @@ def chance_of_at_most(seen: int, asked: int, wrong: int, population: int) -> flo
     return math.fsum(math.exp(way - log_comb(population, asked)) for way in ways)
 
 
+def rules_out(wrong_outside: int, population: int, asked: int, seen: int, risk: float) -> bool:
+    """Whether a sample with so few disagreements would hardly be drawn if that many other rows were wrong."""
+    if wrong_outside > population - asked:
+        return True
+    return chance_of_at_most(seen, asked, seen + wrong_outside, population) <= risk
+
+
+def size_to_tolerate(seen: int, population: int, allowance: int, risk: float) -> int:
+    """The smallest sample that may hold `seen` disagreements."""
+    sizes = range(population + 1)
+    size = bisect_left(sizes, True, seen, key=lambda size: rules_out(allowance + 1, population, size, seen, risk))
+    return min(population, max(FEWEST, size))
+
+
+def most_wrong_outside(population: int, asked: int, seen: int, risk: float) -> int:
+    outside = range(population - asked + 1)
+    return bisect_left(outside, True, key=lambda wrong: rules_out(wrong + 1, population, asked, seen, risk))
+
+
+def risk_of(sample: int) -> float:
+    return (1 - CONFIDENCE) / 2.0**sample
+
+
 @dataclass(frozen=True, slots=True)
 class Stage:
     size: int
@@ -61,8 +84,8 @@ class SamplingPlan:
         """A later stage that would take every row is left out: it would certify a script with nothing left to do."""
         stages: list[Stage] = []
         for step, tolerated in enumerate(TOLERATED, 1):
-            risk = (1 - CONFIDENCE) / 2 ** (self.number + step)
-            size = min(self.population, max(FEWEST, self._size_to_tolerate(tolerated, risk)))
+            risk = risk_of(self.number) / 2**step
+            size = size_to_tolerate(tolerated, self.population, self.allowance, risk)
             if stages and size == self.population:
                 break
             stages.append(Stage(size, tolerated, risk))
@@ -82,20 +105,10 @@ class SamplingPlan:
         stage = self._stage_for(disagreed)
         if stage is None or asked != stage.size:
             return None
-        outside = range(self.population - asked + 1)
-        return bisect_left(outside, True, key=lambda wrong: self._rules_out(wrong + 1, asked, disagreed, stage.risk))
+        return most_wrong_outside(self.population, asked, disagreed, stage.risk)
 
     def _stage_for(self, disagreed: int) -> Stage | None:
         return next((stage for stage in self.stages if stage.tolerated >= disagreed), None)
-
-    def _size_to_tolerate(self, seen: int, risk: float) -> int:
-        sizes = range(self.population + 1)
-        return bisect_left(sizes, True, seen, key=lambda size: self._rules_out(self.allowance + 1, size, seen, risk))
-
-    def _rules_out(self, wrong_outside: int, asked: int, seen: int, risk: float) -> bool:
-        if wrong_outside > self.population - asked:
-            return True
-        return chance_of_at_most(seen, asked, seen + wrong_outside, self.population) <= risk
 
     def _is_hopeless(self, asked: int, disagreed: int) -> bool:
         """Whether a script that is well within the allowance would hardly have done so badly."""

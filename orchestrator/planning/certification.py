@@ -16,10 +16,10 @@ from orchestrator.core.keys import mask
 from orchestrator.core.markup import as_json
 from orchestrator.core.plan import Plan
 from orchestrator.core.stop import Stop
-from orchestrator.ledger.samples import OWN_SCRIPT, Sample
+from orchestrator.ledger.samples import OWN_SCRIPT, STUDENT, Sample
 from orchestrator.models.cache import ResultCache
 from orchestrator.planning.acceptance import FEWEST_TO_GIVE_UP, SamplingPlan, allowed_wrong
-from orchestrator.planning.comparison import Comparison, NoAnswers, Population, population_of
+from orchestrator.planning.comparison import Comparison, NoAnswers, Population, allowance_left, population_of
 from orchestrator.planning.saving import as_recipe
 from orchestrator.planning.trial import Trials
 from orchestrator.workers.agent.answer_cache import may_cache
@@ -83,10 +83,9 @@ class Certifier:
         if not plan.certificates or not plan.script or plan.author == "recipe":
             return plan
         rows, samples = self._store.count_uncovered(plan.certificates, self._last), self._store.all()
-        allowance = allowed_wrong(self._recipe.agreement, self._ledger.items.tally().total)
-        allowance -= sum(each.most_wrong for each in self._store.among(plan.certificates))
-        is_worth_it = SamplingPlan(rows, max(0, allowance), len(samples) + 1).stages[0].size < rows
-        if not (is_worth_it or any(each.state == "open" for each in samples)):
+        allowance = allowance_left(self._ledger, plan.certificates)
+        is_worth_it = SamplingPlan(rows, allowance, len(samples) + 1).stages[0].size < rows
+        if not (is_worth_it or any(each.state == "open" and each.worker != STUDENT for each in samples)):
             return plan
         sample = await self.sample(plan)
         if sample and sample.state == "failed":

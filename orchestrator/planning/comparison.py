@@ -11,8 +11,9 @@ from orchestrator.core.markup import clip
 from orchestrator.core.plan import Plan
 from orchestrator.core.proposal import Proposal, commonest, partition
 from orchestrator.core.protocols import Source, load_all
+from orchestrator.ledger.agreement import most_wrong
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.ledger.samples import Covered, Difference, Sample
+from orchestrator.ledger.samples import LONGEST_GIVEN, MOST_DIFFERENCES, Covered, Difference, Sample
 from orchestrator.planning.acceptance import allowed_wrong, share_of
 from orchestrator.planning.trial import AT_ONCE, Trials
 from orchestrator.recipe.schema import Recipe
@@ -22,10 +23,8 @@ from orchestrator.workers.script import Script, as_covered
 
 # A script with more kinds of result than this computes them, and one kind says nothing about another.
 MOST_KINDS = 500
-MOST_DIFFERENCES = 20
 # A sample is not taken further if the sub-agent fails on this share of its first rows.
 FEWEST_TO_JUDGE, FAILING_SHARE = 20, 0.9
-LONGEST_GIVEN = 400
 NO_RESULT = "no result"
 
 
@@ -42,6 +41,13 @@ class Population:
 def kind_of(recipe: Recipe, proposal: Proposal) -> str:
     """The result's pattern, by which a plan can dispute it."""
     return occurrences_of(proposal, recipe)[0].labels[-1]
+
+
+def allowance_left(ledger: StepLedger, certificates: Sequence[int] | None, put_off: int = 0) -> int:
+    """How many more rows may differ. A sample of the student's that is out may yet use all that it was allowed."""
+    reserved = sum(sample.allowance for sample in ledger.samples.of_student("open"))
+    allowed = allowed_wrong(ledger.recipe.agreement, ledger.items.tally().total - put_off)
+    return max(0, allowed - most_wrong(ledger, certificates) - reserved)
 
 
 async def population_of(ledger: StepLedger, source: Source, script: Script, plan: Plan) -> Population:
@@ -63,8 +69,7 @@ async def population_of(ledger: StepLedger, source: Source, script: Script, plan
                 results.append(answer)
                 if len(kinds) <= MOST_KINDS:
                     kinds[kind_of(ledger.recipe, result)] += 1
-    used = sum(sample.most_wrong for sample in store.among(certificates))
-    left = max(0, allowed_wrong(ledger.recipe.agreement, ledger.items.tally().total) - used)
+    left = allowance_left(ledger, certificates)
     allowance = share_of(left, len(results), undecided)
     return Population(results, dict(kinds) if len(kinds) <= MOST_KINDS else {}, allowance, name.hexdigest())
 

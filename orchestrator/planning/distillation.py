@@ -29,6 +29,7 @@ from orchestrator.planning.retraction import Retraction
 from orchestrator.planning.survey import varied
 from orchestrator.planning.trial import Trials
 from orchestrator.process.scripts import ScriptOutcome
+from orchestrator.recipe.labels import has_student
 from orchestrator.workers.occurrences import candidate_text, occurrences_of
 from orchestrator.workers.pool import WorkerPool
 from orchestrator.workers.script import script_input
@@ -126,7 +127,7 @@ class Distiller(Chore):
         recipe = self._recipe
         if recipe.distil is not None:
             return recipe.distil
-        if recipe.strategy not in ("auto", "hybrid") or recipe.command:
+        if recipe.strategy not in ("auto", "hybrid") or recipe.command or has_student(recipe):
             return False
         # A recipe that brings its own plan calls no planner, unless it says so.
         return not (recipe.script or recipe.instructions) or "strategy" in recipe.model_fields_set

@@ -24,6 +24,7 @@ from orchestrator.planning.examples import wrong_examples
 from orchestrator.planning.planner import Candidate, Planner
 from orchestrator.planning.references import read_context
 from orchestrator.planning.reuse import basis_of, procedures_for
+from orchestrator.planning.student.advice import advice
 from orchestrator.planning.survey import MOST_SURVEYED, Survey, survey
 from orchestrator.planning.trial import Trial, Trials
 from orchestrator.recipe.schema import Recipe
@@ -57,6 +58,8 @@ class Preview(Event):
     step: str | None = None
     """The step's name, in a recipe with `steps`."""
     command: str | None = None
+    student: str | None = None
+    """What a student will do, or could."""
 
 
 def recipe_plan(recipe: Recipe, context: dict[str, str]) -> Plan | None:
@@ -172,7 +175,7 @@ class Preparation:
         """So that `plan` and then `run` pay for one plan. It is tried again, and stands if it does nothing new."""
         models, shown = self._workers.models, [item_text(given) for given in found.shown]
         recipe = self._recipe.model_dump(
-            exclude={"name": True, "budget": True, "prices": True, "output": {"provenance"}}
+            exclude={"name": True, "budget": True, "prices": True, "student": True, "output": {"provenance"}}
         )
         # Of a model's settings, only those that can change an answer count. They are in its label.
         recipe["models"] = dict(zip(ROLES, self._recipe.models.names, strict=True))
@@ -241,6 +244,7 @@ class Preparation:
             agreement,
             self._recipe.name,
             self._recipe.command.run.strip() if self._recipe.command else None,
+            advice(self._recipe, plan, rest.items),
         )
 
     def _share_cached(self, agent: AgentWorker, trial: Trial | None, last: int, done: list[Proposal]) -> float:

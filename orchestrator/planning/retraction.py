@@ -1,4 +1,4 @@
-"""Takes back what a script did once it is no longer trusted, so that those items are done again."""
+"""Takes back what a script or the student did once it is no longer trusted, so that those items are done again."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -9,6 +9,8 @@ from orchestrator.core.events import Notify
 from orchestrator.core.plan import Plan
 from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import StepLedger
+from orchestrator.ledger.samples import STUDENT
+from orchestrator.ledger.state import Lessons
 from orchestrator.workspace.files import Moved
 from orchestrator.workspace.journal import Journal
 from orchestrator.workspace.workspace import Workspace
@@ -37,12 +39,26 @@ class Retraction:
             self._retract(self._batches_of(lambda each: each.certificates is not None), "the recipe was edited")
         if plan and is_too_loose:
             ledger.adopt(replace(plan, certificates=None))
+        self._student_lapsed(is_new_job=plan is None)
+
+    def _student_lapsed(self, *, is_new_job: bool) -> None:
+        ledger, state = self.ledger, self.ledger.step_state
+        samples = ledger.samples.of_student("open", "passed")
+        if is_new_job and state.lessons.random:
+            state.lessons = Lessons(after_batch=ledger.batches.latest())
+        if samples and (is_new_job or any(sample.promised < ledger.recipe.agreement for sample in samples)):
+            batches = (batch.number for batch in ledger.batches.all() if batch.worker == STUDENT)
+            with ledger.transaction():
+                self._retract(batches, "the recipe was edited", "the student")
+                for sample in samples:
+                    ledger.samples.save(replace(sample, state="lapsed"))
+                    ledger.predictions.forget(sample.number)
 
     def _batches_of(self, wanted: Callable[[Plan], bool]) -> list[int]:
         plans = [number for number, plan in self.ledger.plans() if wanted(plan)]
         return [batch for number in plans for batch in self.ledger.batches.unreviewed_by_script(number)]
 
-    def _retract(self, batches: Iterable[int], why: str) -> None:
+    def _retract(self, batches: Iterable[int], why: str, who: str = "a script") -> None:
         """What the user has kept in a review stays, and so does a change to a file that has changed since."""
         count = 0
         for batch in sorted(batches, reverse=True):
@@ -50,7 +66,7 @@ class Retraction:
             if outcomes and self._take_back(batch, outcomes):
                 count += len(outcomes)
         if count:
-            self.notice(f"Items that a script did are done again, because {why}: {count:,}.")
+            self.notice(f"Items that {who} did are done again, because {why}: {count:,}.")
 
     def _may_go(self, outcome: Outcome) -> bool:
         if outcome.undone_after is not None or outcome.approved:

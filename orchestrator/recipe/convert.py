@@ -12,7 +12,7 @@ from orchestrator.recipe import params
 from orchestrator.recipe.json_values import TEXT, as_number, json_value, schema_value
 from orchestrator.recipe.nodes import ListNode, MappingNode, Node, ScalarNode, is_null
 from orchestrator.recipe.problems import KeyPath, Problems, choices, dotted, near_match
-from orchestrator.recipe.schema import Command, Model, Recipe
+from orchestrator.recipe.schema import Command, Model, Recipe, Student
 from orchestrator.recipe.syntax import QUOTE_IT
 
 # Commands get parameters as data when they run; the rest is data itself.
@@ -83,12 +83,14 @@ class Converter:
                 self._problems.lines[*place, key] = node.keys[key].line
                 self._note_lines(value, (*place, key))
 
-    def _section(self, node: Node, model: type[BaseModel], place: KeyPath) -> dict[str, Any] | None:
+    def _section(self, node: Node, model: type[BaseModel], place: KeyPath) -> Any:
         known = keys_of(model)
         if issubclass(model, Command) and (not isinstance(node, MappingNode) or _looks_like_text(node)):
             return {"run": self._scalar(node, str, place)}
         if model is Model and not isinstance(node, MappingNode):
             return {"name": self._scalar(node, str, place)}
+        if model is Student and not isinstance(node, MappingNode):
+            return self._scalar(node, bool, place)
         if not isinstance(node, MappingNode):
             self._problems.at(place, f"expected 'key: value' lines here, with keys from: {', '.join(known)}.")
             return None

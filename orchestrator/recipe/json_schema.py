@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from orchestrator.recipe.convert import fields_of
-from orchestrator.recipe.schema import RECIPE_VERSION, SOURCES, Command, Model, Recipe
+from orchestrator.recipe.schema import RECIPE_VERSION, SOURCES, Command, Model, Recipe, Student
 from orchestrator.recipe.steps import MOST_STEPS, RUN_BUDGET, RUN_KEYS
 
 Json = dict[str, Any]
@@ -43,6 +43,7 @@ DESCRIPTIONS = {
         "procedure": "The name of a stored procedure to start from. It is tried before use.",
         "output": "Makes the job give a result per item instead of changing files.",
         "agreement": "The share of all rows that must have the sub-agent's answer, with 95% confidence.",
+        "student": "Let a small local classifier learn the labels, and take the rows that it is sure of.",
         "models": "The model of each role: its name, or its name and settings.",
         "batch": "How items are grouped and retried.",
         "budget": "Caps on spending and on the size of a request.",
@@ -86,7 +87,7 @@ DESCRIPTIONS = {
     "Output": {
         "path": "The .csv or .jsonl file to write.",
         "schema": "The JSON Schema of one result: an object.",
-        "provenance": "Add the column _by, which says who gave each result: script, agent or user.",
+        "provenance": "Add the column _by, which says who gave each result: script, student, agent or user.",
     },
     "Models": {"planner": "The model that plans.", "worker": "The sub-agent's model."},
     "Model": {
@@ -98,6 +99,7 @@ DESCRIPTIONS = {
         "rpm": "The most requests a minute.",
         "tpm": "The most tokens a minute.",
     },
+    "Student": {"encoder": "A sentence encoder in ONNX form: a model on Hugging Face, or a folder."},
     "Batching": {
         "size": "Items per batch.",
         "concurrency": "Batches in flight at once.",
@@ -206,6 +208,8 @@ def _value(kind: Any, definitions: Json) -> Json:
     if issubclass(kind, BaseModel):
         definitions[kind.__name__] = _section(kind, definitions)
         reference = {"$ref": f"#/definitions/{kind.__name__}"}
+        if kind is Student:
+            return {"anyOf": [_value(bool, definitions), reference]}
         if issubclass(kind, Command | Model):
             return {"anyOf": [{"type": _TEXT}, reference]}
         return {"anyOf": [reference]}  # Draft 7 ignores whatever stands beside a $ref, such as a description.

@@ -21,6 +21,11 @@ def label_fields(recipe: Recipe) -> dict[str, list[Any]]:
     return fields if all(fields.values()) else {}
 
 
+def has_student(recipe: Recipe) -> bool:
+    """Whether the recipe asks for one, and has results that it could learn."""
+    return bool(recipe.student and label_fields(recipe))
+
+
 def _values(part: Any, root: dict[str, Any], depth: int) -> list[Any]:
     if not (depth and isinstance(part, dict)):
         return []

@@ -146,6 +146,8 @@ def _job_kind(recipe: Recipe) -> Found:
             yield place, f"is for jobs that change files, and a job with output changes none. {instead}."
     elif "agreement" in recipe.model_fields_set:
         yield ("agreement",), "is a promise about the results of a job with output. Remove it, and use check or verify."
+    elif recipe.student:
+        yield ("student",), "learns the labels of a job with output. Remove it, or add output (path and schema)."
     elif items.kind != "file" and not (items.target or recipe.writable):
         yield (
             ("items", "rows" if items.kind == "row" else "list"),

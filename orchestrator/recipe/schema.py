@@ -5,12 +5,13 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator, model_validator
 
 from orchestrator.core.plan import Effort, Strategy
 from orchestrator.recipe.paths import suffix
 
 RECIPE_VERSION = 1
+DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 SOURCES = ("files", "rows", "list", "command", "findings")
 ROW_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
@@ -109,6 +110,12 @@ class Models(RecipeSection):
         return self.planner.name, self.worker.name
 
 
+class Student(RecipeSection):
+    """`true` stands for the defaults."""
+
+    encoder: str = Field(default=DEFAULT_ENCODER, min_length=1)
+
+
 class Batching(RecipeSection):
     size: int | None = Field(default=None, ge=1)
     concurrency: int | None = Field(default=None, ge=1)
@@ -167,10 +174,18 @@ class Recipe(RecipeSection):
     distil: bool | None = None
     output: Output | None = None
     agreement: float = Field(default=0.99, gt=0, le=1)
+    student: Student | None = None
     models: Models = Models()
     batch: Batching = Batching()
     budget: BudgetSection = BudgetSection()
     prices: dict[str, Price] = {}
+
+    @field_validator("student", mode="before")
+    @classmethod
+    def _from_switch(cls, value: object) -> object:
+        if isinstance(value, bool | str):
+            return {} if TypeAdapter(bool).validate_python(value) else None
+        return value
 
     @property
     def shows_excerpts(self) -> bool:

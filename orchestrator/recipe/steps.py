@@ -130,6 +130,7 @@ def drop_unfit_defaults(data: dict[str, Any], inherited: Collection[str]) -> Non
         "verify": has_output,
         "writable": has_output,
         "agreement": not has_output,
+        "student": not has_output,
         "command": has_output or own.get("strategy") in ("agent", "script") or "procedure" in own,
         "tools": has_output or own.get("strategy") == "script",
         "script": own.get("strategy") == "agent" or "procedure" in own,

@@ -25,7 +25,14 @@ from orchestrator.recipe.schema import Recipe
 from orchestrator.report.batches import read_batches
 from orchestrator.report.charts import charts_of
 from orchestrator.report.text import item_without_keys, script_json, shown
-from orchestrator.views.agreement import has_evidence, promise_text, sample_text, uncertified_text
+from orchestrator.views.agreement import (
+    has_evidence,
+    label_text,
+    promise_text,
+    sample_text,
+    uncertified_text,
+    worst_first,
+)
 from orchestrator.views.status import awaits_first_bill, flagged_by_reason, submissions_text, tally_text
 from orchestrator.views.wording import count, dollars, in_step
 from orchestrator.workspace.files import replacing
@@ -107,6 +114,8 @@ def _environment() -> Environment:
         "tallied": tally_text,
         "promised": promise_text,
         "sampled": sample_text,
+        "worst_first": worst_first,
+        "label_figures": label_text,
         "uncertified": uncertified_text,
         "as_json": as_json,
         "file_name": os.path.basename,

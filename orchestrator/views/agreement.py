@@ -2,16 +2,22 @@
 
 import math
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TypeGuard
 
 from orchestrator.core.markup import as_json
 from orchestrator.ledger.agreement import Agreement, Sampled
-from orchestrator.ledger.samples import Difference
+from orchestrator.ledger.samples import STUDENT, Difference, LabelFigures
 from orchestrator.views.wording import count, shortened
 
 MOST_DIFFERENCES = 5
-VERDICTS = {"passed": "The script is certified.", "failed": "That earns no certificate.", "open": "It is unfinished."}
+VERDICTS = {
+    "lapsed": "It lapsed when the recipe was edited.",
+    "passed": "The script is certified.",
+    "failed": "That earns no certificate.",
+    "open": "It is unfinished.",
+}
+MOST_LABELS = 10
 
 
 def has_evidence(agreement: Agreement | None) -> TypeGuard[Agreement]:
@@ -22,7 +28,8 @@ def has_evidence(agreement: Agreement | None) -> TypeGuard[Agreement]:
 def promise_text(agreement: Agreement) -> str:
     promised = f"({agreement.promised * 100:g}% promised)"
     if agreement.bound == 1 and not any(sample.state == "passed" for sample in agreement.samples):
-        return f"no script has earned a certificate, so none stands in for the sub-agent {promised}"
+        who = "nothing" if any(sample.worker == STUDENT for sample in agreement.samples) else "no script"
+        return f"{who} has earned a certificate, so the sub-agent has no stand-in {promised}"
     # Rounded down, so that it never claims more than was shown.
     bound = math.floor(agreement.bound * 10_000 + 1e-9) / 100
     whose = "the sub-agent's answer or your own script's" if agreement.own_script else "the sub-agent's answer"
@@ -30,16 +37,38 @@ def promise_text(agreement: Agreement) -> str:
 
 
 def sample_text(sample: Sampled) -> str:
+    verdict = VERDICTS[sample.state]
+    if sample.worker == STUDENT and sample.state == "passed":
+        verdict = f"The student is certified for the {count(sample.taken, 'row')} that it is surest of."
     return (
-        f"Random sample: {sample.size:,} of the script's {count(sample.population, 'result')}. "
-        f"{sample.model} disagrees on {sample.disagreed:,}. {VERDICTS[sample.state]}"
+        f"Random sample: {sample.size:,} of the {sample.worker}'s {count(sample.population, 'result')}. "
+        f"{sample.model} disagrees on {sample.disagreed:,}. {verdict}"
     )
 
 
-def difference_text(difference: Difference) -> str:
+def difference_text(difference: Difference, worker: str) -> str:
     agent = "no usable answer" if difference.agent is None else shortened(as_json(difference.agent), 120)
-    script = shortened(as_json(difference.script), 120)
-    return f"{shortened(difference.item, 80)}: {shortened(difference.given, 120)}  script: {script}  sub-agent: {agent}"
+    given, ours = shortened(difference.given, 120), shortened(as_json(difference.script), 120)
+    return f"{shortened(difference.item, 80)}: {given}  {worker}: {ours}  sub-agent: {agent}"
+
+
+def worst_first(labels: Sequence[LabelFigures]) -> list[LabelFigures]:
+    """By the share that was missed in the sample, and then by how little the student was taught."""
+    return sorted(labels, key=lambda each: (-each.missed / max(1, each.sampled), each.taught))
+
+
+def label_text(figures: LabelFigures) -> str:
+    return (
+        f"{shortened(f'{figures.field}: {as_json(figures.label)}', 80)}: {count(figures.taught, 'example')}, "
+        f"{count(figures.taken, 'row')} taken, {figures.missed:,} of {figures.sampled:,} missed in the sample"
+    )
+
+
+def label_lines(labels: Sequence[LabelFigures]) -> Iterator[str]:
+    yield "The promise is for all rows together. Nothing is promised for any one label, and a rare one can lose most."
+    yield from (f"  {label_text(each)}" for each in worst_first(labels)[:MOST_LABELS])
+    if (more := len(labels) - MOST_LABELS) > 0:
+        yield f"  and {count(more, 'more label')}, which `status --json` and the report list"
 
 
 def uncertified_text(agreement: Agreement) -> str:
@@ -55,7 +84,9 @@ def evidence_lines(agreement: Agreement) -> Iterator[str]:
     for sample in agreement.samples:
         yield sample_text(sample)
         if sample is disputed:
-            yield from (f"  {difference_text(each)}" for each in sample.differences[:MOST_DIFFERENCES])
+            yield from (f"  {difference_text(each, sample.worker)}" for each in sample.differences[:MOST_DIFFERENCES])
+    if certified := [sample for sample in agreement.samples if sample.labels and sample.state == "passed"]:
+        yield from label_lines(max(certified, key=lambda sample: sample.taken).labels)
     if disputed and disputed.recipe:
         yield (
             "If it is the sub-agent that errs, read the script and make it your own, which needs no sample: "

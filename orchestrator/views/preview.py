@@ -132,5 +132,7 @@ def _estimate(preview: Preview, spent: Spending, earlier: Spending | None) -> It
         yield Paragraph(
             f"The sub-agent has {count(rest.items, 'item')} left, in {count(rest.requests, 'request')}; {basis}."
         )
+    if preview.student:
+        yield Paragraph(preview.student)
     unchanged = "This step has changed nothing yet" if earlier else "Nothing has been changed yet"
     yield Paragraph(f"{unchanged}, and verify did not run on the trial.", "aside")

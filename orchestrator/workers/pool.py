@@ -12,16 +12,19 @@ from orchestrator.core.plan import Plan
 from orchestrator.core.protocols import Sink, Worker
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.models.cache import ResultCache
+from orchestrator.recipe.labels import has_student
 from orchestrator.workers.agent.draft_tools import ToolCommands
 from orchestrator.workers.agent.worker import AgentWorker
 from orchestrator.workers.command import CommandWorker
 from orchestrator.workers.copy_runner import CopyRunner
 from orchestrator.workers.script import SCRIPT_BATCH, Script, ScriptRunner, ScriptWorker
+from orchestrator.workers.student.worker import StudentWorker
 from orchestrator.workspace.in_place import Shell
 
 WORKERS: list[Callable[["WorkerPool"], Worker | None]] = [
     lambda pool: pool.script,
     lambda pool: pool.command,
+    lambda pool: pool.student,
     lambda pool: pool.stand_in or pool.agent,
 ]
 """Each gives its worker if the step has one. They are asked again whenever the plan changes."""
@@ -44,6 +47,7 @@ class WorkerPool:
         self.workspace = self.shell.workspace
         self.script: ScriptWorker | None = None
         self.command: CommandWorker | None = None
+        self.student: StudentWorker | None = None
         self.agent: AgentWorker | None = None
         self.stand_in: Worker | None = None
         self._commands = ToolCommands(self.ledger.recipe.tools, CopyRunner(self.shell, "tools"), self.beside)
@@ -63,6 +67,8 @@ class WorkerPool:
         self.command = CommandWorker(plan, self.ledger, self.shell, self.sink) if recipe.command else None
         # The rows of a sample keep the sub-agent's answers, even where the plan is a script alone.
         self.agent = await self.agent_for(plan) if plan.has_agent or is_sampled else None
+        teacher = self.agent if plan.has_agent and has_student(recipe) else None
+        self.student = StudentWorker(self.ledger, self.sink, teacher.answers) if teacher else None
         self._arrange()
         for text, script in list(self._scripts.items()):
             if not (self.script and script is self.script.script):

@@ -6,20 +6,26 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import httpx2
 from filelock import FileLock, Timeout
-from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError, OfflineModeIsEnabled
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
 
 from orchestrator.core.errors import InputError, OrchestratorError, Paused
 from orchestrator.models.local.child import attach
 from orchestrator.models.local.convert import convert
-from orchestrator.models.local.hub import Repository, gguf_files, safetensors_files, size_text
+from orchestrator.models.local.hub import (
+    HUB_ERRORS,
+    REFUSALS,
+    Repository,
+    gguf_files,
+    http_status,
+    safetensors_files,
+    size_text,
+)
 from orchestrator.models.local.llama import Llama, Unsupported
 from orchestrator.models.local.store import DEFAULT_REPO, HubModel
 
 Notify = Callable[[str], None]
 PUBLISHED_GGUF = {HubModel(DEFAULT_REPO): f"{DEFAULT_REPO}-GGUF"}
-REFUSALS = (401, 403, 404)
 
 
 def fetch(model: HubModel, notice: Notify) -> None:
@@ -69,7 +75,7 @@ def _build(model: HubModel, staging: Path, ready: Path, notice: Notify) -> None:
             if _take_gguf(model, Repository(published, staging), ready, notice):
                 return
         except (HfHubHTTPError, LocalEntryNotFoundError) as error:
-            if _status(error) not in REFUSALS:
+            if http_status(error) not in REFUSALS:
                 raise
         notice(f"{published} is not available, so the original weights will be converted.")
     repository = Repository(model.repo, staging)
@@ -137,7 +143,7 @@ def _explained(model: HubModel) -> Iterator[None]:
         raise InputError(f"{model.repo} cannot be converted: {error}. Name a repository or file in GGUF.") from error
     except HFValidationError as error:
         raise InputError(f"{model.repo} is not a repository name: {error}") from error
-    except (httpx2.HTTPError, LocalEntryNotFoundError, OfflineModeIsEnabled) as error:
+    except HUB_ERRORS as error:
         raise _hub_error(model, error) from error
     except OSError as error:
         fix = f"Check the network and the room in {model.folder.parent}, or set ORCHESTRATOR_MODELS to another folder"
@@ -145,20 +151,13 @@ def _explained(model: HubModel) -> Iterator[None]:
 
 
 def _hub_error(model: HubModel, error: Exception) -> OrchestratorError:
-    if (status := _status(error)) in REFUSALS:
+    if (status := http_status(error)) in REFUSALS:
         no_file = f" There is no file {model.repo}/{model.file} here either." if model.file else ""
         fix = "Check the name; for a private or gated model, accept its terms and set HF_TOKEN."
         return InputError(f"Hugging Face refuses {model.repo} (HTTP {status}).{no_file} {fix}")
     cause = str(error).strip().partition("\n")[0] or type(error).__name__
     fix = "Check the network and try again, or name a file that you have: local/FILE.gguf."
     return Paused(f"Could not download {model.repo} ({cause}). {fix}")
-
-
-def _status(error: BaseException | None) -> int | None:
-    """The hub's client wraps some refusals in an error about its cache."""
-    if isinstance(error, HfHubHTTPError):
-        return error.response.status_code
-    return _status(error.__cause__) if error else None
 
 
 def main() -> None:

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import httpx2
 import huggingface_hub as hub
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, OfflineModeIsEnabled
 
 from orchestrator.core.errors import InputError
 from orchestrator.models.local.store import HubModel
@@ -23,6 +25,8 @@ SETTINGS = (
     "chat_template.json",
 )
 WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
+HUB_ERRORS = (httpx2.HTTPError, LocalEntryNotFoundError, OfflineModeIsEnabled)
+REFUSALS = (401, 403, 404)
 LISTING_TIMEOUT = 30
 SECONDS_BETWEEN_REPORTS = 20
 
@@ -133,3 +137,10 @@ class Repository:
 
 def size_text(size: int) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{max(1, round(size / 1e6))} MB"
+
+
+def http_status(error: BaseException | None) -> int | None:
+    """The hub's client wraps some refusals in an error about its cache."""
+    if isinstance(error, HfHubHTTPError):
+        return error.response.status_code
+    return http_status(error.__cause__) if error else None

@@ -1,0 +1,69 @@
+"""What the student said of each row when a sample was drawn. The student itself is not stored."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.ledger.database import Database
+from orchestrator.ledger.items import RETIRED_ITEMS
+from orchestrator.ledger.scope import Scope
+
+AMONG = "item IN (SELECT value FROM json_each(?))"
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    item: int
+    fingerprint: str
+    result: dict[str, Any]
+    confidence: float
+
+
+class PredictionStore:
+    def __init__(self, database: Database, scope: Scope) -> None:
+        self._db, self._ours = database, scope.holds("item")
+
+    def add(self, sample: int, predictions: Iterable[Prediction]) -> None:
+        rows = ((each.item, sample, each.fingerprint, json.dumps(each.result), each.confidence) for each in predictions)
+        with self._db.transaction():
+            self._db.executemany("INSERT OR REPLACE INTO predictions VALUES (?, ?, ?, ?, ?, 0)", rows)
+
+    def among(self, items: Sequence[int]) -> dict[int, Prediction]:
+        return {each.item: each for each in self._where(AMONG, json.dumps(items))}
+
+    def certified(self, items: Sequence[int]) -> dict[int, Prediction]:
+        return {each.item: each for each in self._where(f"is_certified AND {AMONG}", json.dumps(items))}
+
+    def landed(self) -> Iterator[Prediction]:
+        """Those that are their rows' results now, in the order of the rows."""
+        worker = (
+            "SELECT worker FROM states JOIN batches ON number = batch WHERE item = predictions.item AND state = 'done'"
+        )
+        return self._where(f"{self._ours} AND ({worker}) = 'student' ORDER BY item")
+
+    def _where(self, condition: str, *values: object) -> Iterator[Prediction]:
+        query = f"SELECT item, fingerprint, result, confidence FROM predictions WHERE {condition}"
+        for item, fingerprint, result, confidence in self._db.execute(query, values):
+            yield Prediction(item, fingerprint, json.loads(result), confidence)
+
+    def count_above(self, sample: int, confidence: float, asked: Sequence[int]) -> list[tuple[dict[str, Any], int]]:
+        """How often each result would be taken at this threshold."""
+        query = f"""SELECT result, count(*) FROM predictions
+            WHERE {self._ours} AND sample = ? AND confidence > ? AND NOT {AMONG} GROUP BY result"""
+        rows = self._db.execute(query, (sample, confidence, json.dumps(asked)))
+        return [(json.loads(result), count) for result, count in rows]
+
+    def certify(self, sample: int, confidence: float, asked: Sequence[int]) -> None:
+        """The others stay too, as a record that their rows are the sub-agent's."""
+        query = f"""UPDATE predictions SET is_certified = 1
+            WHERE {self._ours} AND sample = ? AND confidence > ? AND NOT {AMONG}"""
+        self._db.execute(query, (sample, confidence, json.dumps(asked)))
+
+    def count_retired(self, sample: int) -> int:
+        """The certified rows that have left the list."""
+        query = f"SELECT count(*) FROM predictions WHERE item IN ({RETIRED_ITEMS}) AND sample = ? AND is_certified"
+        return self._db.number(f"{query} AND {self._ours}", sample)
+
+    def forget(self, sample: int) -> None:
+        self._db.execute(f"DELETE FROM predictions WHERE {self._ours} AND sample = ?", (sample,))

@@ -1,0 +1,184 @@
+"""The student's samples: drawing one, judging it by the sub-agent's answers, and handing it on to the next run."""
+
+import hashlib
+import json
+import random
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from itertools import islice
+from typing import Any
+
+from orchestrator.core.events import Events
+from orchestrator.core.input import Input
+from orchestrator.core.item import Attempt
+from orchestrator.core.markup import as_json, clip
+from orchestrator.core.protocols import Source, load_all
+from orchestrator.core.threads import off_loop
+from orchestrator.ledger.items import ItemStatus
+from orchestrator.ledger.predictions import Prediction
+from orchestrator.ledger.samples import LONGEST_GIVEN, MOST_DIFFERENCES, STUDENT, Difference, LabelFigures, Sample
+from orchestrator.ledger.state import Lessons
+from orchestrator.planning.student.rows import Rows
+from orchestrator.planning.student.strategy import FEW_EXAMPLES, Forecast
+from orchestrator.planning.student.threshold import RankedSampling
+from orchestrator.workers.agent.answer_cache import may_cache
+from orchestrator.workers.pool import WorkerPool
+from orchestrator.workers.student.classifier import Classifier
+from orchestrator.workers.student.labels import LEFT_OUT, LabelSpace
+
+MOST_SAMPLES = 3
+"""In a row. The last is taken as it comes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Compared:
+    row: ItemStatus
+    prediction: Prediction
+
+    @property
+    def answer(self) -> dict[str, Any] | None:
+        """A row without the sub-agent's answer counts against the student. Leaving it out would bias the sample."""
+        return self.row.result if self.row.worker in ("agent", "user") else None
+
+    @property
+    def agrees(self) -> bool:
+        return self.answer == self.prediction.result
+
+
+class StudentCertifier:
+    def __init__(self, workers: WorkerPool, source: Source, events: Events) -> None:
+        self._workers, self._source, self._events = workers, source, events
+        self._ledger, self._space = workers.ledger, LabelSpace(workers.ledger.recipe)
+
+    @property
+    def next_number(self) -> int:
+        return len(self._ledger.samples.all()) + 1
+
+    async def draw(self, student: Classifier, rows: Rows, ahead: Forecast, allowance: int) -> Sample:
+        """Every prediction, and then the draw, is stored before a row of the sample is asked about."""
+        ledger, number, candidates, seen = self._ledger, self.next_number, array("q"), 0
+        for inputs in rows.pages():
+            self._events.activity(f"The student is labelling the rows: {seen:,} so far")
+            predictions = await self._predict(student, rows, inputs)
+            ledger.predictions.add(number, predictions)
+            candidates.extend(each.item for each in predictions if each.confidence > 0)
+            seen += len(inputs)
+        size = RankedSampling(len(candidates), allowance, number).size(ahead.tolerated)
+        drawn = sorted(random.SystemRandom().sample(candidates, size))
+        taught = zip(self._space.columns, student.examples.tolist(), strict=True)
+        labels = [LabelFigures(field, value, count) for (field, value), count in taught if value is not LEFT_OUT]
+        assert self._workers.agent
+        sample = Sample(
+            number, STUDENT, self._workers.agent.model.label, ledger.recipe.agreement, len(candidates), allowance,
+            drawn, {}, worker=STUDENT, labels=labels,
+        )  # fmt: skip
+        with ledger.transaction():
+            ledger.samples.save(sample)
+            ledger.step_state.lessons = replace(ledger.step_state.lessons, expected=ahead.taken)
+        return sample
+
+    async def _predict(self, student: Classifier, rows: Rows, inputs: Sequence[Input]) -> list[Prediction]:
+        vectors = await rows.vectors(inputs)
+        said = await off_loop(lambda: student.predict(vectors))
+        return [
+            Prediction(given.item.number, given.fingerprint, self._space.result(indexes), confidence)
+            for given, indexes, confidence in zip(inputs, said.labels.tolist(), said.confidence.tolist(), strict=True)
+        ]
+
+    def judge(self, sample: Sample) -> Sample:
+        """For a sample whose rows have all landed or failed."""
+        ledger, lessons = self._ledger, self._ledger.step_state.lessons
+        predictions = ledger.predictions.among(sample.rows)
+        compared = [Compared(row, predictions[row.item.number]) for row in ledger.items.statuses_among(sample.rows)]
+        wrong = sorted((each for each in compared if not each.agrees), key=lambda each: -each.prediction.confidence)
+        sampling = RankedSampling(sample.population, sample.allowance, sample.number)
+        threshold = sampling.threshold(len(compared), (each.prediction.confidence for each in wrong))
+        taken = ledger.predictions.count_above(sample.number, threshold.confidence, sample.rows)
+        missed = [each for each in wrong if each.prediction.confidence > threshold.confidence]
+        sample = replace(
+            sample,
+            agreed={STUDENT: len(compared) - len(wrong)},
+            differed={STUDENT: len(wrong)},
+            differences=list(islice(self._differences(wrong), MOST_DIFFERENCES)),
+            taken=sum(count for _, count in taken),
+            labels=[_with_counts(label, taken, compared, missed) for label in sample.labels],
+        )
+        with ledger.transaction():
+            if is_failure := not sample.taken or (lessons.failures + 1 < MOST_SAMPLES and _is_poor(sample, lessons)):
+                sample = replace(sample, state="failed", taken=0, labels=[])
+                ledger.predictions.forget(sample.number)
+            else:
+                sample = replace(sample, state="passed", most_wrong=min(sample.taken, threshold.most_wrong))
+                ledger.predictions.certify(sample.number, threshold.confidence, sample.rows)
+            ledger.samples.save(sample)
+            failures = lessons.failures + 1 if is_failure else 0
+            ledger.step_state.lessons = Lessons(lessons.after_batch, sample.rows, sample.rows, failures=failures)
+        return sample
+
+    def _differences(self, wrong: Iterable[Compared]) -> Iterator[Difference]:
+        for each in wrong:
+            for given in load_all(self._source, [Attempt(each.row.item)])[0]:
+                yield Difference(given.item.name, clip(given.body, LONGEST_GIVEN), each.prediction.result, each.answer)
+
+    def share(self) -> None:
+        """A later run finds the sub-agent's answers in the cache, and so is left with just the rows that were taken."""
+        ledger, passed = self._ledger, self._ledger.samples.of_student("passed")
+        if len(passed) == 1 and may_cache(self._workers.cache, ledger):
+            results = dict[str, int]()
+            order = [results.setdefault(as_json(each.result), len(results)) for each in ledger.predictions.landed()]
+            stored = {"sample": asdict(replace(passed[0], rows=[])), "results": list(results), "order": order}
+            key = self._key(each.fingerprint for each in ledger.predictions.landed())
+            self._workers.cache.put_many({key: json.dumps(stored).encode()})
+
+    def inherit(self, numbers: Sequence[int], allowance: int) -> bool:
+        """Whether an earlier run's certificate is for exactly these rows. Then it is this run's too."""
+        ledger = self._ledger
+        if not may_cache(self._workers.cache, ledger):
+            return False
+
+        def inputs() -> Iterator[Input]:
+            return (given for page in ledger.items.pages_among(numbers) for given in load_all(self._source, page)[0])
+
+        with suppress(ValueError, TypeError, KeyError), ledger.transaction():
+            stored = json.loads(self._workers.cache.get(self._key(given.fingerprint for given in inputs())) or "null")
+            sample = replace(Sample.from_data(stored["sample"]), number=self.next_number, taken=len(numbers))
+            if sample.most_wrong <= allowance:
+                results, rows = [*map(json.loads, stored["results"])], zip(inputs(), stored["order"], strict=True)
+                predictions = (Prediction(row.item.number, row.fingerprint, results[n], 1) for row, n in rows)
+                ledger.predictions.add(sample.number, predictions)
+                ledger.predictions.certify(sample.number, 0, [])
+                ledger.samples.save(sample)
+                return True
+        return False
+
+    def _key(self, fingerprints: Iterable[str]) -> str:
+        agent, recipe = self._workers.agent, self._ledger.recipe
+        assert agent and recipe.student
+        said = [STUDENT, agent.checkpoint.hash, agent.model.label, recipe.agreement, recipe.student.encoder]
+        key = hashlib.sha256(json.dumps(said).encode())
+        for fingerprint in fingerprints:
+            key.update(fingerprint.encode())
+        return key.hexdigest()
+
+
+def _with_counts(
+    label: LabelFigures, taken: Sequence[tuple[dict[str, Any], int]], compared: list[Compared], missed: list[Compared]
+) -> LabelFigures:
+    def has_it(result: dict[str, Any] | None) -> bool:
+        return bool((result or {}).get(label.field, LEFT_OUT) == label.label)
+
+    return replace(
+        label,
+        taken=sum(count for result, count in taken if has_it(result)),
+        sampled=sum(has_it(each.answer) for each in compared),
+        missed=sum(has_it(each.answer) and not has_it(each.prediction.result) for each in missed),
+    )
+
+
+def _is_poor(sample: Sample, lessons: Lessons) -> bool:
+    """Whether more lessons beat this certificate: it earns little, or loses a label that was hardly taught."""
+    scale = sample.population / sample.size
+    is_lost = (each.taught < FEW_EXAMPLES and each.missed * scale > each.taught + each.taken for each in sample.labels)
+    return sample.taken < lessons.expected / 2 or any(is_lost)

@@ -1,0 +1,142 @@
+"""What to do next with the student as it stands: ask about more rows, have it sampled, or let it stand down.
+
+These are estimates, which decide what the job costs. No certificate rests on them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import pdtr
+from sklearn.linear_model import LogisticRegression
+
+from orchestrator.planning.student.threshold import RankedSampling
+from orchestrator.workers.student.classifier import MOST_EXAMPLES, Classifier, Vectors
+
+Places = NDArray[np.intp]
+"""Of rows among the examples or in the pool, or of labels among the columns."""
+
+FEWEST_FIRST, MOST_FIRST, FIRST_PER_LABEL = 100, 400, 4
+# A round adds between a sixth and a third to the examples. A batch API may take hours for each.
+LEAST_GROWTH, MOST_GROWTH = 1 / 6, 1 / 3
+SMALLEST_ROUND, MOST_ROUNDS = 40, 16
+# How much being unsure counts beside being unlike the round's other rows.
+DOUBT = 0.3
+# A label is looked for until it has so many examples, and then while a round finds this share of it missed.
+FEW_EXAMPLES, MISSED_SHARE = 5, 0.1
+ROUNDS_OF_SEARCH = 3
+LOST_SHARE, LEAST_SHARE_TAKEN = 0.8, 0.1
+TOLERATED = (0, 1, 2, 3, 5, 7, 10, 14, 19, 26, 35, 47, 63, 85)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Of a sample that is drawn now, at the size that leaves the most rows to the student."""
+
+    tolerated: int
+    taken: int
+    unsure: int
+    """The rows that the sub-agent would get for falling under the threshold."""
+    confidence: float
+    """About where that threshold would be."""
+    share_wrong: float
+    """Among the rows that are taken."""
+
+
+def first_round(labels: int) -> int:
+    return min(MOST_FIRST, max(FEWEST_FIRST, FIRST_PER_LABEL * labels))
+
+
+def forecast(student: Classifier, random: Places, rows: int, allowance: int, number: int) -> Forecast:
+    """For so many rows, of which the pool is a random part. `random` are the examples that were drawn at random."""
+    confidence = np.sort(student.on_pool.confidence[student.on_pool.confidence > 0])[::-1]
+    if not len(confidence):
+        return Forecast(0, 0, rows, np.inf, 0)
+    scale, wrong = rows / len(student.pool), np.cumsum(_chance_wrong(student, random, confidence))
+    sampling, options = RankedSampling(round(len(confidence) * scale), allowance, number), []
+    for tolerated in TOLERATED:
+        sampled = sampling.size(tolerated) / sampling.population
+        # A row is taken if the sample holds no more disagreements above it than it may.
+        sure = max(1, round(pdtr(tolerated, wrong * scale * sampled).sum()))
+        taken, unsure = round(sure * scale * (1 - sampled)), rows - round(sure * scale)
+        options.append(Forecast(tolerated, taken, unsure, float(confidence[sure - 1]), wrong[sure - 1] / sure))
+    return max(options, key=lambda option: option.taken)
+
+
+def _chance_wrong(student: Classifier, random: Places, confidence: Vectors) -> NDArray[np.float64]:
+    """The other examples were chosen for being hard, so they would make the student look worse than it is."""
+    held_out = student.held_out(random)
+    is_wrong = (held_out.labels != student.labels[random]).any(axis=1)
+    # With a made-up miss and hit, a curve can be fitted even if the examples hold only one of the two.
+    seen, outcomes = np.append(held_out.confidence.clip(0), [0.3, 1]), np.append(is_wrong, [True, False])
+    curve = LogisticRegression(C=100).fit(seen[:, None], outcomes)
+    return np.asarray(curve.predict_proba(confidence[:, None])[:, 1])
+
+
+def next_round(student: Classifier, ahead: Forecast, rounds: int, latest: Places, names: Vectors) -> Places:
+    """The rows of the pool to ask about. There are none once that no longer pays.
+
+    `latest` are the examples that the last round added, and `names` has a vector for the name of each column.
+    """
+    examples = len(student.labels)
+    if rounds >= MOST_ROUNDS or examples + SMALLEST_ROUND > MOST_EXAMPLES:
+        return np.array([], np.intp)
+    # A row that would go to the sub-agent in the end teaches for nothing, but each lesson spares some of those rows.
+    size = min(max(FEWEST_FIRST, round(examples * MOST_GROWTH)), ahead.unsure // 3)
+    size = min(size, MOST_EXAMPLES - examples) if size >= max(SMALLEST_ROUND, examples * LEAST_GROWTH) else 0
+    return np.union1d(_least_sure(student, size), _for_rare_labels(student, rounds, latest, names))
+
+
+def _least_sure(student: Classifier, size: int) -> Places:
+    """Of twice as many as are wanted, those that are least like one another. Rows that are alike teach the same."""
+    if not len(candidates := np.argsort(student.on_pool.confidence)[: 2 * size]):
+        return candidates
+    vectors, likeness = student.centre(student.pool[candidates]), np.full(len(candidates), -1.0)
+    sureness = np.linspace(0, DOUBT, len(candidates))
+    for _ in range(min(size, len(candidates))):
+        chosen = np.argmin(likeness + sureness)
+        likeness = np.maximum(likeness, vectors @ vectors[chosen])
+        likeness[chosen] = np.inf
+    return candidates[np.flatnonzero(likeness == np.inf)]
+
+
+def _for_rare_labels(student: Classifier, rounds: int, latest: Places, names: Vectors) -> Places:
+    """The rows that are likeliest to have a label which the student hardly knows, or still misses."""
+    ranks, given = [], student.columns(student.on_pool.labels)
+    few = student.examples < (FEW_EXAMPLES if rounds <= ROUNDS_OF_SEARCH else 0)
+    if (few & (student.examples == 0)).any():
+        # A label's name may say nothing, so the rows that are least like any example are tried too.
+        ranks.append(-(student.pool @ student.vectors[:MOST_FIRST].T).max(axis=1))
+    ranks += [student.pool @ name for name in names[few]]
+    for column in np.flatnonzero((few & (student.examples > 0)) | _is_still_missed(student, latest)):
+        ranks.append(np.where((given == column).any(axis=1), -1, student.pool_scores[:, column]))
+    each = max(1, SMALLEST_ROUND // max(1, len(ranks)))
+    return np.unique([row for rank in ranks for row in np.argsort(-rank)[:each]]).astype(np.intp)
+
+
+def _is_still_missed(student: Classifier, latest: Places) -> NDArray[np.bool_]:
+    if not (student.is_rare.any() and len(latest) >= FEW_EXAMPLES):
+        return np.zeros_like(student.is_rare)
+    labels = student.labels[latest]
+    columns = student.columns(labels)[student.held_out(latest).labels != labels]
+    missed = np.bincount(columns, minlength=len(student.totals))
+    return np.logical_and(student.is_rare, missed > MISSED_SHARE * student.totals)
+
+
+def is_no_help(student: Classifier, ahead: Forecast, rows: int) -> bool:
+    """The allowance would let it take some rows by guessing, so it must also err at most half as often as a guess."""
+    _, counts = np.unique(student.labels, axis=0, return_counts=True)
+    others = len(student.labels) - counts.max()
+    is_guessing = others >= FEW_EXAMPLES and ahead.share_wrong > others / len(student.labels) / 2
+    return bool(is_guessing or ahead.taken < LEAST_SHARE_TAKEN * rows)
+
+
+def lost_labels(student: Classifier, ahead: Forecast) -> Places:
+    """The rare labels whose examples the student would nearly all take for something else."""
+    watched, columns = student.is_rare & (student.examples >= FEW_EXAMPLES), student.columns(student.labels)
+    if not len(examples := np.flatnonzero(watched[columns].any(axis=1))):
+        return examples
+    held_out = student.held_out(examples)
+    is_lost = (held_out.labels != student.labels[examples]) & (held_out.confidence > ahead.confidence)[:, None]
+    lost = np.bincount(columns[examples][is_lost], minlength=len(watched))
+    return np.flatnonzero(watched & (lost >= LOST_SHARE * student.examples))

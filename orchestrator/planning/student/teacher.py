@@ -1,0 +1,176 @@
+"""The chore that decides which rows the sub-agent gets next: a round of lessons, a sample, or all that are left.
+
+Those rows go through the loop and land like any others. So no answer is lost to a kill, the budget holds, and the
+batch engine sends them in rounds.
+"""
+
+import asyncio
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from orchestrator.core.events import Events
+from orchestrator.core.markup import as_json
+from orchestrator.core.protocols import Chore
+from orchestrator.core.stop import Stop
+from orchestrator.core.threads import off_loop
+from orchestrator.core.wording import some
+from orchestrator.ledger.samples import Sample
+from orchestrator.loop.backlog import LedgerBacklog
+from orchestrator.loop.scheduler import Scheduler
+from orchestrator.planning.acceptance import FEWEST
+from orchestrator.planning.comparison import allowance_left
+from orchestrator.planning.student import strategy
+from orchestrator.planning.student.certificates import MOST_SAMPLES, StudentCertifier
+from orchestrator.planning.student.rows import Fitted, Rows, undecided_rows
+from orchestrator.planning.student.threshold import RankedSampling
+from orchestrator.workers.pool import WorkerPool
+from orchestrator.workers.student.encoder import Encoder
+from orchestrator.workers.student.labels import LEFT_OUT, LabelSpace
+
+
+class StandDown(Exception):
+    """The student cannot help with the rows that are left."""
+
+
+class Teacher(Chore):
+    def __init__(
+        self, workers: WorkerPool, backlog: LedgerBacklog, scheduler: Scheduler, events: Events, stop: Stop
+    ) -> None:
+        self._workers, self._backlog, self._scheduler, self._events, self._stop = (
+            workers,
+            backlog,
+            scheduler,
+            events,
+            stop,
+        )
+        self._ledger, self._source, self._space = (
+            workers.ledger,
+            scheduler.step.source,
+            LabelSpace(workers.ledger.recipe),
+        )
+        self._certifier = StudentCertifier(workers, self._source, events)
+        self._numbers: Sequence[int] | None = None
+        """The rows that were left to the student when this command began."""
+        self._rows: Rows | None = None
+        self._has_shared = False
+        self._hand_out(())
+
+    def is_due(self, *, is_idle: bool) -> bool:
+        if not is_idle or self._has_shared:
+            return False
+        rows = self._backlog.for_now
+        return not (self._backlog.count() if rows is None else self._ledger.items.numbers_pending(rows))
+
+    async def run(self) -> None:
+        if self._backlog.for_now is None:
+            self._certifier.share()
+            self._has_shared = True
+            return
+        try:
+            self._hand_out(await self._next_rows())
+        except StandDown as reason:
+            self._events.notice(f"The student stands down, and the sub-agent does the rows that are left: {reason}")
+            self._hand_out(None)
+
+    def _hand_out(self, rows: Sequence[int] | None) -> None:
+        self._backlog.for_now = rows
+        self._scheduler.reload_pending()
+        if rows is None:
+            self._rows = None
+
+    async def _next_rows(self) -> Sequence[int] | None:
+        """None once there is nothing more to teach."""
+        ledger = self._ledger
+        sample = next(iter(ledger.samples.of_student("open")), None)
+        if out := ledger.items.pending_among(sample.rows if sample else ledger.step_state.lessons.latest):
+            if out[-1].item.number > self._backlog.last:
+                raise StandDown("--limit leaves out rows that it is waiting for.")
+            return [attempt.item.number for attempt in out]
+        if sample:
+            self._tell_of(self._certifier.judge(sample))
+            self._numbers = None
+        if self._numbers is None:
+            ledger.predictions.forget(self._certifier.next_number)  # A kill came before their sample was drawn.
+            rows = await undecided_rows(self._workers, self._source, self._backlog.last, self._stop)
+            self._numbers = rows.for_student
+            if rows.for_others:
+                return rows.for_others
+        if not (left := ledger.items.numbers_pending(self._numbers)):
+            return None
+        if not self._rows and self._certifier.inherit(left, self._allowance()):
+            self._events.notice(
+                "The student's certificate from an earlier run is for these very rows, and is used again."
+            )
+            return None
+        return await self._teach(left)
+
+    def _allowance(self) -> int:
+        """Rows beyond --limit may never be done, so they add nothing to it."""
+        ledger, plan = self._ledger, self._ledger.plan()
+        put_off = ledger.items.tally().pending - self._backlog.count()
+        return allowance_left(ledger, plan.certificates if plan else None, put_off)
+
+    async def _teach(self, left: Sequence[int]) -> Sequence[int]:
+        """Gives the next round of lessons, or else the sample."""
+        state, allowance, number = self._ledger.step_state, self._allowance(), self._certifier.next_number
+        lessons = state.lessons
+        first = 0 if lessons.random else strategy.first_round(len(self._space.columns))
+        if lessons.failures >= MOST_SAMPLES:
+            raise StandDown(f"it has failed {MOST_SAMPLES} samples in a row.")
+        if first + RankedSampling(len(left), allowance, number).size(0) > (1 - strategy.LEAST_SHARE_TAKEN) * len(left):
+            agreement = self._ledger.recipe.agreement
+            raise StandDown(f"{len(left):,} are too few to learn from and to sample at `agreement: {agreement:g}`.")
+        rows = self._rows = self._rows or Rows(
+            self._ledger, self._source, await self._encoder(), left, self._events, self._stop
+        )
+        if first:
+            drawn = sorted(random.SystemRandom().sample(left, first))
+            state.lessons = replace(lessons, random=drawn, latest=drawn, rounds=1)
+            return drawn
+        if not (fitted := await rows.fit()) or len(at_random := _places(fitted, lessons.random)) < FEWEST // 2:
+            state.lessons = replace(lessons, random=[])
+            raise StandDown("it has too few answers to learn from.")
+        student, latest = fitted.student, _places(fitted, lessons.latest)
+        ahead = await off_loop(lambda: strategy.forecast(student, at_random, len(left), allowance, number))
+        chosen = await off_loop(lambda: strategy.next_round(student, ahead, lessons.rounds, latest, rows.names))
+        if len(chosen):
+            state.lessons = replace(lessons, latest=[fitted.pool[n] for n in chosen], rounds=lessons.rounds + 1)
+            return state.lessons.latest
+        await self._require_help(fitted, ahead, len(left))
+        return (await self._certifier.draw(student, rows, ahead, allowance)).rows
+
+    async def _require_help(self, fitted: Fitted, ahead: strategy.Forecast, left: int) -> None:
+        student, examples = fitted.student, len(fitted.examples)
+        if len(lost := await off_loop(lambda: strategy.lost_labels(student, ahead))):
+            names = [_name(*self._space.columns[column]) for column in lost]
+            raise StandDown(f"after {examples:,} answers it would still lose most rows that have {some(names)}.")
+        if strategy.is_no_help(student, ahead, left):
+            raise StandDown(f"after {examples:,} answers it cannot tell the labels apart well enough.")
+
+    async def _encoder(self) -> Encoder:
+        assert self._ledger.recipe.student
+        name, root = self._ledger.recipe.student.encoder, self._workers.workspace.root
+        loop, notice = asyncio.get_running_loop(), self._events.notice
+        self._events.activity("Loading the student's encoder")
+        return await off_loop(lambda: Encoder.load(name, root, lambda text: loop.call_soon_threadsafe(notice, text)))
+
+    def _tell_of(self, sample: Sample) -> None:
+        if sample.state != "passed":
+            self._events.notice(f"The student has not earned its rows on a random sample of {sample.size:,}.")
+            return
+        self._events.notice(f"On a random sample of {sample.size:,}, the student has earned {sample.taken:,} rows.")
+        if unseen := [_name(each.field, each.label) for each in sample.labels if not each.taught]:
+            self._events.notice(
+                f"It has seen no row with {some(unseen)}. Any such row that it takes gets another label."
+            )
+
+
+def _places(fitted: Fitted, numbers: Sequence[int]) -> strategy.Places:
+    return np.flatnonzero(np.isin(fitted.examples, numbers))
+
+
+def _name(field: str, label: object) -> str:
+    return f"no {field}" if label is LEFT_OUT else f"{field}: {as_json(label)}"

@@ -1,0 +1,1 @@
+"""A small classifier on this machine, which learns labels from the sub-agent."""

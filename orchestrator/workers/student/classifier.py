@@ -1,0 +1,86 @@
+"""Kernel ridge regression from rows' vectors to their labels. It is fitted anew each time, so nothing is stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import KFold
+from sklearn.preprocessing import normalize
+
+Vectors = NDArray[np.float32]
+Labels = NDArray[np.intp]
+"""For each row and each field of the result, the index of a value."""
+
+RIDGE, GAMMA, FOLDS = 0.2, 0.5, 3
+# The kernel has a number for each pair of rows, so these two keep the memory flat.
+MOST_EXAMPLES, AT_ONCE = 4_000, 1_000
+# A label is rare below a quarter of an even share. The rarer it is, the more its score counts against another label's.
+RARE, MOST_WEIGHT = 4, 8
+
+
+@dataclass(frozen=True)
+class Predictions:
+    labels: Labels
+    confidence: Vectors
+    """By how much the label beats every other, in the closest field. At 0 or less, the row is never taken."""
+
+
+class Classifier:
+    def __init__(self, sizes: Sequence[int], vectors: Vectors, labels: Labels, pool: Vectors) -> None:
+        """`sizes` has the number of values of each field. `pool` is a random part of the rows that are left."""
+        self.vectors, self.labels, self.pool = vectors, labels, pool
+        self._fields = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+        self._starts: Labels = np.array([field.start for field in self._fields])
+        self._targets = np.zeros((len(labels), sum(sizes)), np.float32)
+        np.put_along_axis(self._targets, self.columns(labels), 1, axis=1)
+        # Some encoders crowd their vectors into a narrow cone. Seen from their middle, all spread alike.
+        self._middle = pool.mean(axis=0) / 2 + vectors.mean(axis=0) / 2
+        self._centred = self.centre(vectors)
+        self._model = KernelRidge(alpha=RIDGE, kernel="rbf", gamma=GAMMA).fit(self._centred, self._targets)
+        self.pool_scores = self._scores(pool)
+        self.examples = self.count(labels)
+        self.totals = self.examples + self.count(self._best(self.pool_scores))
+        """For each column, about how many of the examples and the pool have that value."""
+        even_shares = np.repeat([(len(labels) + len(pool)) / size for size in sizes], sizes)
+        self._weights = (even_shares / RARE / np.maximum(self.totals, 1)).clip(1, MOST_WEIGHT).astype(np.float32)
+        self.is_rare: NDArray[np.bool_] = self._weights > 1
+        self.on_pool = self._decide(self.pool_scores)
+
+    def centre(self, vectors: Vectors) -> Vectors:
+        return np.asarray(normalize(vectors - self._middle))
+
+    def columns(self, labels: Labels) -> Labels:
+        """Each value of each field has a column of its own among the scores."""
+        return np.asarray(labels + self._starts)
+
+    def count(self, labels: Labels) -> Labels:
+        return np.bincount(self.columns(labels).ravel(), minlength=self._fields[-1].stop)
+
+    def predict(self, vectors: Vectors) -> Predictions:
+        return self._decide(self._scores(vectors))
+
+    def held_out(self, examples: Labels) -> Predictions:
+        """What is predicted for these examples when they are left out of the fit, a third at a time."""
+        scores = np.zeros((len(examples), self._targets.shape[1]), np.float32)
+        for _, fold in KFold(FOLDS, shuffle=True, random_state=0).split(examples):
+            rest = np.setdiff1d(np.arange(len(self.labels)), examples[fold])
+            model = clone(self._model).fit(self._centred[rest], self._targets[rest])
+            scores[fold] = model.predict(self._centred[examples[fold]])
+        return self._decide(scores)
+
+    def _scores(self, vectors: Vectors) -> Vectors:
+        parts = (vectors[n : n + AT_ONCE] for n in range(0, len(vectors), AT_ONCE))
+        return np.vstack([self._model.predict(self.centre(part)) for part in parts])
+
+    def _best(self, scores: Vectors) -> Labels:
+        return np.column_stack([scores[:, field].argmax(axis=1) for field in self._fields])
+
+    def _decide(self, scores: Vectors) -> Predictions:
+        labels, rivals = self._best(scores), scores.clip(0) * self._weights
+        np.put_along_axis(rivals, self.columns(labels), 0, axis=1)
+        margins = [scores[:, field].max(axis=1) - rivals[:, field].max(axis=1) for field in self._fields]
+        return Predictions(labels, np.min(margins, axis=0))
