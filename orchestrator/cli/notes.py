@@ -8,7 +8,7 @@ from typer import Option
 
 from orchestrator.cli import flags
 from orchestrator.cli.flags import RUNS
-from orchestrator.cli.text import console, remark, say, styled
+from orchestrator.cli.text import console, remark, say, styled, warn
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.notes import Note
@@ -48,7 +48,7 @@ def notes(
             _list_notes(ledger, list(found.values()), as_json)
             return
         edited = ledger if step_name is None else steps[0]
-        done = []
+        done, caching = [], [step for step in steps if not step.notes.has_users()]
         with ledger.transaction():
             if remove is not None:
                 done.append(f"Removed note {remove_note(edited, remove)}.")
@@ -58,7 +58,12 @@ def notes(
                 done.append(f"Pinned note {pin_note(edited, pin, True)}.")
             if add is not None:
                 done.append(in_step(f"Added note {add_note(edited, add, key, pinned=pinned)}", step_name) + ".")
-    say("\n".join(done))
+        say("\n".join(done))
+        if add is not None:
+            from orchestrator.operations.lost_answers import tell_what_note_costs
+
+            for step in caching:
+                tell_what_note_costs(step, warn)
 
 
 def _steps(ledger: Ledger, name: str | None) -> list[StepLedger]:

@@ -102,6 +102,12 @@ class BatchStore:
             for number, name, body, result, *rest in self._db.execute(query, (batch,))
         ]
 
+    def cache_keys(self, fingerprints: Sequence[str]) -> list[tuple[str, str]]:
+        """Those of the inputs that have had a cached answer, each with its key: 24 digits, then the fingerprint."""
+        query = f"""SELECT substr(cache_key, 25, 32) AS fingerprint, cache_key FROM outcomes
+            WHERE {self._ours} AND fingerprint IN (SELECT value FROM json_each(?))"""
+        return self._db.execute(query, (json.dumps(fingerprints),)).fetchall()
+
     def kept(self, after: int = 0) -> Iterator[tuple[Batch, list[Outcome]]]:
         """Each batch with those of its outcomes that have not been taken back."""
         for batch in self.all(after):

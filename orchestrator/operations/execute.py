@@ -15,6 +15,7 @@ from orchestrator.loop.precedence import whole_groups
 from orchestrator.operations.commit.uncommitted import record_uncommitted
 from orchestrator.operations.consent import has_checks
 from orchestrator.operations.listing import read_source, record_items
+from orchestrator.operations.lost_answers import tell_of_lost_answers
 from orchestrator.operations.open import Job
 from orchestrator.operations.options import Options, StepStarted, Watcher
 from orchestrator.operations.refresh import has_ended_round, needs_listing, take_back_remains
@@ -163,7 +164,10 @@ class _Steps:
             self._job.events.activity("Running verify before the first change")
             await verifier.require_green(_paths_to_verify(step))
         async with open_step(self._job, step, shell, verifier, options) as opened:
+            has_preview = not step.agreed_plan
             await opened.agree_on_plan(last, watcher)
+            if not has_preview:
+                tell_of_lost_answers(opened.workers, last, self._job.notice)
             if options.mode != "plan":
                 confirm = watcher.confirm if watcher.can_ask else None
                 await opened.do_pending(last, BatchOptions(options.detach, options.resubmit, confirm))

@@ -11,6 +11,7 @@ from orchestrator.billing.model_pool import ROLES
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Event, Events
+from orchestrator.core.item import Attempt
 from orchestrator.core.plan import Plan
 from orchestrator.core.proposal import Deferred, Proposal, Rejected, partition
 from orchestrator.core.protocols import load_all
@@ -21,6 +22,7 @@ from orchestrator.planning.audit import Audit
 from orchestrator.planning.certification import Certifier
 from orchestrator.planning.estimate import Estimate, estimate
 from orchestrator.planning.examples import wrong_examples
+from orchestrator.planning.lost_answers import MOST_LOOKED_UP, find_lost_answers
 from orchestrator.planning.planner import Candidate, Planner
 from orchestrator.planning.references import read_context
 from orchestrator.planning.reuse import basis_of, procedures_for
@@ -35,7 +37,6 @@ from orchestrator.workspace.workspace import Workspace
 # A user's own script changes no file in a job with results, so its trial need not read a million rows.
 MOST_RESULTS_TRIED = 2_000
 FEW_SURVEYED = 200
-MOST_LOOKED_UP = 1_000
 SAMPLE_DIFFS = 2
 LOOKS_AT_NAME = re.compile(r"\.(path|id|target|values)\b")
 
@@ -57,6 +58,8 @@ class Preview(Event):
     step: str | None = None
     """The step's name, in a recipe with `steps`."""
     command: str | None = None
+    lost_answers: str | None = None
+    """Says which paid answers will be asked for again."""
 
 
 def recipe_plan(recipe: Recipe, context: dict[str, str]) -> Plan | None:
@@ -209,19 +212,23 @@ class Preparation:
             samples = partition(await self._workers.script.script.propose(self._trials.inputs(numbers), remember=True))[
                 0
             ]
+        lost_answers = None
         if agent:
             work = (
                 trial.left.times(items / trial.items)
                 if trial and trial.items
                 else found.workload.times(items / found.total)
             )
+            attempts, source = self._looked_up(trial, last), self._trials.source
+            lost = find_lost_answers(self._ledger, source, self._cache, attempts, work.items, agent.answers.recall)
             if plan.author != "recipe" and round(work.items):
                 passed, failures = await self._try_first_batch(agent, trial, last)
                 for proposal in passed:
                     work.add(self._recipe, item_text(proposal.input), sign=-1)
-            cached = round(work.items * self._share_cached(agent, trial, last, passed))
+            cached = round(work.items * self._share_cached(agent, attempts, passed))
             work = work.times(1 - cached / work.items) if cached else work
             rest = replace(estimate(self._ledger, agent, work, self._workers.concurrency), cached=cached)
+            lost_answers = lost.text(estimate(self._ledger, agent, lost.work, 1).usd) if lost else None
         seconds = trial.seconds + trial.seconds_per_check * items if trial else 0
         shown = _worth_showing(samples) + _worth_showing(passed)
         worker, size = (agent.model.label, agent.batch_size) if agent else (None, None)
@@ -241,15 +248,20 @@ class Preparation:
             agreement,
             self._recipe.name,
             self._recipe.command.run.strip() if self._recipe.command else None,
+            lost_answers,
         )
 
-    def _share_cached(self, agent: AgentWorker, trial: Trial | None, last: int, done: list[Proposal]) -> float:
+    def _looked_up(self, trial: Trial | None, last: int) -> list[Attempt]:
+        """A sample of the sub-agent's items."""
+        if trial:
+            return [Attempt(each.item) for number, each in trial.first_left.items() if number <= last]
+        return self._ledger.items.spread(MOST_LOOKED_UP, last)
+
+    def _share_cached(self, agent: AgentWorker, attempts: list[Attempt], done: list[Proposal]) -> float:
         """Of the sub-agent's items that are left, going by a sample."""
         if not self._cache.reuse:
             return 0
-        spread = (attempt.item.number for attempt in self._ledger.items.spread(MOST_LOOKED_UP, last))
-        numbers = {number for number in (trial.first_left if trial else spread) if number <= last}
-        numbers -= {proposal.item.number for proposal in done}
+        numbers = {attempt.item.number for attempt in attempts} - {proposal.item.number for proposal in done}
         # One at a time, since the items may be large.
         known = sum(agent.answers.count_known(self._trials.inputs([number])) for number in sorted(numbers))
         return known / max(1, len(numbers))

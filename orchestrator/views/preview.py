@@ -127,6 +127,8 @@ def _estimate(preview: Preview, spent: Spending, earlier: Spending | None) -> It
         yield Paragraph(f"Of that, {so_far:,} tokens are spent on planning and trials ({dollars(usd_so_far)}).")
     if rest.cached:
         yield Paragraph(f"The result cache has the answers for {count(rest.cached, 'item')}, which cost nothing.")
+    if preview.lost_answers:
+        yield Paragraph(preview.lost_answers, "warning")
     if rest.items:
         basis = "measured in the trial" if rest.measured else "guessed from the items' sizes"
         yield Paragraph(
