@@ -169,6 +169,14 @@ class RequestStore:
         row = self._db.execute(_READ, (role,)).fetchone()
         return Totals() if row[0] is None else Totals(*row)
 
+    def first_answers(self, checkpoint: str) -> dict[int, int]:
+        """By a request's number, for how many items it brought the first reply under this checkpoint."""
+        query = """SELECT first, count(*) FROM (
+                SELECT min(request) AS first FROM requests JOIN asked ON request = number
+                WHERE checkpoint = ? AND fault IS NULL AND input IS NOT NULL GROUP BY item
+            ) GROUP BY first"""
+        return dict(self._db.execute(query, (checkpoint,)))
+
     def replay(self, key: str) -> Reply | None:
         """The reply that was already paid for under this key."""
         query = """SELECT reply FROM requests JOIN transcripts ON request = number

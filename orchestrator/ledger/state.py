@@ -85,6 +85,8 @@ class WholeRunState(State):
     """The index of the step that wrote last. An intent that was cut off is recovered under its `verify`."""
     keeps_going = Stored("keeps_going", False)
     """The run was started with --keep-going."""
+    candidate = Stored[str | None]("candidate", None)
+    """For a dry run that `eval` has made: the key of the candidate that it scores."""
     profiles = Stored[Sequence[Profile]]("profiles", (), Profile)
     power_cut = Stored("power_cut", False)
     """Recovery has found lost writes, and has not restored all of them yet."""

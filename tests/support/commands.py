@@ -25,6 +25,7 @@ PRELOADED = [
     "orchestrator.operations.undo",
     "orchestrator.operations.commit.commit",
     "orchestrator.report.page",
+    "orchestrator.views.evaluation",
     "jsonschema",
     "rapidfuzz.distance",
     "concurrent.futures.thread",

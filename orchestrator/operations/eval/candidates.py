@@ -1,0 +1,206 @@
+"""What `eval` compares: each recipe with each model, effort and batch size."""
+
+import json
+import os
+import shlex
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import TypeVar
+
+from orchestrator.core.changes import digest
+from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notify
+from orchestrator.core.markup import as_json
+from orchestrator.ledger.records import Setup
+from orchestrator.models.catalog import choose_models
+from orchestrator.operations.consent import needs_no_model
+from orchestrator.operations.eval.sample import GoldSample, draw_sample
+from orchestrator.operations.options import Options
+from orchestrator.planning.references import read_context
+from orchestrator.recipe.load import parse_steps, read_recipe_text
+from orchestrator.recipe.problems import choices
+from orchestrator.recipe.schema import Recipe, steps_to_json
+from orchestrator.sources.files import file_encoding
+from orchestrator.workspace.workspace import Workspace
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user has asked `eval` for. An empty list leaves the choice to the recipe."""
+
+    recipes: Sequence[Path]
+    gold: Sequence[str]
+    size: int
+    seed: int
+    step: str | None = None
+    models: Sequence[str] = ()
+    efforts: Sequence[str] = ()
+    batch_sizes: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    path: Path
+    recipe: Recipe
+    sample: GoldSample
+    setup: Setup
+    key: str
+    """Names all that its answers depend on. A later eval finds its ledger by this."""
+    withheld: tuple[Path, ...]
+    """The files that hold the gold."""
+    command: str
+    """How to run it."""
+    edits: list[str]
+    """What the recipe has to say for that run to be the one that was scored."""
+
+
+@dataclass(frozen=True)
+class _RecipeFile:
+    path: Path
+    text: str
+    steps: list[Recipe]
+    sample: GoldSample
+
+
+def candidates_for(request: Request, root: Path, options: Options, notice: Notify) -> list[Candidate]:
+    """In the order given: by recipe, then by model, effort and batch size."""
+    _refuse_repeats(request)
+    files = [_read(path, request, root, options, notice) for path in request.recipes]
+    _require_same_sample(files, root)
+    for file in (each for each in files if each.sample.was_shown):
+        notice(
+            f"{file.path} would show the gold to the model, so it is hidden here. Write "
+            f"`{_columns_line(file.sample.recipe)}` under `items` before you run it. Otherwise the run shows the gold "
+            "and cannot use these answers."
+        )
+    # An output file repeats every column of its rows.
+    outputs = tuple(root / step.output.path for file in files for step in file.steps if step.output)
+    withheld = (root / (files[0].sample.recipe.items.rows or ""), *outputs)
+    return [candidate for file in files for candidate in _variants(file, request, root, options, withheld)]
+
+
+def _refuse_repeats(request: Request) -> None:
+    given: dict[str, Sequence[object]] = {"The recipe": request.recipes, "--model": request.models}
+    given |= {"--effort": request.efforts, "--batch-size": request.batch_sizes}
+    for flag, values in given.items():
+        if repeated := [value for index, value in enumerate(values) if value in values[:index]]:
+            raise InputError(f"{flag} {repeated[0]} is given twice. Leave one out.")
+
+
+def _read(path: Path, request: Request, root: Path, options: Options, notice: Notify) -> _RecipeFile:
+    text = read_recipe_text(path)
+    steps = parse_steps(text, str(path), options.settings)
+    try:
+        sample = draw_sample(
+            _step_to_score(steps, request.step), root, request.gold, request.size, request.seed, notice
+        )
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return _RecipeFile(path, text, steps, sample)
+
+
+def _step_to_score(steps: list[Recipe], name: str | None) -> Recipe:
+    if name and (names := [step.name for step in steps if step.name]):
+        if name not in names:
+            raise InputError(f"there is no step '{name}'. {choices(name, names)}")
+        steps = [steps[names.index(name)]]
+    if not (steps := [step for step in steps if step.items.rows and step.output]):
+        raise InputError(
+            "eval compares results with a column, so it needs `items.rows` and `output`. For any other job, run it "
+            "and judge random items with `orchestrator review --sample N`."
+        )
+    if len(steps) > 1:
+        raise InputError(f"choose one step to score, with {' or '.join(f'--step {step.name}' for step in steps)}.")
+    if steps[0].items.for_each:
+        raise InputError("items.for_each gives a row several results, and a gold column holds one. Remove it for eval.")
+    return steps[0]
+
+
+def _require_same_sample(files: list[_RecipeFile], root: Path) -> None:
+    def rows_of(file: _RecipeFile) -> object:
+        gold = {number: [value.text for value in values] for number, values in file.sample.gold.items()}
+        return (root / (file.sample.recipe.items.rows or "")).resolve(), file.sample.rows, gold
+
+    for file in files[1:]:
+        if rows_of(file) != rows_of(files[0]):
+            raise InputError(
+                f"{files[0].path} and {file.path} read different rows, so they cannot be compared on one sample. "
+                "Give them the same file and sheet under `items`, or score each by itself."
+            )
+
+
+def _variants(
+    file: _RecipeFile, request: Request, root: Path, options: Options, withheld: tuple[Path, ...]
+) -> Iterator[Candidate]:
+    written, context = file.sample.recipe, _context(file, root, withheld)
+    if is_script := needs_no_model(written):
+        request = replace(request, models=(), efforts=(), batch_sizes=())
+    for model, effort, size in product(_each(request.models), _each(request.efforts), _each(request.batch_sizes)):
+        batch = written.batch.model_copy(update={"size": size or written.batch.size})
+        recipe = written.model_copy(update={"batch": batch})
+        names = None if is_script else choose_models(recipe.models, model, options.planner_model)
+        setup = Setup(
+            root=str(root),
+            recipe_path=os.path.abspath(file.path),
+            recipe_text=file.text,
+            recipe_json=steps_to_json([recipe]),
+            settings=options.settings,
+            started=time.time(),
+            dry=True,
+            use_cache=options.use_cache,
+            model=model,
+            planner_model=options.planner_model,
+            models=[names.planner, names.worker] if names else None,
+            model_flags=options.model_flags | ({"effort": effort} if effort else {}),
+            planner_effort=options.planner_effort,
+        )
+        job = recipe.model_dump(exclude={"budget": {"usd", "tokens"}, "prices": True})
+        flags = [setup.recipe_path, setup.models, setup.model_flags, setup.planner_effort, setup.use_cache]
+        key = digest(json.dumps([job, flags, context, file.sample.rows_digest]).encode())
+        name = [str(file.path)] if len(request.recipes) > 1 else []
+        name += [names.worker if names else "script", *([f"effort {effort}"] if effort else ())]
+        name += [f"batches of {size}"] if size else []
+        edits = [f"items: {{{_columns_line(recipe)}}}"] if file.sample.was_shown else []
+        edits += [f"batch: {{size: {size}}}"] if batch.size != written.batch.size else []
+        command = _command(file.path, setup, options)
+        yield Candidate(", ".join(name), file.path, recipe, file.sample, setup, key, withheld, command, edits)
+
+
+def _each(given: Sequence[T]) -> Sequence[T | None]:
+    return given or [None]
+
+
+def _context(file: _RecipeFile, root: Path, withheld: tuple[Path, ...]) -> dict[str, str]:
+    """The step's own rows and output are given without the gold, but another's output would be given whole."""
+    recipe = file.sample.recipe
+    context = read_context(recipe, Workspace(root, file_encoding(recipe)))
+    own = {(root / name).resolve() for name in (recipe.items.rows, recipe.output and recipe.output.path) if name}
+    others = {path.resolve() for path in withheld} - own
+    for name in context:
+        if (root / name).resolve() in others and _has_gold(context[name], file.sample):
+            raise InputError(f"{file.path}: context: {name} is an output file that repeats the gold. Leave it out.")
+    return context
+
+
+def _has_gold(text: str, sample: GoldSample) -> bool:
+    return any(field.column in text.partition("\n")[0] for field in sample.fields)
+
+
+def _columns_line(recipe: Recipe) -> str:
+    return f"columns: {as_json(recipe.items.columns)}"
+
+
+def _command(path: Path, setup: Setup, options: Options) -> str:
+    flags = {"model": setup.model, "planner-model": setup.planner_model, "planner-effort": setup.planner_effort}
+    words = ["orchestrator", "run", str(path)] + ([] if options.root == Path() else ["--root", str(options.root)])
+    for flag, value in (flags | setup.model_flags).items():
+        words += [] if value is None else [f"--{flag.replace('_', '-')}", str(value)]
+    for name, text in setup.settings.items():
+        words += ["--set", f"{name}={text}"]
+    return shlex.join(words)
