@@ -58,7 +58,9 @@ def _score(score: Score, found: Evaluation) -> Iterator[Paragraph]:
     if score.failures:
         [(reason, _)] = Counter(each.reason for each in score.failures).most_common(1)
         names = some([each.item for each in score.failures])
-        yield Paragraph(f"Failed      {len(score.failures):,}, counted as wrong: {names}", "warning")
+        yield Paragraph(
+            f"Failed      {len(score.failures):,}, counted as wrong until --fresh tries again: {names}", "warning"
+        )
         yield Paragraph(f"            most often with: {shortened(reason, LONGEST_REASON)}", "warning")
     for index, each in enumerate(score.confusions):
         field = f"{each.field}: " if len(found.gold) > 1 else ""
@@ -79,7 +81,7 @@ def _choice(found: Evaluation) -> Iterator[Paragraph]:
     if not best.right:
         yield Paragraph("No candidate has a single row right, so none is recommended.", "heading")
         return
-    good = [each for each in found.candidates if each.right and not (each.difference and each.difference.clearly_worse)]
+    good = [each for each in found.candidates if each.is_good_enough]
     chosen = best if found.recommended is None else found.candidates[found.recommended]
     if len(found.candidates) > 1:
         title = "Most accurate" if found.recommended is None else "Cheapest that is not clearly worse"
@@ -95,9 +97,7 @@ def _choice(found: Evaluation) -> Iterator[Paragraph]:
             f"less accurate than {best.name}. {_way_to_more(found)}",
             "warning",
         )
-    edits = (
-        f"Write {' and '.join(f'`{edit}`' for edit in chosen.edits)} in the recipe, then" if chosen.edits else "Next"
-    )
+    edits = f"Set {' and '.join(chosen.edits)} in the recipe, then" if chosen.edits else "Next"
     yield Paragraph(f"{edits}: {chosen.command}", "heading" if len(found.candidates) == 1 else "detail")
 
 

@@ -2,7 +2,9 @@
 
 import json
 import math
+import os
 import signal
+import sys
 import threading
 
 import pytest
@@ -12,7 +14,6 @@ from orchestrator.operations.eval.scores import paired_difference
 from tests.support.project import LABELS, MODEL, asked_ids, each, is_planner, items_in, parity, planning, wait_for
 from tests.support.server import Calls
 from tests.support.server_records import Thinks
-from tests.support.terminal import on_terminal
 
 ITEMS = {"rows": "rows.csv", "columns": ["n"]}
 GOOD, NEAR, BAD = "compatible/good", "compatible/near", "compatible/bad"
@@ -29,6 +30,12 @@ def evaluate(project, *flags, gold="truth", **options):
 
 def scores(project, *flags, **options):
     return json.loads(evaluate(project, "--json", *flags, **options).out)
+
+
+def type_no():
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, b"n\n")
+    sys.stdin = os.fdopen(terminal)
 
 
 def by_model(seen):
@@ -120,7 +127,7 @@ def test_no_model_tool_check_or_script_sees_the_gold(project, serve):
     by_agent, by_script = json.loads(said.out)["candidates"]
     assert server.requests and not [seen for seen in server.requests if b"GOLD" in seen.raw]
     assert (by_agent["failures"], by_script["model"], len(by_script["failures"])) == ([], None, 6)
-    assert 'Write `columns: ["n"]` under `items`' in said.err
+    assert 'Set items.columns to ["n"] before you run it' in said.err
 
 
 def test_a_planners_script_is_not_scored_and_the_run_still_gets_plan_and_answers(project, serve):
@@ -148,9 +155,17 @@ def test_failed_rows_count_as_wrong_and_gold_is_read_by_the_schema(project, serv
     shown = evaluate(project, *flags, gold="label=truth").out
     for text in ("2 of 5", "no gold value: 1 row", "'od' (1)", "'Odd' as 'odd'", "big: false taken for true (1)"):
         assert text in shown
-    assert "1, counted as wrong: row 5" in shown and "unreadable" in shown
+    assert "1, counted as wrong until --fresh tries again: row 5" in shown and "unreadable" in shown
     project["rows.csv"] = project["rows.csv"].replace(",od,", ",odd,")
     assert "3 of 5" in evaluate(project, *flags, gold="label=truth").out and len(server.requests) == 1
+
+
+def test_whatever_would_flatter_a_score_is_named(project, serve):
+    serve(each(parity))
+    project["rows.csv"] = "n,truth,copy\n1,odd,odd\n2,even,even\n3,odd,odd\n"
+    project.rows_recipe(examples=[{"input": {"n": "2", "copy": "even"}, "result": {"label": "even"}}])
+    examples, copy, size = scores(project, "--sample", "2", "--batch-size", "3")["warnings"]
+    assert "answer for 1 of the 3 rows" in examples and "sees the column 'copy'" in copy and "not fill a batch" in size
 
 
 def test_one_budget_holds_for_all_candidates(project, serve):
@@ -190,8 +205,8 @@ def test_nothing_is_asked_without_consent_and_a_larger_sample_holds_the_smaller(
     project.rows_recipe(items=ITEMS, prices=PRICES)
     arguments = ["eval", project.recipe_file, "--gold", "truth", "--sample", "10"]
     assert "Pass --yes" in project.cli(*arguments, code=2).err
-    code, shown = on_terminal(project, *arguments, replies=[("Go ahead?", "n\n")])
-    assert code == 2 and "Estimate for the sample of 10 rows" in shown and not server.requests
+    said = project.cli(*arguments, code=2, prepare=type_no).err
+    assert "Estimate for the sample of 10 rows" in said.partition("Go ahead?")[0] and not server.requests
     assert not (project.root / "runs").exists()
     evaluate(project, "--sample", "10")
     evaluate(project, "--sample", "25")

@@ -52,9 +52,12 @@ def test_a_note_or_another_model_in_a_paused_run_gets_a_notice(project, serve):
     assert said.startswith("14 paid answers") and "for about $0." in said and "notes of yours" in said
     assert "4 paid answers" in project.cli("resume", "--limit", "4").err and len(asked_ids(server)) == 24
     project.cli("notes", "--remove", "1")
-    said = project.cli("resume", "--model", "compatible/other").err
-    assert f"the model, from {MODEL} to compatible/other" in said and "10 paid answers" in said
-    assert len(asked_ids(server)) == 34
+    said = project.cli("resume", "--refresh", "--model", "compatible/other", "--limit", "3").err
+    assert f"the model, from {MODEL} to compatible/other" in said and "3 paid answers" in said
+    assert len(asked_ids(server)) == 27
+    project.rows_recipe(prices=PRICES, facts=["Zero is even."])
+    said = project.cli("resume", "--recipe", project.recipe_file, "--yes").err
+    assert "7 paid answers" in said and "changed: facts" in said and len(asked_ids(server)) == 34
 
 
 def test_answers_that_were_taken_back_or_whose_files_have_changed_are_no_loss(project, serve):

@@ -43,7 +43,7 @@ from orchestrator.workspace.in_place import Shell
 
 @asynccontextmanager
 async def open_candidate(
-    candidate: Candidate, runs: Runs, options: Options, watcher: Watcher, *, may_borrow: bool
+    candidate: Candidate, runs: Runs, options: Options, watcher: Watcher
 ) -> AsyncIterator["CandidateRun"]:
     """Goes on in the ledger of an earlier eval of this candidate, so that what that has paid for is kept."""
 
@@ -55,7 +55,7 @@ async def open_candidate(
     earlier = None if options.fresh else _earlier_ledger(runs, candidate)
     with (
         writing(earlier, root) if earlier else runs.create(f"eval-{candidate.path.stem}", keep_blank=False) as ledger,
-        closing(CandidateCache(recipe.batch.size, reuse=options.use_cache, may_borrow=may_borrow)) as cache,
+        closing(CandidateCache(recipe.batch.size, reuse=options.use_cache, may_borrow=candidate.may_borrow)) as cache,
     ):
         async with open_job(ledger, candidate.setup, None, options, watcher) as job:
             shell = job.shell_for(recipe)
@@ -161,7 +161,8 @@ class CandidateRun(OpenStep):
                 work.add(self._ledger.recipe, item_text(given))
             position += 1
         work.items = len(batches) * agent.batch_size
-        return project(self._ledger, agent, work, find_bills(self._ledger, agent, self._job.cache, len(self._numbers)))
+        enough_rows = len(self._numbers) / 2 if self.candidate.may_borrow else 0
+        return project(self._ledger, agent, work, find_bills(self._ledger, agent, self._job.cache, enough_rows))
 
     async def _left_by_script(self, numbers: Iterator[int]) -> AsyncIterator[Input]:
         while inputs := self._trials.inputs(islice(numbers, AT_ONCE)):

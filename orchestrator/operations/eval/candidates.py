@@ -54,10 +54,12 @@ class Candidate:
     """Names all that its answers depend on. A later eval finds its ledger by this."""
     withheld: tuple[Path, ...]
     """The files that hold the gold."""
+    may_borrow: bool
+    """Whether it may be scored on the answers of an earlier run. It may not where batch sizes are compared."""
     command: str
     """How to run it."""
     edits: list[str]
-    """What the recipe has to say for that run to be the one that was scored."""
+    """What to set in the recipe for that run to be the one that was scored."""
 
 
 @dataclass(frozen=True)
@@ -73,21 +75,27 @@ def candidates_for(request: Request, root: Path, options: Options, notice: Notif
     _refuse_repeats(request)
     files = [_read(path, request, root, options, notice) for path in request.recipes]
     _require_same_sample(files, root)
-    for file in (each for each in files if each.sample.was_shown):
-        notice(
-            f"{file.path} would show the gold to the model, so it is hidden here. Write "
-            f"`{_columns_line(file.sample.recipe)}` under `items` before you run it. Otherwise the run shows the gold "
-            "and cannot use these answers."
-        )
+    if request.step and not any(file.sample.recipe.name for file in files):
+        raise InputError(f"--step {request.step}: {files[0].path} has no steps. Leave the flag out.")
+    for file in files:
+        if file.sample.was_shown:
+            notice(
+                f"{file.path} would show the gold to the model, so it is hidden here. Set "
+                f"{_columns_edit(file.sample.recipe)} before you run it. Otherwise the run shows the gold, and cannot "
+                "use these answers."
+            )
+        if needs_no_model(file.sample.recipe) and (request.models or request.efforts or request.batch_sizes):
+            notice(f"{file.path} is done by its own script and asks no model, so it is scored once, as it is.")
+    may_borrow = not request.batch_sizes and len({file.sample.recipe.batch.size for file in files}) == 1
     # An output file repeats every column of its rows.
     outputs = tuple(root / step.output.path for file in files for step in file.steps if step.output)
     withheld = (root / (files[0].sample.recipe.items.rows or ""), *outputs)
-    return [candidate for file in files for candidate in _variants(file, request, root, options, withheld)]
+    return [each for file in files for each in _variants(file, request, root, options, withheld, may_borrow)]
 
 
 def _refuse_repeats(request: Request) -> None:
-    given: dict[str, Sequence[object]] = {"The recipe": request.recipes, "--model": request.models}
-    given |= {"--effort": request.efforts, "--batch-size": request.batch_sizes}
+    given: dict[str, Sequence[object]] = {"The recipe": [os.path.abspath(path) for path in request.recipes]}
+    given |= {"--model": request.models, "--effort": request.efforts, "--batch-size": request.batch_sizes}
     for flag, values in given.items():
         if repeated := [value for index, value in enumerate(values) if value in values[:index]]:
             raise InputError(f"{flag} {repeated[0]} is given twice. Leave one out.")
@@ -136,7 +144,7 @@ def _require_same_sample(files: list[_RecipeFile], root: Path) -> None:
 
 
 def _variants(
-    file: _RecipeFile, request: Request, root: Path, options: Options, withheld: tuple[Path, ...]
+    file: _RecipeFile, request: Request, root: Path, options: Options, withheld: tuple[Path, ...], may_borrow: bool
 ) -> Iterator[Candidate]:
     written, context = file.sample.recipe, _context(file, root, withheld)
     if is_script := needs_no_model(written):
@@ -162,14 +170,16 @@ def _variants(
         )
         job = recipe.model_dump(exclude={"budget": {"usd", "tokens"}, "prices": True})
         flags = [setup.recipe_path, setup.models, setup.model_flags, setup.planner_effort, setup.use_cache]
-        key = digest(json.dumps([job, flags, context, file.sample.rows_digest]).encode())
+        key = digest(json.dumps([job, flags, may_borrow, context, file.sample.rows_digest]).encode())
         name = [str(file.path)] if len(request.recipes) > 1 else []
         name += [names.worker if names else "script", *([f"effort {effort}"] if effort else ())]
         name += [f"batches of {size}"] if size else []
-        edits = [f"items: {{{_columns_line(recipe)}}}"] if file.sample.was_shown else []
-        edits += [f"batch: {{size: {size}}}"] if batch.size != written.batch.size else []
+        edits = [_columns_edit(recipe)] if file.sample.was_shown else []
+        edits += [f"batch.size to {size}"] if batch.size != written.batch.size else []
         command = _command(file.path, setup, options)
-        yield Candidate(", ".join(name), file.path, recipe, file.sample, setup, key, withheld, command, edits)
+        yield Candidate(
+            ", ".join(name), file.path, recipe, file.sample, setup, key, withheld, may_borrow, command, edits
+        )
 
 
 def _each(given: Sequence[T]) -> Sequence[T | None]:
@@ -192,8 +202,8 @@ def _has_gold(text: str, sample: GoldSample) -> bool:
     return any(field.column in text.partition("\n")[0] for field in sample.fields)
 
 
-def _columns_line(recipe: Recipe) -> str:
-    return f"columns: {as_json(recipe.items.columns)}"
+def _columns_edit(recipe: Recipe) -> str:
+    return f"items.columns to {as_json(recipe.items.columns)}"
 
 
 def _command(path: Path, setup: Setup, options: Options) -> str:

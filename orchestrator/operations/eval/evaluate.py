@@ -1,6 +1,6 @@
 """Takes all candidates through planning, the user's consent and the sample, under one budget."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
@@ -66,6 +66,10 @@ class Score:
     command: str
     edits: list[str]
 
+    @property
+    def is_good_enough(self) -> bool:
+        return bool(self.right) and not (self.difference and self.difference.clearly_worse)
+
 
 @dataclass(frozen=True, slots=True)
 class Evaluation:
@@ -95,18 +99,15 @@ async def evaluate(request: Request, options: Options, watcher: Watcher, show: S
     with interruptible(watcher.stop):
         candidates = candidates_for(request, workspace_root(options.root), options, notice)
     options = _with_caps(replace(options, mode="dry"), candidates)
-    warnings = list(dict.fromkeys(text for each in candidates for text in each.sample.warnings))
+    warnings = list(dict.fromkeys(text for each in candidates for text in _warnings(each)))
     for text in warnings:
         notice(text)
-    recipes = list({each.path: each.recipe for each in candidates}.values())
-    for recipe in recipes:
+    for recipe in {each.path: each.recipe for each in candidates}.values():
         agree_to_commands([recipe], [recipe], [], options, watcher)
-    may_borrow = not request.batch_sizes and len({recipe.batch.size for recipe in recipes}) == 1
     async with AsyncExitStack() as stack:
         folder, runs = Runs(options.runs_dir), list[CandidateRun]()
         for candidate in candidates:
-            opening = open_candidate(candidate, folder, options, watcher, may_borrow=may_borrow)
-            runs.append(await stack.enter_async_context(opening))
+            runs.append(await stack.enter_async_context(open_candidate(candidate, folder, options, watcher)))
         try:
             await _prepare(runs, options, watcher, show)
             marks = [await _answer(run, runs, options, watcher) for run in runs]
@@ -115,6 +116,13 @@ async def evaluate(request: Request, options: Options, watcher: Watcher, show: S
         except (Paused, Interrupted) as error:
             raise type(error)(f"{error}\n{GOES_ON}") from None
         return await _conclude(runs, marks, request.seed, warnings)
+
+
+def _warnings(candidate: Candidate) -> Iterator[str]:
+    yield from candidate.sample.warnings
+    size, sampled = candidate.recipe.batch.size or 0, len(candidate.sample.gold)
+    if sampled < min(size, candidate.sample.rows):
+        yield f"A sample of {sampled:,} does not fill a batch of {size:,}, so it says little about that batch size."
 
 
 def _with_caps(options: Options, candidates: Sequence[Candidate]) -> Options:
@@ -184,10 +192,7 @@ async def _conclude(runs: Sequence[CandidateRun], marks: Sequence[Marks], seed: 
     for index in reversed(ranking):
         runs[index].hand_on_answers()
     scores = [await _score(run, own, marks[ranking[0]]) for run, own in zip(runs, marks, strict=True)]
-    in_order = ((index, scores[index]) for index in ranking)
-    good = {
-        i: each.usd for i, each in in_order if each.right and not (each.difference and each.difference.clearly_worse)
-    }
+    good = {index: scores[index].usd for index in ranking if scores[index].is_good_enough}
     sample, totals = runs[0].candidate.sample, [(run.ledger.requests.totals(), run.before) for run in runs]
     is_priced = all(now.unpriced == before.unpriced for now, before in totals)
     return Evaluation(

@@ -43,7 +43,7 @@ class Projection:
     """False if no bill was to be had, and the figures are guessed from the rows' sizes."""
 
 
-def find_bills(ledger: StepLedger, agent: AgentWorker, cache: ResultCache, enough_rows: int) -> list[Billed]:
+def find_bills(ledger: StepLedger, agent: AgentWorker, cache: ResultCache, enough_rows: float) -> list[Billed]:
     """Answers from the cache come with no bill, so an earlier eval's or run's bills may have to stand in."""
     key = digest(json.dumps(["bills", agent.checkpoint.hash, agent.model.label, agent.batch_size]).encode())
     found = [_bills_in(ledger, agent)]

@@ -90,6 +90,8 @@ class _Reading:
         seen = [*(recipe.items.columns or ()), *filter(None, [recipe.items.id])]
         self._copies = dict.fromkeys(fields, seen)
         """The columns that the model sees and that have held the gold value in every row so far."""
+        self._examples = [_cells(example.input) for example in recipe.examples]
+        self._in_examples = 0
 
     def gold_of(self, items: Iterator[Item]) -> Iterator[tuple[int, list[GoldValue]]]:
         for item in items:
@@ -101,6 +103,7 @@ class _Reading:
                 self.with_gold += 1
                 for field, value in zip(self._fields, values, strict=True):
                     self._note(field, value, row)
+                self._in_examples += _cells(shown_row(row, self._items.columns)) in self._examples
                 yield item.number, values
 
     def _note(self, field: GoldField, value: GoldValue, row: Mapping[str, Any]) -> None:
@@ -123,6 +126,11 @@ class _Reading:
                 )
 
     def warnings(self) -> Iterator[str]:
+        if self._in_examples:
+            yield (
+                f"The recipe's examples give away the answer for {self._in_examples:,} of the {self.with_gold:,} rows "
+                "with a gold value. Empty their gold cells, or the accuracy comes out too high."
+            )
         for field in self._fields:
             if values := self._impossible[field]:
                 yield (
@@ -137,6 +145,10 @@ class _Reading:
                     f"The model sees the column '{name}', which equals the gold column '{field.column}' in every row. "
                     "Leave it out of items.columns, or the accuracy means nothing."
                 )
+
+
+def _cells(row: Mapping[str, Any] | str | None) -> set[str]:
+    return set(map(text_of, row.values() if isinstance(row, Mapping) else [row]))
 
 
 def _counted(values: Counter[str]) -> str:
