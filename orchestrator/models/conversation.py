@@ -175,8 +175,16 @@ def narrowed(conversation: Conversation) -> Conversation:
     schema = conversation.base.schema or {}
     entry = schema.get("properties", {}).get("items", {}).get("items", {})
     ids = [name for turn in conversation.turns[:1] for name in turn.item_ids]
-    if not ids or "id" not in entry.get("properties", {}):
+    if not ids or not ("id" in entry.get("properties", {}) or entry.get("type") == "array"):
         return conversation
-    entries = [{**entry, "properties": {**entry["properties"], "id": {"const": name}}} for name in ids]
+    entries = [_entry_for(name, entry) for name in ids]
     properties = {**schema["properties"], "items": {"type": "array", "prefixItems": entries}}
     return replace(conversation, base=replace(conversation.base, schema={**schema, "properties": properties}))
+
+
+def _entry_for(item_id: str, entry: Json) -> Json:
+    """An entry is an object with an id, or a pair of a whole number and a label."""
+    if entry.get("type") != "array":
+        return {**entry, "properties": {**entry["properties"], "id": {"const": item_id}}}
+    _, label = entry["items"]["anyOf"]
+    return {"type": "array", "prefixItems": [{"const": int(item_id)}, label]}

@@ -113,7 +113,7 @@ class Certifier:
     async def sample(self, plan: Plan) -> Sample | None:
         """The decided sample for this script. None if it has no rows to earn, or if the sample is put off."""
         script, agent = self._workers.script_for(plan), await self._workers.agent_for(plan)
-        said = [plan.script, plan.disputed, plan.certificates, agent.checkpoint.hash, self._recipe.agreement]
+        said = [plan.script, plan.disputed, plan.certificates, agent.full_checkpoint.hash, self._recipe.agreement]
         subject = digest(json.dumps(said).encode())
         taken = (each for each in self._store.all() if each.subject == subject)
         # One model does not finish, or inherit the failure of, a sample that another has answered.

@@ -15,6 +15,7 @@ from orchestrator.models.provider import Fault
 from orchestrator.planning.prompts import planner_checkpoint
 from orchestrator.recipe.rules import script_problem
 from orchestrator.recipe.schema import Recipe
+from orchestrator.workers.agent.labels import label_form
 from orchestrator.workers.agent.tools import ReadOnlyTools, converse, tools_for
 from orchestrator.workspace.workspace import Workspace
 
@@ -23,7 +24,7 @@ BRIEF_BELOW = 18_000
 # A model that does not think is a small one. Its plan is short, and it may repeat itself until it is stopped.
 ANSWER_TOKENS = {True: 8_000, False: 1_500}
 FENCED = re.compile(r"\s*```(?:python|py)?\n(.*?)```\s*", re.DOTALL)
-LARGEST_BATCH = 100
+LARGEST_BATCH, LARGEST_BATCH_OF_LABELS = 100, 200
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Dialogue:
         if reply.stop != "end" or reply.answer is None:
             return Answer(problem=f"The answer was {'cut off' if reply.stop == 'cut_off' else 'not a JSON plan'}.")
         self._conversation, self._last, self._unanswered = conversation, as_json(reply.answer), ""
-        return _read(reply.answer)
+        return _read(reply.answer, LARGEST_BATCH_OF_LABELS if label_form(self._recipe) else LARGEST_BATCH)
 
     def _afresh(self, text: str) -> Conversation:
         """Earlier turns go, rather than the budget."""
@@ -95,7 +96,7 @@ class Dialogue:
         return self._conversation.rewind().add(Turn("user", last + clip(text, self.room - size_of(last))))
 
 
-def _read(data: Json) -> Answer:
+def _read(data: Json, largest_batch: int) -> Answer:
     def typed(key: str, kind: type) -> Any:
         return data[key] if type(data.get(key)) is kind else None
 
@@ -116,7 +117,7 @@ def _read(data: Json) -> Answer:
         script,
         (typed("instructions", str) or "").strip() or None,
         [path for path in typed("context", list) or [] if isinstance(path, str)],
-        min(size, LARGEST_BATCH) if size and size > 0 else None,
+        min(size, largest_batch) if size and size > 0 else None,
         [example for example in typed("examples", list) or [] if isinstance(example, dict)],
         bool(typed("script_is_right", bool)),
         typed("procedure", str),

@@ -42,9 +42,7 @@ class Rates:
 def estimate(ledger: StepLedger, agent: AgentWorker, work: Workload, concurrency: int) -> Estimate:
     if round(work.items) == 0:
         return Estimate()
-    rates = _measure(ledger, agent) or Rates(
-        TOKENS_PER_BYTE, TOKENS_PER_BYTE if ledger.recipe.items.target else OUTPUT_PER_ITEM
-    )
+    rates = _measure(ledger, agent) or _guess(ledger, agent)
     # Batches that are cut to fit the context come out about two thirds full.
     requests = math.ceil(max(work.items / agent.batch_size, work.size / (agent.room(agent.model) * 2 / 3)))
     checkpoint = round(agent.checkpoint.size * rates.tokens_per_byte)
@@ -64,6 +62,12 @@ def estimate(ledger: StepLedger, agent: AgentWorker, work: Workload, concurrency
     measured = rates.seconds_per_item is not None
     seconds /= min(concurrency, requests)
     return Estimate(round(work.items), requests, usage.total * requests, usd, seconds, measured, in_rounds)
+
+
+def _guess(ledger: StepLedger, agent: AgentWorker) -> Rates:
+    if agent.labels:
+        return Rates(TOKENS_PER_BYTE, agent.labels.typical_tokens)
+    return Rates(TOKENS_PER_BYTE, TOKENS_PER_BYTE if ledger.recipe.items.target else OUTPUT_PER_ITEM)
 
 
 def _measure(ledger: StepLedger, agent: AgentWorker) -> Rates | None:

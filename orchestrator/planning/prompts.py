@@ -17,6 +17,7 @@ from orchestrator.planning.trial import Trial, Trials
 from orchestrator.process.output import telling_part
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.checkpoint import briefing, example_text, outcome_properties
+from orchestrator.workers.agent.labels import label_form
 from orchestrator.workers.agent.request import NO_SILENCING, findings_text, item_text, shown_failure
 from orchestrator.workers.occurrences import candidate_text
 
@@ -49,6 +50,10 @@ changes, so it need not be perfect at first. It gets text with \\n line ends, an
 Optional keys: "context", paths of a few reference files that the sub-agent needs for every item; \
 "batch_size", how many items it can do well at once; "examples", up to two samples that you work for it, \
 each {form}."""
+LABEL_BATCHES = """Here the sub-agent writes only an id and its labels for each item, and gets 20 items at once unless \
+you set "batch_size". Larger batches cost less and take fewer requests, but its attention wanes. Choose 50 to 100 if \
+there are many items of a sentence or two, and up to 200 if the labels are also few and plain to tell apart. Keep 20 \
+or fewer for long items and close calls. If it has to look into files, say so in the instructions."""
 ASK = "Give the plan. Write the instructions as a few plain sentences that tell the sub-agent what to do with one item."
 SMALL_PLAN = (
     'For the task "Spell colour as color", a plan is {"strategy": "hybrid", "script": "def transform(item):\\n'
@@ -81,6 +86,8 @@ def planner_checkpoint(recipe: Recipe, context: Mapping[str, str], tools: Sequen
     extras = [] if brief else [EXTRAS.format(form=form)]
     if not (brief or recipe.output) and recipe.items.kind == "file":
         extras.append(PARTLY)
+    if not brief and label_form(recipe):
+        extras.append(LABEL_BATCHES)
     if tools and not brief:
         extras.append(TOOLS)
     system = "\n".join([ROLE, _script_rules(recipe, brief), INSTRUCTIONS, *extras])

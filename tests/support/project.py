@@ -116,11 +116,14 @@ def items_in(seen):
     ]
 
 
-def asks_for(seen, key):
-    """Whether the answer is to have this key. A server that takes no schema gets it at the end of the system text."""
+def schema_of(seen):
+    """Of the answer. A server that takes no schema gets it at the end of the system text."""
     _, prompted, text = seen.system.rpartition("JSON Schema:\n")
-    schema = seen.schema or (json.JSONDecoder().raw_decode(text)[0] if prompted else {})
-    return key in schema.get("properties", {})
+    return seen.schema or (json.JSONDecoder().raw_decode(text)[0] if prompted else {})
+
+
+def asks_for(seen, key):
+    return key in schema_of(seen).get("properties", {})
 
 
 def is_planner(seen):

@@ -20,7 +20,7 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.requests import Charge
 from orchestrator.loop.scheduler import Assignment
 from orchestrator.models.catalog import has_batch_api
-from orchestrator.models.conversation import Conversation
+from orchestrator.models.conversation import Checkpoint, Conversation
 from orchestrator.models.provider import Fault, Reply
 from orchestrator.sources.source import target_was_saved
 from orchestrator.workers.agent.tools import MOST_ROUNDS, calls_tools, with_results
@@ -36,7 +36,7 @@ class BatchApiWorker(Worker):
     def __init__(self, agent: AgentWorker, models: ModelPool, ledger: StepLedger, source: Source) -> None:
         self.agent, self.name, self._models, self._source = agent, agent.name, models, source
         self._ledger, self._requests = ledger, ledger.pending_requests
-        self.briefing = digest(json.dumps([turn.text for turn in agent.checkpoint.turns]).encode())
+        self.briefing = digest(json.dumps([turn.text for turn in agent.full_checkpoint.turns]).encode())
         """Names the task, facts, instructions and examples. While it stands, an answer is worth landing."""
         self.items, self.charge = 0, Charge()
         """What has been parked for the next round, and the most that it can cost."""
@@ -219,8 +219,11 @@ class BatchApiWorker(Worker):
         return rejected.attempt.tries > 0 or self._ledger.recipe.batch.attempts == 1
 
     def _is_current(self, saved: SavedFork) -> bool:
-        names = self._models.names
-        return saved.checkpoint == self.agent.checkpoint.hash and saved.model in (names.worker, names.planner)
+        return self._was_asked_under(saved, self.agent.checkpoint)
+
+    def _was_asked_under(self, saved: SavedFork, *checkpoints: Checkpoint) -> bool:
+        names, hashes = self._models.names, [each.hash for each in checkpoints]
+        return saved.checkpoint in hashes and saved.model in (names.worker, names.planner)
 
     def _ending(self, parked: PendingRequest) -> Reply | Fault | None:
         if parked.stage != "back" or parked.ticket is None:
@@ -232,7 +235,7 @@ class BatchApiWorker(Worker):
         model = await self._models.get(saved.model) if saved.model == self._models.names.planner else agent.model
         tools = agent.tools(notebook := agent.notebook(saved.told), saved.seen, inputs)
         # An answer that rests on tools, or came from a model or checkpoint that the run no longer has, is not cached.
-        tools.used = len(saved.turns) > 1 or not self._is_current(saved)
+        tools.used = len(saved.turns) > 1 or not self._was_asked_under(saved, agent.checkpoint, agent.full_checkpoint)
         tools.since = saved.since
         spec = RequestSpec("worker", saved.answer_tokens, [given.item.number for given in inputs])
         return Fork(model, Conversation(agent.checkpoint, saved.turns), spec, saved.item_bytes, tools, notebook)

@@ -28,11 +28,13 @@ from orchestrator.notes.notebook import FRAME_BYTES, Notebook, fitting
 from orchestrator.workers.agent.answer_cache import AnswerCache, Ask, Deduplicator
 from orchestrator.workers.agent.answers import entries_by_id, only_entry
 from orchestrator.workers.agent.batch_sizer import BatchSizer
-from orchestrator.workers.agent.checkpoint import answer_scope, build_checkpoint
+from orchestrator.workers.agent.checkpoint import answer_scope, build_checkpoint, long_enough_to_cache
 from orchestrator.workers.agent.draft_tools import NOT_FOR_PARTS, UNFINISHED, DraftTools, ToolCommands, draft_tools
 from orchestrator.workers.agent.judge import NAME, AgentProposal, Judge, Origin
+from orchestrator.workers.agent.labels import LabelForm, label_form
 from orchestrator.workers.agent.large_files import answer_in_parts
 from orchestrator.workers.agent.request import check_text, explanations, item_text, request_text
+from orchestrator.workers.agent.tool_need import may_need_files
 from orchestrator.workers.agent.tools import RECALL, NoRoomForTools, ReadOnlyTools, calls_tools, converse, tools_for
 from orchestrator.workspace.workspace import Workspace
 
@@ -44,6 +46,7 @@ NOTES_SHARE = 3
 ITEMS_SHARE_WITH_TOOLS = 0.8
 # Where the answer is as long as the items, they must stay within what a model can write at once.
 MOST_TO_REWRITE = 48_000
+TOKENS_FOR_NOTES = 1_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,13 +80,16 @@ class AgentWorker(Worker):
     ) -> None:
         self.model, self._models, self._ledger, self._workspace = model, models, ledger, workspace
         self._recipe = recipe = ledger.recipe
-        notes_tokens, start = recipe.budget.notes_tokens, ledger.setup.conversation
-        tools = tools_for(model, *([RECALL] if notes_tokens else ()), *draft_tools(recipe))
+        start = Checkpoint.from_json(saved) if (saved := ledger.setup.conversation) else None
+        tools = tools_for(model, *([RECALL] if recipe.budget.notes_tokens else ()), *draft_tools(recipe))
         self._sink, self._commands = sink, commands
         self.tries_its_work = bool(recipe.tools and tools)
         """Then each item has a fork to itself, since every turn sends the whole fork again."""
-        self.checkpoint = build_checkpoint(recipe, plan, tools, Checkpoint.from_json(start) if start else None)
-        scope = digest(json.dumps([answer_scope(self.checkpoint, recipe), model.label, recipe.script]).encode())[:24]
+        self.full_checkpoint = full = build_checkpoint(recipe, plan, tools, start)
+        """With every tool and full entries. What is stored goes by this one, so a shorter form voids no paid work."""
+        self.labels = label_form(recipe)
+        self.checkpoint = self._checkpoint_for_labels(self.labels, plan, start) if self.labels else full
+        scope = digest(json.dumps([answer_scope(full, recipe), model.label, recipe.script]).encode())[:24]
         self._entries = Judge(ledger, workspace, sink, scope, plan)
         self.answers = AnswerCache(ledger, cache, self._entries)
         self._deduplicator = Deduplicator(self.answers, self.ask_now)
@@ -99,6 +105,13 @@ class AgentWorker(Worker):
         if self.has_stronger_model:
             models.pricing(models.names.planner)  # A missing price is refused now, not at some item's last try.
         self._require_room(InputError)
+
+    def _checkpoint_for_labels(self, labels: LabelForm, plan: Plan, start: Checkpoint | None) -> Checkpoint:
+        offered = self.full_checkpoint.tools
+        reads_files = bool(offered) and may_need_files(self._ledger, self._workspace, plan, start)
+        tools = [tool for tool in offered if (labels.invites_notes if tool is RECALL else reads_files)]
+        checkpoint, rules = build_checkpoint(self._recipe, plan, tools, start, labels), self.model.abilities.cache
+        return long_enough_to_cache(checkpoint, rules.fewest_tokens) if rules else checkpoint
 
     def _require_room(self, error: type[InputError | Paused]) -> None:
         if self.room(self.model) < LEAST_ROOM:
@@ -243,7 +256,8 @@ class AgentWorker(Worker):
         if ending.stop == "cut_off":
             self._sizer.failed(len(inputs))
             return _all(inputs, "wrong", "the answer was cut off at the token limit; keep it shorter")
-        if (entries := entries_by_id(ending.answer)) is None:
+        answer = self.labels.in_full(ending.answer) if self.labels else ending.answer
+        if (entries := entries_by_id(answer)) is None:
             return _all(inputs, "wrong", 'the answer was not a JSON object with a list of "items"', ending.turn.text)
         fork.notebook.take(ending.answer)
         omitted = sum(given.item.id not in entries for given in inputs)
@@ -302,6 +316,8 @@ class AgentWorker(Worker):
 
     def _answer_tokens(self, text: str, inputs: Sequence[Input]) -> int:
         recipe, item_tokens = self._recipe, estimate_tokens(size_of(text))
+        if labels := self.labels:
+            return 256 + labels.most_tokens * len(inputs) + (TOKENS_FOR_NOTES if labels.invites_notes else 0)
         if recipe.output:
             return 256 + 200 * len(inputs) + item_tokens // 2
         return 256 + item_tokens * 3 // 2 + (1024 * len(inputs) if recipe.items.target or recipe.writable else 0)
