@@ -57,7 +57,7 @@ def test_any_json_value_is_an_item_and_the_summary_stays_short(serve):
 def test_the_sub_agent_cannot_look_at_the_callers_files(project, serve):
     project["private.txt"] = "needle"
     server = serve(lambda seen: each(parity)(seen) if seen.tool_results else Calls(("search", {"pattern": "need."})))
-    Checkpoint().map(TASK, ROWS[:1], LABELS, model=MODEL)
+    Checkpoint().map(f"{TASK} Search if in doubt.", ROWS[:1], LABELS, model=MODEL)
     assert "search" in server.requests[0].tools and "needle" not in server.requests[-1].text
 
 

@@ -50,7 +50,7 @@ def test_one_stray_refusal_leaves_the_long_lifetime_on(project, labelling):
 
 
 def test_the_room_for_thinking_grows_from_round_to_round_and_costs_no_try(project, labelling):
-    server = labelling(rows=10, respond=thinking(40_000, label), batch={"size": 10, "attempts": 1})
+    server = labelling(rows=10, respond=thinking(30_000, label), batch={"size": 10, "attempts": 1})
     project.run(*BATCH)
     assert project.counts() == {"done": 10} and len(batched(server)) == len(server.requests) == 3
 

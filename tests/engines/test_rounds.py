@@ -28,7 +28,7 @@ def test_a_small_round_goes_first_and_all_is_billed_at_half_price(project, label
 @pytest.mark.parametrize("limit", ["most_requests", "most_bytes"])
 def test_submissions_are_split_by_the_providers_limits(project, labelling, model, limit):
     server = labelling(model)
-    setattr(server.batches, limit, most := {"most_requests": 2, "most_bytes": 12_000}[limit])
+    setattr(server.batches, limit, most := {"most_requests": 2, "most_bytes": 8_000}[limit])
     project.run(*BATCH, prepare=partial(lower_limit, limit, most))
     assert_labelled_once(project, server)
     assert len(sizes(server)) > 3

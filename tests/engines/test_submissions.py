@@ -183,7 +183,7 @@ def test_an_empty_quota_inside_a_submission_pauses_with_the_items_pending(projec
 
 def test_a_full_queue_makes_the_submissions_smaller(project, labelling, model):
     server = labelling(model)
-    server.batches.queued_request_limit, server.batches.queued_token_limit = 3, 4_000
+    server.batches.queued_request_limit, server.batches.queued_token_limit = 3, 2_500
     assert "Sending less at a time" in project.run(*BATCH).err
     assert_labelled_once(project, server)
 

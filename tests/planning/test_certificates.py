@@ -226,7 +226,7 @@ def test_a_learnt_script_may_not_take_rows_from_the_users_own(project, serve, jo
     own = "def transform(item):\n    if int(item.id) % 4: raise Defer('later')\n    return {'label': 'odd'}\n"
     learnt = script().replace("    return", "    if n % 4 == 0: raise Defer('no')\n    return")
     serve(planning([plan(script=learnt)], each(parity)))
-    job(script=own, instructions="Do it.", distil=True, batch={"size": 50})
+    job(script=own, instructions="Do it.", distil=True, batch={"size": 50}, facts=["padding " * 300])
     assert "has not earned" in project.run().err and len(wrong(project)) == 250
 
 
