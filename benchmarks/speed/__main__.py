@@ -49,7 +49,7 @@ def measurements(options, afterwords):
         if options.chart:
             title = f"Cost of one labelling job: {cost.MODEL}, simulated cache"
             options.chart.parent.mkdir(parents=True, exist_ok=True)
-            options.chart.write_text(chart.draw(title, {name: bill.points for name, bill in bills.items()}))
+            options.chart.write_text(chart.draw(title, {name: bills[name].points for name in cost.CHARTED}))
         return cost.lines(bills)
 
     together = [row for row in ("cpu", "cpu-20", "cpu-bare") if row in options.rows]

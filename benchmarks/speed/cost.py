@@ -6,6 +6,7 @@ Every way is run, and billed by the simulator at four bytes a token; dollars are
 import json
 import re
 from dataclasses import dataclass
+from functools import partial
 from http.client import HTTPConnection
 from itertools import accumulate
 
@@ -15,15 +16,18 @@ from benchmarks.speed.place import fresh_place
 from benchmarks.speed.table import Line, markdown
 from benchmarks.speed.tickets import Spoiled
 from orchestrator.models.prices import price_of
-from tests.support.project import items_in
+from tests.support.answers import answer_for
+from tests.support.project import is_planner, items_in
 from tests.support.server import ModelServer
 
 MODEL = "anthropic/claude-sonnet-5-5"
 # Conversations get as many items a turn as we do a request. At one a turn they would cost far more.
-SIZE = 20
+SIZE, PLANNED_SIZE = 20, 100
 COMPACT_AT_TOKENS, SUMMARY_TOKENS = 16_000, 400
 SUMMARISE = "Summarise the work so far, so that it can go on from your summary alone."
-OURS, FRESH = "orchestrator", "one fresh cached call per item"
+OURS, FRESH, COMPACTED = "orchestrator", "one fresh cached call per item", "one compacted conversation"
+PLANNED, COMPACTED_AS_PLANNED = f"{OURS}, planned at {PLANNED_SIZE}", f"{COMPACTED} at {PLANNED_SIZE}"
+PLAN = {"strategy": "agent", "instructions": "Follow the facts, and give one label.", "batch_size": PLANNED_SIZE}
 TICKET = re.compile(r"Ticket (\d+):")
 MANY = {
     "type": "object",
@@ -51,8 +55,10 @@ def labels_in(text):
 def respond(seen):
     if seen.last_user == SUMMARISE:
         return "word" * SUMMARY_TOKENS
+    if is_planner(seen):
+        return PLAN
     if items := items_in(seen):
-        return {"items": [{"id": item.id, "result": {"label": labels_in(item.text)[0]}} for item in items]}
+        return answer_for(seen, {item.id: {"label": labels_in(item.text)[0]} for item in items})
     labels = labels_in(seen.last_user)
     return {"labels": labels} if seen.schema == MANY else {"label": labels[0]}
 
@@ -83,11 +89,10 @@ def ask(server, turns, schema):
     return reply["content"][-1]["text"], server.requests[-1].usage.prompt
 
 
-def with_orchestrator(server, count):
+def with_orchestrator(server, count, **keys):
     with fresh_place() as place:
         place.env |= server.env
-        keys = {"instructions": GUIDE, "models": {"worker": MODEL, "planner": MODEL}}
-        ours.write_labelling(place.work, count, SIZE, **keys)
+        ours.write_labelling(place.work, count, None, models={"worker": MODEL, "planner": MODEL}, **keys)
         place.measure(ours.RUN)
         tickets.check_output(place.work, count)
         return [json.loads(line)["label"] for line in (place.work / tickets.OUTPUT).read_text().splitlines()]
@@ -98,7 +103,7 @@ def with_fresh_calls(server, count):
     return [json.loads(reply)["label"] for reply in replies]
 
 
-def in_conversation(server, count, compact_at=None):
+def in_conversation(server, count, compact_at=None, size=SIZE):
     history, labels, prompt_tokens = [], [], 0
 
     def say(text, keep):
@@ -106,10 +111,10 @@ def in_conversation(server, count, compact_at=None):
         turns = [block(said, marked=n == len(history) - 2) for n, said in enumerate(history)]
         return ask(server, [*turns, block(text, marked=keep)], MANY)
 
-    for first in range(0, count, SIZE):
+    for first in range(0, count, size):
         if compact_at and prompt_tokens > compact_at:
             history[:] = [f"The work so far: {say(SUMMARISE, keep=False)[0]}", "Go on."]
-        asked = "\n".join(map(tickets.text_of, range(first, min(count, first + SIZE))))
+        asked = "\n".join(map(tickets.text_of, range(first, min(count, first + size))))
         answer, prompt_tokens = say(asked, keep=True)
         history += [asked, answer]
         labels += json.loads(answer)["labels"]
@@ -117,11 +122,16 @@ def in_conversation(server, count, compact_at=None):
 
 
 WAYS = {
-    OURS: with_orchestrator,
+    OURS: partial(with_orchestrator, instructions=GUIDE),
     FRESH: with_fresh_calls,
-    "one compacted conversation": lambda server, count: in_conversation(server, count, COMPACT_AT_TOKENS),
+    COMPACTED: partial(in_conversation, compact_at=COMPACT_AT_TOKENS),
     "one growing conversation": in_conversation,
+    # The simulated planner writes no script, so it is not asked for one during the run.
+    PLANNED: partial(with_orchestrator, instructions=None, facts=[GUIDE], distil=False),
+    COMPACTED_AS_PLANNED: partial(in_conversation, compact_at=COMPACT_AT_TOKENS, size=PLANNED_SIZE),
 }
+CHARTED = [name for name in WAYS if name not in (PLANNED, COMPACTED_AS_PLANNED)]
+COMPARED = [*((OURS, name) for name in CHARTED if name != OURS), (PLANNED, COMPACTED_AS_PLANNED)]
 
 
 def bill(name, count):
@@ -129,7 +139,7 @@ def bill(name, count):
         if WAYS[name](server, count) != [tickets.label_of(number) for number in range(count)]:
             raise Spoiled(f"{name} gave wrong labels")
     pricing, usages = price_of(MODEL, {}), [seen.usage for seen in server.requests]
-    done = accumulate(len(labels_in(seen.last_user)) for seen in server.requests)
+    done = accumulate(0 if is_planner(seen) else len(labels_in(seen.last_user)) for seen in server.requests)
     return Bill(list(zip(done, accumulate(map(pricing.cost, usages)), strict=True)), usages)
 
 
@@ -139,12 +149,10 @@ def measure(effort):
 
 
 def lines(bills):
-    count, own = bills[OURS].points[-1]
-    work = f"Dollars for {count:,} items, against"
+    work = f"Dollars for {bills[OURS].points[-1][0]:,} items, against"
+    sums = [(name, bills[own].usd, bills[name].usd) for own, name in COMPARED]
     return [
-        Line(f"{work} {name}", [own / rival.usd], detail=f"${own:.3f} against ${rival.usd:.3f}")
-        for name, rival in bills.items()
-        if name != OURS
+        Line(f"{work} {name}", [own / rival], detail=f"${own:.3f} against ${rival:.3f}") for name, own, rival in sums
     ]
 
 
@@ -160,9 +168,10 @@ def details(bills):
         spent = [next(usd for done, usd in found.points if done >= stop) for stop in stops]
         rows.append([name, *(f"{each:,}" for each in counts), *(f"${usd:.3f}" for usd in spent)])
     method = (
-        f"All four ways were run against a simulation of Anthropic's cache that counts four bytes as a token. Dollars "
+        f"All ways were run against a simulation of Anthropic's cache that counts four bytes as a token. Dollars "
         f"are computed from those tokens at the list price of {MODEL}, with no thinking. We and the conversations take "
-        f"{SIZE} items a request; the conversations answer with a bare list of labels, without ids. Compaction is "
+        f"{SIZE} items a request, or {PLANNED_SIZE} where it says so; the planned run also pays for its planner. We "
+        f"answer with pairs of an id and a label, and the conversations with a bare list of labels. Compaction is "
         f"assumed to start at {COMPACT_AT_TOKENS:,} tokens and to leave {SUMMARY_TOKENS}."
     )
     return f"{markdown([*head, *(f'{stop:,} items' for stop in stops)], rows)}\n\n{method}"

@@ -64,7 +64,8 @@ class Labeller:
     def _reply(self, body):
         self.tally.first_request = self.tally.first_request or time.monotonic()
         if asked := ITEM.findall(body):
-            entries = (f'{{"id":"{id_.decode()}","result":{_result(number)}}}' for id_, number in asked)
+            # A job of labels with numbered rows asks for pairs.
+            entries = (f'[{id_.decode()},"{tickets.label_of(int(number))}"]' for id_, number in asked)
             answer = f'{{"items":[{",".join(entries)}]}}'
         else:
             # A request with no ticket is a client finding out what the server can do.
