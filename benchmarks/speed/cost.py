@@ -67,12 +67,12 @@ def block(text, marked=False):
     return {"type": "text", "text": text} | ({"cache_control": {"type": "ephemeral"}} if marked else {})
 
 
-def ask(server, turns, schema):
+def ask(server, turns, schema, briefing=f"{tickets.TASK}\n{GUIDE}"):
     """`turns` are blocks, the user's and the model's by turns. Gives the reply's text and the prompt's tokens."""
     body = {
         "model": MODEL.partition("/")[2],
         "max_tokens": 2000,
-        "system": [block(f"{tickets.TASK}\n{GUIDE}", marked=True)],
+        "system": [block(briefing, marked=True)],
         "messages": [{"role": ("user", "assistant")[n % 2], "content": [turn]} for n, turn in enumerate(turns)],
         "output_config": {"format": {"type": "json_schema", "schema": schema}},
     }

@@ -53,10 +53,10 @@ class Place:
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
 
-    def measure(self, command):
+    def measure(self, command, most_seconds=LONGEST_SECONDS):
         report = self._folder / "used.json"
         with self.started([*METER, report, *command]) as process, suppress(subprocess.TimeoutExpired):
-            process.wait(LONGEST_SECONDS)
+            process.wait(most_seconds)
         if process.returncode:
             raise self.failure(command, "did not start, or did not end")
         used = json.loads(report.read_text())

@@ -156,7 +156,7 @@ class StudentCertifier:
     def _key(self, fingerprints: Iterable[str]) -> str:
         agent, recipe = self._workers.agent, self._ledger.recipe
         assert agent and recipe.student
-        said = [STUDENT, agent.checkpoint.hash, agent.model.label, recipe.agreement, recipe.student.encoder]
+        said = [STUDENT, agent.full_checkpoint.hash, agent.model.label, recipe.agreement, recipe.student.encoder]
         key = hashlib.sha256(json.dumps(said).encode())
         for fingerprint in fingerprints:
             key.update(fingerprint.encode())
