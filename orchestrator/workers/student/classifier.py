@@ -6,8 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
-from sklearn.kernel_ridge import KernelRidge
+from scipy.linalg import cho_factor, cho_solve
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import normalize
 
@@ -15,7 +14,7 @@ Vectors = NDArray[np.float32]
 Labels = NDArray[np.intp]
 """For each row and each field of the result, the index of a value."""
 
-RIDGE, GAMMA, FOLDS = 0.2, 0.5, 3
+RIDGE, FOLDS = 0.2, 3
 # The kernel has a number for each pair of rows, so these two keep the memory flat.
 MOST_EXAMPLES, AT_ONCE = 4_000, 1_000
 # A label is rare below a quarter of an even share. The rarer it is, the more its score counts against another label's.
@@ -40,7 +39,7 @@ class Classifier:
         # Some encoders crowd their vectors into a narrow cone. Seen from their middle, all spread alike.
         self._middle = pool.mean(axis=0) / 2 + vectors.mean(axis=0) / 2
         self._centred = self.centre(vectors)
-        self._model = KernelRidge(alpha=RIDGE, kernel="rbf", gamma=GAMMA).fit(self._centred, self._targets)
+        self._coefficients = _fit(self._centred, self._targets)
         self.pool_scores = self._scores(pool)
         self.examples = self.count(labels)
         self.totals = self.examples + self.count(self._best(self.pool_scores))
@@ -68,13 +67,13 @@ class Classifier:
         scores = np.zeros((len(examples), self._targets.shape[1]), np.float32)
         for _, fold in KFold(FOLDS, shuffle=True, random_state=0).split(examples):
             rest = np.setdiff1d(np.arange(len(self.labels)), examples[fold])
-            model = clone(self._model).fit(self._centred[rest], self._targets[rest])
-            scores[fold] = model.predict(self._centred[examples[fold]])
+            known = self._centred[rest]
+            scores[fold] = _kernel(self._centred[examples[fold]], known) @ _fit(known, self._targets[rest])
         return self._decide(scores)
 
     def _scores(self, vectors: Vectors) -> Vectors:
         parts = (vectors[n : n + AT_ONCE] for n in range(0, len(vectors), AT_ONCE))
-        return np.vstack([self._model.predict(self.centre(part)) for part in parts])
+        return np.vstack([_kernel(self.centre(part), self._centred) @ self._coefficients for part in parts])
 
     def _best(self, scores: Vectors) -> Labels:
         return np.column_stack([scores[:, field].argmax(axis=1) for field in self._fields])
@@ -84,3 +83,19 @@ class Classifier:
         np.put_along_axis(rivals, self.columns(labels), 0, axis=1)
         margins = [scores[:, field].max(axis=1) - rivals[:, field].max(axis=1) for field in self._fields]
         return Predictions(labels, np.min(margins, axis=0))
+
+
+def _kernel(rows: Vectors, examples: Vectors) -> Vectors:
+    """The Gaussian kernel, for vectors of length 1."""
+    kernel = rows @ examples.T
+    kernel -= 1
+    np.exp(kernel, out=kernel)
+    return kernel
+
+
+def _fit(examples: Vectors, targets: Vectors) -> Vectors:
+    """It works in place. scikit-learn's KernelRidge copies the kernel, and needs over three times the memory."""
+    kernel = _kernel(examples, examples)
+    kernel[np.diag_indices_from(kernel)] += RIDGE
+    factor = cho_factor(kernel.T, overwrite_a=True, check_finite=False)
+    return np.asarray(cho_solve(factor, targets, check_finite=False))

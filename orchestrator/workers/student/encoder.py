@@ -22,7 +22,7 @@ __all__ = ["DEFAULT_ENCODER", "Encoder"]
 TOKENIZER = "tokenizer.json"
 MODELS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 NEEDS = f"An encoder needs {TOKENIZER}, and one of {', '.join(MODELS)}."
-MOST_TOKENS, TOKENS_AT_ONCE = 256, 1_024
+MOST_TOKENS, TOKENS_AT_ONCE = 256, 512
 
 
 class Encoder:
@@ -32,6 +32,7 @@ class Encoder:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
+        options.enable_cpu_mem_arena = False
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             self._tokenizer = Tokenizer.from_file(tokenizer).compile()
