@@ -41,7 +41,7 @@ class Simulation:
             differing = sample[labels[sample] != self._teacher[left[sample]]]
             is_taken = confidence > sampling.threshold(len(sample), confidence[differing]).confidence
             is_taken[sample], drawn = False, left[sample]
-            if is_taken.sum() >= ahead.taken / 2 or number == MOST_SAMPLES:
+            if number == MOST_SAMPLES or not strategy.falls_short(is_taken.sum(), ahead.taken, len(sample)):
                 return left[is_taken], labels[is_taken]
         return left[:0], left[:0]
 

@@ -183,9 +183,12 @@ class Recipe(RecipeSection):
     @field_validator("student", mode="before")
     @classmethod
     def _from_switch(cls, value: object) -> object:
-        if isinstance(value, bool | str):
+        if not isinstance(value, bool | str):
+            return value
+        try:
             return {} if TypeAdapter(bool).validate_python(value) else None
-        return value
+        except ValueError:
+            raise ValueError("expected true, false or {encoder: NAME}") from None
 
     @property
     def shows_excerpts(self) -> bool:

@@ -21,7 +21,7 @@ from orchestrator.ledger.predictions import Prediction
 from orchestrator.ledger.samples import LONGEST_GIVEN, MOST_DIFFERENCES, STUDENT, Difference, LabelFigures, Sample
 from orchestrator.ledger.state import Lessons
 from orchestrator.planning.student.rows import Rows
-from orchestrator.planning.student.strategy import FEW_EXAMPLES, Forecast
+from orchestrator.planning.student.strategy import FEW_EXAMPLES, Forecast, falls_short
 from orchestrator.planning.student.threshold import RankedSampling
 from orchestrator.workers.agent.answer_cache import may_cache
 from orchestrator.workers.pool import WorkerPool
@@ -181,4 +181,4 @@ def _is_poor(sample: Sample, lessons: Lessons) -> bool:
     """Whether more lessons beat this certificate: it earns little, or loses a label that was hardly taught."""
     scale = sample.population / sample.size
     is_lost = (each.taught < FEW_EXAMPLES and each.missed * scale > each.taught + each.taken for each in sample.labels)
-    return sample.taken < lessons.expected / 2 or any(is_lost)
+    return falls_short(sample.taken, lessons.expected, sample.size) or any(is_lost)

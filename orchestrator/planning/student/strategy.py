@@ -82,7 +82,7 @@ def next_round(student: Classifier, ahead: Forecast, rounds: int, latest: Places
     if rounds >= MOST_ROUNDS or examples + SMALLEST_ROUND > MOST_EXAMPLES:
         return np.array([], np.intp)
     # A row that would go to the sub-agent in the end teaches for nothing, but each lesson spares some of those rows.
-    size = min(max(FEWEST_FIRST, round(examples * MOST_GROWTH)), ahead.unsure // 3)
+    size = min(max(FEWEST_FIRST, round(examples * MOST_GROWTH)), ahead.unsure // 4)
     size = min(size, MOST_EXAMPLES - examples) if size >= max(SMALLEST_ROUND, examples * LEAST_GROWTH) else 0
     return np.union1d(_least_sure(student, size), _for_rare_labels(student, rounds, latest, names))
 
@@ -140,3 +140,8 @@ def lost_labels(student: Classifier, ahead: Forecast) -> Places:
     is_lost = (held_out.labels != student.labels[examples]) & (held_out.confidence > ahead.confidence)[:, None]
     lost = np.bincount(columns[examples][is_lost], minlength=len(watched))
     return np.flatnonzero(watched & (lost >= LOST_SHARE * student.examples))
+
+
+def falls_short(taken: int, expected: int, size: int) -> bool:
+    """Whether a sample of this size has earned so much less than was forecast that another is worth paying for."""
+    return expected - taken > min(expected / 2, max(2 * size, expected / 8))
