@@ -14,6 +14,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.ledger.status import Status, read_status
 from orchestrator.operations.status import current_status
+from orchestrator.views.accuracy import accuracy_text, remarks_on
 from orchestrator.views.agreement import evidence_lines, has_evidence, promise_text
 from orchestrator.views.status import (
     context_text,
@@ -23,8 +24,9 @@ from orchestrator.views.status import (
     spending_text,
     step_text,
     tally_text,
+    workers_text,
 )
-from orchestrator.views.wording import by_worker, count, dollars, in_step
+from orchestrator.views.wording import count, dollars, in_step
 
 FAILURES_LISTED = 100
 
@@ -110,12 +112,15 @@ def _work_lines(status: Status) -> Iterator[Text]:
         yield styled(f"  Batches  {status.batches:,}")
     else:
         yield styled(f"  Plan     {status.strategy or 'none yet'}, {count(status.batches, 'batch')}")
-    if len(shares := [f"{items:,} {by_worker(name)}" for name, items in status.workers.items() if items]) > 1:
-        yield styled(f"  Workers  {', '.join(shares)}")
+    if shares := workers_text(status):
+        yield styled(f"  Workers  {shares}")
     for step in status.steps:
         if has_evidence(step.agreement):
             yield styled(f"  Promise  {in_step(promise_text(step.agreement), step.name)}")
             yield from (styled(indented(line, 11)) for line in evidence_lines(step.agreement))
+    if status.accuracy:
+        yield styled(f"  Accuracy {accuracy_text(status.accuracy)}")
+        yield from (styled(indented(line, 11)) for line in remarks_on(status))
 
 
 def what_next(status: Status) -> str:

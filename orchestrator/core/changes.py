@@ -7,6 +7,9 @@ from typing import Any
 
 from orchestrator.core.item import Item, ItemState
 
+USER = "user"
+"""The worker of a batch of corrections."""
+
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()

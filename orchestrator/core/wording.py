@@ -6,3 +6,9 @@ MOST_NAMED = 10
 def some(names: list[str]) -> str:
     more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
     return ", ".join(names[:MOST_NAMED]) + more
+
+
+def some_lines(lines: list[str]) -> str:
+    """Each on a line of its own, to follow a colon."""
+    more = [f"and {len(lines) - MOST_NAMED:,} more"] if len(lines) > MOST_NAMED else []
+    return "".join(f"\n  {line}" for line in (*lines[:MOST_NAMED], *more))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from orchestrator.core.changes import Batch, FileChange, Outcome
+from orchestrator.core.changes import USER, Batch, FileChange, Outcome
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.blobs import BlobStore
 from orchestrator.ledger.database import Database, storable
@@ -115,7 +115,9 @@ class BatchStore:
         return [self._blobs.load(*row) for row in self._db.execute(query, (batch, os.fsencode(path)))]
 
     def has_landed(self) -> bool:
-        return bool(self._db.number(f"SELECT 1 FROM outcomes WHERE {self._scope.holds('item')}"))
+        """Whether a worker has done anything. Corrections do not count."""
+        query = f"SELECT 1 FROM outcomes JOIN batches ON number = batch WHERE {self._scope.holds('item')}"
+        return bool(self._db.number(f"{query} AND worker != ?", USER))
 
     def has_undone(self) -> bool:
         return bool(self._db.number("SELECT 1 FROM outcomes WHERE undone_after IS NOT NULL"))

@@ -122,7 +122,11 @@ CREATE TABLE IF NOT EXISTS {schema}.later_tallies (
     step INTEGER, state TEXT, count INTEGER NOT NULL, PRIMARY KEY (step, state)
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS {schema}.verdicts (
-    position INTEGER PRIMARY KEY, item INTEGER NOT NULL, batch INTEGER NOT NULL, is_right INTEGER
+    position INTEGER PRIMARY KEY, item INTEGER NOT NULL, batch INTEGER NOT NULL, verdict TEXT
+);
+CREATE TABLE IF NOT EXISTS {schema}.waiting_corrections (
+    step INTEGER NOT NULL, key TEXT NOT NULL, twin INTEGER, id TEXT NOT NULL, item TEXT NOT NULL, result TEXT NOT NULL,
+    fingerprint TEXT NOT NULL, is_unique INTEGER NOT NULL, UNIQUE (step, key, twin)
 );
 CREATE TABLE IF NOT EXISTS {schema}.predictions (
     item INTEGER PRIMARY KEY, sample INTEGER NOT NULL, fingerprint TEXT NOT NULL, result TEXT NOT NULL,
@@ -215,6 +219,17 @@ class Database:
             yield
         finally:
             self._connection.rollback()
+
+    @contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        """Inside a transaction that is to go on without these writes if they are refused."""
+        self.execute("SAVEPOINT trying")
+        try:
+            yield
+        except InputError:
+            self.execute("ROLLBACK TO trying")
+            raise
+        self.execute("RELEASE trying")
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from dataclasses import asdict, astuple, dataclass, fields, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.core.changes import fingerprint
+from orchestrator.core.changes import USER, fingerprint
 from orchestrator.core.errors import InputError
 from orchestrator.core.item import Attempt, Finding, Item, ItemState, SavedDraft
 from orchestrator.core.keys import mask, missing_key, redact, unmask
@@ -291,10 +291,13 @@ class ItemStore:
         self._db.execute(f"{TO_PENDING} WHERE item = ?", (number,))
 
     def reopen_after(self, batch: int) -> None:
-        """Whatever happened to an item of any step after that batch landed is forgotten."""
+        """Whatever happened to an item of any step after that batch landed is forgotten, but for corrections."""
         with self._db.transaction():
             has_failed = "(state = 'failed' OR error IS NOT NULL)"
-            self._db.execute(f"{TO_PENDING} WHERE batch > ?1 OR ({has_failed} AND batch = ?1)", (batch,))
+            corrected = """SELECT item FROM batches CROSS JOIN outcomes ON batch = number
+                WHERE worker = ?2 AND undone_after IS NULL"""
+            is_later = f"batch > ?1 OR ({has_failed} AND batch = ?1)"
+            self._db.execute(f"{TO_PENDING} WHERE ({is_later}) AND item NOT IN ({corrected})", (batch, USER))
             self._db.execute("DELETE FROM attempts")
             self._db.execute("DELETE FROM answers")
             self._db.execute("DELETE FROM redos WHERE batch > ?", (batch,))

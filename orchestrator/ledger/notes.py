@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database, storable
@@ -87,6 +88,17 @@ class NoteStore:
 
     def has_users(self) -> bool:
         return bool(self._number("1", "state = 'active' AND pinned IN (0, 1) AND (source = 'user') = 1"))
+
+    def users_mark(self, told: Collection[int] | None = None) -> str:
+        """Names the user's active notes, or those among the notes that a request was `told`. Empty if none."""
+        if told is None:
+            notes = self._select("state = 'active' AND pinned IN (0, 1) AND (source = 'user') = 1")
+        elif not told:
+            return ""
+        else:
+            notes = self._select("number IN (SELECT value FROM json_each(?)) AND source = 'user'", json.dumps([*told]))
+        said = sorted((note.key or "", note.text) for note in notes)
+        return digest(json.dumps(said).encode())[:16] if said else ""
 
     def decision(self, key: str) -> Note | None:
         identity = f"={folded(storable(mask(key)))}"

@@ -183,4 +183,4 @@ def _is_set_up(folder: Path) -> bool:
 
 
 def _is_blank(ledger: Ledger) -> bool:
-    return not (ledger.batches.latest() or ledger.requests.totals().requests or ledger.intents.open())
+    return not (ledger.batches.has_landed() or ledger.requests.totals().requests or ledger.intents.open())

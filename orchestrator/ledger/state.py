@@ -75,6 +75,17 @@ class FindingRounds:
     """Whether items have been worked on since the latest listing."""
 
 
+@dataclass(frozen=True)
+class Draw:
+    """The random order of `review --sample`, and what it was last laid over."""
+
+    seed: str
+    batch: int
+    """The latest one at the time."""
+    populations: list[int]
+    """How many items of each step there were to draw from."""
+
+
 class WholeRunState(State):
     setup = Stored[Setup | None]("setup", None, Setup)
     location = Stored[Location | None]("location", None, Location)
@@ -86,6 +97,7 @@ class WholeRunState(State):
     keeps_going = Stored("keeps_going", False)
     """The run was started with --keep-going."""
     profiles = Stored[Sequence[Profile]]("profiles", (), Profile)
+    draw = Stored[Draw | None]("draw", None, Draw)
     power_cut = Stored("power_cut", False)
     """Recovery has found lost writes, and has not restored all of them yet."""
 
@@ -122,4 +134,6 @@ class StepState(State):
     verify_at_end_problem = Stored[str | None]("verify_at_end", None)
     output_problem = Stored[str | None]("output_problem", None)
     results_due = Stored("results_due", False)
-    """The output file has yet to follow an undo or a refresh."""
+    """The output file has yet to follow an undo, a refresh or a correction."""
+    output_read = Stored[list[int] | None]("output_read", None)
+    """The stamp that the output file had when it was last searched for corrections."""

@@ -12,6 +12,7 @@ from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.records import EngineName, RunState
 from orchestrator.ledger.runs import is_alive
 from orchestrator.ledger.scope import step_of
+from orchestrator.ledger.verdicts import Accuracy, VerdictStore
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +76,7 @@ class StepStatus:
     retired: int = 0
     findings: list[int] = field(default_factory=list)
     """With `items.findings`: how many there were at the start, and after each round."""
+    accuracy: Accuracy | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +110,8 @@ class Status:
     steps: list[StepStatus] = field(default_factory=list)
     retired: int = 0
     """How many items a refresh found to have left the list. `items` does not count them."""
+    accuracy: Accuracy | None = None
+    """What the verdicts of `review --sample` show."""
 
 
 def read_spending(ledger: Ledger) -> tuple[ContextUse, Spending]:
@@ -162,6 +166,7 @@ def read_status(ledger: Ledger, *, failures: int | None = None) -> Status:
             agreement=min((s.agreement for s in steps if s.agreement), key=lambda each: each.bound, default=None),
             steps=steps,
             retired=sum(step.retired for step in steps),
+            accuracy=steps[0].accuracy if len(steps) == 1 else VerdictStore(ledger).accuracy(),
         )
 
 
@@ -176,6 +181,7 @@ def _read_step(step: StepLedger) -> StepStatus:
         agreement=read_agreement(step) if step.is_listed else None,
         retired=step.items.count_retired(),
         findings=step.step_state.findings.counts,
+        accuracy=VerdictStore(step.run).accuracy(step.index),
     )
 
 

@@ -6,6 +6,7 @@ A note that is added to the whole run holds for all its steps.
 from itertools import takewhile
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notify
 from orchestrator.core.markup import size_of
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.models.conversation import BYTES_PER_TOKEN
@@ -31,6 +32,26 @@ def add_note(ledger: Ledger | StepLedger, text: str, key: str | None = None, *, 
         number = ledger.notes.add(note.text, note.key, "user", pinned=pinned)
         require_pins_to_fit(ledger)
     return number
+
+
+def copy_pinned_notes(earlier: StepLedger, step: StepLedger, notice: Notify) -> None:
+    """From the step of an earlier run that did the same job. Only the user pins a note, so each is theirs."""
+    has_own = {(note.key, note.text) for note in step.notes.active()}
+    pinned = takewhile(lambda note: note.pinned, earlier.notes.active())
+    for note in sorted(pinned, key=lambda note: note.number):
+        if (note.key, note.text) in has_own:
+            continue
+        text, target = f"{note.key} = {note.text}" if note.key else note.text, step.run if note.step is None else step
+        try:
+            with step.database.undone_on_error():
+                number = add_note(target, note.text, note.key, pinned=True)
+        except InputError as error:
+            notice(f"This pinned note of run {earlier.name} is not carried over: {text}\n{error}")
+        else:
+            notice(
+                f"Carried over a pinned note from run {earlier.name}: {text}\nAnswers that were given without it are "
+                f"not reused. `orchestrator notes --remove {number}` drops it."
+            )
 
 
 def pin_note(ledger: Ledger | StepLedger, number: int, pinned: bool) -> int:

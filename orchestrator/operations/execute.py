@@ -14,6 +14,7 @@ from orchestrator.ledger.status import Status, read_status
 from orchestrator.loop.precedence import whole_groups
 from orchestrator.operations.commit.uncommitted import record_uncommitted
 from orchestrator.operations.consent import has_checks
+from orchestrator.operations.corrections import read_corrections
 from orchestrator.operations.listing import read_source, record_items
 from orchestrator.operations.open import Job
 from orchestrator.operations.options import Options, StepStarted, Watcher
@@ -57,6 +58,7 @@ async def execute(job: Job, options: Options, watcher: Watcher, *, retry: bool =
     first_batch = ledger.batches.latest()
     error: OrchestratorError | None = None
     try:
+        read_corrections(ledger, job.workspace, job.notice)
         await steps.run()
     except OrchestratorError as stopped:
         error = stopped

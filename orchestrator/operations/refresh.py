@@ -18,6 +18,7 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.listing import KnownItem
 from orchestrator.ledger.scope import step_of
 from orchestrator.operations.rows_file import rows_digest
+from orchestrator.sinks.carried_corrections import place_corrections
 from orchestrator.sources.listing import Numbering, find_items
 from orchestrator.sources.rows import shown_row
 from orchestrator.sources.source import NoItems
@@ -73,6 +74,7 @@ def list_step(
                 listed = _refresh(step, found, numbering, workspace, notice)
             else:
                 step.items.add(map(numbering.complete, found))
+            place_corrections(step, notice)
             step.step_state.rows_digest = digest
             mark_listed(step)
     except InputError:

@@ -18,6 +18,7 @@ from orchestrator.models.catalog import ANSWER_SETTINGS, choose_models, require_
 from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.models.profile import Profile
 from orchestrator.operations.consent import agree_to_commands, needs_no_model, require_keys_to_pass
+from orchestrator.operations.corrections import read_corrections
 from orchestrator.operations.execute import RunResult, execute
 from orchestrator.operations.notices import tell_of_context, tell_of_new_model, tell_of_workspace
 from orchestrator.operations.open import locked_run, open_job, writing_to
@@ -91,6 +92,8 @@ async def resume(
             [each.recipe for each in steps], unplanned, setup.agreed_commands, options, watcher
         )
         setup = replace(setup, agreed_commands=commands)
+        if any(step.outline.output != (new.recipe.output and new.recipe.output.path) for step, new in known):
+            read_corrections(ledger, Workspace(Path(setup.root)), notice)  # From the file that is left behind.
         with ledger.transaction():
             ledger.save_setup(setup)
             is_changed = bool(edited or options.model or options.model_flags or options.planner_effort)

@@ -13,6 +13,7 @@ from orchestrator.ledger.records import Setup
 from orchestrator.ledger.runs import Runs
 from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.operations.consent import agree_to_commands, require_keys_to_pass
+from orchestrator.operations.corrections import carry_over
 from orchestrator.operations.execute import RunResult, execute
 from orchestrator.operations.listing import read_source, record_items
 from orchestrator.operations.notices import tell_of_earlier_runs
@@ -81,7 +82,7 @@ def _unfinished(runs: Runs, steps: list[Recipe], setup: Setup, path: Path) -> Pa
         other_job = old.settings != setup.settings and ledger.steps[0].recipe.params != steps[0].params
         if not same and (old.recipe_path != setup.recipe_path or other_job):
             continue
-        has_begun = ledger.batches.latest() or any(step.agreed_plan for step in ledger.steps)
+        has_begun = ledger.batches.has_landed() or any(step.agreed_plan for step in ledger.steps)
         if ledger.state[0] == "finished" or not (same or has_begun):
             return None
         if same:
@@ -108,6 +109,7 @@ async def _start(
                 record_items(job, ledger.steps[0], source, shell, options)
                 for step in ledger.steps:
                     step.step_state.notes_room = step.recipe.budget.notes_tokens * BYTES_PER_TOKEN
+                carry_over(ledger, job.workspace, job.notice)
             cap_budget(ledger, options)
             job.events.emit(Opened(ledger.folder, resumed=False))
             return await execute(job, options, watcher)

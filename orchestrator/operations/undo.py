@@ -4,13 +4,14 @@ from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from orchestrator.core.changes import FileChange, Outcome
+from orchestrator.core.changes import USER, FileChange, Outcome
 from orchestrator.core.errors import Conflict, InputError
 from orchestrator.core.stop import interruptible
 from orchestrator.core.wording import some
 from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.scope import step_of
+from orchestrator.operations.corrections import read_corrections
 from orchestrator.operations.open import Job, locked_run, open_job, writing_to
 from orchestrator.operations.options import Options, Watcher
 from orchestrator.planning.reuse import withdraw_procedure
@@ -84,7 +85,9 @@ async def rewind_run(name: str | None, to: int, options: Options, watcher: Watch
     async with writable(name, options, watcher) as job:
         if to:
             job.ledger.batches.get(to)
-        later = {batch.number: kept for batch, kept in job.ledger.batches.kept(after=to)}
+        later = {batch.number: kept for batch, kept in job.ledger.batches.kept(after=to) if batch.worker != USER}
+        if own := [str(batch.number) for batch in job.ledger.batches.all(to) if batch.worker == USER and batch.kept]:
+            job.notice(f"Your corrections stay: batch {some(own)}. `orchestrator undo --batch N` drops them.")
         return take_back(job, later, rewind_to=to, force=options.force)
 
 
@@ -93,6 +96,7 @@ async def writable(name: str | None, options: Options, watcher: Watcher) -> Asyn
     async with locked_run(name, options, watcher) as (folder, lock):
         with writing_to(folder, lock, watcher) as ledger:
             async with open_job(ledger, ledger.setup, lock, options, watcher) as job:
+                read_corrections(ledger, job.workspace, job.notice)
                 yield job
 
 

@@ -21,6 +21,12 @@ def label_fields(recipe: Recipe) -> dict[str, list[Any]]:
     return fields if all(fields.values()) else {}
 
 
+def values_of(recipe: Recipe, field: str) -> list[Any]:
+    """The values that one field of the result can take. Empty if it is open."""
+    schema = recipe.output.result_schema if recipe.output else {}
+    return _values(schema.get("properties", {}).get(field), schema, DEEPEST)
+
+
 def _values(part: Any, root: dict[str, Any], depth: int) -> list[Any]:
     if not (depth and isinstance(part, dict)):
         return []

@@ -25,8 +25,9 @@ from orchestrator.recipe.schema import Recipe
 from orchestrator.report.batches import read_batches
 from orchestrator.report.charts import charts_of
 from orchestrator.report.text import item_without_keys, script_json, shown
+from orchestrator.views.accuracy import interval_text, remarks_on, share_text, verdicts_text
 from orchestrator.views.agreement import has_evidence, promise_text, sample_text, uncertified_text
-from orchestrator.views.status import awaits_first_bill, flagged_by_reason, submissions_text, tally_text
+from orchestrator.views.status import awaits_first_bill, flagged_by_reason, submissions_text, tally_text, workers_text
 from orchestrator.views.wording import count, dollars, in_step
 from orchestrator.workspace.files import replacing
 
@@ -80,6 +81,8 @@ def _render(ledger: Ledger) -> Iterator[str]:
             status=status,
             states={state: number for state, number in asdict(status.items).items() if number and state != "total"},
             awaits_first_bill=awaits_first_bill(status.usage),
+            workers=workers_text(status),
+            accuracy_remarks=list(remarks_on(status)),
             steps=steps,
             # Names alone: a report is passed around, and where things are kept is no one else's business.
             workspace=PurePath(setup.root).name,
@@ -108,6 +111,9 @@ def _environment() -> Environment:
         "promised": promise_text,
         "sampled": sample_text,
         "uncertified": uncertified_text,
+        "share": share_text,
+        "interval": interval_text,
+        "verdicts": verdicts_text,
         "as_json": as_json,
         "file_name": os.path.basename,
         "dollars": dollars,

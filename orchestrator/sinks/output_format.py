@@ -4,16 +4,18 @@ import codecs
 import csv
 import json
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from orchestrator.core.item import Item
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sources.columns import unused_name
+from orchestrator.sources.columns import find_column, unused_name
 
 ERROR, BY = "_error", "_by"
+NOT_FINISHED = {"pending": "pending: the run has not finished this item", "undone": "undone"}
 _FORMULA = re.compile(r"[\t\r]|\s*[-+=@\uff0b\uff0d\uff1d\uff20]")
 _HARMLESS = re.compile(r" *[-+]([.,]?\d[\d.,]*([eE][-+]?\d+)?%?)? *", re.ASCII)
 
@@ -27,6 +29,56 @@ class OutputRow:
     """Who gave the result."""
 
 
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """Under the names that they have in the file."""
+
+    inputs: list[str]
+    key: list[str]
+    """The inputs that a row is known by when its others have changed. Empty if the recipe names none."""
+    results: dict[str, str]
+    """By the result's field."""
+    ours: tuple[str, ...]
+    """`_error`, and `_by` if it is asked for."""
+
+    def among(self, header: Collection[str]) -> "Columns":
+        inputs, key = ([name for name in names if name in header] for names in (self.inputs, self.key))
+        results = {field: name for field, name in self.results.items() if name in header}
+        return Columns(inputs, key if key == self.key else [], results, self.ours)
+
+
+def output_rows(step: StepLedger) -> Iterator[OutputRow]:
+    for status in step.items.statuses():
+        error = status.error or NOT_FINISHED.get(status.state)
+        yield OutputRow(status.item, status.result, error, status.worker)
+
+
+def columns_of(recipe: Recipe, outcomes: Iterable[OutputRow]) -> Columns:
+    own: dict[str, None] = {}
+    keys, ours = dict.fromkeys(_declared(recipe)), _our_columns(recipe)
+    for outcome in outcomes:
+        own.update(dict.fromkeys(_own_fields(outcome.item, ours)))
+        keys.update(dict.fromkeys(outcome.result or {}))
+    return _as_columns(recipe, own, _result_columns(keys, own, ours))
+
+
+def _as_columns(recipe: Recipe, own: Collection[str], results: dict[str, str]) -> Columns:
+    assert recipe.output is not None
+    items, spelt = recipe.items, _cell if suffix(recipe.output.path) == ".csv" else str
+    wanted = [items.id] if items.id else items.columns
+    key = [
+        spelt(column) for name in ([*wanted, *items.for_each] if wanted else ()) if (column := find_column(name, own))
+    ]
+    named = {field: spelt(name) for field, name in results.items()}
+    return Columns([*map(spelt, own)], key, named, _our_columns(recipe))
+
+
+def own_cells(recipe: Recipe, item: Item, *, is_csv: bool) -> dict[str, Any]:
+    """The item's own fields as the file has them."""
+    fields = _own_fields(item, _our_columns(recipe))
+    return {_cell(name): _cell(value) for name, value in fields.items()} if is_csv else fields
+
+
 def output_row(recipe: Recipe, outcome: OutputRow) -> dict[str, Any]:
     """The item's own fields, then the result's, then `_by` if it is asked for, then `_error` if it did not finish."""
     ours = _our_columns(recipe)
@@ -34,8 +86,8 @@ def output_row(recipe: Recipe, outcome: OutputRow) -> dict[str, Any]:
     return _joined(outcome, _result_columns(keys, _own_fields(outcome.item, ours), ours), ours)
 
 
-def write_output(out: BinaryIO, recipe: Recipe, outcomes: Callable[[], Iterable[OutputRow]]) -> list[str]:
-    """Gives the columns that the run fills. Goes through the outcomes twice, since JSON rows need not share columns."""
+def write_output(out: BinaryIO, recipe: Recipe, outcomes: Callable[[], Iterable[OutputRow]]) -> Columns:
+    """Goes through the outcomes twice, since JSON rows need not share columns."""
     assert recipe.output is not None
     own: dict[str, None] = {}
     keys, ours = dict.fromkeys(_declared(recipe)), _our_columns(recipe)
@@ -56,10 +108,10 @@ def write_output(out: BinaryIO, recipe: Recipe, outcomes: Callable[[], Iterable[
         writer = csv.writer(text)
         writer.writerow(map(_cell, columns))
         writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-        return [*map(_cell, names.values()), *ours]
-    for row in rows:
-        text.write(json_line(row))
-    return [*names.values(), *ours]
+    else:
+        for row in rows:
+            text.write(json_line(row))
+    return _as_columns(recipe, own, names)
 
 
 def json_line(row: dict[str, Any]) -> str:
@@ -118,3 +170,8 @@ def _cell(value: Any) -> str:
     if not isinstance(value, str):
         return "" if value is None else _json(value)
     return f"'{value}" if _FORMULA.match(value) and not _HARMLESS.fullmatch(value) else value
+
+
+def uncelled(text: str) -> str:
+    """Without the `'` that keeps it from running as a formula."""
+    return text[1:] if text.startswith("'") and _cell(text[1:]) == text else text

@@ -6,11 +6,17 @@ import io
 import json
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
-from orchestrator.sinks.output_format import BY, ERROR, json_line
-from orchestrator.sources.columns import find_column
+from orchestrator.core.changes import USER
+from orchestrator.core.encodings import marked_encoding
+from orchestrator.sinks.output_format import BY, ERROR, Columns, json_line
+from orchestrator.sinks.output_pairs import pair_rows
+from orchestrator.sinks.respelling import is_respelling
+from orchestrator.sources.rows_file import Row as PlacedRow
 
 Row = dict[str, Any]
 ABSENT = object()
@@ -29,6 +35,7 @@ class Table:
     rows: list[Row]
     columns: list[str]
     """Empty for JSON Lines."""
+    delimiter: str = ","
 
 
 @dataclass(frozen=True)
@@ -38,29 +45,25 @@ class Merged:
     """The rows that have lost an edit, because a refresh has changed or removed their input."""
 
 
-def merge_rows(
-    base: bytes, ours: bytes, theirs: bytes, *, is_csv: bool, results: Collection[str], key: Sequence[str]
-) -> Merged:
-    """`base` is what the run wrote last, and `results` are the columns that it fills.
-
-    A row whose other input columns a refresh has changed is known by the columns in `key`.
-    """
-    read = _read_csv if is_csv else _read_json_lines
-    old, new, edited = read(base), read(ours), read(theirs)
-    if not {name for name in old.columns if name not in results} <= set(edited.columns):
-        raise Unreadable
+def merge_rows(base: bytes, ours: bytes, theirs: bytes, *, is_csv: bool, columns: Columns) -> Merged:
+    """`base` is what the run wrote last."""
+    read, results = _read_csv if is_csv else _read_json_lines, [*columns.results.values(), *columns.ours]
+    old, new = read(base), read(ours)
+    edited = _read_saved_csv(theirs, [name for name in old.columns if name not in results]) if is_csv else read(theirs)
     inputs, new_inputs = _inputs(old.rows, results), _inputs(new.rows, results)
-    # A row whose input the user has edited is a row of their own: no result is for it.
-    origins = _pair(edited.rows, old.rows, [inputs])
+    origins = _origins(old, edited, columns.among([*inputs, *results]))
     shared = [name for name in inputs if name in new_inputs]
-    named = [column for name in key if (column := find_column(name, shared))]
+    # A row whose other input columns a refresh has changed is known by its key.
+    named = [name for name in columns.key if name in shared]
     successors = _pair(old.rows, new.rows, [[*inputs, *new_inputs], *filter(None, (shared, named))])
     placed, outdated = list[tuple[int | None, Row]](), 0
     for origin, row in zip(origins, edited.rows, strict=True):
         if origin is None:
             placed.append((None, row))
         elif (successor := successors[origin]) is None:
-            outdated += row != old.rows[origin]
+            outdated += not all(
+                is_respelling(old.rows[origin].get(name), row.get(name)) for name in old.rows[origin] | row
+            )
         else:
             merged, has_lost = _merged(old.rows[origin], new.rows[successor], row, results)
             placed.append((successor, merged))
@@ -76,8 +79,17 @@ def merge_rows(
     rows = _in_our_order(placed) if order == sorted(order) else [row for _, row in placed]
     if not is_csv:
         return Merged("".join(map(json_line, rows)).encode(errors="backslashreplace"), outdated)
-    columns = _columns(old, new, edited, rows)
-    return Merged(_as_csv(rows, columns, has_mark=theirs.startswith(codecs.BOM_UTF8)), outdated)
+    table = Table(rows, _columns(old, new, edited, rows), edited.delimiter)
+    return Merged(_as_csv(table, has_mark=theirs.startswith(codecs.BOM_UTF8)), outdated)
+
+
+def _origins(old: Table, edited: Table, columns: Columns) -> list[int | None]:
+    """For each of the user's rows, the index of the one that the run wrote. A row of their own has none."""
+    origins: list[int | None] = [None] * len(edited.rows)
+    for pair in pair_rows(starmap(PlacedRow, enumerate(old.rows)), starmap(PlacedRow, enumerate(edited.rows)), columns):
+        if pair.written and pair.found:
+            origins[pair.found.line] = pair.written.line
+    return origins
 
 
 def has_same_rows(ours: bytes, theirs: bytes, *, is_csv: bool) -> bool:
@@ -134,8 +146,10 @@ def _merged(old: Row, new: Row, edited: Row, results: Collection[str]) -> tuple[
     row, is_corrected, has_lost = {}, False, False
     for name in dict.fromkeys([*new, *edited]):
         before, ours, theirs = (side.get(name, ABSENT) for side in (old, new, edited))
-        # Who gave the result follows from the other cells, so it cannot clash.
-        if theirs not in (before, ours) and ours != before and not (name == BY and BY in results):
+        # Who gave the result follows from the other cells, and how a spreadsheet spells a cell is no edit.
+        if (name == BY and BY in results) or (name in old and is_respelling(before, edited.get(name))):
+            theirs = before
+        if theirs not in (before, ours) and ours != before:
             if not _differ(old, new, _inputs([old, new], results)):
                 raise Clash
             theirs, has_lost = ours, True
@@ -143,9 +157,7 @@ def _merged(old: Row, new: Row, edited: Row, results: Collection[str]) -> tuple[
             row[name] = value
         is_corrected |= name in results and name not in (BY, ERROR) and value != ours
     if is_corrected and BY in results:
-        row[BY] = "user"
-    elif has_lost and BY in results and BY in new:
-        row[BY] = new[BY]
+        row[BY] = USER
     return row, has_lost
 
 
@@ -157,16 +169,33 @@ def _columns(old: Table, new: Table, edited: Table, rows: Sequence[Row]) -> list
     return [name for name in (*edited.columns, *added) if name in filled or name not in gone]
 
 
-def _read_csv(data: bytes) -> Table:
+def _read_saved_csv(data: bytes, inputs: Collection[str]) -> Table:
+    """A spreadsheet takes the separator and the encoding from the user's language."""
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        try:
+            data = data.decode(marked_encoding(data) or "cp1252").encode()
+        except UnicodeError:
+            raise Unreadable from None
+    for delimiter in ",;\t":
+        with suppress(Unreadable):
+            if set(inputs) <= set((table := _read_csv(data, delimiter)).columns):
+                return table
+    raise Unreadable
+
+
+def _read_csv(data: bytes, delimiter: str = ",") -> Table:
     """An empty cell counts as absent, so that a column can come and go."""
     try:
-        columns, *lines = csv.reader(io.StringIO(data.decode("utf-8-sig"), newline=""), strict=True)
+        text = io.StringIO(data.decode("utf-8-sig"), newline="")
+        columns, *lines = csv.reader(text, delimiter=delimiter, strict=True)
     except (ValueError, csv.Error):
         raise Unreadable from None
     if len(set(columns)) < len(columns) or any(len(line) > len(columns) for line in lines):
         raise Unreadable
     rows = [{name: cell for name, cell in zip(columns, line, strict=False) if cell} for line in lines if line]
-    return Table(rows, columns)
+    return Table(rows, columns, delimiter)
 
 
 def _read_json_lines(data: bytes) -> Table:
@@ -179,10 +208,10 @@ def _read_json_lines(data: bytes) -> Table:
     return Table(rows, [])
 
 
-def _as_csv(rows: Sequence[Row], columns: Sequence[str], *, has_mark: bool) -> bytes:
+def _as_csv(table: Table, *, has_mark: bool) -> bytes:
     stream = io.StringIO(newline="")
-    writer = csv.DictWriter(stream, columns)
+    writer = csv.DictWriter(stream, table.columns, delimiter=table.delimiter)
     writer.writeheader()
-    writer.writerows(rows)
+    writer.writerows(table.rows)
     text = stream.getvalue()
     return text.encode("utf-8-sig" if has_mark or not text.isascii() else "utf-8")

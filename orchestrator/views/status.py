@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from orchestrator.core.changes import USER
 from orchestrator.ledger.items import Tally
 from orchestrator.ledger.status import ContextUse, Failure, Spending, Status, StepStatus, Submitted
-from orchestrator.views.wording import count, dollars, in_step, shortened
+from orchestrator.views.wording import by_worker, count, dollars, in_step, shortened
 
 
 def spending_text(usage: Spending) -> str:
@@ -28,6 +29,12 @@ def awaits_first_bill(usage: Spending) -> bool:
 def tally_text(items: Tally) -> str:
     counts = {state: getattr(items, state) for state in ("done", "unchanged", "failed", "undone", "pending")}
     return ", ".join(f"{number:,} {state}" for state, number in counts.items() if number or state == "done")
+
+
+def workers_text(status: Status) -> str:
+    """Empty if the plan's one worker has done it all."""
+    shares = [f"{items:,} {by_worker(name)}" for name, items in status.workers.items() if items]
+    return ", ".join(shares) if len(shares) > 1 or status.workers.get(USER) else ""
 
 
 def submissions_text(submissions: Sequence[Submitted]) -> str:

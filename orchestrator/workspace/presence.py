@@ -68,16 +68,32 @@ def missing_output(step: StepLedger) -> str | None:
     if not written.exists():
         return None
     with suppress(OSError):
-        if filecmp.cmp(file, written, shallow=False):
-            return None
-        replaced = step.folder.glob("replaced-*")
-        was_replaced = any(filecmp.cmp(file, backup, shallow=False) for backup in replaced)
-        if file.stat().st_size and not was_replaced and _pending_rows(file) <= _pending_rows(written):
+        if filecmp.cmp(file, written, shallow=False) or not is_older_version(step, written, file):
             return None
     return output
 
 
+def is_older_version(step: StepLedger, written: Path, file: Path) -> bool:
+    """Whether an output file that differs from what was `written` is from before that, and so no edit of it."""
+    was_replaced = any(is_same_file(file, backup) for backup in step.folder.glob("replaced-*"))
+    return not file.stat().st_size or was_replaced or _pending_rows(file) > _pending_rows(written)
+
+
+def last_written(step: StepLedger, file: Path) -> Path:
+    """The run's copy of what it last wrote there. After a kill just then, that still has the name of a draft."""
+    draft, merged = (step.folder / step.scope.file_name(f"{kind}-{file.name}") for kind in ("latest", "merged"))
+    was_cut_off = is_same_file(draft, file) or (draft.exists() and is_same_file(merged, file))
+    return draft if was_cut_off else step.last_written(file.name)
+
+
+def is_same_file(one: Path, other: Path) -> bool:
+    filecmp.clear_cache()
+    return one.exists() and other.exists() and filecmp.cmp(one, other, shallow=False)
+
+
 def _pending_rows(file: Path) -> int:
+    if not file.stat().st_size:
+        return 0
     with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return len(PENDING_ROW.findall(data))
 

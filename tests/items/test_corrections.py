@@ -53,7 +53,7 @@ def test_rows_may_be_sorted_added_deleted_and_given_a_column_in_a_spreadsheet(pr
     ]
 
 
-@pytest.mark.parametrize(("old", "new"), [(b"5,,", b"5,even,"), (b"5,,", b"50,,"), (b",", b";")])
+@pytest.mark.parametrize(("old", "new"), [(b"5,,", b"5,neither,"), (b"5,,", b"50,,")])
 def test_an_edit_that_collides_with_a_new_result_leaves_the_file_alone(project, old, new):
     start(project)
     project["out.csv"] = edited = (project.root / "out.csv").read_bytes().replace(old, new)

@@ -4,12 +4,16 @@ from collections.abc import Collection
 
 from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.review.sheet import Choice
+from orchestrator.cli.review.values import ask_for_result
 from orchestrator.cli.terminal import Terminal
-from orchestrator.core.errors import Conflict, InputError, Paused
+from orchestrator.core.changes import Outcome
+from orchestrator.core.errors import Conflict, InputError, Misfit, Paused
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.scope import step_of
+from orchestrator.operations.corrections import is_output_edited, set_result
 from orchestrator.operations.options import Options
 from orchestrator.operations.redo import redo_items
-from orchestrator.operations.undo import Place, undo_places
+from orchestrator.operations.undo import Place, undo_places, writable
 from orchestrator.views.wording import count
 
 
@@ -56,6 +60,38 @@ class Actions:
         if redone.batches:
             self.screen.say(f"Redone as batch {', '.join(map(str, redone.batches))}.", "yellow")
         return redone.batches
+
+    async def read_corrections(self) -> None:
+        """So that the review shows what the output file holds. Opening a run to work on it reads them."""
+        if is_output_edited(self.ledger):
+            try:
+                async with writable(self.ledger.name, self._options, self._terminal):
+                    pass
+            except (InputError, Paused) as error:
+                self.screen.say(f"Your edits to the output are not read yet. {error}", "yellow")
+
+    async def set_value(self, outcome: Outcome) -> bool:
+        """Asks for the item's result. False if it stays as it was."""
+        step = self.ledger.steps[step_of(outcome.item.number)]
+        try:
+            result = await ask_for_result(self.screen, step.recipe, outcome.result or {})
+            if result in (None, outcome.result):
+                self.screen.say("Nothing was changed.")
+                return False
+            async with writable(self.ledger.name, self._options, self._terminal) as job:
+                problem = set_result(job, outcome.item.number, result or {})
+        except Misfit as misfit:
+            self._complain(f"Nothing was changed, because the schema refuses it: {misfit}")
+            return False
+        except (Conflict, InputError, Paused) as error:
+            self._complain(str(error))
+            return False
+        later = any(each.is_listed for each in self.ledger.steps[step.index + 1 :])
+        then = " `orchestrator resume` has the later steps follow." if later else ""
+        self.screen.say(f"Set, as batch {self.ledger.batches.latest()}.{then}", "yellow")
+        if problem:
+            self._complain(problem)
+        return True
 
     def _complain(self, text: str) -> None:
         self.had_trouble = True

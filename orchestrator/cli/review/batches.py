@@ -15,6 +15,7 @@ KEYS = {
     "n ITEM": "undo these items only",
     "r": "have the sub-agent redo this batch, with your comment",
     "r ITEM": "redo these items only",
+    "s ITEM": "set this item's value yourself",
     "a": "keep this batch and all that have no verdict",
     "j": "leave it for later, and go to the next",
     "k": "go back to the batch before",
@@ -69,6 +70,9 @@ class BatchReview:
             self._actions.keep(places)
         elif choice.action == "undo":
             if not await self._actions.undo(places):
+                return False
+        elif choice.action == "set":
+            if not await self._actions.set_value(choice.outcomes[0]):
                 return False
         elif (new := await self._actions.redo(places, choice)) is None:
             return False

@@ -15,16 +15,21 @@ def review(
     name: flags.RunName = None,
     by_pattern: Annotated[bool, Option("--by-pattern", help="Show like changes once, the unusual first.")] = False,
     batch: Annotated[int | None, Option("--batch", help="Start at this batch, even if it has a verdict.")] = None,
+    sample: Annotated[
+        int | None, Option("--sample", metavar="N", help="Judge N random finished items, for an accuracy.")
+    ] = None,
+    fresh: Annotated[bool, Option("--fresh", help="With --sample: forget its verdicts, and draw anew.")] = False,
     model: Annotated[str | None, Option("--model", help="The model for a redo.")] = None,
     budget_usd: flags.BudgetUsd = None,
     budget_tokens: flags.BudgetTokens = None,
     runs_dir: flags.RunsDir = RUNS,
 ) -> None:
-    """Go through the changes: keep, undo, or redo with a comment. Goes on where it was left."""
+    """Go through the changes: keep, undo, redo with a comment, or set a value. Goes on where it was left."""
     from orchestrator.cli.pager import print_lines
     from orchestrator.cli.review.actions import Actions
     from orchestrator.cli.review.batches import BatchReview
     from orchestrator.cli.review.patterns import PatternList, PatternReview
+    from orchestrator.cli.review.sample import SampleReview
     from orchestrator.cli.review.screen import Screen
     from orchestrator.cli.terminal import Terminal
     from orchestrator.ledger.ledger import Ledger
@@ -33,11 +38,10 @@ def review(
     from orchestrator.operations.options import Options
     from orchestrator.operations.status import what_is_missing
 
-    if by_pattern and batch is not None:
-        raise InputError("--by-pattern looks at the whole run, so it takes no --batch. Leave one of them out.")
+    _require_one_kind(by_pattern, batch, sample, fresh)
     folder, terminal = Runs(runs_dir).find(name), Terminal(reviewing=True)
     options = Options(runs_dir, model=model, budget_usd=budget_usd, budget_tokens=budget_tokens)
-    with Ledger(folder) as ledger:
+    with Ledger(folder, write=sample is not None) as ledger:
         if by_pattern and (ledger.setup.dry or not (terminal.can_ask and sys.stdout.isatty())):
             print_lines(PatternList(ledger).lines(None))
             return
@@ -46,6 +50,26 @@ def review(
             warn(problem)
         start = None if batch is None else ledger.batches.get(batch).number
         actions = Actions(ledger, options, terminal, Screen(terminal, console()))
-        terminal.run(PatternReview(actions).run() if by_pattern else BatchReview(actions).run(start))
-        actions.sum_up()
+
+        async def go_through() -> None:
+            await actions.read_corrections()
+            if sample is not None:
+                await SampleReview(actions, sample).run(fresh=fresh)
+            else:
+                await (PatternReview(actions).run() if by_pattern else BatchReview(actions).run(start))
+                actions.sum_up()
+
+        terminal.run(go_through())
     raise Exit(int(actions.had_trouble))
+
+
+def _require_one_kind(by_pattern: bool, batch: int | None, sample: int | None, fresh: bool) -> None:
+    if by_pattern and batch is not None:
+        raise InputError("--by-pattern looks at the whole run, so it takes no --batch. Leave one of them out.")
+    if sample is None:
+        if fresh:
+            raise InputError("--fresh draws a new sample, so it goes with --sample N.")
+    elif by_pattern or batch is not None:
+        raise InputError("--sample draws from the whole run, so it takes no --batch or --by-pattern. Leave one out.")
+    elif sample < 1:
+        raise InputError(f"--sample {sample}: give how many items to judge, at least 1. For 100, write --sample 100.")

@@ -10,6 +10,7 @@ from orchestrator.cli.diff import draw
 from orchestrator.cli.review.actions import Actions
 from orchestrator.cli.review.sheet import action_of, choose, sheet_lines, show_help
 from orchestrator.cli.text import one_line
+from orchestrator.core.changes import USER
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.undo import Place, in_place
 from orchestrator.views.diff_lines import replaced
@@ -33,6 +34,7 @@ ITEM_KEYS = {
     "n ITEM": "undo these items only",
     "r": "have the sub-agent redo its items, with your comment",
     "r ITEM": "redo these items only",
+    "s ITEM": "set this item's value yourself",
     "k": "go back to the list",
     "p": "show it again",
     "q": "quit; the verdicts so far are stored",
@@ -47,7 +49,8 @@ class PatternList:
         finder = PatternFinder(ledger)
         with ledger.database.snapshot():
             for batch, outcomes in ledger.batches.kept():
-                for outcome in outcomes:
+                # A verdict on the run's work must not take the user's corrections with it.
+                for outcome in outcomes if batch.worker != USER else ():
                     finder.add(batch, outcome)
         self.patterns = finder.unusual_first()
 
@@ -190,6 +193,8 @@ class PatternReview:
                 self._actions.keep(places)
             elif choice.action == "undo":
                 await (self._undo([pattern]) if whole else self._actions.undo(places))
+            elif choice.action == "set":
+                await self._actions.set_value(choice.outcomes[0])
             elif choice.action == "redo" and await self._actions.redo(places, choice) is not None:
                 self._list = PatternList(self._ledger)
                 break

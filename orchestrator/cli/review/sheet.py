@@ -11,11 +11,12 @@ from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.text import one_line, safe, styled
 from orchestrator.core.changes import Outcome
 
-Action = Literal["keep", "undo", "redo", "all", "skip", "back", "print", "quit"]
+Action = Literal["keep", "undo", "redo", "set", "all", "skip", "back", "print", "quit"]
 KEYS: dict[str, Action] = {
     "y": "keep",
     "n": "undo",
     "r": "redo",
+    "s": "set",
     "a": "all",
     "j": "skip",
     "k": "back",
@@ -26,7 +27,7 @@ KEYS: dict[str, Action] = {
     "yes": "keep",
     "no": "undo",
 }
-ABOUT_ITEMS = ("keep", "undo", "redo")
+ABOUT_ITEMS = ("keep", "undo", "redo", "set")
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +77,9 @@ def action_of(word: str) -> Action | None:
 
 async def choose(screen: Screen, question: str, outcomes: Sequence[Outcome], keys: Mapping[str, str]) -> Choice:
     """`keys` has the help for each key that is on offer; one that also takes items has an entry such as `n ITEM`."""
-    letters = [key for key in keys if " " not in key]
+    if not any(outcome.result is not None for outcome in outcomes):
+        keys = {key: meaning for key, meaning in keys.items() if key[0] != "s"}
+    letters = list(dict.fromkeys(key[0] for key in keys))
     in_place = [outcome for outcome in outcomes if outcome.undone_after is None]
     while (reply := await screen.choose(f"{question} [{','.join(letters)},?]")) is not None:
         word, _, names = reply.partition(" ")
@@ -90,6 +93,8 @@ async def choose(screen: Screen, question: str, outcomes: Sequence[Outcome], key
             screen.say(
                 f"No such item is in place here: {names or 'all are taken back'}. Give an [id] or a path.", "red"
             )
+        elif action == "set" and len(chosen) > 1:
+            screen.say("A value is set for one item at a time. Type s and its [id].", "red")
         elif action != "redo":
             return Choice(action, chosen, bool(names))
         elif comment := await screen.ask("What should be different? (empty cancels)"):

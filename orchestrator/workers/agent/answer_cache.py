@@ -29,27 +29,25 @@ class AnswerCache:
 
     def recall(self, inputs: Sequence[Input]) -> dict[int, WorkerResult]:
         """By item number, for those that have an answer already."""
-        kept, use_cache = (
-            self._ledger.items.answers([given.item for given in inputs]),
-            may_cache(self._cache, self._ledger),
-        )
+        kept, mark = self._ledger.items.answers([given.item for given in inputs]), self._ledger.notes.users_mark()
         found: dict[int, WorkerResult] = {}
         for given in inputs:
             # An answer to the whole file does for an excerpt too.
             attempt, keys = given.attempt, (self._key(given), self._judge.scope + given.fingerprint)
             stored = next(filter(None, (kept.get((given.item.number, key)) for key in keys)), None)
             has_history = attempt.tries or attempt.also_show or attempt.comment or attempt.wants_whole
-            from_cache = not (stored or has_history) and use_cache
-            result = self.reread(given, self._cache.get(self._key(given)) if from_cache else stored, from_cache)
+            from_cache = not (stored or has_history) and self._cache.reuse
+            result = self.reread(given, self._cache.get(self._key(given) + mark) if from_cache else stored, from_cache)
             if result:
                 found[given.item.number] = result
         return found
 
     def count_known(self, inputs: Sequence[Input]) -> int:
         """How many have an answer from an earlier run."""
-        if not may_cache(self._cache, self._ledger):
+        if not self._cache.reuse:
             return 0
-        return sum(self._cache.get(self._key(given)) is not None for given in inputs)
+        mark = self._ledger.notes.users_mark()
+        return sum(self._cache.get(self._key(given) + mark) is not None for given in inputs)
 
     def reread(self, given: Input, stored: str | bytes | None, from_cache: bool) -> AgentProposal | Rejected | None:
         """None if the stored entry is missing or no longer fits."""
@@ -69,7 +67,10 @@ class AnswerCache:
         fresh = given.with_attempt(replace(given.attempt, draft=outcome))
         result = self._judge.judge(fresh, {**({"edits": []} if outcome else entry), "id": given.item.id}, origin)
         if isinstance(result, AgentProposal):
-            return replace(result, input=given, from_cache=from_cache)
+            mark = self._ledger.notes.users_mark() if from_cache else ""
+            return replace(
+                result, input=given, from_cache=from_cache, cache_key=(key := result.cache_key) and key + mark
+            )
         return result if result.kind == "needs_file" and not (outcome and from_cache) else None
 
     def keep(self, results: Iterable[WorkerResult]) -> None:
@@ -80,7 +81,7 @@ class AnswerCache:
         """Puts verified answers in the cache, for other runs."""
         own = (each for each in landed if isinstance(each, AgentProposal) and not each.from_cache)
         fresh = {each.cache_key: each.stored.encode() for each in own if each.cache_key}
-        if fresh and may_cache(self._cache, self._ledger):
+        if fresh and self._cache.reuse:
             self._cache.put_many(fresh)
 
     def evict(self, proposal: Proposal) -> None:
@@ -88,7 +89,7 @@ class AnswerCache:
 
 
 def may_cache(cache: ResultCache, ledger: StepLedger) -> bool:
-    """The user's own notes change the job, and the cache's key knows nothing of them."""
+    """For what is kept under a key that knows nothing of the user's own notes, which change the job."""
     return cache.reuse and not ledger.notes.has_users()
 
 

@@ -123,7 +123,8 @@ class Judge:
         # An answer to a comment is no answer for another run, which has not heard it.
         # One that leaves findings as they are has proved nothing, and a later try is to ask again.
         is_idle = given.item.findings and not proposal.changes
-        key = self.key(given) if origin.cacheable and not (given.attempt.comment or is_idle) else None
+        is_shared = origin.cacheable and not (given.attempt.comment or is_idle)
+        key = self.key(given) + self._ledger.notes.users_mark(origin.told) if is_shared else None
         return AgentProposal(
             given, NAME, proposal.changes, proposal.result, key,
             notes=origin.notes, told=origin.told, stored=json.dumps(stored),

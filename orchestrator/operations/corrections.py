@@ -1,0 +1,61 @@
+"""When corrections reach the ledger: as a run starts, whenever it is opened to work, and from a review."""
+
+from pathlib import Path
+from typing import Any
+
+from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notify
+from orchestrator.ledger.corrections import CorrectionStore
+from orchestrator.ledger.earlier_runs import is_same_job, other_steps
+from orchestrator.ledger.ledger import Ledger, StepLedger
+from orchestrator.ledger.scope import step_of
+from orchestrator.notes.editing import copy_pinned_notes
+from orchestrator.operations.open import Job
+from orchestrator.sinks.carried_corrections import copy_corrections, place_corrections
+from orchestrator.sinks.corrections import take_corrections
+from orchestrator.sinks.output_file import follow_corrections, write_results
+from orchestrator.workspace.presence import is_same_file
+from orchestrator.workspace.workspace import Workspace
+
+
+def carry_over(ledger: Ledger, workspace: Workspace, notice: Notify) -> None:
+    """For a new run: each step gets the corrections and the pinned notes of the latest run that did its job."""
+    for step in ledger.steps:
+        others = other_steps(step)
+        if earlier := next((each for each in others if is_same_job(step, each)), None):
+            copy_pinned_notes(earlier, step, notice)
+            if step.recipe.output:
+                copy_corrections(earlier, step)
+        if step.recipe.output:
+            take_corrections(step, _output_of(step, workspace), notice)
+        if step.is_listed:
+            place_corrections(step, notice)
+
+
+def read_corrections(ledger: Ledger, workspace: Workspace, notice: Notify) -> None:
+    """From each step's output file, before any work is done or taken back."""
+    for step in ledger.steps:
+        if step.recipe.output and not ledger.setup.dry:
+            follow_corrections(step, _output_of(step, workspace), workspace, notice)
+
+
+def is_output_edited(ledger: Ledger) -> bool:
+    workspace = Workspace(Path(ledger.setup.root))
+    outputs = [(step, _output_of(step, workspace)) for step in ledger.steps if step.outline.output]
+    return any(file.is_file() and not is_same_file(step.last_written(file.name), file) for step, file in outputs)
+
+
+def _output_of(step: StepLedger, workspace: Workspace) -> Path:
+    """Whether a file can be written there is asked when the step starts."""
+    return (workspace.root / (step.outline.output or "")).resolve()
+
+
+def set_result(job: Job, number: int, result: dict[str, Any]) -> str | None:
+    """Makes this valid result the item's. Gives the reason if the output file could not follow."""
+    step = job.ledger.steps[step_of(number)]
+    if step.items.states([number])[number] in ("retired", "replaced"):
+        raise InputError("A refresh has retired this item, or done it again. Set its value in the later batch.")
+    with step.transaction(durable=True):
+        CorrectionStore(step).record([(step.items.get(number), result)])
+    write_results(step, job.workspace, job.notice)
+    return step.step_state.output_problem

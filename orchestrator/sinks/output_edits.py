@@ -1,0 +1,197 @@
+"""Finds the results that the user has changed in the output file, by holding it against what the run last wrote."""
+
+import codecs
+import csv
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from orchestrator.core.errors import InputError
+from orchestrator.core.wording import some
+from orchestrator.ledger.items import ItemStatus
+from orchestrator.ledger.ledger import StepLedger
+from orchestrator.recipe.paths import suffix
+from orchestrator.recipe.schema import Items
+from orchestrator.sinks.output_format import BY, ERROR, columns_of, json_line, output_rows, own_cells
+from orchestrator.sinks.output_pairs import Pair, pair_rows
+from orchestrator.sinks.respelling import as_text, is_respelling
+from orchestrator.sources.columns import find_column
+from orchestrator.sources.rows import read_rows
+from orchestrator.sources.rows_file import LARGEST_ROW, Row
+from orchestrator.workspace import files
+
+Cells = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    status: ItemStatus
+    place: int
+    """Among the rows that the run wrote."""
+    cells: Cells
+    """Those that the user has changed, by column."""
+    given: Cells
+    """By field. If the item has no result now, this holds the row's other values too."""
+
+
+@dataclass
+class _Findings:
+    changed: dict[int, tuple[Row, Cells]] = field(default_factory=dict)
+    """By place: the row as it was written, and the cells that differ."""
+    unknown: list[int] = field(default_factory=list)
+    respelled: list[int] = field(default_factory=list)
+    """Both hold lines of the user's file."""
+
+
+class EditedOutput:
+    """`written` is the run's copy of what it last wrote to `file`. Both are read a row at a time."""
+
+    def __init__(self, step: StepLedger, written: Path, file: Path, notice: Callable[[str], None]) -> None:
+        self._step, self._written, self._file, self._notice = step, written, file, notice
+        self._name, self.is_csv = step.outline.output or "", suffix(file.name) == ".csv"
+        self._columns = columns_of(step.recipe, output_rows(step))
+        self._header = self._read_header()
+        if self.is_csv:
+            self._columns = self._columns.among(self._header)
+
+    def edits(self) -> list[Edit]:
+        """Raises `InputError` if the file is no longer a table."""
+        found = _Findings()
+        for pair in pair_rows(self._written_rows(), self._found_rows(), self._columns):
+            self._compare(pair, found)
+        if found.unknown:
+            self._notice(
+                f"{self._name} has rows that match none that the run wrote, so their values are not taken as "
+                f"corrections: {_lines(found.unknown)}. Rows are known by their input columns, or by items.id."
+            )
+        if found.respelled:
+            self._notice(
+                f"{self._name} has results that differ only as if a spreadsheet had saved them, which is no "
+                f"correction: {_lines(found.respelled)}. If you meant it, set the value in `orchestrator review`."
+            )
+        edits = list(self._with_items(found.changed))
+        if lost := len(found.changed) - len(edits):
+            self._notice(f"Edits to {self._name} are for rows that the run no longer has ({lost:,}).")
+        return edits
+
+    def _compare(self, pair: Pair, found: _Findings) -> None:
+        if pair.found is None or (pair.written and pair.written.values == pair.found.values):
+            return
+        theirs, names = pair.found.values, self._columns.results.values()
+        is_blank = not any(as_text(theirs.get(name)).strip() for name in names)
+        if pair.written is None:
+            found.unknown += [] if is_blank else [pair.found.line]
+            return
+        if is_blank and theirs.get(ERROR):
+            return  # The user's copy is from before the row was done.
+        ours, cells = pair.written.values, {}
+        # A column that is gone from a CSV says nothing of its cells.
+        for name in (name for name in names if name in theirs or not self.is_csv):
+            if not is_respelling(ours.get(name), theirs.get(name)):
+                cells[name] = theirs.get(name)
+            elif _is_other_text(ours.get(name), theirs.get(name)):
+                found.respelled.append(pair.found.line)
+        if cells:
+            found.changed[pair.written.line] = pair.written, cells
+
+    def _with_items(self, changed: dict[int, tuple[Row, Cells]]) -> Iterator[Edit]:
+        """Equal rows are written in the order of their items."""
+        if not changed:
+            return
+        wanted, seen, places = {self._inputs(row.values) for row, _ in changed.values()}, Counter[str](), {}
+        for row in self._written_rows():
+            if (key := self._inputs(row.values)) in wanted:
+                seen[key] += 1
+                if row.line in changed:
+                    places[key, seen[key]] = row.line
+        seen.clear()
+        for status in self._step.items.statuses():
+            if (key := self._inputs(own_cells(self._step.recipe, status.item, is_csv=self.is_csv))) in wanted:
+                seen[key] += 1
+                if (place := places.get((key, seen[key]))) is not None:
+                    row, cells = changed[place]
+                    known = cells if status.result else row.values | cells
+                    given = {name: known[column] for name, column in self._columns.results.items() if column in known}
+                    yield Edit(status, place, cells, given)
+
+    def _inputs(self, row: Cells) -> str:
+        return json.dumps([row.get(name) for name in self._columns.inputs], sort_keys=True)
+
+    def absorb(self, edits: Sequence[Edit]) -> None:
+        """Puts them into the run's copy. From then on they are no edits, and the ledger says what the rows hold."""
+        cells = {edit.place: edit.cells for edit in edits}
+        rows = (row.values | cells.get(row.line, {}) for row in self._written_rows())
+        with self._written.open("rb") as stream:
+            has_mark = stream.read(3) == codecs.BOM_UTF8
+        with files.replacing(self._written) as out:
+            if self.is_csv:
+                out.write("\ufeff" * has_mark)
+                writer = csv.DictWriter(out, self._header)
+                writer.writeheader()
+                writer.writerows(rows)
+            else:
+                out.writelines(json_line(row).encode(errors="backslashreplace").decode() for row in rows)
+
+    def is_only_saved_again(self) -> bool:
+        """Whether the user's copy has the run's rows in the run's order, and nothing else."""
+        try:
+            return all(
+                ours
+                and theirs
+                and all(
+                    name in (BY, ERROR) or is_respelling(ours.values.get(name), theirs.values.get(name))
+                    for name in ours.values | theirs.values
+                )
+                for ours, theirs in zip_longest(self._written_rows(), self._found_rows())
+            )
+        except InputError:
+            return False
+
+    def _read_header(self) -> list[str]:
+        with self._written.open(encoding="utf-8-sig", newline="") as stream:
+            return next(csv.reader(stream), []) if self.is_csv else []
+
+    def _written_rows(self) -> Iterator[Row]:
+        csv.field_size_limit(max(LARGEST_ROW, csv.field_size_limit()))
+        with self._written.open(encoding="utf-8-sig", newline="") as stream:
+            rows = csv.DictReader(stream) if self.is_csv else map(json.loads, stream)
+            yield from (Row(place, row) for place, row in enumerate(rows))
+
+    def _found_rows(self) -> Iterator[Row]:
+        """Under the run's names for the columns."""
+        ours, renamed = [*self._columns.inputs, *self._columns.results.values(), BY, ERROR], dict[str, str]()
+        options = Items(columns=self._header or None, delimiter=self._delimiter())
+        for row in read_rows(self._file, self._name, options, lambda _: None):
+            if not renamed and self.is_csv:
+                self._tell_of_missing(row.values)
+            for name in row.values.keys() - renamed.keys():
+                column = find_column(name, ours)
+                renamed[name] = column if column and column not in row.values else name
+            yield Row(row.line, {renamed[name]: value for name, value in row.values.items()})
+
+    def _delimiter(self) -> str | None:
+        """Only a file with another header than the run's needs a guess."""
+        with self._written.open("rb") as ours, self._file.open("rb") as theirs:
+            headers = {each.readline(LARGEST_ROW).removeprefix(codecs.BOM_UTF8).strip() for each in (ours, theirs)}
+        return "," if self.is_csv and len(headers) == 1 else None
+
+    def _tell_of_missing(self, row: Cells) -> None:
+        if missing := [name for name in self._columns.results.values() if find_column(name, row) is None]:
+            self._notice(f"{self._name} no longer has the column {some(missing)}, so no correction of it is read.")
+
+
+def _is_other_text(written: Any, found: Any) -> bool:
+    """Nobody needs to hear that `true` has become `TRUE`, or 1.0 has become 1."""
+    before = as_text(written)
+    try:
+        return isinstance(json.loads(before), str)
+    except (ValueError, RecursionError):
+        return before.splitlines() != as_text(found).splitlines()
+
+
+def _lines(numbers: list[int]) -> str:
+    return f"line {some([str(number) for number in sorted(set(numbers))])}"

@@ -1,0 +1,85 @@
+"""Corrections and pinned notes last through a refresh and into the next run."""
+
+from tests.corrections.helpers import asked, by_user, edit, job, lines, script_job, words
+from tests.review.helpers import review
+from tests.support.project import each, parity
+
+
+def test_a_refresh_sets_aside_a_correction_while_its_row_is_another(project):
+    project["rows.csv"] = "name,n\na,1\nb,2\nc,3\n"
+    script_job(project, items={"rows": "rows.csv", "id": "name"})
+    project.run()
+    edit(project, "a,1,odd", "a,1,even")
+    edit(project, "c,3,odd", "c,3,even")
+    project["rows.csv"] = "name,n\nd,4\nc,5\na,1\n"
+    said = words(project.cli("resume", "--refresh"))
+    assert "set aside (1)" in said and 'row c: {"label"' in said
+    assert lines(project) == ["d,4,even,script", "c,5,odd,script", "a,1,even,user"]
+    assert "set aside" not in words(project.run())
+    project["rows.csv"] = "name,n\nc,3\na,1\n"
+    project.cli("resume", "--refresh")
+    assert by_user(project) == ["c,3,even", "a,1,even"]
+
+
+def test_a_chain_of_runs_keeps_them_until_one_is_dropped(project, serve):
+    server = serve(each(parity))
+    project["rows.csv"] = "n\n1\n2\n2\n3\n"
+    job(project)
+    project.run()
+    first = project.status()["run"]
+    edit(project, "2,even,agent\r\n3,odd", "2,odd,agent\r\n3,even")
+    project["rows.csv"] = "n\n3\n2\n4\n2\n1\n"
+    job(project, task="Is n even or odd?")
+    asked(server)
+    assert "Carried your corrections over (2)" in words(project.run())
+    assert asked(server) == ["1", "2", "4"]
+    assert lines(project) == ["3,even,user", "2,even,agent", "4,even,agent", "2,odd,user", "1,odd,agent"]
+    assert project.run("--dry-run", "--exit-code").code == 0
+    assert "reads no corrections" in words(project.cli("resume", first, code=None))
+
+    project.run()
+    assert asked(server) == [] and by_user(project) == ["3,even", "2,odd"]
+    project.cli("undo", "--item", 1)
+    project.run()
+    assert asked(server) == ["3"] and by_user(project) == ["2,odd"]
+
+
+def test_another_schema_takes_those_that_it_allows_and_another_job_none(project):
+    project.fill_rows(3)
+    script_job(project)
+    project.run()
+    edit(project, "1,odd", "1,even")
+    edit(project, "3,odd", "3,prime")
+    schema = {"type": "object", "properties": {"label": {"enum": ["odd", "prime"]}}}
+    script_job(project, schema=schema, script="def transform(item):\n    return {'label': 'odd'}\n")
+    assert "schema refuses them: row 1: label: 'even' is not one of" in words(project.run())
+    assert by_user(project) == ["3,prime"]
+    script_job(project, task="Something else.", path="other.csv")
+    project.run()
+    assert project.status()["workers"] == {"script": 3, "agent": 0}
+
+
+def test_a_file_keeps_its_correction_only_with_its_text(project):
+    project.fill(2)
+    script_job(project, items={"files": "*.txt"}, script="def transform(item):\n    return {'label': 'odd'}\n")
+    project.run()
+    project["out.csv"] = project["out.csv"].replace("odd", "even")
+    project["f002.txt"] = "other\n"
+    assert "set aside (1)" in words(project.run())
+    assert lines(project) == ["f001.txt,even,user", "f002.txt,odd,script"]
+
+
+def test_a_pinned_comment_is_told_to_the_next_run_and_paid_for_once(project, serve):
+    server = serve(each(parity))
+    project.fill_rows(2)
+    job(project)
+    project.run()
+    review(project, "r 1", "Mind the zero.", "y", "q")
+    asked(server)
+    assert "Carried over a pinned note" in words(project.run())
+    assert all("Mind the zero." in seen.text for seen in server.requests) and asked(server) == ["1", "2"]
+    project.run()
+    assert asked(server) == []
+    project.cli("notes", "--remove", 1)
+    assert "pinned note" not in words(project.run())
+    assert not any("Mind the zero." in seen.text for seen in server.requests) and asked(server) == ["1"]
