@@ -44,6 +44,20 @@ def test_a_chain_of_runs_keeps_them_until_one_is_dropped(project, serve):
     assert asked(server) == ["3"] and by_user(project) == ["2,odd"]
 
 
+def test_an_edit_made_while_the_next_run_works_wins_over_its_answer(project, serve):
+    def edit_and_answer(seen):
+        edit(project, "1,odd", "1,even")
+        return each(parity)(seen)
+
+    serve(edit_and_answer)
+    project.fill_rows(2)
+    script_job(project)
+    project.run()
+    job(project)
+    project.run()
+    assert lines(project) == ["1,even,user", "2,even,agent"]
+
+
 def test_another_schema_takes_those_that_it_allows_and_another_job_none(project):
     project.fill_rows(3)
     script_job(project)

@@ -42,6 +42,7 @@ def test_a_redo_shows_the_comment_and_the_last_answer_and_leaves_the_cache_out(p
     assert f"1 request, {server.requests[1].usage.total:,} tokens" in shown.partition("Batch 2 of")[2]
     project.cli("resume", "--yes")
     assert project.texts() == ["best 1\n", "new 2\n", "best 3\n", "best 4\n"]  # The second comment was pinned.
+    project.cli("notes", "--unpin", 1)
     project.fill(2)
     project.run("--fresh", "--limit", "2")
     assert asked_ids(server)[6:] == ["1"] and project["f001.txt"] == "new 1\n"
