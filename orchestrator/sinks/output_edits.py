@@ -140,12 +140,7 @@ class EditedOutput:
         """Whether the user's copy has the run's rows in the run's order, and nothing else."""
         try:
             return all(
-                ours
-                and theirs
-                and all(
-                    name in (BY, ERROR) or is_respelling(ours.values.get(name), theirs.values.get(name))
-                    for name in ours.values | theirs.values
-                )
+                ours and theirs and (ours.values == theirs.values or _is_saved_again(ours.values, theirs.values))
                 for ours, theirs in zip_longest(self._written_rows(), self._found_rows())
             )
         except InputError:
@@ -182,6 +177,10 @@ class EditedOutput:
     def _tell_of_missing(self, row: Cells) -> None:
         if missing := [name for name in self._columns.results.values() if find_column(name, row) is None]:
             self._notice(f"{self._name} no longer has the column {some(missing)}, so no correction of it is read.")
+
+
+def _is_saved_again(written: Cells, found: Cells) -> bool:
+    return all(name in (BY, ERROR) or is_respelling(written.get(name), found.get(name)) for name in written | found)
 
 
 def _is_other_text(written: Any, found: Any) -> bool:

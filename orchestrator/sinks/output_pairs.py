@@ -42,11 +42,13 @@ def _loose(names: Iterable[str], row: Row) -> str:
 def _side_by_side(written: Iterable[Row], found: Iterable[Row], columns: Columns) -> Iterator[Pair]:
     """Pairs the rows that are as they were and where they were, which is nearly all of most files."""
 
-    def key(row: Row) -> tuple[str, str]:
-        return _exact(columns.inputs, row), _loose(columns.results.values(), row)
+    def is_same(ours: Row, theirs: Row) -> bool:
+        if any(ours.values.get(name) != theirs.values.get(name) for name in columns.inputs):
+            return False
+        return _loose(columns.results.values(), ours) == _loose(columns.results.values(), theirs)
 
     for ours, theirs in zip_longest(written, found):
-        if ours and theirs and (ours.values == theirs.values or key(ours) == key(theirs)):
+        if ours and theirs and (ours.values == theirs.values or is_same(ours, theirs)):
             yield Pair(ours, theirs)
         else:
             yield from (pair for pair in (Pair(ours, None), Pair(None, theirs)) if pair.written or pair.found)

@@ -1,9 +1,7 @@
 """Whether the workspace still has a run's changes. A stash, a reset or another branch takes them away."""
 
 import filecmp
-import mmap
 import os
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +16,7 @@ from orchestrator.workspace import files
 from orchestrator.workspace.history import as_one
 from orchestrator.workspace.tree import Tree
 
-PENDING_ROW = re.compile(rb"pending: the run has not finished")
+PENDING_ROW = b"pending: the run has not finished"
 
 
 def missing_changes(ledger: Ledger) -> dict[str, list[Version]]:
@@ -92,10 +90,8 @@ def is_same_file(one: Path, other: Path) -> bool:
 
 
 def _pending_rows(file: Path) -> int:
-    if not file.stat().st_size:
-        return 0
-    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return len(PENDING_ROW.findall(data))
+    with file.open("rb") as stream:
+        return sum(line.count(PENDING_ROW) for line in stream)
 
 
 def _lacking(ledger: Ledger, kept: list[Version], now: Content | None, *, has_undone: bool) -> list[Version]:
