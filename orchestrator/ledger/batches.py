@@ -102,6 +102,12 @@ class BatchStore:
             for number, name, body, result, *rest in self._db.execute(query, (batch,))
         ]
 
+    def cache_keys(self, fingerprints: Sequence[str]) -> list[tuple[str, str]]:
+        """Those of the inputs that have had a cached answer, each with its key: 24 digits, then the fingerprint."""
+        query = f"""SELECT substr(cache_key, 25, 32) AS fingerprint, cache_key FROM outcomes
+            WHERE {self._ours} AND fingerprint IN (SELECT value FROM json_each(?))"""
+        return self._db.execute(query, (json.dumps(fingerprints),)).fetchall()
+
     def kept(self, after: int = 0) -> Iterator[tuple[Batch, list[Outcome]]]:
         """Each batch with those of its outcomes that have not been taken back."""
         for batch in self.all(after):
@@ -189,6 +195,12 @@ class BatchStore:
         query = f"""SELECT number, count(*) FROM batches CROSS JOIN outcomes ON batch = number
             WHERE worker = 'script' AND plan = ? AND {self._counted} AND NOT approved GROUP BY number"""
         return dict(self._db.execute(query, (plan,)))
+
+    def items_by(self, worker: str, after: int = 0) -> list[int]:
+        """The items whose results are this worker's now, from batches after that one, oldest first."""
+        query = f"""SELECT item FROM batches CROSS JOIN outcomes ON batch = number
+            WHERE worker = ? AND number > ? AND {self._counted} ORDER BY number"""
+        return [item for (item,) in self._db.execute(query, (worker, after))]
 
     def done_again(self) -> dict[int, int]:
         """For each item that a refresh has replaced, the finished item that stands for it now."""

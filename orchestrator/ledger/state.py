@@ -86,6 +86,22 @@ class Draw:
     """How many items of each step there were to draw from."""
 
 
+@dataclass(frozen=True)
+class Lessons:
+    """How far the student has been taught. Rows are named by their numbers."""
+
+    after_batch: int = 0
+    """Earlier batches answered another task."""
+    random: list[int] = field(default_factory=list)
+    """The latest rows that were drawn at random."""
+    latest: list[int] = field(default_factory=list)
+    rounds: int = 0
+    expected: int = 0
+    """How many rows the sample that is out was forecast to earn."""
+    failures: int = 0
+    """How many samples have failed in a row."""
+
+
 class WholeRunState(State):
     setup = Stored[Setup | None]("setup", None, Setup)
     location = Stored[Location | None]("location", None, Location)
@@ -96,6 +112,8 @@ class WholeRunState(State):
     """The index of the step that wrote last. An intent that was cut off is recovered under its `verify`."""
     keeps_going = Stored("keeps_going", False)
     """The run was started with --keep-going."""
+    candidate = Stored[str | None]("candidate", None)
+    """For a dry run that `eval` has made: the key of the candidate that it scores."""
     profiles = Stored[Sequence[Profile]]("profiles", (), Profile)
     draw = Stored[Draw | None]("draw", None, Draw)
     power_cut = Stored("power_cut", False)
@@ -123,6 +141,7 @@ class StepState(State):
     """The batch after which notes may be merged again."""
     next_lesson = Stored[float | None]("next_lesson", None)
     """How many items the sub-agent must have done before a script is learnt again."""
+    lessons = Stored("lessons", Lessons(), Lessons)
     round = Stored[Round | None]("round", None, Round)
     findings = Stored("findings", FindingRounds(), FindingRounds)
     queue_room = Stored[int | None]("queue_room", None)

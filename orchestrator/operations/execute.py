@@ -16,6 +16,7 @@ from orchestrator.operations.commit.uncommitted import record_uncommitted
 from orchestrator.operations.consent import has_checks
 from orchestrator.operations.corrections import read_corrections
 from orchestrator.operations.listing import read_source, record_items
+from orchestrator.operations.lost_answers import tell_of_lost_answers
 from orchestrator.operations.open import Job
 from orchestrator.operations.options import Options, StepStarted, Watcher
 from orchestrator.operations.refresh import has_ended_round, needs_listing, take_back_remains
@@ -23,6 +24,7 @@ from orchestrator.operations.status import with_workspace
 from orchestrator.operations.step import open_step
 from orchestrator.planning.retraction import Retraction
 from orchestrator.planning.reuse import save_procedure
+from orchestrator.planning.student.advice import require_packages
 from orchestrator.sinks.output_file import would_change_output, write_results
 from orchestrator.sinks.verify import Verifier
 from orchestrator.workspace.in_place import Shell
@@ -91,6 +93,9 @@ class _Steps:
 
     async def run(self) -> None:
         job, steps = self._job, self._job.ledger.steps
+        for step in steps:
+            if self._options.mode != "plan" and (needs_listing(step) or step.items.tally().pending):
+                require_packages(step.recipe)
         for step, following in zip(steps, [*steps[1:], None], strict=True):
             shell = job.shell_for(step.recipe)
             self._retract_untrusted(step, shell)
@@ -165,7 +170,10 @@ class _Steps:
             self._job.events.activity("Running verify before the first change")
             await verifier.require_green(_paths_to_verify(step))
         async with open_step(self._job, step, shell, verifier, options) as opened:
+            has_preview = not step.agreed_plan
             await opened.agree_on_plan(last, watcher)
+            if not has_preview:
+                tell_of_lost_answers(opened.workers, last, self._job.notice)
             if options.mode != "plan":
                 confirm = watcher.confirm if watcher.can_ask else None
                 await opened.do_pending(last, BatchOptions(options.detach, options.resubmit, confirm))

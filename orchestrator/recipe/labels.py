@@ -27,6 +27,11 @@ def values_of(recipe: Recipe, field: str) -> list[Any]:
     return _values(schema.get("properties", {}).get(field), schema, DEEPEST)
 
 
+def has_student(recipe: Recipe) -> bool:
+    """Whether the recipe asks for one, and has results that it could learn."""
+    return bool(recipe.student and label_fields(recipe))
+
+
 def _values(part: Any, root: dict[str, Any], depth: int) -> list[Any]:
     if not (depth and isinstance(part, dict)):
         return []

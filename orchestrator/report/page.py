@@ -26,7 +26,14 @@ from orchestrator.report.batches import read_batches
 from orchestrator.report.charts import charts_of
 from orchestrator.report.text import item_without_keys, script_json, shown
 from orchestrator.views.accuracy import interval_text, remarks_on, share_text, verdicts_text
-from orchestrator.views.agreement import has_evidence, promise_text, sample_text, uncertified_text
+from orchestrator.views.agreement import (
+    has_evidence,
+    label_text,
+    promise_text,
+    sample_text,
+    uncertified_text,
+    worst_first,
+)
 from orchestrator.views.status import awaits_first_bill, flagged_by_reason, submissions_text, tally_text, workers_text
 from orchestrator.views.wording import count, dollars, in_step
 from orchestrator.workspace.files import replacing
@@ -110,6 +117,8 @@ def _environment() -> Environment:
         "tallied": tally_text,
         "promised": promise_text,
         "sampled": sample_text,
+        "worst_first": worst_first,
+        "label_figures": label_text,
         "uncertified": uncertified_text,
         "share": share_text,
         "interval": interval_text,

@@ -127,10 +127,14 @@ def _estimate(preview: Preview, spent: Spending, earlier: Spending | None) -> It
         yield Paragraph(f"Of that, {so_far:,} tokens are spent on planning and trials ({dollars(usd_so_far)}).")
     if rest.cached:
         yield Paragraph(f"The result cache has the answers for {count(rest.cached, 'item')}, which cost nothing.")
+    if preview.lost_answers:
+        yield Paragraph(preview.lost_answers, "warning")
     if rest.items:
         basis = "measured in the trial" if rest.measured else "guessed from the items' sizes"
         yield Paragraph(
             f"The sub-agent has {count(rest.items, 'item')} left, in {count(rest.requests, 'request')}; {basis}."
         )
+    if preview.student:
+        yield Paragraph(preview.student)
     unchanged = "This step has changed nothing yet" if earlier else "Nothing has been changed yet"
     yield Paragraph(f"{unchanged}, and verify did not run on the trial.", "aside")
