@@ -76,6 +76,17 @@ class FindingRounds:
 
 
 @dataclass(frozen=True)
+class Draw:
+    """The random order of `review --sample`, and what it was last laid over."""
+
+    seed: str
+    batch: int
+    """The latest one at the time."""
+    populations: list[int]
+    """How many items of each step there were to draw from."""
+
+
+@dataclass(frozen=True)
 class Lessons:
     """How far the student has been taught. Rows are named by their numbers."""
 
@@ -104,6 +115,7 @@ class WholeRunState(State):
     candidate = Stored[str | None]("candidate", None)
     """For a dry run that `eval` has made: the key of the candidate that it scores."""
     profiles = Stored[Sequence[Profile]]("profiles", (), Profile)
+    draw = Stored[Draw | None]("draw", None, Draw)
     power_cut = Stored("power_cut", False)
     """Recovery has found lost writes, and has not restored all of them yet."""
 
@@ -141,4 +153,6 @@ class StepState(State):
     verify_at_end_problem = Stored[str | None]("verify_at_end", None)
     output_problem = Stored[str | None]("output_problem", None)
     results_due = Stored("results_due", False)
-    """The output file has yet to follow an undo or a refresh."""
+    """The output file has yet to follow an undo, a refresh or a correction."""
+    output_read = Stored[list[int] | None]("output_read", None)
+    """The stamp that the output file had when it was last searched for corrections."""

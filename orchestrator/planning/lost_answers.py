@@ -21,7 +21,7 @@ MOST_EARLIER_RUNS = 8
 MOST_BILLS_READ = 50
 # The keys of a recipe that every answer depends on, besides those that reach it through the plan.
 ANSWERED_FROM = ("task", "facts", "examples", "writable", "tools", "script")
-USERS_NOTES = "this run has notes of yours, and so uses no cached answer"
+USERS_NOTES = "this run has notes of yours, and uses only answers that were given with them"
 Recall = Callable[[Sequence[Input]], Container[int]]
 """Gives the numbers of those that have a usable answer."""
 

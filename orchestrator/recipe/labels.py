@@ -21,6 +21,12 @@ def label_fields(recipe: Recipe) -> dict[str, list[Any]]:
     return fields if all(fields.values()) else {}
 
 
+def values_of(recipe: Recipe, field: str) -> list[Any]:
+    """The values that one field of the result can take. Empty if it is open."""
+    schema = recipe.output.result_schema if recipe.output else {}
+    return _values(schema.get("properties", {}).get(field), schema, DEEPEST)
+
+
 def has_student(recipe: Recipe) -> bool:
     """Whether the recipe asks for one, and has results that it could learn."""
     return bool(recipe.student and label_fields(recipe))

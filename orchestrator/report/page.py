@@ -25,6 +25,7 @@ from orchestrator.recipe.schema import Recipe
 from orchestrator.report.batches import read_batches
 from orchestrator.report.charts import charts_of
 from orchestrator.report.text import item_without_keys, script_json, shown
+from orchestrator.views.accuracy import interval_text, remarks_on, share_text, verdicts_text
 from orchestrator.views.agreement import (
     has_evidence,
     label_text,
@@ -33,7 +34,7 @@ from orchestrator.views.agreement import (
     uncertified_text,
     worst_first,
 )
-from orchestrator.views.status import awaits_first_bill, flagged_by_reason, submissions_text, tally_text
+from orchestrator.views.status import awaits_first_bill, flagged_by_reason, submissions_text, tally_text, workers_text
 from orchestrator.views.wording import count, dollars, in_step
 from orchestrator.workspace.files import replacing
 
@@ -87,6 +88,8 @@ def _render(ledger: Ledger) -> Iterator[str]:
             status=status,
             states={state: number for state, number in asdict(status.items).items() if number and state != "total"},
             awaits_first_bill=awaits_first_bill(status.usage),
+            workers=workers_text(status),
+            accuracy_remarks=list(remarks_on(status)),
             steps=steps,
             # Names alone: a report is passed around, and where things are kept is no one else's business.
             workspace=PurePath(setup.root).name,
@@ -117,6 +120,9 @@ def _environment() -> Environment:
         "worst_first": worst_first,
         "label_figures": label_text,
         "uncertified": uncertified_text,
+        "share": share_text,
+        "interval": interval_text,
+        "verdicts": verdicts_text,
         "as_json": as_json,
         "file_name": os.path.basename,
         "dollars": dollars,
