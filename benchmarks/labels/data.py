@@ -47,7 +47,8 @@ def _read(name: str, paths: list[Path], teacher: str) -> Dataset:
 
 def vectors(texts: list[str]) -> NDArray[np.float32]:
     # Imported here, so that a run from cached vectors needs no encoder.
-    from orchestrator.workers.student.encoder import DEFAULT_ENCODER, Encoder
+    from orchestrator.recipe.schema import DEFAULT_ENCODER
+    from orchestrator.workers.student.encoder import Encoder
 
     return Encoder.load(DEFAULT_ENCODER).encode(texts)
 

@@ -11,7 +11,8 @@ from benchmarks.speed.cost import MODEL
 from benchmarks.speed.place import Used, fresh_place
 from benchmarks.speed.tickets import Spoiled
 from orchestrator.models.prices import price_of
-from orchestrator.workers.student.encoder import DEFAULT_ENCODER, Encoder
+from orchestrator.recipe.schema import DEFAULT_ENCODER
+from orchestrator.workers.student.encoder import Encoder
 from tests.support.answers import as_asked
 from tests.support.project import asked_ids
 from tests.support.server import ModelServer

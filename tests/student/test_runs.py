@@ -1,5 +1,6 @@
 """Runs with a student. Its draws are not seeded, so the figures leave wide room for chance."""
 
+import json
 import random
 from collections import Counter
 
@@ -138,3 +139,18 @@ def test_it_stands_down_rather_than_lose_a_label_that_it_cannot_learn(project, t
     said = project.run().text
     assert 'would still lose most rows that have label: "fraud"' in said
     assert not tickets.differing()
+
+
+def test_corrections_last_and_teach_the_next_runs_student(project, tickets, server):
+    tickets.add(800, weights=(1, 1, 1, 0), mixed=0)
+    tickets.recipe()
+    project.run()
+    rows = project.results()
+    corrected = [row for row in rows if row["_by"] == "student" and row["label"] == "login"][:3]
+    for row in corrected:
+        row["label"] = "fraud"
+    project["out.jsonl"] = "".join(json.dumps(row) + "\n" for row in rows)
+    project.run()
+    assert tickets.differing() == [row | {"_by": "user"} for row in corrected]
+    [certificate] = certificates(project)
+    assert [each["taught"] for each in certificate["labels"] if each["label"] == "fraud"] == [3]

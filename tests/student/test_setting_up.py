@@ -84,6 +84,7 @@ def test_the_download_is_announced_and_a_wrong_name_costs_nothing(project, ticke
             hub.flowing.set()
         assert command.wait().code == 0
         hub.shutdown()
+    assert all(DEFAULT_ENCODER in path or "no/such" in path for _, path in hub.log)
     assert project.status()["workers"]["student"] > 200
 
 

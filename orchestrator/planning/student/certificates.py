@@ -23,7 +23,6 @@ from orchestrator.ledger.state import Lessons
 from orchestrator.planning.student.rows import Rows
 from orchestrator.planning.student.strategy import FEW_EXAMPLES, Forecast, falls_short
 from orchestrator.planning.student.threshold import RankedSampling
-from orchestrator.workers.agent.answer_cache import may_cache
 from orchestrator.workers.pool import WorkerPool
 from orchestrator.workers.student.classifier import Classifier
 from orchestrator.workers.student.labels import LEFT_OUT, LabelSpace
@@ -125,7 +124,7 @@ class StudentCertifier:
     def share(self) -> None:
         """A later run finds the sub-agent's answers in the cache, and so is left with just the rows that were taken."""
         ledger, passed = self._ledger, self._ledger.samples.of_student("passed")
-        if len(passed) == 1 and may_cache(self._workers.cache, ledger):
+        if len(passed) == 1 and self._workers.cache.reuse:
             results = dict[str, int]()
             order = [results.setdefault(as_json(each.result), len(results)) for each in ledger.predictions.landed()]
             stored = {"sample": asdict(replace(passed[0], rows=[])), "results": list(results), "order": order}
@@ -135,7 +134,7 @@ class StudentCertifier:
     def inherit(self, numbers: Sequence[int], allowance: int) -> bool:
         """Whether an earlier run's certificate is for exactly these rows. Then it is this run's too."""
         ledger = self._ledger
-        if not may_cache(self._workers.cache, ledger):
+        if not self._workers.cache.reuse:
             return False
 
         def inputs() -> Iterator[Input]:
@@ -157,7 +156,7 @@ class StudentCertifier:
         agent, recipe = self._workers.agent, self._ledger.recipe
         assert agent and recipe.student
         said = [STUDENT, agent.full_checkpoint.hash, agent.model.label, recipe.agreement, recipe.student.encoder]
-        key = hashlib.sha256(json.dumps(said).encode())
+        key = hashlib.sha256(json.dumps([*said, self._ledger.notes.users_mark()]).encode())
         for fingerprint in fingerprints:
             key.update(fingerprint.encode())
         return key.hexdigest()

@@ -24,7 +24,7 @@ SMALLEST_ROUND, MOST_ROUNDS = 40, 16
 DOUBT = 0.3
 # A label is looked for until it has so many examples, and then while a round finds this share of it missed.
 FEW_EXAMPLES, MISSED_SHARE = 5, 0.1
-ROUNDS_OF_SEARCH = 3
+ROUNDS_OF_SEARCH, ONE_IN = 3, 97
 LOST_SHARE, LEAST_SHARE_TAKEN = 0.8, 0.1
 TOLERATED = (0, 1, 2, 3, 5, 7, 10, 14, 19, 26, 35, 47, 63, 85)
 
@@ -84,7 +84,11 @@ def next_round(student: Classifier, ahead: Forecast, rounds: int, latest: Places
     # A row that would go to the sub-agent in the end teaches for nothing, but each lesson spares some of those rows.
     size = min(max(FEWEST_FIRST, round(examples * MOST_GROWTH)), ahead.unsure // 4)
     size = min(size, MOST_EXAMPLES - examples) if size >= max(SMALLEST_ROUND, examples * LEAST_GROWTH) else 0
-    return np.union1d(_least_sure(student, size), _for_rare_labels(student, rounds, latest, names))
+    if size or rounds > ROUNDS_OF_SEARCH or student.examples.all():
+        chosen = _least_sure(student, size)
+    else:  # A label has not been seen at all, so rows from all over the pool are tried.
+        chosen = np.arange(rounds, len(student.pool), ONE_IN)
+    return np.union1d(chosen, _for_rare_labels(student, rounds, latest, names))
 
 
 def _least_sure(student: Classifier, size: int) -> Places:
@@ -104,7 +108,7 @@ def _for_rare_labels(student: Classifier, rounds: int, latest: Places, names: Ve
     """The rows that are likeliest to have a label which the student hardly knows, or still misses."""
     ranks, given = [], student.columns(student.on_pool.labels)
     few = student.examples < (FEW_EXAMPLES if rounds <= ROUNDS_OF_SEARCH else 0)
-    if (few & (student.examples == 0)).any():
+    if not student.examples[few].all():
         # A label's name may say nothing, so the rows that are least like any example are tried too.
         ranks.append(-(student.pool @ student.vectors[:MOST_FIRST].T).max(axis=1))
     ranks += [student.pool @ name for name in names[few]]

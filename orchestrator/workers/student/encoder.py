@@ -6,18 +6,13 @@ from itertools import groupby
 from pathlib import Path
 from typing import Self
 
-import huggingface_hub as hub
 import numpy as np
-from huggingface_hub.errors import HFValidationError
-from huggingface_hub.utils.tqdm import disable_progress_bars
 from tokenizers import Tokenizer, Truncation
 
-from orchestrator.core.errors import InputError, Paused
-from orchestrator.models.local.hub import HUB_ERRORS, LISTING_TIMEOUT, REFUSALS, http_status, size_text
+from orchestrator.core.errors import InputError
+from orchestrator.models.local.store import HUB_SETTINGS
 from orchestrator.recipe.schema import DEFAULT_ENCODER
 from orchestrator.workers.student.classifier import Vectors
-
-__all__ = ["DEFAULT_ENCODER", "Encoder"]
 
 TOKENIZER = "tokenizer.json"
 MODELS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
@@ -43,29 +38,22 @@ class Encoder:
 
     @classmethod
     def load(cls, name: str, root: Path = Path(), notice: Callable[[str], object] = lambda text: None) -> Self:
-        """A folder is looked for from `root`. What is in Hugging Face's cache is used without asking the hub."""
+        """A folder is looked for from `root`."""
         if (folder := root / Path(name).expanduser()).is_dir():
             model = next((folder / file for file in MODELS if (folder / file).is_file()), None)
             if not (model and (folder / TOKENIZER).is_file()):
                 raise InputError(f"student.encoder: the folder {folder} holds no encoder. {NEEDS}")
             return cls(folder / TOKENIZER, model)
-        try:
-            return cls(*(_cached(name) or _download(name, notice)))
-        except HFValidationError:
+        # The hub's client reads these when it is imported.
+        for variable, value in HUB_SETTINGS.items():
+            os.environ.setdefault(variable, value)
+        from orchestrator.workers.student.download import fetch
+
+        if not (files := fetch(name, folder, TOKENIZER, MODELS, notice)):
             raise InputError(
-                f"student.encoder: there is no folder {folder}. Name one, or a model on the hub."
-            ) from None
-        except (*HUB_ERRORS, OSError) as error:
-            if http_status(error) in REFUSALS:
-                raise InputError(
-                    f"student.encoder: there is no folder {folder}, and Hugging Face refuses {name} "
-                    f"(HTTP {http_status(error)}). Check the name. For a private model, set HF_TOKEN."
-                ) from error
-            cause = str(error).strip().partition("\n")[0] or type(error).__name__
-            raise Paused(
-                f"Could not download the student's encoder, {name} ({cause}). Check the network and resume, or name a "
-                "folder with `student: {encoder: FOLDER}`."
-            ) from error
+                f"student.encoder: {name} is not in ONNX form. {NEEDS} Name one such as {DEFAULT_ENCODER}."
+            )
+        return cls(*files)
 
     def encode(self, texts: Sequence[str]) -> Vectors:
         """Texts with the same number of tokens go together, so none needs padding."""
@@ -85,21 +73,3 @@ class Encoder:
         # Some encoders give a vector for each token, and others have averaged those already.
         means = output.reshape(len(ids), -1, output.shape[-1]).mean(axis=1, dtype=np.float32)
         return np.asarray(means / np.linalg.norm(means, axis=1, keepdims=True).clip(1e-9))
-
-
-def _cached(name: str) -> list[Path]:
-    found = (hub.try_to_load_from_cache(name, file) for file in (TOKENIZER, *MODELS))
-    tokenizer, *models = (Path(path) if isinstance(path, str) else None for path in found)
-    return [tokenizer, model] if tokenizer and (model := next(filter(None, models), None)) else []
-
-
-def _download(name: str, notice: Callable[[str], object]) -> list[Path]:
-    listed = hub.model_info(name, files_metadata=True, timeout=LISTING_TIMEOUT).siblings or ()
-    sizes = {file.rfilename: file.size for file in listed}
-    if TOKENIZER not in sizes or not (model := next((file for file in MODELS if file in sizes), None)):
-        raise InputError(f"student.encoder: {name} is not in ONNX form. {NEEDS} Name one such as {DEFAULT_ENCODER}.")
-    size = sizes[model] or hub.get_hf_file_metadata(hub.hf_hub_url(name, model)).size
-    amount = size_text(size) if size else "size unknown"
-    notice(f"Downloading the student's encoder, {name} ({amount}), from Hugging Face to {hub.constants.HF_HUB_CACHE}.")
-    with disable_progress_bars():
-        return [Path(hub.hf_hub_download(name, file)) for file in (TOKENIZER, model)]
