@@ -50,7 +50,7 @@ def vectors(texts: list[str]) -> NDArray[np.float32]:
     from orchestrator.recipe.schema import DEFAULT_ENCODER
     from orchestrator.workers.student.encoder import Encoder
 
-    return Encoder.load(DEFAULT_ENCODER).encode(texts)
+    return Encoder.load(DEFAULT_ENCODER).encode(texts).astype(np.float32)
 
 
 def cached_vectors(dataset: Dataset, folder: Path | None) -> NDArray[np.float32]:

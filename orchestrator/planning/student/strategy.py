@@ -110,8 +110,8 @@ def _for_rare_labels(student: Classifier, rounds: int, latest: Places, names: Ve
     few = student.examples < (FEW_EXAMPLES if rounds <= ROUNDS_OF_SEARCH else 0)
     if not student.examples[few].all():
         # A label's name may say nothing, so the rows that are least like any example are tried too.
-        ranks.append(-(student.pool @ student.vectors[:MOST_FIRST].T).max(axis=1))
-    ranks += [student.pool @ name for name in names[few]]
+        ranks.append(-student.likeness(student.vectors[:FEWEST_FIRST]).max(axis=1))
+    ranks += list(student.likeness(names[few]).T)
     for column in np.flatnonzero((few & (student.examples > 0)) | _is_still_missed(student, latest)):
         ranks.append(np.where((given == column).any(axis=1), -1, student.pool_scores[:, column]))
     each = max(1, SMALLEST_ROUND // max(1, len(ranks)))

@@ -53,7 +53,7 @@ class Teacher(Chore):
         )
         self._certifier = StudentCertifier(workers, self._source, events)
         self._numbers: Sequence[int] | None = None
-        """The rows that were left to the student when this command began."""
+        """The rows that are left to the student, once they have been looked for."""
         self._rows: Rows | None = None
         self._has_shared = False
         self._hand_out(())
@@ -98,7 +98,8 @@ class Teacher(Chore):
             self._numbers = rows.for_student
             if rows.for_others:
                 return rows.for_others
-        if not (left := ledger.items.numbers_pending(self._numbers)):
+        self._numbers = left = ledger.items.numbers_pending(self._numbers)
+        if not left:
             return None
         if not self._rows and self._certifier.inherit(left, self._allowance()):
             self._events.notice(

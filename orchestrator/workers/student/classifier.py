@@ -1,6 +1,6 @@
 """Kernel ridge regression from rows' vectors to their labels. It is fitted anew each time, so nothing is stored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
@@ -10,13 +10,13 @@ from scipy.linalg import cho_factor, cho_solve
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import normalize
 
-Vectors = NDArray[np.float32]
+Vectors = NDArray[np.floating]
 Labels = NDArray[np.intp]
 """For each row and each field of the result, the index of a value."""
 
 RIDGE, FOLDS = 0.2, 3
 # The kernel has a number for each pair of rows, so these two keep the memory flat.
-MOST_EXAMPLES, AT_ONCE = 4_000, 1_000
+MOST_EXAMPLES, AT_ONCE = 4_000, 250
 # A label is rare below a quarter of an even share. The rarer it is, the more its score counts against another label's.
 RARE, MOST_WEIGHT = 4, 8
 
@@ -37,7 +37,7 @@ class Classifier:
         self._targets = np.zeros((len(labels), sum(sizes)), np.float32)
         np.put_along_axis(self._targets, self.columns(labels), 1, axis=1)
         # Some encoders crowd their vectors into a narrow cone. Seen from their middle, all spread alike.
-        self._middle = pool.mean(axis=0) / 2 + vectors.mean(axis=0) / 2
+        self._middle = (pool.mean(axis=0, dtype=np.float32) + vectors.mean(axis=0, dtype=np.float32)) / 2
         self._centred = self.centre(vectors)
         self._coefficients = _fit(self._centred, self._targets)
         self.pool_scores = self._scores(pool)
@@ -50,7 +50,7 @@ class Classifier:
         self.on_pool = self._decide(self.pool_scores)
 
     def centre(self, vectors: Vectors) -> Vectors:
-        return np.asarray(normalize(vectors - self._middle))
+        return np.asarray(normalize(vectors - self._middle, copy=False))
 
     def columns(self, labels: Labels) -> Labels:
         """Each value of each field has a column of its own among the scores."""
@@ -71,9 +71,13 @@ class Classifier:
             scores[fold] = _kernel(self._centred[examples[fold]], known) @ _fit(known, self._targets[rest])
         return self._decide(scores)
 
+    def likeness(self, vectors: Vectors) -> Vectors:
+        """Of each row of the pool to each of these."""
+        others = vectors.T.astype(np.float32)
+        return _in_parts(self.pool, lambda part: part @ others)
+
     def _scores(self, vectors: Vectors) -> Vectors:
-        parts = (vectors[n : n + AT_ONCE] for n in range(0, len(vectors), AT_ONCE))
-        return np.vstack([_kernel(self.centre(part), self._centred) @ self._coefficients for part in parts])
+        return _in_parts(vectors, lambda part: _kernel(self.centre(part), self._centred) @ self._coefficients)
 
     def _best(self, scores: Vectors) -> Labels:
         return np.column_stack([scores[:, field].argmax(axis=1) for field in self._fields])
@@ -83,6 +87,10 @@ class Classifier:
         np.put_along_axis(rivals, self.columns(labels), 0, axis=1)
         margins = [scores[:, field].max(axis=1) - rivals[:, field].max(axis=1) for field in self._fields]
         return Predictions(labels, np.min(margins, axis=0))
+
+
+def _in_parts(rows: Vectors, compute: Callable[[Vectors], Vectors]) -> Vectors:
+    return np.vstack([compute(rows[n : n + AT_ONCE]) for n in range(0, len(rows), AT_ONCE)])
 
 
 def _kernel(rows: Vectors, examples: Vectors) -> Vectors:

@@ -56,7 +56,7 @@ class Encoder:
         return cls(*files)
 
     def encode(self, texts: Sequence[str]) -> Vectors:
-        """Texts with the same number of tokens go together, so none needs padding."""
+        """Texts with the same number of tokens go together, so none needs padding. Half precision is enough."""
         encodings = self._tokenizer.encode_batch(texts, padding=None, truncation=Truncation(MOST_TOKENS))
         tokens, vectors = [encoding.ids or [0] for encoding in encodings], dict[int, Vectors]()
         by_length = sorted(range(len(texts)), key=lambda n: len(tokens[n]))
@@ -64,7 +64,7 @@ class Encoder:
             places, at_once = list(alike), TOKENS_AT_ONCE // length
             for batch in (places[n : n + at_once] for n in range(0, len(places), at_once)):
                 vectors.update(zip(batch, self._run([tokens[n] for n in batch]), strict=True))
-        return np.array([vectors[n] for n in range(len(texts))], np.float32)
+        return np.array([vectors[n] for n in range(len(texts))], np.float16)
 
     def _run(self, tokens: list[list[int]]) -> Vectors:
         ids = np.array(tokens, np.int64)
