@@ -30,6 +30,9 @@ def carry_over(ledger: Ledger, workspace: Workspace, notice: Notify) -> None:
             take_corrections(step, _output_of(step, workspace), notice)
         if step.is_listed:
             place_corrections(step, notice)
+    # A later step may have brought a note that holds for all of them.
+    for step in ledger.steps:
+        step.step_state.first_notes = step.notes.users_mark()
 
 
 def read_corrections(ledger: Ledger, workspace: Workspace, notice: Notify) -> None:

@@ -22,7 +22,6 @@ from orchestrator.planning.acceptance import FEWEST_TO_GIVE_UP, SamplingPlan, al
 from orchestrator.planning.comparison import Comparison, NoAnswers, Population, allowance_left, population_of
 from orchestrator.planning.saving import as_recipe
 from orchestrator.planning.trial import Trials
-from orchestrator.workers.agent.answer_cache import may_cache
 from orchestrator.workers.pool import WorkerPool
 
 MOST_NARROWINGS = 3
@@ -159,7 +158,7 @@ class Certifier:
     def _draw(self, subject: str, model: str, population: Population) -> Sample | None:
         """The draw is stored before any row is asked about, so neither a kill nor a new run gets to draw again."""
         earlier = self._store.all()
-        key = digest(json.dumps(["sample", subject, model, population.name]).encode())
+        key = digest(json.dumps(["sample", subject, model, population.name]).encode()) + self._ledger.notes.users_mark()
         if sample := self._from_cache(key, earlier, population):
             return sample
         if not population.results or self.is_put_off:
@@ -173,7 +172,7 @@ class Certifier:
         with self._ledger.transaction():
             self._store.save(sample)
             self._store.cover(number, population.results)
-        if may_cache(self._cache, self._ledger):
+        if self._cache.reuse:
             self._cache.put_many({key: json.dumps([asdict(each) for each in (*earlier, sample)]).encode()})
         return sample
 
@@ -181,7 +180,7 @@ class Certifier:
         """So that `plan` and then `run` pay for one sample. The failed ones before it come along, and still count."""
         history: list[Sample] = []
         with suppress(ValueError, TypeError, KeyError):
-            stored = self._cache.get(key) if may_cache(self._cache, self._ledger) else None
+            stored = self._cache.get(key) if self._cache.reuse else None
             history = [Sample.from_data(each) for each in json.loads(stored or "[]")]
         if len(history) <= len(earlier) or history[: len(earlier)] != earlier:
             return None

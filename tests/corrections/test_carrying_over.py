@@ -1,8 +1,8 @@
 """Corrections and pinned notes last through a refresh and into the next run."""
 
-from tests.corrections.helpers import asked, by_user, edit, job, lines, script_job, words
+from tests.corrections.helpers import PARITY, asked, by_user, edit, job, lines, script_job, words
 from tests.review.helpers import review
-from tests.support.project import each, parity
+from tests.support.project import each, parity, planning
 
 
 def test_a_refresh_sets_aside_a_correction_while_its_row_is_another(project):
@@ -97,3 +97,26 @@ def test_a_pinned_comment_is_told_to_the_next_run_and_paid_for_once(project, ser
     project.cli("notes", "--remove", 1)
     assert "pinned note" not in words(project.run())
     assert not any("Mind the zero." in seen.text for seen in server.requests) and asked(server) == ["1"]
+
+
+def test_with_a_pin_equal_rows_are_asked_about_once(project, serve):
+    server = serve(each(parity))
+    project["rows.csv"] = "n\n1\n1\n1\n"
+    job(project)
+    project.run()
+    project.cli("notes", "--add", "Mind the zero.", "--pinned")
+    project.run()
+    assert asked(server) == ["1", "1"]
+
+
+def test_with_a_pin_the_run_takes_the_sample_of_its_plan(project, serve):
+    server = serve(planning([{"strategy": "script", "script": PARITY}], each(parity)))
+    project.fill_rows(100)
+    job(project, instructions=None, agreement=0.8, distil=False)
+    project.run()
+    project.cli("notes", "--add", "Mind the zero.", "--pinned")
+    asked(server)
+    project.cli("plan", project.recipe_file)
+    assert asked(server)
+    project.run()
+    assert asked(server) == []

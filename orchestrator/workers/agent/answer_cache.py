@@ -88,11 +88,6 @@ class AnswerCache:
         self._cache.evict(filter(None, [proposal.cache_key]))
 
 
-def may_cache(cache: ResultCache, ledger: StepLedger) -> bool:
-    """For what is kept under a key that knows nothing of the user's own notes, which change the job."""
-    return cache.reuse and not ledger.notes.has_users()
-
-
 class Deduplicator:
     """Equal rows are different items, but only one of them needs to be asked about."""
 
