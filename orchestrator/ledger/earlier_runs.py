@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.ledger.ledger import StepLedger
+from orchestrator.ledger.records import Setup
 from orchestrator.ledger.runs import Runs
+from orchestrator.recipe.schema import Recipe
 
 
 def other_steps(step: StepLedger, *, later: bool = False) -> Iterator[StepLedger]:
@@ -14,15 +16,23 @@ def other_steps(step: StepLedger, *, later: bool = False) -> Iterator[StepLedger
             yield from sorted(ledger.steps, key=lambda each: each.step_name != step.step_name)
 
 
-def is_same_job(one: StepLedger, other: StepLedger) -> bool:
+def steps_of_job(runs: Runs, setup: Setup, recipe: Recipe) -> Iterator[StepLedger]:
+    """Those that have done this job, newest first. A new run takes over from the first."""
+    for ledger in runs.working_on(Path(setup.root)):
+        if not ledger.setup.dry:
+            steps = sorted(ledger.steps, key=lambda each: each.step_name != recipe.name)
+            yield from (step for step in steps if does_job(step, setup, recipe))
+
+
+def does_job(step: StepLedger, setup: Setup, recipe: Recipe) -> bool:
     """One of the recipe's place, the task and the output path may differ, but no parameter that was set."""
-    ours, theirs = one.recipe, other.recipe
+    ours, theirs = recipe, step.recipe
     if bool(ours.output) != bool(theirs.output):
         return False
-    if one.setup.settings != other.setup.settings and ours.params != theirs.params:
+    if setup.settings != step.setup.settings and ours.params != theirs.params:
         return False
-    is_same_place = one.setup.recipe_path == other.setup.recipe_path and one.step_name == other.step_name
-    has_same_target = one.outline.output == other.outline.output if ours.output else ours.items == theirs.items
+    is_same_place = setup.recipe_path == step.setup.recipe_path and ours.name == theirs.name
+    has_same_target = ours.output.path == step.outline.output if ours.output else ours.items == theirs.items
     return is_same_place + (ours.task == theirs.task) + has_same_target >= 2
 
 

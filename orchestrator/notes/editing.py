@@ -9,6 +9,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notify
 from orchestrator.core.markup import size_of
 from orchestrator.ledger.ledger import Ledger, StepLedger
+from orchestrator.ledger.notes import Note
 from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.notes.notebook import FRAME_BYTES, LONGEST_NOTE, note_draft, working_set
 
@@ -37,21 +38,31 @@ def add_note(ledger: Ledger | StepLedger, text: str, key: str | None = None, *, 
 def copy_pinned_notes(earlier: StepLedger, step: StepLedger, notice: Notify) -> None:
     """From the step of an earlier run that did the same job. Only the user pins a note, so each is theirs."""
     has_own = {(note.key, note.text) for note in step.notes.active()}
-    pinned = takewhile(lambda note: note.pinned, earlier.notes.active())
-    for note in sorted(pinned, key=lambda note: note.number):
+    for note in pinned_notes(earlier):
         if (note.key, note.text) in has_own:
             continue
-        text, target = f"{note.key} = {note.text}" if note.key else note.text, step.run if note.step is None else step
+        text = f"{note.key} = {note.text}" if note.key else note.text
         try:
-            with step.database.undone_on_error():
-                number = add_note(target, note.text, note.key, pinned=True)
+            number = copy_pinned_note(note, step)
         except InputError as error:
             notice(f"This pinned note of run {earlier.name} is not carried over: {text}\n{error}")
         else:
+            # `notes` works on the latest run, which a dry one never is.
+            number = note.number if step.setup.dry else number
             notice(
                 f"Carried over a pinned note from run {earlier.name}: {text}\nAnswers that were given without it are "
                 f"not reused. `orchestrator notes --remove {number}` drops it."
             )
+
+
+def pinned_notes(step: StepLedger) -> list[Note]:
+    return sorted(takewhile(lambda note: note.pinned, step.notes.active()), key=lambda note: note.number)
+
+
+def copy_pinned_note(note: Note, step: StepLedger) -> int:
+    """Raises `InputError`, and changes nothing, if there is no room for it."""
+    with step.database.undone_on_error():
+        return add_note(step.run if note.step is None else step, note.text, note.key, pinned=True)
 
 
 def pin_note(ledger: Ledger | StepLedger, number: int, pinned: bool) -> int:
@@ -72,9 +83,8 @@ def remove_note(ledger: Ledger | StepLedger, number: int) -> int:
 def require_pins_to_fit(ledger: Ledger | StepLedger) -> None:
     for step in _steps(ledger):
         working = working_set(step.notes, room := notes_room(step))
-        pinned = takewhile(lambda note: note.pinned, step.notes.active())
         # A step that has notes turned off does not stand in the way of a pin for the others.
-        if (room or not notes_room(step.run)) and any(note not in working for note in pinned):
+        if (room or not notes_room(step.run)) and any(note not in working for note in pinned_notes(step)):
             raise InputError(
                 f"The pinned notes would not fit in {room // BYTES_PER_TOKEN:,} tokens. "
                 "Unpin one, or raise budget.notes_tokens and use `resume --recipe FILE`."

@@ -6,7 +6,7 @@ from typing import Any
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notify
 from orchestrator.ledger.corrections import CorrectionStore
-from orchestrator.ledger.earlier_runs import is_same_job, other_steps
+from orchestrator.ledger.earlier_runs import does_job, other_steps
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.scope import step_of
 from orchestrator.notes.editing import copy_pinned_notes
@@ -22,7 +22,7 @@ def carry_over(ledger: Ledger, workspace: Workspace, notice: Notify) -> None:
     """For a new run: each step gets the corrections and the pinned notes of the latest run that did its job."""
     for step in ledger.steps:
         others = other_steps(step)
-        if earlier := next((each for each in others if is_same_job(step, each)), None):
+        if earlier := next((each for each in others if does_job(each, step.setup, step.recipe)), None):
             copy_pinned_notes(earlier, step, notice)
             if step.recipe.output:
                 copy_corrections(earlier, step)

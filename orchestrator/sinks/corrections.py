@@ -7,7 +7,7 @@ from orchestrator.core.errors import InputError, Misfit
 from orchestrator.core.events import Notify
 from orchestrator.core.wording import some, some_lines
 from orchestrator.ledger.corrections import CorrectionStore
-from orchestrator.ledger.earlier_runs import has_written, is_same_job, other_steps
+from orchestrator.ledger.earlier_runs import does_job, has_written, other_steps
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.sinks.carried_corrections import describe, place_corrections, without_old_fields
 from orchestrator.sinks.output_edits import Edit, EditedOutput
@@ -64,7 +64,9 @@ def _take_from_earlier_run(step: StepLedger, file: Path, notice: Notify) -> None
     """Until a run first writes the file, what the user edits is an earlier run's output."""
     earlier = other_steps(step)
     writer = next((each for each in earlier if has_written(each, file)), None)
-    if writer is None or is_same_file(written := last_written(writer, file), file) or not is_same_job(step, writer):
+    if writer is None or not does_job(writer, step.setup, step.recipe):
+        return
+    if is_same_file(written := last_written(writer, file), file):
         return
     output, reader, edited = EditedOutput(writer, written, file, notice), ResultReader(step.recipe), []
     for edit in _edits(writer, output, written, file, notice):

@@ -257,3 +257,16 @@ def test_the_paired_interval_covers_the_true_difference_and_agrees_with_the_sign
         )
         assert covered >= 0.95
     assert found[0, 6].clearly_worse and not found[0, 5].clearly_worse and found[0, 0].interval[0] < -0.2
+
+
+def test_pinned_notes_are_scored_as_the_next_run_will_have_them(project, serve):
+    server = serve(lambda seen: each(parity if "Mind" in seen.text else lambda _: {"result": {"label": "odd"}})(seen))
+    fill(project, 4)
+    project.rows_recipe(items=ITEMS)
+    project.run()
+    assert scores(project)["candidates"][0]["right"] == 2
+    project.cli("notes", "--add", "Mind the last digit.", "--pinned")
+    found = scores(project)
+    assert found["candidates"][0]["right"] == 4 and "pinned notes (1)" in found["warnings"][0]
+    project.run()
+    assert len(asked_ids(server)) == 8

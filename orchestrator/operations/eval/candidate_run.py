@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from orchestrator.core.errors import Interrupted
+from orchestrator.core.errors import InputError, Interrupted
 from orchestrator.core.events import Event, Events
 from orchestrator.core.input import Input
 from orchestrator.core.item import Item
@@ -22,6 +22,7 @@ from orchestrator.loop.backlog import LedgerBacklog
 from orchestrator.loop.runner import Runner
 from orchestrator.loop.scheduler import Scheduler
 from orchestrator.models.conversation import BYTES_PER_TOKEN
+from orchestrator.notes.editing import copy_pinned_note
 from orchestrator.operations.eval.cache import CandidateCache
 from orchestrator.operations.eval.candidates import Candidate
 from orchestrator.operations.eval.gold import GoldField
@@ -89,8 +90,14 @@ def _set_up(job: Job, candidate: Candidate, shell: Shell, options: Options) -> N
             ledger.save_setup(setup)
             ledger.run_state.candidate = candidate.key
             source = _RowsWithoutGold(candidate.recipe, shell.workspace, lambda _: None, fields=candidate.sample.fields)
-            record_items(job, ledger.steps[0], source, shell, options)
-            ledger.steps[0].step_state.notes_room = candidate.recipe.budget.notes_tokens * BYTES_PER_TOKEN
+            record_items(job, step := ledger.steps[0], source, shell, options)
+            step.step_state.notes_room = candidate.recipe.budget.notes_tokens * BYTES_PER_TOKEN
+            for note in candidate.pins:
+                try:
+                    copy_pinned_note(note, step)
+                except InputError:
+                    job.notice(f"{candidate.name} has no room for this pinned note, and goes without: {note.text}")
+            step.step_state.first_notes = step.notes.users_mark()
         ledger.set_state("running")
 
 

@@ -14,8 +14,12 @@ from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notify
 from orchestrator.core.markup import as_json
+from orchestrator.ledger.earlier_runs import steps_of_job
+from orchestrator.ledger.notes import Note
 from orchestrator.ledger.records import Setup
+from orchestrator.ledger.runs import Runs
 from orchestrator.models.catalog import choose_models
+from orchestrator.notes.editing import pinned_notes
 from orchestrator.operations.consent import needs_no_model
 from orchestrator.operations.eval.sample import GoldSample, draw_sample
 from orchestrator.operations.options import Options
@@ -54,6 +58,8 @@ class Candidate:
     """Names all that its answers depend on. A later eval finds its ledger by this."""
     withheld: tuple[Path, ...]
     """The files that hold the gold."""
+    pins: list[Note]
+    """The user's pinned notes, which the next run would carry over."""
     may_borrow: bool
     """Whether it may be scored on the answers of an earlier run. It may not where batch sizes are compared."""
     command: str
@@ -170,7 +176,9 @@ def _variants(
         )
         job = recipe.model_dump(exclude={"budget": {"usd", "tokens"}, "prices": True})
         flags = [setup.recipe_path, setup.models, setup.model_flags, setup.planner_effort, setup.use_cache]
-        key = digest(json.dumps([job, flags, may_borrow, context, file.sample.rows_digest]).encode())
+        pins = next(map(pinned_notes, steps_of_job(Runs(options.runs_dir), setup, recipe)), [])
+        told = [context, [(note.key, note.text) for note in pins]]
+        key = digest(json.dumps([job, flags, may_borrow, told, file.sample.rows_digest]).encode())
         name = [str(file.path)] if len(request.recipes) > 1 else []
         name += [names.worker if names else "script", *([f"effort {effort}"] if effort else ())]
         name += [f"batches of {size}"] if size else []
@@ -178,7 +186,7 @@ def _variants(
         edits += [f"batch.size to {size}"] if batch.size != written.batch.size else []
         command = _command(file.path, setup, options)
         yield Candidate(
-            ", ".join(name), file.path, recipe, file.sample, setup, key, withheld, may_borrow, command, edits
+            ", ".join(name), file.path, recipe, file.sample, setup, key, withheld, pins, may_borrow, command, edits
         )
 
 

@@ -120,6 +120,11 @@ async def evaluate(request: Request, options: Options, watcher: Watcher, show: S
 
 def _warnings(candidate: Candidate) -> Iterator[str]:
     yield from candidate.sample.warnings
+    if candidate.pins:
+        yield (
+            f"The model is told your pinned notes ({len(candidate.pins):,}), as it will be in the next run. If they "
+            "name the answers for rows with a gold value, the accuracy comes out too high."
+        )
     size, sampled = candidate.recipe.batch.size or 0, len(candidate.sample.gold)
     if sampled < min(size, candidate.sample.rows):
         yield f"A sample of {sampled:,} does not fill a batch of {size:,}, so it says little about that batch size."
