@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -15,6 +15,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.keys import mask, missing_key, unmask
 from orchestrator.core.plan import Strategy
 from orchestrator.ledger.notes import words_in
+from orchestrator.sources.columns import find_column
 from orchestrator.workspace.files import replacing
 
 FORMAT_VERSION = 1
@@ -44,6 +45,12 @@ class Procedure:
     disputed: list[str] = field(default_factory=list)
     lessons: list[str] = field(default_factory=list)
     decisions: dict[str, str] = field(default_factory=dict)
+    columns: list[str] = field(default_factory=list)
+    """Those that the models saw of its rows. Its instructions, examples and lessons may quote any of them."""
+
+    def keeps_to(self, shown: Collection[str] | None) -> bool:
+        """None stands for all columns."""
+        return not shown or all(find_column(name, shown) for name in self.columns)
 
 
 def name_for(task: str, facts: list[str], kind: str) -> str:
@@ -91,9 +98,12 @@ class Library:
                 notice(str(error))
         return found
 
-    def fitting(self, task: str, kind: str, notice: Callable[[str], None]) -> list[Procedure]:
-        """Returns the procedures that fit, the most alike first."""
-        scored = [(likeness(task, each.task), each) for each in self.all(notice) if each.kind == kind]
+    def fitting(
+        self, task: str, kind: str, shown: Collection[str] | None, notice: Callable[[str], None]
+    ) -> list[Procedure]:
+        """Those that fit, the most alike first. `shown` are the columns that the job lets a model see."""
+        usable = (each for each in self.all(notice) if each.kind == kind and each.keeps_to(shown))
+        scored = [(likeness(task, each.task), each) for each in usable]
         scored.sort(key=lambda pair: (pair[0], pair[1].saved), reverse=True)
         return [each for score, each in scored[:MOST_OFFERED] if score >= LEAST_LIKENESS]
 

@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import islice
 
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
@@ -16,6 +17,7 @@ from orchestrator.recipe.schema import Recipe
 from orchestrator.workspace.workspace import Workspace
 
 MOST_CONTEXT_BYTES = 30_000
+MOST_ROWS_READ = 1_000
 
 
 def kind_of(recipe: Recipe) -> str:
@@ -34,7 +36,7 @@ def procedures_for(recipe: Recipe, notice: Notify, *, reuse: bool) -> list[Proce
     """The one that the recipe names, or else those that fit its task."""
     kind = kind_of(recipe)
     if recipe.procedure is None:
-        return Library().fitting(recipe.task, kind, notice) if reuse else []
+        return Library().fitting(recipe.task, kind, recipe.items.columns, notice) if reuse else []
     if (named := Library().load(recipe.procedure)).kind != kind:
         raise InputError(
             f"Procedure {named.name} is for another kind of job ({named.kind}; this one is {kind}). "
@@ -107,11 +109,17 @@ def save_procedure(ledger: StepLedger, notice: Notify) -> None:
         disputed=plan.disputed,
         lessons=[note.text for note in notes if not note.key],
         decisions={note.key: note.text for note in notes if note.key},
+        columns=_columns_seen(ledger),
     )
     try:
         Library().save(procedure)
     except (OSError, InputError) as error:
         notice(f"The run is whole, but its procedure could not be saved: {error}")
+
+
+def _columns_seen(ledger: StepLedger) -> list[str]:
+    first = islice(ledger.items.statuses(), MOST_ROWS_READ)
+    return ledger.recipe.items.columns or list(dict.fromkeys(name for each in first for name in each.item.row or ()))
 
 
 def withdraw_procedure(ledger: StepLedger) -> None:

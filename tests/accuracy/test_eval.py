@@ -270,3 +270,22 @@ def test_pinned_notes_are_scored_as_the_next_run_will_have_them(project, serve):
     assert found["candidates"][0]["right"] == 4 and "pinned notes (1)" in found["warnings"][0]
     project.run()
     assert len(asked_ids(server)) == 8
+
+
+def test_a_run_that_saw_the_gold_does_not_hand_it_on(project, serve):
+    def respond(seen):
+        if is_planner(seen):
+            return {"strategy": "agent", "instructions": "Row 1 is GOLD1." if b"GOLD" in seen.raw else "Do it."}
+        return (
+            each(lambda _: {"result": {"label": "x"}})(seen) if seen.tool_results else Calls(("search", {"text": "GO"}))
+        )
+
+    server = serve(respond)
+    fill(project, 2, lambda n: f"GOLD{n}")
+    schema = {"type": "object", "properties": {"label": {"type": "string"}}}
+    project.rows_recipe(instructions=None, output={"path": "old.jsonl", "schema": schema})
+    project.run()
+    server.requests.clear()
+    project.rows_recipe(instructions=None, output={"path": "new.jsonl", "schema": schema})
+    evaluate(project)
+    assert server.requests and not [seen for seen in server.requests if b"GOLD" in seen.raw]

@@ -95,8 +95,16 @@ def candidates_for(request: Request, root: Path, options: Options, notice: Notif
     may_borrow = not request.batch_sizes and len({file.sample.recipe.batch.size for file in files}) == 1
     # An output file repeats every column of its rows.
     outputs = tuple(root / step.output.path for file in files for step in file.steps if step.output)
-    withheld = (root / (files[0].sample.recipe.items.rows or ""), *outputs)
+    rows = root / (files[0].sample.recipe.items.rows or "")
+    withheld = tuple(dict.fromkeys((rows, *outputs, *_earlier_outputs(Runs(options.runs_dir), root, rows))))
     return [each for file in files for each in _variants(file, request, root, options, withheld, may_borrow)]
+
+
+def _earlier_outputs(runs: Runs, root: Path, rows: Path) -> Iterator[Path]:
+    for run in runs.working_on(root):
+        for step in run.steps:
+            if step.outline.output and (root / (step.outline.rows or "")).resolve() == rows.resolve():
+                yield root / step.outline.output
 
 
 def _refuse_repeats(request: Request) -> None:
