@@ -27,6 +27,13 @@ def values_of(recipe: Recipe, field: str) -> list[Any]:
     return _values(schema.get("properties", {}).get(field), schema, DEEPEST)
 
 
+def can_be_text(recipe: Recipe, field: str) -> bool:
+    schema = recipe.output.result_schema if recipe.output else {}
+    part = schema.get("properties", {}).get(field)
+    is_free_text = isinstance(part, dict) and "string" in part.get("type", ())
+    return is_free_text or any(isinstance(value, str) for value in values_of(recipe, field))
+
+
 def has_student(recipe: Recipe) -> bool:
     """Whether the recipe asks for one, and has results that it could learn."""
     return bool(recipe.student and label_fields(recipe))

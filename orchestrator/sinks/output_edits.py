@@ -5,6 +5,7 @@ import csv
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
@@ -14,11 +15,12 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.wording import some
 from orchestrator.ledger.items import ItemStatus
 from orchestrator.ledger.ledger import StepLedger
+from orchestrator.recipe.labels import can_be_text
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.schema import Items
 from orchestrator.sinks.output_format import BY, ERROR, columns_of, json_line, output_rows, own_cells
 from orchestrator.sinks.output_pairs import Pair, pair_rows
-from orchestrator.sinks.respelling import as_text, is_respelling
+from orchestrator.sinks.respelling import as_text, is_respelling, is_retyped
 from orchestrator.sources.columns import find_column
 from orchestrator.sources.rows import read_rows
 from orchestrator.sources.rows_file import LARGEST_ROW, Row
@@ -57,6 +59,8 @@ class EditedOutput:
         self._header = self._read_header()
         if self.is_csv:
             self._columns = self._columns.among(self._header)
+        results = self._columns.results.items()
+        self._text_columns = {column for name, column in results if can_be_text(step.recipe, name)}
 
     def edits(self) -> list[Edit]:
         """Raises `InputError` if the file is no longer a table."""
@@ -91,9 +95,10 @@ class EditedOutput:
         ours, cells = pair.written.values, {}
         # A column that is gone from a CSV says nothing of its cells.
         for name in (name for name in names if name in theirs or not self.is_csv):
-            if not is_respelling(ours.get(name), theirs.get(name)):
-                cells[name] = theirs.get(name)
-            elif _is_other_text(ours.get(name), theirs.get(name)):
+            before, after, holds_text = ours.get(name), theirs.get(name), name in self._text_columns
+            if not is_respelling(before, after) or (holds_text and is_retyped(before, after, is_csv=self.is_csv)):
+                cells[name] = after
+            elif _is_other_text(before, after, holds_text):
                 found.respelled.append(pair.found.line)
         if cells:
             found.changed[pair.written.line] = pair.written, cells
@@ -183,13 +188,13 @@ def _is_saved_again(written: Cells, found: Cells) -> bool:
     return all(name in (BY, ERROR) or is_respelling(written.get(name), found.get(name)) for name in written | found)
 
 
-def _is_other_text(written: Any, found: Any) -> bool:
-    """Nobody needs to hear that `true` has become `TRUE`, or 1.0 has become 1."""
+def _is_other_text(written: Any, found: Any, holds_text: bool) -> bool:
+    """Nobody needs to hear that the boolean `true` has become `TRUE`, or the number 1.0 has become 1."""
     before = as_text(written)
-    try:
-        return isinstance(json.loads(before), str)
-    except (ValueError, RecursionError):
-        return before.splitlines() != as_text(found).splitlines()
+    with suppress(ValueError, RecursionError):
+        if not (holds_text or isinstance(json.loads(before), str)):
+            return False
+    return before.splitlines() != as_text(found).splitlines()
 
 
 def _lines(numbers: list[int]) -> str:

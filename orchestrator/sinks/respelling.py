@@ -48,6 +48,15 @@ def is_respelling(written: Any, found: Any) -> bool:
     return not before.isascii() and new in map(_tidied, garbled)
 
 
+def is_retyped(written: Any, found: Any, *, is_csv: bool) -> bool:
+    """For a field of text, where 3.1 and 3.10 differ: whether only a person would have respelled it so."""
+    if not (isinstance(written, str) and isinstance(found, str)) or written == found:
+        return False
+    if not is_csv:
+        return written.isascii()  # No spreadsheet saves JSON Lines, but an editor may garble its characters.
+    return found.startswith(written) and bool(_NUMBER.fullmatch(written) and _NUMBER.fullmatch(found))
+
+
 def _tidied(text: str) -> str:
     text = " ".join(unicodedata.normalize("NFC", text).removeprefix("'").split())
     return text.lower() if text in ("TRUE", "FALSE", "True", "False") else text

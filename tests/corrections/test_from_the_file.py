@@ -163,3 +163,18 @@ def test_a_value_is_set_in_review(project):
     said = words(review(project, "s", "s 1", "neither", "s 1", "1", "s 2", "odd", "q", code=1))
     assert "one item at a time" in said and "1=even 2=odd" in said and "'neither' is not one of" in said
     assert lines(project) == ["1,even,user", "2,odd,user", "3,odd,script"]
+
+
+@pytest.mark.parametrize(("path", "taken"), [("out.csv", [1]), ("out.jsonl", [1, 2])])
+def test_text_that_looks_like_a_number_is_corrected_or_named(project, path, taken):
+    project.fill_rows(2)
+    script = "def transform(item):\n    return {'version': '3.1' if item.id == '1' else '3.20'}\n"
+    script_job(
+        project, path=path, script=script, schema={"type": "object", "properties": {"version": {"type": "string"}}}
+    )
+    project.run()
+    edit(project, "3.1", "3.10", path)
+    edit(project, "3.20", "3.2", path)
+    said = words(project.cli("resume"))
+    assert [item for item, _ in sql(project, USERS)] == taken and "3.10" in project[path]
+    assert ("no correction: line 3" in said) == (2 not in taken)
