@@ -156,11 +156,12 @@ class ItemStore:
         ]
         return failures, sum(state in ("done", "unchanged") for state, *_ in rows)
 
-    def spread(self, count: int, last: int) -> list[Attempt]:
-        """About `count` pending items from all over the list, the same ones each time."""
-        share = count / max(1, self.count_pending(last))
+    def spread(self, count: int, last: int, also: Sequence[int] = ()) -> list[Attempt]:
+        """About `count` pending items from all over the list, the same ones each time. `also` count as pending."""
+        share = count / max(1, self.count_pending(last) + len(also))
+        others = f"OR item IN ({', '.join(map(str, also))})" if also else ""
         # Multiplying by the golden ratio spreads them evenly, and falls into step with no pattern in the data.
-        query = f"""SELECT items.* FROM states JOIN items ON number = item WHERE state = 'pending'
+        query = f"""SELECT items.* FROM states JOIN items ON number = item WHERE (state = 'pending' {others})
             AND {self._up_to(last)} AND (item & 4294967295) * 2654435761 % 4294967296 < ? ORDER BY item"""
         return [Attempt(load_item(*row)) for row in self._db.execute(query, (share * 2**32,))]
 

@@ -162,10 +162,13 @@ def take_back(
     touched = _steps_of(ledger, batches)
     # A rewind also reopens failures, in whatever step they are.
     steps = touched if rewind_to is None else [step for step in ledger.steps if step.is_listed]
+    # To drop a correction of one's own says nothing against the plan.
+    work = {number: kept for number, kept in batches.items() if ledger.batches.get(number).worker != USER}
+    faulted = _steps_of(ledger, work)
     # Before the commit: a kill in between must not leave a rejected answer to come back.
-    plan_keys = [step.step_state.plan_key for step in touched or steps]
+    plan_keys = [step.step_state.plan_key for step in (faulted if touched else steps)]
     job.cache.evict(filter(None, [*plan_keys, *(outcome.cache_key for outcome in outcomes)]))
-    for step in touched:
+    for step in faulted:
         withdraw_procedure(step)
     try:
         journal.write(Intent(changes))

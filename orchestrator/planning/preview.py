@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from itertools import islice
 
 from orchestrator.billing.model_pool import ROLES
-from orchestrator.core.changes import digest
+from orchestrator.core.changes import USER, digest
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Event, Events
 from orchestrator.core.item import Attempt
@@ -176,6 +176,9 @@ class Preparation:
 
     async def _from_cache(self, planner: Planner, found: Survey, context: dict[str, str]) -> Candidate | None:
         """So that `plan` and then `run` pay for one plan. It is tried again, and stands if it does nothing new."""
+        if corrected := self._ledger.batches.items_by(USER):
+            # Otherwise one correction would call for a new plan, whose instructions void every answer.
+            found = survey(self._ledger, self._trials.source, MOST_SURVEYED, corrected)
         models, shown = self._workers.models, [item_text(given) for given in found.shown]
         recipe = self._recipe.model_dump(
             exclude={"name": True, "budget": True, "prices": True, "student": True, "output": {"provenance"}}

@@ -64,11 +64,12 @@ class Survey:
     """Items that differ from one another, of which the first are `shown` and `held_back`."""
 
 
-def survey(ledger: StepLedger, source: Source, most: int) -> Survey:
-    total, pattern = ledger.items.tally().pending, ledger.recipe.items.pattern
+def survey(ledger: StepLedger, source: Source, most: int, also: Sequence[int] = ()) -> Survey:
+    """The items with the numbers `also` count as pending."""
+    total, pattern = ledger.items.tally().pending + len(also), ledger.recipe.items.pattern
     features: dict[int, set[str]] = {}
     matches, workload = Patterns(), Workload()
-    attempts = {attempt.item.number: attempt for attempt in ledger.items.spread(most, sys.maxsize)}
+    attempts = {attempt.item.number: attempt for attempt in ledger.items.spread(most, sys.maxsize, also)}
     for given in _readable(source, attempts.values()):
         occurrences = list(matches_in(given.text or "", pattern, "found")) if pattern else []
         matches.add(given.item.number, given.item.name, occurrences)

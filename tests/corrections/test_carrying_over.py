@@ -120,3 +120,17 @@ def test_with_a_pin_the_run_takes_the_sample_of_its_plan(project, serve):
     assert asked(server)
     project.run()
     assert asked(server) == []
+
+
+def test_neither_making_nor_dropping_a_correction_costs_the_plan_and_its_answers(project, serve):
+    plans = [{"strategy": "agent", "instructions": text} for text in ("Do it.", "Do it well.")]
+    server = serve(planning(plans, each(lambda item: {"problem": "unclear"} if item.id == "2" else parity(item))))
+    project.fill_rows(3)
+    job(project, instructions=None)
+    project.run(code=1)
+    edit(project, "2,,", "2,even,")
+    server.requests.clear()
+    project.run()
+    project.cli("undo", "--item", "2")
+    project.run("--fresh", code=1)
+    assert asked(server) == ["2"]
