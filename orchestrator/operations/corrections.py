@@ -6,10 +6,11 @@ from typing import Any
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notify
 from orchestrator.ledger.corrections import CorrectionStore
-from orchestrator.ledger.earlier_runs import does_job, other_steps
+from orchestrator.ledger.earlier_runs import does_job, other_steps, steps_of_job
 from orchestrator.ledger.ledger import Ledger, StepLedger
+from orchestrator.ledger.runs import Runs
 from orchestrator.ledger.scope import step_of
-from orchestrator.notes.editing import copy_pinned_notes
+from orchestrator.notes.editing import copy_pinned_notes, pinned_notes
 from orchestrator.operations.open import Job
 from orchestrator.sinks.carried_corrections import copy_corrections, place_corrections
 from orchestrator.sinks.corrections import take_corrections
@@ -33,6 +34,20 @@ def carry_over(ledger: Ledger, workspace: Workspace, notice: Notify) -> None:
     # A later step may have brought a note that holds for all of them.
     for step in ledger.steps:
         step.step_state.first_notes = step.notes.users_mark()
+
+
+def has_anything_to_hand_on(ledger: Ledger) -> bool:
+    """Whether a new run would take corrections or pinned notes from this one."""
+    runs = Runs(ledger.folder.parent)
+    if not Path(ledger.setup.root).is_dir():
+        return False
+    for step in ledger.steps:
+        store = CorrectionStore(step)
+        if pinned_notes(step) or store.waiting() or any(store.in_place()) or is_output_edited(ledger):
+            latest = next((each.name for each in steps_of_job(runs, step.setup, step.recipe)), None)
+            if latest == ledger.name:
+                return True
+    return False
 
 
 def read_corrections(ledger: Ledger, workspace: Workspace, notice: Notify) -> None:

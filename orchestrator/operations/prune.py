@@ -13,6 +13,7 @@ from pathlib import Path
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import RUN_NAME, Runs, is_alive, opened, try_lock
+from orchestrator.operations.corrections import has_anything_to_hand_on
 from orchestrator.recipe.paths import LEDGER_FILE
 
 # Once its ledger has this name, a folder is no run any more, and whoever finds it may finish the deletion.
@@ -142,6 +143,8 @@ def _obstacle(ledger: Ledger, state: str, policy: Policy) -> str | None:
         return "its workspace is inside it"
     if state in ("paused", "interrupted") and not policy.unfinished:
         return f"it is {state}; --unfinished deletes such runs too"
+    if not ledger.setup.dry and has_anything_to_hand_on(ledger):
+        return "the next run of its job takes your corrections or pinned notes from it. To drop them, delete its folder"
     return None
 
 

@@ -134,3 +134,13 @@ def test_neither_making_nor_dropping_a_correction_costs_the_plan_and_its_answers
     project.cli("undo", "--item", "2")
     project.run("--fresh", code=1)
     assert asked(server) == ["2"]
+
+
+def test_prune_keeps_the_run_that_has_the_corrections(project):
+    project.fill_rows(2)
+    script_job(project)
+    project.run()
+    edit(project, "1,odd", "1,even")
+    project.run()
+    said = words(project.cli("prune", "--keep", 0, "--yes"))
+    assert "Deleted 1 run" in said and f"Keeping {project.ledger_file().parent.name}: the next run" in said
