@@ -21,7 +21,7 @@ MOST_EARLIER_RUNS = 8
 MOST_BILLS_READ = 50
 # The keys of a recipe that every answer depends on, besides those that reach it through the plan.
 ANSWERED_FROM = ("task", "facts", "examples", "writable", "tools", "script")
-USERS_NOTES = "this run has notes of yours, and uses only answers that were given with them"
+USERS_NOTES = "the notes of yours that the model is told"
 Recall = Callable[[Sequence[Input]], Container[int]]
 """Gives the numbers of those that have a usable answer."""
 
@@ -63,8 +63,13 @@ def find_lost_answers(
     attempts: Sequence[Attempt],
     items: float,
     recall: Recall,
+    context: dict[str, str] | None = None,
 ) -> LostAnswers | None:
-    """`attempts` stand for the `items` that the sub-agent has to do, and may be a sample of them."""
+    """`attempts` stand for the `items` that the sub-agent has to do, and may be a sample of them.
+
+    A step that has no plan yet gives its `context`. An answer is then taken to be safe if its job has not changed.
+    """
+    safe = set[int]()
     unanswered: list[_Unanswered] | None = None
     lost, most, run, causes, usd_each = dict[int, Workload](), 0, None, list[str](), None
     for earlier in chain(islice(_earlier_steps(step), MOST_EARLIER_RUNS if cache.reuse else 0), [step]):
@@ -72,15 +77,18 @@ def find_lost_answers(
             continue
         if unanswered is None:
             unanswered = list(_unanswered(step, source, attempts, recall))
-        found = _answered_in(earlier, step, unanswered, cache)
+        found, has_other_notes = _answered_in(earlier, step, unanswered, cache)
+        changed = _what_changed(earlier, step, context) + [USERS_NOTES] * has_other_notes
+        if context is not None and not changed:
+            safe.update(each.item.number for each in found)
+            continue
         lost |= {each.item.number: each.work for each in found}
         if len(found) > most:
-            most, run, causes = len(found), None if earlier is step else earlier.name, _what_changed(earlier, step)
+            most, run, causes = len(found), None if earlier is step else earlier.name, changed
             usd_each = _usd_for_each(earlier)
-    if not lost:
+    if not (lost := {number: each for number, each in lost.items() if number not in safe}):
         return None
     work = Workload(len(lost), sum(each.size for each in lost.values()), sum(each.weight for each in lost.values()))
-    causes += [USERS_NOTES] if step.notes.has_users() else []
     work = work.times(items / len(attempts))
     return LostAnswers(work, round(items) == len(attempts), run, causes, usd_each and usd_each * work.items)
 
@@ -106,8 +114,11 @@ def _unanswered(step: StepLedger, source: Source, attempts: Sequence[Attempt], r
 
 def _answered_in(
     earlier: StepLedger, step: StepLedger, unanswered: Sequence[_Unanswered], cache: ResultCache
-) -> list[_Unanswered]:
-    """An answer that the user has taken back is gone from the cache, and one to another text is no loss."""
+) -> tuple[list[_Unanswered], bool]:
+    """Also tells whether those answers were given with other notes of the user's.
+
+    An answer that the user has taken back is gone from the cache, and one to another text is no loss.
+    """
     if (columns := earlier.recipe.items.columns) != step.recipe.items.columns:
         unanswered = [
             replace(each, fingerprint=Input(Attempt(each.item), row=shown_row(each.item.row, columns)).fingerprint)
@@ -115,12 +126,15 @@ def _answered_in(
             if each.item.row
         ]
     if not unanswered:
-        return []
+        return [], False
     keys = earlier.batches.cache_keys([each.fingerprint for each in unanswered]) if cache.reuse else []
-    paid = {fingerprint for fingerprint, key in keys if cache.get(key) is not None}
+    paid = {fingerprint: key for fingerprint, key in keys if cache.get(key) is not None}
     waiting = step.items.answers([each.item for each in unanswered]) if earlier is step else {}
     numbers = {number for number, _ in waiting}
-    return [each for each in unanswered if each.fingerprint in paid or each.item.number in numbers]
+    found = [each for each in unanswered if each.fingerprint in paid or each.item.number in numbers]
+    if mark := step.notes.users_mark():
+        return found, not all(key.endswith(mark) for key in paid.values())
+    return found, earlier.step_state.first_notes != ""
 
 
 def _usd_for_each(earlier: StepLedger) -> float | None:
@@ -129,16 +143,21 @@ def _usd_for_each(earlier: StepLedger) -> float | None:
     return sum(usd for usd, _ in bills) / sum(items for _, items in bills) if bills else None
 
 
-def _what_changed(earlier: StepLedger, step: StepLedger) -> list[str]:
+def _what_changed(earlier: StepLedger, step: StepLedger, context: dict[str, str] | None) -> list[str]:
     old, new = earlier.recipe, step.recipe
     old_plan, new_plan = earlier.plan() or Plan("agent"), step.plan() or Plan("agent")
     pairs = {key: (getattr(old, key), getattr(new, key)) for key in ANSWERED_FROM}
     pairs["output.schema"] = (old.output and old.output.result_schema, new.output and new.output.result_schema)
     pairs["items.columns"] = (old.items.columns, new.items.columns)
     pairs["budget.notes_tokens"] = (bool(old.budget.notes_tokens), bool(new.budget.notes_tokens))
-    pairs["context"] = (old_plan.context, new_plan.context)
-    author = "instructions" if new_plan.author == "recipe" else "the plan's instructions"
-    pairs[author] = ((old_plan.instructions, old_plan.examples), (new_plan.instructions, new_plan.examples))
+    if context is None:
+        pairs["context"] = (old_plan.context, new_plan.context)
+        author = "instructions" if new_plan.author == "recipe" else "the plan's instructions"
+        pairs[author] = ((old_plan.instructions, old_plan.examples), (new_plan.instructions, new_plan.examples))
+    else:
+        # The earlier plan also holds the files that its planner picked.
+        pairs["context"] = ((old.context, old_plan.context | context), (new.context, old_plan.context))
+        pairs["instructions"] = (old.instructions, new.instructions)
     changed = [name for name, (before, now) in pairs.items() if before != now]
     if (before := worker_label(earlier)) != (now := worker_label(step)):
         changed.append(f"the model, from {before} to {now}")

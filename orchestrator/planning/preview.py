@@ -104,7 +104,7 @@ class Preparation:
             found = survey(self._ledger, self._trials.source, FEW_SURVEYED if plan and plan.script else MOST_SURVEYED)
         planner = Planner(self._workers, self._trials, self._certifier, self._workspace, self._events, found)
         if plan is None:
-            candidate = await self._new_plan(planner, found, context)
+            candidate = await self._new_plan(planner, found, context, last)
         elif plan.script and plan.author == "recipe":
             candidate = await self._try_own_script(planner, plan, found, thorough)
         else:
@@ -129,7 +129,7 @@ class Preparation:
         await self._workers.follow(candidate.plan)
         return await self._preview(candidate, found, last)
 
-    async def _new_plan(self, planner: Planner, found: Survey, context: dict[str, str]) -> Candidate:
+    async def _new_plan(self, planner: Planner, found: Survey, context: dict[str, str], last: int) -> Candidate:
         """By the cheapest way that works."""
         procedures = procedures_for(self._recipe, self._events.notice, reuse=self._cache.reuse)
         if self._recipe.procedure:
@@ -141,9 +141,17 @@ class Preparation:
         for name in (self._workers.models.names.planner, self._workers.models.names.worker):
             await self._workers.models.require(name)
         self._tell_of_sandbox()
+        self._tell_of_lost_answers(context, last)
         if procedures and not self._recipe.procedure and (candidate := await planner.reuse(procedures[0], context)):
             return candidate
         return await self._from_cache(planner, found, context) or await planner.plan(context, procedures)
+
+    def _tell_of_lost_answers(self, context: dict[str, str], last: int) -> None:
+        """The preview has a better figure, but by then the planner, a first batch and any sample are paid for."""
+        ledger, source = self._ledger, self._trials.source
+        attempts, items = ledger.items.spread(MOST_LOOKED_UP, last), ledger.items.count_pending(last)
+        if lost := find_lost_answers(ledger, source, self._cache, attempts, items, lambda _: (), context):
+            self._events.notice(ledger.labelled(lost.text(lost.usd_before, at_most=True)))
 
     def _tell_of_sandbox(self) -> None:
         """A plan with no script needs no sandbox, so only a recipe that insists on a script is refused."""

@@ -38,8 +38,10 @@ def test_the_cost_is_about_what_the_run_then_pays(project, serve):
     project.run()
     cost = project.status()["usage"]["usd"]
     project.rows_recipe(prices=PRICES, instructions=None, task="Tell odd numbers from even ones.")
-    said = re.search(r"200 paid answers .* about \$([\d.]+)\. What has changed: task\.", project.run().err)
-    assert float(said[1]) == pytest.approx(cost, rel=0.2)
+    for text in project.run().err.split("Planning...", 1):
+        said = re.search(r"200 paid answers .* about \$([\d.]+)\. What has changed: task\.", text)
+        assert float(said[1]) == pytest.approx(cost, rel=0.2)
+    assert AGAIN not in project.run().err
 
 
 def test_a_note_or_another_model_in_a_paused_run_gets_a_notice(project, serve):

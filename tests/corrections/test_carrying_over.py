@@ -99,7 +99,7 @@ def test_a_pinned_comment_is_told_to_the_next_run_and_paid_for_once(project, ser
     assert not any("Mind the zero." in seen.text for seen in server.requests) and asked(server) == ["1"]
 
 
-def test_with_a_pin_equal_rows_are_asked_about_once(project, serve):
+def test_with_a_pin_equal_rows_are_asked_about_once_and_it_is_not_blamed_for_a_later_change(project, serve):
     server = serve(each(parity))
     project["rows.csv"] = "n\n1\n1\n1\n"
     job(project)
@@ -107,6 +107,8 @@ def test_with_a_pin_equal_rows_are_asked_about_once(project, serve):
     project.cli("notes", "--add", "Mind the zero.", "--pinned")
     project.run()
     assert asked(server) == ["1", "1"]
+    job(project, facts=["Zero is even."])
+    assert "What has changed: facts. " in words(project.cli("plan", project.recipe_file))
 
 
 def test_with_a_pin_the_run_takes_the_sample_of_its_plan(project, serve):
