@@ -48,7 +48,7 @@ def notes(
             _list_notes(ledger, list(found.values()), as_json)
             return
         edited = ledger if step_name is None else steps[0]
-        done, caching = [], [step for step in steps if not step.notes.has_users()]
+        done, caching = [], [step for step in steps if step.has_first_notes]
         with ledger.transaction():
             if remove is not None:
                 done.append(f"Removed note {remove_note(edited, remove)}.")

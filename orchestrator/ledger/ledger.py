@@ -237,6 +237,11 @@ class StepLedger:
                 self.database.execute("INSERT INTO plans VALUES (?, ?)", (number, mask(json.dumps(asdict(plan)))))
             self.step_state.plan = number
 
+    @property
+    def has_first_notes(self) -> bool:
+        """Whether the user's notes are still those that the step started with."""
+        return self.notes.users_mark() == self.step_state.first_notes
+
     def labelled(self, message: str) -> str:
         """The message, with the step's name if it has one."""
         return f"Step {self.step_name}: {message}" if self.step_name else message

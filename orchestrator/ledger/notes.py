@@ -20,6 +20,7 @@ COLUMNS = f"number, notes.text, notes.key, source, batch, pinned, state, {STEP}"
 # Scripts from here on, such as Thai and Chinese, put no spaces between words.
 UNSPACED = "\u0e00"
 MOST_TERMS, MOST_FOUND = 24, 30
+MARK_LENGTH = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,9 +87,6 @@ class NoteStore:
     def count(self) -> int:
         return self._number("count(*)", "state = 'active'")
 
-    def has_users(self) -> bool:
-        return bool(self._number("1", "state = 'active' AND pinned IN (0, 1) AND (source = 'user') = 1"))
-
     def users_mark(self, told: Collection[int] | None = None) -> str:
         """Names the user's active notes, or those among the notes that a request was `told`. Empty if none."""
         if told is None:
@@ -98,7 +96,7 @@ class NoteStore:
         else:
             notes = self._select("number IN (SELECT value FROM json_each(?)) AND source = 'user'", json.dumps([*told]))
         said = sorted((note.key or "", note.text) for note in notes)
-        return digest(json.dumps(said).encode())[:16] if said else ""
+        return digest(json.dumps(said).encode())[:MARK_LENGTH] if said else ""
 
     def decision(self, key: str) -> Note | None:
         identity = f"={folded(storable(mask(key)))}"

@@ -25,7 +25,7 @@ def tell_of_lost_answers(workers: WorkerPool, last: int, notice: Notify) -> None
 
 
 def tell_what_note_costs(step: StepLedger, notice: Notify) -> None:
-    """For the user's first note, with which the answers in the result cache no longer apply."""
+    """For the first note that the user adds in a run, with which the answers in the result cache no longer apply."""
 
     def waiting(inputs: Sequence[Input]) -> set[int]:
         return {number for number, _ in step.items.answers([given.item for given in inputs])}

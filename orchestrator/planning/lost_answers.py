@@ -14,6 +14,7 @@ from orchestrator.models.cache import ResultCache
 from orchestrator.models.catalog import settings_for
 from orchestrator.planning.survey import Workload
 from orchestrator.sources.rows import shown_row
+from orchestrator.workers.agent.judge import users_mark_in
 from orchestrator.workers.agent.request import item_text
 
 MOST_LOOKED_UP = 1_000
@@ -132,9 +133,7 @@ def _answered_in(
     waiting = step.items.answers([each.item for each in unanswered]) if earlier is step else {}
     numbers = {number for number, _ in waiting}
     found = [each for each in unanswered if each.fingerprint in paid or each.item.number in numbers]
-    if mark := step.notes.users_mark():
-        return found, not all(key.endswith(mark) for key in paid.values())
-    return found, earlier.step_state.first_notes != ""
+    return found, bool(set(map(users_mark_in, paid.values())) - {step.notes.users_mark()})
 
 
 def _usd_for_each(earlier: StepLedger) -> float | None:

@@ -16,6 +16,7 @@ from orchestrator.core.plan import Plan
 from orchestrator.core.proposal import Draft, Proposal, Rejected
 from orchestrator.core.protocols import Sink
 from orchestrator.ledger.ledger import StepLedger
+from orchestrator.ledger.notes import MARK_LENGTH
 from orchestrator.models.conversation import Json
 from orchestrator.notes.decisions import ProposalWithNotes
 from orchestrator.notes.notebook import NoteDraft
@@ -56,6 +57,11 @@ class AgentProposal(ProposalWithNotes):
     @property
     def entry_text(self) -> str:
         return as_json(json.loads(self.stored)["entry"])
+
+
+def users_mark_in(key: str) -> str:
+    """Of the notes that a cached answer was given with. No key without them is longer than a digest."""
+    return key[-MARK_LENGTH:] if len(key) > len(digest(b"")) else ""
 
 
 class Judge:

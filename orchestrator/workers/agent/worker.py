@@ -163,7 +163,7 @@ class AgentWorker(Worker):
     @property
     def may_share_answers(self) -> bool:
         """Among equal rows. A note that the user adds during the run could change the answer for one."""
-        return self._has_short_answers and self._ledger.notes.users_mark() == self._ledger.step_state.first_notes
+        return self._has_short_answers and self._ledger.has_first_notes
 
     async def propose(self, inputs: Sequence[Input]) -> list[WorkerResult]:
         return await within_budget(inputs, self.recall_or_ask(inputs))
