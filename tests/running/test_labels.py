@@ -96,6 +96,7 @@ def test_an_answer_that_was_paid_for_with_notes_and_tools_on_offer_is_not_bought
 @pytest.mark.parametrize(
     ("instructions", "other_file", "is_offered"),
     [
+        ("Go by CODEOWNERS.", ".github/CODEOWNERS", True),
         ("Do it.", "old-tickets.csv", False),
         ("Look it up.", "old-tickets.csv", True),
         ("Vergleiche mit den Preisen.", "preisen.csv", True),

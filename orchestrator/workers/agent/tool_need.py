@@ -30,9 +30,14 @@ def may_need_files(ledger: StepLedger, workspace: Workspace, plan: Plan, start: 
     told = "\n".join([recipe.task, *recipe.facts, plan.instructions or "", *earlier])
     if SPEAKS_OF_FILES.search(told) or (recipe.items.rows and PurePosixPath(recipe.items.rows).name in told):
         return True
-    others = list(islice(_other_files(ledger, workspace, plan), MOST_FILES))
-    if len(others) == MOST_FILES or any(suffix(path) not in BYSTANDERS for path in others):
-        return True
+    others, plain = list[str](), 0
+    for path in _other_files(ledger, workspace, plan):
+        others.append(path)
+        # Most folders have hidden files, so those count only if they are named.
+        if not path.startswith("."):
+            plain += 1
+            if plain == MOST_FILES or suffix(path) not in BYSTANDERS:
+                return True
     if not others:
         return False
     schema = as_json(recipe.output.result_schema) if recipe.output else ""
@@ -46,7 +51,7 @@ def _other_files(ledger: StepLedger, workspace: Workspace, plan: Plan) -> Iterat
     named = [ledger.setup.recipe_path, recipe.items.rows, recipe.output and recipe.output.path, *plan.context]
     own = {Path(workspace.root, name).resolve() for name in named if name}
     for path in workspace.tree.files():
-        if not path.startswith(".") and workspace.root / path not in own and workspace.may_show(path):
+        if workspace.root / path not in own and workspace.may_show(path):
             yield path
 
 
