@@ -36,6 +36,8 @@ def remarks_on(status: Status) -> Iterator[str]:
         return
     if len(status.steps) > 1:
         yield from (in_step(accuracy_text(step.accuracy), step.name) for step in status.steps if step.accuracy)
+    if left_out := status.items.failed + status.items.undone:
+        yield f"A draw leaves out what has failed or is undone: {count(left_out, 'item')}."
     if accuracy.skipped:
         yield f"Skipped: {accuracy.skipped:,}. The interval holds whether those are right or wrong."
     if accuracy.outdated:

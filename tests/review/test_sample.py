@@ -46,6 +46,7 @@ def test_mending_what_was_seen_does_not_raise_the_figure_and_new_items_are_taken
     said, (wrong, _) = sample(project, 9, "n", "y")
     assert "You corrected it" in said and figures(project, "right", "wrong", "interval") == [1, 2, [1 / 3, 1 / 3]]
     project.cli("undo", "--item", wrong)
+    assert "failed or is undone: 1 item" in words(project.cli("status"))
     assert "Not covered: 2 items" in words(project.cli("resume", "--retry"))
     assert figures(project, "right", "wrong", "outdated") == [1, 2, 1]
     assert sample(project, 4, "y")[1] == ["4"]
