@@ -125,6 +125,8 @@ class StepState(State):
     """How much the earlier steps had landed and taken back when the items were last listed."""
     refresh_due = Stored("refresh_due", False)
     """An earlier step has been refreshed, and this one has yet to follow."""
+    edits_taken = Stored[Sequence[int]]("edits_taken", ())
+    """The items of an earlier run whose edits this step has read from that run's output file."""
     first_notes = Stored("first_notes", "")
     """The mark of the user's notes that the step started with, which were carried over from an earlier run."""
     agreed_plan = Stored("agreed_plan", False)

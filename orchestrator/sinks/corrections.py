@@ -66,7 +66,8 @@ def _take_from_earlier_run(step: StepLedger, file: Path, notice: Notify) -> None
     writer = next((each for each in earlier if has_written(each, file)), None)
     if writer is None or not does_job(writer, step.setup, step.recipe):
         return
-    if is_same_file(written := last_written(writer, file), file):
+    before = set(step.step_state.edits_taken)
+    if is_same_file(written := last_written(writer, file), file) and not before:
         return
     output, reader, edited = EditedOutput(writer, written, file, notice), ResultReader(step.recipe), []
     for edit in _edits(writer, output, written, file, notice):
@@ -74,6 +75,11 @@ def _take_from_earlier_run(step: StepLedger, file: Path, notice: Notify) -> None
         result = reader.read(start, without_old_fields(edit.given, writer, step), is_text=output.is_csv)
         if result != start:
             edited.append((edit.status.item, result))
+    step.step_state.edits_taken = numbers = [item.number for item, _ in edited]
+    # An edit that has been taken and is now gone was the user's second thought, which counts as well.
+    if restored := before.difference(numbers):
+        statuses = (each for each in writer.items.statuses() if each.item.number in restored)
+        edited += [(each.item, without_old_fields(each.result, writer, step)) for each in statuses if each.result]
     CorrectionStore(step).add_waiting(describe(writer, edited))
     if edited and step.is_listed:
         place_corrections(step, notice)

@@ -146,3 +146,16 @@ def test_prune_keeps_the_run_that_has_the_corrections(project):
     project.run()
     said = words(project.cli("prune", "--keep", 0, "--yes"))
     assert "Deleted 1 run" in said and f"Keeping {project.ledger_file().parent.name}: the next run" in said
+
+
+def test_an_edit_that_is_taken_back_before_the_next_run_writes_does_not_return(project, serve):
+    serve(each(parity))
+    project.fill_rows(2)
+    script_job(project)
+    project.run()
+    edit(project, "1,odd", "1,even")
+    job(project)
+    project.run("--budget-tokens", 1, code=3)
+    edit(project, "1,even", "1,odd")
+    project.cli("resume", "--budget-tokens", 100_000)
+    assert lines(project) == ["1,odd,user", "2,even,agent"]
