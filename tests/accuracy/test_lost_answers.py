@@ -41,7 +41,7 @@ def test_the_cost_is_about_what_the_run_then_pays(project, serve):
     for text in project.run().err.split("Planning...", 1):
         said = re.search(r"200 paid answers .* about \$([\d.]+)\. What has changed: task\.", text)
         assert float(said[1]) == pytest.approx(cost, rel=0.2)
-    assert AGAIN not in project.run().err
+    assert AGAIN not in project.cli("plan", project.recipe_file).text
 
 
 def test_a_note_or_another_model_in_a_paused_run_gets_a_notice(project, serve):

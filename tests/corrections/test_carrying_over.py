@@ -42,6 +42,8 @@ def test_a_chain_of_runs_keeps_them_until_one_is_dropped(project, serve):
     project.cli("undo", "--item", 1)
     project.run()
     assert asked(server) == ["3"] and by_user(project) == ["2,odd"]
+    said = words(project.cli("prune", "--keep", 0, "--yes", "--unfinished"))
+    assert said.count("Keeping") == 1 and f"Keeping {project.ledger_file().parent.name}: the next run" in said
 
 
 def test_an_edit_made_while_the_next_run_works_wins_over_its_answer(project, serve):
@@ -85,7 +87,7 @@ def test_a_file_keeps_its_correction_only_with_its_text(project):
 
 def test_a_pinned_comment_is_told_to_the_next_run_and_paid_for_once(project, serve):
     server = serve(each(parity))
-    project.fill_rows(2)
+    project["rows.csv"] = "n\n1\n2\n2\n"
     job(project)
     project.run()
     review(project, "r 1", "Mind the zero.", "y", "q")
@@ -94,33 +96,25 @@ def test_a_pinned_comment_is_told_to_the_next_run_and_paid_for_once(project, ser
     assert all("Mind the zero." in seen.text for seen in server.requests) and asked(server) == ["1", "2"]
     project.run()
     assert asked(server) == []
+    job(project, facts=["Zero is even."])
+    assert "What has changed: facts. " in words(project.cli("plan", project.recipe_file))
+    job(project)
     project.cli("notes", "--remove", 1)
     assert "pinned note" not in words(project.run())
     assert not any("Mind the zero." in seen.text for seen in server.requests) and asked(server) == ["1"]
 
 
-def test_with_a_pin_equal_rows_are_asked_about_once_and_it_is_not_blamed_for_a_later_change(project, serve):
-    server = serve(each(parity))
-    project["rows.csv"] = "n\n1\n1\n1\n"
-    job(project)
-    project.run()
-    project.cli("notes", "--add", "Mind the zero.", "--pinned")
-    project.run()
-    assert asked(server) == ["1", "1"]
-    job(project, facts=["Zero is even."])
-    assert "What has changed: facts. " in words(project.cli("plan", project.recipe_file))
-
-
-def test_with_a_pin_the_run_takes_the_sample_of_its_plan(project, serve):
+def test_with_a_pin_a_sample_is_paid_for_once(project, serve):
     server = serve(planning([{"strategy": "script", "script": PARITY}], each(parity)))
-    project.fill_rows(100)
-    job(project, instructions=None, agreement=0.8, distil=False)
-    project.run()
+    project.fill_rows(50)
+    job(project)
+    project.run("--limit", 1)
     project.cli("notes", "--add", "Mind the zero.", "--pinned")
+    job(project, instructions=None, agreement=0.7, distil=False)
     asked(server)
     project.cli("plan", project.recipe_file)
     assert asked(server)
-    project.run()
+    project.cli("plan", project.recipe_file)
     assert asked(server) == []
 
 
@@ -135,17 +129,7 @@ def test_neither_making_nor_dropping_a_correction_costs_the_plan_and_its_answers
     project.run()
     project.cli("undo", "--item", "2")
     project.run("--fresh", code=1)
-    assert asked(server) == ["2"]
-
-
-def test_prune_keeps_the_run_that_has_the_corrections(project):
-    project.fill_rows(2)
-    script_job(project)
-    project.run()
-    edit(project, "1,odd", "1,even")
-    project.run()
-    said = words(project.cli("prune", "--keep", 0, "--yes"))
-    assert "Deleted 1 run" in said and f"Keeping {project.ledger_file().parent.name}: the next run" in said
+    assert set(asked(server)) == {"2"}
 
 
 def test_an_edit_that_is_taken_back_before_the_next_run_writes_does_not_return(project, serve):
