@@ -51,6 +51,9 @@ def _other_files(ledger: StepLedger, workspace: Workspace, plan: Plan) -> Iterat
     named = [ledger.setup.recipe_path, recipe.items.rows, recipe.output and recipe.output.path, *plan.context]
     own = {Path(workspace.root, name).resolve() for name in named if name}
     for path in workspace.tree.files():
+        # What lies deep in a hidden folder is a program's own, such as a virtual environment.
+        if path.startswith(".") and path.count("/") > 1:
+            continue
         if workspace.root / path not in own and workspace.may_show(path):
             yield path
 
