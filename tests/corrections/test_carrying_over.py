@@ -86,7 +86,7 @@ def test_a_file_keeps_its_correction_only_with_its_text(project):
 
 
 def test_a_pinned_comment_is_told_to_the_next_run_and_paid_for_once(project, serve):
-    server = serve(each(parity))
+    server = serve(planning([{"strategy": "script", "script": PARITY}], each(parity)))
     project["rows.csv"] = "n\n1\n2\n2\n"
     job(project)
     project.run()
@@ -96,26 +96,19 @@ def test_a_pinned_comment_is_told_to_the_next_run_and_paid_for_once(project, ser
     assert all("Mind the zero." in seen.text for seen in server.requests) and asked(server) == ["1", "2"]
     project.run()
     assert asked(server) == []
-    job(project, facts=["Zero is even."])
-    assert "What has changed: facts. " in words(project.cli("plan", project.recipe_file))
+
+    rows = project["rows.csv"]
+    project.fill_rows(50)
+    job(project, instructions=None, agreement=0.7)
+    assert "What has changed: instructions. " in words(project.cli("plan", project.recipe_file)) and asked(server)
+    project.cli("plan", project.recipe_file)
+    assert asked(server) == [], "the script's sample is paid for once"
+
+    project["rows.csv"] = rows
     job(project)
     project.cli("notes", "--remove", 1)
     assert "pinned note" not in words(project.run())
     assert not any("Mind the zero." in seen.text for seen in server.requests) and asked(server) == ["1"]
-
-
-def test_with_a_pin_a_sample_is_paid_for_once(project, serve):
-    server = serve(planning([{"strategy": "script", "script": PARITY}], each(parity)))
-    project.fill_rows(50)
-    job(project)
-    project.run("--limit", 1)
-    project.cli("notes", "--add", "Mind the zero.", "--pinned")
-    job(project, instructions=None, agreement=0.7, distil=False)
-    asked(server)
-    project.cli("plan", project.recipe_file)
-    assert asked(server)
-    project.cli("plan", project.recipe_file)
-    assert asked(server) == []
 
 
 def test_neither_making_nor_dropping_a_correction_costs_the_plan_and_its_answers(project, serve):

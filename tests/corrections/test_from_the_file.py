@@ -165,16 +165,16 @@ def test_a_value_is_set_in_review(project):
     assert lines(project) == ["1,even,user", "2,odd,user", "3,odd,script"]
 
 
-@pytest.mark.parametrize(("path", "taken"), [("out.csv", [1]), ("out.jsonl", [1, 2])])
-def test_text_that_looks_like_a_number_is_corrected_or_named(project, path, taken):
+def test_text_that_looks_like_a_number_is_corrected_or_named(project):
     project.fill_rows(2)
     script = "def transform(item):\n    return {'version': '3.1' if item.id == '1' else '3.20'}\n"
-    script_job(
-        project, path=path, script=script, schema={"type": "object", "properties": {"version": {"type": "string"}}}
-    )
+    schema, paths = {"type": "object", "properties": {"version": {"type": "string"}}}, ("out.csv", "out.jsonl")
+    steps = [{"name": path[4:], "output": {"path": path, "schema": schema}} for path in paths]
+    project.recipe(items={"rows": "rows.csv"}, script=script, steps=steps)
     project.run()
-    edit(project, "3.1", "3.10", path)
-    edit(project, "3.20", "3.2", path)
+    for path in paths:
+        edit(project, "3.1", "3.10", path)
+        edit(project, "3.20", "3.2", path)
     said = words(project.cli("resume"))
-    assert [item for item, _ in sql(project, USERS)] == taken and "3.10" in project[path]
-    assert ("no correction: line 3" in said) == (2 not in taken)
+    assert "from out.csv (1)" in said and "no correction: line 3" in said and "from out.jsonl (2)" in said
+    assert lines(project)[0] == "1,3.10" and [row["version"] for row in project.results()] == ["3.10", "3.2"]
