@@ -1,8 +1,8 @@
 """Corrections and pinned notes last through a refresh and into the next run."""
 
-from tests.corrections.helpers import asked, by_user, edit, job, lines, script_job, words
+from tests.corrections.helpers import PARITY, asked, by_user, edit, job, lines, script_job, words
 from tests.review.helpers import review
-from tests.support.project import each, parity
+from tests.support.project import each, parity, planning
 
 
 def test_a_refresh_sets_aside_a_correction_while_its_row_is_another(project):
@@ -42,6 +42,8 @@ def test_a_chain_of_runs_keeps_them_until_one_is_dropped(project, serve):
     project.cli("undo", "--item", 1)
     project.run()
     assert asked(server) == ["3"] and by_user(project) == ["2,odd"]
+    said = words(project.cli("prune", "--keep", 0, "--yes", "--unfinished"))
+    assert said.count("Keeping") == 1 and f"Keeping {project.ledger_file().parent.name}: the next run" in said
 
 
 def test_an_edit_made_while_the_next_run_works_wins_over_its_answer(project, serve):
@@ -84,8 +86,8 @@ def test_a_file_keeps_its_correction_only_with_its_text(project):
 
 
 def test_a_pinned_comment_is_told_to_the_next_run_and_paid_for_once(project, serve):
-    server = serve(each(parity))
-    project.fill_rows(2)
+    server = serve(planning([{"strategy": "script", "script": PARITY}], each(parity)))
+    project["rows.csv"] = "n\n1\n2\n2\n"
     job(project)
     project.run()
     review(project, "r 1", "Mind the zero.", "y", "q")
@@ -94,6 +96,43 @@ def test_a_pinned_comment_is_told_to_the_next_run_and_paid_for_once(project, ser
     assert all("Mind the zero." in seen.text for seen in server.requests) and asked(server) == ["1", "2"]
     project.run()
     assert asked(server) == []
+
+    rows = project["rows.csv"]
+    project.fill_rows(50)
+    job(project, instructions=None, agreement=0.7)
+    assert "What has changed: instructions. " in words(project.cli("plan", project.recipe_file)) and asked(server)
+    project.cli("plan", project.recipe_file)
+    assert asked(server) == [], "the script's sample is paid for once"
+
+    project["rows.csv"] = rows
+    job(project)
     project.cli("notes", "--remove", 1)
     assert "pinned note" not in words(project.run())
     assert not any("Mind the zero." in seen.text for seen in server.requests) and asked(server) == ["1"]
+
+
+def test_neither_making_nor_dropping_a_correction_costs_the_plan_and_its_answers(project, serve):
+    plans = [{"strategy": "agent", "instructions": text} for text in ("Do it.", "Do it well.")]
+    server = serve(planning(plans, each(lambda item: {"problem": "unclear"} if item.id == "2" else parity(item))))
+    project.fill_rows(3)
+    job(project, instructions=None)
+    project.run(code=1)
+    edit(project, "2,,", "2,even,")
+    server.requests.clear()
+    project.run()
+    project.cli("undo", "--item", "2")
+    project.run("--fresh", code=1)
+    assert set(asked(server)) == {"2"}
+
+
+def test_an_edit_that_is_taken_back_before_the_next_run_writes_does_not_return(project, serve):
+    serve(each(parity))
+    project.fill_rows(2)
+    script_job(project)
+    project.run()
+    edit(project, "1,odd", "1,even")
+    job(project)
+    project.run("--budget-tokens", 1, code=3)
+    edit(project, "1,even", "1,odd")
+    project.cli("resume", "--budget-tokens", 100_000)
+    assert lines(project) == ["1,odd,user", "2,even,agent"]

@@ -163,3 +163,18 @@ def test_a_value_is_set_in_review(project):
     said = words(review(project, "s", "s 1", "neither", "s 1", "1", "s 2", "odd", "q", code=1))
     assert "one item at a time" in said and "1=even 2=odd" in said and "'neither' is not one of" in said
     assert lines(project) == ["1,even,user", "2,odd,user", "3,odd,script"]
+
+
+def test_text_that_looks_like_a_number_is_corrected_or_named(project):
+    project.fill_rows(2)
+    script = "def transform(item):\n    return {'version': '3.1' if item.id == '1' else '3.20'}\n"
+    schema, paths = {"type": "object", "properties": {"version": {"type": "string"}}}, ("out.csv", "out.jsonl")
+    steps = [{"name": path[4:], "output": {"path": path, "schema": schema}} for path in paths]
+    project.recipe(items={"rows": "rows.csv"}, script=script, steps=steps)
+    project.run()
+    for path in paths:
+        edit(project, "3.1", "3.10", path)
+        edit(project, "3.20", "3.2", path)
+    said = words(project.cli("resume"))
+    assert "from out.csv (1)" in said and "no correction: line 3" in said and "from out.jsonl (2)" in said
+    assert lines(project)[0] == "1,3.10" and [row["version"] for row in project.results()] == ["3.10", "3.2"]

@@ -14,8 +14,12 @@ from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notify
 from orchestrator.core.markup import as_json
+from orchestrator.ledger.earlier_runs import steps_of_job
+from orchestrator.ledger.notes import Note
 from orchestrator.ledger.records import Setup
+from orchestrator.ledger.runs import Runs
 from orchestrator.models.catalog import choose_models
+from orchestrator.notes.editing import pinned_notes
 from orchestrator.operations.consent import needs_no_model
 from orchestrator.operations.eval.sample import GoldSample, draw_sample
 from orchestrator.operations.options import Options
@@ -54,6 +58,8 @@ class Candidate:
     """Names all that its answers depend on. A later eval finds its ledger by this."""
     withheld: tuple[Path, ...]
     """The files that hold the gold."""
+    pins: list[Note]
+    """The user's pinned notes, which the next run would carry over."""
     may_borrow: bool
     """Whether it may be scored on the answers of an earlier run. It may not where batch sizes are compared."""
     command: str
@@ -89,8 +95,16 @@ def candidates_for(request: Request, root: Path, options: Options, notice: Notif
     may_borrow = not request.batch_sizes and len({file.sample.recipe.batch.size for file in files}) == 1
     # An output file repeats every column of its rows.
     outputs = tuple(root / step.output.path for file in files for step in file.steps if step.output)
-    withheld = (root / (files[0].sample.recipe.items.rows or ""), *outputs)
+    rows = root / (files[0].sample.recipe.items.rows or "")
+    withheld = tuple(dict.fromkeys((rows, *outputs, *_earlier_outputs(Runs(options.runs_dir), root, rows))))
     return [each for file in files for each in _variants(file, request, root, options, withheld, may_borrow)]
+
+
+def _earlier_outputs(runs: Runs, root: Path, rows: Path) -> Iterator[Path]:
+    for run in runs.working_on(root):
+        for step in run.steps:
+            if step.outline.output and (root / (step.outline.rows or "")).resolve() == rows.resolve():
+                yield root / step.outline.output
 
 
 def _refuse_repeats(request: Request) -> None:
@@ -170,7 +184,9 @@ def _variants(
         )
         job = recipe.model_dump(exclude={"budget": {"usd", "tokens"}, "prices": True})
         flags = [setup.recipe_path, setup.models, setup.model_flags, setup.planner_effort, setup.use_cache]
-        key = digest(json.dumps([job, flags, may_borrow, context, file.sample.rows_digest]).encode())
+        pins = next(map(pinned_notes, steps_of_job(Runs(options.runs_dir), setup, recipe)), [])
+        told = [context, [(note.key, note.text) for note in pins]]
+        key = digest(json.dumps([job, flags, may_borrow, told, file.sample.rows_digest]).encode())
         name = [str(file.path)] if len(request.recipes) > 1 else []
         name += [names.worker if names else "script", *([f"effort {effort}"] if effort else ())]
         name += [f"batches of {size}"] if size else []
@@ -178,7 +194,7 @@ def _variants(
         edits += [f"batch.size to {size}"] if batch.size != written.batch.size else []
         command = _command(file.path, setup, options)
         yield Candidate(
-            ", ".join(name), file.path, recipe, file.sample, setup, key, withheld, may_borrow, command, edits
+            ", ".join(name), file.path, recipe, file.sample, setup, key, withheld, pins, may_borrow, command, edits
         )
 
 
