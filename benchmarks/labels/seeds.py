@@ -40,7 +40,11 @@ class Simulation:
             sample = self._random.choice(candidates, sampling.size(ahead.tolerated), replace=False)
             differing = sample[labels[sample] != self._teacher[left[sample]]]
             is_taken = confidence > sampling.threshold(len(sample), confidence[differing]).confidence
+            missed = self._teacher[left[differing[is_taken[differing]]]]
             is_taken[sample], drawn = False, left[sample]
+            counts = (student.examples, *(student.count(each[:, None]) for each in (labels[is_taken], missed)))
+            if any(strategy.loses_label(*each, len(candidates) / len(sample)) for each in zip(*counts, strict=True)):
+                continue
             if number == MOST_SAMPLES or not strategy.falls_short(is_taken.sum(), ahead.taken, len(sample)):
                 return left[is_taken], labels[is_taken]
         return left[:0], left[:0]

@@ -64,7 +64,7 @@ def most_wrong(step: StepLedger, certificates: Sequence[int] | None) -> int:
     """The bound on the rows that differ, under these certificates of a script and all the student's."""
     by_script = sum(sample.most_wrong for sample in step.samples.among(certificates))
     return by_script + sum(
-        min(sample.most_wrong, sample.taken - step.predictions.count_retired(sample.number))
+        step.predictions.count_certified(sample.number, most=sample.most_wrong)
         for sample in step.samples.of_student("passed")
     )
 

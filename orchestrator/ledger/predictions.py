@@ -10,6 +10,7 @@ from orchestrator.ledger.items import RETIRED_ITEMS
 from orchestrator.ledger.scope import Scope
 
 AMONG = "item IN (SELECT value FROM json_each(?))"
+IS_LISTED = f"item NOT IN ({RETIRED_ITEMS})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,7 @@ class Prediction:
 class PredictionStore:
     def __init__(self, database: Database, scope: Scope) -> None:
         self._db, self._ours = database, scope.holds("item")
+        self._above = f"{self._ours} AND sample = ? AND confidence > ? AND NOT {AMONG} AND {IS_LISTED}"
 
     def add(self, sample: int, predictions: Iterable[Prediction]) -> None:
         rows = ((each.item, sample, each.fingerprint, json.dumps(each.result), each.confidence) for each in predictions)
@@ -49,21 +51,26 @@ class PredictionStore:
 
     def count_above(self, sample: int, confidence: float, asked: Sequence[int]) -> list[tuple[dict[str, Any], int]]:
         """How often each result would be taken at this threshold."""
-        query = f"""SELECT result, count(*) FROM predictions
-            WHERE {self._ours} AND sample = ? AND confidence > ? AND NOT {AMONG} GROUP BY result"""
+        query = f"SELECT result, count(*) FROM predictions WHERE {self._above} GROUP BY result"
         rows = self._db.execute(query, (sample, confidence, json.dumps(asked)))
         return [(json.loads(result), count) for result, count in rows]
 
     def certify(self, sample: int, confidence: float, asked: Sequence[int]) -> None:
         """The others stay too, as a record that their rows are the sub-agent's."""
-        query = f"""UPDATE predictions SET is_certified = 1
-            WHERE {self._ours} AND sample = ? AND confidence > ? AND NOT {AMONG}"""
+        query = f"UPDATE predictions SET is_certified = 1 WHERE {self._above}"
         self._db.execute(query, (sample, confidence, json.dumps(asked)))
 
-    def count_retired(self, sample: int) -> int:
-        """The certified rows that have left the list."""
-        query = f"SELECT count(*) FROM predictions WHERE item IN ({RETIRED_ITEMS}) AND sample = ? AND is_certified"
-        return self._db.number(f"{query} AND {self._ours}", sample)
+    def count_certified(self, sample: int, most: int) -> int:
+        """Of the rows that are still in the list. It stops counting at `most`."""
+        rows = f"SELECT 1 FROM predictions WHERE {self._ours} AND sample = ? AND is_certified AND {IS_LISTED} LIMIT ?"
+        return self._db.number(f"SELECT count(*) FROM ({rows})", sample, most)
+
+    def leave_to_agent(self, items: Sequence[int]) -> None:
+        self._db.execute(f"UPDATE predictions SET is_certified = 0 WHERE {AMONG}", (json.dumps(items),))
+
+    def forget_pending(self) -> None:
+        pending = f"SELECT item FROM states WHERE state = 'pending' AND {self._ours}"
+        self._db.execute(f"DELETE FROM predictions WHERE item IN ({pending})")
 
     def forget(self, sample: int) -> None:
         self._db.execute(f"DELETE FROM predictions WHERE {self._ours} AND sample = ?", (sample,))

@@ -46,7 +46,7 @@ class LabelFigures:
 
 @dataclass(frozen=True)
 class Sample:
-    """One that has passed is a certificate. The student's lapses when the recipe is edited."""
+    """One that has passed is a certificate. The student's can lapse, by an edited recipe or a rewind."""
 
     number: int
     """From 1 in each step."""

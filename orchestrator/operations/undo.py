@@ -14,6 +14,7 @@ from orchestrator.ledger.scope import step_of
 from orchestrator.operations.corrections import read_corrections
 from orchestrator.operations.open import Job, locked_run, open_job, writing_to
 from orchestrator.operations.options import Options, Watcher
+from orchestrator.planning.retraction import withdraw_predictions
 from orchestrator.planning.reuse import withdraw_procedure
 from orchestrator.sinks.output_file import write_results
 from orchestrator.workspace.files import Moved
@@ -193,6 +194,7 @@ def take_back(
         for step in touched:
             step.step_state.verify_at_end_problem = None
         for step in steps:
+            withdraw_predictions(step, [outcome.item.number for outcome in outcomes], is_rewind=rewind_to is not None)
             # If this command is cut off, the next one writes the output file.
             step.step_state.results_due = step.recipe.output is not None
     for step in steps:

@@ -43,9 +43,11 @@ def kind_of(recipe: Recipe, proposal: Proposal) -> str:
     return occurrences_of(proposal, recipe)[0].labels[-1]
 
 
-def allowance_left(ledger: StepLedger, certificates: Sequence[int] | None, put_off: int = 0) -> int:
+def allowance_left(
+    ledger: StepLedger, certificates: Sequence[int] | None, put_off: int = 0, besides: Sample | None = None
+) -> int:
     """How many more rows may differ. A sample of the student's that is out may yet use all that it was allowed."""
-    reserved = sum(sample.allowance for sample in ledger.samples.of_student("open"))
+    reserved = sum(sample.allowance for sample in ledger.samples.of_student("open") if sample != besides)
     allowed = allowed_wrong(ledger.recipe.agreement, ledger.items.tally().total - put_off)
     return max(0, allowed - most_wrong(ledger, certificates) - reserved)
 

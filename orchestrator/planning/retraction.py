@@ -1,6 +1,6 @@
 """Takes back what a script or the student did once it is no longer trusted, so that those items are done again."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from orchestrator.core.changes import FileChange, Outcome
@@ -9,7 +9,7 @@ from orchestrator.core.events import Notify
 from orchestrator.core.plan import Plan
 from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.ledger.samples import STUDENT
+from orchestrator.ledger.samples import STUDENT, Sample
 from orchestrator.ledger.state import Lessons
 from orchestrator.workspace.files import Moved
 from orchestrator.workspace.journal import Journal
@@ -44,15 +44,18 @@ class Retraction:
     def _student_lapsed(self, *, is_new_job: bool) -> None:
         ledger, state = self.ledger, self.ledger.step_state
         samples = ledger.samples.of_student("open", "passed")
-        if is_new_job and state.lessons.random:
+        if is_new_job and ledger.recipe.output and ledger.batches.has_landed():
             state.lessons = Lessons(after_batch=ledger.batches.latest())
         if samples and (is_new_job or any(sample.promised < ledger.recipe.agreement for sample in samples)):
             batches = (batch.number for batch in ledger.batches.all() if batch.worker == STUDENT)
             with ledger.transaction():
                 self._retract(batches, "the recipe was edited", "the student")
-                for sample in samples:
-                    ledger.samples.save(replace(sample, state="lapsed"))
-                    ledger.predictions.forget(sample.number)
+                _lapse(ledger, samples)
+            if is_new_job and (kept := ledger.batches.count_by("agent")):
+                self.notice(
+                    f"Rows that the sub-agent did before the edit keep their results ({kept:,}), and the promise "
+                    "counts them as right. To have all rows done under the edited recipe, use `run --fresh`."
+                )
 
     def _batches_of(self, wanted: Callable[[Plan], bool]) -> list[int]:
         plans = [number for number, plan in self.ledger.plans() if wanted(plan)]
@@ -94,6 +97,23 @@ class Retraction:
             if self.ledger.recipe.output and not ledger.setup.dry:
                 ledger.step_state.results_due = True
         return True
+
+
+def withdraw_predictions(step: StepLedger, items: Sequence[int], *, is_rewind: bool) -> None:
+    """What the user has taken back must not return. After a rewind, the student may earn those rows anew."""
+    if not (samples := step.samples.of_student("open", "passed")):
+        return
+    step.predictions.leave_to_agent(items)
+    if is_rewind:
+        step.predictions.forget_pending()
+        _lapse(step, [sample for sample in samples if not step.predictions.count_certified(sample.number, most=1)])
+        step.step_state.lessons = Lessons(step.step_state.lessons.after_batch)
+
+
+def _lapse(step: StepLedger, samples: Iterable[Sample]) -> None:
+    for sample in samples:
+        step.samples.save(replace(sample, state="lapsed"))
+        step.predictions.forget(sample.number)
 
 
 def _inverse(outcome: Outcome) -> list[FileChange]:

@@ -12,7 +12,7 @@ from orchestrator.views.wording import count, shortened
 
 MOST_DIFFERENCES = 5
 VERDICTS = {
-    "lapsed": "It lapsed when the recipe was edited.",
+    "lapsed": "It has lapsed.",
     "passed": "The script is certified.",
     "failed": "That earns no certificate.",
     "open": "It is unfinished.",
@@ -94,3 +94,8 @@ def evidence_lines(agreement: Agreement) -> Iterator[str]:
         )
     if agreement.uncertified:
         yield uncertified_text(agreement)
+    elif agreement.bound < agreement.promised:
+        yield (
+            "The bound is below the promise, since rows have left the list after the sample. "
+            "A new `orchestrator run` takes a new sample, and finds the sub-agent's answers in the cache."
+        )

@@ -134,11 +134,38 @@ def test_it_stands_down_where_the_text_says_nothing(project, tickets, server):
 
 def test_it_stands_down_rather_than_lose_a_label_that_it_cannot_learn(project, tickets, server):
     tickets.add(1_500, weights=(1, 1, 1, 0), mixed=0)
-    tickets.labels.update(dict.fromkeys(list(tickets.labels)[::20], "fraud"))
-    tickets.recipe(agreement=0.9)
-    said = project.run().text
-    assert 'would still lose most rows that have label: "fraud"' in said
+    tickets.labels.update(dict.fromkeys(list(tickets.labels)[::17], "fraud"))
+    tickets.recipe(agreement=0.93)
+    assert "The student stands down" in project.run().text
     assert not tickets.differing()
+
+
+def test_what_the_user_takes_back_does_not_return(project, tickets, server):
+    tickets.add(800, mixed=0)
+    tickets.recipe()
+    project.run()
+    number = next(n for n, row in enumerate(project.results(), 1) if row["_by"] == "student")
+    project.cli("undo", "--item", number)
+    project.cli("resume", "--retry", "--yes")
+    assert project.results()[number - 1]["_by"] == "agent"
+
+    project.cli("rewind", "--to", 0)
+    tickets.labels.update({text: "billing" for text, label in tickets.labels.items() if label == "fraud"})
+    project.cli("resume", "--yes")
+    assert [each["state"] for each in project.status()["agreement"]["samples"]][:1] != ["passed"]
+    assert by(project)["student"] > 200
+    assert len(tickets.differing()) < 40
+
+
+def test_rows_that_a_refresh_has_replaced_teach_nothing_and_use_no_allowance(project, tickets, server):
+    tickets.add(600, mixed=0)
+    tickets.recipe()
+    project.run()
+    tickets.labels.clear()
+    tickets.add(800, mixed=0)
+    project.cli("resume", "--refresh", "--yes")
+    assert by(project)["student"] > 400
+    assert project.status()["agreement"]["bound"] >= 0.95
 
 
 def test_corrections_last_and_teach_the_next_runs_student(project, tickets, server):

@@ -34,3 +34,4 @@ def test_the_threshold_is_at_the_first_disagreement_that_is_one_too_many():
     sampling = RankedSampling(ROWS, ALLOWANCE, 1)
     assert sampling.threshold(sampling.size(2), [0.2, 0.9, 0.1, 0.5]).confidence == 0.2
     assert sampling.threshold(sampling.size(2), [0.2, 0.9]).confidence == 0
+    assert sampling.threshold(sampling.size(0) - 1, []).confidence > 1

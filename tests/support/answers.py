@@ -18,4 +18,9 @@ def answer_for(seen, results, problems=None):
 
 def as_asked(result_of):
     """A model that gives every item `result_of(item)`, in the form that it is asked for."""
-    return lambda seen: answer_for(seen, {item.id: result_of(item) for item in items_in(seen)})
+
+    def respond(seen):
+        results = {item.id: result_of(item) for item in items_in(seen)}
+        return answer_for(seen, results) if results else "OK"  # A probe has no items, and no schema.
+
+    return respond

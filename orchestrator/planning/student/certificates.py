@@ -16,19 +16,20 @@ from orchestrator.core.item import Attempt
 from orchestrator.core.markup import as_json, clip
 from orchestrator.core.protocols import Source, load_all
 from orchestrator.core.threads import off_loop
+from orchestrator.ledger.agreement import most_wrong
 from orchestrator.ledger.items import ItemStatus
 from orchestrator.ledger.predictions import Prediction
 from orchestrator.ledger.samples import LONGEST_GIVEN, MOST_DIFFERENCES, STUDENT, Difference, LabelFigures, Sample
 from orchestrator.ledger.state import Lessons
 from orchestrator.planning.student.rows import Rows
-from orchestrator.planning.student.strategy import FEW_EXAMPLES, Forecast, falls_short
+from orchestrator.planning.student.strategy import Forecast, falls_short, loses_label
 from orchestrator.planning.student.threshold import RankedSampling
 from orchestrator.workers.pool import WorkerPool
 from orchestrator.workers.student.classifier import Classifier
 from orchestrator.workers.student.labels import LEFT_OUT, LabelSpace
 
 MOST_SAMPLES = 3
-"""In a row. The last is taken as it comes."""
+"""In a row."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,18 +87,22 @@ class StudentCertifier:
             for given, indexes, confidence in zip(inputs, said.labels.tolist(), said.confidence.tolist(), strict=True)
         ]
 
-    def judge(self, sample: Sample) -> Sample:
-        """For a sample whose rows have all landed or failed."""
+    def judge(self, sample: Sample, allowance: int) -> Sample:
+        """For a sample whose rows have all landed or failed. Rows that a refresh has retired since are left out."""
         ledger, lessons = self._ledger, self._ledger.step_state.lessons
+        rows = [row for row in ledger.items.statuses_among(sample.rows) if row.state not in ("retired", "replaced")]
         predictions = ledger.predictions.among(sample.rows)
-        compared = [Compared(row, predictions[row.item.number]) for row in ledger.items.statuses_among(sample.rows)]
+        compared = [Compared(row, predictions[row.item.number]) for row in rows]
         wrong = sorted((each for each in compared if not each.agrees), key=lambda each: -each.prediction.confidence)
-        sampling = RankedSampling(sample.population, sample.allowance, sample.number)
+        population = sum(count for _, count in ledger.predictions.count_above(sample.number, 0, []))
+        lessons = replace(lessons, expected=lessons.expected * population // max(1, sample.population))
+        sampling = RankedSampling(population, min(allowance, sample.allowance), sample.number)
         threshold = sampling.threshold(len(compared), (each.prediction.confidence for each in wrong))
         taken = ledger.predictions.count_above(sample.number, threshold.confidence, sample.rows)
         missed = [each for each in wrong if each.prediction.confidence > threshold.confidence]
         sample = replace(
             sample,
+            population=population,
             agreed={STUDENT: len(compared) - len(wrong)},
             differed={STUDENT: len(wrong)},
             differences=list(islice(self._differences(wrong), MOST_DIFFERENCES)),
@@ -105,7 +110,7 @@ class StudentCertifier:
             labels=[_with_counts(label, taken, compared, missed) for label in sample.labels],
         )
         with ledger.transaction():
-            if is_failure := not sample.taken or (lessons.failures + 1 < MOST_SAMPLES and _is_poor(sample, lessons)):
+            if is_failure := _is_refused(sample, lessons):
                 sample = replace(sample, state="failed", taken=0, labels=[])
                 ledger.predictions.forget(sample.number)
             else:
@@ -113,7 +118,9 @@ class StudentCertifier:
                 ledger.predictions.certify(sample.number, threshold.confidence, sample.rows)
             ledger.samples.save(sample)
             failures = lessons.failures + 1 if is_failure else 0
-            ledger.step_state.lessons = Lessons(lessons.after_batch, sample.rows, sample.rows, failures=failures)
+            ledger.step_state.lessons = Lessons(
+                lessons.after_batch, random=sample.rows, latest=sample.rows, failures=failures
+            )
         return sample
 
     def _differences(self, wrong: Iterable[Compared]) -> Iterator[Difference]:
@@ -124,10 +131,16 @@ class StudentCertifier:
     def share(self) -> None:
         """A later run finds the sub-agent's answers in the cache, and so is left with just the rows that were taken."""
         ledger, passed = self._ledger, self._ledger.samples.of_student("passed")
-        if len(passed) == 1 and self._workers.cache.reuse:
+        if passed and self._workers.cache.reuse:
             results = dict[str, int]()
             order = [results.setdefault(as_json(each.result), len(results)) for each in ledger.predictions.landed()]
-            stored = {"sample": asdict(replace(passed[0], rows=[])), "results": list(results), "order": order}
+            # The bounds of several certificates add up, and the largest stands for them all.
+            largest = max(passed, key=lambda sample: sample.taken)
+            stored = {
+                "sample": asdict(replace(largest, rows=[], most_wrong=most_wrong(ledger, None))),
+                "results": list(results),
+                "order": order,
+            }
             key = self._key(each.fingerprint for each in ledger.predictions.landed())
             self._workers.cache.put_many({key: json.dumps(stored).encode()})
 
@@ -176,8 +189,9 @@ def _with_counts(
     )
 
 
-def _is_poor(sample: Sample, lessons: Lessons) -> bool:
-    """Whether more lessons beat this certificate: it earns little, or loses a label that was hardly taught."""
-    scale = sample.population / sample.size
-    is_lost = (each.taught < FEW_EXAMPLES and each.missed * scale > each.taught + each.taken for each in sample.labels)
-    return falls_short(sample.taken, lessons.expected, sample.size) or any(is_lost)
+def _is_refused(sample: Sample, lessons: Lessons) -> bool:
+    """A certificate may be valid and still not worth having."""
+    scale = sample.population / max(1, sample.size)
+    if not sample.taken or any(loses_label(each.taught, each.taken, each.missed, scale) for each in sample.labels):
+        return True
+    return lessons.failures + 1 < MOST_SAMPLES and falls_short(sample.taken, lessons.expected, sample.size)

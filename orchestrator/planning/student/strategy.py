@@ -24,8 +24,9 @@ SMALLEST_ROUND, MOST_ROUNDS = 40, 16
 DOUBT = 0.3
 # A label is looked for until it has so many examples, and then while a round finds this share of it missed.
 FEW_EXAMPLES, MISSED_SHARE = 5, 0.1
+FEW_MISSES = 2
 ROUNDS_OF_SEARCH, ONE_IN = 3, 97
-LOST_SHARE, LEAST_SHARE_TAKEN = 0.8, 0.1
+LOST_SHARE, LEAST_SHARE_TAKEN = 0.5, 0.1
 TOLERATED = (0, 1, 2, 3, 5, 7, 10, 14, 19, 26, 35, 47, 63, 85)
 
 
@@ -136,16 +137,21 @@ def is_no_help(student: Classifier, ahead: Forecast, rows: int) -> bool:
 
 
 def lost_labels(student: Classifier, ahead: Forecast) -> Places:
-    """The rare labels whose examples the student would nearly all take for something else."""
+    """The rare labels whose examples the student would mostly take for something else."""
     watched, columns = student.is_rare & (student.examples >= FEW_EXAMPLES), student.columns(student.labels)
     if not len(examples := np.flatnonzero(watched[columns].any(axis=1))):
         return examples
     held_out = student.held_out(examples)
     is_lost = (held_out.labels != student.labels[examples]) & (held_out.confidence > ahead.confidence)[:, None]
     lost = np.bincount(columns[examples][is_lost], minlength=len(watched))
-    return np.flatnonzero(watched & (lost >= LOST_SHARE * student.examples))
+    return np.flatnonzero(watched & (lost > LOST_SHARE * student.examples))
 
 
 def falls_short(taken: int, expected: int, size: int) -> bool:
     """Whether a sample of this size has earned so much less than was forecast that another is worth paying for."""
     return expected - taken > min(expected / 2, max(2 * size, expected / 8))
+
+
+def loses_label(taught: int, taken: int, missed: int, scale: float) -> bool:
+    """Whether a sample suggests that most of a label would be lost. Each of its rows stands for `scale` rows."""
+    return (taught < FEW_EXAMPLES or missed >= FEW_MISSES) and missed * scale > taught + taken

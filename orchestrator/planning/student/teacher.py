@@ -8,6 +8,7 @@ import asyncio
 import random
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -18,9 +19,10 @@ from orchestrator.core.stop import Stop
 from orchestrator.core.threads import off_loop
 from orchestrator.core.wording import some
 from orchestrator.ledger.samples import Sample
+from orchestrator.ledger.state import Lessons
 from orchestrator.loop.backlog import LedgerBacklog
 from orchestrator.loop.scheduler import Scheduler
-from orchestrator.planning.acceptance import FEWEST
+from orchestrator.planning.acceptance import FEWEST, allowed_wrong
 from orchestrator.planning.comparison import allowance_left
 from orchestrator.planning.student import strategy
 from orchestrator.planning.student.certificates import MOST_SAMPLES, StudentCertifier
@@ -39,101 +41,107 @@ class Teacher(Chore):
     def __init__(
         self, workers: WorkerPool, backlog: LedgerBacklog, scheduler: Scheduler, events: Events, stop: Stop
     ) -> None:
-        self._workers, self._backlog, self._scheduler, self._events, self._stop = (
-            workers,
-            backlog,
-            scheduler,
-            events,
-            stop,
-        )
-        self._ledger, self._source, self._space = (
-            workers.ledger,
-            scheduler.step.source,
-            LabelSpace(workers.ledger.recipe),
-        )
+        self._workers, self._ledger = workers, workers.ledger
+        self._backlog, self._scheduler, self._source = backlog, scheduler, scheduler.step.source
+        self._events, self._stop = events, stop
+        self._space = LabelSpace(workers.ledger.recipe)
         self._certifier = StudentCertifier(workers, self._source, events)
-        self._numbers: Sequence[int] | None = None
+        self._phase: Literal["teaching", "finishing", "over"] = "teaching"
+        self._left: Sequence[int] | None = None
         """The rows that are left to the student, once they have been looked for."""
         self._rows: Rows | None = None
-        self._has_shared = False
+        """The encoder is loaded only if there is something to teach."""
         self._hand_out(())
 
     def is_due(self, *, is_idle: bool) -> bool:
-        if not is_idle or self._has_shared:
+        if not is_idle or self._phase == "over":
             return False
-        rows = self._backlog.for_now
-        return not (self._backlog.count() if rows is None else self._ledger.items.numbers_pending(rows))
+        if self._phase == "finishing":
+            return not self._backlog.count()
+        return not self._ledger.items.numbers_pending(self._backlog.for_now or ())
 
     async def run(self) -> None:
-        if self._backlog.for_now is None:
+        if self._phase == "finishing":
             self._certifier.share()
-            self._has_shared = True
+            self._phase = "over"
             return
         try:
-            self._hand_out(await self._next_rows())
+            rows = await self._next_rows()
         except StandDown as reason:
-            self._events.notice(f"The student stands down, and the sub-agent does the rows that are left: {reason}")
-            self._hand_out(None)
+            rows = None
+            self._events.notice(f"The student stands down, and takes no row that it has yet to earn: {reason}")
+        if rows is None:
+            self._phase, self._rows, self._left = "finishing", None, None
+        self._hand_out(rows)
 
     def _hand_out(self, rows: Sequence[int] | None) -> None:
         self._backlog.for_now = rows
         self._scheduler.reload_pending()
-        if rows is None:
-            self._rows = None
 
     async def _next_rows(self) -> Sequence[int] | None:
         """None once there is nothing more to teach."""
         ledger = self._ledger
         sample = next(iter(ledger.samples.of_student("open")), None)
-        if out := ledger.items.pending_among(sample.rows if sample else ledger.step_state.lessons.latest):
-            if out[-1].item.number > self._backlog.last:
+        if out := ledger.items.numbers_pending(sample.rows if sample else ledger.step_state.lessons.latest):
+            if max(out) > self._backlog.last:
                 raise StandDown("--limit leaves out rows that it is waiting for.")
-            return [attempt.item.number for attempt in out]
+            return out
         if sample:
-            self._tell_of(self._certifier.judge(sample))
-            self._numbers = None
-        if self._numbers is None:
-            ledger.predictions.forget(self._certifier.next_number)  # A kill came before their sample was drawn.
-            rows = await undecided_rows(self._workers, self._source, self._backlog.last, self._stop)
-            self._numbers = rows.for_student
-            if rows.for_others:
-                return rows.for_others
-        self._numbers = left = ledger.items.numbers_pending(self._numbers)
+            self._tell_of(self._certifier.judge(sample, self._allowance(besides=sample)))
+            self._left = None
+        if self._left is None and (for_others := await self._look_for_rows()):
+            return for_others
+        self._left = left = ledger.items.numbers_pending(self._left or ())
         if not left:
             return None
         if not self._rows and self._certifier.inherit(left, self._allowance()):
-            self._events.notice(
-                "The student's certificate from an earlier run is for these very rows, and is used again."
-            )
+            self._events.notice("The student's certificate from an earlier run is for these rows, and is used again.")
             return None
-        return await self._teach(left)
+        self._require_room(len(left))
+        if not self._rows:
+            self._rows = Rows(ledger, self._source, await self._encoder(), left, self._events, self._stop)
+        return await self._teach(self._rows, left)
 
-    def _allowance(self) -> int:
+    async def _look_for_rows(self) -> Sequence[int]:
+        """Gives those that need no student, and so go first."""
+        self._ledger.predictions.forget(self._certifier.next_number)  # A kill came before their sample was drawn.
+        rows = await undecided_rows(self._workers, self._source, self._backlog.last, self._stop)
+        self._left = rows.for_student
+        return rows.for_others
+
+    def _allowance(self, besides: Sample | None = None) -> int:
         """Rows beyond --limit may never be done, so they add nothing to it."""
         ledger, plan = self._ledger, self._ledger.plan()
         put_off = ledger.items.tally().pending - self._backlog.count()
-        return allowance_left(ledger, plan.certificates if plan else None, put_off)
+        return allowance_left(ledger, plan.certificates if plan else None, put_off, besides)
 
-    async def _teach(self, left: Sequence[int]) -> Sequence[int]:
+    def _require_room(self, left: int) -> None:
+        """For the lessons and the sample, and then for enough rows to take."""
+        lessons, agreement = self._ledger.step_state.lessons, self._ledger.recipe.agreement
+        if lessons.failures >= MOST_SAMPLES:
+            raise StandDown(f"it has failed {MOST_SAMPLES} samples in a row.")
+
+        def has_room(allowance: int) -> bool:
+            first = 0 if lessons.random else strategy.first_round(len(self._space.columns))
+            sample = RankedSampling(left, allowance, self._certifier.next_number).size(0)
+            return first + sample <= (1 - strategy.LEAST_SHARE_TAKEN) * left
+
+        if has_room(self._allowance()):
+            return
+        if has_room(allowed_wrong(agreement, left)):
+            raise StandDown(
+                f"earlier certificates have used what `agreement: {agreement:g}` allows. A new `run` would certify all "
+                "rows together, and find the sub-agent's answers in the cache."
+            )
+        raise StandDown(f"{left:,} are too few to learn from and to sample at `agreement: {agreement:g}`.")
+
+    async def _teach(self, rows: Rows, left: Sequence[int]) -> Sequence[int]:
         """Gives the next round of lessons, or else the sample."""
         state, allowance, number = self._ledger.step_state, self._allowance(), self._certifier.next_number
         lessons = state.lessons
-        first = 0 if lessons.random else strategy.first_round(len(self._space.columns))
-        if lessons.failures >= MOST_SAMPLES:
-            raise StandDown(f"it has failed {MOST_SAMPLES} samples in a row.")
-        if first + RankedSampling(len(left), allowance, number).size(0) > (1 - strategy.LEAST_SHARE_TAKEN) * len(left):
-            agreement = self._ledger.recipe.agreement
-            raise StandDown(f"{len(left):,} are too few to learn from and to sample at `agreement: {agreement:g}`.")
-        rows = self._rows = self._rows or Rows(
-            self._ledger, self._source, await self._encoder(), left, self._events, self._stop
-        )
-        if first:
-            drawn = sorted(random.SystemRandom().sample(left, first))
-            state.lessons = replace(lessons, random=drawn, latest=drawn, rounds=1)
-            return drawn
-        if not (fitted := await rows.fit()) or len(at_random := _places(fitted, lessons.random)) < FEWEST // 2:
-            state.lessons = replace(lessons, random=[])
-            raise StandDown("it has too few answers to learn from.")
+        fitted = await rows.fit() if lessons.random else None
+        if not fitted or len(at_random := _places(fitted, lessons.random)) < FEWEST // 2:
+            return self._first_round(left)
         student, latest = fitted.student, _places(fitted, lessons.latest)
         ahead = await off_loop(lambda: strategy.forecast(student, at_random, len(left), allowance, number))
         chosen = await off_loop(lambda: strategy.next_round(student, ahead, lessons.rounds, latest, rows.names))
@@ -141,7 +149,21 @@ class Teacher(Chore):
             state.lessons = replace(lessons, latest=[fitted.pool[n] for n in chosen], rounds=lessons.rounds + 1)
             return state.lessons.latest
         await self._require_help(fitted, ahead, len(left))
+        # The lessons have also answered every row that equals one of theirs.
+        if equal_rows := await self._look_for_rows():
+            return equal_rows
         return (await self._certifier.draw(student, rows, ahead, allowance)).rows
+
+    def _first_round(self, left: Sequence[int]) -> list[int]:
+        """Also for when a refresh has retired the earlier one."""
+        state = self._ledger.step_state
+        if state.lessons.rounds and any(row.error for row in self._ledger.items.statuses_among(state.lessons.random)):
+            state.lessons = Lessons(state.lessons.after_batch)
+            raise StandDown("the sub-agent has failed on nearly all of its first rows.")
+        size = min(len(left), strategy.first_round(len(self._space.columns)))
+        drawn = sorted(random.SystemRandom().sample(left, size))
+        state.lessons = replace(state.lessons, random=drawn, latest=drawn, rounds=1)
+        return drawn
 
     async def _require_help(self, fitted: Fitted, ahead: strategy.Forecast, left: int) -> None:
         student, examples = fitted.student, len(fitted.examples)

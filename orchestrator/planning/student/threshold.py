@@ -5,6 +5,7 @@ that the sample may not hold. If more than the allowance of them are wrong, the 
 of the first `allowance + tolerated + 1` wrong rows in the ranking. Its size makes that no likelier than its risk.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -31,6 +32,10 @@ class RankedSampling:
     def threshold(self, size: int, disagreements: Iterable[float]) -> Threshold:
         """`disagreements` has the student's confidence in each row of the sample that it got wrong."""
         risk, ranked = risk_of(self.number), sorted(disagreements, reverse=True)
+        if not rules_out(
+            self.allowance + 1, self.population, size, 0, risk
+        ):  # It has lost rows or allowance since it was drawn.
+            return Threshold(math.inf, 0)
         for seen, confidence in enumerate(ranked):
             if not rules_out(self.allowance + 1, self.population, size, seen + 1, risk):
                 return Threshold(confidence, most_wrong_outside(self.population, size, seen, risk))

@@ -10,6 +10,8 @@ from scipy.linalg import cho_factor, cho_solve
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import normalize
 
+from orchestrator.process.memory import release_freed
+
 Vectors = NDArray[np.floating]
 Labels = NDArray[np.intp]
 """For each row and each field of the result, the index of a value."""
@@ -103,6 +105,7 @@ def _kernel(rows: Vectors, examples: Vectors) -> Vectors:
 
 def _fit(examples: Vectors, targets: Vectors) -> Vectors:
     """It works in place. scikit-learn's KernelRidge copies the kernel, and needs over three times the memory."""
+    release_freed()
     kernel = _kernel(examples, examples)
     kernel[np.diag_indices_from(kernel)] += RIDGE
     factor = cho_factor(kernel.T, overwrite_a=True, check_finite=False)
