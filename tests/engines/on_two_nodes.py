@@ -65,10 +65,10 @@ def test_each_node_sends_with_its_own_key_and_all_keep_to_one_wait_and_one_budge
 
     server.respond = respond
     project.fill_rows(200)
-    project.rows_recipe(batch={"size": 5, "concurrency": 2}, budget={"tokens": 25_000})
+    project.rows_recipe(batch={"size": 5, "concurrency": 2}, budget={"tokens": 13_000})
     assert "budget" in project.run(*RAY, code=3).err
     assert {seen.headers["authorization"].split()[1] for seen in server.requests} == set(NODE_KEYS.values())
-    assert 10_000 < sum(seen.usage.total for seen in server.requests) <= 25_000
+    assert 5_000 < sum(seen.usage.total for seen in server.requests) <= 13_000
     # Those in flight beside the refused one are answered at once. Without a shared wait, ever more would follow.
     assert sum(arrival < arrivals[1] + 1 for arrival in arrivals) < 8 < len(arrivals)
 

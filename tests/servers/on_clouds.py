@@ -47,6 +47,7 @@ def cloud(project, serve, monkeypatch):
     ],
 )
 def test_a_job_runs_streamed_and_whole_and_no_other_key_is_sent(project, cloud, model, env):
+    project["guide.md"] = "A job of labels has tools only if there is a file to read."
     first = [Calls(("list_files", {}))]
     cloud.respond = lambda seen: first.pop() if first else label(seen)
     project.env |= env
