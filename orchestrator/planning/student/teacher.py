@@ -133,7 +133,7 @@ class Teacher(Chore):
                 f"earlier certificates have used what `agreement: {agreement:g}` allows. A new `run` would certify all "
                 "rows together, and find the sub-agent's answers in the cache."
             )
-        raise StandDown(f"{left:,} are too few to learn from and to sample at `agreement: {agreement:g}`.")
+        raise StandDown(f"too few rows are left ({left:,}) to learn from and to sample at `agreement: {agreement:g}`.")
 
     async def _teach(self, rows: Rows, left: Sequence[int]) -> Sequence[int]:
         """Gives the next round of lessons, or else the sample."""
