@@ -32,7 +32,7 @@ class Simulation:
         drawn = self._random.choice(len(self._rows), strategy.first_round(len(self._names)), replace=False)
         for number in range(1, MOST_SAMPLES + 1):
             student, left, ahead = self._teach(drawn, number)
-            if len(strategy.lost_labels(student, ahead)) or strategy.is_no_help(student, ahead, len(left)):
+            if len(strategy.lost_labels(student, ahead, len(left))) or strategy.is_no_help(student, ahead, len(left)):
                 break
             confidence, labels = student.on_pool.confidence, student.on_pool.labels[:, 0]
             candidates = np.flatnonzero(confidence > 0)

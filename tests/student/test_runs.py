@@ -137,9 +137,9 @@ def test_it_stands_down_where_the_text_says_nothing(project, tickets, server):
 
 
 def test_it_stands_down_rather_than_lose_a_label_that_it_cannot_learn(project, tickets, server):
-    tickets.add(1_500, weights=(1, 1, 1, 0), mixed=0)
+    tickets.add(3_000, weights=(1, 1, 1, 0), mixed=0)
     tickets.labels.update(dict.fromkeys(list(tickets.labels)[::17], "fraud"))
-    tickets.recipe(agreement=0.93)
+    tickets.recipe(agreement=0.9)
     assert "The student stands down" in project.run(prepare=seed_the_draws).text
     assert not tickets.differing()
 

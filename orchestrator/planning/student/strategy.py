@@ -26,7 +26,7 @@ DOUBT = 0.3
 FEW_EXAMPLES, MISSED_SHARE = 5, 0.1
 FEW_MISSES = 2
 ROUNDS_OF_SEARCH, ONE_IN = 3, 97
-LOST_SHARE, LEAST_SHARE_TAKEN = 0.5, 0.1
+LOST_SHARE, LEAST_SHARE_TAKEN = 1 / 3, 0.1
 TOLERATED = (0, 1, 2, 3, 5, 7, 10, 14, 19, 26, 35, 47, 63, 85)
 
 
@@ -136,15 +136,16 @@ def is_no_help(student: Classifier, ahead: Forecast, rows: int) -> bool:
     return bool(is_guessing or ahead.taken < LEAST_SHARE_TAKEN * rows)
 
 
-def lost_labels(student: Classifier, ahead: Forecast) -> Places:
-    """The rare labels whose examples the student would mostly take for something else."""
+def lost_labels(student: Classifier, ahead: Forecast, rows: int) -> Places:
+    """The rare labels of which the output would lose much, going by how their examples fare when they are left out."""
     watched, columns = student.is_rare & (student.examples >= FEW_EXAMPLES), student.columns(student.labels)
     if not len(examples := np.flatnonzero(watched[columns].any(axis=1))):
         return examples
     held_out = student.held_out(examples)
     is_lost = (held_out.labels != student.labels[examples]) & (held_out.confidence > ahead.confidence)[:, None]
     lost = np.bincount(columns[examples][is_lost], minlength=len(watched))
-    return np.flatnonzero(watched & (lost > LOST_SHARE * student.examples))
+    share_taken = ahead.taken / (rows + len(student.labels))
+    return np.flatnonzero(watched & (lost * share_taken > LOST_SHARE * student.examples))
 
 
 def falls_short(taken: int, expected: int, size: int) -> bool:

@@ -167,9 +167,9 @@ class Teacher(Chore):
 
     async def _require_help(self, fitted: Fitted, ahead: strategy.Forecast, left: int) -> None:
         student, examples = fitted.student, len(fitted.examples)
-        if len(lost := await off_loop(lambda: strategy.lost_labels(student, ahead))):
+        if len(lost := await off_loop(lambda: strategy.lost_labels(student, ahead, left))):
             names = [_name(*self._space.columns[column]) for column in lost]
-            raise StandDown(f"after {examples:,} answers it would still lose most rows that have {some(names)}.")
+            raise StandDown(f"after {examples:,} answers it would still lose many rows that have {some(names)}.")
         if strategy.is_no_help(student, ahead, left):
             raise StandDown(f"after {examples:,} answers it cannot tell the labels apart well enough.")
 
