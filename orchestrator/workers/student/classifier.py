@@ -62,6 +62,7 @@ class Classifier:
         return np.bincount(self.columns(labels).ravel(), minlength=self._fields[-1].stop)
 
     def predict(self, vectors: Vectors) -> Predictions:
+        release_freed()
         return self._decide(self._scores(vectors))
 
     def held_out(self, examples: Labels) -> Predictions:
