@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.items import RETIRED_ITEMS
+from orchestrator.ledger.samples import STUDENT
 from orchestrator.ledger.scope import Scope
 
 AMONG = "item IN (SELECT value FROM json_each(?))"
@@ -42,7 +43,7 @@ class PredictionStore:
         worker = (
             "SELECT worker FROM states JOIN batches ON number = batch WHERE item = predictions.item AND state = 'done'"
         )
-        return self._where(f"{self._ours} AND ({worker}) = 'student' ORDER BY item")
+        return self._where(f"{self._ours} AND ({worker}) = ? ORDER BY item", STUDENT)
 
     def _where(self, condition: str, *values: object) -> Iterator[Prediction]:
         query = f"SELECT item, fingerprint, result, confidence FROM predictions WHERE {condition}"

@@ -1,4 +1,4 @@
-"""The random samples on which a script or the student was compared with the sub-agent, and what a script's cover."""
+"""The random samples that compare a script or the student with the sub-agent, and the script results they cover."""
 
 import json
 from collections.abc import Collection, Iterable, Sequence

@@ -21,7 +21,7 @@ from orchestrator.ledger.items import ItemStatus
 from orchestrator.ledger.predictions import Prediction
 from orchestrator.ledger.samples import LONGEST_GIVEN, MOST_DIFFERENCES, STUDENT, Difference, LabelFigures, Sample
 from orchestrator.ledger.state import Lessons
-from orchestrator.planning.student.rows import Rows
+from orchestrator.planning.student.rows import TEACHERS, Rows
 from orchestrator.planning.student.strategy import Forecast, falls_short, loses_label
 from orchestrator.planning.student.threshold import RankedSampling
 from orchestrator.workers.pool import WorkerPool
@@ -40,7 +40,7 @@ class Compared:
     @property
     def answer(self) -> dict[str, Any] | None:
         """A row without the sub-agent's answer counts against the student. Leaving it out would bias the sample."""
-        return self.row.result if self.row.worker in ("agent", "user") else None
+        return self.row.result if self.row.worker in TEACHERS else None
 
     @property
     def agrees(self) -> bool:

@@ -8,6 +8,7 @@ from itertools import islice
 
 import numpy as np
 
+from orchestrator.core.changes import USER
 from orchestrator.core.errors import Interrupted
 from orchestrator.core.events import Events
 from orchestrator.core.input import Input
@@ -18,6 +19,7 @@ from orchestrator.core.stop import Stop
 from orchestrator.core.threads import off_loop
 from orchestrator.ledger.items import PAGE
 from orchestrator.ledger.ledger import StepLedger
+from orchestrator.workers.agent.judge import NAME as AGENT
 from orchestrator.workers.pool import WorkerPool
 from orchestrator.workers.student.classifier import MOST_EXAMPLES, Classifier, Vectors
 from orchestrator.workers.student.encoder import Encoder
@@ -25,6 +27,8 @@ from orchestrator.workers.student.labels import LabelSpace, text_to_encode
 
 # Lessons are chosen among at most so many rows, which keeps the memory flat.
 LARGEST_POOL = 15_000
+TEACHERS = (AGENT, USER)
+"""The workers whose results the student learns from, and is held to."""
 
 
 @dataclass(frozen=True)
@@ -113,10 +117,10 @@ class Rows:
     def _examples(self) -> Iterator[tuple[list[Input], list[list[int]]]]:
         """If there are too many, the user's corrections go first, then the latest lessons, then the first ones."""
         ledger, lessons = self._ledger, self._ledger.step_state.lessons
-        by_agent = ledger.batches.items_by("agent", lessons.after_batch)[:MOST_EXAMPLES]
-        by_user = ledger.batches.items_by("user")[-MOST_EXAMPLES // 2 :]
+        by_agent = ledger.batches.items_by(AGENT, lessons.after_batch)[:MOST_EXAMPLES]
+        by_user = ledger.batches.items_by(USER)[-MOST_EXAMPLES // 2 :]
         numbers = list(dict.fromkeys([*by_user, *lessons.random, *lessons.latest, *by_agent]))[:MOST_EXAMPLES]
-        answered = (each for each in ledger.items.statuses_among(numbers) if each.worker in ("agent", "user"))
+        answered = (each for each in ledger.items.statuses_among(numbers) if each.worker in TEACHERS)
         fitting = [(each.item, found) for each in answered if (found := self._space.indexes(each.result or {}))]
         for start in range(0, len(fitting), PAGE):
             _heed(self._stop)

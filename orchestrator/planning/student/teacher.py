@@ -94,13 +94,14 @@ class Teacher(Chore):
         self._left = left = ledger.items.numbers_pending(self._left or ())
         if not left:
             return None
-        if not self._rows and self._certifier.inherit(left, self._allowance()):
+        allowance = self._allowance()
+        if not self._rows and self._certifier.inherit(left, allowance):
             self._events.notice("The student's certificate from an earlier run is for these rows, and is used again.")
             return None
-        self._require_room(len(left))
+        self._require_room(len(left), allowance)
         if not self._rows:
             self._rows = Rows(ledger, self._source, await self._encoder(), left, self._events, self._stop)
-        return await self._teach(self._rows, left)
+        return await self._teach(self._rows, left, allowance)
 
     async def _look_for_rows(self) -> Sequence[int]:
         """Gives those that need no student, and so go first."""
@@ -115,18 +116,18 @@ class Teacher(Chore):
         put_off = ledger.items.tally().pending - self._backlog.count()
         return allowance_left(ledger, plan.certificates if plan else None, put_off, besides)
 
-    def _require_room(self, left: int) -> None:
+    def _require_room(self, left: int, allowance: int) -> None:
         """For the lessons and the sample, and then for enough rows to take."""
         lessons, agreement = self._ledger.step_state.lessons, self._ledger.recipe.agreement
         if lessons.failures >= MOST_SAMPLES:
             raise StandDown(f"it has failed {MOST_SAMPLES} samples in a row.")
 
-        def has_room(allowance: int) -> bool:
+        def has_room(may_differ: int) -> bool:
             first = 0 if lessons.random else strategy.first_round(len(self._space.columns))
-            sample = RankedSampling(left, allowance, self._certifier.next_number).size(0)
+            sample = RankedSampling(left, may_differ, self._certifier.next_number).size(0)
             return first + sample <= (1 - strategy.LEAST_SHARE_TAKEN) * left
 
-        if has_room(self._allowance()):
+        if has_room(allowance):
             return
         if has_room(allowed_wrong(agreement, left)):
             raise StandDown(
@@ -135,9 +136,9 @@ class Teacher(Chore):
             )
         raise StandDown(f"too few rows are left ({left:,}) to learn from and to sample at `agreement: {agreement:g}`.")
 
-    async def _teach(self, rows: Rows, left: Sequence[int]) -> Sequence[int]:
+    async def _teach(self, rows: Rows, left: Sequence[int], allowance: int) -> Sequence[int]:
         """Gives the next round of lessons, or else the sample."""
-        state, allowance, number = self._ledger.step_state, self._allowance(), self._certifier.next_number
+        state, number = self._ledger.step_state, self._certifier.next_number
         lessons = state.lessons
         fitted = await rows.fit() if lessons.random else None
         if not fitted or len(at_random := _places(fitted, lessons.random)) < FEWEST // 2:

@@ -32,9 +32,8 @@ class RankedSampling:
     def threshold(self, size: int, disagreements: Iterable[float]) -> Threshold:
         """`disagreements` has the student's confidence in each row of the sample that it got wrong."""
         risk, ranked = risk_of(self.number), sorted(disagreements, reverse=True)
-        if not rules_out(
-            self.allowance + 1, self.population, size, 0, risk
-        ):  # It has lost rows or allowance since it was drawn.
+        # A refresh may have taken rows or allowance from it since the draw.
+        if not rules_out(self.allowance + 1, self.population, size, 0, risk):
             return Threshold(math.inf, 0)
         for seen, confidence in enumerate(ranked):
             if not rules_out(self.allowance + 1, self.population, size, seen + 1, risk):
