@@ -18,7 +18,8 @@ from orchestrator.ledger.notes import words_in
 from orchestrator.sources.columns import find_column
 from orchestrator.workspace.files import replacing
 
-FORMAT_VERSION = 1
+# Format 2 adds `columns`. A procedure of format 1 is read as having none.
+FORMAT_VERSION = 2
 LEAST_LIKENESS = 0.4
 MOST_OFFERED = 2
 FILLER = frozenset(("a", "an", "and", "all", "each", "every", "for", "in", "is", "it", "of", "the", "to", "with"))

@@ -96,7 +96,7 @@ def test_a_newer_or_damaged_procedure_is_refused_clearly_and_not_replaced(projec
     job(script=REPLACE)
     project.run()
     (file,) = fenced_off.rglob("procedures/*.json")
-    newer = file.read_text().replace('"version": 1', '"version": 2')
+    newer = file.read_text().replace('"version": 2', '"version": 3')
     file.write_text(newer)
     assert "Upgrade" in project.cli("procedures", "show", file.stem, code=2).err
     job(script=REPLACE)
