@@ -2,7 +2,7 @@ PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := $(CURDIR)/.venv/bin
 PIP := "$(BIN)/python" -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 INSTALL := $(PIP) --editable
-DEV := '.[dev,bedrock,local,mcp,ray,student,syntax,vertex]'
+DEV := '.[dev,bedrock,documents,local,mcp,ray,student,syntax,tables,vertex]'
 DEMO_NEEDS := $(if $(ANTHROPIC_API_KEY)$(OPENAI_API_KEY),core,local)
 
 # Packages are installed uncompiled, so without bytecode every process would compile all that it imports.

@@ -10,6 +10,7 @@ from orchestrator.core.excerpts import LARGE_FILE, Excerpt, excerpt, header, lin
 from orchestrator.core.hunks import Hunk, hunks
 from orchestrator.core.item import Attempt, Finding, Item, SavedDraft
 from orchestrator.core.markup import as_json
+from orchestrator.core.picture import Picture
 from orchestrator.core.text import TextFile, split_lines
 
 
@@ -27,6 +28,11 @@ class Input:
     """What an excerpt is to show, besides the findings."""
     is_partly_seen: bool = False
     """The model has edited the draft since it was shown an excerpt, so that excerpt's places no longer hold."""
+    is_document: bool = False
+    """Whether `text` was made from a file that is not plain text, such as a PDF."""
+    pictures: tuple[Picture, ...] = ()
+    rows: list[dict[str, Any]] | None = None
+    """With `group_by`: the rows that have the values in `row`."""
 
     @property
     def item(self) -> Item:
@@ -44,6 +50,8 @@ class Input:
     @cached_property
     def body(self) -> str:
         """As a model reads it."""
+        if self.rows is not None:
+            return "".join(f"{as_json(row)}\n" for row in self.rows)
         if self.drafted_text is None:
             return as_json(self.row)
         return self.excerpt.text if self.excerpt else self.drafted_text
@@ -53,6 +61,8 @@ class Input:
         """It is equal for items that differ only in their ids. A draft or an excerpt does not change it."""
         item, text = self.item, self.body if self.text is None else self.text
         said = f"{(item.path, item.target, item.values)!r}{text}{item.findings or ''}"
+        said += "".join(picture.digest for picture in self.pictures)
+        said += "" if self.rows is None else as_json(self.row)
         return digest(said.encode(errors="surrogatepass"))[:32]
 
     @cached_property

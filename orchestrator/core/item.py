@@ -43,6 +43,10 @@ class Item:
     """Items with the same one are checked, verified, landed and undone as one."""
     after: tuple[str, ...] = ()
     """The files whose items must land first."""
+    rows: list[dict[str, Any]] | None = None
+    """With `group_by`, the item is an aggregate: `row` has the values that these rows share."""
+    missing: int = 0
+    """For an aggregate: how many items of earlier steps did not finish, and may have had rows for it."""
 
     @property
     def own_file(self) -> str | None:

@@ -64,6 +64,7 @@ def load_item(number: int, item_id: str, body: str) -> Item:
 def dump_item(item: Item) -> tuple[int, str, str]:
     body = {name: getattr(item, name) for name in ("path", "row", "text", "target", "problem", "found_in", "group")}
     body |= {"values": item.values or None, "after": item.after or None}
+    body |= {"rows": item.rows, "missing": item.missing or None}
     body["findings"] = [astuple(each) for each in item.findings] or None
     return item.number, item.id, json.dumps({name: value for name, value in body.items() if value is not None})
 

@@ -3,9 +3,12 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
+
+from orchestrator.core.picture import Picture
 
 Json = dict[str, Any]
 BYTES_PER_TOKEN = 3
@@ -50,6 +53,8 @@ class Turn:
     results: tuple[ToolResult, ...] = ()
     """In a user turn: the answers to the calls before it. They precede the text."""
     native: Native | None = None
+    pictures: tuple[Picture, ...] = ()
+    """In a user turn. Each follows its caption, and all precede the text."""
     item_ids: tuple[str, ...] = field(default=(), compare=False)
     """In a user turn: the items that it asks about. They are neither sent nor stored."""
 
@@ -86,7 +91,7 @@ class Turn:
         """Bytes that a model reads for this turn."""
         if self.native:
             return _size(json.dumps(self.native.blocks, ensure_ascii=False))
-        return _size(self.visible if self.calls or self.results else self.text)
+        return _size(self.visible if self.calls or self.results else self.text) + size_of_pictures(self.pictures)
 
 
 @dataclass(frozen=True)
@@ -149,6 +154,11 @@ class Conversation:
 def estimate_tokens(size: int) -> int:
     """Tokens in `size` bytes. On the high side for English and code."""
     return -(-size // BYTES_PER_TOKEN)
+
+
+def size_of_pictures(pictures: Iterable[Picture]) -> int:
+    """The bytes of text that would take as many tokens, so that one measure serves for both."""
+    return sum(picture.tokens * BYTES_PER_TOKEN + _size(picture.caption) for picture in pictures)
 
 
 def count_tokens(text: str) -> int:

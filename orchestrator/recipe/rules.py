@@ -21,6 +21,7 @@ _ONLY_WITH = {
     **dict.fromkeys(("id", "columns", "sheet", "delimiter"), ("rows",)),
     **dict.fromkeys(("for_each", "target"), ("files", "command", "rows", "list")),
     "encoding": ("files", "command", "findings", "rows"),
+    "html": ("files", "command"),
 }
 
 
@@ -203,7 +204,7 @@ def _matching(items: Items) -> Found:
 
 
 def _built_in(items: Items) -> tuple[str, ...]:
-    return ("id", *{"file": FILE_PLACEHOLDERS, "entry": ("item",), "row": ()}[items.kind])
+    return ("id", *{"file": FILE_PLACEHOLDERS, "entry": ("item",), "row": (), "aggregate": ()}[items.kind])
 
 
 def _for_each(recipe: Recipe) -> Found:

@@ -12,7 +12,7 @@ from orchestrator.recipe.paths import suffix
 
 RECIPE_VERSION = 1
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
-SOURCES = ("files", "rows", "list", "command", "findings")
+SOURCES = ("files", "rows", "list", "command", "findings", "from")
 ROW_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
@@ -34,6 +34,7 @@ class Items(RecipeSection):
     entries: list[str] | None = Field(default=None, alias="list")
     command: str | None = None
     findings: Command | None = None
+    from_step: str | None = Field(default=None, alias="from")
     exclude: list[str] = []
     matching: str | None = None
     id: str | None = None
@@ -41,14 +42,19 @@ class Items(RecipeSection):
     sheet: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
+    html: Literal["text", "source"] | None = None
+    where: dict[str, list[str]] = {}
+    group_by: list[str] | None = None
     for_each: dict[str, list[str]] = {}
     target: str | None = None
     order: Literal["imports"] | None = None
     together: Literal["folder", "all"] | None = None
 
     @property
-    def kind(self) -> Literal["file", "row", "entry"]:
-        return "row" if self.rows is not None else "entry" if self.entries is not None else "file"
+    def kind(self) -> Literal["file", "row", "aggregate", "entry"]:
+        if self.rows is not None or self.from_step is not None:
+            return "row" if self.group_by is None else "aggregate"
+        return "entry" if self.entries is not None else "file"
 
     @property
     def is_arranged(self) -> bool:
@@ -81,7 +87,9 @@ class WorkerCommand(Command):
 class Output(RecipeSection):
     path: str
     result_schema: dict[str, Any] = Field(alias="schema")
+    each: str | None = None
     provenance: bool = False
+    formula_guard: bool = True
 
 
 class Model(RecipeSection):

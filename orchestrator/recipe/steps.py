@@ -15,7 +15,7 @@ MOST_STEPS = 100
 RUN_KEYS = ("version", "params", "prices")
 RUN_BUDGET = ("usd", "tokens")
 _MERGED = ("items", "models", "batch", "budget", "script_limits")
-_ROW_KEYS, _FILE_KEYS = ("id", "columns", "sheet", "delimiter"), ("exclude", "matching", "order", "together")
+_ROW_KEYS, _FILE_KEYS = ("id", "columns", "sheet", "delimiter"), ("exclude", "matching", "order", "together", "html")
 _EDITING_KEYS = ("target", "order", "together")
 _UNFIT_FOR = {
     "files": _ROW_KEYS,

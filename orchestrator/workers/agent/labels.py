@@ -89,7 +89,12 @@ class LabelForm:
 def label_form(recipe: Recipe) -> LabelForm | None:
     """None for a job that is answered with full entries."""
     fields = label_fields(recipe)
-    if recipe.output is None or recipe.items.kind == "file" or not fields or not ENTRY_KEYS.isdisjoint(fields):
+    if (
+        recipe.output is None
+        or recipe.items.kind in ("file", "aggregate")
+        or not fields
+        or not ENTRY_KEYS.isdisjoint(fields)
+    ):
         return None
     # With no required field, an entry that says nothing would pass for a result.
     if not recipe.output.result_schema.get("required"):

@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.core.changes import fingerprint
 from orchestrator.core.errors import ItemError
 from orchestrator.core.input import Input
 from orchestrator.core.item import LONGEST_FEEDBACK
 from orchestrator.core.keys import redact
-from orchestrator.core.markup import clip, element, size_of
+from orchestrator.core.markup import as_json, clip, element, size_of
+from orchestrator.core.picture import Picture
 from orchestrator.core.text import split_lines
+from orchestrator.models.conversation import size_of_pictures
 from orchestrator.recipe.params import fill
 from orchestrator.recipe.schema import Recipe
 from orchestrator.sources.hidden_columns import without_hidden_values
@@ -50,6 +52,8 @@ def item_text(given: Input, tag: str = "item", more: Mapping[str, str | None] | 
     attributes |= {f"for_{name}" if name in attributes else name: value for name, value in item.values.items()}
     marks = {"draft": given.drafted_text != given.text, "excerpt": given.excerpt is not None}
     attributes |= {name: "true" for name, is_set in marks.items() if is_set}
+    if given.rows is not None:
+        attributes |= {"group": as_json(given.row) if given.row else None, "rows": str(len(given.rows))}
     text = element(tag, given.body, {**attributes, **(more or {})})
     # Findings and a comment count as part of their item, so that they are never cut to fit.
     if given.findings:
@@ -57,6 +61,20 @@ def item_text(given: Input, tag: str = "item", more: Mapping[str, str | None] | 
     if comment := given.attempt.comment:
         text = element("review", f"{REVIEWED}\n{comment}", {"of": item.id}) + f"\n{text}"
     return text
+
+
+def pictures_of(inputs: Sequence[Input]) -> tuple[Picture, ...]:
+    """Each caption names the item, since the pictures come ahead of all the items' text."""
+    return tuple(
+        replace(picture, caption=f"Picture of item {as_json(given.item.id)}: {picture.caption}")
+        for given in inputs
+        for picture in given.pictures
+    )
+
+
+def item_size(given: Input) -> int:
+    """What the item takes of a request, with its pictures."""
+    return size_of(item_text(given)) + size_of_pictures(pictures_of([given]))
 
 
 def findings_text(given: Input) -> str:

@@ -33,7 +33,7 @@ from orchestrator.workers.agent.draft_tools import NOT_FOR_PARTS, UNFINISHED, Dr
 from orchestrator.workers.agent.judge import NAME, AgentProposal, Judge, Origin
 from orchestrator.workers.agent.labels import LabelForm, label_form
 from orchestrator.workers.agent.large_files import answer_in_parts
-from orchestrator.workers.agent.request import check_text, explanations, item_text, request_text
+from orchestrator.workers.agent.request import check_text, explanations, item_size, item_text, pictures_of, request_text
 from orchestrator.workers.agent.tool_need import may_need_files
 from orchestrator.workers.agent.tools import RECALL, NoRoomForTools, ReadOnlyTools, calls_tools, converse, tools_for
 from orchestrator.workspace.workspace import Workspace
@@ -93,7 +93,7 @@ class AgentWorker(Worker):
         self._entries = Judge(ledger, workspace, sink, scope, plan)
         self.answers = AnswerCache(ledger, cache, self._entries)
         self._deduplicator = Deduplicator(self.answers, self.ask_now)
-        self._has_short_answers = recipe.output is not None and recipe.items.kind != "file"
+        self._has_short_answers = recipe.output is not None and recipe.items.kind in ("row", "entry")
         size = recipe.batch.size or plan.batch_size or (20 if self._has_short_answers else 5)
         self._sizer = BatchSizer(1 if self.tries_its_work else size, lambda: min(MOST_OUTPUT, model.limits.most_output))
         slots = model.abilities.slots or models.concurrency
@@ -151,7 +151,7 @@ class AgentWorker(Worker):
         has_decisions = bool(self.notes_room and notes.latest_decision())
         for count, given in enumerate(inputs):
             text = item_text(given)
-            room -= size_of(text) + 2 + _room_for_feedback(given) + _size_of_other_drafts(given)
+            room -= item_size(given) + 2 + _room_for_feedback(given) + _size_of_other_drafts(given)
             if given.attempt.comment:
                 room -= size_of(given.attempt.rejected) + SENT_BACK_BYTES
             # A batch that cannot be told all the decisions that it needs would only be overruled.
@@ -217,7 +217,7 @@ class AgentWorker(Worker):
     async def open_fork(self, inputs: Sequence[Input]) -> Fork | None:
         """None for an item that is too large for one request."""
         room = self.room(model := await self._model_for(inputs))
-        if len(inputs) == 1 and size_of(item_text(inputs[0])) + _room_for_feedback(inputs[0]) > room:
+        if len(inputs) == 1 and item_size(inputs[0]) + _room_for_feedback(inputs[0]) > room:
             return None
         request = request_text(inputs, self._recipe, self._workspace, room + self._check_bytes)
         notebook = self.notebook()
@@ -302,7 +302,7 @@ class AgentWorker(Worker):
         tokens = self._answer_tokens(text, inputs) * 2 ** min(3, tries + max(each.attempt.tries for each in inputs))
         spec = RequestSpec("worker", tokens, [given.item.number for given in inputs], is_short=self._has_short_answers)
         conversation = self.checkpoint.fork().add(
-            Turn("user", notebook.before(text), item_ids=tuple(each.item.id for each in inputs))
+            Turn("user", notebook.before(text), pictures=pictures_of(inputs), item_ids=tuple(e.item.id for e in inputs))
         )
         return Fork(model, conversation, spec, size_of(text), tools, notebook)
 

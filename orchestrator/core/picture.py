@@ -1,0 +1,36 @@
+"""An image that a model is shown: a file, a page with no text, or one from a caller's conversation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Self
+
+from orchestrator.core.changes import digest
+
+PATCH_PIXELS = 28
+MOST_TOKENS = 4_784
+# A document's pictures are made to fit these, so that a request with the most of them is within every provider's limit.
+LONGEST_SIDE, LARGEST_PICTURE, MOST_PICTURES = 1_568, 2**20, 20
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    digest: str
+    """Two pictures with the same one are the same picture."""
+    media_type: str
+    width: int
+    height: int
+    read: Callable[[], bytes] = field(compare=False, repr=False)
+    """A scan of 500 pages is drawn a few pages at a time, when they are sent."""
+    caption: str = ""
+    """What a model is told that it is, such as `page 3`."""
+    offset: int = 0
+    """The place in its item's text that it belongs to."""
+
+    @classmethod
+    def of(cls, data: bytes, media_type: str, width: int, height: int) -> Self:
+        return cls(digest(data), media_type, width, height, lambda: data)
+
+    @property
+    def tokens(self) -> int:
+        """As Anthropic counts them: one for each patch."""
+        return min(MOST_TOKENS, -(-self.width // PATCH_PIXELS) * -(-self.height // PATCH_PIXELS))
