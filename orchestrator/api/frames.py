@@ -1,14 +1,10 @@
 """The rows of a data frame as plain data. Frames are known by their methods, so no library is imported."""
 
-import datetime
-import math
 from collections import Counter
-from collections.abc import Mapping
-from decimal import Decimal
 from typing import Any
-from uuid import UUID
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.plain_values import plain_value
 
 
 def frame_rows(items: Any) -> list[object] | None:
@@ -25,7 +21,7 @@ def frame_rows(items: Any) -> list[object] | None:
         rows = _pandas_rows(items)
     else:
         return None
-    return [_plain(row) for row in rows]
+    return [plain_value(row) for row in rows]
 
 
 def _pandas_rows(frame: Any) -> Any:
@@ -40,20 +36,3 @@ def _pandas_rows(frame: Any) -> Any:
 def _require_unique(columns: Any) -> None:
     if repeated := [name for name, times in Counter(map(str, columns)).items() if times > 1]:
         raise InputError(f"items has several columns called '{repeated[0]}'. Rename them, or drop all but one.")
-
-
-def _plain(value: Any) -> object:
-    if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
-    if type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, float) and math.isnan(value)):
-        return None
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    if isinstance(value, datetime.timedelta | Decimal | UUID):
-        return str(value)
-    if hasattr(value, "dtype") and hasattr(value, "tolist"):
-        # NumPy would turn its times into counts of nanoseconds.
-        return _plain((value.astype(str) if getattr(value.dtype, "kind", "") in ("m", "M") else value).tolist())
-    return value
