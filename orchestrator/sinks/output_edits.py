@@ -18,7 +18,8 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.recipe.labels import can_be_text
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.schema import Items
-from orchestrator.sinks.output_format import BY, ERROR, columns_of, json_line, output_rows, own_cells
+from orchestrator.sinks.formats.json_lines import json_line
+from orchestrator.sinks.output_format import BY, ERROR, columns_of, output_rows, own_cells
 from orchestrator.sinks.output_pairs import Pair, pair_rows
 from orchestrator.sinks.respelling import as_text, is_respelling, is_retyped
 from orchestrator.sources.columns import find_column
@@ -115,7 +116,7 @@ class EditedOutput:
                     places[key, seen[key]] = row.line
         seen.clear()
         for status in self._step.items.statuses():
-            if (key := self._inputs(own_cells(self._step.recipe, status.item, is_csv=self.is_csv))) in wanted:
+            if (key := self._inputs(own_cells(self._step.recipe, status.item))) in wanted:
                 seen[key] += 1
                 if (place := places.get((key, seen[key]))) is not None:
                     row, cells = changed[place]

@@ -1,23 +1,18 @@
-"""Writes a job's results as CSV or JSON Lines."""
+"""The rows and columns of a job's output. `formats` turns them into a file."""
 
-import codecs
-import csv
-import json
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.schema import Recipe
+from orchestrator.sinks.formats.base import OutputTable
+from orchestrator.sinks.formats.registry import format_of
 from orchestrator.sources.columns import find_column, unused_name
 
 ERROR, BY = "_error", "_by"
 NOT_FINISHED = {"pending": "pending: the run has not finished this item", "undone": "undone"}
-_FORMULA = re.compile(r"[\t\r]|\s*[-+=@\uff0b\uff0d\uff1d\uff20]")
-_HARMLESS = re.compile(r" *[-+]([.,]?\d[\d.,]*([eE][-+]?\d+)?%?)? *", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +59,7 @@ def columns_of(recipe: Recipe, outcomes: Iterable[OutputRow]) -> Columns:
 
 def _as_columns(recipe: Recipe, own: Collection[str], results: dict[str, str]) -> Columns:
     assert recipe.output is not None
-    items, spelt = recipe.items, _cell if suffix(recipe.output.path) == ".csv" else str
+    items, spelt = recipe.items, format_of(recipe).cell
     wanted = [items.id] if items.id else items.columns
     key = [
         spelt(column) for name in ([*wanted, *items.for_each] if wanted else ()) if (column := find_column(name, own))
@@ -73,10 +68,10 @@ def _as_columns(recipe: Recipe, own: Collection[str], results: dict[str, str]) -
     return Columns([*map(spelt, own)], key, named, _our_columns(recipe))
 
 
-def own_cells(recipe: Recipe, item: Item, *, is_csv: bool) -> dict[str, Any]:
+def own_cells(recipe: Recipe, item: Item) -> dict[str, Any]:
     """The item's own fields as the file has them."""
-    fields = _own_fields(item, _our_columns(recipe))
-    return {_cell(name): _cell(value) for name, value in fields.items()} if is_csv else fields
+    spelt = format_of(recipe).cell
+    return {spelt(name): spelt(value) for name, value in _own_fields(item, _our_columns(recipe)).items()}
 
 
 def output_row(recipe: Recipe, outcome: OutputRow) -> dict[str, Any]:
@@ -86,9 +81,8 @@ def output_row(recipe: Recipe, outcome: OutputRow) -> dict[str, Any]:
     return _joined(outcome, _result_columns(keys, _own_fields(outcome.item, ours), ours), ours)
 
 
-def write_output(out: BinaryIO, recipe: Recipe, outcomes: Callable[[], Iterable[OutputRow]]) -> Columns:
-    """Goes through the outcomes twice, since JSON rows need not share columns."""
-    assert recipe.output is not None
+def output_table(recipe: Recipe, outcomes: Callable[[], Iterable[OutputRow]]) -> tuple[OutputTable, Columns]:
+    """Goes through the outcomes once for the header, since JSON rows need not share columns."""
     own: dict[str, None] = {}
     keys, ours = dict.fromkeys(_declared(recipe)), _our_columns(recipe)
     unfinished, is_ascii = False, True
@@ -99,24 +93,15 @@ def write_output(out: BinaryIO, recipe: Recipe, outcomes: Callable[[], Iterable[
         unfinished = unfinished or _error(outcome) is not None
         is_ascii = is_ascii and all(map(_is_ascii, (fields, outcome.result, outcome.error)))
     names = _result_columns(keys, own, ours)
-    rows = (_joined(outcome, names, ours) for outcome in outcomes())
-    text = codecs.getwriter("utf-8")(out, "backslashreplace")
-    if suffix(recipe.output.path) == ".csv":
-        columns = [*own, *names.values(), *(name for name in ours if name != ERROR or unfinished)]
-        if not (is_ascii and _is_ascii(columns)):
-            out.write(codecs.BOM_UTF8)  # Without it, Excel reads the file in the system's old encoding.
-        writer = csv.writer(text)
-        writer.writerow(map(_cell, columns))
-        writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-    else:
-        for row in rows:
-            text.write(json_line(row))
-    return _as_columns(recipe, own, names)
+    header = [*own, *names.values(), *(name for name in ours if name != ERROR or unfinished)]
+    table = OutputTable(header, lambda: (_joined(outcome, names, ours) for outcome in outcomes()), is_ascii)
+    return table, _as_columns(recipe, own, names)
 
 
-def json_line(row: dict[str, Any]) -> str:
-    # Many readers end a line at these characters too.
-    return re.sub("[\x85\u2028\u2029]", lambda found: json.dumps(found[0])[1:-1], _json(row)) + "\n"
+def write_output(out: BinaryIO, recipe: Recipe, outcomes: Callable[[], Iterable[OutputRow]]) -> Columns:
+    table, columns = output_table(recipe, outcomes)
+    format_of(recipe).write(out, table)
+    return columns
 
 
 def _our_columns(recipe: Recipe) -> tuple[str, ...]:
@@ -156,22 +141,7 @@ def _joined(outcome: OutputRow, names: dict[str, str], ours: Collection[str]) ->
     return row
 
 
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
 def _is_ascii(value: Any) -> bool:
     if isinstance(value, dict):
         return all(map(_is_ascii, value)) and all(map(_is_ascii, value.values()))
     return all(map(_is_ascii, value)) if isinstance(value, list) else not isinstance(value, str) or value.isascii()
-
-
-def _cell(value: Any) -> str:
-    if not isinstance(value, str):
-        return "" if value is None else _json(value)
-    return f"'{value}" if _FORMULA.match(value) and not _HARMLESS.fullmatch(value) else value
-
-
-def uncelled(text: str) -> str:
-    """Without the `'` that keeps it from running as a formula."""
-    return text[1:] if text.startswith("'") and _cell(text[1:]) == text else text

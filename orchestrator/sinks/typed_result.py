@@ -9,7 +9,7 @@ from typing import Any
 from orchestrator.core.errors import Misfit
 from orchestrator.recipe.results import respelled, result_validator
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sinks.output_format import uncelled
+from orchestrator.sinks.formats.delimited import uncelled
 
 LEFT_OUT = object()
 LONGEST_REASON = 200
