@@ -69,7 +69,7 @@ class Checkpoint:
             fresh=fresh,
             use_cache=use_cache,
             yes=True,
-            conversation=self._prefix.to_json(),
+            conversation=self._prefix,
         )
         return await run_map(
             map_recipe(task, schema, batch_size), map_rows(items), checked(options), CallbackWatcher(on_event)

@@ -67,7 +67,8 @@ def _listed(items: Iterable[object]) -> list[object]:
 
 async def run_map(recipe: str, rows: str, options: Options, watcher: CallbackWatcher) -> Run:
     runs = Runs(options.runs_dir)
-    key = digest(as_json([options.conversation, options.model, recipe, rows], "The map").encode())
+    conversation = options.conversation.to_json() if options.conversation else None
+    key = digest(as_json([conversation, options.model, recipe, rows], "The map").encode())
     with plain_errors():
         root = _workspace(runs.folder / "maps" / key[:24], rows)
         earlier = None if options.fresh else _latest_in(root, runs)

@@ -69,7 +69,7 @@ async def run_async(
         engine=engine,
         detach=detach,
         keep_going=keep_going,
-        conversation=None if checkpoint is None else checkpoint._prefix.to_json(),
+        conversation=None if checkpoint is None else checkpoint._prefix,
     )
     if not allow_commands:
         refuse_commands(parse_steps(text, str(path), options.settings), dry=dry_run)

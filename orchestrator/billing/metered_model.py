@@ -1,5 +1,6 @@
 """A model as one role of a run uses it: paced, within the budget, and asked again in a form that its server takes."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,16 +9,18 @@ from functools import partial
 from orchestrator.billing.budget import Allowance, Budget, worst_case
 from orchestrator.billing.meter import Call, Meter, RequestSpec
 from orchestrator.billing.prompt_cache import CacheHitMonitor, PromptCache
+from orchestrator.core.errors import ItemError
 from orchestrator.ledger.requests import RequestStore, Role
 from orchestrator.models.catalog import Settings
-from orchestrator.models.conversation import Checkpoint, Conversation, count_tokens, estimate_tokens
-from orchestrator.models.faults import BadRequest, CutPrompt, EmptyReply, TooDense
+from orchestrator.models.conversation import Checkpoint, Conversation, Turn, estimate_tokens
+from orchestrator.models.faults import BadRequest, CutPrompt, EmptyReply, PictureFault, TooDense
 from orchestrator.models.prices import Pricing, window_of
-from orchestrator.models.probes import ROUND_WINDOWS, Prober, Sent, bare, without_items
+from orchestrator.models.probes import ROUND_WINDOWS, SMALL_CAP, Prober, Sent, bare, without_items
 from orchestrator.models.profile import ProfileKeeper, without
 from orchestrator.models.provider import Abilities, Fault, FaultKind, Features, Keep, Provider, Reply, Usage
 from orchestrator.models.retries import HeldBack, Pacer
 from orchestrator.models.room import MOST_THINKING, Room
+from orchestrator.models.sight import Sight
 from orchestrator.models.streaming import StreamPolicy
 
 # If warming fails, or its replies outlast the cache, requests must not go on waiting for each other.
@@ -81,6 +84,7 @@ class MeteredModel:
         )
         self._meter = Meter(served.provider, self.limits, self.profile, budget, requests)
         self._prober, self._streaming = Prober(self.profile, self.pacer), StreamPolicy()
+        self._sight = Sight(self.abilities, self.profile, notice)
         self._caches: dict[str, tuple[PromptCache | None, CacheHitMonitor]] = {}
         self._told, self._schema_works, self._takes_task, self._vain_replies = False, False, False, 0
 
@@ -112,6 +116,7 @@ class MeteredModel:
     async def ask(self, conversation: Conversation, spec: RequestSpec) -> Reply:
         if spec.replay_key and (reply := self.requests.replay(spec.replay_key)):
             return reply
+        conversation = await self.with_pictures(conversation, spec.role)
         asking, refusals = _Asking(conversation, spec), 0
         tokens = estimate_tokens(conversation.size) + spec.answer_tokens
         while True:
@@ -128,10 +133,51 @@ class MeteredModel:
                 if await self._stands(asking, reply):
                     return reply
 
+    async def with_pictures(self, conversation: Conversation, role: Role) -> Conversation:
+        """Reads its pictures into memory. Raises `PictureFault` if one cannot be read, or the model is blind."""
+        if not conversation.pictures:
+            return conversation
+        await self.require_sight(conversation, role)
+        turns = []
+        for turn in conversation.turns:
+            pictures = []
+            for picture in turn.pictures:
+                try:
+                    pictures.append(self.requests.pictures.load(picture))
+                except ItemError as error:
+                    raise PictureFault(FaultKind.REJECTED, str(error), usage=Usage()) from None
+                await asyncio.sleep(0)  # Drawing a page takes a while, and other replies may be waiting.
+            turns.append(replace(turn, pictures=tuple(pictures)))
+        return conversation.rewind().add(*turns)
+
+    async def require_sight(self, conversation: Conversation, role: Role) -> None:
+        await self._sight.require(conversation, partial(self._ask_aside, role))
+
+    async def _ask_aside(self, role: Role, conversation: Conversation) -> Reply:
+        """A small question about no item. The refusal of one with a picture is raised with no search for its cause."""
+        asking = _Asking(conversation, RequestSpec(role, SMALL_CAP, is_short=True))
+
+        async def attempt() -> Reply:
+            asking.call = self._probe_call(role, self._sent_for(asking))
+            try:
+                return await self._meter.send(asking.call)
+            except EmptyReply as empty:
+                return Reply(Turn("assistant"), "end", empty.usage)
+
+        for _ in range(0 if conversation.pictures else MOST_REFUSALS):
+            try:
+                return await self.pacer.call(attempt, partial(self._is_up, asking))
+            except BadRequest as fault:
+                await self._after_refusal(asking, fault)
+        return await self.pacer.call(attempt, partial(self._is_up, asking))
+
     async def _after_refusal(self, asking: _Asking, fault: BadRequest) -> None:
         """Returns if the request is worth sending again."""
         assert asking.call
         sent, room = asking.call.sent, self.room
+        if sent.conversation.pictures:
+            self._sight.doubt()
+            await self.require_sight(sent.conversation, asking.spec.role)
         if asking.is_blamed:
             # No probe has these marks, so the request itself is tried without them.
             if not sent.features.turn_marks:
@@ -157,15 +203,14 @@ class MeteredModel:
         self._learn_density(conversation, counted)
 
     def _learn_density(self, conversation: Conversation, counted: int = 0) -> None:
-        text = "".join(turn.visible for turn in conversation.turns)
-        self.limits.learn_density(
-            conversation, max(counted, estimate_tokens(conversation.base.size) + count_tokens(text))
-        )
+        turns = sum(turn.counted_tokens for turn in conversation.turns)
+        self.limits.learn_density(conversation, max(counted, estimate_tokens(conversation.base.size) + turns))
 
     async def _stands(self, asking: _Asking, reply: Reply) -> bool:
         """Says whether this is the reply to go by. If not, the request is worth sending again."""
         assert asking.call
         sent, spec = asking.call.sent, asking.spec
+        await self.require_sight(sent.conversation, spec.role)
         if asking.doubted_window and reply.usage:
             if await self._prober.cuts_prompts(sent, asking.doubted_window, partial(self._probe, spec.role)):
                 if reply.usage.prompt == self.limits.window or sent.conversation.size > self.room:
@@ -259,7 +304,8 @@ class MeteredModel:
             self._prober.note_accepted(prompt, sent.max_output)
         self.learn(sent.conversation, asking.spec.role, reply, sent.max_output)
         self._schema_works |= reply.answer is not None and sent.features.schema != "none"
-        return not (asking.doubted_window or self.limits.was_cut_off_thinking(reply, sent.max_output))
+        may_be_unseen = sent.conversation.pictures and not self._sight.is_trusted
+        return not (may_be_unseen or asking.doubted_window or self.limits.was_cut_off_thinking(reply, sent.max_output))
 
     def _doubted_window(self, sent: Sent, usage: Usage | None) -> int | None:
         if usage is None or not self.abilities.may_cut_prompts or sent.features.cuts_at:
@@ -272,6 +318,7 @@ class MeteredModel:
     def learn(self, conversation: Conversation, role: Role, reply: Reply, cap: int) -> None:
         if reply.usage:
             self.limits.learn_density(conversation, reply.usage.prompt)
+            self._sight.check_count(conversation, reply.usage)
         if reply.stop == "end" and role not in (answered := self.profile.now.answered):
             self.profile.update(answered=[*answered, role])
         self.limits.learn_thinking(reply, cap)

@@ -72,6 +72,11 @@ def _turn(turn: Turn) -> Iterator[Text]:
     for result in turn.results:
         yield styled("-- tool", "bold")
         yield styled(result.text.rstrip("\n"), "dim")
+    for picture in turn.pictures:
+        size = f" {picture.width}x{picture.height}" if picture.width else ""
+        yield styled(f"-- picture {picture.digest[:12]}, {picture.media_type}{size}", "bold")
+        if picture.caption:
+            yield styled(picture.caption)
     if turn.text:
         yield styled(f"-- {turn.role}", "bold")
         yield styled(turn.text)

@@ -1,7 +1,8 @@
 """An image that a model is shown: a file, a page with no text, or one from a caller's conversation."""
 
+import base64
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from orchestrator.core.changes import digest
@@ -19,6 +20,7 @@ class Picture:
     media_type: str
     width: int
     height: int
+    """Both are 0 if the size is not known."""
     read: Callable[[], bytes] = field(compare=False, repr=False)
     """A scan of 500 pages is drawn a few pages at a time, when they are sent."""
     caption: str = ""
@@ -30,7 +32,18 @@ class Picture:
     def of(cls, data: bytes, media_type: str, width: int, height: int) -> Self:
         return cls(digest(data), media_type, width, height, lambda: data)
 
+    def holding(self, data: bytes) -> Self:
+        """The same picture with its bytes at hand, so that it can be sent again or to another machine."""
+        return replace(self, read=lambda: data)
+
     @property
     def tokens(self) -> int:
         """As Anthropic counts them: one for each patch."""
-        return min(MOST_TOKENS, -(-self.width // PATCH_PIXELS) * -(-self.height // PATCH_PIXELS))
+        patches = -(-self.width // PATCH_PIXELS) * -(-self.height // PATCH_PIXELS)
+        return min(MOST_TOKENS, patches or MOST_TOKENS)
+
+    def base64(self) -> str:
+        return base64.b64encode(self.read()).decode()
+
+    def data_url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64()}"

@@ -10,6 +10,7 @@ from typing import Literal
 
 from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database, storable
+from orchestrator.ledger.pictures import PictureStore
 from orchestrator.ledger.requests import Charge, Ticket
 from orchestrator.ledger.scope import Scope
 from orchestrator.models.conversation import Turn
@@ -105,12 +106,14 @@ class PendingItem:
 class PendingRequestStore:
     def __init__(self, database: Database, scope: Scope) -> None:
         self._db, self._our_seats, self._prefix = database, scope.holds("+item"), scope.file_name("")
+        self._pictures = PictureStore(database)
         # A fork that has lost its items belongs to whichever step is at work, which collects its bill.
         others = f"SELECT 1 FROM seats WHERE fork = forks.number AND NOT {self._our_seats}"
         self._ours = "1" if scope.step is None else f"NOT EXISTS ({others})"
 
     def park(self, fork: SavedFork, briefing: str, number: int | None = None) -> int:
         """With a `number`, that fork waits again and keeps its seats and its briefing."""
+        self._pictures.keep(picture for turn in fork.turns for picture in turn.pictures)
         turns = [turn.to_data() for turn in fork.turns]
         rest = [fork.answer_tokens, fork.item_bytes, fork.seen, fork.told, fork.since, fork.max_output]
         body = mask(json.dumps([turns, *rest]))
@@ -241,7 +244,9 @@ class PendingRequestStore:
             page = self._db.execute(query, (*values, after)).fetchall()
             for after, model, checkpoint, body, stage, request, tokens, usd, faults, kind, fault in page:
                 turns, *rest = json.loads(unmask(body))
-                fork = SavedFork(model, checkpoint, tuple(map(Turn.from_data, turns)), *rest)
+                fork = SavedFork(
+                    model, checkpoint, tuple(Turn.from_data(it, self._pictures.get) for it in turns), *rest
+                )
                 ticket = Ticket(request, "worker", Charge(tokens, usd)) if request else None
                 yield PendingRequest(
                     after, fork, stage, ticket, faults, Fault(FaultKind(kind), fault) if kind else None

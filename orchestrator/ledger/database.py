@@ -132,6 +132,10 @@ CREATE TABLE IF NOT EXISTS {schema}.predictions (
     item INTEGER PRIMARY KEY, sample INTEGER NOT NULL, fingerprint TEXT NOT NULL, result TEXT NOT NULL,
     confidence REAL NOT NULL, is_certified INTEGER NOT NULL
 );
+CREATE TABLE IF NOT EXISTS {schema}.pictures (
+    digest TEXT PRIMARY KEY, media_type TEXT NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL,
+    data BLOB NOT NULL
+);
 """,
 }
 # `tallies` counts the items of all steps, and `later_tallies` those of each step after the first.

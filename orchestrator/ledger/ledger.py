@@ -28,6 +28,7 @@ from orchestrator.ledger.reviews import ReviewStore
 from orchestrator.ledger.samples import SampleStore
 from orchestrator.ledger.scope import WHOLE_RUN, Scope
 from orchestrator.ledger.state import StepState, WholeRunState
+from orchestrator.models.conversation import Checkpoint
 from orchestrator.recipe.paths import LEDGER_FILE
 
 if TYPE_CHECKING:
@@ -166,6 +167,12 @@ class StepLedger:
     @property
     def setup(self) -> Setup:
         return self.run.setup
+
+    @property
+    def conversation(self) -> Checkpoint | None:
+        """The caller's own, from which every batch starts. Its pictures are in memory."""
+        saved, pictures = self.setup.conversation, self.requests.pictures
+        return Checkpoint.from_json(saved, lambda digest: pictures.load(pictures.get(digest))) if saved else None
 
     @cached_property
     def recipe(self) -> "Recipe":

@@ -9,6 +9,7 @@ from typing import Literal
 
 from orchestrator.core.keys import mask, redact, unmask
 from orchestrator.ledger.database import Database, storable
+from orchestrator.ledger.pictures import PictureStore
 from orchestrator.ledger.scope import WHOLE_RUN, Scope, step_of
 from orchestrator.models.conversation import Checkpoint, Conversation, Turn
 from orchestrator.models.provider import Reply, Usage
@@ -104,6 +105,7 @@ class RequestStore:
         self._db, self._prefix = database, "" if scope.step is None else f"{scope.step}/"
         self._changes: dict[Role, list[tuple[float, ...]]] | None = None
         self._stored: set[str] = set()
+        self.pictures = PictureStore(database)
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -134,6 +136,7 @@ class RequestStore:
             if checkpoint.hash not in self._stored:
                 body = redact(checkpoint.to_json())
                 self._db.execute("INSERT OR IGNORE INTO checkpoints VALUES (?, ?)", (checkpoint.hash, body))
+            self.pictures.keep(conversation.pictures)
             query = "INSERT INTO requests (role, model, checkpoint) VALUES (?, ?, ?)"
             number = self._db.execute(query, (role, model, checkpoint.hash)).lastrowid or 0
             self._db.execute("INSERT INTO transcripts VALUES (?, ?, NULL)", (number, sent))
@@ -182,11 +185,11 @@ class RequestStore:
         query = """SELECT reply FROM requests JOIN transcripts ON request = number
             WHERE replay_key = ? AND reply IS NOT NULL"""
         row = self._db.execute(query, (self._prefix + key,)).fetchone()
-        return _load_reply(row[0]) if row else None
+        return self._load_reply(row[0]) if row else None
 
     def reply(self, number: int) -> Reply:
         (body,) = self._db.execute("SELECT reply FROM transcripts WHERE request = ?", (number,)).fetchone()
-        return _load_reply(body)
+        return self._load_reply(body)
 
     def forget_replays(self, prefix: str = "") -> None:
         query = "UPDATE requests SET replay_key = NULL WHERE replay_key IS NOT NULL AND replay_key GLOB ?"
@@ -194,7 +197,7 @@ class RequestStore:
 
     def checkpoint(self, name: str) -> Checkpoint:
         (body,) = self._db.execute("SELECT body FROM checkpoints WHERE hash = ?", (name,)).fetchone()
-        return Checkpoint.from_json(body)
+        return Checkpoint.from_json(body, self.pictures.get)
 
     def exchanges(self, *, role: Role | None = None, items: Sequence[int] | None = None) -> Iterator[Exchange]:
         query = """SELECT number, role, model, checkpoint, usd, seconds, fault, sent, reply,
@@ -207,12 +210,11 @@ class RequestStore:
         )
         for number, found, model, checkpoint, usd, seconds, fault, sent, reply, asked, first, *counts in rows:
             usage = None if counts[0] is None else Usage(*counts)
-            said = (Turn.from_data(json.loads(sent)), reply and _load_reply(reply))
+            said = (Turn.from_data(json.loads(sent), self.pictures.get), reply and self._load_reply(reply))
             yield Exchange(
                 number, found, model, checkpoint, usage, usd, seconds, fault, *said, asked, first and step_of(first)
             )
 
-
-def _load_reply(body: str) -> Reply:
-    data = json.loads(unmask(body))
-    return Reply(Turn.from_data(data["turn"]), data["stop"], None, data["answer"])
+    def _load_reply(self, body: str) -> Reply:
+        data = json.loads(unmask(body))
+        return Reply(Turn.from_data(data["turn"], self.pictures.get), data["stop"], None, data["answer"])

@@ -11,7 +11,7 @@ from orchestrator.models.connection import Connection, longest_silence
 from orchestrator.models.conversation import Conversation, Json, count_tokens, narrowed
 from orchestrator.models.faults import CutPrompt, Endpoint
 from orchestrator.models.llama_api import LlamaApi
-from orchestrator.models.protocols.chat import ChatCodec, OpenRouterCodec
+from orchestrator.models.protocols.chat import ChatCodec, OpenRouterCodec, texts_of
 from orchestrator.models.protocols.common import Codec, Codecs, count
 from orchestrator.models.provider import USUAL_FEATURES, Abilities, FaultKind, Features, Keep, Reply, Usage
 from orchestrator.models.room import PROMPT_SHARE_OF_WINDOW
@@ -41,11 +41,13 @@ def read_props(props: object) -> Abilities | None:
         tools = bool(capabilities["supports_tools"])
     else:
         tools = not template or "tools" in template or "chat_template_tool_use" in props
+    modalities = props.get("modalities")
     return Abilities(
         tools=tools,
         window=count(props["default_generation_settings"], "n_ctx") or None,
         slots=count(props, "total_slots") or None,
         thinks=not template or re.search("think|reasoning", template) is not None,
+        sees=bool(modalities.get("vision")) if isinstance(modalities, dict) else None,
     )
 
 
@@ -70,8 +72,7 @@ def _too_few(counted: int, text: str) -> bool:
 
 def _message_text(request: Json) -> str:
     """Assistant turns are left out, since templates may drop their reasoning."""
-    contents = (message["content"] for message in request["messages"] if message["role"] != "assistant")
-    return "\n".join(it if isinstance(it, str) else "\n".join(part["text"] for part in it) for it in contents)
+    return "\n".join(text for each in request["messages"] if each["role"] != "assistant" for text in texts_of(each))
 
 
 class CompatibleProvider:
@@ -155,11 +156,11 @@ class CompatibleProvider:
     async def _fits(self, request: Json, conversation: Conversation, window: int) -> bool:
         if conversation.size + TEMPLATE_TOKENS < window:
             return True
-        texts = [*(str(message["content"]) for message in request["messages"]), json.dumps(request.get("tools"))]
-        if (tokens := sum(map(count_tokens, texts))) >= window:
+        texts = [*(text for each in request["messages"] for text in texts_of(each)), json.dumps(request.get("tools"))]
+        if (tokens := sum(map(count_tokens, texts)) + sum(each.tokens for each in conversation.pictures)) >= window:
             return False
         # One message that is cut shows in the reply's count. The loss of a whole one among several does not.
-        if sum(message["role"] != "system" for message in request["messages"]) == 1:
+        if sum(message["role"] != "system" for message in request["messages"]) == 1 and not conversation.pictures:
             return True
         if self._is_ollama:
             return not await self._ollama.would_drop_messages(request)

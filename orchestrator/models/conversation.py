@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -11,6 +11,8 @@ from typing import Any, Literal, Self
 from orchestrator.core.picture import Picture
 
 Json = dict[str, Any]
+FindPicture = Callable[[str], Picture]
+"""Gives the picture that has this digest."""
 BYTES_PER_TOKEN = 3
 TOKEN = re.compile(r" ?[A-Z]?[a-z]{1,6}| ?[A-Z]{1,3}|\s{1,8}|.")
 
@@ -66,11 +68,12 @@ class Turn:
             "calls": tuple(map(asdict, self.calls)),
             "results": tuple(map(asdict, self.results)),
             "native": self.native and {"protocol": self.native.protocol, "blocks": self.native.blocks},
+            "pictures": [{"digest": each.digest, "caption": each.caption} for each in self.pictures],
         }
         return {key: value for key, value in data.items() if value}
 
     @classmethod
-    def from_data(cls, data: Json) -> Self:
+    def from_data(cls, data: Json, find: FindPicture) -> Self:
         native = data.get("native")
         return cls(
             data["role"],
@@ -78,13 +81,18 @@ class Turn:
             tuple(ToolCall(**call) for call in data.get("calls", ())),
             tuple(ToolResult(**result) for result in data.get("results", ())),
             Native(native["protocol"], tuple(native["blocks"])) if native else None,
+            tuple(replace(find(each["digest"]), caption=each["caption"]) for each in data.get("pictures", ())),
         )
 
     @property
     def visible(self) -> str:
-        """All that a model reads for this turn, apart from its own thinking."""
+        """All that a model reads for this turn, apart from its own thinking and the pictures."""
         calls = (call.name + json.dumps(call.arguments, ensure_ascii=False) for call in self.calls)
         return "".join([*(result.text for result in self.results), self.text, *calls])
+
+    @property
+    def counted_tokens(self) -> int:
+        return count_tokens(self.visible) + estimate_tokens(size_of_pictures(self.pictures))
 
     @property
     def size(self) -> int:
@@ -112,10 +120,14 @@ class Checkpoint:
         return json.dumps({"system": self.system, "turns": turns, "tools": tools, "schema": self.schema})
 
     @classmethod
-    def from_json(cls, text: str) -> Self:
+    def from_json(cls, text: str, find: FindPicture) -> Self:
         data = json.loads(text)
-        turns, tools = map(Turn.from_data, data["turns"]), (Tool(**tool) for tool in data["tools"])
+        turns, tools = (Turn.from_data(turn, find) for turn in data["turns"]), (Tool(**tool) for tool in data["tools"])
         return cls(data["system"], tuple(turns), tuple(tools), data["schema"])
+
+    @cached_property
+    def pictures(self) -> tuple[Picture, ...]:
+        return tuple(picture for turn in self.turns for picture in turn.pictures)
 
     @cached_property
     def hash(self) -> str:
@@ -145,6 +157,10 @@ class Conversation:
     def checkpoint(self) -> Checkpoint:
         """A new checkpoint that takes in the turns so far."""
         return replace(self.base, turns=self.base.turns + self.turns)
+
+    @property
+    def pictures(self) -> tuple[Picture, ...]:
+        return self.base.pictures + tuple(picture for turn in self.turns for picture in turn.pictures)
 
     @property
     def size(self) -> int:

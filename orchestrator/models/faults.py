@@ -62,6 +62,10 @@ class CutPrompt(Fault):
     """The server has shortened the prompt, or would."""
 
 
+class PictureFault(Fault):
+    """A picture cannot be read, or the model cannot see it. That says nothing about the items that have none."""
+
+
 class EmptyReply(Fault):
     has_reasoning = False
 

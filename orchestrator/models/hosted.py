@@ -1,5 +1,7 @@
 """Claude and GPT in their own protocols, from their makers or from a cloud."""
 
+import re
+
 from orchestrator.models.batches.api import BatchApi
 from orchestrator.models.batches.messages import MessageBatches
 from orchestrator.models.batches.responses import ResponseBatches
@@ -13,6 +15,9 @@ from orchestrator.models.protocols.responses import ResponsesCodec
 from orchestrator.models.provider import USUAL_FEATURES, Abilities, Features, Keep, Reply
 from orchestrator.models.vendors import VENDORS
 
+# Other makers serve their models in these protocols too.
+SEEING_MODELS = re.compile(r"claude|gpt-(?!oss)")
+
 
 class HostedProvider:
     def __init__(self, endpoint: Endpoint, model_id: str) -> None:
@@ -21,9 +26,10 @@ class HostedProvider:
         self._connection = Connection(endpoint, protocol)
         self._codecs = Codecs(MessagesCodec if self._is_claude else ResponsesCodec, model_id)
         self._rules = (anthropic_rules if self._is_claude else openai_rules)(model_id)
+        self._sees = True if SEEING_MODELS.search(model_id) else None
 
     async def open(self) -> Abilities:
-        return Abilities(cache=self._rules, temperature=not self._is_claude)
+        return Abilities(cache=self._rules, temperature=not self._is_claude, sees=self._sees)
 
     async def send(
         self,

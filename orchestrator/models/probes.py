@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
 
 from orchestrator.core.errors import Paused
-from orchestrator.models.conversation import Checkpoint, Conversation, Turn, count_tokens, estimate_tokens
+from orchestrator.models.conversation import Checkpoint, Conversation, Turn, estimate_tokens
 from orchestrator.models.faults import UNCLEAR, BadRequest, TooDense, stated_window
 from orchestrator.models.profile import Profile, ProfileKeeper, options_of, without
 from orchestrator.models.provider import Fault, FaultKind, Features, Usage
@@ -138,7 +138,7 @@ class Prober:
         """The form and the checkpoint are taken, so the cause is the size of the turns or what they say."""
         sent = search.sent
         size = sent.conversation.size - sent.conversation.base.size
-        counted = sum(count_tokens(turn.visible) for turn in sent.conversation.turns)
+        counted = sum(turn.counted_tokens for turn in sent.conversation.turns)
         # The filler must have at least the tokens of the text that it stands for.
         tokens = max(1, min(max(size // 2, counted), most_tokens))
         prompt = checkpoint_tokens + tokens

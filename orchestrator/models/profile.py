@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from orchestrator.models.provider import Features
 
@@ -37,6 +37,8 @@ class Profile:
     """The most that a request has cost, relative to the list price."""
     answered: Sequence[str] = ()
     """The roles in which the model has given a whole answer."""
+    sight: Literal["untested", "doubted", "shown"] = "untested"
+    """Whether it sees pictures. One that is doubted is tested before it gets another."""
 
     def asks_as(self, other: "Profile") -> bool:
         return (self.refused, self.window, self.max_output) == (other.refused, other.window, other.max_output)

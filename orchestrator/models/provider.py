@@ -91,6 +91,8 @@ class Abilities:
     """Whether the server is known to shorten a prompt that passes the window, where it should refuse it."""
     may_cut_prompts: bool = False
     """Whether it could, for all that is known of it."""
+    sees: bool | None = None
+    """Whether the model takes pictures, if that is known."""
 
 
 @dataclass(frozen=True, slots=True)

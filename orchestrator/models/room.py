@@ -3,7 +3,7 @@
 import math
 
 from orchestrator.core.markup import size_of
-from orchestrator.models.conversation import BYTES_PER_TOKEN, Conversation, count_tokens, estimate_tokens
+from orchestrator.models.conversation import BYTES_PER_TOKEN, Conversation, estimate_tokens
 from orchestrator.models.json_text import answer_part
 from orchestrator.models.profile import ProfileKeeper
 from orchestrator.models.provider import Abilities, Reply, Usage
@@ -18,6 +18,8 @@ MOST_OUTPUT, LEAST_OUTPUT = 48_000, 64
 # What providers add around the text: role marks, and their own words on tools and the answer's format.
 OVERHEAD_TOKENS = 600
 TURN_TOKENS = 16
+# Some models take this many for a picture, however small it is.
+FLAT_PICTURE_TOKENS = 1_700
 # A smaller rise in thinking is not worth a write to the ledger.
 WORTH_NOTING = 1.1
 THINKING_MARGIN = 1.25
@@ -29,7 +31,7 @@ class Room:
         self._context_tokens = context_tokens or DEFAULT_CONTEXT_TOKENS
         self._bytes_per_token: float = BYTES_PER_TOKEN
         self._checkpoint_tokens: dict[str, int] = {}
-        self._surcharge = 0
+        self._surcharge = self._picture_surcharge = 0
         self.fewest_bytes_per_token = 1
         """It holds for any text. A caller that sends only its own may know better."""
 
@@ -82,9 +84,16 @@ class Room:
         return min(cap, max(LEAST_OUTPUT, window - min(bound, self._likely_tokens(conversation))))
 
     def prompt_bound(self, conversation: Conversation) -> int:
-        """No token is shorter than a byte, and a checkpoint is no longer than a whole request that held it."""
+        """No token is shorter than a byte, and a checkpoint is no longer than a whole request that held it.
+
+        By its size, a picture counts three times Anthropic's tokens, which covers the models with smaller patches.
+        """
         turns = sum(turn.size // self.fewest_bytes_per_token + TURN_TOKENS for turn in conversation.turns)
-        return self._checkpoint_bound(conversation) + turns + self._surcharge
+        small = sum(max(0, FLAT_PICTURE_TOKENS - each.tokens * BYTES_PER_TOKEN) for each in conversation.pictures)
+        return self._checkpoint_bound(conversation) + turns + small + self._surcharge_for(conversation)
+
+    def _surcharge_for(self, conversation: Conversation) -> int:
+        return self._surcharge + self._picture_surcharge * len(conversation.pictures)
 
     def _checkpoint_bound(self, conversation: Conversation) -> int:
         bound = conversation.base.size // self.fewest_bytes_per_token + OVERHEAD_TOKENS
@@ -92,12 +101,18 @@ class Room:
 
     def _likely_tokens(self, conversation: Conversation) -> int:
         """On the high side, since some servers refuse a cap that passes the window by one token."""
-        turns = sum(max(estimate_tokens(turn.size), count_tokens(turn.visible)) for turn in conversation.turns)
+        turns = sum(max(estimate_tokens(turn.size), turn.counted_tokens) for turn in conversation.turns)
         checkpoint = estimate_tokens(conversation.base.size) + OVERHEAD_TOKENS // 2
-        return min(checkpoint, self._checkpoint_bound(conversation)) + int(turns / DENSITY_MARGIN) + self._surcharge
+        checkpoint = min(checkpoint, self._checkpoint_bound(conversation))
+        return checkpoint + int(turns / DENSITY_MARGIN) + self._surcharge_for(conversation)
 
     def learn_count(self, conversation: Conversation, usage: Usage) -> None:
-        self._surcharge += max(0, usage.prompt - self.prompt_bound(conversation))
+        excess = max(0, usage.prompt - self.prompt_bound(conversation))
+        if excess and (pictures := conversation.pictures):
+            # All of the count is put down to them, so that it still holds for a request with more of them.
+            self._picture_surcharge = math.ceil(usage.prompt / len(pictures))
+        else:
+            self._surcharge += excess
         self._checkpoint_tokens.setdefault(conversation.base.hash, usage.prompt)
 
     def learn_density(self, conversation: Conversation, tokens: int) -> None:

@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 from orchestrator.core.events import Event
 from orchestrator.core.stop import Stop
 from orchestrator.ledger.records import EngineName
+from orchestrator.models.conversation import Checkpoint
 from orchestrator.sinks.review import Reviewer
 
 
@@ -39,7 +40,7 @@ class Options:
     """The names of the keys that the recipe's `command` may have."""
     sandboxed: bool = True
     yes: bool = False
-    conversation: str | None = None
+    conversation: Checkpoint | None = None
     reviewer: Reviewer | None = None
     """Asked before each batch lands."""
     engine: EngineName | None = None

@@ -53,7 +53,7 @@ async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) 
         budget_usd=options.budget_usd,
         budget_tokens=options.budget_tokens,
         engine=options.engine or "local",
-        conversation=options.conversation,
+        conversation=options.conversation.to_json() if options.conversation else None,
         pass_env=list(options.pass_env),
     )
     with nullcontext() if setup.dry else locked(root, runs) as lock:
@@ -105,6 +105,7 @@ async def _start(
             # A run that is cut off before this is committed leaves no trace.
             with ledger.transaction(durable=True):
                 ledger.save_setup(setup)
+                ledger.requests.pictures.keep(options.conversation.pictures if options.conversation else ())
                 ledger.run_state.keeps_going = options.keep_going
                 record_items(job, ledger.steps[0], source, shell, options)
                 for step in ledger.steps:

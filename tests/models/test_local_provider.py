@@ -69,7 +69,7 @@ def test_it_answers_quietly_on_loopback_and_ends_when_closed(capfd, monkeypatch)
 
     async def use():
         async with running() as provider:
-            assert await provider.open() == Abilities(tools=False, window=5120, slots=1, thinks=False)
+            assert await provider.open() == Abilities(tools=False, window=5120, slots=1, thinks=False, sees=False)
             assert "Paris" in (await provider.send(QUESTION, 16)).turn.text
             return provider.server
 

@@ -50,7 +50,7 @@ def test_a_tool_round_survives_storage(connect, name):
     assert first.stop == "tools"
     assert [call.arguments for call in first.turn.calls] == [{"path": "a"}, {"path": "b"}]
     results = tuple(ToolResult(call.id, f"text of {call.arguments['path']}") for call in first.turn.calls)
-    second = client.send(ask().add(Turn.from_data(first.turn.to_data()), Turn("user", "Go on.", results=results)))
+    second = client.send(ask().add(Turn.from_data(first.turn.to_data(), {}.get), Turn("user", "Go on.", results=results)))
     assert second.answer == ANSWER
     assert client.server.requests[1].tool_results == ["text of a", "text of b"]
 

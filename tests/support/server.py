@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Self
+from typing import Literal, Self
 from urllib.parse import parse_qsl
 
 from orchestrator.models.provider import Usage
@@ -28,6 +28,7 @@ from tests.support.server_batches_routes import batch_protocol, serve
 from tests.support.server_cache import PromptCache
 from tests.support.server_clouds import GOOGLE_TOKEN, unwrap
 from tests.support.server_errors import ERRORS, error_reply
+from tests.support.server_pictures import LARGEST_REQUEST, answer_to_sight_test, is_sight_test
 from tests.support.server_records import (
     BreaksOff,
     Calls,
@@ -70,6 +71,11 @@ class ModelServer:
         self.requests: list[Seen] = []
         self.refused: list[str] = []
         """Why, for each request that never reached `respond`."""
+        self.blind: Literal["refuses", "drops"] | None = None
+        """What it does with pictures, if its model cannot see."""
+        self.sight_tests: list[Seen] = []
+        """The questions about the test picture. They reach neither `respond` nor `requests`."""
+        self.take_sight_test: Callable[[Seen], object] = answer_to_sight_test
         self.cache = PromptCache()
         self.batches = Batches(partial(self.answer, batched=True))
         self._failures: list[BaseException] = []
@@ -115,9 +121,14 @@ class ModelServer:
     ) -> Answer | Stream:
         if headers.get("content-type") != "application/json":
             return self._refuse("rejected", "the content type is wrong")
+        if len(raw) > LARGEST_REQUEST:
+            return self._refuse("overflow", "request_too_large")
         try:
             body = json.loads(raw.decode())
             request = READERS[protocol](body)
+            if self.blind == "refuses" and any(part.picture for part in request.parts):
+                raise Refused("this model does not support image input")
+            request.parts = [part for part in request.parts if not (self.blind and part.picture)]
             prompt = request.prefix(len(request.parts))
         except (Refused, ValueError, LookupError, TypeError) as error:
             return self._refuse("rejected", str(error) if isinstance(error, Refused) else f"malformed: {error!r}")
@@ -153,8 +164,8 @@ class ModelServer:
         elif seen.protocol == "responses" and seen.body.get("prompt_cache_options", {}).get("mode") != "explicit":
             marked.append(prompt)
         seen.usage = self.cache.bill(seen.protocol, prompt, marked, pays_for_writes=not automatic)
-        self.requests.append(seen)
-        answer = self.respond(seen)
+        (self.sight_tests if is_sight_test(seen) else self.requests).append(seen)
+        answer = self.take_sight_test(seen) if is_sight_test(seen) else self.respond(seen)
         if isinstance(answer, Error):
             assert answer.kind in ERRORS, f"the kinds of error are {list(ERRORS)}"
         if isinstance(answer, Error) or (isinstance(answer, Garbage) and 400 <= answer.status < 500):
@@ -210,6 +221,11 @@ def _seen(protocol: str, request: Request, body: Json, raw: bytes, headers: dict
         max_output=request.max_output,
         checkpoint=request.prefix(checkpoint_end),
         long_lived=request.long_lived,
+        pictures=[
+            replace(part.picture, caption=parts[index - 1].text if index else "")
+            for index, part in enumerate(parts)
+            if part.picture
+        ],
     )
 
 

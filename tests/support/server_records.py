@@ -8,6 +8,20 @@ from orchestrator.models.provider import Usage
 Json = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class SeenPicture:
+    data: bytes = field(repr=False)
+    media_type: str
+    width: int
+    height: int
+    caption: str = ""
+    """The text just before it."""
+
+    @property
+    def tokens(self) -> int:
+        return min(4784, -(-self.width // 28) * -(-self.height // 28))
+
+
 @dataclass
 class Seen:
     protocol: str
@@ -34,6 +48,7 @@ class Seen:
     """Whether it came inside a batch."""
     address: str = ""
     """The path and the query."""
+    pictures: list[SeenPicture] = field(default_factory=list)
 
     @property
     def effort(self) -> str | None:

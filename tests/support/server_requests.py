@@ -5,7 +5,8 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from tests.support.server_records import Json, require
+from tests.support.server_pictures import check_pictures, read_data_url, read_picture
+from tests.support.server_records import Json, SeenPicture, require
 from tests.support.server_schemas import check_schema
 
 MARKS = {"cache_control", "prompt_cache_breakpoint"}
@@ -21,14 +22,22 @@ ISSUED = "issued_"
 class Part:
     role: str
     kind: str
-    """`text`, `call`, `result` or `thinking`."""
+    """`text`, `picture`, `call`, `result` or `thinking`."""
     data: Json
     text: str = ""
     call_id: str = ""
+    picture: SeenPicture | None = None
 
     @property
     def marked(self) -> bool:
         return any(mark in self.data for mark in MARKS)
+
+    @property
+    def as_read(self) -> object:
+        """A picture stands as four bytes for each of its tokens, since that is how all is counted."""
+        if self.picture:
+            return hashlib.sha256(self.picture.data).hexdigest().ljust(4 * self.picture.tokens, ".")
+        return {key: value for key, value in self.data.items() if key not in MARKS}
 
 
 @dataclass
@@ -42,7 +51,7 @@ class Request:
 
     def prefix(self, length: int) -> bytes:
         """All that a model reads up to the end of so many parts. Marks are not part of it."""
-        parts = [[it.role, {k: v for k, v in it.data.items() if k not in MARKS}] for it in self.parts[:length]]
+        parts = [[it.role, it.as_read] for it in self.parts[:length]]
         return json.dumps([self.model, self.tools, self.schema, parts], ensure_ascii=False).encode()
 
     def signature(self, length: int, thought: str) -> str:
@@ -80,6 +89,11 @@ def _messages_part(request: Request, role: str, block: Json) -> Part:
         return Part(role, "call", block, call_id=block["id"])
     if block["type"] == "tool_result":
         return Part(role, "result", block, _text(block["content"]), block["tool_use_id"])
+    if block["type"] == "image":
+        require(block["source"]["type"] == "base64", "the image's source must be base64")
+        return Part(
+            role, "picture", block, picture=read_picture(block["source"]["media_type"], block["source"]["data"])
+        )
     require(block["text"].strip(), "text blocks must not be empty")
     return Part(role, "text", block, block["text"])
 
@@ -122,14 +136,21 @@ def _responses_parts(request: Request, item: Json) -> list[Part]:
         )
         return [Part("user", "result", item | {"output": text} | marks, text, item["call_id"])]
     role = "system" if item["role"] == "developer" else item["role"]
-    parts = [Part(role, "text", block, block["text"]) for block in _blocks(item["content"])]
+    parts = [_openai_part(role, block, "input_image") for block in _blocks(item["content"])]
     if role == "assistant":
         require(not any(part.marked for part in parts), "a breakpoint cannot be set on output_text")
         require("id" not in item or "phase" in item, "an assistant message must keep its phase")
     if isinstance(item["content"], list):
         expected = "output_text" if role == "assistant" else "input_text"
-        require(all(part.data["type"] == expected for part in parts), f"content must be {expected}")
+        require(all(part.picture or part.data["type"] == expected for part in parts), f"content must be {expected}")
     return parts
+
+
+def _openai_part(role: str, block: Json, image_type: str) -> Part:
+    if block["type"] != image_type:
+        return Part(role, "text", block, block["text"])
+    url = block["image_url"] if image_type == "input_image" else block["image_url"]["url"]
+    return Part(role, "picture", block, picture=read_data_url(url))
 
 
 def read_chat(body: Json) -> Request:
@@ -144,7 +165,7 @@ def read_chat(body: Json) -> Request:
         if role == "tool":
             request.parts.append(Part("user", "result", message, _text(message["content"]), message["tool_call_id"]))
             continue
-        request.parts += [Part(role, "text", block, block["text"]) for block in _blocks(message["content"] or [])]
+        request.parts += [_openai_part(role, block, "image_url") for block in _blocks(message["content"] or [])]
         for call in message.get("tool_calls", ()):
             require(isinstance(call["function"]["arguments"], str), "arguments must be a string")
             request.parts.append(Part(role, "call", call, call_id=call["id"]))
@@ -156,6 +177,8 @@ def _checked(request: Request, protocol: str) -> Request:
     if request.schema is not None and protocol != "chat":
         check_schema(request.schema, protocol)
     require(sum(part.marked for part in request.parts) <= 4, "more than 4 cache marks")
+    require(all(part.role == "user" for part in request.parts if part.picture), "only the user may send an image")
+    check_pictures([part.picture for part in request.parts if part.picture])
     waiting: set[str] = set()
     thought = protocol == "chat"
     for part in request.parts:

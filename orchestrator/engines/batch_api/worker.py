@@ -110,6 +110,10 @@ class BatchApiWorker(Worker):
             return await self.agent.ask_now(inputs)
         if not self._may_park(fork, inputs):
             return await self.agent.follow(fork, inputs)
+        try:
+            fork = replace(fork, conversation=await fork.model.with_pictures(fork.conversation, "worker"))
+        except Fault as fault:
+            return await self.agent.conclude(fork, inputs, fault)
         members = self._pending_items(inputs)
         own = [given for given, pending in zip(inputs, members, strict=True) if pending.role != "twin"]
         if len(own) < len(inputs):
@@ -162,6 +166,10 @@ class BatchApiWorker(Worker):
         refusal = None
         if isinstance(ending, Fault):
             refusal, ending = str(ending), None  # Only asking directly finds out whether its items are to blame.
+        try:
+            await fork.model.require_sight(fork.conversation, "worker")
+        except Fault as blind:
+            ending, refusal = blind, None
         if isinstance(ending, Reply) and calls_tools(ending) and fork.tool_rounds < MOST_ROUNDS:
             try:
                 further = await with_results(

@@ -65,7 +65,7 @@ class LlamaServer:
         except BaseException:
             await process.stop()
             raise
-        abilities = replace(read_props(ready["props"]) or Abilities(), thinks=False)
+        abilities = replace(read_props(ready["props"]) or Abilities(), thinks=False, sees=False)
         return cls(process, ready["url"], abilities, key, model)
 
     async def stop(self) -> None:

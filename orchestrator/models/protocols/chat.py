@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from orchestrator.core.picture import Picture
 from orchestrator.models import schemas
 from orchestrator.models.conversation import Checkpoint, Conversation, Json, Native, ToolCall, Turn
 from orchestrator.models.json_text import read_arguments
@@ -14,6 +15,7 @@ from orchestrator.models.protocols.common import (
     Prefix,
     StopReason,
     Unusable,
+    content_of,
     joined,
     native_blocks,
     string,
@@ -71,16 +73,20 @@ class ChatCodec(Codec):
                 messages += native_blocks(turn, PROTOCOL) or [_assistant(turn.text, turn.calls)]
                 continue
             messages += [{"role": "tool", "tool_call_id": it.call_id, "content": it.text} for it in turn.results]
-            if not turn.text:
+            if not (parts := content_of(turn, _text_part, _image_part)):
                 continue
-            content: str | list[Json] = turn.text
             # Many chat templates insist that roles alternate.
             if messages and messages[-1]["role"] == "user":
-                before = messages.pop()["content"]
-                # Ollama makes a message of each part, and could drop the task and keep the items.
-                content = f"{before}\n\n{turn.text}" if self.features.cuts_at else _parts(before) + _parts(turn.text)
-            messages.append({"role": "user", "content": content})
+                parts = self._after(_parts(messages.pop()["content"]), parts)
+            is_plain = len(parts) == 1 and "text" in parts[0]
+            messages.append({"role": "user", "content": parts[0]["text"] if is_plain else parts})
         return messages
+
+    def _after(self, before: list[Json], parts: list[Json]) -> list[Json]:
+        # Ollama makes a message of each part, and could drop the task and keep the items.
+        if self.features.cuts_at and "text" in before[-1] and "text" in parts[0]:
+            return [*before[:-1], _text_part(f"{before[-1]['text']}\n\n{parts[0]['text']}"), *parts[1:]]
+        return before + parts
 
     def _turn(self, body: Json) -> tuple[Turn, StopReason]:
         choice = body["choices"][0]
@@ -144,4 +150,17 @@ def _assistant(text: str, calls: tuple[ToolCall, ...]) -> Json:
 
 
 def _parts(content: str | list[Json]) -> list[Json]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return [_text_part(content)] if isinstance(content, str) else content
+
+
+def _text_part(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _image_part(picture: Picture) -> Json:
+    return {"type": "image_url", "image_url": {"url": picture.data_url()}}
+
+
+def texts_of(message: Json) -> list[str]:
+    """Of a request's message, without its pictures."""
+    return [part["text"] for part in _parts(message["content"]) if "text" in part]

@@ -1,10 +1,11 @@
 """What the three protocols share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from orchestrator.core.picture import Picture
 from orchestrator.models.conversation import Checkpoint, Conversation, Json, Turn
 from orchestrator.models.faults import EmptyReply
 from orchestrator.models.provider import USUAL_FEATURES, Fault, FaultKind, Features, Reply, Usage
@@ -123,6 +124,13 @@ def usage_within(counts: Json, prompt_name: str, output_name: str) -> Usage | No
 
 def native_blocks(turn: Turn, protocol: str) -> list[Json] | None:
     return list(turn.native.blocks) if turn.native and turn.native.protocol == protocol else None
+
+
+def content_of(turn: Turn, text: Callable[[str], Json], image: Callable[[Picture], Json]) -> list[Json]:
+    """Each picture after its caption, and then the turn's text. Providers refuse text that is blank."""
+    pieces = [*(piece for picture in turn.pictures for piece in (picture.caption, picture)), turn.text]
+    shown = (piece for piece in pieces if isinstance(piece, Picture) or piece.strip())
+    return [image(piece) if isinstance(piece, Picture) else text(piece) for piece in shown]
 
 
 def joined(texts: Iterable[Any]) -> str:

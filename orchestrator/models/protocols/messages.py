@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from orchestrator.core.picture import Picture
 from orchestrator.models.conversation import Checkpoint, Conversation, Json, Native, ToolCall, Turn
 from orchestrator.models.json_text import read_arguments
 from orchestrator.models.protocols.common import (
@@ -10,6 +11,7 @@ from orchestrator.models.protocols.common import (
     Prefix,
     StopReason,
     Unusable,
+    content_of,
     count,
     joined,
     native_blocks,
@@ -20,7 +22,7 @@ from orchestrator.models.schemas import ANTHROPIC
 
 PROTOCOL = "messages"
 US_ONLY_MARKUP = 1.1
-MARKABLE = ("text", "tool_use", "tool_result")
+MARKABLE = ("text", "image", "tool_use", "tool_result")
 ENDINGS: dict[str, StopReason] = {
     "end_turn": "end",
     "stop_sequence": "end",
@@ -104,11 +106,18 @@ def _blocks(turn: Turn) -> list[Json]:
         {"type": "tool_result", "tool_use_id": result.call_id, "content": result.text, "is_error": result.is_error}
         for result in turn.results
     ]
-    text = [{"type": "text", "text": turn.text}] if turn.text.strip() else []
     calls = [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments or {}} for call in turn.calls
     ]
-    return [*results, *text, *calls]
+    return [*results, *content_of(turn, _text, _image), *calls]
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _image(picture: Picture) -> Json:
+    return {"type": "image", "source": {"type": "base64", "media_type": picture.media_type, "data": picture.base64()}}
 
 
 def _mark_turns(messages: list[Json], first: int) -> None:

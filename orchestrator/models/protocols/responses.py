@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 
+from orchestrator.core.picture import Picture
 from orchestrator.models.conversation import Checkpoint, Conversation, Json, Native, ToolCall, Turn
 from orchestrator.models.json_text import read_arguments
 from orchestrator.models.lifetimes import takes_cache_marks
@@ -13,6 +14,7 @@ from orchestrator.models.protocols.common import (
     Prefix,
     StopReason,
     Unusable,
+    content_of,
     joined,
     native_blocks,
     string,
@@ -111,12 +113,10 @@ def _items(turns: Iterable[Turn]) -> list[Json]:
             items += [_resendable(it) for it in native if it["type"] != "reasoning" or it.get("encrypted_content")]
             continue
         items += [{"type": "function_call_output", "call_id": it.call_id, "output": it.text} for it in turn.results]
-        if turn.text:
-            items.append(
-                _message("user", turn.text)
-                if turn.role == "user"
-                else {"type": "message", "role": turn.role, "content": turn.text}
-            )
+        if turn.role == "assistant" and turn.text:
+            items.append({"type": "message", "role": "assistant", "content": turn.text})
+        elif content := content_of(turn, _text, _image):
+            items.append({"role": "user", "content": content})
         for call in turn.calls:
             arguments = json.dumps(call.arguments or {})
             items.append({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments})
@@ -131,7 +131,15 @@ def _resendable(item: Json) -> Json:
 
 
 def _message(role: str, text: str) -> Json:
-    return {"role": role, "content": [{"type": "input_text", "text": text}]}
+    return {"role": role, "content": [_text(text)]}
+
+
+def _text(text: str) -> Json:
+    return {"type": "input_text", "text": text}
+
+
+def _image(picture: Picture) -> Json:
+    return {"type": "input_image", "image_url": picture.data_url(), "detail": "auto"}
 
 
 def _mark_end(items: list[Json]) -> None:
@@ -143,5 +151,5 @@ def _mark_end(items: list[Json]) -> None:
 def _mark(item: Json) -> None:
     """A mark goes on a part, so a tool's output becomes one."""
     if "output" in item:
-        item["output"] = [{"type": "input_text", "text": item["output"]}]
+        item["output"] = [_text(item["output"])]
     (item.get("output") or item["content"])[-1]["prompt_cache_breakpoint"] = {"mode": "explicit"}

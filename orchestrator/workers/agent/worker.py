@@ -80,7 +80,7 @@ class AgentWorker(Worker):
     ) -> None:
         self.model, self._models, self._ledger, self._workspace = model, models, ledger, workspace
         self._recipe = recipe = ledger.recipe
-        start = Checkpoint.from_json(saved) if (saved := ledger.setup.conversation) else None
+        start = ledger.conversation
         tools = tools_for(model, *([RECALL] if recipe.budget.notes_tokens else ()), *draft_tools(recipe))
         self._sink, self._commands = sink, commands
         self.tries_its_work = bool(recipe.tools and tools)
