@@ -15,7 +15,7 @@ from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.process.shell import CommandResult, require_found, uses_paths
 from orchestrator.recipe.schema import Command
-from orchestrator.sinks.output_format import OutputRow, output_row
+from orchestrator.sources.output_rows import OutputRow, output_row
 from orchestrator.workspace import files
 from orchestrator.workspace.copy import Contents
 from orchestrator.workspace.in_place import InPlace, Shell

@@ -14,6 +14,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.requests import Exchange
 from orchestrator.ledger.runs import Runs
 from orchestrator.models.conversation import Turn
+from orchestrator.views.origins import origin_lines
 from orchestrator.views.wording import dollars, in_step
 
 
@@ -32,6 +33,9 @@ def log(
         if item is not None:
             numbers = [each.number for each in ledger.items.named(item) if numbers is None or each.number in numbers]
         out, shown = console(), False
+        for number in numbers[-1:] if item is not None and numbers else ():
+            for origin in origin_lines(ledger, ledger.items.get(number)):
+                out.print(styled(origin))
         for line in log_lines(ledger, ledger.requests.exchanges(role="planner" if planner else None, items=numbers)):
             out.print(line)
             shown = True

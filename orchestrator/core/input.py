@@ -99,7 +99,7 @@ class Input:
     def showing(self, text: str, findings: tuple[Finding, ...] = ()) -> Self:
         """The item with just this text, for showing a piece of it."""
         attempt = replace(self.attempt, item=replace(self.item, findings=findings), draft=None)
-        return replace(self, attempt=attempt, text=text, may_excerpt=False)
+        return replace(self, attempt=attempt, text=text, rows=None, may_excerpt=False)
 
 
 def _moved(line: int, changed: list[Hunk]) -> int:

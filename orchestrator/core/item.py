@@ -46,7 +46,13 @@ class Item:
     rows: list[dict[str, Any]] | None = None
     """With `group_by`, the item is an aggregate: `row` has the values that these rows share."""
     missing: int = 0
-    """For an aggregate: how many items of earlier steps did not finish, and may have had rows for it."""
+    """For an aggregate: how many items with its values did not finish before this step."""
+    unplaced: int = 0
+    """How many did not finish before they had such values, and so may be missing from any aggregate."""
+    origins: tuple[int, ...] = ()
+    """With `items.from`: the numbers of the earlier step's items that it was made from."""
+    hidden: tuple[str, ...] = ()
+    """The columns of `row` that the earlier step hid from its models."""
 
     @property
     def own_file(self) -> str | None:
@@ -56,8 +62,15 @@ class Item:
     @property
     def name(self) -> str:
         """What people call it."""
-        base = self.path or (f"row {self.id}" if self.text is None else self.text[:60])
+        base = self.path or (self._row_name if self.text is None else self.text[:60])
         return f"{base} ({', '.join(self.values.values())})" if self.values else base
+
+    @property
+    def _row_name(self) -> str:
+        row = self.row or {}
+        if self.rows is not None:
+            return ", ".join(f"{column} = {value}"[:60] for column, value in row.items()) or "all rows"
+        return f"row {self.id} of {row['path']}" if self.origins and "path" in row else f"row {self.id}"
 
     def key(self, *, by_id: bool) -> str:
         """What a later listing knows it by: the source's own id, or else its path or content. Equal rows share one."""

@@ -58,13 +58,16 @@ def load_item(number: int, item_id: str, body: str) -> Item:
     if "findings" in stored or "after" in stored:
         stored["findings"] = tuple(Finding(*each) for each in stored.get("findings", ()))
         stored["after"] = tuple(stored.get("after", ()))
+    if "origins" in stored:
+        stored["origins"], stored["hidden"] = tuple(stored["origins"]), tuple(stored.get("hidden", ()))
     return Item(number, item_id, **stored)
 
 
 def dump_item(item: Item) -> tuple[int, str, str]:
     body = {name: getattr(item, name) for name in ("path", "row", "text", "target", "problem", "found_in", "group")}
     body |= {"values": item.values or None, "after": item.after or None}
-    body |= {"rows": item.rows, "missing": item.missing or None}
+    body |= {"rows": item.rows, "missing": item.missing or None, "unplaced": item.unplaced or None}
+    body |= {"origins": item.origins or None, "hidden": item.hidden or None}
     body["findings"] = [astuple(each) for each in item.findings] or None
     return item.number, item.id, json.dumps({name: value for name, value in body.items() if value is not None})
 
@@ -197,6 +200,13 @@ class ItemStore:
         for number, item_id, body, found, result, error, worker in self._db.execute(query, values):
             value = json.loads(result) if result else None
             yield ItemStatus(load_item(number, item_id, body), found, value, error, worker)
+
+    def with_empty_list(self, field: str) -> list[Item]:
+        """The finished items whose result has no element under this name."""
+        query = f"""SELECT items.* FROM states JOIN outcomes USING (batch, item) JOIN items ON number = item
+            WHERE state = 'done' AND {self._ours} AND NOT EXISTS (
+                SELECT 1 FROM json_each(result) WHERE key = ? AND type = 'array' AND json_array_length(value))"""
+        return [load_item(*row) for row in self._db.execute(query, (field,))]
 
     def failures(self, limit: int | None = None) -> list[ItemStatus]:
         return list(islice(self.statuses("failed"), limit))

@@ -185,6 +185,12 @@ class StepLedger:
         state = self.step_state
         return state.refresh_due or (state.listed_after or 0) != self.batches.work_before(self.index)
 
+    @property
+    def source_step(self) -> "StepLedger | None":
+        """The one that `items.from` names."""
+        name = self.outline.from_step
+        return next(each for each in self.run.steps if each.step_name == name) if name else None
+
     def last_written(self, name: str) -> Path:
         """The run's copy of what it last wrote to the output file of this name."""
         return self.folder / self.scope.file_name(f"written-{name}")

@@ -16,6 +16,7 @@ class StepOutline:
     rows: str | None
     output: str | None
     encoding: str | None
+    from_step: str | None
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,8 @@ class Setup:
         stored, outlines = json.loads(self.recipe_json), []
         for recipe in stored if isinstance(stored, list) else [stored]:
             items, output = recipe["items"], recipe.get("output") or {}
-            outlines.append(
-                StepOutline(recipe.get("name"), items.get("rows"), output.get("path"), items.get("encoding"))
-            )
+            rows, encoding, from_step = map(items.get, ("rows", "encoding", "from"))
+            outlines.append(StepOutline(recipe.get("name"), rows, output.get("path"), encoding, from_step))
         return outlines
 
 

@@ -17,6 +17,7 @@ from orchestrator.operations.consent import has_checks
 from orchestrator.operations.corrections import read_corrections
 from orchestrator.operations.listing import read_source, record_items
 from orchestrator.operations.lost_answers import tell_of_lost_answers
+from orchestrator.operations.notices import tell_of_empty_lists
 from orchestrator.operations.open import Job
 from orchestrator.operations.options import Options, StepStarted, Watcher
 from orchestrator.operations.refresh import has_ended_round, needs_listing, take_back_remains
@@ -145,7 +146,7 @@ class _Steps:
             raise Interrupted("Stopped before listing the items.")
         if step.is_listed and step.is_outdated:
             take_back_remains(step, shell)
-        record_items(job, step, await read_source(job, step.recipe, shell), shell, self._options)
+        record_items(job, step, await read_source(job, step.recipe, shell, step), shell, self._options)
 
     def _retract_untrusted(self, step: StepLedger, shell: Shell) -> None:
         """A step with nothing pending is reopened only if the user asks for that, or has edited its recipe."""
@@ -189,15 +190,18 @@ class _Steps:
                 )
             # A later step would list the files as they are on the disk, without this step's changes.
             if step.recipe.output and (following or self._options.exit_code) and not tally.pending:
-                self.would_change = would_change_output(step, shell.workspace)
+                self.would_change |= would_change_output(step, shell.workspace)
             else:
-                self.would_change = bool(tally.done or (step.recipe.items.findings and tally.total))
-            return not (tally.pending or self.would_change)
+                self.would_change |= bool(tally.done or (step.recipe.items.findings and tally.total))
+            # An earlier step's rows come from the ledger, which a dry run has too.
+            reads_results = step.recipe.output and following and following.outline.from_step
+            return not (tally.pending or (self.would_change and not reads_results))
         if tally.pending:
             return False
         # Once a later step has begun, the workspace is no longer as this one left it, so only new work is a reason.
         has_news = following is None or following.step_state.listed_after != step.batches.work_before(following.index)
         if has_news or step.step_state.verify_at_end_problem:
+            tell_of_empty_lists(step, job.notice)
             await self._verify_at_end(step, shell)
         if following:
             write_results(step, job.workspace, job.notice)

@@ -16,7 +16,7 @@ from orchestrator.workspace.globs import has_folder
 from orchestrator.workspace.in_place import Shell
 
 
-async def read_source(job: Job, recipe: Recipe, shell: Shell) -> Source:
+async def read_source(job: Job, recipe: Recipe, shell: Shell, step: StepLedger | None = None) -> Source:
     """Runs the command that lists the items, if there is one, and gives the source that is ready to yield them."""
     job.events.activity("Listing the items")
     if recipe.output:
@@ -26,7 +26,7 @@ async def read_source(job: Job, recipe: Recipe, shell: Shell) -> Source:
         require_found("items.findings", command, result)
         return source_for(recipe, shell.workspace, job.notice, result)
     if recipe.items.command is None:
-        return source_for(recipe, shell.workspace, job.notice)
+        return source_for(recipe, shell.workspace, job.notice, step=step)
     result = await shell.run(Command(run=recipe.items.command), capture=True)
     if not result.ok:
         raise InputError(f"items.command {result.failure}")

@@ -94,3 +94,10 @@ def tell_of_new_model(
     if waiting:
         said += f" Its answers that have not landed yet ({waiting:,}) are asked for again."
     notice(step.labelled(said))
+
+
+def tell_of_empty_lists(step: StepLedger, notice: Notify) -> None:
+    """With `output.each` these items have no row, so the output file cannot show that they were done."""
+    if (output := step.recipe.output) and output.each and (items := step.items.with_empty_list(output.each)):
+        names = some([item.name for item in items])
+        notice(step.labelled(f"Items that gave no {output.each}, and so have no row ({len(items):,}): {names}."))

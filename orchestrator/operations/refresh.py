@@ -20,7 +20,7 @@ from orchestrator.ledger.scope import step_of
 from orchestrator.operations.rows_file import rows_digest
 from orchestrator.sinks.carried_corrections import place_corrections
 from orchestrator.sources.listing import Numbering, find_items
-from orchestrator.sources.rows import shown_row
+from orchestrator.sources.rows import shown_part
 from orchestrator.sources.source import NoItems
 from orchestrator.workspace.files import Moved
 from orchestrator.workspace.history import FileHistory
@@ -168,7 +168,7 @@ class Refresh:
         """For each item that was found, the one that had its key. Equal rows are paired in their order."""
         by_id = any(item.id for item in found)
         keys: list[Callable[[Item], str]] = [lambda item: item.key(by_id=by_id)]
-        if self._step.recipe.items.columns and not by_id:
+        if not by_id and (self._step.recipe.items.columns or any(item.hidden for item in found)):
             keys.append(self._shown)
         matches: list[KnownItem | None] = [None] * len(found)
         for key in keys:
@@ -184,8 +184,8 @@ class Refresh:
 
     def _shown(self, item: Item) -> str:
         """The item without its hidden columns."""
-        if item.row and (columns := self._step.recipe.items.columns):
-            item = replace(item, row=shown_row(item.row, columns))
+        if item.row and item.rows is None:
+            item = replace(item, row=shown_part(item, self._step.recipe.items))
         return item.key(by_id=False)
 
     def _renamed(self, known: KnownItem) -> Item:
@@ -255,7 +255,8 @@ class Refresh:
         if had_target and self.history.has_vanished(item.target or "", known.batch):
             return True
         if item.path is None:
-            return self._shown(item) != self._shown(now) or item.target != now.target
+            was, is_now = ((self._shown(each), each.rows, each.target, each.problem) for each in (item, now))
+            return was != is_now
         if known.state == "pending":
             return False  # The file is read when its turn comes.
         if item.path in inputs:

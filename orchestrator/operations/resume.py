@@ -151,7 +151,8 @@ def _revise(step: StepLedger, new: _Revision, options: Options, *, retry: bool, 
         if new.recipe.items.findings and (step.items.tally().pending or step.batches.has_undone()):
             state.refresh_due = step.is_listed
         step.requests.forget_replays("part:")
-    if options.refresh:
+    # An edit may change the earlier step's columns, or those that an aggregate's rows have.
+    if options.refresh or (is_edited and (new.recipe.items.from_step or new.recipe.items.kind == "aggregate")):
         state.refresh_due = step.is_listed
 
 
@@ -299,7 +300,7 @@ def _revised(step: StepLedger, new: Recipe, path: Path) -> _Revision:
 
 
 def _planned_from(recipe: Recipe) -> dict[str, object]:
-    unplanned = {"output": {"path", "provenance"}, "command": {"timeout", "concurrency"}}
+    unplanned = {"output": {"path", "provenance", "each", "formula_guard"}, "command": {"timeout", "concurrency"}}
     return {**recipe.model_dump(include=PLANNED_FROM, exclude=unplanned), "workers": recipe.own_strategy}
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.traces import file_digest
 
@@ -45,14 +46,18 @@ def rows_change(step: StepLedger) -> RowsChange | None:
     # Imported here, so that `status` starts quickly when the file is as it was.
     from orchestrator.sources.listing import list_items
 
-    balance = Counter(hash(each.item.key(by_id=False)) for each in step.items.statuses())
+    balance = Counter(_content_hash(each.item) for each in step.items.statuses())
     items = list_items(step.recipe.model_copy(update={"output": None}), Path(step.setup.root), notice=lambda _: None)
     try:
-        balance.subtract(hash(item.key(by_id=False)) for item in items)
+        balance.subtract(_content_hash(item) for item in items)
         gone, added = (+balance).total(), (-balance).total()
     except InputError:
         gone, added = step.items.tally().total, 0
     return RowsChange(path, gone, added) if gone or added else None
+
+
+def _content_hash(item: Item) -> int:
+    return hash((item.key(by_id=False), repr(item.rows)))
 
 
 def require_same_rows(step: StepLedger, notice: Callable[[str], None]) -> None:

@@ -12,6 +12,7 @@ from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.scope import step_of
 from orchestrator.operations.corrections import read_corrections
+from orchestrator.operations.derived import follow_results
 from orchestrator.operations.open import Job, locked_run, open_job, writing_to
 from orchestrator.operations.options import Options, Watcher
 from orchestrator.planning.retraction import withdraw_predictions
@@ -99,6 +100,7 @@ async def writable(name: str | None, options: Options, watcher: Watcher) -> Asyn
             async with open_job(ledger, ledger.setup, lock, options, watcher) as job:
                 read_corrections(ledger, job.workspace, job.notice)
                 yield job
+                follow_results(job)
 
 
 def _reversed(job: Job, batches: dict[int, list[Outcome]], *, force: bool) -> list[FileChange]:

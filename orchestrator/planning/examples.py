@@ -40,7 +40,12 @@ def _as_input(example: Example, like: Input | None) -> ScriptInput:
     value, item = example.before if example.input is None else example.input, like.item if like else None
     path = f"example{posixpath.splitext(item.path)[1]}" if item and item.path else None
     text, row = (None, value) if isinstance(value, dict) else (value, None)
-    return ScriptInput("example", path, text, row, item.values if item else {}, item.target if item else None)
+    rows = None
+    if like and like.rows is not None:
+        row = dict(row or {})
+        rows = row.pop("rows", [])
+    values, target = (item.values, item.target) if item else ({}, None)
+    return ScriptInput("example", path, text, row, values, target, rows=rows)
 
 
 def _example_problem(example: Example, outcome: ScriptOutcome) -> str | None:
@@ -72,7 +77,8 @@ async def verified_examples(
 def _as_example(proposal: Proposal) -> Json | None:
     given = proposal.input
     if proposal.result is not None:
-        return {"input": given.row or given.text, "result": proposal.result}
+        shown = given.row or given.text if given.rows is None else {**(given.row or {}), "rows": given.rows}
+        return {"input": shown, "result": proposal.result}
     if len(proposal.changes) != 1 or given.text is None:
         return None
     old, new = split_lines(given.text), split_lines(text_of(proposal.changes[0].after))

@@ -124,7 +124,7 @@ def _answered_in(
         unanswered = [
             replace(each, fingerprint=Input(Attempt(each.item), row=shown_row(each.item.row, columns)).fingerprint)
             for each in unanswered
-            if each.item.row
+            if each.item.row and each.item.rows is None
         ]
     if not unanswered:
         return [], False

@@ -18,7 +18,13 @@ from orchestrator.process.output import telling_part
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.checkpoint import briefing, example_text, outcome_properties
 from orchestrator.workers.agent.labels import label_form
-from orchestrator.workers.agent.request import NO_SILENCING, findings_text, item_text, shown_failure
+from orchestrator.workers.agent.request import (
+    NO_SILENCING,
+    aggregate_attributes,
+    findings_text,
+    item_text,
+    shown_failure,
+)
 from orchestrator.workers.occurrences import candidate_text
 
 ROLE = """You plan a job that will be done on many items. You do not do it yourself. Choose how:
@@ -32,6 +38,7 @@ It runs on Python {version} with the standard library{extras}, and can read the 
 GIVEN = {
     "file": "item.path is the file's path and item.text its whole text.",
     "row": "item.row is the row, as a dict.",
+    "aggregate": "item.rows is a list of rows, as dicts, and item.row has the values that they were grouped by.",
     "entry": "item.text is the entry.",
 }
 FINDINGS = " item.findings lists what is to be mended there, each with .line (from 1), .column and .message."
@@ -165,11 +172,11 @@ def opening(recipe: Recipe, found: Survey, samples: Samples, outside: Sequence[s
 
 
 def sample_text(recipe: Recipe, given: Input, size: int) -> str:
-    text = as_json(given.row) if given.text is None else given.text
+    text = given.body if given.text is None else given.text
     if len(text) > size:
         text = sample_of(given, recipe.items.pattern, size)
     if not (findings := given.item.findings[:MOST_FINDINGS_SHOWN]):
-        return item_text(given.showing(clip(text, size)), "sample")
+        return item_text(given.showing(clip(text, size)), "sample", aggregate_attributes(given))
     listed = clip(findings_text(given.showing(given.text or "", findings)), size // 2)
     listed += f"\nIt has {len(given.item.findings):,} findings in all."
     return (

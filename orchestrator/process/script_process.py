@@ -42,6 +42,7 @@ class ScriptInput:
     values: Mapping[str, str] = field(default_factory=dict)
     target: str | None = None
     findings: Sequence[Mapping[str, Any]] = ()
+    rows: Sequence[Mapping[str, Any]] | None = None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from orchestrator.recipe import params
 from orchestrator.recipe.convert import Converter, retype_examples
 from orchestrator.recipe.json_values import as_number
 from orchestrator.recipe.nodes import MappingNode, ScalarNode, is_null, parse_nodes
+from orchestrator.recipe.pipeline_rules import check_sources
 from orchestrator.recipe.problems import Problems, choices
 from orchestrator.recipe.rules import check_rules
 from orchestrator.recipe.schema import RECIPE_VERSION, Recipe, row_format
@@ -80,6 +81,7 @@ def _read_steps(root: MappingNode, values: dict[str, str], problems: Problems) -
         check_rules(recipe, step.problems)
         steps.append((recipe, step.problems))
     check_outputs(steps)
+    check_sources(steps)
     return [recipe for recipe, _ in steps]
 
 

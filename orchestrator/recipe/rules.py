@@ -8,6 +8,7 @@ from collections import Counter
 from orchestrator.recipe import params
 from orchestrator.recipe.output_rules import example_problems, output_problems
 from orchestrator.recipe.paths import FILE_PLACEHOLDERS, TARGET_PLACEHOLDER, in_git, leaves_workspace, suffix
+from orchestrator.recipe.pipeline_rules import each_problems, selection_problems
 from orchestrator.recipe.problems import Found, KeyPath, Problems, choices
 from orchestrator.recipe.schema import ROW_SUFFIXES, SOURCES, Command, Items, Recipe, delimiter_of, row_format
 
@@ -18,8 +19,9 @@ _ANY_PATHS = re.compile(r"(?<!\$)\{paths?\}")
 _WINDOWS_OR_CONTROL = re.compile(r"\\[\w*.]{2}|[\0-\x1f]")
 _ONLY_WITH = {
     **dict.fromkeys(("exclude", "matching", "order", "together"), ("files", "command", "findings")),
-    **dict.fromkeys(("id", "columns", "sheet", "delimiter"), ("rows",)),
-    **dict.fromkeys(("for_each", "target"), ("files", "command", "rows", "list")),
+    **dict.fromkeys(("sheet", "delimiter"), ("rows",)),
+    **dict.fromkeys(("id", "columns", "where", "group_by"), ("rows", "from")),
+    **dict.fromkeys(("for_each", "target"), ("files", "command", "rows", "list", "from")),
     "encoding": ("files", "command", "findings", "rows"),
     "html": ("files", "command"),
 }
@@ -52,12 +54,16 @@ def check_rules(recipe: Recipe, problems: Problems) -> None:
         (_commands, ()),
         (_items, ("items",)),
         (output_problems, ("output",)),
+        (selection_problems, ("items",)),
         (example_problems, ("output", "examples")),
         (_job_kind, ("items", "output", "writable")),
     )
     for rule in [rule for rule, keys in rules if not any(map(problems.touches, keys))]:
         for place, message in rule(recipe):
             problems.at(place, message)
+    # It reads the schema, which the rules above have now found sound or not.
+    for place, message in () if problems.touches("output") else each_problems(recipe):
+        problems.at(place, message)
     if recipe.script is not None and (found := script_problem(recipe.script)):
         line, message = found
         first = problems.lines.get(("script", 0))  # known for a `|` block, whose lines are the file's
@@ -151,7 +157,7 @@ def _job_kind(recipe: Recipe) -> Found:
         yield ("student",), "learns the labels of a job with output. Remove it, or add output (path and schema)."
     elif items.kind != "file" and not (items.target or recipe.writable):
         yield (
-            ("items", "rows" if items.kind == "row" else "list"),
+            ("items", "rows" if items.rows else "from" if items.from_step else "list"),
             "the results have nowhere to go. Add output (path and schema) for an answer per item, "
             "or items.target or writable for files.",
         )
@@ -179,7 +185,7 @@ def _items(recipe: Recipe) -> Found:
     yield from _for_each(recipe)
     if items.rows:
         yield from _rows(items, items.rows)
-    if items.target and items.kind != "row":  # a row's placeholders are known once its file is read
+    if items.target and items.kind in ("file", "entry"):  # a row's placeholders are known once its file is read
         yield from _target(items, items.target)
 
 
@@ -235,8 +241,6 @@ def _rows(items: Items, path: str) -> Found:
         yield ("items", key), f"has no meaning for a {ending} file. Remove it."
     if (delimiter := delimiter_of(items)) is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         yield ("items", "delimiter"), "must be one character other than a quote, as in ';', or the word tab."
-    if items.columns == []:
-        yield ("items", "columns"), "is empty. Name the columns to show, or remove it to show all."
 
 
 def _encoding(items: Items) -> Found:

@@ -57,6 +57,12 @@ class Items(RecipeSection):
         return "entry" if self.entries is not None else "file"
 
     @property
+    def named_columns(self) -> list[tuple[str, str]]:
+        """The columns that the rows must have, each after the key that names it."""
+        keys = {"columns": self.columns, "where": self.where, "group_by": self.group_by}
+        return [(key, column) for key, columns in keys.items() for column in columns or ()]
+
+    @property
     def is_arranged(self) -> bool:
         """Whether the recipe puts its items in order or in groups."""
         return bool(self.order or self.together)

@@ -15,13 +15,17 @@ MOST_STEPS = 100
 RUN_KEYS = ("version", "params", "prices")
 RUN_BUDGET = ("usd", "tokens")
 _MERGED = ("items", "models", "batch", "budget", "script_limits")
-_ROW_KEYS, _FILE_KEYS = ("id", "columns", "sheet", "delimiter"), ("exclude", "matching", "order", "together", "html")
+_ROW_KEYS, _FILE_KEYS = (
+    ("id", "columns", "sheet", "delimiter", "where", "group_by"),
+    ("exclude", "matching", "order", "together", "html"),
+)
 _EDITING_KEYS = ("target", "order", "together")
 _UNFIT_FOR = {
     "files": _ROW_KEYS,
     "command": _ROW_KEYS,
     "findings": (*_ROW_KEYS, "for_each", "target"),
     "rows": _FILE_KEYS,
+    "from": (*_FILE_KEYS, "sheet", "delimiter", "encoding"),
     "list": (*_ROW_KEYS, *_FILE_KEYS, "encoding"),
 }
 _HOW = "Start each step with '- name: NAME', and put its keys below that."
@@ -130,7 +134,7 @@ def drop_unfit_defaults(data: dict[str, Any], inherited: Collection[str]) -> Non
         "verify": has_output,
         "writable": has_output,
         "agreement": not has_output,
-        "student": not has_output,
+        "student": not has_output or "group_by" in (data.get("items") or {}),
         "command": has_output or own.get("strategy") in ("agent", "script") or "procedure" in own,
         "tools": has_output or own.get("strategy") == "script",
         "script": own.get("strategy") == "agent" or "procedure" in own,

@@ -17,7 +17,7 @@ from orchestrator.ledger.items import ItemStatus
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.recipe.schema import Items
 from orchestrator.sinks.typed_result import ResultReader
-from orchestrator.sources.rows import shown_row
+from orchestrator.sources.rows import shown_part, shown_row
 
 LONGEST_SHOWN = 120
 Result = dict[str, Any]
@@ -138,5 +138,7 @@ def _whole(item: Item) -> str:
 
 def _shown(item: Item, items: Items) -> str:
     """Its id, and what a model sees of it."""
-    row = item.row and shown_row(item.row, items.columns and [*items.columns, *filter(None, [items.id])])
+    if item.rows is not None:
+        return json.dumps([item.row, item.rows, item.values], sort_keys=True)
+    row = item.row and shown_part(item, items) | shown_row(item.row, [items.id] if items.id else [])
     return json.dumps([item.path, row, item.text, item.values], sort_keys=True)

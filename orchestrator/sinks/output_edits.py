@@ -19,10 +19,11 @@ from orchestrator.recipe.labels import can_be_text
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.schema import Items
 from orchestrator.sinks.formats.json_lines import json_line
-from orchestrator.sinks.output_format import BY, ERROR, columns_of, output_rows, own_cells
+from orchestrator.sinks.output_format import columns_of, own_cells
 from orchestrator.sinks.output_pairs import Pair, pair_rows
 from orchestrator.sinks.respelling import as_text, is_respelling, is_retyped
 from orchestrator.sources.columns import find_column
+from orchestrator.sources.output_rows import BY, ERROR, output_rows
 from orchestrator.sources.rows import read_rows
 from orchestrator.sources.rows_file import LARGEST_ROW, Row
 from orchestrator.workspace import files

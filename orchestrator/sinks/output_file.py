@@ -16,8 +16,9 @@ from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.schema import Recipe
 from orchestrator.sinks.corrections import take_corrections
 from orchestrator.sinks.output_edits import EditedOutput
-from orchestrator.sinks.output_format import BY, Columns, output_rows, write_output
+from orchestrator.sinks.output_format import Columns, write_output
 from orchestrator.sinks.output_merge import Clash, Merged, Unreadable, has_same_rows, merge_rows
+from orchestrator.sources.output_rows import BY, output_rows
 from orchestrator.workspace import files
 from orchestrator.workspace.presence import is_same_file, last_written
 from orchestrator.workspace.workspace import Workspace

@@ -1,27 +1,15 @@
-"""The rows and columns of a job's output. `formats` turns them into a file."""
+"""A job's results as a table with a header. `formats` turns it into a file."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from orchestrator.core.item import Item
-from orchestrator.ledger.ledger import StepLedger
 from orchestrator.recipe.schema import Recipe
 from orchestrator.sinks.formats.base import OutputTable
 from orchestrator.sinks.formats.registry import format_of
-from orchestrator.sources.columns import find_column, unused_name
-
-ERROR, BY = "_error", "_by"
-NOT_FINISHED = {"pending": "pending: the run has not finished this item", "undone": "undone"}
-
-
-@dataclass(frozen=True, slots=True)
-class OutputRow:
-    item: Item
-    result: dict[str, Any] | None
-    error: str | None
-    by: str | None = None
-    """Who gave the result."""
+from orchestrator.sources.columns import find_column
+from orchestrator.sources.output_rows import ERROR, OutputRow, all_fields, our_columns, own_fields, scan_columns
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,19 +30,8 @@ class Columns:
         return Columns(inputs, key if key == self.key else [], results, self.ours)
 
 
-def output_rows(step: StepLedger) -> Iterator[OutputRow]:
-    for status in step.items.statuses():
-        error = status.error or NOT_FINISHED.get(status.state)
-        yield OutputRow(status.item, status.result, error, status.worker)
-
-
 def columns_of(recipe: Recipe, outcomes: Iterable[OutputRow]) -> Columns:
-    own: dict[str, None] = {}
-    keys, ours = dict.fromkeys(_declared(recipe)), _our_columns(recipe)
-    for outcome in outcomes:
-        own.update(dict.fromkeys(_own_fields(outcome.item, ours)))
-        keys.update(dict.fromkeys(outcome.result or {}))
-    return _as_columns(recipe, own, _result_columns(keys, own, ours))
+    return _as_columns(recipe, *scan_columns(recipe, outcomes))
 
 
 def _as_columns(recipe: Recipe, own: Collection[str], results: dict[str, str]) -> Columns:
@@ -65,36 +42,28 @@ def _as_columns(recipe: Recipe, own: Collection[str], results: dict[str, str]) -
         spelt(column) for name in ([*wanted, *items.for_each] if wanted else ()) if (column := find_column(name, own))
     ]
     named = {field: spelt(name) for field, name in results.items()}
-    return Columns([*map(spelt, own)], key, named, _our_columns(recipe))
+    return Columns([*map(spelt, own)], key, named, our_columns(recipe))
 
 
 def own_cells(recipe: Recipe, item: Item) -> dict[str, Any]:
     """The item's own fields as the file has them."""
     spelt = format_of(recipe).cell
-    return {spelt(name): spelt(value) for name, value in _own_fields(item, _our_columns(recipe)).items()}
-
-
-def output_row(recipe: Recipe, outcome: OutputRow) -> dict[str, Any]:
-    """The item's own fields, then the result's, then `_by` if it is asked for, then `_error` if it did not finish."""
-    ours = _our_columns(recipe)
-    keys = dict.fromkeys([*_declared(recipe), *(outcome.result or {})])
-    return _joined(outcome, _result_columns(keys, _own_fields(outcome.item, ours), ours), ours)
+    return {spelt(name): spelt(value) for name, value in own_fields(item, our_columns(recipe)).items()}
 
 
 def output_table(recipe: Recipe, outcomes: Callable[[], Iterable[OutputRow]]) -> tuple[OutputTable, Columns]:
     """Goes through the outcomes once for the header, since JSON rows need not share columns."""
-    own: dict[str, None] = {}
-    keys, ours = dict.fromkeys(_declared(recipe)), _our_columns(recipe)
-    unfinished, is_ascii = False, True
-    for outcome in outcomes():
-        fields = _own_fields(outcome.item, ours)
-        own.update(dict.fromkeys(fields))
-        keys.update(dict.fromkeys(outcome.result or {}))
-        unfinished = unfinished or _error(outcome) is not None
-        is_ascii = is_ascii and all(map(_is_ascii, (fields, outcome.result, outcome.error)))
-    names = _result_columns(keys, own, ours)
+    ours, unfinished, is_ascii = our_columns(recipe), False, True
+
+    def noted(outcome: OutputRow) -> OutputRow:
+        nonlocal unfinished, is_ascii
+        unfinished = unfinished or outcome.why_unfinished is not None
+        is_ascii = is_ascii and all(map(_is_ascii, (own_fields(outcome.item, ours), outcome.result, outcome.error)))
+        return outcome
+
+    own, names = scan_columns(recipe, map(noted, outcomes()))
     header = [*own, *names.values(), *(name for name in ours if name != ERROR or unfinished)]
-    table = OutputTable(header, lambda: (_joined(outcome, names, ours) for outcome in outcomes()), is_ascii)
+    table = OutputTable(header, lambda: (all_fields(outcome, names, ours) for outcome in outcomes()), is_ascii)
     return table, _as_columns(recipe, own, names)
 
 
@@ -102,43 +71,6 @@ def write_output(out: BinaryIO, recipe: Recipe, outcomes: Callable[[], Iterable[
     table, columns = output_table(recipe, outcomes)
     format_of(recipe).write(out, table)
     return columns
-
-
-def _our_columns(recipe: Recipe) -> tuple[str, ...]:
-    return (BY, ERROR) if recipe.output and recipe.output.provenance else (ERROR,)
-
-
-def _declared(recipe: Recipe) -> list[str]:
-    return list(recipe.output.result_schema.get("properties", {})) if recipe.output else []
-
-
-def _own_fields(item: Item, ours: Collection[str]) -> dict[str, Any]:
-    if item.row is None:
-        return ({"item": item.text} if item.path is None else {"path": item.path}) | item.values
-    if item.row.keys().isdisjoint(ours):
-        return item.row | item.values
-    # The input is an earlier job's output, whose errors and workers are not this job's.
-    earlier = {name: unused_name(f"{name}_input", item.row) for name in ours}
-    return {earlier.get(key, key): value for key, value in item.row.items()} | item.values
-
-
-def _result_columns(keys: Collection[str], own: Collection[str], ours: Collection[str]) -> dict[str, str]:
-    taken = {*own, *keys}
-    return {key: unused_name(f"{key}_result", taken) if key in own or key in ours else key for key in keys}
-
-
-def _error(outcome: OutputRow) -> str | None:
-    return outcome.error or ("not done yet" if outcome.result is None else None)
-
-
-def _joined(outcome: OutputRow, names: dict[str, str], ours: Collection[str]) -> dict[str, Any]:
-    result = outcome.result or {}
-    row = _own_fields(outcome.item, ours) | {name: result[key] for key, name in names.items() if key in result}
-    if outcome.by and BY in ours:
-        row[BY] = outcome.by
-    if error := _error(outcome):
-        row[ERROR] = error
-    return row
 
 
 def _is_ascii(value: Any) -> bool:

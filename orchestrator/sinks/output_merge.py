@@ -14,9 +14,10 @@ from typing import Any
 from orchestrator.core.changes import USER
 from orchestrator.core.encodings import marked_encoding
 from orchestrator.sinks.formats.json_lines import json_line
-from orchestrator.sinks.output_format import BY, ERROR, Columns
+from orchestrator.sinks.output_format import Columns
 from orchestrator.sinks.output_pairs import pair_rows
 from orchestrator.sinks.respelling import is_respelling
+from orchestrator.sources.output_rows import BY, ERROR
 from orchestrator.sources.rows_file import Row as PlacedRow
 
 Row = dict[str, Any]

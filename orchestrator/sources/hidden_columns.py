@@ -17,16 +17,31 @@ def files_with_hidden_columns(recipe: Recipe, root: Path) -> tuple[Path, ...]:
     """The rows file, and the output file, which repeats every column."""
     if recipe.items.rows is None or recipe.items.columns is None:
         return ()
-    names = [recipe.items.rows, recipe.output.path] if recipe.output else [recipe.items.rows]
+    names = (
+        [recipe.items.rows, recipe.output.path] if recipe.output and recipe.items.kind == "row" else [recipe.items.rows]
+    )
     return tuple(root / name for name in names)
 
 
 def withheld_files(steps: Sequence[Recipe], own: Recipe, root: Path) -> tuple[Path, ...]:
     """What one step hides, no other step's model may read, unless those are the very rows that it is shown whole."""
     files = dict.fromkeys(file for recipe in (own, *steps) for file in files_with_hidden_columns(recipe, root))
+    files |= dict.fromkeys(root / path for path in _later_outputs_with_hidden_columns(steps))
     if own.items.rows and own.items.columns is None:
         files.pop(root / own.items.rows, None)
     return tuple(files)
+
+
+def _later_outputs_with_hidden_columns(steps: Sequence[Recipe]) -> Iterator[str]:
+    """Hidden columns go along with the rows from step to step, until those are grouped."""
+    outputs, hiding = {step.name: step.output.path for step in steps if step.output}, set[str | None]()
+    for step in steps:
+        items = step.items
+        if items.from_step and items.columns:
+            yield outputs[items.from_step]
+        if items.kind == "row" and step.output and (items.columns or (items.from_step and items.from_step in hiding)):
+            hiding.add(step.name)
+            yield step.output.path
 
 
 def context_without_hidden_columns(recipe: Recipe, root: Path, path: str) -> str | None:

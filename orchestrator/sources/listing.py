@@ -10,12 +10,15 @@ from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.item import Item
 from orchestrator.core.protocols import Source
 from orchestrator.core.text import LARGEST_FILE, decode
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.scope import within_step
 from orchestrator.process.shell import CommandResult
 from orchestrator.recipe.schema import Items, Recipe
+from orchestrator.sources.aggregates import AggregateSource
 from orchestrator.sources.files import FileSource, file_encoding, printable
 from orchestrator.sources.findings import FindingSource
 from orchestrator.sources.order import arranged
+from orchestrator.sources.results import ResultSource
 from orchestrator.sources.rows import RowSource
 from orchestrator.sources.source import BaseSource, ListSource
 from orchestrator.sources.targets import Targets, combinations
@@ -27,15 +30,23 @@ SOURCES: dict[str, type[BaseSource]] = {
     "file": FileSource,
     "finding": FindingSource,
     "row": RowSource,
+    "result": ResultSource,
+    "aggregate": AggregateSource,
     "entry": ListSource,
 }
-"""By `Items.kind`. Findings are files to everything else."""
+"""By `Items.kind`. To everything else, findings are files and an earlier step's results are rows."""
 
 
 def source_for(
-    recipe: Recipe, workspace: Workspace, notice: Callable[[str], None], command_result: CommandResult | None = None
+    recipe: Recipe,
+    workspace: Workspace,
+    notice: Callable[[str], None],
+    command_result: CommandResult | None = None,
+    step: StepLedger | None = None,
 ) -> Source:
-    return SOURCES["finding" if recipe.items.findings else recipe.items.kind](recipe, workspace, notice, command_result)
+    items = recipe.items
+    kind = "finding" if items.findings else "result" if items.from_step and items.kind == "row" else items.kind
+    return SOURCES[kind](recipe, workspace, notice, command_result, step)
 
 
 def list_items(

@@ -8,6 +8,7 @@ from orchestrator.core.changes import Content
 from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.process.shell import CommandResult
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workspace.drafts import lost_files, without_files
@@ -30,6 +31,8 @@ class BaseSource(ABC):
     notice: Callable[[str], None]
     command_result: CommandResult | None = None
     """Of the command that lists the items, if there is one."""
+    step: StepLedger | None = None
+    """The step in its run, which listing an earlier step's rows needs."""
 
     @abstractmethod
     def items(self) -> Iterator[Item]:

@@ -24,9 +24,8 @@ MOST_REMEMBERED = 50_000_000
 
 def script_input(given: Input) -> ScriptInput:
     item = given.item
-    return ScriptInput(
-        item.id, item.path, given.text, given.row, item.values, item.target, [*map(asdict, item.findings)]
-    )
+    findings = [*map(asdict, item.findings)]
+    return ScriptInput(item.id, item.path, given.text, given.row, item.values, item.target, findings, given.rows)
 
 
 class ScriptRunner(Protocol):

@@ -6,7 +6,8 @@ import pytest
 
 from orchestrator.core.item import Item
 from orchestrator.recipe.load import parse_steps
-from orchestrator.sinks.output_format import OutputRow, output_row, write_output
+from orchestrator.sinks.output_format import write_output
+from orchestrator.sources.output_rows import OutputRow, output_row
 
 
 def recipe(path="out.csv"):

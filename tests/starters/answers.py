@@ -103,7 +103,20 @@ AWARE = {
     "tests/test_loans.py": edits(WITH_UTC, ("2020, 1, 1", "2020, 1, 1, tzinfo=UTC")),
 }
 
+
+def read_release_notes(item):
+    if item.path:
+        changes = [{"change": text, "page": 1, "breaking": False} for text in re.findall(r"(?m)^- (.*)", item.text)]
+        return {"result": {"changes": changes}}
+    if "rows" in item.attributes:
+        return {"result": {"summary": f"{item.attributes['rows']} changes."}}
+    areas = {"function": "api", "command": "cli", "files": "storage", "manual": "other"}
+    evidence = next(word for word in areas if word in item.row["change"])
+    return {"result": {"evidence": evidence, "area": areas[evidence]}}
+
+
 RIGHT = {
+    "release-notes": read_release_notes,
     "aware-datetimes": lambda item: AWARE[item.path],
     "fix-findings": lambda item: whole(item.path, MENDED[item.path]),
     "fix-tests": lambda item: whole("src/bills.py", SPLIT),
@@ -130,6 +143,7 @@ SPOILT = {
         "3": [("): string", ")", "summary has no return type")],
     },
     "label-tickets": {"0102": [("The CSV", "My CSV", "the evidence must be")]},
+    "release-notes": {"9": [('"command"', '"flag"', "the evidence must be")]},
     "translate-docs": {
         "1": [("Entwurf", "Skizze", "renders 'draft' as 'Entwurf'"), ("billing send", "senden", "keep this as it is")],
         "3": [("## Die", "Die", "keep the same headings")],

@@ -137,6 +137,11 @@ def _step_to_score(steps: list[Recipe], name: str | None) -> Recipe:
             "eval compares results with a column, so it needs `items.rows` and `output`. For any other job, run it "
             "and judge random items with `orchestrator review --sample N`."
         )
+    if not (steps := [step for step in steps if step.items.kind == "row" and not (step.output and step.output.each)]):
+        raise InputError(
+            "eval compares one result with one row, so it cannot score `group_by` or `output.each`. Run the job, and "
+            "judge random items with `orchestrator review --sample N`."
+        )
     if len(steps) > 1:
         raise InputError(f"choose one step to score, with {' or '.join(f'--step {step.name}' for step in steps)}.")
     if steps[0].items.for_each:

@@ -35,6 +35,8 @@ class Item(SimpleNamespace):
         # Without any, the name is left free for a `for_each` value.
         if findings := fields.pop("findings", None):
             fields["findings"] = [Finding(each) for each in findings]
+        if fields.get("rows") is None:
+            fields.pop("rows", None)
         super().__init__(**fields)
 
     def __getattr__(self, name: str) -> str:

@@ -52,15 +52,20 @@ def item_text(given: Input, tag: str = "item", more: Mapping[str, str | None] | 
     attributes |= {f"for_{name}" if name in attributes else name: value for name, value in item.values.items()}
     marks = {"draft": given.drafted_text != given.text, "excerpt": given.excerpt is not None}
     attributes |= {name: "true" for name, is_set in marks.items() if is_set}
-    if given.rows is not None:
-        attributes |= {"group": as_json(given.row) if given.row else None, "rows": str(len(given.rows))}
-    text = element(tag, given.body, {**attributes, **(more or {})})
+    text = element(tag, given.body, {**attributes, **aggregate_attributes(given), **(more or {})})
     # Findings and a comment count as part of their item, so that they are never cut to fit.
     if given.findings:
         text = element("findings", findings_text(given), {"of": item.id}) + f"\n{text}"
     if comment := given.attempt.comment:
         text = element("review", f"{REVIEWED}\n{comment}", {"of": item.id}) + f"\n{text}"
     return text
+
+
+def aggregate_attributes(given: Input) -> dict[str, str | None]:
+    """A model cannot count rows, so it is told how many there are."""
+    if given.rows is None:
+        return {}
+    return {"group": as_json(given.row) if given.row else None, "rows": str(len(given.rows))}
 
 
 def pictures_of(inputs: Sequence[Input]) -> tuple[Picture, ...]:

@@ -1,0 +1,42 @@
+"""The fields that a result's schema declares, and the columns that they become with `output.each`."""
+
+from typing import Any
+
+from orchestrator.recipe.results import follow
+from orchestrator.recipe.schema import Output
+
+Schema = dict[str, Any]
+DEEPEST = 8
+
+
+def row_fields(output: Output) -> dict[str, Any]:
+    """Each with its schema. With `each`, the fields of the list's elements stand in the list's place."""
+    fields: dict[str, Any] = {}
+    for name, part in output.result_schema.get("properties", {}).items():
+        fields |= element_fields(output) if name == output.each else {name: part}
+    return fields
+
+
+def element_fields(output: Output) -> dict[str, Any]:
+    """An element that is no object has one field, under the list's own name."""
+    element = _resolved(list_schema(output).get("items"), output.result_schema)
+    if "properties" in element or element.get("type") == "object":
+        return dict(element.get("properties", {}))
+    return {output.each or "": element} if element else {}
+
+
+def list_schema(output: Output) -> Schema:
+    """Of the field that `each` names."""
+    return _resolved(output.result_schema.get("properties", {}).get(output.each), output.result_schema)
+
+
+def _resolved(part: Any, root: Schema) -> Schema:
+    """What a reference points at, or the one choice besides null."""
+    for _ in range(DEEPEST):
+        if not isinstance(part, dict):
+            break
+        choices = [each for each in part.get("anyOf") or part.get("oneOf") or () if each != {"type": "null"}]
+        if "$ref" not in part and len(choices) != 1:
+            return part
+        part = follow(part["$ref"], root) if "$ref" in part else choices[0]
+    return {}

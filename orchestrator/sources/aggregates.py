@@ -1,0 +1,63 @@
+"""`items.group_by`: one item for all the rows that agree in some columns."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestrator.core.errors import ItemError
+from orchestrator.core.input import Input
+from orchestrator.core.item import Attempt, Item
+from orchestrator.sources.columns import find_column
+from orchestrator.sources.results import ResultSource
+from orchestrator.sources.rows import RowSource, shown_part
+from orchestrator.sources.source import BaseSource
+
+NO_ROWS = "none of the items that its rows come from has finished"
+
+
+@dataclass
+class _Aggregate:
+    key: dict[str, Any]
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    origins: dict[int, None] = field(default_factory=dict)
+    missing: int = 0
+
+
+class AggregateSource(BaseSource):
+    def items(self) -> Iterator[Item]:
+        """In the order of their first rows."""
+        items, found, unplaced = self.recipe.items, dict[str, _Aggregate](), 0
+        source = (ResultSource if items.from_step else RowSource)(
+            self.recipe, self.workspace, self.notice, step=self.step
+        )
+        for item in source.selected():
+            key = _key(item.row or {}, items.group_by or ())
+            if item.problem and None in key.values():
+                unplaced += 1
+                continue
+            aggregate = found.setdefault(json.dumps(key, sort_keys=True), _Aggregate(key))
+            if item.problem:
+                aggregate.missing += 1
+            else:
+                aggregate.rows.append(shown_part(item, items))
+                aggregate.origins.update(dict.fromkeys(item.origins))
+        if missing := unplaced + sum(each.missing for each in found.values()):
+            self.notice(f"Missing from the groups, since they did not finish before this step: {missing:,} items.")
+        for each in found.values() or [_Aggregate({})]:
+            yield Item(
+                row=each.key, rows=each.rows, missing=each.missing, unplaced=unplaced, origins=tuple(each.origins),
+                problem=None if each.rows else NO_ROWS,
+            )  # fmt: skip
+
+    def load(self, attempt: Attempt) -> Input:
+        item = attempt.item
+        if item.problem:
+            raise ItemError(item.problem)
+        return Input(self.with_valid_draft(attempt), row=item.row, rows=item.rows, basis=self.read_target(item))
+
+
+def _key(row: dict[str, Any], columns: Sequence[str]) -> dict[str, Any]:
+    """An empty cell, a null and a column that the row lacks are one value."""
+    cells = {name: row.get(find_column(name, row) or name) for name in columns}
+    return {name: None if cell == "" else cell for name, cell in cells.items()}

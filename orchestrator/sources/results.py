@@ -1,0 +1,78 @@
+"""`items.from`: an earlier step's rows as items. They come from the ledger, whatever became of the output file."""
+
+from collections.abc import Iterator
+from itertools import chain, repeat
+
+from orchestrator.core.item import Item
+from orchestrator.ledger.ledger import StepLedger
+from orchestrator.sources.columns import find_column
+from orchestrator.sources.output_rows import MISSING, data_fields, our_columns, output_rows, own_fields, scan_columns
+from orchestrator.sources.rows import RowSource
+from orchestrator.sources.source import NoItems
+from orchestrator.sources.where import Where
+
+UNFINISHED = "it did not finish"
+
+
+class ResultSource(RowSource):
+    @property
+    def _earlier(self) -> StepLedger:
+        earlier = self.step and self.step.source_step
+        assert earlier
+        return earlier
+
+    @property
+    def name(self) -> str:
+        return f"step {self.recipe.items.from_step}"
+
+    def items(self) -> Iterator[Item]:
+        count = unfinished = 0
+        for item in self.selected():
+            if item.problem:
+                unfinished += 1
+            else:
+                count += 1
+                yield item
+        if unfinished:
+            self.notice(f"Left out, since they did not finish in earlier steps: {unfinished:,} items.")
+        if not count:
+            raise NoItems(f"No items: {self.name} has no finished rows.", is_clean=True)
+
+    def known_columns(self) -> list[str]:
+        own, results = scan_columns(self._earlier.recipe, output_rows(self._earlier))
+        return [*own, *results.values()]
+
+    def read(self) -> Iterator[tuple[int, Item]]:
+        return enumerate(chain(self._finished(), _unfinished(self._earlier)), 1)
+
+    def _finished(self) -> Iterator[Item]:
+        earlier = self._earlier
+        (_, names), ours = scan_columns(earlier.recipe, output_rows(earlier)), our_columns(earlier.recipe)
+        for row in output_rows(earlier):
+            if not row.why_unfinished:
+                hidden = _hidden_columns(row.item, earlier)
+                yield Item(row=data_fields(row, names, ours), origins=(row.item.number,), hidden=hidden)
+
+
+def _hidden_columns(item: Item, step: StepLedger) -> tuple[str, ...]:
+    """The count of missing items is among them, so that a change in it makes no row be paid for again."""
+    if item.rows is not None:
+        return (MISSING,) if item.missing or item.unplaced else ()
+    if (columns := step.recipe.items.columns) is None:
+        return item.hidden
+    own = own_fields(item, our_columns(step.recipe))
+    shown = {find_column(name, own) for name in columns} | item.values.keys()
+    return tuple(name for name in own if name not in shown)
+
+
+def _unfinished(step: StepLedger) -> Iterator[Item]:
+    """The step's own unfinished items, and those that never reached it. Each has the columns known so far."""
+    tally, items, unplaced = step.items.tally(), step.recipe.items, 0
+    for status in step.items.statuses() if tally.done < tally.total or items.kind == "aggregate" else ():
+        item, unplaced = status.item, status.item.unplaced
+        # An aggregate with no rows only stands for those that are missing from it.
+        count = item.missing + (status.state != "done" and item.rows != [])
+        yield from repeat(Item(row=own_fields(item, our_columns(step.recipe)), problem=UNFINISHED), count)
+    yield from repeat(Item(row={}, problem=UNFINISHED), unplaced)
+    if items.kind == "row" and (earlier := step.source_step):
+        yield from filter(Where(items.where).keeps, _unfinished(earlier))
