@@ -8,6 +8,7 @@ __all__ = [
     "Conflict",
     "Event",
     "InputError",
+    "MapRun",
     "OrchestratorError",
     "Paused",
     "Result",
@@ -20,6 +21,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from orchestrator.api.checkpoint import Checkpoint
+    from orchestrator.api.map_run import MapRun
     from orchestrator.api.records import Batch, Event, Result
     from orchestrator.api.runs import Run, open_run
     from orchestrator.api.start import run, run_async
@@ -29,6 +31,7 @@ else:
     # Every command imports this package, and most have no use for the engine.
     _MODULES = {
         "api.checkpoint": ("Checkpoint",),
+        "api.map_run": ("MapRun",),
         "api.records": ("Batch", "Event", "Result"),
         "api.runs": ("Run", "open_run"),
         "api.start": ("run", "run_async"),

@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 from orchestrator.api.arguments import AnyPath, checked
 from orchestrator.api.background import blocking
 from orchestrator.api.conversation import next_reply, read_messages
-from orchestrator.api.map import map_recipe, map_rows, run_map
-from orchestrator.api.runs import Run
+from orchestrator.api.map import Map, MapItems
+from orchestrator.api.map_run import MapRun, T
 from orchestrator.api.watcher import CallbackWatcher, OnEvent
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import redact
@@ -43,11 +43,12 @@ class Checkpoint:
     async def map_async(
         self,
         task: str,
-        items: Iterable[object],
-        schema: Mapping[str, Any],
+        items: MapItems,
+        schema: type[T] | Mapping[str, Any],
         *,
         model: str | None = None,
         batch_size: int | None = None,
+        concurrency: int | None = None,
         runs_dir: AnyPath = "runs",
         limit: int | None = None,
         budget_usd: float | None = None,
@@ -55,8 +56,8 @@ class Checkpoint:
         fresh: bool = False,
         use_cache: bool = True,
         on_event: OnEvent | None = None,
-    ) -> Run:
-        """Gets an answer that fits the JSON Schema for each item. Every batch starts from this conversation.
+    ) -> MapRun[T]:
+        """Gets an answer for each item, which fits a JSON Schema or a Pydantic class. Every batch starts from here.
 
         The same call again goes on with the same run, unless `fresh`.
         """
@@ -71,9 +72,8 @@ class Checkpoint:
             yes=True,
             conversation=self._prefix.to_json(),
         )
-        return await run_map(
-            map_recipe(task, schema, batch_size), map_rows(items), checked(options), CallbackWatcher(on_event)
-        )
+        job = Map(task, items, schema, batch_size, concurrency)
+        return await job.run(checked(options), CallbackWatcher(on_event))
 
     async def reply_async(self, *, model: str | None = None, max_tokens: int = 16_000) -> str:
         """The model's next message. `max_tokens` includes its thinking."""

@@ -4,14 +4,19 @@ from collections import UserString
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
+
+from pydantic import BaseModel
 
 from orchestrator.api.arguments import as_json
-from orchestrator.api.frames import frame_rows
-from orchestrator.api.runs import Run
+from orchestrator.api.frames import VALUE, frame_of
+from orchestrator.api.map_run import MapRun
+from orchestrator.api.result_class import ResultClass
 from orchestrator.api.watcher import CallbackWatcher
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
+from orchestrator.core.plain_values import plain_value
+from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.operations.options import Options
 from orchestrator.operations.resume import resume_run
@@ -23,7 +28,56 @@ from orchestrator.workspace.files import replacing
 NAME, ITEMS, RESULTS = "map", "items.jsonl", "results.jsonl"
 
 
-def map_recipe(task: str, schema: Mapping[str, Any], batch_size: int | None) -> str:
+class LazyFrame(Protocol):
+    def collect(self) -> object: ...
+
+
+MapItems = Iterable[object] | LazyFrame
+
+
+class Map:
+    """Making one checks the arguments, and writes nothing."""
+
+    def __init__(
+        self, task: str, items: MapItems, schema: object, batch_size: int | None, concurrency: int | None
+    ) -> None:
+        if concurrency is not None and not (isinstance(concurrency, int) and concurrency >= 1):
+            raise InputError(f"concurrency is {concurrency!r}. Give 1 or more, or None for the default.")
+        self._class = None if isinstance(schema, Mapping) else ResultClass(schema)
+        schema = self._class.schema if self._class else schema
+        self._concurrency = concurrency
+        # The concurrency changes no answer, so a call with another one goes on with the same run.
+        self._job = _recipe(task, schema, {"size": batch_size})
+        self._recipe = (
+            _recipe(task, schema, {"size": batch_size, "concurrency": concurrency}) if concurrency else self._job
+        )
+        self._frame = frame_of(items)
+        self._rows = _json_lines(self._frame.rows() if self._frame else _listed(items))
+
+    async def run(self, options: Options, watcher: CallbackWatcher) -> MapRun[Any]:
+        runs = Runs(options.runs_dir)
+        options = replace(options, check_result=self._class.instance if self._class else None)
+        key = digest(as_json([options.conversation, options.model, self._job, self._rows], "The map").encode())
+        with plain_errors():
+            root = _workspace(runs.folder / "maps" / key[:24], self._rows)
+            earlier = None if options.fresh else _latest_in(root, runs)
+            edited = self._edited_recipe(earlier, root) if earlier else None
+        if earlier:
+            work = resume_run(earlier.name, options, watcher, retry=False, recipe=edited)
+        else:
+            work = run_recipe(root / NAME, self._recipe, replace(options, root=root), watcher)
+        return MapRun(runs.folder / await watcher.follow(work), self._frame, self._class)
+
+    def _edited_recipe(self, earlier: Path, root: Path) -> Path | None:
+        with Ledger(earlier) as ledger:
+            if ledger.steps[0].recipe.batch.concurrency == self._concurrency:
+                return None
+        with replacing(root / NAME, private=True) as stream:
+            stream.write(self._recipe)
+        return root / NAME
+
+
+def _recipe(task: str, schema: object, batch: Mapping[str, int | None]) -> str:
     recipe = {
         "task": task,
         "items": {"rows": ITEMS},
@@ -32,26 +86,40 @@ def map_recipe(task: str, schema: Mapping[str, Any], batch_size: int | None) -> 
         "strategy": "agent",
         "instructions": task,
         "distil": False,
-        "batch": {"size": batch_size},
+        "batch": batch,
     }
     text = as_json(recipe, "The task or schema", indent=2)
     parse_steps(text, NAME, {})
     return text
 
 
-def map_rows(items: Iterable[object]) -> str:
-    rows = (item if isinstance(item, Mapping) and item else {"value": item} for item in _listed(items))
-    if text := "".join(f"{as_json(row, f'items[{number}]')}\n" for number, row in enumerate(rows)):
+def _json_lines(items: Iterable[object]) -> str:
+    if text := "".join(_json_line(item, f"items[{number}]") for number, item in enumerate(items)):
         return text
     raise InputError("items is empty. Give at least one.")
 
 
-def _listed(items: Iterable[object]) -> list[object]:
+def _json_line(item: object, name: str) -> str:
+    try:
+        plain = plain_value(item)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not plain data: {error}. Use text, numbers, lists and dicts.") from None
+    row = plain if isinstance(plain, dict) and plain else {VALUE: plain}
+    try:
+        return as_json(row, name) + "\n"
+    except InputError:
+        # In a wide frame, the row's number alone does not say what to mend.
+        for column, value in row.items() if row is plain else ():
+            as_json(value, f"{name}[{column!r}]")
+        raise
+
+
+def _listed(items: Any) -> list[object]:
     kind = type(items).__name__
-    if isinstance(items, str | UserString | bytes | bytearray | memoryview | Mapping):
+    if isinstance(items, str | UserString | bytes | bytearray | memoryview | Mapping | BaseModel):
         raise InputError(f"items is one {kind}. Give a list of items.")
-    if (rows := frame_rows(items)) is not None:
-        return rows
+    if hasattr(type(items), "to_pylist"):  # An Arrow array would give Arrow's own scalars.
+        return list(items.to_pylist())
     fix = "Give a list of items, or a pandas or Polars DataFrame; collect a lazy frame first."
     if hasattr(items, "collect") and not isinstance(items, Iterable):
         raise InputError(f"items is a {kind}, which has no rows yet. {fix}")
@@ -63,19 +131,6 @@ def _listed(items: Iterable[object]) -> list[object]:
     if rows and isinstance(columns, Iterable) and list(map(str, columns)) == list(map(str, rows)):
         raise InputError(f"items is a {kind}, which gives its columns and not its rows. {fix}")
     return rows
-
-
-async def run_map(recipe: str, rows: str, options: Options, watcher: CallbackWatcher) -> Run:
-    runs = Runs(options.runs_dir)
-    key = digest(as_json([options.conversation, options.model, recipe, rows], "The map").encode())
-    with plain_errors():
-        root = _workspace(runs.folder / "maps" / key[:24], rows)
-        earlier = None if options.fresh else _latest_in(root, runs)
-    if earlier:
-        work = resume_run(earlier.name, options, watcher, retry=False, recipe=None)
-    else:
-        work = run_recipe(root / NAME, recipe, replace(options, root=root), watcher)
-    return Run(runs.folder / await watcher.follow(work))
 
 
 def _workspace(folder: Path, rows: str) -> Path:

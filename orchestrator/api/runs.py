@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator.api.arguments import AnyPath, checked
@@ -99,8 +99,8 @@ class Run:
 
         `retry` adds failed and undone items. `refresh` lists the items again, and adds new and changed ones.
         """
-        options = Options(
-            runs_dir=self.folder.parent,
+        options = replace(
+            self._options(),
             model=model,
             limit=limit,
             budget_usd=budget_usd,
@@ -126,17 +126,20 @@ class Run:
         """
         self._require_writable(allow_commands)
         with plain_errors():
-            await undo_batch(self.name, batch, Options(runs_dir=self.folder.parent, force=force), Unattended())
+            await undo_batch(self.name, batch, replace(self._options(), force=force), Unattended())
 
     async def rewind_async(self, to: int, *, force: bool = False, allow_commands: bool = False) -> None:
         """Puts files and progress back as they were after batch `to`; 0 is the start."""
         self._require_writable(allow_commands)
         with plain_errors():
-            await rewind_run(self.name, to, Options(runs_dir=self.folder.parent, force=force), Unattended())
+            await rewind_run(self.name, to, replace(self._options(), force=force), Unattended())
 
     resume = blocking(resume_async)
     undo = blocking(undo_async)
     rewind = blocking(rewind_async)
+
+    def _options(self) -> Options:
+        return Options(runs_dir=self.folder.parent)
 
     def _require_writable(self, allow_commands: bool) -> None:
         with self._reading() as ledger:

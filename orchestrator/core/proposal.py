@@ -1,7 +1,7 @@
 """What workers take and give: inputs in, and for each a proposal or the reason why there is none."""
 
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
@@ -12,6 +12,9 @@ from orchestrator.core.input import Input
 from orchestrator.core.item import LONGEST_FEEDBACK, Attempt, DraftFile, Item, SavedDraft
 from orchestrator.core.markup import clip
 from orchestrator.core.text import decode
+
+CheckResult = Callable[[dict[str, Any]], object]
+"""A caller's own test of a result that fits the schema. It raises `Misfit` to reject one."""
 
 
 @dataclass

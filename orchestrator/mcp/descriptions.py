@@ -19,8 +19,8 @@ Gives a trial, sample diffs and a cost estimate. A recipe is YAML:
 
 {EXAMPLE}
 task and items are required. Paths are relative to the workspace.
-items: files (globs; optional exclude, and matching, a regex), or rows (.csv .jsonl .xlsx), or list. \
-With target, such as "de/{{path}}", each item writes that file instead of its own. together: all lands all files as one.
+items: files (globs; optional exclude, and matching, a regex), or rows (.csv .jsonl .gz .xlsx .parquet), \
+or list. With target, such as "de/{{path}}", each item writes that file instead of its own. together: all lands all files as one.
 script: for mechanical changes, and free. Python that cannot write files or use the network. It gets item.path and \
 item.text, or item.row, and returns the new text, a result dict, or None for no change. \
 raise Defer("why") hands the item to the instructions.
@@ -29,8 +29,12 @@ conversation, so say all that it needs.
 With neither, a planner model writes them.
 Optional: facts (list), context (files to read), examples ([{{before, after}}]), writable (globs of other files that \
 an item may change), batch ({{size}}), budget ({{usd}}).
-For an answer per item instead of edits: output: {{path: out.csv, schema: JSON Schema of an object}}.
-For several jobs in order: steps, a list of such recipes, each with a name. Top-level keys are their defaults."""
+For an answer per item instead of edits: output: {{path: out.csv (or .jsonl .xlsx .parquet), schema: JSON Schema of \
+an object}}. output.each: FIELD writes a row per element of that list. With output or target, files may be PDF, Word, \
+PowerPoint, HTML or images, also long ones.
+For several jobs in order: steps, a list of such recipes, each with a name. Top-level keys are their defaults. \
+items: {{from: STEP}} takes an earlier step's finished rows. With from or rows, where: {{column: [values]}} filters, and \
+group_by: [columns] makes one item per group (item.rows; [] for all)."""
 
 COMMANDS = """Shell commands that must pass: check (per item, with {path}), verify (per batch, with {paths}; must \
 pass before the job too), verify_at_end. items: {findings: "mypy src"} makes each file with findings an item, \
@@ -40,7 +44,8 @@ NO_COMMANDS = "This server runs no shell commands, so test the result yourself."
 
 START = """Run a recipe (see plan for how to write one) in the background, changing the workspace. \
 Continues an unfinished run of the same recipe. Use limit to try a few items first, then diff, then resume."""
-STATUS = "Progress, cost and failures of a run, or the result of a plan that was not ready. Waits for it to end."
+STATUS = """A run's progress, cost, failures, output paths and label counts, or the result of a plan that was not \
+ready. Waits for it to end."""
 DIFF = "One page of a run's changes, batch by batch."
 UNDO = """Take back one batch, or all batches after one (after=0 takes back the whole run). \
 Later edits are kept; if they are in the way, nothing changes."""

@@ -1,5 +1,6 @@
 """What the tools say. Each reply is short, however large the job: it stays in the caller's context."""
 
+import os
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -7,18 +8,20 @@ from pathlib import Path
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import redact
-from orchestrator.core.markup import clip
+from orchestrator.core.markup import as_json, clip
 from orchestrator.core.proposal import Proposal
 from orchestrator.diff.patch import patch_text
 from orchestrator.diff.patterns import Pattern
+from orchestrator.ledger.label_counts import count_labels
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.status import Spending, StepStatus
+from orchestrator.ledger.status import Spending, Status, StepStatus
 from orchestrator.mcp.ceiling import Ceiling
 from orchestrator.operations.status import current_status
 from orchestrator.operations.undo import TakenBack
 from orchestrator.planning.preview import Preview
 from orchestrator.views.agreement import has_evidence, promise_text, sample_text, uncertified_text
 from orchestrator.views.changes import batch_name, chosen_batches, result_patch
+from orchestrator.views.labels import label_lines
 from orchestrator.views.preview import pattern_text, preview_parts
 from orchestrator.views.status import (
     awaits_first_bill,
@@ -29,7 +32,7 @@ from orchestrator.views.status import (
     step_text,
     submissions_text,
 )
-from orchestrator.views.wording import dollars, in_step, shortened
+from orchestrator.views.wording import count, dollars, in_step, shortened, visible
 
 LONGEST_REPLY = 8_000
 DIFF_PAGE = 6_000
@@ -37,6 +40,8 @@ LONGEST_LINE = 400
 LONGEST_REASON = 300
 FAILURES_A_PAGE = 5
 SAMPLE_LINES = 16
+MOST_OUTPUTS = 8
+LABEL_BYTES = 3_000
 
 
 def bounded(text: str) -> str:
@@ -48,12 +53,14 @@ def status_lines(folder: Path, root: Path, page: int) -> list[str]:
     skipped = (page - 1) * FAILURES_A_PAGE
     with Ledger(folder, near=root) as ledger:
         status = current_status(ledger, failures=skipped + FAILURES_A_PAGE)
+        outputs = [] if status.dry_run or page > 1 else _output_lines(ledger, status)
     items, usage = status.items, status.usage
     lines = [
         f"{'Plan' if status.dry_run else 'Run'} {status.run}: {status.state}",
         f"{items_text(items)} Batches: {status.batches}. Strategy: {status.strategy or 'none yet'}.",
     ]
     lines += [f"Step {step_text(step)}." for step in named_steps(status)]
+    lines += outputs
     lines += [line for step in status.steps for line in _agreement_lines(step)]
     if awaits_first_bill(usage):
         lines.append(f"No bill yet: at most {usage.unconfirmed_tokens:,} tokens, {dollars(usage.unconfirmed_usd)}.")
@@ -77,6 +84,25 @@ def status_lines(folder: Path, root: Path, page: int) -> list[str]:
         lines.append("`resume` with retry does the failed items again, and with keep_going starts the next step.")
     elif status.state != "finished" and not status.dry_run:
         lines.append("`resume` goes on.")
+    return lines
+
+
+def _output_lines(ledger: Ledger, status: Status) -> list[str]:
+    """Each output file, and how often each label was given. If there are many, the last steps' are of most use."""
+    steps = [step for step in ledger.steps if step.outline.output and step.is_listed]
+    shown, is_running = steps[-MOST_OUTPUTS:], status.state == "running"
+    lines = [f"Not shown: the output of {count(len(steps) - len(shown), 'earlier step')}."] if steps != shown else []
+    labels = [count_labels(step) for step in shown]
+    # A run that is going on is asked about again and again.
+    room = (LABEL_BYTES // 5 if is_running else LABEL_BYTES) // max(1, sum(map(bool, labels)))
+    for step, counts in zip(shown, labels, strict=True):
+        path = step.outline.output or ""
+        is_behind = is_running and status.steps[step.index].state != "finished"
+        note = " (written when the step ends)" if is_behind else ""
+        if not (note or os.path.exists(Path(status.root, path))):
+            note = " (not written)"
+        lines.append(f"{in_step('Output', step.step_name)}: {visible(as_json(clip(path, LONGEST_REASON)))}{note}")
+        lines += [f"  {line}" for line in label_lines(counts, room)]
     return lines
 
 

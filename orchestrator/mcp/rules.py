@@ -10,7 +10,7 @@ from orchestrator.core.keys import holds_secrets
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.recipe.load import parse_steps
-from orchestrator.recipe.schema import BudgetSection, Recipe
+from orchestrator.recipe.schema import DEFAULT_ENCODER, BudgetSection, Recipe
 
 ASK_FOR_COMMANDS = "ask the user to start the server with --allow-commands."
 RUNS_NAMED = 5
@@ -43,6 +43,8 @@ class ServerRules:
         # A name can also make this machine download a model, or open a file outside the workspace.
         if any(recipe.models.names):
             raise InputError("The models are chosen by whoever starts the server, with --model. Remove `models`.")
+        if recipe.student and recipe.student.encoder != DEFAULT_ENCODER:
+            raise InputError("Only the default encoder can be used here. Write `student: true`.")
         for named in filter(None, (*(recipe.items.files or ()), recipe.items.rows)):
             if holds_secrets(Path(named).name) or holds_secrets((self.root / named).resolve().name):
                 raise InputError(f"{named} may hold secrets, so it cannot be an item here. Remove it.")

@@ -155,6 +155,8 @@ class _Steps:
         if self._retry:
             retraction.uncertified()
         retraction.lapsed()
+        if self._options.check_result:
+            retraction.rejected_by(self._options.check_result)
 
     async def _work(self, step: StepLedger, shell: Shell, following: StepLedger | None) -> None:
         options, watcher = self._options, self._watcher

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from orchestrator.core.events import Event
+from orchestrator.core.proposal import CheckResult
 from orchestrator.core.stop import Stop
 from orchestrator.ledger.records import EngineName
 from orchestrator.sinks.review import Reviewer
@@ -55,6 +56,7 @@ class Options:
     """A dry run ends with exit code 1 if it would change anything."""
     cap_budget: Callable[[Path], Caps] | None = None
     """Called with the run's folder before any request. The caps that it gives replace the run's own."""
+    check_result: CheckResult | None = None
 
 
 @dataclass(frozen=True, slots=True)

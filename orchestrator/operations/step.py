@@ -66,7 +66,7 @@ class OpenStep:
         recipe, workspace, hooks = ledger.recipe, shell.workspace, [NoteKeeper(ledger.notes, ledger.recipe.facts)]
         source = source_for(recipe, workspace, job.notice)
         sink = (
-            RowSink(ledger, workspace, job.events.emit, hooks)
+            RowSink(ledger, workspace, job.events.emit, hooks, options.check_result)
             if recipe.output
             else FileSink(ledger, shell, verifier, hooks)
         )

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from orchestrator.core.changes import FileChange, Outcome
+from orchestrator.core.changes import USER, FileChange, Outcome
 from orchestrator.core.errors import ItemError
 from orchestrator.core.events import Notify
 from orchestrator.core.plan import Plan
+from orchestrator.core.proposal import CheckResult
 from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.samples import STUDENT, Sample
@@ -40,6 +41,16 @@ class Retraction:
         if plan and is_too_loose:
             ledger.adopt(replace(plan, certificates=None))
         self._student_lapsed(is_new_job=plan is None)
+
+    def rejected_by(self, check: CheckResult) -> None:
+        """The check may have changed since a result landed, or the command that landed it may not have had one."""
+        count = 0
+        for batch in (each.number for each in self.ledger.batches.all() if each.kept and each.worker != USER):
+            outcomes = [each for each in self.ledger.batches.outcomes(batch) if self._may_go(each)]
+            if (rejected := [each for each in outcomes if _fails(each, check)]) and self._take_back(batch, rejected):
+                count += len(rejected)
+        if count:
+            self.notice(f"Items are done again, because the schema's class rejects their results: {count:,}.")
 
     def _student_lapsed(self, *, is_new_job: bool) -> None:
         ledger, state = self.ledger, self.ledger.step_state
@@ -114,6 +125,14 @@ def _lapse(step: StepLedger, samples: Iterable[Sample]) -> None:
     for sample in samples:
         step.samples.save(replace(sample, state="lapsed"))
         step.predictions.forget(sample.number)
+
+
+def _fails(outcome: Outcome, check: CheckResult) -> bool:
+    try:
+        check(outcome.result or {})
+    except ItemError:
+        return True
+    return False
 
 
 def _inverse(outcome: Outcome) -> list[FileChange]:

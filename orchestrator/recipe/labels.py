@@ -1,4 +1,4 @@
-"""Results that are made of enums and booleans alone."""
+"""The fields of a result that hold labels: enums and booleans."""
 
 from typing import Any
 
@@ -25,6 +25,41 @@ def values_of(recipe: Recipe, field: str) -> list[Any]:
     """The values that one field of the result can take. Empty if it is open."""
     schema = recipe.output.result_schema if recipe.output else {}
     return _values(schema.get("properties", {}).get(field), schema, DEEPEST)
+
+
+def fields_with_labels(schema: dict[str, Any], within: str | None = None) -> list[str]:
+    """Those that hold one of a few values, or a list of such, even if others are open.
+
+    With `within`, they are the fields of that list's elements.
+    """
+    records = _branches(schema, schema)
+    if within:
+        lists = [record.get("properties", {}).get(within) for record in records]
+        records = [record for each in lists for record in _elements(each, schema)]
+    kinds: dict[str, list[dict[str, Any]]] = {}
+    for record in records:
+        for name, part in record.get("properties", {}).items():
+            single = [branch for branch in _branches(part, schema) if "items" not in branch]
+            kinds.setdefault(name, []).extend([*single, *_elements(part, schema)])
+    return [name for name, found in kinds.items() if _are_labels(found, schema)]
+
+
+def _are_labels(kinds: list[dict[str, Any]], root: dict[str, Any]) -> bool:
+    values = [_values(kind, root, DEEPEST) for kind in kinds]
+    return all(values) and any(each != [None] for each in values)
+
+
+def _elements(part: Any, root: dict[str, Any]) -> list[dict[str, Any]]:
+    return [each for branch in _branches(part, root) if "items" in branch for each in _branches(branch["items"], root)]
+
+
+def _branches(part: Any, root: dict[str, Any], depth: int = DEEPEST) -> list[dict[str, Any]]:
+    """The schemas that a value may fit, behind references and unions."""
+    if not (depth and isinstance(part, dict)):
+        return [{}]
+    inner = [follow(part["$ref"], root)] if "$ref" in part else part.get("anyOf") or part.get("oneOf") or []
+    own = [part] if not inner or part.keys() & {"properties", "items", "enum"} else []
+    return [*own, *(each for branch in inner for each in _branches(branch, root, depth - 1))]
 
 
 def can_be_text(recipe: Recipe, field: str) -> bool:

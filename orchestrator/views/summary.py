@@ -3,8 +3,10 @@
 from collections import Counter, defaultdict
 
 from orchestrator.core.markup import as_json
+from orchestrator.ledger.label_counts import count_labels
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.operations.status import current_status
+from orchestrator.views.labels import label_lines
 from orchestrator.views.status import failure_text, items_text, submissions_text
 from orchestrator.views.wording import shortened
 
@@ -12,6 +14,7 @@ MOST_FAILURES = 3
 MOST_FIELDS = 5
 MOST_VALUES = 8
 LONGEST_VALUE = 40
+LABEL_BYTES = 1_000
 
 
 def summarise(ledger: Ledger) -> str:
@@ -25,7 +28,8 @@ def summarise(ledger: Ledger) -> str:
             continue
         lines += [f"{what} was {how} in batches: {task}", items_text(standing.items)]
         if step.recipe.output:
-            lines += _frequencies(step)
+            labels = count_labels(step)
+            lines += [*label_lines(labels, LABEL_BYTES), *_frequencies(step, {each.field for each in labels})]
     if status.submissions:
         lines.append(f"{submissions_text(status.submissions)} Resuming the run collects the answers.")
     lines += [failure_text(each, 160) for each in status.failures]
@@ -35,12 +39,12 @@ def summarise(ledger: Ledger) -> str:
     return "\n".join(lines)
 
 
-def _frequencies(step: StepLedger) -> list[str]:
-    """For the fields that take only a few short values, such as labels."""
+def _frequencies(step: StepLedger, labels: set[str]) -> list[str]:
+    """For the other fields that happen to take only a few short values, such as a score."""
     fields: dict[str, Counter[str]] = defaultdict(Counter)
     for standing in step.items.statuses("done"):
         for name, value in (standing.result or {}).items():
-            if len(fields[name]) <= MOST_VALUES:
+            if name not in labels and len(fields[name]) <= MOST_VALUES:
                 fields[name][as_json(value)] += 1
     return [
         f"{shortened(name, LONGEST_VALUE)}: {', '.join(f'{value} {times:,}' for value, times in values.most_common())}"

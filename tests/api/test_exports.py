@@ -9,7 +9,8 @@ import pytest
 
 import orchestrator
 
-NAMES = "Batch Checkpoint Conflict Event InputError OrchestratorError Paused Result Run Status open_run run run_async"
+NAMES = "Batch Checkpoint Conflict Event InputError MapRun OrchestratorError Paused Result Run Status"
+NAMES += " open_run run run_async"
 MEMBERS = {
     "Run": "batches diff name results resume resume_async rewind rewind_async status summary undo undo_async",
     "Checkpoint": "add load map map_async messages reply reply_async save system",
@@ -29,6 +30,7 @@ def test_the_public_names():
         assert [each for each in dir(getattr(orchestrator, name)) if each[0] != "_"] == members.split()
     for name, names in FIELDS.items():
         assert [each.name for each in fields(getattr(orchestrator, name))] == names.split()
+    assert {name for name in vars(orchestrator.MapRun) if name[0] != "_"} == {"frame", "instances", "results"}
     assert signature(orchestrator.run) == signature(orchestrator.run_async)
     with pytest.raises(AttributeError):
         _ = orchestrator.Ledger

@@ -6,10 +6,11 @@ import pytest
 
 import orchestrator
 from orchestrator.models.prices import price_of
-from tests.support.project import MODEL, REPLACE, Project, each, gate, replace_old, wait_for
+from tests.support.project import LABELS, MODEL, REPLACE, Project, each, gate, replace_old, wait_for
 
 JOB = {"task": "Replace old with new.", "items": {"files": "*.txt"}, "batch": {"size": 1, "concurrency": 1}}
 SCRIPT, AGENT = {**JOB, "script": REPLACE}, {**JOB, "instructions": "Do it."}
+ROWS = {"items": {"list": ["a"]}, "instructions": "Do it.", "output": {"path": "out.csv", "schema": LABELS}}
 PRICED = "anthropic/claude-haiku-5-5"
 FREE = {PRICED: {"input": 0, "output": 0}}
 
@@ -24,6 +25,7 @@ def test_what_a_recipe_or_an_argument_may_not_set(project, connect):
         ({"items": {"command": touch}}, "--allow-commands"),
         ({"prices": FREE}, "`prices`"),
         ({"models": {"worker": MODEL}}, "Remove `models`"),
+        ({**ROWS, "student": {"encoder": "other/model"}}, "default encoder"),
         ({"items": {"files": "../*.txt"}}, "leaves the workspace"),
         ({"params": {"up": ".."}, "items": {"files": "${up}/*.txt"}}, "leaves the workspace"),
         ({"context": ["link/other.txt"]}, "outside the workspace"),
