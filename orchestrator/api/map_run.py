@@ -12,8 +12,8 @@ from orchestrator.api.result_class import ResultClass
 from orchestrator.api.runs import Run
 from orchestrator.core.errors import InputError, Misfit
 from orchestrator.operations.options import Options
-from orchestrator.sinks.output_format import ERROR, NOT_FINISHED, _result_columns
 from orchestrator.sources.columns import unused_name
+from orchestrator.sources.output_rows import ERROR, NOT_FINISHED, result_columns
 
 T = TypeVar("T", default=dict[str, Any])
 
@@ -46,7 +46,7 @@ class MapRun(Run, Generic[T]):
         # A class may leave a field out of what it dumps, and then that is no column.
         declared = [] if self._class and any(rows) else self._field_names()
         keys = dict.fromkeys([*declared, *(key for row in rows for key in row)])
-        names = _result_columns(keys, [*own, *renamed.values()], [ERROR])
+        names = result_columns(keys, [*own, *renamed.values()], [ERROR])
         columns = {name: [row.get(key) for row in rows] for key, name in names.items()}
         return self._frame.with_columns(columns | {ERROR: errors}, renamed)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.ledger.ledger import StepLedger
+from orchestrator.recipe.fields import element_fields
 from orchestrator.recipe.labels import fields_with_labels
 
 _RESULTS = "states CROSS JOIN outcomes ON outcomes.batch = states.batch AND outcomes.item = states.item"
@@ -30,15 +31,16 @@ def count_labels(step: StepLedger) -> list[LabelCounts]:
     """Over the finished items, for each field that holds an enum or a boolean, or a list of them."""
     if (output := step.recipe.output) is None:
         return []
-    return [
-        counts
-        for within in ([None, output.each] if output.each else [None])
-        if (fields := fields_with_labels(output.result_schema, within))
-        for counts in _count(step, fields, within)
-    ]
+    schema = output.result_schema
+    found = list(_count(step, fields_with_labels(schema.get("properties", {}), schema), None))
+    if output.each:
+        found += _count(step, fields_with_labels(element_fields(output), schema), output.each)
+    return found
 
 
 def _count(step: StepLedger, fields: Sequence[str], within: str | None) -> Iterator[LabelCounts]:
+    if not fields:
+        return
     query = f"""SELECT field.key, field.type, field.value, count(*)
         FROM {_RESULTS} {_FIELDS_OF_ELEMENTS if within else _OWN_FIELDS}
         WHERE state = 'done' AND {step.scope.holds("states.item")}

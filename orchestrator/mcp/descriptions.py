@@ -20,7 +20,8 @@ Gives a trial, sample diffs and a cost estimate. A recipe is YAML:
 {EXAMPLE}
 task and items are required. Paths are relative to the workspace.
 items: files (globs; optional exclude, and matching, a regex), or rows (.csv .jsonl .gz .xlsx .parquet), \
-or list. With target, such as "de/{{path}}", each item writes that file instead of its own. together: all lands all files as one.
+or list. With target, such as "de/{{path}}", each item writes that file instead of its own. \
+together: all lands all files as one.
 script: for mechanical changes, and free. Python that cannot write files or use the network. It gets item.path and \
 item.text, or item.row, and returns the new text, a result dict, or None for no change. \
 raise Defer("why") hands the item to the instructions.
@@ -33,8 +34,8 @@ For an answer per item instead of edits: output: {{path: out.csv (or .jsonl .xls
 an object}}. output.each: FIELD writes a row per element of that list. With output or target, files may be PDF, Word, \
 PowerPoint, HTML or images, also long ones.
 For several jobs in order: steps, a list of such recipes, each with a name. Top-level keys are their defaults. \
-items: {{from: STEP}} takes an earlier step's finished rows. With from or rows, where: {{column: [values]}} filters, and \
-group_by: [columns] makes one item per group (item.rows; [] for all)."""
+items: {{from: STEP}} takes an earlier step's finished rows. With from or rows, where: {{column: [values]}} \
+filters, and group_by: [columns] makes one item per group (item.rows; [] for all)."""
 
 COMMANDS = """Shell commands that must pass: check (per item, with {path}), verify (per batch, with {paths}; must \
 pass before the job too), verify_at_end. items: {findings: "mypy src"} makes each file with findings an item, \

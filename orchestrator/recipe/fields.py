@@ -19,7 +19,7 @@ def row_fields(output: Output) -> dict[str, Any]:
 
 def element_fields(output: Output) -> dict[str, Any]:
     """An element that is no object has one field, under the list's own name."""
-    element = _resolved(list_schema(output).get("items"), output.result_schema)
+    element = resolved(list_schema(output).get("items"), output.result_schema)
     if "properties" in element or element.get("type") == "object":
         return dict(element.get("properties", {}))
     return {output.each or "": element} if element else {}
@@ -27,10 +27,10 @@ def element_fields(output: Output) -> dict[str, Any]:
 
 def list_schema(output: Output) -> Schema:
     """Of the field that `each` names."""
-    return _resolved(output.result_schema.get("properties", {}).get(output.each), output.result_schema)
+    return resolved(output.result_schema.get("properties", {}).get(output.each), output.result_schema)
 
 
-def _resolved(part: Any, root: Schema) -> Schema:
+def resolved(part: Any, root: Schema) -> Schema:
     """What a reference points at, or the one choice besides null."""
     for _ in range(DEEPEST):
         if not isinstance(part, dict):

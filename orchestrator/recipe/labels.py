@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from orchestrator.recipe.fields import resolved
 from orchestrator.recipe.results import follow
 from orchestrator.recipe.schema import Recipe
 
@@ -27,39 +28,13 @@ def values_of(recipe: Recipe, field: str) -> list[Any]:
     return _values(schema.get("properties", {}).get(field), schema, DEEPEST)
 
 
-def fields_with_labels(schema: dict[str, Any], within: str | None = None) -> list[str]:
-    """Those that hold one of a few values, or a list of such, even if others are open.
-
-    With `within`, they are the fields of that list's elements.
-    """
-    records = _branches(schema, schema)
-    if within:
-        lists = [record.get("properties", {}).get(within) for record in records]
-        records = [record for each in lists for record in _elements(each, schema)]
-    kinds: dict[str, list[dict[str, Any]]] = {}
-    for record in records:
-        for name, part in record.get("properties", {}).items():
-            single = [branch for branch in _branches(part, schema) if "items" not in branch]
-            kinds.setdefault(name, []).extend([*single, *_elements(part, schema)])
-    return [name for name, found in kinds.items() if _are_labels(found, schema)]
-
-
-def _are_labels(kinds: list[dict[str, Any]], root: dict[str, Any]) -> bool:
-    values = [_values(kind, root, DEEPEST) for kind in kinds]
-    return all(values) and any(each != [None] for each in values)
-
-
-def _elements(part: Any, root: dict[str, Any]) -> list[dict[str, Any]]:
-    return [each for branch in _branches(part, root) if "items" in branch for each in _branches(branch["items"], root)]
-
-
-def _branches(part: Any, root: dict[str, Any], depth: int = DEEPEST) -> list[dict[str, Any]]:
-    """The schemas that a value may fit, behind references and unions."""
-    if not (depth and isinstance(part, dict)):
-        return [{}]
-    inner = [follow(part["$ref"], root)] if "$ref" in part else part.get("anyOf") or part.get("oneOf") or []
-    own = [part] if not inner or part.keys() & {"properties", "items", "enum"} else []
-    return [*own, *(each for branch in inner for each in _branches(branch, root, depth - 1))]
+def fields_with_labels(fields: dict[str, Any], root: dict[str, Any]) -> list[str]:
+    """Of these fields, each with its schema, those that hold one of a few values, or a list of such."""
+    return [
+        name
+        for name, part in fields.items()
+        if _values(part, root, DEEPEST) or _values(resolved(part, root).get("items"), root, DEEPEST)
+    ]
 
 
 def can_be_text(recipe: Recipe, field: str) -> bool:

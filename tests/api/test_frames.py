@@ -129,17 +129,24 @@ def test_a_list_may_hold_the_same_values_and_instances(shown):
 @pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_rows_without_a_result_say_why_and_no_column_is_overwritten(serve, kind):
     serve(each(lambda item: {"problem": "unclear"} if item.row["n"] == 2 else {"result": {"n": 2**60 + 1}}))
-    frame = kind({"n": [1, 2, 3], "_error": ["old", None, None]})
+    frame = kind({"n": [1, 2, 3], "_error": ["", None, None]})
     schema = {"type": "object", "properties": {"n": {"type": "integer"}, "note": {"type": "string"}}}
     result = labelled(frame, schema, limit=2).frame()
     assert type(result) is type(frame)
     assert list(pa.table(result).to_pydict().items()) == [
         ("n", [1, 2, 3]),
-        ("_error_input", ["old", None, None]),
+        ("_error_input", ["", None, None]),
         ("n_result", [2**60 + 1, None, None]),
         ("note", [None] * 3),
         ("_error", [None, "the model could not do it: unclear", "pending: the run has not finished this item"]),
     ]
+
+
+def test_a_row_that_failed_in_one_map_is_no_data_for_the_next(serve):
+    server = serve(each(parity))
+    first = labelled(pd.DataFrame({"n": [1, 2]}), limit=1).frame()
+    assert [result.state for result in labelled(first).results()] == ["done", "failed"]
+    assert len([item for seen in server.requests for item in items_in(seen)]) == 2
 
 
 @pytest.mark.parametrize("kind", [pl.DataFrame, pa.table])

@@ -36,14 +36,15 @@ def test_labels_are_counted_beside_free_text_and_only_for_finished_items(connect
 
 def test_each_step_has_its_own_counts_and_those_of_its_records(connect):
     label = {"enum": ["a", "b"]}
-    schema = record(kind=label, found={"type": "array", "items": record(kind=label, text={"type": "string"})})
-    results = [{"kind": "a", "found": [{"kind": "b", "text": "t"}] * times} for times in (0, 2, 3)]
+    schema = record(kind=label, found={"type": "array", "items": record(side=label, text={"type": "string"})})
+    schema["required"] = ["found"]
+    results = [{"kind": "a", "found": [{"side": "b", "text": "t"}] * times} for times in (0, 2, 3)]
     steps = [
         {"name": "extract", **giving(results, schema, "records.csv", each="found")},
         {"name": "label", **giving([{"kind": "b"}], record(kind=label))},
     ]
     assert (
-        'Output (step extract): "records.csv"\n  kind: "a" 3\n  found.kind: "b" 5\n'
+        'Output (step extract): "records.csv"\n  kind: "a" 3\n  found.side: "b" 5\n'
         'Output (step label): "out.jsonl"\n  kind: "b" 1\n'
     ) in connect()("start", recipe={"steps": steps})
 
