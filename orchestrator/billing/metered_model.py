@@ -10,6 +10,8 @@ from orchestrator.billing.budget import Allowance, Budget, worst_case
 from orchestrator.billing.meter import Call, Meter, RequestSpec
 from orchestrator.billing.prompt_cache import CacheHitMonitor, PromptCache
 from orchestrator.core.errors import ItemError
+from orchestrator.core.picture import Picture
+from orchestrator.core.threads import off_loop
 from orchestrator.ledger.requests import RequestStore, Role
 from orchestrator.models.catalog import Settings
 from orchestrator.models.conversation import Checkpoint, Conversation, Turn, estimate_tokens
@@ -84,7 +86,7 @@ class MeteredModel:
         )
         self._meter = Meter(served.provider, self.limits, self.profile, budget, requests)
         self._prober, self._streaming = Prober(self.profile, self.pacer), StreamPolicy()
-        self._sight = Sight(self.abilities, self.profile, notice)
+        self.sight, self._drawing = Sight(self.abilities, self.profile, notice), asyncio.Lock()
         self._caches: dict[str, tuple[PromptCache | None, CacheHitMonitor]] = {}
         self._told, self._schema_works, self._takes_task, self._vain_replies = False, False, False, 0
 
@@ -138,20 +140,23 @@ class MeteredModel:
         if not conversation.pictures:
             return conversation
         await self.require_sight(conversation, role)
-        turns = []
-        for turn in conversation.turns:
-            pictures = []
-            for picture in turn.pictures:
-                try:
-                    pictures.append(self.requests.pictures.load(picture))
-                except ItemError as error:
-                    raise PictureFault(FaultKind.REJECTED, str(error), usage=Usage()) from None
-                await asyncio.sleep(0)  # Drawing a page takes a while, and other replies may be waiting.
-            turns.append(replace(turn, pictures=tuple(pictures)))
+        stored = self.requests.pictures
+        new = [picture for turn in conversation.turns for picture in turn.pictures if not stored.has(picture)]
+        try:
+            # One request's pages are drawn together, since the parser holds one document at a time.
+            async with self._drawing:
+                drawn = await off_loop(lambda: {picture.digest: picture.read() for picture in new})
+        except ItemError as error:
+            raise PictureFault(FaultKind.REJECTED, str(error), usage=Usage()) from None
+
+        def loaded(picture: Picture) -> Picture:
+            return picture.holding(drawn[picture.digest]) if picture.digest in drawn else stored.load(picture)
+
+        turns = (replace(turn, pictures=tuple(map(loaded, turn.pictures))) for turn in conversation.turns)
         return conversation.rewind().add(*turns)
 
     async def require_sight(self, conversation: Conversation, role: Role) -> None:
-        await self._sight.require(conversation, partial(self._ask_aside, role))
+        await self.sight.require(conversation, partial(self._ask_aside, role))
 
     async def _ask_aside(self, role: Role, conversation: Conversation) -> Reply:
         """A small question about no item. The refusal of one with a picture is raised with no search for its cause."""
@@ -176,7 +181,7 @@ class MeteredModel:
         assert asking.call
         sent, room = asking.call.sent, self.room
         if sent.conversation.pictures:
-            self._sight.doubt()
+            self.sight.doubt()
             await self.require_sight(sent.conversation, asking.spec.role)
         if asking.is_blamed:
             # No probe has these marks, so the request itself is tried without them.
@@ -304,7 +309,7 @@ class MeteredModel:
             self._prober.note_accepted(prompt, sent.max_output)
         self.learn(sent.conversation, asking.spec.role, reply, sent.max_output)
         self._schema_works |= reply.answer is not None and sent.features.schema != "none"
-        may_be_unseen = sent.conversation.pictures and not self._sight.is_trusted
+        may_be_unseen = sent.conversation.pictures and not self.sight.is_trusted
         return not (may_be_unseen or asking.doubted_window or self.limits.was_cut_off_thinking(reply, sent.max_output))
 
     def _doubted_window(self, sent: Sent, usage: Usage | None) -> int | None:
@@ -318,7 +323,7 @@ class MeteredModel:
     def learn(self, conversation: Conversation, role: Role, reply: Reply, cap: int) -> None:
         if reply.usage:
             self.limits.learn_density(conversation, reply.usage.prompt)
-            self._sight.check_count(conversation, reply.usage)
+            self.sight.check_count(conversation, reply.usage)
         if reply.stop == "end" and role not in (answered := self.profile.now.answered):
             self.profile.update(answered=[*answered, role])
         self.limits.learn_thinking(reply, cap)

@@ -1,7 +1,7 @@
 """What workers take and give: inputs in, and for each a proposal or the reason why there is none."""
 
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
@@ -12,6 +12,9 @@ from orchestrator.core.input import Input
 from orchestrator.core.item import LONGEST_FEEDBACK, Attempt, DraftFile, Item, SavedDraft
 from orchestrator.core.markup import clip
 from orchestrator.core.text import decode
+
+CheckResult = Callable[[dict[str, Any]], object]
+"""A caller's own test of a result that fits the schema. It raises `Misfit` to reject one."""
 
 
 @dataclass
@@ -126,7 +129,7 @@ def _as_text(change: FileChange) -> DraftFile:
 
 RejectionKind = Literal[
     "wrong", "gave_up", "permanent", "batch_too_large", "stale", "needs_file", "overruled", "blocked", "sent_back",
-    "asked", "outdated", "dependent",
+    "asked", "outdated", "dependent", "unseen",
 ]  # fmt: skip
 
 
@@ -146,6 +149,7 @@ class Rejected(_Result):
     - asked: the worker wants to be shown the item in another form, which its attempt now says.
     - outdated: its findings are about an older text, so it waits until they are listed again.
     - dependent: an item that it waits for or goes together with has failed. Its own work is kept as it is.
+    - unseen: it has pictures, and the model cannot see. That says nothing about the other items.
     """
 
     kind: RejectionKind

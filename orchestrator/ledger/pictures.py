@@ -14,7 +14,7 @@ class PictureStore:
 
     def keep(self, pictures: Iterable[Picture]) -> None:
         for picture in pictures:
-            if not self._has(picture):
+            if not self.has(picture):
                 row = (picture.digest, picture.media_type, picture.width, picture.height, picture.read())
                 self._db.execute("INSERT INTO pictures VALUES (?, ?, ?, ?, ?)", row)
 
@@ -27,10 +27,10 @@ class PictureStore:
         return Picture(digest, media_type, width, height, partial(self._read, digest))
 
     def load(self, picture: Picture) -> Picture:
-        """With its bytes in memory. A page that was drawn for an earlier request is not drawn again."""
-        return picture.holding(self._read(picture.digest) if self._has(picture) else picture.read())
+        """A stored picture with its bytes in memory."""
+        return picture.holding(self._read(picture.digest))
 
-    def _has(self, picture: Picture) -> bool:
+    def has(self, picture: Picture) -> bool:
         return bool(self._db.number("SELECT 1 FROM pictures WHERE digest = ?", picture.digest))
 
     def _read(self, digest: str) -> bytes:

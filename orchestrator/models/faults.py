@@ -63,7 +63,7 @@ class CutPrompt(Fault):
 
 
 class PictureFault(Fault):
-    """A picture cannot be read, or the model cannot see it. That says nothing about the items that have none."""
+    """A picture cannot be read, or the model cannot see it."""
 
 
 class EmptyReply(Fault):

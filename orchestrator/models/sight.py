@@ -37,13 +37,22 @@ class Sight:
 
     def __init__(self, abilities: Abilities, profile: ProfileKeeper, notice: Callable[[str], None]) -> None:
         self._is_said_to_see, self._profile, self._notice = abilities.sees, profile, notice
-        self._why_blind = "it is run without a part for vision" if abilities.sees is False else None
+        self._why_blind = "its server says that it has no vision" if abilities.sees is False else None
         self._one_at_a_time = asyncio.Lock()
 
     @property
     def is_trusted(self) -> bool:
         sight = self._profile.now.sight
         return not self._why_blind and (sight == "shown" or (sight == "untested" and bool(self._is_said_to_see)))
+
+    @property
+    def problem(self) -> str | None:
+        """Why an item with pictures fails, once the model is known to be blind."""
+        return self._why_blind and f"{self._cause} Name a model that can, with `resume --retry --model NAME`."
+
+    @property
+    def _cause(self) -> str:
+        return f"{self._profile.now.name} cannot see pictures: {self._why_blind}."
 
     def doubt(self) -> None:
         if self._profile.now.sight == "untested":
@@ -64,13 +73,10 @@ class Sight:
             if not (self.is_trusted or self._why_blind):
                 self._why_blind = await self._test(ask)
                 self._profile.update(sight="doubted" if self._why_blind else "shown")
-        if not self._why_blind:
-            return
-        cause = f"{self._profile.now.name} cannot see pictures: {self._why_blind}."
-        if conversation.base.pictures:
-            raise Paused(f"{cause} The checkpoint holds some. Name a model that can, or leave them out.")
-        fix = "Name a model that can, with `resume --retry --model NAME`."
-        raise PictureFault(FaultKind.REJECTED, f"{cause} {fix}", usage=Usage())
+        if self.problem and conversation.base.pictures:
+            raise Paused(f"{self._cause} The checkpoint holds some. Name a model that can, or leave them out.")
+        if self.problem:
+            raise PictureFault(FaultKind.REJECTED, self.problem, usage=Usage())
 
     async def _test(self, ask: Ask) -> str | None:
         """Shows a small picture that any model with vision takes. Returns the evidence if this one is blind."""

@@ -1,7 +1,8 @@
-"""Results that are made of enums and booleans alone."""
+"""The fields of a result that hold labels: enums and booleans."""
 
 from typing import Any
 
+from orchestrator.recipe.fields import resolved
 from orchestrator.recipe.results import follow
 from orchestrator.recipe.schema import Recipe
 
@@ -25,6 +26,15 @@ def values_of(recipe: Recipe, field: str) -> list[Any]:
     """The values that one field of the result can take. Empty if it is open."""
     schema = recipe.output.result_schema if recipe.output else {}
     return _values(schema.get("properties", {}).get(field), schema, DEEPEST)
+
+
+def fields_with_labels(fields: dict[str, Any], root: dict[str, Any]) -> list[str]:
+    """Of these fields, each with its schema, those that hold one of a few values, or a list of such."""
+    return [
+        name
+        for name, part in fields.items()
+        if _values(part, root, DEEPEST) or _values(resolved(part, root).get("items"), root, DEEPEST)
+    ]
 
 
 def can_be_text(recipe: Recipe, field: str) -> bool:

@@ -91,8 +91,7 @@ def test_messages_are_read_as_the_sdks_write_them_and_copied():
         ({"role": "robot", "content": "x"}, "role 'robot'"),
         ({"role": "user", "content": " "}, "no text"),
         ({"role": "system", "content": "x"}, "after the start"),
-        ({"role": "tool", "content": "x"}, "only text"),
-        ({"role": "user", "content": [{"type": "image"}]}, "type 'image'"),
+        ({"role": "user", "content": [{"type": "input_audio"}]}, "type 'input_audio'"),
     ],
 )
 def test_what_a_checkpoint_cannot_hold_is_refused(message, reason):
@@ -109,7 +108,7 @@ def test_saving_and_loading(project, monkeypatch):
     assert "sk-a-long-key" not in project["saved.json"]
     data = json.loads(project["saved.json"])
     for text, message in (
-        (json.dumps({"format": data["format"], "version": 2}), "newer orchestrator.*format 2.*Upgrade"),
+        (json.dumps({"format": data["format"], "version": 3}), "newer orchestrator.*format 3.*Upgrade"),
         (json.dumps({**data, "messages": [1]}), "damaged"),
         (project["saved.json"][:40], "not a checkpoint"),
         ("[]", "not a checkpoint"),

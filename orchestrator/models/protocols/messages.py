@@ -109,14 +109,14 @@ def _blocks(turn: Turn) -> list[Json]:
     calls = [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments or {}} for call in turn.calls
     ]
-    return [*results, *content_of(turn, _text, _image), *calls]
+    return [*results, *content_of(turn, _text, image_block), *calls]
 
 
 def _text(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def _image(picture: Picture) -> Json:
+def image_block(picture: Picture) -> Json:
     return {"type": "image", "source": {"type": "base64", "media_type": picture.media_type, "data": picture.base64()}}
 
 

@@ -169,8 +169,11 @@ class AgentWorker(Worker):
         return await within_budget(inputs, self.recall_or_ask(inputs))
 
     async def recall_or_ask(self, inputs: Sequence[Input], ask: Ask | None = None) -> list[WorkerResult]:
-        recalled = self.answers.recall(inputs)
+        recalled: dict[int, WorkerResult] = {**self.answers.recall(inputs)}
         to_ask = [given for given in inputs if given.item.number not in recalled]
+        if problem := self.model.sight.problem:
+            recalled |= {each.item.number: Rejected(each, "unseen", problem) for each in to_ask if each.pictures}
+            to_ask = [given for given in to_ask if not given.pictures]
         ask = ask or (self._deduplicator.ask if self.may_share_answers else self.ask_now)
         results = await ask(to_ask) if to_ask else []
         self.answers.keep(results)
