@@ -1,6 +1,7 @@
 """Takes the rows out of a data frame, and puts result columns beside them. No library is needed until then."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -85,7 +86,7 @@ class _Pandas:
 
 def _pandas_values(column: Any) -> Iterable[object]:
     # The column itself would widen a 32-bit float, and add digits that were never there.
-    values: Iterable[object] = column.array if column.dtype.kind == "f" else column
+    values: Iterable[object] = column.to_numpy(na_value=math.nan) if column.dtype.kind == "f" else column
     return values
 
 
@@ -127,7 +128,7 @@ class _Polars:
 
         with suppress(polars.exceptions.PolarsError, TypeError, ValueError, OverflowError):
             column = polars.from_dicts([{name: value} for value in values], infer_schema_length=None).to_series()
-            if _holds(column.to_list(), values):
+            if column.dtype != polars.Null and _holds(column.to_list(), values):
                 return column
         return polars.Series(name, _as_text(values), polars.String)
 
@@ -137,9 +138,8 @@ class _Arrow:
         self._table = table
 
     def rows(self) -> Iterable[object]:
-        _unique(self.names())
-        rows: list[object] = self._table.to_pylist()
-        return rows
+        names, values = _unique(self.names()), map(_arrow_values, self._table.columns)
+        return (dict(zip(names, row, strict=True)) for row in zip(*values, strict=True))
 
     def names(self) -> list[str]:
         return list(self._table.column_names)
@@ -155,9 +155,14 @@ class _Arrow:
 
         with suppress(pyarrow.ArrowException, OverflowError):
             column = pyarrow.array(values)
-            if _holds(column.to_pylist(), values):
+            if column.type != pyarrow.null() and _holds(column.to_pylist(), values):
                 return column
         return pyarrow.array(_as_text(values), pyarrow.string())
+
+
+def _arrow_values(column: Any) -> list[object]:
+    # By way of text, a 32-bit float gains no digits.
+    return list((column.cast("string").cast("float64") if column.type == "float32" else column).to_pylist())
 
 
 def _unique(names: list[str]) -> list[str]:
@@ -176,5 +181,5 @@ def _holds(stored: Any, value: Any) -> bool:
 
 
 def _as_text(values: list[Any]) -> list[str | None]:
-    """For values that share no type, and so fit no typed column."""
+    """For values that share no type, or that are all missing."""
     return [None if value is None else json.dumps(plain_value(value), ensure_ascii=False) for value in values]

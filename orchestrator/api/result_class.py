@@ -39,12 +39,14 @@ class ResultClass:
         try:
             # From JSON, since a strict class takes a date or an enum as text in no other way.
             # By name too, since the schema shows a field's name where its alias is a path.
-            return self._adapter.validate_json(json.dumps(result), by_name=True)
+            instance = self._adapter.validate_json(json.dumps(result), by_name=True)
+            self.fields(instance)  # A computed field may raise only now.
+            return instance
         except ValidationError as error:
             reason = "; ".join(map(_error_text, error.errors()[:MOST_ERRORS]))
         except Exception as error:
             # Pydantic lets most exceptions of a validator through, and one answer must not end the run.
-            reason = f"a validator raised {type(error).__name__}: {error}"
+            reason = f"its code raised {type(error).__name__}: {error}"
         raise Misfit(f"{self._name} rejects the result: {reason[:LONGEST_REASON]}")
 
     def field_names(self) -> list[str]:

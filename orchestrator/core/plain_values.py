@@ -70,6 +70,9 @@ def _plain_key(key: Any) -> Any:
 
 def _plain_array(value: Any) -> Any:
     """An array, a Series or one of NumPy's scalars."""
+    # A row of a pandas frame is a Series, whose index has the columns' names.
+    if hasattr(type(value), "items") and value.index.inferred_type != "integer":
+        return _plain_mapping(value)
     if value.ndim:
         return [plain_value(each) for each in value]
     if value.dtype.names:

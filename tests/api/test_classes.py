@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 
 import polars as pl
 import pytest
-from pydantic import AliasPath, BaseModel, ConfigDict, Field, RootModel, field_validator
+from pydantic import AliasPath, BaseModel, ConfigDict, Field, RootModel, computed_field, field_validator
 
 from orchestrator import Checkpoint, InputError, open_run
 from tests.support.project import LABELS, MODEL, asked_ids, each, parity
@@ -114,6 +114,19 @@ def test_after_a_validator_is_changed_only_the_answers_that_it_rejects_are_paid_
     mapped([12, 13], numbers_but(0))
     assert [each.n for each in mapped([12, 13], numbers_but(13), fresh=fresh).instances()] == [12, 113]
     assert asked_ids(server).count("1") == 1
+
+
+def test_an_answer_for_which_a_computed_field_raises_is_a_failed_row(serve):
+    class Share(BaseModel):
+        n: int
+
+        @computed_field
+        def share(self) -> float:
+            return 1 / self.n
+
+    serve(echo_until_told)
+    frame = mapped(pl.Series([2, 0]), Share).frame()
+    assert frame["share"].to_list() == [0.5, None] and "ZeroDivisionError" in frame["_error"][1]
 
 
 def test_what_landed_without_the_class_does_not_pass_for_done(serve):

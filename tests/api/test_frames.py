@@ -112,16 +112,24 @@ def test_columns_and_indexes_of_any_shape(shown, items, row, names):
     assert list(getattr(run.frame(), "index", [])) == list(getattr(items, "index", []))
 
 
+def test_a_narrow_float_in_arrow_gains_no_digits(shown):
+    table = pa.table({"price": pa.array([19.99, None], pa.float32())})
+    assert shown(table)[1] == [{"price": 19.99}, {"price": None}]
+    assert shown(table.to_pandas(types_mapper=pd.ArrowDtype))[1] == [{"price": 19.99}, {"price": None}]
+
+
 def test_a_list_may_hold_the_same_values_and_instances(shown):
     day = NOON.date()
-    run, rows = shown([{np.int64(1): {"b", "a"}}, Visit(day, Colour.RED), Account(opened=day, password="x"), pd.NaT])
+    instances = [Visit(day, Colour.RED), Account(opened=day, password="x"), pd.Series({"n": 1})]
+    run, rows = shown([{np.int64(1): {"b", "a"}}, *instances, pd.NaT])
     assert rows == [
         {"1": ["a", "b"]},
         {"day": "2026-01-31", "colour": "red"},
         {"opened": "2026-01-31", "password": "**********"},
+        {"n": 1},
         {"value": None},
     ]
-    assert run.instances() == [{"label": "odd"}] * 4
+    assert run.instances() == [{"label": "odd"}] * 5
     with pytest.raises(InputError, match="not a data frame"):
         run.frame()
 
