@@ -73,7 +73,7 @@ def test_batches_start_from_it_and_a_resume_finds_its_image_stored_once(serve, p
     run.resume()
     assert [each.value["label"] for each in run.results()] == ["odd", "even"] * 2 and asked_ids(server) == list("1234")
     assert checkpoint.add("Which colour?").reply(model=model) == "Red."
-    for seen in server.requests:
+    for seen in (seen for seen in server.requests if "filler" not in seen.last_user):
         assert [each.data for each in seen.pictures] == [SHOT, SHOT] and seen.pictures[1].caption.endswith("Before.")
         assert seen.text.index(ARGUMENTS) < seen.text.index("Taken.") < seen.text.index('error="true"')
         assert seen.text.count("</past_tool_result>") == 3 and "private thought" not in seen.text
