@@ -103,7 +103,7 @@ def _changes_to_parse(proposal: Proposal) -> list[FileChange]:
     item = proposal.item
     if not (item.path and item.target and _language(item.path) is _language(item.target)):
         return list(proposal.changes)
-    original = proposal.input.basis[item.path]
+    original = proposal.input.basis.get(item.path)
     return [
         replace(each, before=each.before or original) if each.path == item.target else each for each in proposal.changes
     ]

@@ -30,6 +30,8 @@ class Input:
     """The model has edited the draft since it was shown an excerpt, so that excerpt's places no longer hold."""
     is_document: bool = False
     """Whether `text` was made from a file that is not plain text, such as a PDF."""
+    document_digest: str | None = None
+    """Of that file. It is not in `basis`, since it may be too large to keep in memory."""
     pictures: tuple[Picture, ...] = ()
     rows: list[dict[str, Any]] | None = None
     """With `group_by`: the rows that have the values in `row`."""

@@ -246,20 +246,25 @@ class ItemStore:
 
         Call it once the items have landed or failed. A file that the item changed needs none: its old bytes are kept.
         """
-        if not (given := {each.item.number: each.basis for each in inputs if each.basis}):
+        if not (given := [each for each in inputs if each.basis or each.document_digest]):
             return
         query = """SELECT item, path FROM changes JOIN states USING (item, batch)
             WHERE changes.batch = (SELECT max(number) FROM batches) AND +state = 'done'"""
         changed = set(self._db.execute(query))
         rows = [
-            (number, os.fsencode(path), fingerprint(content))
-            for number, basis in given.items()
-            for path, content in basis.items()
-            if (number, os.fsencode(path)) not in changed
+            (each.item.number, os.fsencode(path), fingerprint(content))
+            for each in given
+            for path, content in each.basis.items()
+            if (each.item.number, os.fsencode(path)) not in changed
+        ]
+        rows += [
+            (each.item.number, os.fsencode(each.item.path or ""), each.document_digest)
+            for each in given
+            if each.document_digest
         ]
         with self._db.transaction():
             query = "DELETE FROM inputs WHERE item IN (SELECT value FROM json_each(?))"
-            self._db.execute(query, (json.dumps(list(given)),))
+            self._db.execute(query, (json.dumps([each.item.number for each in given]),))
             self._db.executemany("INSERT INTO inputs VALUES (?, ?, ?)", rows)
 
     def save_attempt(self, attempt: Attempt) -> None:

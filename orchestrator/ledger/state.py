@@ -112,6 +112,8 @@ class WholeRunState(State):
     """The index of the step that wrote last. An intent that was cut off is recovered under its `verify`."""
     keeps_going = Stored("keeps_going", False)
     """The run was started with --keep-going."""
+    converts_html = Stored("converts_html", False)
+    """The run was started with the packages that read HTML as text."""
     candidate = Stored[str | None]("candidate", None)
     """For a dry run that `eval` has made: the key of the candidate that it scores."""
     profiles = Stored[Sequence[Profile]]("profiles", (), Profile)

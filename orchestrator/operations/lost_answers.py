@@ -34,7 +34,9 @@ def tell_what_note_costs(step: StepLedger, notice: Notify) -> None:
     if not (plan and plan.has_agent and step.setup.use_cache and root.is_dir()):
         return
     with closing(ResultCache()) as cache:
-        lost = _among_pending(step, Workspace(root, file_encoding(step.recipe)), cache, step.scope.last, waiting)
+        workspace = Workspace(root, file_encoding(step.recipe))
+        workspace.converts_html = step.run.run_state.converts_html
+        lost = _among_pending(step, workspace, cache, step.scope.last, waiting)
     # With any other cause, the answers were lost before the note.
     if lost and lost.causes == [USERS_NOTES]:
         notice(step.labelled(f"{lost.text(lost.usd_before)} `orchestrator notes --remove N` takes the note back."))

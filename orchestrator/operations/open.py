@@ -48,6 +48,7 @@ class Job:
         workspace = Workspace(self.workspace.root, file_encoding(recipe))
         steps = [step.recipe for step in self.ledger.steps] if self.ledger.is_set_up else []
         workspace.withheld = withheld_files(steps, recipe, workspace.root)
+        workspace.converts_html = not self.ledger.is_set_up or self.ledger.run_state.converts_html
         journal, copies = Journal(workspace, self.ledger), Copies(workspace, self.children)
         return Shell(workspace, journal, copies, self.children, recipe.params, self.ledger.folder, self.events)
 

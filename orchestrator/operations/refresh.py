@@ -257,6 +257,8 @@ class Refresh:
         if item.path is None:
             was, is_now = ((self._shown(each), each.rows, each.target, each.problem) for each in (item, now))
             return was != is_now
+        if now.target and not item.target:
+            return True  # It could not be read when it was listed.
         if known.state == "pending":
             return False  # The file is read when its turn comes.
         if item.path in inputs:

@@ -22,6 +22,7 @@ from orchestrator.operations.options import Opened, Options, Watcher
 from orchestrator.operations.resume import cap_budget, require_engine, require_models, resume
 from orchestrator.recipe.load import parse_steps
 from orchestrator.recipe.schema import Recipe, steps_to_json
+from orchestrator.sources.documents.formats import has_packages
 from orchestrator.workspace.lock import Lock, locked
 
 
@@ -106,6 +107,7 @@ async def _start(
             with ledger.transaction(durable=True):
                 ledger.save_setup(setup)
                 ledger.run_state.keeps_going = options.keep_going
+                ledger.run_state.converts_html = has_packages()
                 record_items(job, ledger.steps[0], source, shell, options)
                 for step in ledger.steps:
                     step.step_state.notes_room = step.recipe.budget.notes_tokens * BYTES_PER_TOKEN

@@ -7,6 +7,7 @@ from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.keys import holds_secrets, redact
 from orchestrator.core.markup import size_of
 from orchestrator.recipe.schema import Recipe
+from orchestrator.sources.documents.reader import reference_text
 from orchestrator.sources.hidden_columns import context_without_hidden_columns
 from orchestrator.workspace.tree import matches
 from orchestrator.workspace.workspace import Workspace
@@ -30,9 +31,9 @@ def _read(workspace: Workspace, path: str) -> str:
     path = workspace.resolve(path)
     if any(map(holds_secrets, path.split("/"))):
         raise ItemError("a file of this name may hold secrets")
-    if (content := workspace.read(path)) is None:
+    if (text := reference_text(workspace, path)) is None:
         raise ItemError(f"there is no such file in {workspace.root}")
-    return redact(workspace.decode(content).text)
+    return redact(text)
 
 
 def picked_context(workspace: Workspace, paths: Sequence[str], room: int) -> dict[str, str]:

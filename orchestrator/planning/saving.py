@@ -6,8 +6,10 @@ from pathlib import Path
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.plan import Plan
+from orchestrator.recipe.load import parse_steps
 from orchestrator.recipe.save import planned_recipe
 from orchestrator.recipe.schema import Example
+from orchestrator.sources.documents.formats import may_convert_html_unasked
 from orchestrator.workspace.files import replacing
 
 
@@ -15,6 +17,7 @@ def as_recipe(recipe_text: str, settings: Mapping[str, str], plan: Plan, step: s
     """In a recipe with `steps`, the plan is written into the step of this name."""
     if plan.strategy == "command":
         return recipe_text  # It names its workers already.
+    recipe = next(each for each in parse_steps(recipe_text, "the recipe", settings) if each.name == step)
     return planned_recipe(
         recipe_text,
         settings=settings,
@@ -26,6 +29,8 @@ def as_recipe(recipe_text: str, settings: Mapping[str, str], plan: Plan, step: s
         batch_size=plan.batch_size,
         disputed=plan.disputed,
         step=step,
+        # A recipe with a script or examples of its own would get the markup, for which these were not made.
+        html_as_text=bool(plan.script or plan.examples) and may_convert_html_unasked(recipe),
     )
 
 

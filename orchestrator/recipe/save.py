@@ -45,6 +45,7 @@ def planned_recipe(
     batch_size: int | None,
     disputed: Sequence[str] = (),
     step: str | None = None,
+    html_as_text: bool = False,
 ) -> str:
     """The recipe's own context and examples stay; those given here follow, unless they are there already."""
     source = plain_text(source_text)
@@ -70,6 +71,8 @@ def planned_recipe(
     if new := [example.model_dump(exclude_none=True) for example in examples if example not in recipe.examples]:
         inherited = [example.model_dump(exclude_none=True) for example in recipe.examples]
         changes["examples"] = (_listed(own.get("examples", inherited)) if recipe.examples else []) + new
+    if html_as_text:
+        changes["items"] = own.get("items", {}) | {"html": "text"}
     if batch_size not in (None, recipe.batch.size):
         changes["batch"] = (own["batch"] if isinstance(own.get("batch"), dict) else {}) | {"size": batch_size}
     for key, text in (("instructions", instructions), ("script", script)):

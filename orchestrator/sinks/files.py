@@ -94,6 +94,9 @@ class FileChanges:
                 raise ItemError("the file cannot be both deleted and changed")
             return [FileChange(own, before, None)]
         copy = bool(form or given.item.target)
+        if text is not None and given.is_document:
+            # A document has no form to hand on, so its target is in UTF-8.
+            return [FileChange(own, before, self._workspace.content(_within_limit(TextFile().encode(text)), before))]
         after = before if text is None else self._content(form or before, text, given.file, copy)
         if new_name:
             return [FileChange(own, before, None), FileChange(new_name, None, after, renamed_from=own)]
@@ -107,15 +110,19 @@ class FileChanges:
             like = TextFile(like.raw)
         like = like or TextFile()
         data = before.data if before and text == like.text else like.encode(text)
-        if len(data) > LARGEST_FILE:
-            raise ItemError(f"the new text is larger than {LARGEST_FILE // 2**20} MB")
-        return self._workspace.content(data, before)
+        return self._workspace.content(_within_limit(data), before)
 
     def _require_writable(self, given: Input, path: str) -> None:
         if path == given.item.path:
             raise ItemError(f"{path} is this item's source, which a job with a target leaves alone")
         if not matches(path, self._writable):
             raise ItemError(f"{path} is not this item's file, and the recipe's `writable` does not cover it")
+
+
+def _within_limit(data: bytes) -> bytes:
+    if len(data) > LARGEST_FILE:
+        raise ItemError(f"the new text is larger than {LARGEST_FILE // 2**20} MB")
+    return data
 
 
 def _refuse_nesting(changes: list[FileChange]) -> None:

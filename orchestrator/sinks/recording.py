@@ -68,6 +68,8 @@ class RecordingSink(Sink):
         for path, content in proposal.basis.items():
             if path in taken or not self._still_holds(path, content):
                 return reject(proposal, f"{path} kept changing while the item was worked on", "stale")
+        if (seen := proposal.input.document_digest) and self._workspace.fingerprint(proposal.item.path or "") != seen:
+            return reject(proposal, f"{proposal.item.path} kept changing while the item was worked on", "stale")
         for change in () if self._dry else proposal.changes:
             if blocker := self._workspace.read_only(change):
                 return reject(proposal, blocker, "blocked")

@@ -8,9 +8,12 @@ import stat
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
+from orchestrator.core.changes import Content
 from orchestrator.core.encodings import SET_ENCODING, marked_encoding
 from orchestrator.core.errors import ItemError
 from orchestrator.core.input import Input
@@ -19,6 +22,8 @@ from orchestrator.core.keys import holds_secrets
 from orchestrator.core.text import LARGEST_FILE, TextFile, decode, refuse_document
 from orchestrator.core.wording import some
 from orchestrator.recipe.schema import Items, Recipe
+from orchestrator.sources.documents.formats import HTML, Format
+from orchestrator.sources.documents.selection import Documents, names_source
 from orchestrator.sources.source import BaseSource, NoItems
 from orchestrator.sources.targets import targets_among
 from orchestrator.workspace.globs import deepest_match, fixed_start, is_literal, matches, spellings
@@ -66,17 +71,11 @@ def file_encoding(recipe: Recipe) -> str | None:
 def decode_item(data: bytes, path: str, items: Items) -> TextFile:
     """An item's own file, which has to be plain text and to fit the recipe's encoding. Raises ItemError."""
     file = decode(data, items.encoding)
-    if not (items.encoding and _ending_is_named(path, items)):
+    if not names_source(path, items):
         refuse_document(data)
     if items.encoding and file.assumed:
         raise ItemError(f"it is not valid {items.encoding}, which items.encoding names; convert it, or {LEAVE_OUT}")
     return file
-
-
-def _ending_is_named(path: str, items: Items) -> bool:
-    ending = re.escape(posixpath.splitext(path)[1][1:])
-    # As in `*.rtf` or `*.{ps,eps}`.
-    return not (items.files and ending) or any(re.search(rf"[.{{,]{ending}([,}}]|$)", glob) for glob in items.files)
 
 
 def inspect_file(path: str, pattern: re.Pattern[str] | None, items: Items) -> Inspection:
@@ -116,32 +115,60 @@ def _large_file_holds(path: str, pattern: re.Pattern[str], encoding: str | None)
 
 
 class FileSource(BaseSource):
+    @cached_property
+    def documents(self) -> Documents:
+        return Documents(self.recipe, self.workspace)
+
     def items(self) -> Iterator[Item]:
-        finder = FileFinder(self.recipe, self.workspace.root, self.notice)
+        finder = FileFinder(self.recipe, self.workspace.root, self.notice, self.documents)
         return finder.find(finder.names_in(self.command_result.stdout if self.command_result else b""))
 
     def load(self, attempt: Attempt) -> Input:
-        item, workspace, path = attempt.item, self.workspace, attempt.item.path
+        item, path = attempt.item, attempt.item.path
         assert path is not None
-        target = self.read_target(item)
+        # What was wrong when the item was listed may have been mended since.
+        if item.problem and not self._may_be_read(path):
+            raise ItemError(item.problem)
+        target, attempt = self.read_target(item), self.with_valid_draft(attempt)
+        if found := self.documents.format_of(path):
+            given = self._load_document(attempt, path, found, target)
+        else:
+            content, file = self._read(item, path)
+            basis, may_excerpt = {**target, path: content}, self.recipe.shows_excerpts
+            given = Input(attempt, file.text, None, file, basis, may_excerpt, self.recipe.items.pattern)
+        if self.recipe.items.target and not item.target:
+            raise ItemError(
+                "it can be read now, but was listed without a target; `orchestrator resume --refresh` does it"
+            )
+        return given
+
+    def _may_be_read(self, path: str) -> bool:
+        with suppress(ItemError):
+            return self.workspace.resolve(path) == path and self.workspace.may_show(path)
+        return False
+
+    def _read(self, item: Item, path: str) -> tuple[Content, TextFile]:
         try:
-            # What was wrong when the item was listed may have been mended since.
-            if item.problem and (workspace.resolve(path) != path or not workspace.may_show(path)):
-                raise ItemError(item.problem)
-            if (content := workspace.read(path)) is None:
+            if (content := self.workspace.read(path)) is None:
                 raise ItemError("the file no longer exists")
-            file = decode_item(content.data, path, self.recipe.items)
+            return content, decode_item(content.data, path, self.recipe.items)
         except ItemError as error:
             raise ItemError(item.problem or str(error)) from None
-        basis, may_excerpt = {**target, path: content}, self.recipe.shows_excerpts
+
+    def _load_document(self, attempt: Attempt, path: str, found: Format, target: dict[str, Content | None]) -> Input:
+        if found is HTML:
+            self._read(attempt.item, path)  # Its source has to decode like any other text.
+        self.documents.require_usable(path, found)
+        read = self.documents.reader.read(path, found)
         return Input(
-            self.with_valid_draft(attempt), file.text, None, file, basis, may_excerpt, self.recipe.items.pattern
+            attempt, read.text, basis=target, is_document=True, document_digest=read.digest, pictures=read.pictures
         )
 
 
 class FileFinder:
-    def __init__(self, recipe: Recipe, root: Path, notice: Callable[[str], None]) -> None:
+    def __init__(self, recipe: Recipe, root: Path, notice: Callable[[str], None], documents: Documents) -> None:
         self._recipe = recipe
+        self._documents = documents
         self._items = recipe.items
         self._notice = notice
         self._tree = Tree(root, self._unreadable_folder, notice)
@@ -152,13 +179,13 @@ class FileFinder:
 
     def find(self, printed: list[str]) -> Iterator[Item]:
         """`printed` are a command's names. Names are gathered first; each file is read only when its turn comes."""
-        names, pattern = self._globbed() if self._items.files else printed, self._items.pattern
+        names = self._globbed() if self._items.files else printed
         encodings, files, unmatched = EncodingNotices(self._items.encoding), self._resolved(names), 0
         self._drop_own_files(files)
         for path, problem in files.items():
             shown = printable(path)
             if problem is None:
-                found = inspect_file(f"{self._tree.root}/{path}", pattern, self._items)
+                found = self._inspect(path)
                 problem = found.problem
                 # Also if it does not match: the wrong encoding may be why.
                 encodings.add(shown, found.file)
@@ -169,9 +196,20 @@ class FileFinder:
                 problem = f"its name is not valid {sys.getfilesystemencoding().upper()}; rename it, or {LEAVE_OUT}"
             yield Item(path=shown, problem=problem)
         encodings.tell(self._notice)
+        self._documents.tell(self._notice)
         if unmatched == len(files):
             self._left_out[f"without a match for items.matching ({self._items.matching})"] = unmatched
             raise NoItems(self._why_none(), is_clean=unmatched > 0 or not self._items.files)
+
+    def _inspect(self, path: str) -> Inspection:
+        file, document = f"{self._tree.root}/{path}", self._documents.format_of(path)
+        if document is HTML:
+            source = inspect_file(file, None, self._items)
+            return source if source.problem else Inspection(*self._documents.inspect(path, HTML), source.file)
+        if document:
+            return Inspection(*self._documents.inspect(path, document))
+        found = inspect_file(file, self._items.pattern, self._items)
+        return replace(found, problem=self._documents.explained(path, found.problem)) if found.problem else found
 
     def _why_none(self) -> str:
         if reasons := "; ".join(f"{count} {reason}" for reason, count in self._left_out.items() if count):

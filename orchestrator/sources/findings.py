@@ -35,7 +35,7 @@ class FindingSource(FileSource):
             by_file[tree.resolve(each.path) or os.path.normpath(each.path)].append(each.finding)
         findings = {printable(path): found for path, found in by_file.items()}
         try:
-            for item in FileFinder(self.recipe, tree.root, self.notice).find(sorted(by_file)):
+            for item in FileFinder(self.recipe, tree.root, self.notice, self.documents).find(sorted(by_file)):
                 path = item.path or ""
                 problem = item.problem
                 if not problem and tree.ignored(path):

@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.item import Item
-from orchestrator.recipe.paths import TARGET_PLACEHOLDER
+from orchestrator.recipe.paths import TARGET_PLACEHOLDER, suffix
 from orchestrator.recipe.problems import choices
 from orchestrator.recipe.schema import Items
 from orchestrator.sources.columns import find_column
@@ -34,6 +34,10 @@ def _fill(template: str, names: Mapping[str, str], is_file: bool) -> str:
         # People write both `{stem}.{ext}` and `{stem}{ext}`. Either gives one dot, or none if there is no ending.
         template = re.sub(r"(?:\.|(?<=[}a-zA-Z0-9]))\{ext\}", ".{ext}" if names["ext"] else "", template)
     return TARGET_PLACEHOLDER.sub(lambda found: names.get(found[1], found[0]), template)
+
+
+def target_ending(template: str, path: str) -> str:
+    return suffix(_fill(template, _file_names(path), is_file=True))
 
 
 def targets_among(items: Items, paths: list[str], tree: Tree) -> set[str]:

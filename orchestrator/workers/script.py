@@ -11,6 +11,7 @@ from orchestrator.core.item import Attempt
 from orchestrator.core.proposal import Deferred, Draft, Proposal, Rejected, WorkerResult, reject
 from orchestrator.core.protocols import Sink, Worker
 from orchestrator.core.threads import off_loop
+from orchestrator.core.wording import some
 from orchestrator.ledger.samples import Covered
 from orchestrator.process.scripts import ScriptInput, ScriptOutcome
 from orchestrator.recipe.schema import Recipe
@@ -45,6 +46,11 @@ class Script:
         self.disputed: frozenset[str] = frozenset()
 
     async def propose(self, inputs: Sequence[Input], *, remember: bool = False) -> list[WorkerResult]:
+        """A script cannot see pictures, so it is not asked about an item that has any."""
+        results = iter(await self._propose([given for given in inputs if not given.pictures], remember))
+        return [_unseen(given) if given.pictures else next(results) for given in inputs]
+
+    async def _propose(self, inputs: Sequence[Input], remember: bool) -> list[WorkerResult]:
         started = self._workspace.now()
         known = {given.item.number: found for given in inputs if (found := self._recall(given, remember))}
         unknown = [given for given in inputs if given.item.number not in known]
@@ -115,6 +121,11 @@ class Script:
 
     async def close(self) -> None:
         await self._runner.close()
+
+
+def _unseen(given: Input) -> Deferred:
+    captions = some([picture.caption for picture in given.pictures])
+    return Deferred(given, f"a script cannot see its pictures ({captions}); only a sub-agent can")
 
 
 def as_covered(proposal: Proposal) -> Covered:

@@ -54,6 +54,15 @@ def read(file: Path | str, limit: int = LARGEST_FILE) -> Content | None:
         os.close(descriptor)
 
 
+def head(file: str, count: int) -> bytes:
+    """Unlike `read`, `pread` takes nothing out of a pipe. It raises OSError there."""
+    descriptor = os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        return os.pread(descriptor, count, 0)
+    finally:
+        os.close(descriptor)
+
+
 def holds(file: Path | str, expected: Content | None) -> bool:
     try:
         return read(file, len(expected.data) if expected else 0) == expected

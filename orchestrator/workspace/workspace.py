@@ -8,10 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from orchestrator.core.changes import Content, FileChange
+from orchestrator.core.changes import Content, FileChange, fingerprint
 from orchestrator.core.errors import ItemError
 from orchestrator.core.keys import holds_secrets
-from orchestrator.core.text import TextFile, decode, refuse_document
+from orchestrator.core.text import LARGEST_FILE, TextFile, decode, refuse_document
+from orchestrator.ledger.traces import file_digest
 from orchestrator.recipe.paths import LEDGER_FILE
 from orchestrator.workspace import files
 from orchestrator.workspace.tree import Tree
@@ -30,6 +31,8 @@ class Workspace:
         self.root = root.resolve()
         self.encoding = encoding
         """The recipe's, for files that are not UTF-8."""
+        self.converts_html = True
+        """False in a run that began with no way to read HTML as text, which goes on as it began."""
         self.withheld: tuple[Path, ...] = ()
         """Files that no model may see, under any name."""
         self.tree = Tree(self.root)
@@ -42,11 +45,28 @@ class Workspace:
         self._hidden = False
         self._opened = self.now()
 
-    def read(self, path: str) -> Content | None:
+    def read(self, path: str, limit: int = LARGEST_FILE) -> Content | None:
         if path in self.overlay:
             return self.overlay[path]
-        content = files.read(f"{self.root}/{path}")
+        content = files.read(f"{self.root}/{path}", limit)
         return replace(content, encoding=self.encoding) if content and self.encoding else content
+
+    def head(self, path: str, count: int) -> bytes:
+        """The first bytes of a file. Raises OSError."""
+        if content := self.overlay.get(path):
+            return content.data[:count]
+        return files.head(f"{self.root}/{path}", count)
+
+    def size(self, path: str) -> int:
+        if content := self.overlay.get(path):
+            return len(content.data)
+        with suppress(OSError):
+            return os.path.getsize(f"{self.root}/{path}")
+        return 0
+
+    def fingerprint(self, path: str) -> str:
+        """For a file that may be too large to hold in memory."""
+        return fingerprint(self.overlay[path]) if path in self.overlay else file_digest(f"{self.root}/{path}") or ""
 
     def decode(self, content: Content) -> TextFile:
         """Decodes a file as a worker may read it. Raises ItemError."""

@@ -105,15 +105,17 @@ def test_the_source_of_a_document_is_never_sent(project, serve, encoding):
     server = serve(each(lambda _: {"result": {"label": "odd"}}))
     project.agent_recipe(items={"files": "*", "encoding": encoding}, output={"path": "out.jsonl", "schema": LABELS})
     project.run(code=1)
-    assert [row["path"] for row in project.results() if "not plain text" in row.get("_error", "")] == list(DOCUMENTS)
+    errors = {row["path"]: row["_error"] for row in project.results() if "_error" in row}
+    assert list(errors) == list(DOCUMENTS) and "damaged" in errors.pop("a.pdf")
+    assert all("not plain text" in error for error in errors.values())
     assert project.counts() == {"done": 2, "failed": 4}
     assert not any("endobj" in seen.text for seen in server.requests)
 
 
-def test_a_document_is_no_context(project):
+def test_a_damaged_document_is_no_context(project):
     project["a.txt"], project["guide.pdf"] = "old\n", PDF
     project.agent_recipe(context=["guide.pdf"])
-    assert "guide.pdf cannot be used: it is a PDF" in said(project.cli("validate", project.recipe_file, code=2))
+    assert "guide.pdf cannot be used: it is damaged" in said(project.cli("validate", project.recipe_file, code=2))
 
 
 def test_a_document_is_text_for_a_recipe_that_names_its_ending_and_an_encoding(project, serve):

@@ -7,13 +7,13 @@ from itertools import islice
 
 from orchestrator.billing.meter import RequestSpec
 from orchestrator.billing.metered_model import MeteredModel
-from orchestrator.core.changes import fingerprint
 from orchestrator.core.errors import ItemError
 from orchestrator.core.keys import holds_secrets, redact
 from orchestrator.core.markup import escape, size_of
 from orchestrator.core.text import split_lines
 from orchestrator.models.conversation import TEXT, Conversation, Json, Tool, ToolCall, ToolResult, Turn, record
 from orchestrator.models.provider import Fault, FaultKind, Reply
+from orchestrator.sources.documents.reader import reference_text
 from orchestrator.workspace.workspace import Workspace
 
 TOOLS = (
@@ -74,9 +74,9 @@ class ReadOnlyTools:
         # A .env is often a link to a file with an ordinary name.
         if not self.workspace.may_show(path) or holds_secrets(named.rpartition("/")[2]):
             raise ItemError(f"{named} is ignored, or may hold secrets or hidden columns, so it is not shown")
-        if (text := self._text_at(path)) is None:
+        if (text := self.drafts[path] if path in self.drafts else reference_text(self.workspace, path)) is None:
             raise ItemError(f"there is no file {path}")
-        self.seen[path] = fingerprint(self.workspace.read(path))
+        self.seen[path] = self.workspace.fingerprint(path)
         return iter(split_lines(text)[max(0, line - 1) if isinstance(line, int) else 0 :])
 
     def _search(self, arguments: Json) -> Iterator[str]:

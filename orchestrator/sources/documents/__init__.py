@@ -1,0 +1,1 @@
+"""PDF, Word, PowerPoint, HTML and image files as text and pictures. Only `child.py` loads the parsers."""
