@@ -57,7 +57,8 @@ class Map:
     async def run(self, options: Options, watcher: CallbackWatcher) -> MapRun[Any]:
         runs = Runs(options.runs_dir)
         options = replace(options, check_result=self._class.instance if self._class else None)
-        key = digest(as_json([options.conversation, options.model, self._job, self._rows], "The map").encode())
+        conversation = options.conversation.to_json() if options.conversation else None
+        key = digest(as_json([conversation, options.model, self._job, self._rows], "The map").encode())
         with plain_errors():
             root = _workspace(runs.folder / "maps" / key[:24], self._rows)
             earlier = None if options.fresh else _latest_in(root, runs)
