@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.support.namespaces import raise_loopback
+from tests.support.pictures import COLOUR, name_colours, png
 from tests.support.project import REPLACE, Project, asked_ids, each, parity, replace_old, wait_for
 from tests.support.ray_cluster import Cluster
 from tests.support.server import KEYS, Error, ModelServer
@@ -54,6 +55,14 @@ def project(hidden, cluster, request):
     made = Project(hidden / request.node.name)
     made.env |= cluster.env | {"ORCHESTRATOR_PATIENCE": "60"}
     return made
+
+
+def test_pictures_reach_nodes_that_cannot_read_the_workspace(project, server):
+    server.respond = name_colours
+    project["a.png"], project["b.png"] = png("red"), png("blue")
+    project.agent_recipe(items={"files": "*.png"}, output={"path": "out.jsonl", "schema": COLOUR})
+    project.run(*RAY)
+    assert [row["colour"] for row in project.results()] == ["red", "blue"]
 
 
 def test_each_node_sends_with_its_own_key_and_all_keep_to_one_wait_and_one_budget(project, server):

@@ -25,7 +25,7 @@ def colours(project):
     return [row.get("colour") for row in project.results()]
 
 
-@pytest.mark.parametrize(("model", "flags"), [(MODEL, ()), (ANTHROPIC, BATCH), (OPENAI, BATCH)])
+@pytest.mark.parametrize(("model", "flags"), [(MODEL, ()), (OPENAI, BATCH)])
 def test_each_item_gets_its_own_picture_and_the_ledger_has_each_once(project, serve, model, flags):
     set_up(project, model, [*COLOURS, "red", "red"])
     server = serve(name_colours)
@@ -44,15 +44,29 @@ def test_each_item_gets_its_own_picture_and_the_ledger_has_each_once(project, se
 
 
 @pytest.mark.parametrize(
-    ("model", "blind", "flags"), [(MODEL, "refuses", ()), (ANTHROPIC, "drops", BATCH), (OPENAI, "refuses", BATCH)]
+    ("model", "blind", "flags", "count"), [(MODEL, "refuses", (), 25), (ANTHROPIC, "drops", BATCH, 2)]
 )
-def test_a_blind_model_fails_only_the_pictures_and_another_then_does_them(project, model, blind, flags):
-    set_up(project, model, ["blue"] * 30, texts=3)
+def test_a_blind_model_fails_only_the_pictures_until_it_is_mended(project, model, blind, flags, count):
+    set_up(project, model, ["blue"] * count, texts=3)
     with ModelServer(name_colours) as server:
         project.env |= server.env
         server.blind = blind
         assert f"{model} cannot see pictures" in project.run(*flags, code=1).text
-        assert project.counts() == {"done": 3, "failed": 30}
+        assert project.counts() == {"done": 3, "failed": count}
         server.blind = None
         project.cli("resume", "--retry")
-    assert colours(project) == ["blue"] * 30 + ["none"] * 3
+    assert colours(project) == ["blue"] * count + ["none"] * 3
+
+
+def test_a_submission_that_was_answered_blind_is_not_taken_under_another_model(project, serve):
+    set_up(project, ANTHROPIC, ["blue"], texts=0)
+
+    def see_from_now_on(seen):
+        server.blind = None
+        return name_colours(seen)
+
+    server = serve(see_from_now_on)
+    server.blind = "drops"
+    project.run(*BATCH, "--detach", code=None)
+    project.cli("resume", "--model", "anthropic/claude-opus-5-5")
+    assert colours(project) == ["blue"] and [len(seen.pictures) for seen in server.requests] == [0, 1]

@@ -162,14 +162,10 @@ class BatchApiWorker(Worker):
         return self._requests.park(saved, self.briefing, number)
 
     async def _take_up(self, parked: PendingRequest, inputs: Sequence[Input]) -> list[WorkerResult]:
-        fork, ending = await self._restore(parked, inputs), self._ending(parked)
-        refusal = None
+        fork = await self._restore(parked, inputs)
+        ending, refusal = await self._ending(parked, fork), None
         if isinstance(ending, Fault):
             refusal, ending = str(ending), None  # Only asking directly finds out whether its items are to blame.
-        try:
-            await fork.model.require_sight(fork.conversation, "worker")
-        except Fault as blind:
-            ending, refusal = blind, None
         if isinstance(ending, Reply) and calls_tools(ending) and fork.tool_rounds < MOST_ROUNDS:
             try:
                 further = await with_results(
@@ -233,9 +229,17 @@ class BatchApiWorker(Worker):
         names, hashes = self._models.names, [each.hash for each in checkpoints]
         return saved.checkpoint in hashes and saved.model in (names.worker, names.planner)
 
-    def _ending(self, parked: PendingRequest) -> Reply | Fault | None:
+    async def _ending(self, parked: PendingRequest, fork: Fork) -> Reply | Fault | None:
         if parked.stage != "back" or parked.ticket is None:
             return None
+        if fork.conversation.pictures:
+            try:
+                await fork.model.require_sight(fork.conversation, "worker")
+            except Fault as blind:
+                return blind
+            profiles = self._ledger.run.run_state.profiles
+            if any(each.name == parked.fork.model and each.sight == "doubted" for each in profiles):
+                return None  # The run has another model now, so the one that answered has not been tested.
         return parked.fault or self._ledger.requests.reply(parked.ticket.number)
 
     async def _restore(self, parked: PendingRequest, inputs: Sequence[Input]) -> Fork:
