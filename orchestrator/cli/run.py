@@ -1,5 +1,6 @@
 """The `run`, `do`, `plan`, `resume` and `cancel` commands. Each imports the engine only when it is called."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,11 +10,13 @@ from typer import Argument, Exit, Option
 from orchestrator.cli import flags
 from orchestrator.cli.diff import print_diff
 from orchestrator.cli.flags import RUNS
+from orchestrator.cli.pager import print_lines, write_out
 from orchestrator.cli.run_flags import with_run_flags
 from orchestrator.cli.status import status_lines, what_next
-from orchestrator.cli.text import console, remark, say, warn
+from orchestrator.cli.text import console, remark, say, styled, warn
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.recipe.paths import is_stream
 
 if TYPE_CHECKING:
     from orchestrator.cli.terminal import Terminal
@@ -91,7 +94,7 @@ def resume(
 
     terminal, options = Terminal(), replace(options, refresh=refresh, resubmit=resubmit)
     options = _with_review(options, terminal) if review else options
-    _finish(terminal.run(resume_run(name, options, terminal, retry=retry, recipe=recipe)))
+    _finish(terminal.run(resume_run(name, options, terminal, retry=retry, recipe=recipe)), options)
 
 
 def cancel(name: flags.RunName = None, runs_dir: flags.RunsDir = RUNS) -> None:
@@ -112,10 +115,7 @@ def _run(recipe: Path, text: str, options: "Options", review: bool) -> None:
 
     terminal = Terminal()
     result = terminal.run(run_recipe(recipe, text, _with_review(options, terminal) if review else options, terminal))
-    if options.mode == "dry":
-        with Ledger(options.runs_dir / result.status.run) as ledger:
-            print_diff(ledger, None)
-    _finish(result)
+    _finish(result, options)
 
 
 def _with_review(options: "Options", terminal: "Terminal") -> "Options":
@@ -126,9 +126,27 @@ def _with_review(options: "Options", terminal: "Terminal") -> "Options":
     return replace(options, reviewer=LiveReview(terminal))
 
 
-def _finish(result: "RunResult") -> None:
+def _print_rows(ledger: Ledger, result: "RunResult", options: "Options") -> None:
+    """Only --limit prints a part, so that a run which stops and is resumed gives each row once."""
+    from orchestrator.operations.streams import lines_to_print
+
+    if result.error or (result.status.items.pending and options.limit is None):
+        warn("No rows were printed, since the run has not ended. `orchestrator resume` prints all of them when it has.")
+    elif sys.stdout.isatty():
+        print_lines(styled(line.decode().rstrip("\r\n")) for line in lines_to_print(ledger))
+    else:
+        write_out(lines_to_print(ledger))
+
+
+def _finish(result: "RunResult", options: "Options") -> None:
+    with Ledger(options.runs_dir / result.status.run) as ledger:
+        prints_rows = any(is_stream(step.outline.output) for step in ledger.steps)
+        if prints_rows:
+            _print_rows(ledger, result, options)
+        elif options.mode == "dry":
+            print_diff(ledger, None)
     # A dry run's result is its diff, and why a run stopped is no result.
-    out = console(stderr=result.status.dry_run)
+    out = console(stderr=result.status.dry_run or prints_rows)
     for line in status_lines(result.status):
         out.print(line)
     if why := result.error or result.status.reason:

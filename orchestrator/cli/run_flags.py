@@ -57,6 +57,7 @@ def read_options(
     long_form |= {"max_output": max_output, "window": window, "rpm": rpm, "tpm": tpm}
     return Options(
         root=root,
+        has_streams=True,
         settings=flags.settings_of(settings),
         model=model,
         planner_model=planner_model,

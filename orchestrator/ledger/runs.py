@@ -13,7 +13,7 @@ from pathlib import Path
 
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.recipe.paths import LEDGER_FILE
+from orchestrator.recipe.paths import LEDGER_FILE, SAVED_INPUT
 
 RUN_NAME = re.compile(r"\d{8}-\d{6}-\d{3}-.*")
 
@@ -163,7 +163,7 @@ class Runs:
 
 
 def _is_abandoned(folder: Path) -> bool:
-    ours = all(name == ".gitignore" or name.startswith(LEDGER_FILE) for name in os.listdir(folder))
+    ours = all(name in (".gitignore", SAVED_INPUT) or name.startswith(LEDGER_FILE) for name in os.listdir(folder))
     return ours and not ((folder / LEDGER_FILE).exists() and _is_set_up(folder))
 
 

@@ -138,6 +138,8 @@ class StepState(State):
     basis = Stored("basis", "")
     """A hash of all that the plan was made from."""
     rows_digest = Stored[str | None]("rows_digest", None)
+    input_types = Stored[str | None]("input_types", None)
+    """The Arrow schema of the Parquet file that the rows were listed from."""
     checkpoint_tokens = Stored("checkpoint_tokens", 0)
     notes_room = Stored("notes_room", 0)
     """In bytes. A small context budget can make it less than the recipe asks for."""

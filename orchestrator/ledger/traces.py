@@ -10,6 +10,7 @@ from pathlib import Path
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.records import Setup
 from orchestrator.ledger.scope import Scope
+from orchestrator.recipe.paths import STREAM, is_stream
 
 SAMPLE = 40
 
@@ -29,7 +30,8 @@ class Traces:
     def __init__(self, database: Database, setup: Setup) -> None:
         self._db = database
         self._steps = setup.outlines
-        self._rows, self._output = self._steps[0].rows, self._steps[0].output
+        rows, output = self._steps[0].rows, self._steps[0].output
+        self._rows, self._output = None if rows == STREAM else rows, None if is_stream(output) else output
         query = f"""SELECT * FROM (
                 SELECT path, after FROM changes JOIN outcomes USING (batch, item)
                 WHERE undone_after IS NULL AND after IS NOT NULL ORDER BY changes.rowid DESC LIMIT {SAMPLE}

@@ -14,7 +14,7 @@ from orchestrator.notes.editing import copy_pinned_notes, pinned_notes
 from orchestrator.operations.open import Job
 from orchestrator.sinks.carried_corrections import copy_corrections, place_corrections
 from orchestrator.sinks.corrections import take_corrections
-from orchestrator.sinks.output_file import follow_corrections, write_results
+from orchestrator.sinks.output_file import follow_corrections, has_output_file, write_results
 from orchestrator.workspace.presence import is_same_file
 from orchestrator.workspace.workspace import Workspace
 
@@ -27,7 +27,7 @@ def carry_over(ledger: Ledger, workspace: Workspace, notice: Notify) -> None:
             copy_pinned_notes(earlier, step, notice)
             if step.recipe.output:
                 copy_corrections(earlier, step)
-        if step.recipe.output:
+        if has_output_file(step.recipe):
             take_corrections(step, _output_of(step, workspace), notice)
         if step.is_listed:
             place_corrections(step, notice)
@@ -53,7 +53,7 @@ def has_anything_to_hand_on(ledger: Ledger) -> bool:
 def read_corrections(ledger: Ledger, workspace: Workspace, notice: Notify) -> None:
     """From each step's output file, before any work is done or taken back."""
     for step in ledger.steps:
-        if step.recipe.output and not ledger.setup.dry:
+        if has_output_file(step.recipe) and not ledger.setup.dry:
             follow_corrections(step, _output_of(step, workspace), workspace, notice)
 
 

@@ -9,7 +9,7 @@ from orchestrator.operations.options import Options
 from orchestrator.operations.refresh import list_step, mark_listed
 from orchestrator.process.shell import require_found
 from orchestrator.recipe.schema import Command, Recipe
-from orchestrator.sinks.output_file import output_file
+from orchestrator.sinks.output_file import has_output_file, output_file
 from orchestrator.sources.listing import source_for
 from orchestrator.sources.source import NoItems
 from orchestrator.workspace.globs import has_folder
@@ -19,7 +19,7 @@ from orchestrator.workspace.in_place import Shell
 async def read_source(job: Job, recipe: Recipe, shell: Shell, step: StepLedger | None = None) -> Source:
     """Runs the command that lists the items, if there is one, and gives the source that is ready to yield them."""
     job.events.activity("Listing the items")
-    if recipe.output:
+    if has_output_file(recipe):
         output_file(recipe, shell.workspace)
     if command := recipe.items.findings:
         result = await shell.run(command, capture=True)

@@ -18,6 +18,7 @@ from orchestrator.models.catalog import DEFAULTS
 from orchestrator.models.vendors import secret_variables
 from orchestrator.operations.options import Options, Watcher
 from orchestrator.process.children import Children
+from orchestrator.recipe.paths import SAVED_INPUT
 from orchestrator.recipe.schema import Recipe, steps_from_json
 from orchestrator.sinks.output_file import remove_temporary, write_results
 from orchestrator.sinks.verify import Verifier
@@ -48,6 +49,7 @@ class Job:
         workspace = Workspace(self.workspace.root, file_encoding(recipe))
         steps = [step.recipe for step in self.ledger.steps] if self.ledger.is_set_up else []
         workspace.withheld = withheld_files(steps, recipe, workspace.root)
+        workspace.piped_rows = self.ledger.folder / SAVED_INPUT
         journal, copies = Journal(workspace, self.ledger), Copies(workspace, self.children)
         return Shell(workspace, journal, copies, self.children, recipe.params, self.ledger.folder, self.events)
 

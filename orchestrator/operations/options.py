@@ -39,6 +39,8 @@ class Options:
     """The names of the keys that the recipe's `command` may have."""
     sandboxed: bool = True
     yes: bool = False
+    has_streams: bool = False
+    """Whether standard input and output are free for rows. Only the command line says so."""
     conversation: str | None = None
     reviewer: Reviewer | None = None
     """Asked before each batch lands."""

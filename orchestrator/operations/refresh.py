@@ -19,8 +19,9 @@ from orchestrator.ledger.listing import KnownItem
 from orchestrator.ledger.scope import step_of
 from orchestrator.operations.rows_file import rows_digest
 from orchestrator.sinks.carried_corrections import place_corrections
+from orchestrator.sinks.output_format import with_room
 from orchestrator.sources.listing import Numbering, find_items
-from orchestrator.sources.rows import shown_part
+from orchestrator.sources.rows import input_types, shown_part
 from orchestrator.sources.source import NoItems
 from orchestrator.workspace.files import Moved
 from orchestrator.workspace.history import FileHistory
@@ -66,7 +67,7 @@ def list_step(
     """All of it is recorded, or none. Only a first listing raises `NoItems`."""
     # Before the rows are read, so that a file which is saved meanwhile does not pass for the one that was read.
     digest, is_refresh = rows_digest(step), step.is_listed
-    found = _until_stopped(stop, find_items(source, step.recipe, workspace.tree, notice))
+    found = _until_stopped(stop, with_room(find_items(source, step.recipe, workspace.tree, notice), step.recipe))
     numbering = Numbering(step.recipe, workspace.tree, step.items.last_number())
     try:
         with step.transaction(durable=True):
@@ -76,6 +77,8 @@ def list_step(
                 step.items.add(map(numbering.complete, found))
             place_corrections(step, notice)
             step.step_state.rows_digest = digest
+            if types := input_types(step.recipe.items, workspace):
+                step.step_state.input_types = types
             mark_listed(step)
     except InputError:
         if is_refresh:

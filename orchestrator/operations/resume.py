@@ -26,8 +26,10 @@ from orchestrator.operations.options import Opened, Options, Watcher
 from orchestrator.operations.rows_file import require_same_rows
 from orchestrator.planning.references import read_context
 from orchestrator.recipe.load import declared_params, parse_steps, read_recipe_text
+from orchestrator.recipe.paths import SAVED_INPUT, suffix
 from orchestrator.recipe.schema import Model, Models, Recipe, steps_to_json
 from orchestrator.sources.files import file_encoding
+from orchestrator.sources.rows import require_pyarrow
 from orchestrator.workspace.lock import Lock
 from orchestrator.workspace.workspace import Workspace
 
@@ -61,6 +63,9 @@ async def resume_run(
     name: str | None, options: Options, watcher: Watcher, *, retry: bool, recipe: Path | None
 ) -> RunResult:
     async with locked_run(name, options, watcher) as (folder, lock):
+        if (folder / SAVED_INPUT).exists():
+            said = "The rows are those that this run saved from standard input. For others, use `orchestrator run`."
+            watcher.emit(Notice(said))
         return await resume(folder, lock, options, watcher, retry=retry, edited=recipe)
 
 
@@ -80,6 +85,7 @@ async def resume(
         setup = with_flags(setup, options)
         has_command = any(each.recipe.command for each in steps)
         require_keys_to_pass([each.recipe for each in steps], setup.pass_env if has_command else options.pass_env)
+        require_formats([each.recipe for each in steps])
         require_engine(setup, [each.models for each in steps], options)
         if edited:
             listed = sum(step.is_listed for step in ledger.steps)
@@ -92,7 +98,7 @@ async def resume(
             [each.recipe for each in steps], unplanned, setup.agreed_commands, options, watcher
         )
         setup = replace(setup, agreed_commands=commands)
-        if any(step.outline.output != (new.recipe.output and new.recipe.output.path) for step, new in known):
+        if any(_file_and_spelling(step.recipe) != _file_and_spelling(new.recipe) for step, new in known):
             read_corrections(ledger, Workspace(Path(setup.root)), notice)  # From the file that is left behind.
         with ledger.transaction():
             ledger.save_setup(setup)
@@ -106,6 +112,10 @@ async def resume(
             cap_budget(ledger, options)
             job.events.emit(Opened(ledger.folder, resumed=True))
             return await execute(job, options, watcher, retry=retry)
+
+
+def _file_and_spelling(recipe: Recipe) -> tuple[str, bool] | None:
+    return (recipe.output.path, recipe.output.formula_guard) if recipe.output else None
 
 
 def _has_items_to_do(step: StepLedger, retry: bool) -> bool:
@@ -170,6 +180,16 @@ def require_engine(setup: Setup, models: Sequence[list[str] | None], options: Op
             require_batch_api(names[1])
     if setup.engine == "ray" and find_spec("ray") is None:
         raise InputError("The Ray engine needs Ray. Install this package with its extra: pip install '.[ray]'")
+
+
+def require_formats(steps: Sequence[Recipe]) -> None:
+    """A missing extra should not come to light when the results are to be written."""
+    for path in (step.output.path for step in steps if step.output):
+        if suffix(path) == ".parquet":
+            require_pyarrow(path)
+    for rows in (step.items.rows for step in steps[1:] if step.items.rows):
+        if suffix(rows) == ".parquet":
+            require_pyarrow(rows)
 
 
 def require_models(later: Sequence[Recipe], setup: Setup) -> None:

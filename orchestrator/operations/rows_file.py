@@ -9,6 +9,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.traces import file_digest
+from orchestrator.recipe.paths import STREAM
 
 REFRESH = "`orchestrator resume --refresh` does the new and changed rows, and drops those that are gone"
 
@@ -27,13 +28,18 @@ class RowsChange:
 
 
 def rows_digest(step: StepLedger) -> str | None:
-    path = step.outline.rows
+    path = _file_of(step)
     return file_digest(Path(step.setup.root, path)) if path else None
+
+
+def _file_of(step: StepLedger) -> str | None:
+    """What a run has saved from standard input never changes."""
+    return None if step.outline.rows == STREAM else step.outline.rows
 
 
 def _listed_from(step: StepLedger) -> str | None:
     """The step's rows file. None also if the step will list its items anyway when the run reaches it."""
-    return step.outline.rows if step.outline.rows and step.is_listed and not step.is_outdated else None
+    return _file_of(step) if step.is_listed and not step.is_outdated else None
 
 
 def rows_change(step: StepLedger) -> RowsChange | None:

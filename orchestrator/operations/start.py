@@ -19,7 +19,8 @@ from orchestrator.operations.listing import read_source, record_items
 from orchestrator.operations.notices import tell_of_earlier_runs
 from orchestrator.operations.open import open_job, recover
 from orchestrator.operations.options import Opened, Options, Watcher
-from orchestrator.operations.resume import cap_budget, require_engine, require_models, resume
+from orchestrator.operations.resume import cap_budget, require_engine, require_formats, require_models, resume
+from orchestrator.operations.streams import PipedRows, piped_rows
 from orchestrator.recipe.load import parse_steps
 from orchestrator.recipe.schema import Recipe, steps_to_json
 from orchestrator.workspace.lock import Lock, locked
@@ -56,9 +57,10 @@ async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) 
         conversation=options.conversation,
         pass_env=list(options.pass_env),
     )
-    with nullcontext() if setup.dry else locked(root, runs) as lock:
+    require_formats(steps)
+    with piped_rows(steps, options, watcher) as piped, nullcontext() if setup.dry else locked(root, runs) as lock:
         if lock:
-            unfinished = None if options.fresh else _unfinished(runs, steps, setup, path)
+            unfinished = None if options.fresh else _unfinished(runs, steps, setup, path, piped)
             await recover(lock, runs, options, watcher, unfinished)
             if unfinished:
                 return await resume(unfinished, lock, options, watcher)
@@ -68,15 +70,17 @@ async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) 
         with interruptible(watcher.stop):
             tell_of_earlier_runs(runs, setup, lambda text: watcher.emit(Notice(text)))
         setup = replace(setup, agreed_commands=agree_to_commands(steps, steps, [], options, watcher))
-        return await _start(runs, path.stem, setup, steps[0], lock, options, watcher)
+        return await _start(runs, path.stem, setup, steps[0], piped, lock, options, watcher)
 
 
-def _unfinished(runs: Runs, steps: list[Recipe], setup: Setup, path: Path) -> Path | None:
-    """The latest run of this recipe here, if it has not finished."""
+def _unfinished(runs: Runs, steps: list[Recipe], setup: Setup, path: Path, piped: PipedRows | None) -> Path | None:
+    """The latest run of this recipe here, and of these piped rows, if it has not finished."""
     root = Path(setup.root)
     for ledger in runs.ledgers(root):
         old, folder = ledger.setup, ledger.folder
         if not ledger.works_on(root) or old.dry or old.conversation != setup.conversation:
+            continue
+        if piped and not piped.is_saved_in(folder):
             continue
         same = [step.recipe.model_dump() for step in ledger.steps] == [recipe.model_dump() for recipe in steps]
         other_job = old.settings != setup.settings and ledger.steps[0].recipe.params != steps[0].params
@@ -96,9 +100,11 @@ def _unfinished(runs: Runs, steps: list[Recipe], setup: Setup, path: Path) -> Pa
 
 
 async def _start(
-    runs: Runs, label: str, setup: Setup, first: Recipe, lock: Lock | None, options: Options, watcher: Watcher
+    runs: Runs, label: str, setup: Setup, first: Recipe, piped: PipedRows | None, lock: Lock | None, options: Options, watcher: Watcher
 ) -> RunResult:
     with runs.create(label, keep_blank=options.mode != "plan") as ledger:
+        if piped:
+            piped.save_in(ledger.folder)
         async with open_job(ledger, setup, lock, options, watcher) as job:
             shell = job.shell_for(first)
             source = await read_source(job, first, shell)

@@ -16,7 +16,10 @@ from orchestrator.planning.references import read_context
 from orchestrator.planning.reuse import kind_of
 from orchestrator.recipe.load import load_steps
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sinks.output_file import output_file
+from orchestrator.sinks.output_file import has_output_file, output_file
+from orchestrator.sinks.output_format import with_room
+from orchestrator.recipe.paths import STREAM
+from orchestrator.operations.resume import require_formats
 from orchestrator.sources.files import file_encoding
 from orchestrator.sources.listing import list_items
 from orchestrator.sources.source import NoItems
@@ -28,6 +31,7 @@ def validate_recipe(path: Path, root: Path, settings: Mapping[str, str], notice:
     """Returns the number of items in the first step, unless a command lists them."""
     steps = load_steps(path, settings)
     root = workspace_root(root)
+    require_formats(steps)
     for recipe in steps:
         with _naming(recipe):
             _check_step(recipe, Workspace(root, file_encoding(recipe)), is_first=recipe is steps[0])
@@ -51,7 +55,7 @@ def _naming(recipe: Recipe) -> Iterator[None]:
 def _check_step(recipe: Recipe, workspace: Workspace, *, is_first: bool) -> None:
     # An earlier step may write a later step's context.
     context = read_context(recipe, workspace) if is_first else {}
-    if recipe.output:
+    if has_output_file(recipe):
         output_file(recipe, workspace)
     _check_models(recipe, _known_plan(recipe, context))
 
@@ -59,9 +63,12 @@ def _check_step(recipe: Recipe, workspace: Workspace, *, is_first: bool) -> None
 def _count_items(recipe: Recipe, workspace: Workspace, notice: Callable[[str], None]) -> int | None:
     if recipe.items.command or recipe.items.findings:
         return None
+    if recipe.items.rows == STREAM:
+        notice("The rows come from standard input, which is read by `run` and `plan`, so they were not counted.")
+        return None
     count = 0
     try:
-        for item in list_items(recipe, workspace.root, notice=notice):
+        for item in with_room(list_items(recipe, workspace.root, notice=notice), recipe):
             count += 1
             if item.problem:
                 notice(f"{item.name} would fail: {item.problem}")

@@ -17,6 +17,11 @@ def row_fields(output: Output) -> dict[str, Any]:
     return fields
 
 
+def field_schemas(output: Output) -> dict[str, Schema]:
+    """As `row_fields`, with each field's own reference followed."""
+    return {name: _resolved(part, output.result_schema) for name, part in row_fields(output).items()}
+
+
 def element_fields(output: Output) -> dict[str, Any]:
     """An element that is no object has one field, under the list's own name."""
     element = _resolved(list_schema(output).get("items"), output.result_schema)

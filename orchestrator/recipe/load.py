@@ -89,7 +89,7 @@ def _convert(node: MappingNode, values: dict[str, str], problems: Problems) -> d
     data: dict[str, Any] = Converter(problems, values).convert(node, Recipe, ())
     data["params"] = values
     rows = (data.get("items") or {}).get("rows") or ""
-    retype_examples(node, data, rows_are_text=bool(rows) and row_format(rows) != "json")
+    retype_examples(node, data, rows_are_text=bool(rows) and row_format(rows) not in ("json", "parquet"))
     return data
 
 

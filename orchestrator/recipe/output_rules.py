@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.recipe.paths import suffix
+from orchestrator.recipe.paths import STREAM, is_stream, suffix
 from orchestrator.recipe.problems import Found, KeyPath, choices, dotted, near_match
 from orchestrator.recipe.results import follow, result_validator
 from orchestrator.recipe.schema import Recipe
@@ -20,9 +20,15 @@ def output_problems(recipe: Recipe) -> Found:
     if recipe.output is None:
         return
     path = recipe.output.path
-    if suffix(path) not in (".csv", ".jsonl"):
-        yield ("output", "path"), f"'{path}' must end in .csv or .jsonl."
-    for read in (recipe.items.rows, *recipe.context):
+    if is_stream(path):
+        if suffix(path) not in ("", ".csv", ".jsonl"):
+            yield ("output", "path"), f"standard output takes JSON Lines, as '-', or CSV, as '-.csv', and not '{path}'."
+    elif suffix(path) not in (".csv", ".jsonl", ".xlsx", ".parquet"):
+        yield ("output", "path"), f"'{path}' must end in .csv, .jsonl, .xlsx or .parquet, or be '-' for standard output."
+    if not recipe.output.formula_guard and suffix(path) != ".csv":
+        fix = "Remove it, or write '-.csv' for CSV" if path == STREAM else "Remove it"
+        yield ("output", "formula_guard"), f"only CSV has that guard, and '{path}' keeps text as it is. {fix}."
+    for read in () if is_stream(path) else (recipe.items.rows, *recipe.context):
         if read and posixpath.normpath(read).casefold() == posixpath.normpath(path).casefold():
             yield ("output", "path"), f"would overwrite the job's input, {read}. Choose another name."
     yield from _schema_problems(recipe.output.result_schema)

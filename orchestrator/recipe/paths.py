@@ -7,10 +7,24 @@ TARGET_PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 FILE_PLACEHOLDERS = ("path", "dir", "name", "stem", "ext")
 LEDGER_FILE = "ledger.sqlite"
 """Marks a run's folder, wherever --runs-dir put it."""
+STREAM = "-"
+"""Standard input in `items.rows`, and standard output in `output.path`."""
+SAVED_INPUT = "standard-input"
+"""In a run's folder."""
 
 
 def suffix(path: str) -> str:
     return posixpath.splitext(path)[1].lower()
+
+
+def rows_suffix(path: str) -> str:
+    """The ending that gives the format, which in a gzipped file is the last but one."""
+    return suffix(path[:-3] if suffix(path) == ".gz" else path)
+
+
+def is_stream(output_path: str | None) -> bool:
+    """An ending after the dash chooses the format, as in `-.csv`."""
+    return output_path is not None and posixpath.splitext(output_path)[0] == STREAM
 
 
 def leaves_workspace(path: str) -> bool:

@@ -7,7 +7,7 @@ from collections import Counter
 
 from orchestrator.recipe import params
 from orchestrator.recipe.output_rules import example_problems, output_problems
-from orchestrator.recipe.paths import FILE_PLACEHOLDERS, TARGET_PLACEHOLDER, in_git, leaves_workspace, suffix
+from orchestrator.recipe.paths import FILE_PLACEHOLDERS, STREAM, TARGET_PLACEHOLDER, in_git, leaves_workspace, rows_suffix, suffix
 from orchestrator.recipe.pipeline_rules import each_problems, selection_problems
 from orchestrator.recipe.problems import Found, KeyPath, Problems, choices
 from orchestrator.recipe.schema import ROW_SUFFIXES, SOURCES, Command, Items, Recipe, delimiter_of, row_format
@@ -227,18 +227,22 @@ def _for_each(recipe: Recipe) -> Found:
             yield ("items", "target"), f"is the same file for every {name}. Put {{{name}}} in it."
 
 
-def _rows(items: Items, path: str) -> Found:
-    ending, form = suffix(path), row_format(path)
-    if ending not in ROW_SUFFIXES and not (items.delimiter and form != "workbook"):
-        fix = "Save it as .csv, .tsv, .json, .jsonl or .xlsx; if it is delimited text, set items.delimiter."
+def _rows_file(items: Items, path: str) -> Found:
+    ending, form = rows_suffix(path), row_format(path)
+    is_text = form in ("json", "delimited")
+    if ending not in ROW_SUFFIXES and not (items.delimiter and is_text):
+        fix = "Save it as .csv, .tsv, .json, .jsonl, .xlsx or .parquet; if it is delimited text, set items.delimiter."
         yield ("items", "rows"), f"cannot tell how to read '{path}'. {fix}"
-    applies = {
-        "sheet": form == "workbook" or ending == ".json",
-        "delimiter": form == "delimited",
-        "encoding": form != "workbook",
-    }
+    elif suffix(path) == ".gz" and not is_text:
+        yield ("items", "rows"), f"a {ending} file cannot be read while it is gzipped. Unpack it with gunzip."
+    applies = {"sheet": form == "workbook" or ending == ".json", "delimiter": form == "delimited", "encoding": is_text}
     for key in [key for key, fits in applies.items() if getattr(items, key) is not None and not fits]:
         yield ("items", key), f"has no meaning for a {ending} file. Remove it."
+
+
+def _rows(items: Items, path: str) -> Found:
+    if path != STREAM:
+        yield from _rows_file(items, path)
     if (delimiter := delimiter_of(items)) is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         yield ("items", "delimiter"), "must be one character other than a quote, as in ';', or the word tab."
 

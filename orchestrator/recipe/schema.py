@@ -8,12 +8,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator, model_validator
 
 from orchestrator.core.plan import Effort, Strategy
-from orchestrator.recipe.paths import suffix
+from orchestrator.recipe.paths import rows_suffix
 
 RECIPE_VERSION = 1
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 SOURCES = ("files", "rows", "list", "command", "findings", "from")
-ROW_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm")
+ROW_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".parquet")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
 
@@ -243,8 +243,10 @@ def steps_from_json(text: str) -> list[Recipe]:
     return [Recipe.model_validate(step) for step in (stored if isinstance(stored, list) else [stored])]
 
 
-def row_format(path: str) -> Literal["workbook", "json", "delimited"]:
-    ending = suffix(path)
+def row_format(path: str) -> Literal["workbook", "parquet", "json", "delimited"]:
+    ending = rows_suffix(path)
+    if ending == ".parquet":
+        return "parquet"
     if ending.startswith(".xls"):
         return "workbook"
     return "json" if "json" in ending else "delimited"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from orchestrator.recipe.nodes import ListNode, MappingNode, Node, ScalarNode, is_null
+from orchestrator.recipe.paths import STREAM, is_stream
 from orchestrator.recipe.problems import Problems
 from orchestrator.recipe.schema import SOURCES, Recipe
 
@@ -159,12 +160,17 @@ def check_outputs(steps: Sequence[tuple[Recipe, Problems]]) -> None:
     """A step's output file must not replace what an earlier step wrote, or the rows that one read."""
     uses: dict[str, str] = {}
     for recipe, problems in steps:
-        if recipe.output and (use := uses.get(_same_file(recipe.output.path))):
-            problems.at(("output", "path"), f"'{recipe.output.path}' is {use}. Give this step a file of its own.")
-        if recipe.items.rows:
-            uses.setdefault(_same_file(recipe.items.rows), f"the input of step {problems.step}")
-        if recipe.output:
-            uses.setdefault(_same_file(recipe.output.path), f"the output of step {problems.step} too")
+        path = recipe.output.path if recipe.output else None
+        written = path and ("standard output" if is_stream(path) else _same_file(path))
+        read = recipe.items.rows and ("standard input" if recipe.items.rows == STREAM else _same_file(recipe.items.rows))
+        if written and (use := uses.get(written)):
+            problems.at(("output", "path"), f"'{path}' is {use}. Give this step a file of its own.")
+        if recipe.items.rows == STREAM and (use := uses.get(read or "")):
+            problems.at(("items", "rows"), f"'-' is {use}, and can be read once. Take that step's rows with items.from.")
+        if read:
+            uses.setdefault(read, f"the input of step {problems.step}")
+        if written:
+            uses.setdefault(written, f"the output of step {problems.step} too")
 
 
 def _same_file(path: str) -> str:

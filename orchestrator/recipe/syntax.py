@@ -57,6 +57,7 @@ def _cause(problem: str, context: str, line: str) -> str:
         (re.match(r" *\t", line), "the line is indented with a tab. Indent with spaces."),
         (re.match(r" *\xa0", line), "the line is indented with no-break spaces. Indent with plain spaces."),
         (line.lstrip().startswith("```"), "this is a Markdown code fence. Remove the lines that start with ```."),
+        (re.search(r"\w: +-\s*($|[#,}])", line), 'a lone - starts a list. For standard input or output, write "-".'),
         ("escape" in problem, "in double quotes a backslash starts an escape. Use single quotes."),
         ("quoted scalar" in context, "the quote that opens here is never closed. Close it."),
         ("alias" in context, f"a value that starts with '*' is read as an alias. {QUOTE_IT}"),

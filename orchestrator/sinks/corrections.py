@@ -38,10 +38,11 @@ def take_corrections(step: StepLedger, file: Path, notice: Notify, *, again: boo
 
 def _take_own(step: StepLedger, written: Path, file: Path, notice: Notify) -> None:
     output, reader = EditedOutput(step, written, file, notice), ResultReader(step.recipe)
+    is_text = output.format.has_text_cells
     taken, refused = list[tuple[Edit, dict[str, Any]]](), list[str]()
     for edit in _edits(step, output, written, file, notice):
         try:
-            taken.append((edit, reader.valid(reader.read(edit.status.result or {}, edit.given, is_text=output.is_csv))))
+            taken.append((edit, reader.valid(reader.read(edit.status.result or {}, edit.given, is_text=is_text))))
         except Misfit as misfit:
             refused.append(f"{edit.status.item.name}: {misfit}")
     if refused:
@@ -72,7 +73,7 @@ def _take_from_earlier_run(step: StepLedger, file: Path, notice: Notify) -> None
     output, reader, edited = EditedOutput(writer, written, file, notice), ResultReader(step.recipe), []
     for edit in _edits(writer, output, written, file, notice):
         start = without_old_fields(edit.status.result or {}, writer, step)
-        result = reader.read(start, without_old_fields(edit.given, writer, step), is_text=output.is_csv)
+        result = reader.read(start, without_old_fields(edit.given, writer, step), is_text=output.format.has_text_cells)
         if result != start:
             edited.append((edit.status.item, result))
     step.step_state.edits_taken = numbers = [item.number for item, _ in edited]
@@ -86,7 +87,7 @@ def _take_from_earlier_run(step: StepLedger, file: Path, notice: Notify) -> None
 
 
 def _edits(step: StepLedger, output: EditedOutput, written: Path, file: Path, notice: Notify) -> list[Edit]:
-    if is_older_version(step, written, file):
+    if is_older_version(step, written, file) or output.has_more_pending_rows():
         notice(f"{step.outline.output} is older than what run {step.name} wrote, so no corrections are read from it.")
         return []
     try:

@@ -1,7 +1,5 @@
 """Finds the results that the user has changed in the output file, by holding it against what the run last wrote."""
 
-import codecs
-import csv
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -16,19 +14,16 @@ from orchestrator.core.wording import some
 from orchestrator.ledger.items import ItemStatus
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.recipe.labels import can_be_text
-from orchestrator.recipe.paths import suffix
-from orchestrator.recipe.schema import Items
-from orchestrator.sinks.formats.json_lines import json_line
+from orchestrator.sinks.formats.base import Cells
+from orchestrator.sinks.formats.registry import format_of
 from orchestrator.sinks.output_format import columns_of, own_cells
 from orchestrator.sinks.output_pairs import Pair, pair_rows
-from orchestrator.sinks.respelling import as_text, is_respelling, is_retyped
+from orchestrator.sinks.respelling import as_text, is_respelling
 from orchestrator.sources.columns import find_column
-from orchestrator.sources.output_rows import BY, ERROR, output_rows
-from orchestrator.sources.rows import read_rows
-from orchestrator.sources.rows_file import LARGEST_ROW, Row
+from orchestrator.sources.output_rows import BY, ERROR, NOT_FINISHED, output_rows
+from orchestrator.sources.rows_file import Row
 from orchestrator.workspace import files
 
-Cells = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +51,10 @@ class EditedOutput:
 
     def __init__(self, step: StepLedger, written: Path, file: Path, notice: Callable[[str], None]) -> None:
         self._step, self._written, self._file, self._notice = step, written, file, notice
-        self._name, self.is_csv = step.outline.output or "", suffix(file.name) == ".csv"
+        self._name, self.format = step.outline.output or "", format_of(step.recipe)
         self._columns = columns_of(step.recipe, output_rows(step))
-        self._header = self._read_header()
-        if self.is_csv:
+        self._header = self.format.header(written)
+        if self.format.has_header:
             self._columns = self._columns.among(self._header)
         results = self._columns.results.items()
         self._text_columns = {column for name, column in results if can_be_text(step.recipe, name)}
@@ -95,10 +90,10 @@ class EditedOutput:
         if is_blank and theirs.get(ERROR):
             return  # The user's copy is from before the row was done.
         ours, cells = pair.written.values, {}
-        # A column that is gone from a CSV says nothing of its cells.
-        for name in (name for name in names if name in theirs or not self.is_csv):
+        # A column that is gone from the header says nothing of its cells.
+        for name in (name for name in names if name in theirs or not self.format.has_header):
             before, after, holds_text = ours.get(name), theirs.get(name), name in self._text_columns
-            if not is_respelling(before, after) or (holds_text and is_retyped(before, after, is_csv=self.is_csv)):
+            if self.format.is_edit(before, after, holds_text=holds_text):
                 cells[name] = after
             elif _is_other_text(before, after, holds_text):
                 found.respelled.append(pair.found.line)
@@ -122,26 +117,33 @@ class EditedOutput:
                 if (place := places.get((key, seen[key]))) is not None:
                     row, cells = changed[place]
                     known = cells if status.result else row.values | cells
-                    given = {name: known[column] for name, column in self._columns.results.items() if column in known}
+                    results, plain = self._columns.results.items(), self.format.unguarded
+                    given = {name: plain(known[column]) for name, column in results if column in known}
                     yield Edit(status, place, cells, given)
 
     def _inputs(self, row: Cells) -> str:
-        return json.dumps([row.get(name) for name in self._columns.inputs], sort_keys=True)
+        return json.dumps([self.format.comparable(row.get(name, self.format.cell(None))) for name in self._columns.inputs], sort_keys=True)
 
     def absorb(self, edits: Sequence[Edit]) -> None:
         """Puts them into the run's copy. From then on they are no edits, and the ledger says what the rows hold."""
         cells = {edit.place: edit.cells for edit in edits}
-        rows = (row.values | cells.get(row.line, {}) for row in self._written_rows())
-        with self._written.open("rb") as stream:
-            has_mark = stream.read(3) == codecs.BOM_UTF8
+
+        def rows() -> Iterator[Cells]:
+            return (row.values | cells.get(row.line, {}) for row in self._written_rows())
+
         with files.replacing(self._written) as out:
-            if self.is_csv:
-                out.write("\ufeff" * has_mark)
-                writer = csv.DictWriter(out, self._header)
-                writer.writeheader()
-                writer.writerows(rows)
-            else:
-                out.writelines(json_line(row).encode(errors="backslashreplace").decode() for row in rows)
+            self.format.rewrite(out.buffer, self._header, rows, like=self._written)
+
+    def has_more_pending_rows(self) -> bool:
+        """Then the user's copy is an older one. In a file of text, `is_older_version` finds that out sooner."""
+        if not self.format.is_binary:
+            return False
+        try:
+            copies = self.format.edited_rows(self._file, self._name, self._written), self._written_rows()
+            theirs, ours = (sum(row.values.get(ERROR) == NOT_FINISHED["pending"] for row in rows) for rows in copies)
+        except InputError:
+            return False
+        return theirs > ours
 
     def is_only_saved_again(self) -> bool:
         """Whether the user's copy has the run's rows in the run's order, and nothing else."""
@@ -153,33 +155,19 @@ class EditedOutput:
         except InputError:
             return False
 
-    def _read_header(self) -> list[str]:
-        with self._written.open(encoding="utf-8-sig", newline="") as stream:
-            return next(csv.reader(stream), []) if self.is_csv else []
-
     def _written_rows(self) -> Iterator[Row]:
-        csv.field_size_limit(max(LARGEST_ROW, csv.field_size_limit()))
-        with self._written.open(encoding="utf-8-sig", newline="") as stream:
-            rows = csv.DictReader(stream) if self.is_csv else map(json.loads, stream)
-            yield from (Row(place, row) for place, row in enumerate(rows))
+        return (Row(place, row) for place, row in enumerate(self.format.rows(self._written)))
 
     def _found_rows(self) -> Iterator[Row]:
         """Under the run's names for the columns."""
         ours, renamed = [*self._columns.inputs, *self._columns.results.values(), BY, ERROR], dict[str, str]()
-        options = Items(columns=self._header or None, delimiter=self._delimiter())
-        for row in read_rows(self._file, self._name, options, lambda _: None):
-            if not renamed and self.is_csv:
+        for row in self.format.edited_rows(self._file, self._name, self._written):
+            if not renamed and self.format.has_header:
                 self._tell_of_missing(row.values)
             for name in row.values.keys() - renamed.keys():
                 column = find_column(name, ours)
                 renamed[name] = column if column and column not in row.values else name
             yield Row(row.line, {renamed[name]: value for name, value in row.values.items()})
-
-    def _delimiter(self) -> str | None:
-        """Only a file with another header than the run's needs a guess."""
-        with self._written.open("rb") as ours, self._file.open("rb") as theirs:
-            headers = {each.readline(LARGEST_ROW).removeprefix(codecs.BOM_UTF8).strip() for each in (ours, theirs)}
-        return "," if self.is_csv and len(headers) == 1 else None
 
     def _tell_of_missing(self, row: Cells) -> None:
         if missing := [name for name in self._columns.results.values() if find_column(name, row) is None]:

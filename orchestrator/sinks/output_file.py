@@ -1,29 +1,40 @@
 """Writes a job's output file, whole, without losing what the user has put there."""
 
 import errno
-import io
 import itertools
 import os
 import shutil
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO, cast
 
 from orchestrator.core.errors import InputError, ItemError
 from orchestrator.diff.merge import merge
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.recipe.paths import suffix
+from orchestrator.recipe.paths import is_stream
 from orchestrator.recipe.schema import Recipe
 from orchestrator.sinks.corrections import take_corrections
+from orchestrator.sinks.formats.base import Format, OutputTable, Unreadable, Unwritable
+from orchestrator.sinks.formats.json_lines import JsonLines
+from orchestrator.sinks.formats.registry import format_of
 from orchestrator.sinks.output_edits import EditedOutput
-from orchestrator.sinks.output_format import Columns, write_output
-from orchestrator.sinks.output_merge import Clash, Merged, Unreadable, has_same_rows, merge_rows
-from orchestrator.sources.output_rows import BY, output_rows
+from orchestrator.sinks.output_format import Columns, step_table
+from orchestrator.sinks.output_merge import Clash, Merged, has_same_rows, merge_rows
+from orchestrator.sources.output_rows import BY
 from orchestrator.workspace import files
 from orchestrator.workspace.presence import is_same_file, last_written
 from orchestrator.workspace.workspace import Workspace
 
 LARGEST_MERGE = 32 * 2**20
+USUAL_COMPRESSION = 10
+_BOTH_CHANGED = "has been edited in rows that the run also changes"
+_TOO_LARGE = "has edits besides corrections, and is too large to merge"
+
+
+class _LeftAlone(Exception):
+    """The user's copy cannot be written without losing an edit. The message says why."""
 
 
 def output_file(recipe: Recipe, workspace: Workspace) -> Path:
@@ -37,15 +48,23 @@ def output_file(recipe: Recipe, workspace: Workspace) -> Path:
     return file
 
 
+def has_output_file(recipe: Recipe) -> bool:
+    """Standard output is written by the command line, once the run has ended."""
+    return recipe.output is not None and not is_stream(recipe.output.path)
+
+
 def remove_temporary(recipe: Recipe, workspace: Workspace) -> None:
     """After a kill."""
-    if recipe.output:
+    if has_output_file(recipe):
         with suppress(InputError):  # The path is in other use by now.
             files.temporary(output_file(recipe, workspace)).unlink(missing_ok=True)
 
 
 def write_results(step: StepLedger, workspace: Workspace, notice: Callable[[str], None]) -> None:
     if step.recipe.output is None or not step.is_listed:
+        return
+    if not has_output_file(step.recipe):
+        step.step_state.results_due = False
         return
     file = output_file(step.recipe, workspace)
     _finish_last_write(step, file)
@@ -74,13 +93,18 @@ def _finish_last_write(step: StepLedger, file: Path) -> None:
 
 def would_change_output(step: StepLedger, workspace: Workspace) -> bool:
     """Whether the output file lacks any of the step's rows and results, or has others. Their spelling is ignored."""
-    if step.recipe.output is None or not step.is_listed:
+    if not (has_output_file(step.recipe) and step.is_listed):
         return False
-    file, draft = output_file(step.recipe, workspace), io.BytesIO()
+    file, form = output_file(step.recipe, workspace), format_of(step.recipe)
     if not file.exists():
         return step.items.tally().total > 0
-    write_output(draft, step.recipe, lambda: output_rows(step))
-    return not has_same_rows(draft.getvalue(), file.read_bytes(), is_csv=suffix(file.name) == ".csv")
+    with tempfile.NamedTemporaryFile(dir=step.folder, suffix=file.suffix) as draft:
+        try:
+            form.write(cast(BinaryIO, draft.file), step_table(step)[0])
+        except Unwritable:
+            return True
+        draft.flush()
+        return not has_same_rows(Path(draft.name), file, form)
 
 
 def _write(step: StepLedger, file: Path, seen: files.Stamp | None, notice: Callable[[str], None]) -> str | None:
@@ -92,53 +116,74 @@ def _write(step: StepLedger, file: Path, seen: files.Stamp | None, notice: Calla
     tally = step.items.tally()
     if seen and not last.exists() and not (step.batches.has_landed() or 0 < tally.done == tally.total):
         return None  # An earlier run's results are worth more than a file with none.
-    with draft.open("wb") as stream:
-        columns = write_output(stream, recipe, lambda: output_rows(step))
+    table, columns = step_table(step)
+    try:
+        with draft.open("wb") as stream:
+            format_of(recipe).write(stream, table)
+    except Unwritable as reason:
+        return _not_written(recipe.output.path, draft, table, reason)
     source = draft
     if seen and not last.exists():
         if not is_same_file(draft, file):
             notice(f"{recipe.output.path} was replaced. Its old content is in {_back_up(file, folder)}.")
     elif seen and not is_same_file(last, file):
-        if both := _merged(last, draft, file, columns):
-            if both.outdated:
-                notice(
-                    f"Some rows that you edited in {recipe.output.path} have changed or left the input, so those edits "
-                    f"no longer apply ({both.outdated:,}). Your copy is in {_back_up(file, folder)}."
-                )
-            merged.write_bytes(both.data)
-            source = merged
-        elif EditedOutput(step, last, file, lambda _: None).is_only_saved_again():
-            notice(
-                f"{recipe.output.path} is written in the run's own format. Your copy is in {_back_up(file, folder)}."
-            )
-        else:
-            return _left_alone(recipe.output.path, draft, is_large=_is_large(draft, file))
+        try:
+            source = _with_edits(step, file, draft, merged, columns, notice)
+        except _LeftAlone as why:
+            return _left_alone(recipe.output.path, draft, str(why))
     # In this order on the disk, or after a power cut old results would pass for the user's edits.
     files.flush(folder, [draft.name, merged.name])
     if not (is_same_file(source, file) or _replace(file, source, seen)):
-        return _left_alone(recipe.output.path, draft)
+        return _left_alone(recipe.output.path, draft, _BOTH_CHANGED)
     files.flush(file.parent, [file.name])
     draft.replace(last)
     merged.unlink(missing_ok=True)
     return None
 
 
-def _is_large(draft: Path, file: Path) -> bool:
-    return file.stat().st_size + draft.stat().st_size > LARGEST_MERGE
+def _with_edits(
+    step: StepLedger, file: Path, draft: Path, merged: Path, columns: Columns, notice: Callable[[str], None]
+) -> Path:
+    """Gives the file that is to take the place of the user's edited copy: `draft`, or else `merged`."""
+    form, last, name = format_of(step.recipe), step.last_written(file.name), step.outline.output
+    size = (file.stat().st_size + draft.stat().st_size) * (USUAL_COMPRESSION if form.is_binary else 1)
+    is_large = size > LARGEST_MERGE
+    if (form.is_binary or not is_large) and BY not in columns.ours and not _has_news(form, last, draft):
+        shutil.copyfile(file, merged)  # The user's copy stays as it is, to the byte.
+        return merged
+    with suppress(InputError):  # A file that cannot be read is left alone below.
+        if extras := form.extras(file):
+            raise _LeftAlone(f"has {extras} of yours that writing it would lose")
+    both = None if is_large else _merged(last, draft, file, form, columns)
+    if both:
+        merged.write_bytes(both.data)
+    elif not EditedOutput(step, last, file, lambda _: None).is_only_saved_again():
+        raise _LeftAlone(_TOO_LARGE if is_large else _BOTH_CHANGED)
+    if both and both.outdated:
+        notice(
+            f"Some rows that you edited in {name} have changed or left the input, so those edits "
+            f"no longer apply ({both.outdated:,}). Your copy is in {_back_up(file, step.folder)}."
+        )
+    elif not both or (form.is_binary and not is_same_file(merged, file)):
+        notice(f"{name} is written in the run's own format. Your copy is in {_back_up(file, step.folder)}.")
+    return merged if both else draft
 
 
-def _merged(last: Path, draft: Path, file: Path, columns: Columns) -> Merged | None:
-    if _is_large(draft, file):
-        return None
-    sides = last.read_bytes(), draft.read_bytes(), file.read_bytes()
-    if sides[0] == sides[1] and BY not in columns.ours:
-        return Merged(sides[2])  # The run has nothing new, so the user's copy stays as it is, to the byte.
+def _has_news(form: Format, last: Path, draft: Path) -> bool:
+    if is_same_file(last, draft):
+        return False
+    # In a binary file, a correction that was typed as text has other bytes than the number that it stands for.
+    return not form.is_binary or any(old != new for old, new in itertools.zip_longest(form.rows(last), form.rows(draft)))
+
+
+def _merged(last: Path, draft: Path, file: Path, form: Format, columns: Columns) -> Merged | None:
     try:
-        return merge_rows(*sides, is_csv=suffix(file.name) == ".csv", columns=columns)
-    except Clash:
+        return merge_rows(last, draft, file, form, columns)
+    except (Clash, Unwritable):
         return None
     except Unreadable:
-        return None if (data := merge(*sides)) is None else Merged(data)
+        data = None if form.is_binary else merge(last.read_bytes(), draft.read_bytes(), file.read_bytes())
+        return None if data is None else Merged(data)
 
 
 def _back_up(file: Path, folder: Path) -> Path:
@@ -182,12 +227,17 @@ def _replace(file: Path, source: Path, seen: files.Stamp | None) -> bool:
     return True
 
 
-def _left_alone(path: str, draft: Path, *, is_large: bool = False) -> str:
-    why = (
-        "has edits besides corrections, and is too large to merge"
-        if is_large
-        else "has been edited in rows that the run also changes"
+def _not_written(path: str, draft: Path, table: OutputTable, reason: Unwritable) -> str:
+    draft.unlink()
+    with (whole := draft.with_suffix(".jsonl")).open("wb") as stream:
+        JsonLines().write(stream, table)
+    return (
+        f"{path} was not written, because {reason}. All the results are in {whole}. To have them written at no cost, "
+        "end output.path in .csv, .jsonl or .parquet, and run `orchestrator resume --recipe RECIPE`."
     )
+
+
+def _left_alone(path: str, draft: Path, why: str) -> str:
     return (
         f"{path} {why}, so it was left alone. The results are in "
         f"{draft}. To have them written to {path}, move your copy away and run `orchestrator resume`."

@@ -1,15 +1,18 @@
 """A job's results as a table with a header. `formats` turns it into a file."""
 
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
-from typing import Any, BinaryIO
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
+from orchestrator.core.errors import InputError
 from orchestrator.core.item import Item
+from orchestrator.ledger.ledger import StepLedger
+from orchestrator.recipe.fields import field_schemas, row_fields
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sinks.formats.base import OutputTable
+from orchestrator.sinks.formats.base import OutputTable, Unwritable
 from orchestrator.sinks.formats.registry import format_of
 from orchestrator.sources.columns import find_column
-from orchestrator.sources.output_rows import ERROR, OutputRow, all_fields, our_columns, own_fields, scan_columns
+from orchestrator.sources.output_rows import ERROR, OutputRow, output_rows, all_fields, our_columns, own_fields, scan_columns
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,10 +70,30 @@ def output_table(recipe: Recipe, outcomes: Callable[[], Iterable[OutputRow]]) ->
     return table, _as_columns(recipe, own, names)
 
 
-def write_output(out: BinaryIO, recipe: Recipe, outcomes: Callable[[], Iterable[OutputRow]]) -> Columns:
-    table, columns = output_table(recipe, outcomes)
-    format_of(recipe).write(out, table)
-    return columns
+def step_table(step: StepLedger) -> tuple[OutputTable, Columns]:
+    """With the types that the schema and the input give its columns."""
+    assert step.recipe.output
+    table, columns = output_table(step.recipe, lambda: output_rows(step))
+    schemas = {columns.results[field]: schema for field, schema in field_schemas(step.recipe.output).items()}
+    first = step
+    while first.source_step:
+        first = first.source_step
+    return replace(table, schemas=schemas, input_types=first.step_state.input_types), columns
+
+
+def with_room(items: Iterable[Item], recipe: Recipe) -> Iterator[Item]:
+    """Passes the items on. Raises `InputError` before any is paid for if the output could not hold their own fields."""
+    if not (recipe.output and (form := format_of(recipe)).has_limits):
+        yield from items
+        return
+    ours, results = our_columns(recipe), dict.fromkeys(row_fields(recipe.output))
+    for number, item in enumerate(items, 1):
+        try:
+            form.require_room(number, results | dict.fromkeys(ours) | own_fields(item, ours))
+        except Unwritable as reason:
+            fix = "Write .csv, .jsonl or .parquet instead."
+            raise InputError(f"output.path: {recipe.output.path} cannot hold these items: {reason}. {fix}") from None
+        yield item
 
 
 def _is_ascii(value: Any) -> bool:

@@ -1,19 +1,16 @@
 """Merges the user's edits to an output file with the run's new results, by row and by cell."""
 
-import codecs
-import csv
 import io
 import json
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import starmap
+from pathlib import Path
 from typing import Any
 
 from orchestrator.core.changes import USER
-from orchestrator.core.encodings import marked_encoding
-from orchestrator.sinks.formats.json_lines import json_line
+from orchestrator.sinks.formats.base import Format, Table, Unreadable
 from orchestrator.sinks.output_format import Columns
 from orchestrator.sinks.output_pairs import pair_rows
 from orchestrator.sinks.respelling import is_respelling
@@ -28,18 +25,6 @@ class Clash(Exception):
     """Both sides have changed the same cell, or one has deleted a row that the other has changed."""
 
 
-class Unreadable(Exception):
-    """The user's copy is no longer a table with the run's columns."""
-
-
-@dataclass(frozen=True)
-class Table:
-    rows: list[Row]
-    columns: list[str]
-    """Empty for JSON Lines."""
-    delimiter: str = ","
-
-
 @dataclass(frozen=True)
 class Merged:
     data: bytes
@@ -47,11 +32,10 @@ class Merged:
     """The rows that have lost an edit, because a refresh has changed or removed their input."""
 
 
-def merge_rows(base: bytes, ours: bytes, theirs: bytes, *, is_csv: bool, columns: Columns) -> Merged:
+def merge_rows(base: Path, ours: Path, theirs: Path, form: Format, columns: Columns) -> Merged:
     """`base` is what the run wrote last."""
-    read, results = _read_csv if is_csv else _read_json_lines, [*columns.results.values(), *columns.ours]
-    old, new = read(base), read(ours)
-    edited = _read_saved_csv(theirs, [name for name in old.columns if name not in results]) if is_csv else read(theirs)
+    old, new, results = form.load(base), form.load(ours), [*columns.results.values(), *columns.ours]
+    edited = form.load(theirs, [name for name in old.columns if name not in results])
     inputs, new_inputs = _inputs(old.rows, results), _inputs(new.rows, results)
     origins = _origins(old, edited, columns.among([*inputs, *results]))
     shared = [name for name in inputs if name in new_inputs]
@@ -79,10 +63,9 @@ def merge_rows(base: bytes, ours: bytes, theirs: bytes, *, is_csv: bool, columns
     placed += [(index, new.rows[index]) for index in sorted(added)]
     order = [origin for origin in origins if origin is not None]
     rows = _in_our_order(placed) if order == sorted(order) else [row for _, row in placed]
-    if not is_csv:
-        return Merged("".join(map(json_line, rows)).encode(errors="backslashreplace"), outdated)
-    table = Table(rows, _columns(old, new, edited, rows), edited.delimiter)
-    return Merged(_as_csv(table, has_mark=theirs.startswith(codecs.BOM_UTF8)), outdated)
+    out = io.BytesIO()
+    form.write_merged(out, Table(rows, _columns(old, new, edited, rows), edited.delimiter), ours, theirs)
+    return Merged(out.getvalue(), outdated)
 
 
 def _origins(old: Table, edited: Table, columns: Columns) -> list[int | None]:
@@ -94,11 +77,10 @@ def _origins(old: Table, edited: Table, columns: Columns) -> list[int | None]:
     return origins
 
 
-def has_same_rows(ours: bytes, theirs: bytes, *, is_csv: bool) -> bool:
+def has_same_rows(ours: Path, theirs: Path, form: Format) -> bool:
     """The order of rows, who gave a result, and columns that the user has added make no difference."""
-    read = _read_csv if is_csv else _read_json_lines
     try:
-        new, found = read(ours).rows, read(theirs).rows
+        new, found = form.load(ours).rows, form.load(theirs).rows
     except Unreadable:
         return False
     names = [*_inputs(new, [BY]), ERROR]
@@ -169,51 +151,3 @@ def _columns(old: Table, new: Table, edited: Table, rows: Sequence[Row]) -> list
     filled = {name for row in rows for name in row}
     gone = {name for name in old.columns if name not in new.columns or name not in edited.columns}
     return [name for name in (*edited.columns, *added) if name in filled or name not in gone]
-
-
-def _read_saved_csv(data: bytes, inputs: Collection[str]) -> Table:
-    """A spreadsheet takes the separator and the encoding from the user's language."""
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        try:
-            data = data.decode(marked_encoding(data) or "cp1252").encode()
-        except UnicodeError:
-            raise Unreadable from None
-    for delimiter in ",;\t":
-        with suppress(Unreadable):
-            if set(inputs) <= set((table := _read_csv(data, delimiter)).columns):
-                return table
-    raise Unreadable
-
-
-def _read_csv(data: bytes, delimiter: str = ",") -> Table:
-    """An empty cell counts as absent, so that a column can come and go."""
-    try:
-        text = io.StringIO(data.decode("utf-8-sig"), newline="")
-        columns, *lines = csv.reader(text, delimiter=delimiter, strict=True)
-    except (ValueError, csv.Error):
-        raise Unreadable from None
-    if len(set(columns)) < len(columns) or any(len(line) > len(columns) for line in lines):
-        raise Unreadable
-    rows = [{name: cell for name, cell in zip(columns, line, strict=False) if cell} for line in lines if line]
-    return Table(rows, columns, delimiter)
-
-
-def _read_json_lines(data: bytes) -> Table:
-    try:
-        rows = [json.loads(line) for line in data.splitlines() if line.strip()]
-    except (ValueError, RecursionError):
-        raise Unreadable from None
-    if not all(isinstance(row, dict) for row in rows):
-        raise Unreadable
-    return Table(rows, [])
-
-
-def _as_csv(table: Table, *, has_mark: bool) -> bytes:
-    stream = io.StringIO(newline="")
-    writer = csv.DictWriter(stream, table.columns, delimiter=table.delimiter)
-    writer.writeheader()
-    writer.writerows(table.rows)
-    text = stream.getvalue()
-    return text.encode("utf-8-sig" if has_mark or not text.isascii() else "utf-8")

@@ -48,12 +48,8 @@ def is_respelling(written: Any, found: Any) -> bool:
     return not before.isascii() and new in map(_tidied, garbled)
 
 
-def is_retyped(written: Any, found: Any, *, is_csv: bool) -> bool:
-    """For a field of text, where 3.1 and 3.10 differ: whether only a person would have respelled it so."""
-    if not (isinstance(written, str) and isinstance(found, str)) or written == found:
-        return False
-    if not is_csv:
-        return written.isascii()  # No spreadsheet saves JSON Lines, but an editor may garble its characters.
+def has_more_digits(written: str, found: str) -> bool:
+    """As 3.10 has than 3.1. A spreadsheet only takes such digits away."""
     return found.startswith(written) and bool(_NUMBER.fullmatch(written) and _NUMBER.fullmatch(found))
 
 

@@ -9,7 +9,6 @@ from typing import Any
 from orchestrator.core.errors import Misfit
 from orchestrator.recipe.results import respelled, result_validator
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sinks.formats.delimited import uncelled
 
 LEFT_OUT = object()
 LONGEST_REASON = 200
@@ -67,5 +66,5 @@ def _readings(cell: str, before: Any) -> list[Any]:
         word = word.replace(",", ".")
     with suppress(ValueError, RecursionError):
         if not isinstance(value := json.loads(word), str):
-            return [uncelled(cell), value] if before is None or isinstance(before, str) else [value, uncelled(cell)]
-    return [uncelled(cell)]
+            return [str(cell), value] if before is None or isinstance(before, str) else [value, str(cell)]
+    return [str(cell)]

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.schema import delimiter_of
 from orchestrator.sources.rows_file import LARGEST_ROW, Row, RowsFile
 from orchestrator.sources.table import SAMPLE, Record, header_place, table_rows, without_gaps
@@ -30,7 +29,7 @@ class _Reading:
     """Whether a space follows each separator."""
 
     def lines(self) -> Iterator[str]:
-        with self.source.path.open(encoding=self.encoding, newline="") as file:
+        with self.source.open_text(self.encoding, newline="") as file:
             # A line that is cut here is still too long for `parsed`, even once its mark is gone.
             for number, line in enumerate(iter(lambda: file.readline(LARGEST_ROW + 2), "")):
                 # Files joined end to end have a mark on each part, and DOS tools end a file with Ctrl-Z.
@@ -110,7 +109,7 @@ def _choose_reading(source: RowsFile) -> _Reading:
 def _find_delimiter(reading: _Reading) -> str:
     """The separator under which the largest share of the first rows is as wide as the header."""
     source = reading.source
-    usual = "\t" if suffix(source.name) in (".tsv", ".tab") else ","
+    usual = "\t" if source.ending in (".tsv", ".tab") else ","
     scores = {}
     for delimiter in _SEPARATORS:
         sample = replace(reading, delimiter=delimiter).sample()

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from orchestrator.core.nesting import refuse_deep_nesting
-from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.problems import choices
 from orchestrator.sources.columns import find_column
 from orchestrator.sources.rows_file import LARGEST_ROW, Row, RowsFile
@@ -24,7 +23,7 @@ class _TooLarge(Exception):
 
 
 def json_rows(source: RowsFile) -> Iterator[Row]:
-    with source.path.open(encoding=source.encoding()) as file:
+    with source.open_text(source.encoding()) as file:
         stream = _Stream(file, source)
         try:
             for line, value in _array(stream, source) if stream.peek() == "[" else _values(stream, source):
@@ -53,7 +52,8 @@ def _elements(stream: "_Stream", source: RowsFile) -> Iterator[tuple[int, Any]]:
 
 def _values(stream: "_Stream", source: RowsFile) -> Iterator[tuple[int, Any]]:
     """One value after another. In a .json file, a lone object may be a wrapper around the rows."""
-    may_wrap = stream.peek() == "{" and suffix(source.name) == ".json"
+    # One piped row with a list of records in it must be read as it would be among several.
+    may_wrap = stream.peek() == "{" and source.ending == ".json" and bool(source.options.sheet or not source.is_piped)
     while stream.peek():
         try:
             line, value = stream.value()

@@ -13,6 +13,7 @@ from orchestrator.core.text import LARGEST_FILE, decode
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.scope import within_step
 from orchestrator.process.shell import CommandResult
+from orchestrator.recipe.paths import is_stream
 from orchestrator.recipe.schema import Items, Recipe
 from orchestrator.sources.aggregates import AggregateSource
 from orchestrator.sources.files import FileSource, file_encoding, printable
@@ -60,7 +61,7 @@ def list_items(
 
 def find_items(source: Source, recipe: Recipe, tree: Tree, notice: Callable[[str], None]) -> Iterator[Item]:
     """Each of the source's items with each combination of `for_each` values. They have no numbers or targets yet."""
-    if recipe.output:
+    if recipe.output and not is_stream(recipe.output.path):
         _check_output(recipe.output.path, recipe.items, tree)
     _tell_of_context(recipe, tree, notice)
     found = arranged(source.items(), recipe.items, tree) if recipe.items.is_arranged else source.items()

@@ -1,7 +1,11 @@
-"""Rows as items, from CSV, TSV, JSON, JSON Lines and xlsx."""
+"""Rows as items, from CSV, TSV, JSON, JSON Lines, xlsx and Parquet."""
 
+import gzip
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -9,30 +13,81 @@ from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.core.markup import clip
+from orchestrator.recipe.paths import STREAM
 from orchestrator.recipe.problems import choices
 from orchestrator.recipe.schema import Items, row_format
 from orchestrator.sources.columns import find_column
 from orchestrator.sources.delimited import delimited_rows
 from orchestrator.sources.json_rows import json_rows
 from orchestrator.sources.output_rows import ERROR
+from orchestrator.sources.row_ids import RowIds
 from orchestrator.sources.rows_file import Row, RowsFile
 from orchestrator.sources.source import BaseSource, NoItems
 from orchestrator.sources.where import Where
 from orchestrator.sources.workbook import workbook_rows
+from orchestrator.workspace.workspace import Workspace
 
 LONGEST_ERROR = 200
-_READERS = {"workbook": workbook_rows, "json": json_rows, "delimited": delimited_rows}
+STANDARD_INPUT = "standard input"
+
+
+def require_pyarrow(name: str) -> None:
+    if find_spec("pyarrow") is None:
+        raise InputError(f"{name}: Parquet needs pyarrow. Install this package with its extra: pip install '.[tables]'")
+
+
+def _parquet_rows(source: RowsFile) -> Iterator[Row]:
+    require_pyarrow(source.name)
+    from orchestrator.sources.parquet import parquet_rows
+
+    return parquet_rows(source)
+
+
+_READERS = {"workbook": workbook_rows, "parquet": _parquet_rows, "json": json_rows, "delimited": delimited_rows}
 
 
 def read_rows(path: Path, name: str, options: Items, notice: Callable[[str], None]) -> Iterator[Row]:
     """`name` stands for the file in messages, and its ending gives the format."""
-    source = RowsFile(path, name, options, notice)
+    return _rows_in(RowsFile(path, name, options, notice))
+
+
+def _rows_in(source: RowsFile) -> Iterator[Row]:
     try:
-        if not path.is_file():
+        if source.path.is_dir():
+            raise source.error(None, "this is a folder. Name one file, or join the folder's files into one.")
+        if not source.path.is_file():
             raise source.error(None, "there is no such file. items.rows is relative to the workspace (see --root).")
-        yield from _READERS[row_format(name)](source)
+        yield from _READERS[_format(source)](source)
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise source.error(None, f"the gzip data is cut short or damaged ({error}). Copy it again.") from None
     except OSError as error:
         raise source.error(None, f"it cannot be read: {error.strerror}. Check its permissions.") from None
+
+
+def _format(source: RowsFile) -> str:
+    return row_format(f"rows{source.ending}")
+
+
+def _rows_file(items: Items, workspace: Workspace, notice: Callable[[str], None]) -> RowsFile:
+    assert items.rows
+    if items.rows == STREAM:
+        if workspace.piped_rows is None or not workspace.piped_rows.exists():
+            fix = "Start a new run with the rows piped in, or save them in a file and name that."
+            raise InputError(f"items.rows is '-', but only `run` and `plan` read standard input. {fix}")
+        return RowsFile(workspace.piped_rows, STANDARD_INPUT, items, notice, is_piped=True)
+    if workspace.tree.resolve(items.rows) is None:
+        fix = "Copy the file in, or see --root."
+        raise InputError(f"items.rows: {items.rows} is a link that leaves the workspace. {fix}")
+    return RowsFile(workspace.tree.root / items.rows, items.rows, items, notice)
+
+
+def input_types(items: Items, workspace: Workspace) -> str | None:
+    """Those of a Parquet file's columns, for a Parquet output to keep. Call it once the rows have been read."""
+    if not items.rows or _format(source := _rows_file(items, workspace, lambda _: None)) != "parquet":
+        return None
+    from orchestrator.sources.parquet import column_types, types_to_text
+
+    return types_to_text(column_types(source))
 
 
 def shown_row(row: Mapping[str, Any], columns: Sequence[str] | None) -> dict[str, Any]:
@@ -54,7 +109,7 @@ class RowSource(BaseSource):
     @property
     def name(self) -> str:
         """What messages call the place that the rows come from."""
-        return self.recipe.items.rows or ""
+        return STANDARD_INPUT if self.recipe.items.rows == STREAM else self.recipe.items.rows or ""
 
     def items(self) -> Iterator[Item]:
         unfinished = 0
@@ -66,13 +121,9 @@ class RowSource(BaseSource):
 
     def read(self) -> Iterator[tuple[int, Item]]:
         """Each row after its line. One that did not finish in the job that wrote it has a `problem`."""
-        items, tree, name = self.recipe.items, self.workspace.tree, self.name
-        if tree.resolve(name) is None:
-            raise InputError(
-                f"items.rows: {name} is a link that leaves the workspace. Copy the file in, or see --root."
-            )
+        items = self.recipe.items
         errors_are_data = any(column == ERROR for _, column in items.named_columns)
-        for row in read_rows(tree.root / name, name, items, self.notice):
+        for row in _rows_in(_rows_file(items, self.workspace, self.notice)):
             error = None if errors_are_data else row.values.get(ERROR)
             yield row.line, Item(row=row.values, problem=_unfinished(error) if error else None)
 
@@ -82,7 +133,14 @@ class RowSource(BaseSource):
 
     def selected(self) -> Iterator[Item]:
         """The rows that `where` keeps, with their ids. Raises `InputError` if a column that is named is not there."""
-        items, where, id_lines = self.recipe.items, Where(self.recipe.items.where), dict[str, int]()
+        items = self.recipe.items
+        with closing(RowIds(items.id or "", self.name)) as ids:
+            for line, item in self._kept():
+                has_id = items.id and not (item.problem and items.from_step)
+                yield replace(item, id=ids.take(Row(line, item.row or {}))) if has_id else item
+
+    def _kept(self) -> Iterator[tuple[int, Item]]:
+        items, where = self.recipe.items, Where(self.recipe.items.where)
         # JSON rows need not all have the same keys, so a column is missing only if no row has it.
         known = self.known_columns() if items.named_columns else []
         unseen = [(key, column) for key, column in items.named_columns if find_column(column, known) is None]
@@ -94,8 +152,7 @@ class RowSource(BaseSource):
             if clash := next((key for key in items.for_each if key in row), None):
                 raise InputError(f"items.for_each: '{clash}' is also a column of {self.name}. Choose another name.")
             if where.keeps(item):
-                has_id = items.id and not (item.problem and items.from_step)
-                yield replace(item, id=_row_id(Row(line, row), items.id or "", self.name, id_lines)) if has_id else item
+                yield line, item
         if not where.kept + where.left_out:
             raise NoItems(f"No items: {self.name} has no rows of data.", is_clean=True)
         for key, column in unseen if known else ():
@@ -117,18 +174,3 @@ def _unfinished(error: object) -> str:
         f"it did not finish in the job that wrote it ({ERROR}: {clip(str(error), LONGEST_ERROR)}). Finish that job and "
         f"use `resume --refresh`, or name {ERROR} in items.columns if it is data"
     )
-
-
-def _row_id(row: Row, wanted: str, name: str, lines: dict[str, int]) -> str:
-    column = find_column(wanted, row.values)
-    if column is None:
-        raise InputError(f"{name}:{row.line}: no column '{wanted}' for items.id. {choices(wanted, row.values)}")
-    value = row.values[column]
-    text = "" if value is None or isinstance(value, list | dict) else str(value).strip()
-    fix = "or remove items.id to have the rows numbered"
-    if not text:
-        raise InputError(f"{name}:{row.line}: the id column '{column}' is empty or not one value. Fill it in, {fix}.")
-    if text in lines:
-        raise InputError(f"{name}:{row.line}: the id '{text}' is also on line {lines[text]}. Make it unique, {fix}.")
-    lines[text] = row.line
-    return text

@@ -1,20 +1,25 @@
 """A file of rows, as each format's reader gets it."""
 
 import codecs
+import gzip
+import io
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, TextIO, cast
 
 from orchestrator.core.encodings import SET_ENCODING, Encoding, find_encoding, marked_encoding
 from orchestrator.core.errors import InputError
+from orchestrator.recipe.paths import rows_suffix, suffix
 from orchestrator.recipe.schema import Items
 
 LARGEST_ROW = 2**24
 """In characters. Readers stop here, so that one row cannot fill the memory."""
 _SAVE_AS_UTF8 = "Save it as UTF-8, or name its encoding with items.encoding"
 _CHUNK = 2**20
+_PARQUET = re.compile(rb"PAR1[\0-\x08\x0e-\x1f]")
+_GZIP = b"\x1f\x8b"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +35,33 @@ class RowsFile:
     """As the recipe writes it."""
     options: Items
     notice: Callable[[str], None]
+    is_piped: bool = False
+    """Then it has no name that could give its format."""
+
+    @property
+    def ending(self) -> str:
+        return self._ending_by_content() if self.is_piped else rows_suffix(self.name)
+
+    def _ending_by_content(self) -> str:
+        with self.open_bytes() as file:
+            start = file.read(4096)
+        if _PARQUET.match(start):
+            return ".parquet"
+        if start.startswith(b"PK\x03\x04"):
+            return ".xlsx"
+        text = start.decode(marked_encoding(start) or self.options.encoding or "utf-8", errors="replace")
+        return ".json" if re.match(r"[\s\ufeff]*[\[{]", text) and not self.options.delimiter else ".csv"
+
+    def open_bytes(self) -> IO[bytes]:
+        """Unpacked, if the file is gzipped."""
+        with self.path.open("rb") as file:
+            is_gzipped = file.read(2) == _GZIP
+        if suffix(self.name) == ".gz" and not is_gzipped:
+            raise self.error(None, "this is no gzip file. Copy it again, or take .gz off its name if it is unpacked.")
+        return cast(IO[bytes], gzip.open(self.path)) if is_gzipped else self.path.open("rb")
+
+    def open_text(self, encoding: str, errors: str = "strict", newline: str | None = None) -> TextIO:
+        return io.TextIOWrapper(self.open_bytes(), encoding, errors, newline)
 
     def error(self, line: int | None, message: str) -> InputError:
         return InputError(f"{self.name}:{line}: {message}" if line else f"{self.name}: {message}")
@@ -40,11 +72,13 @@ class RowsFile:
 
     def encoding(self) -> str:
         """One that reads the whole file: its mark's, the recipe's, UTF-8, or else Windows-1252."""
-        with self.path.open("rb") as file:
+        with self.open_bytes() as file:
             start = file.read(4096)
         stated = marked_encoding(start) or self.options.encoding
         if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             raise self.error(None, "this is a workbook or an archive, not text. Save it as .xlsx or .csv.")
+        if _PARQUET.match(start):
+            raise self.error(None, "this is Parquet, not text. Give it the ending .parquet.")
         if not stated and b"\0" in start.partition(b"\n")[0]:
             raise self.error(None, f"this is binary, or UTF-16 with no mark. {_SAVE_AS_UTF8}, such as utf-16-le.")
         expected = stated or "utf-8"
@@ -64,7 +98,7 @@ class RowsFile:
 
     def _first_bad_line(self, encoding: str) -> int | None:
         decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-        with self.path.open("rb") as file:
+        with self.open_bytes() as file:
             try:
                 while chunk := file.read(_CHUNK):
                     line += decoder.decode(chunk).count("\n")
@@ -78,7 +112,7 @@ class RowsFile:
     def _holds_utf8(self) -> bool:
         """Whether UTF-8's characters are at least as many as the faults. A few can arise by chance."""
         good = bad = 0
-        with self.path.open(encoding="utf-8", errors="replace") as file:
+        with self.open_text("utf-8", errors="replace") as file:
             while chunk := file.read(_CHUNK):
                 bad += chunk.count("\ufffd")
                 good += len(re.findall("[^\0-\x7f\ufffd]", chunk))

@@ -21,6 +21,7 @@ from orchestrator.sources.table import Record, table_rows, without_gaps
 _TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]|.', re.DOTALL)
 _DIGITS = re.compile(r"[#?,]*(?:(0[0,]*)?(?<!,)(?:\.(0*)[#?]*)?)")
 _PLACEHOLDERS = frozenset("0#?,.")
+_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
 _NOTES_SHEET = re.compile(r"read ?me|instructions|about|info|legend|cover", re.IGNORECASE)
 
 
@@ -135,15 +136,40 @@ def _section(tokens: list[str]) -> _Shown:
 
 
 def workbook_rows(source: RowsFile) -> Iterator[Row]:
+    with _checked_sheet(source) as (sheet, width):
+        yield from table_rows(lambda: _records(sheet, width, source), source)
+
+
+def stored_rows(source: RowsFile) -> Iterator[list[Any]]:
+    """Every row of the sheet, with the values that it stores and not those that it shows."""
+    with _checked_sheet(source) as (sheet, width):
+        for row in _cells(sheet, source):
+            values = [unescaped(cell.value) if isinstance(cell.value, str) else cell.value for cell in row[:width]]
+            yield values + [None] * (width - len(values))
+
+
+def sheet_names(source: RowsFile) -> list[str]:
+    with _opened(source, values=True) as book:
+        return list(book.sheetnames)
+
+
+def has_formulas(source: RowsFile) -> bool:
+    with _opened(source, values=False) as book:
+        return any(_survey(sheet, source)[1] for sheet in book.worksheets)
+
+
+@contextmanager
+def _checked_sheet(source: RowsFile) -> Iterator[tuple[Any, int]]:
+    """The sheet and its width."""
     with _reading(source):
         refuse_large_rows(source)
     with ExitStack() as stack:
         sheet = _choose_sheet(stack.enter_context(_opened(source, values=True)), source)
         formulas = stack.enter_context(_opened(source, values=False))[sheet.title]
-        width, has_formulas = _survey(formulas, source)
-        if has_formulas:
+        width, is_calculated = _survey(formulas, source)
+        if is_calculated:
             _check_calculated(sheet, formulas, source)
-        yield from table_rows(lambda: _records(sheet, width, source), source)
+        yield sheet, width
 
 
 @contextmanager
@@ -210,11 +236,11 @@ def _choose_sheet(book: Any, source: RowsFile) -> Any:
 
 def _survey(formulas: Any, source: RowsFile) -> tuple[int, bool]:
     """The sheet's width, and whether it has a formula."""
-    width, has_formulas = 0, False
+    width, has_formula = 0, False
     for row in _cells(formulas, source):
         width = max([width, *(cell.column for cell in row if cell.value is not None)])
-        has_formulas = has_formulas or any(cell.data_type == "f" for cell in row)
-    return width, has_formulas
+        has_formula = has_formula or any(cell.data_type == "f" for cell in row)
+    return width, has_formula
 
 
 def _check_calculated(sheet: Any, formulas: Any, source: RowsFile) -> None:
@@ -227,8 +253,11 @@ def _check_calculated(sheet: Any, formulas: Any, source: RowsFile) -> None:
 
 
 def _records(sheet: Any, width: int, source: RowsFile) -> Iterator[Record]:
+    def shown(cell: Any) -> str:
+        return "" if cell.value is None else unescaped(cell_text(cell.value, cell.number_format or ""))
+
     def padded(line: int, row: Any) -> list[str]:
-        texts = ["" if cell.value is None else _cell_text(cell.value, cell.number_format or "") for cell in row[:width]]
+        texts = [shown(cell) for cell in row[:width]]
         if sum(map(len, texts)) > LARGEST_ROW:
             raise source.too_large(line)
         return texts + [""] * (width - len(texts))
@@ -236,7 +265,7 @@ def _records(sheet: Any, width: int, source: RowsFile) -> Iterator[Record]:
     return without_gaps(Record(line, padded(line, row)) for line, row in enumerate(_cells(sheet, source), 1))
 
 
-def _cell_text(value: object, number_format: str) -> str:
+def cell_text(value: object, number_format: str) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
@@ -247,5 +276,9 @@ def _cell_text(value: object, number_format: str) -> str:
     if isinstance(value, datetime.timedelta):
         minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
         return f"{'-' if value.days < 0 else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-    # A workbook stores a control character as _x000D_.
-    return re.sub(r"_x(00[01][0-9A-F])_", lambda found: chr(int(found[1], 16)), str(value))
+    return str(value)
+
+
+def unescaped(text: str) -> str:
+    """A workbook stores a control character as _x000D_, and the underscore of such a text as _x005F_."""
+    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)

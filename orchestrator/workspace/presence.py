@@ -90,6 +90,8 @@ def is_same_file(one: Path, other: Path) -> bool:
 
 
 def _pending_rows(file: Path) -> int:
+    if file.suffix.lower() in (".xlsx", ".parquet"):
+        return 0  # Their bytes do not show it.
     with file.open("rb") as stream:
         return sum(line.count(PENDING_ROW) for line in stream)
 

@@ -32,6 +32,8 @@ class Workspace:
         """The recipe's, for files that are not UTF-8."""
         self.withheld: tuple[Path, ...] = ()
         """Files that no model may see, under any name."""
+        self.piped_rows: Path | None = None
+        """Where the run keeps what it read from standard input."""
         self.tree = Tree(self.root)
         self.new_file_mode = files.default_mode()
         self.overlay: dict[str, Content | None] = {}

@@ -6,7 +6,8 @@ import pytest
 
 from orchestrator.core.item import Item
 from orchestrator.recipe.load import parse_steps
-from orchestrator.sinks.output_format import write_output
+from orchestrator.sinks.formats.registry import format_of
+from orchestrator.sinks.output_format import output_table
 from orchestrator.sources.output_rows import OutputRow, output_row
 
 
@@ -21,7 +22,7 @@ def outcome(row, result=None, error=None):
 
 def written(outcomes, path="out.csv"):
     out = io.BytesIO()
-    write_output(out, recipe(path), lambda: iter(outcomes))
+    format_of(recipe(path)).write(out, output_table(recipe(path), lambda: iter(outcomes))[0])
     return out.getvalue()
 
 

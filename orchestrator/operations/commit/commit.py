@@ -24,7 +24,7 @@ from orchestrator.operations.consent import has_checks
 from orchestrator.operations.open import locked_run, writing_to
 from orchestrator.operations.options import Options, Watcher
 from orchestrator.operations.status import what_is_missing
-from orchestrator.sinks.output_file import output_file
+from orchestrator.sinks.output_file import has_output_file, output_file
 from orchestrator.workspace.presence import returned_changes
 from orchestrator.workspace.workspace import Workspace
 
@@ -126,7 +126,7 @@ def _uncommitted(git: Git, ledger: Ledger, commit: str, known: list[str]) -> lis
 def _outputs(ledger: Ledger) -> dict[int, str]:
     workspace, outputs = Workspace(Path(ledger.setup.root)), {}
     for step in ledger.steps:
-        if step.recipe.output is None:
+        if not has_output_file(step.recipe):
             continue
         if problem := step.step_state.output_problem:
             raise Conflict(f"Nothing was committed. {problem}")

@@ -1,11 +1,26 @@
-"""What is asked of each format of the output file."""
+"""What is asked of each format of the output file: to write it, and to read it back with the user's edits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, BinaryIO
 
+from orchestrator.core.errors import InputError
+from orchestrator.recipe.schema import Items
+from orchestrator.sinks.respelling import is_respelling
+from orchestrator.sources.rows import read_rows
+from orchestrator.sources.rows_file import Row
+
 Cells = dict[str, Any]
+
+
+class Unreadable(Exception):
+    """The user's copy is no longer a table with the run's columns."""
+
+
+class Unwritable(Exception):
+    """The format cannot hold the table as it is. The message says what does not fit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,13 +29,90 @@ class OutputTable:
     rows: Callable[[], Iterable[Cells]]
     """From the start each time it is called. A row need not have every column."""
     is_ascii: bool = False
+    schemas: Mapping[str, Any] = field(default_factory=dict)
+    """The JSON Schema of each column that has one."""
+    input_types: str | None = None
+    """Those of the Parquet file that the rows came from."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """A whole file in memory, for a merge. An empty cell counts as absent, so that a column can come and go."""
+
+    rows: list[Cells]
+    columns: list[str]
+    """Empty for JSON Lines."""
+    delimiter: str = ","
 
 
 class Format(ABC):
+    has_header = True
+    has_text_cells = False
+    """Whether every cell is read back as text, so that the schema has to say what it means."""
+    has_limits = False
+    """Whether `require_room` may refuse a row."""
+    is_binary = False
+    """Such a file is compressed, cannot be merged by its lines, and may hold formatting that is lost in a rewrite."""
+
     @abstractmethod
     def write(self, out: BinaryIO, table: OutputTable) -> None:
-        """The same table gives the same bytes."""
+        """The same table gives the same bytes. Raises `Unwritable` sooner than cut or change a value."""
+
+    def rewrite(self, out: BinaryIO, header: list[str], rows: Callable[[], Iterable[Cells]], like: Path) -> None:
+        """Writes rows that were read back, in the manner of the file `like`."""
+        self.write(out, OutputTable(header, rows))
+
+    def write_merged(self, out: BinaryIO, table: Table, ours: Path, theirs: Path) -> None:
+        self.rewrite(out, table.columns, lambda: table.rows, ours)
 
     def cell(self, value: Any) -> Any:
-        """A value or a column's name, as it is read back from the file."""
+        """A value or a column's name, as it is read back."""
         return value
+
+    def comparable(self, cell: Any) -> Any:
+        """What a cell has in common with its `cell` however the other rows have shaped the column."""
+        return cell
+
+    def require_room(self, number: int, row: Cells) -> None:  # noqa: B027
+        """Raises `Unwritable` if the format has no room for this row, as the table's row of that number."""
+
+    def unguarded(self, cell: Any) -> Any:
+        """Without what `cell` has added to keep it text."""
+        return cell
+
+    @abstractmethod
+    def header(self, written: Path) -> list[str]:
+        """Of a file that the run wrote."""
+
+    @abstractmethod
+    def rows(self, written: Path) -> Iterator[Cells]:
+        """Of a file that the run wrote."""
+
+    def edited_rows(self, file: Path, name: str, written: Path) -> Iterator[Row]:
+        """Of the user's copy of `written`, however that was saved. Raises `InputError` if it is no table."""
+        return read_rows(file, name, Items(), lambda _: None)
+
+    def load(self, file: Path, inputs: Collection[str] | None = None) -> Table:
+        """`inputs` are the columns by which the user's copy is recognised. Raises `Unreadable`."""
+        empty = "" if self.has_text_cells else None
+        try:
+            rows = [{name: cell for name, cell in row.items() if cell != empty} for row in self.rows(file)]
+            table = Table(rows, self.header(file))
+        except InputError:
+            raise Unreadable from None
+        if not set(inputs or ()) <= set(table.columns):
+            raise Unreadable
+        return table
+
+    def is_edit(self, written: Any, found: Any, *, holds_text: bool) -> bool:
+        """Whether only a person would have made the one cell of the other. In a field of text, 3.1 and 3.10 differ."""
+        is_retyped = holds_text and isinstance(written, str) and isinstance(found, str) and written != found
+        return (is_retyped and self.is_retyped(written, found)) or not is_respelling(written, found)
+
+    def is_retyped(self, written: str, found: str) -> bool:
+        """For two spellings of a text: whether no program would have saved the one as the other."""
+        return True
+
+    def extras(self, file: Path) -> str | None:
+        """Names the work that the user's copy holds besides its cells, and that a rewrite would lose."""
+        return None
