@@ -100,7 +100,14 @@ def _unfinished(runs: Runs, steps: list[Recipe], setup: Setup, path: Path, piped
 
 
 async def _start(
-    runs: Runs, label: str, setup: Setup, first: Recipe, piped: PipedRows | None, lock: Lock | None, options: Options, watcher: Watcher
+    runs: Runs,
+    label: str,
+    setup: Setup,
+    first: Recipe,
+    piped: PipedRows | None,
+    lock: Lock | None,
+    options: Options,
+    watcher: Watcher,
 ) -> RunResult:
     with runs.create(label, keep_blank=options.mode != "plan") as ledger:
         if piped:

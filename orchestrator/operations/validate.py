@@ -9,17 +9,17 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.plan import Plan
 from orchestrator.models.catalog import choose_models
 from orchestrator.models.conversation import estimate_tokens
+from orchestrator.operations.resume import require_formats
 from orchestrator.operations.start import workspace_root
 from orchestrator.planning.preview import recipe_plan
 from orchestrator.planning.procedures import Library
 from orchestrator.planning.references import read_context
 from orchestrator.planning.reuse import kind_of
 from orchestrator.recipe.load import load_steps
+from orchestrator.recipe.paths import STREAM
 from orchestrator.recipe.schema import Recipe
 from orchestrator.sinks.output_file import has_output_file, output_file
 from orchestrator.sinks.output_format import with_room
-from orchestrator.recipe.paths import STREAM
-from orchestrator.operations.resume import require_formats
 from orchestrator.sources.files import file_encoding
 from orchestrator.sources.listing import list_items
 from orchestrator.sources.source import NoItems

@@ -19,7 +19,7 @@ def row_fields(output: Output) -> dict[str, Any]:
 
 def field_schemas(output: Output) -> dict[str, Schema]:
     """As `row_fields`, with each field's own reference followed."""
-    return {name: _resolved(part, output.result_schema) for name, part in row_fields(output).items()}
+    return {name: resolved(part, output.result_schema) for name, part in row_fields(output).items()}
 
 
 def element_fields(output: Output) -> dict[str, Any]:

@@ -24,7 +24,10 @@ def output_problems(recipe: Recipe) -> Found:
         if suffix(path) not in ("", ".csv", ".jsonl"):
             yield ("output", "path"), f"standard output takes JSON Lines, as '-', or CSV, as '-.csv', and not '{path}'."
     elif suffix(path) not in (".csv", ".jsonl", ".xlsx", ".parquet"):
-        yield ("output", "path"), f"'{path}' must end in .csv, .jsonl, .xlsx or .parquet, or be '-' for standard output."
+        yield (
+            ("output", "path"),
+            f"'{path}' must end in .csv, .jsonl, .xlsx or .parquet, or be '-' for standard output.",
+        )
     if not recipe.output.formula_guard and suffix(path) != ".csv":
         fix = "Remove it, or write '-.csv' for CSV" if path == STREAM else "Remove it"
         yield ("output", "formula_guard"), f"only CSV has that guard, and '{path}' keeps text as it is. {fix}."

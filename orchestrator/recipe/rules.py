@@ -7,7 +7,15 @@ from collections import Counter
 
 from orchestrator.recipe import params
 from orchestrator.recipe.output_rules import example_problems, output_problems
-from orchestrator.recipe.paths import FILE_PLACEHOLDERS, STREAM, TARGET_PLACEHOLDER, in_git, leaves_workspace, rows_suffix, suffix
+from orchestrator.recipe.paths import (
+    FILE_PLACEHOLDERS,
+    STREAM,
+    TARGET_PLACEHOLDER,
+    in_git,
+    leaves_workspace,
+    rows_suffix,
+    suffix,
+)
 from orchestrator.recipe.pipeline_rules import each_problems, selection_problems
 from orchestrator.recipe.problems import Found, KeyPath, Problems, choices
 from orchestrator.recipe.schema import ROW_SUFFIXES, SOURCES, Command, Items, Recipe, delimiter_of, row_format

@@ -162,11 +162,15 @@ def check_outputs(steps: Sequence[tuple[Recipe, Problems]]) -> None:
     for recipe, problems in steps:
         path = recipe.output.path if recipe.output else None
         written = path and ("standard output" if is_stream(path) else _same_file(path))
-        read = recipe.items.rows and ("standard input" if recipe.items.rows == STREAM else _same_file(recipe.items.rows))
+        read = recipe.items.rows and (
+            "standard input" if recipe.items.rows == STREAM else _same_file(recipe.items.rows)
+        )
         if written and (use := uses.get(written)):
             problems.at(("output", "path"), f"'{path}' is {use}. Give this step a file of its own.")
         if recipe.items.rows == STREAM and (use := uses.get(read or "")):
-            problems.at(("items", "rows"), f"'-' is {use}, and can be read once. Take that step's rows with items.from.")
+            problems.at(
+                ("items", "rows"), f"'-' is {use}, and can be read once. Take that step's rows with items.from."
+            )
         if read:
             uses.setdefault(read, f"the input of step {problems.step}")
         if written:

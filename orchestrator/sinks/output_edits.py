@@ -25,7 +25,6 @@ from orchestrator.sources.rows_file import Row
 from orchestrator.workspace import files
 
 
-
 @dataclass(frozen=True, slots=True)
 class Edit:
     status: ItemStatus
@@ -122,7 +121,10 @@ class EditedOutput:
                     yield Edit(status, place, cells, given)
 
     def _inputs(self, row: Cells) -> str:
-        return json.dumps([self.format.comparable(row.get(name, self.format.cell(None))) for name in self._columns.inputs], sort_keys=True)
+        return json.dumps(
+            [self.format.comparable(row.get(name, self.format.cell(None))) for name in self._columns.inputs],
+            sort_keys=True,
+        )
 
     def absorb(self, edits: Sequence[Edit]) -> None:
         """Puts them into the run's copy. From then on they are no edits, and the ledger says what the rows hold."""

@@ -173,7 +173,9 @@ def _has_news(form: Format, last: Path, draft: Path) -> bool:
     if is_same_file(last, draft):
         return False
     # In a binary file, a correction that was typed as text has other bytes than the number that it stands for.
-    return not form.is_binary or any(old != new for old, new in itertools.zip_longest(form.rows(last), form.rows(draft)))
+    return not form.is_binary or any(
+        old != new for old, new in itertools.zip_longest(form.rows(last), form.rows(draft))
+    )
 
 
 def _merged(last: Path, draft: Path, file: Path, form: Format, columns: Columns) -> Merged | None:

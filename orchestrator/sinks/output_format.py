@@ -12,7 +12,15 @@ from orchestrator.recipe.schema import Recipe
 from orchestrator.sinks.formats.base import OutputTable, Unwritable
 from orchestrator.sinks.formats.registry import format_of
 from orchestrator.sources.columns import find_column
-from orchestrator.sources.output_rows import ERROR, OutputRow, output_rows, all_fields, our_columns, own_fields, scan_columns
+from orchestrator.sources.output_rows import (
+    ERROR,
+    OutputRow,
+    all_fields,
+    our_columns,
+    output_rows,
+    own_fields,
+    scan_columns,
+)
 
 
 @dataclass(frozen=True, slots=True)

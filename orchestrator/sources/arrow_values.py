@@ -66,9 +66,9 @@ def codec_for(kind: pa.DataType) -> Codec:
     if types.is_temporal(kind):
         return _time(kind)
     if types.is_decimal(kind):
-        return Codec(kind, "{:f}".format, Decimal)
+        return Codec(kind, plain_value, Decimal)
     if types.is_floating(kind):
-        return Codec(kind, _single_float if types.is_float32(kind) else _float, float)
+        return Codec(kind, _single_float if types.is_float32(kind) else plain_value, float)
     return Codec(kind, _from_bytes, _to_bytes) if "binary" in str(kind) else Codec(kind)
 
 
@@ -152,17 +152,10 @@ def _fraction(nanoseconds: int) -> str:
     return f".{nanoseconds:09}".removesuffix("000") if nanoseconds else ""
 
 
-def _float(number: float) -> float | str | None:
-    """JSON has neither NaN nor infinity."""
-    if math.isfinite(number):
-        return number
-    return None if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
-
-
-def _single_float(number: float) -> float | str | None:
+def _single_float(number: float) -> Any:
     """With the fewest digits that give the same 32 bits, so that 0.1 does not read as 0.10000000149."""
     if not math.isfinite(number):
-        return _float(number)
+        return plain_value(number)
     bits = struct.pack("f", number)
     shorter = (float(f"{number:.{digits}g}") for digits in range(6, 10))
     return next((each for each in shorter if struct.pack("f", each) == bits), number)

@@ -2,12 +2,11 @@
 
 import json
 import re
-import shutil
 import zipfile
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import IO, Any, BinaryIO, Self
 
 from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
@@ -156,11 +155,7 @@ def _typed(sheet: Any, value: Any) -> Any:
 class _UndatedZip(zipfile.ZipFile):
     """Its entries carry no time of writing, so that the same rows give the same bytes."""
 
-    def writestr(self, name: Any, data: Any, *_: Any, **__: Any) -> None:
-        super().writestr(zipfile.ZipInfo(name), data, self.compression)
-
-    def write(self, file: Any, name: Any = None, *_: Any, **__: Any) -> None:
-        entry = zipfile.ZipInfo(name)
-        entry.compress_type, entry.file_size = self.compression, Path(file).stat().st_size
-        with open(file, "rb") as content, self.open(entry, "w") as stream:
-            shutil.copyfileobj(content, stream)
+    def open(self, name: Any, mode: Any = "r", pwd: bytes | None = None, *, force_zip64: bool = False) -> IO[bytes]:
+        if isinstance(name, zipfile.ZipInfo):
+            name.date_time = _NO_TIME.timetuple()[:6]
+        return super().open(name, mode, pwd, force_zip64=force_zip64)
