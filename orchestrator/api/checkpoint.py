@@ -7,34 +7,38 @@ from typing import Any, Literal, Self
 
 from orchestrator.api.arguments import AnyPath, checked
 from orchestrator.api.background import blocking
-from orchestrator.api.conversation import next_reply, read_messages
+from orchestrator.api.conversation import as_checkpoint, next_reply
 from orchestrator.api.map import Map, MapItems
 from orchestrator.api.map_run import MapRun, T
+from orchestrator.api.messages import read_messages
 from orchestrator.api.watcher import CallbackWatcher, OnEvent
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import redact
 from orchestrator.operations.options import Options
 from orchestrator.workspace.files import replacing
 
-FORMAT, FORMAT_VERSION = "orchestrator checkpoint", 1
+FORMAT, FORMAT_VERSION = "orchestrator checkpoint", 2
+# A conversation that is all text is still saved in this one, so that older versions can load it.
+TEXT_VERSION = 1
 
 
 class Checkpoint:
-    """A conversation that never changes. Each message is a dict with a `role` and text as its `content`."""
+    """A conversation that never changes. Its messages are as the Anthropic or the OpenAI SDK takes or gives them."""
 
-    __slots__ = ("_prefix",)
+    __slots__ = ("_messages", "_prefix", "_system")
 
-    def __init__(self, messages: Iterable[Mapping[str, Any]] = (), *, system: str = "") -> None:
-        self._prefix = read_messages(messages, system)
+    def __init__(self, messages: Iterable[object] = (), *, system: str = "") -> None:
+        self._system, self._messages = read_messages(messages, system)
+        self._prefix = as_checkpoint(self._system, self._messages)
 
     @property
     def system(self) -> str:
-        return self._prefix.system
+        return self._system
 
     @property
-    def messages(self) -> list[dict[str, str]]:
-        """A copy, without the system text, in the form that the providers' SDKs take."""
-        return [{"role": turn.role, "content": turn.text} for turn in self._prefix.turns]
+    def messages(self) -> list[dict[str, Any]]:
+        """A copy, without the system text, in the form of Anthropic's Messages. For text, that is OpenAI's too."""
+        return [message.to_data() for message in self._messages]
 
     def add(self, text: str, *, role: Literal["user", "assistant"] = "user") -> Self:
         """A new checkpoint with one more message."""
@@ -70,7 +74,7 @@ class Checkpoint:
             fresh=fresh,
             use_cache=use_cache,
             yes=True,
-            conversation=self._prefix.to_json(),
+            conversation=self._prefix,
         )
         job = Map(task, items, schema, batch_size, concurrency)
         return await job.run(checked(options), CallbackWatcher(on_event))
@@ -84,7 +88,8 @@ class Checkpoint:
 
     def save(self, path: AnyPath) -> None:
         """As JSON, less any model key that it holds."""
-        data = {"format": FORMAT, "version": FORMAT_VERSION, "system": self.system, "messages": self.messages}
+        version = TEXT_VERSION if all(message.is_text for message in self._messages) else FORMAT_VERSION
+        data = {"format": FORMAT, "version": version, "system": self.system, "messages": self.messages}
         try:
             with replacing(Path(path).resolve(), private=True) as stream:
                 stream.write(redact(json.dumps(data, indent=2)) + "\n")
@@ -106,7 +111,7 @@ class Checkpoint:
                 f"{path} was written by a newer orchestrator (checkpoint format {version}; this one reads up to "
                 f"{FORMAT_VERSION}). Upgrade chunk-orchestrator to load it."
             )
-        if version != FORMAT_VERSION or not isinstance(data.get("messages"), list):
+        if version not in (TEXT_VERSION, FORMAT_VERSION) or not isinstance(data.get("messages"), list):
             raise InputError(f"{path} is not a checkpoint, or is damaged. {fix}")
         try:
             return cls(data["messages"], system=data.get("system"))

@@ -129,7 +129,7 @@ def _as_text(change: FileChange) -> DraftFile:
 
 RejectionKind = Literal[
     "wrong", "gave_up", "permanent", "batch_too_large", "stale", "needs_file", "overruled", "blocked", "sent_back",
-    "asked", "outdated", "dependent",
+    "asked", "outdated", "dependent", "unseen",
 ]  # fmt: skip
 
 
@@ -149,6 +149,7 @@ class Rejected(_Result):
     - asked: the worker wants to be shown the item in another form, which its attempt now says.
     - outdated: its findings are about an older text, so it waits until they are listed again.
     - dependent: an item that it waits for or goes together with has failed. Its own work is kept as it is.
+    - unseen: it has pictures, and the model cannot see. That says nothing about the other items.
     """
 
     kind: RejectionKind

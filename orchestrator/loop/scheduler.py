@@ -118,6 +118,8 @@ class Scheduler:
                     retries.append(Retry(result.attempt))
                 case Rejected(kind="stale") if result.attempt.restarts < MOST_RESTARTS:
                     self._retries.append((worker, [replace(result.attempt, restarts=result.attempt.restarts + 1)]))
+                case Rejected(kind="unseen"):
+                    self._backlog.fail(result)  # It is no reason to stop early.
                 case _ if self._one_try or not self._pass_on(worker, result, retries):
                     self._backlog.fail(result)
                     failures.append(result.reason)

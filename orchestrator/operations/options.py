@@ -9,6 +9,7 @@ from orchestrator.core.events import Event
 from orchestrator.core.proposal import CheckResult
 from orchestrator.core.stop import Stop
 from orchestrator.ledger.records import EngineName
+from orchestrator.models.conversation import Checkpoint
 from orchestrator.sinks.review import Reviewer
 
 
@@ -43,6 +44,7 @@ class Options:
     has_streams: bool = False
     """Whether standard input and output are free for rows. Only the command line says so."""
     conversation: str | None = None
+    conversation: Checkpoint | None = None
     reviewer: Reviewer | None = None
     """Asked before each batch lands."""
     engine: EngineName | None = None
