@@ -50,6 +50,7 @@ class Job:
         steps = [step.recipe for step in self.ledger.steps] if self.ledger.is_set_up else []
         workspace.withheld = withheld_files(steps, recipe, workspace.root)
         workspace.piped_rows = self.ledger.folder / SAVED_INPUT
+        workspace.converts_html = not self.ledger.is_set_up or self.ledger.run_state.converts_html
         journal, copies = Journal(workspace, self.ledger), Copies(workspace, self.children)
         return Shell(workspace, journal, copies, self.children, recipe.params, self.ledger.folder, self.events)
 

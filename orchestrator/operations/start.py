@@ -23,6 +23,7 @@ from orchestrator.operations.resume import cap_budget, require_engine, require_f
 from orchestrator.operations.streams import PipedRows, piped_rows
 from orchestrator.recipe.load import parse_steps
 from orchestrator.recipe.schema import Recipe, steps_to_json
+from orchestrator.sources.documents.formats import has_packages
 from orchestrator.workspace.lock import Lock, locked
 
 
@@ -120,6 +121,7 @@ async def _start(
                 ledger.save_setup(setup)
                 ledger.requests.pictures.keep(options.conversation.pictures if options.conversation else ())
                 ledger.run_state.keeps_going = options.keep_going
+                ledger.run_state.converts_html = has_packages()
                 record_items(job, ledger.steps[0], source, shell, options)
                 for step in ledger.steps:
                     step.step_state.notes_room = step.recipe.budget.notes_tokens * BYTES_PER_TOKEN

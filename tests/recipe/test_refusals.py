@@ -91,7 +91,7 @@ RULES = [
     (BASE + "strategy: agent\nscript: transform = str\n", 3, "'hybrid'"),
     (BASE + "script: |\n  def transform(item):\n      return (\n", 5, "line 2 of the script"),
     (BASE + "script: |\n  def change(item): ...\n", 3, "does not define transform"),
-    (BASE + OUTPUT.replace("out.csv", "out.txt"), 3, ".csv or .jsonl"),
+    (BASE + OUTPUT.replace("out.csv", "out.txt"), 3, ".csv, .jsonl, .xlsx or .parquet"),
     (BASE + "output: {path: o.csv, schema: {type: string}}\n", 3, "describe an object"),
     (SCHEMA + "properties:\n      a: {type: str}\n", 8, "Choose from: string"),
     (SCHEMA + "properties: {a: string}\n", 7, "{type: string}"),
