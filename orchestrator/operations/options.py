@@ -43,7 +43,6 @@ class Options:
     yes: bool = False
     has_streams: bool = False
     """Whether standard input and output are free for rows. Only the command line says so."""
-    conversation: str | None = None
     conversation: Checkpoint | None = None
     reviewer: Reviewer | None = None
     """Asked before each batch lands."""

@@ -70,7 +70,8 @@ def _take_from_earlier_run(step: StepLedger, file: Path, notice: Notify) -> None
     before = set(step.step_state.edits_taken)
     if is_same_file(written := last_written(writer, file), file) and not before:
         return
-    output, reader, edited = EditedOutput(writer, written, file, notice), ResultReader(step.recipe), []
+    output, edited = EditedOutput(writer, written, file, notice), []
+    reader = ResultReader(step.recipe, output.format)
     for edit in _edits(writer, output, written, file, notice):
         start = without_old_fields(edit.status.result or {}, writer, step)
         result = reader.read(start, without_old_fields(edit.given, writer, step), is_text=output.format.has_text_cells)

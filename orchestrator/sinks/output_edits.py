@@ -116,8 +116,7 @@ class EditedOutput:
                 if (place := places.get((key, seen[key]))) is not None:
                     row, cells = changed[place]
                     known = cells if status.result else row.values | cells
-                    results, plain = self._columns.results.items(), self.format.unguarded
-                    given = {name: plain(known[column]) for name, column in results if column in known}
+                    given = {name: known[column] for name, column in self._columns.results.items() if column in known}
                     yield Edit(status, place, cells, given)
 
     def _inputs(self, row: Cells) -> str:

@@ -9,6 +9,8 @@ from typing import Any
 from orchestrator.core.errors import Misfit
 from orchestrator.recipe.results import respelled, result_validator
 from orchestrator.recipe.schema import Recipe
+from orchestrator.sinks.formats.base import Format
+from orchestrator.sinks.formats.registry import format_of
 
 LEFT_OUT = object()
 LONGEST_REASON = 200
@@ -17,8 +19,10 @@ _DECIMAL_COMMA = re.compile(r"[-+]?\d+,(\d{1,2}|\d{4,})", re.ASCII)
 
 
 class ResultReader:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, form: Format | None = None) -> None:
+        """`form` is that of the file which the cells come from, if it is not the recipe's own."""
         assert recipe.output
+        self._format = form or format_of(recipe)
         self._schema = recipe.output.result_schema
         self._validator = result_validator(self._schema)
 
@@ -26,7 +30,7 @@ class ResultReader:
         """`start` with the `given` fields in their first reading that the schema takes. It may still not be valid."""
         result = dict(start)
         for name, value in given.items():
-            readings = _readings(value, start.get(name)) if is_text else [value]
+            readings = _readings(self._format.unguarded(value), start.get(name)) if is_text else [value]
             if None in readings and name not in self._schema.get("required", ()):
                 readings.insert(readings.index(None) + 1, LEFT_OUT)
             result[name] = next((each for each in readings if self._takes(result, name, each)), value)
@@ -66,5 +70,5 @@ def _readings(cell: str, before: Any) -> list[Any]:
         word = word.replace(",", ".")
     with suppress(ValueError, RecursionError):
         if not isinstance(value := json.loads(word), str):
-            return [str(cell), value] if before is None or isinstance(before, str) else [value, str(cell)]
-    return [str(cell)]
+            return [cell, value] if before is None or isinstance(before, str) else [value, cell]
+    return [cell]

@@ -76,9 +76,9 @@ class Format(ABC):
     def require_room(self, number: int, row: Cells) -> None:  # noqa: B027
         """Raises `Unwritable` if the format has no room for this row, as the table's row of that number."""
 
-    def unguarded(self, cell: Any) -> Any:
+    def unguarded(self, cell: str) -> str:
         """Without what `cell` has added to keep it text."""
-        return cell
+        return str(cell)
 
     @abstractmethod
     def header(self, written: Path) -> list[str]:

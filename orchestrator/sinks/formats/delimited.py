@@ -56,7 +56,7 @@ class Csv(Format):
         is_formula = self.is_for_spreadsheets and _FORMULA.match(value) and not _HARMLESS.fullmatch(value)
         return f"'{value}" if is_formula else value
 
-    def unguarded(self, cell: Any) -> Any:
+    def unguarded(self, cell: str) -> str:
         return cell[1:] if cell.startswith("'") and self.cell(cell[1:]) == cell else cell
 
     def header(self, written: Path) -> list[str]:
