@@ -1,6 +1,5 @@
 """A model as one role of a run uses it: paced, within the budget, and asked again in a form that its server takes."""
 
-import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,14 +7,12 @@ from functools import partial
 
 from orchestrator.billing.budget import Allowance, Budget, worst_case
 from orchestrator.billing.meter import Call, Meter, RequestSpec
+from orchestrator.billing.picture_loader import PictureLoader
 from orchestrator.billing.prompt_cache import CacheHitMonitor, PromptCache
-from orchestrator.core.errors import ItemError
-from orchestrator.core.picture import Picture
-from orchestrator.core.threads import off_loop
 from orchestrator.ledger.requests import RequestStore, Role
 from orchestrator.models.catalog import Settings
 from orchestrator.models.conversation import Checkpoint, Conversation, Turn, estimate_tokens
-from orchestrator.models.faults import BadRequest, CutPrompt, EmptyReply, PictureFault, TooDense
+from orchestrator.models.faults import BadRequest, CutPrompt, EmptyReply, TooDense
 from orchestrator.models.prices import Pricing, window_of
 from orchestrator.models.probes import ROUND_WINDOWS, SMALL_CAP, Prober, Sent, bare, without_items
 from orchestrator.models.profile import ProfileKeeper, without
@@ -86,7 +83,7 @@ class MeteredModel:
         )
         self._meter = Meter(served.provider, self.limits, self.profile, budget, requests)
         self._prober, self._streaming = Prober(self.profile, self.pacer), StreamPolicy()
-        self.sight, self._drawing = Sight(self.abilities, self.profile, notice), asyncio.Lock()
+        self.sight, self._pictures = Sight(self.abilities, self.profile, notice), PictureLoader(requests.pictures)
         self._caches: dict[str, tuple[PromptCache | None, CacheHitMonitor]] = {}
         self._told, self._schema_works, self._takes_task, self._vain_replies = False, False, False, 0
 
@@ -140,20 +137,7 @@ class MeteredModel:
         if not conversation.pictures:
             return conversation
         await self.require_sight(conversation, role)
-        stored = self.requests.pictures
-        new = [picture for turn in conversation.turns for picture in turn.pictures if not stored.has(picture)]
-        try:
-            # One request's pages are drawn together, since the parser holds one document at a time.
-            async with self._drawing:
-                drawn = await off_loop(lambda: {picture.digest: picture.read() for picture in new})
-        except ItemError as error:
-            raise PictureFault(FaultKind.REJECTED, str(error), usage=Usage()) from None
-
-        def loaded(picture: Picture) -> Picture:
-            return picture.holding(drawn[picture.digest]) if picture.digest in drawn else stored.load(picture)
-
-        turns = (replace(turn, pictures=tuple(map(loaded, turn.pictures))) for turn in conversation.turns)
-        return conversation.rewind().add(*turns)
+        return await self._pictures.load(conversation)
 
     async def require_sight(self, conversation: Conversation, role: Role) -> None:
         await self.sight.require(conversation, partial(self._ask_aside, role))
@@ -185,10 +169,13 @@ class MeteredModel:
             await self.require_sight(sent.conversation, asking.spec.role)
         if asking.is_blamed:
             # No probe has these marks, so the request itself is tried without them.
-            if not sent.features.turn_marks:
-                raise fault
-            asking.left_out += ("turn marks",)
-            return
+            if sent.features.turn_marks:
+                asking.left_out += ("turn marks",)
+                return
+            # Some servers take only a few pictures at once, and an item that overflows is asked about in parts.
+            if len(asking.spec.items) == 1 and len(sent.conversation.turns[0].pictures) > 1:
+                raise Fault(FaultKind.OVERFLOW, str(fault), usage=Usage())
+            raise fault
         try:
             await self._prober.explain(sent, fault, partial(self._probe, asking.spec.role), self.limits.prompt_tokens)
         except TooDense:

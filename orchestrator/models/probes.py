@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
 
 from orchestrator.core.errors import Paused
-from orchestrator.models.conversation import Checkpoint, Conversation, Turn, estimate_tokens
+from orchestrator.models.conversation import Checkpoint, Conversation, Turn, estimate_tokens, size_of_pictures
 from orchestrator.models.faults import UNCLEAR, BadRequest, TooDense, stated_window
 from orchestrator.models.profile import Profile, ProfileKeeper, options_of, without
 from orchestrator.models.provider import Fault, FaultKind, Features, Usage
@@ -26,6 +26,8 @@ ROUND_WINDOWS = frozenset(2**power for power in range(11, 19))
 MORE_THAN_FITS = 200
 # A limit is believed if the server takes it and refuses this much more.
 JUST_ABOVE = 16
+# Pictures have many bytes for their tokens, so no filler could explain this status.
+TOO_MANY_BYTES = 413
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,10 +139,13 @@ class Prober:
     async def _search_size(self, search: "_Search", checkpoint_tokens: int, most_tokens: int) -> None:
         """The form and the checkpoint are taken, so the cause is the size of the turns or what they say."""
         sent = search.sent
+        pictures = size_of_pictures(picture for turn in sent.conversation.turns for picture in turn.pictures)
+        if pictures and search.refusal.status == TOO_MANY_BYTES:
+            raise search.refusal
         size = sent.conversation.size - sent.conversation.base.size
         counted = sum(turn.counted_tokens for turn in sent.conversation.turns)
         # The filler must have at least the tokens of the text that it stands for.
-        tokens = max(1, min(max(size // 2, counted), most_tokens))
+        tokens = max(1, min(max((size - pictures) // 2 + estimate_tokens(pictures), counted), most_tokens))
         prompt = checkpoint_tokens + tokens
         # There is no need to pay for filler if a request of about this size has been answered.
         is_small = tokens < LEAST_FILLER and sent.max_output + prompt <= self._largest_total + LEAST_FILLER
