@@ -132,9 +132,12 @@ class ModelPool:
             fix = " OLLAMA_CONTEXT_LENGTH raises it, where Ollama is started." if abilities.cuts_prompts else ""
             told.append(f"The server of {given.name} has a window of {abilities.window:,} tokens, so that holds.{fix}")
         for text in told:
-            if text not in self._told:
-                self._told.add(text)
-                self._notice(text)
+            self.tell_once(text)
+
+    def tell_once(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self._notice(text)
 
     def stop(self) -> None:
         """Requests that are waiting to be sent again give up."""

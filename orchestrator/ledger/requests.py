@@ -191,6 +191,22 @@ class RequestStore:
         (body,) = self._db.execute("SELECT reply FROM transcripts WHERE request = ?", (number,)).fetchone()
         return self._load_reply(body)
 
+    def replay_keys(self, prefix: str) -> list[str]:
+        query = "SELECT replay_key FROM requests WHERE replay_key >= ?1 AND replay_key < ?1 || '~'"
+        return [key.removeprefix(self._prefix) for (key,) in self._db.execute(query, (self._prefix + prefix,))]
+
+    def name_latest(self, item: int, replay_key: str) -> None:
+        """Gives the latest request about the item a key, now that its reply has proved worth remembering."""
+        query = "UPDATE requests SET replay_key = ? WHERE number = (SELECT max(request) FROM asked WHERE item = ?)"
+        self._db.execute(query, (self._prefix + replay_key, item))
+
+    def forget_undone(self) -> None:
+        """The replies that came to what the user has taken back are not used again."""
+        self._db.execute(
+            """UPDATE requests SET replay_key = NULL WHERE replay_key IS NOT NULL
+            AND number IN (SELECT request FROM states JOIN asked USING (item) WHERE state = 'undone')"""
+        )
+
     def forget_replays(self, prefix: str = "") -> None:
         query = "UPDATE requests SET replay_key = NULL WHERE replay_key IS NOT NULL AND replay_key GLOB ?"
         self._db.execute(query, (f"{self._prefix}{prefix}*",))

@@ -147,10 +147,10 @@ def _revise(step: StepLedger, new: _Revision, options: Options, *, retry: bool, 
     # Otherwise a `verify` that fails alike for every item pauses the run.
     state.blame_items = retry and step.is_listed
     if retry:
+        step.requests.forget_undone()
         step.items.reopen()
         if new.recipe.items.findings and (step.items.tally().pending or step.batches.has_undone()):
             state.refresh_due = step.is_listed
-        step.requests.forget_replays("part:")
     # An edit may change the earlier step's columns, or those that an aggregate's rows have.
     if options.refresh or (is_edited and (new.recipe.items.from_step or new.recipe.items.kind == "aggregate")):
         state.refresh_due = step.is_listed

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from orchestrator.core.input import Input
-from orchestrator.core.markup import size_of
 from orchestrator.core.proposal import Proposal, partition
 from orchestrator.core.text import text_of
 from orchestrator.core.threads import off_loop
 from orchestrator.planning.survey import spaced
 from orchestrator.planning.trial import Trial, Trials
 from orchestrator.recipe.schema import Recipe
-from orchestrator.workers.agent.request import item_text
+from orchestrator.workers.agent.request import item_size
 from orchestrator.workers.agent.worker import AgentWorker
 from orchestrator.workers.occurrences import LEFT, UNCHANGED, item_label, occurrences_of
 from orchestrator.workers.script import Script
@@ -79,11 +78,11 @@ def _affordable(inputs: Sequence[Input], agent: AgentWorker) -> list[Input]:
     """A file that takes several requests is too dear, unless all are. The planner still sees its pattern."""
     kept, left = list[Input](), MOST_BYTES
     for given in inputs:
-        size = size_of(item_text(given))
-        if size <= agent.room(agent.model) and (size <= left or len(kept) < FEWEST):
+        size = item_size(given)
+        if not agent.needs_parts(given, agent.model) and (size <= left or len(kept) < FEWEST):
             kept.append(given)
             left -= size
-    return kept or sorted(inputs, key=lambda given: len(given.text or ""))[:1]
+    return kept or sorted(inputs, key=item_size)[:1]
 
 
 def _effect(proposal: Proposal) -> object:

@@ -1,17 +1,21 @@
 """What the rest of a run will take, from the items' sizes and from the requests made so far."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
+from orchestrator.core.picture import MOST_PICTURES
 from orchestrator.ledger.ledger import StepLedger
+from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.models.provider import Usage
-from orchestrator.planning.survey import Workload
+from orchestrator.planning.survey import Workload, answers_grow
+from orchestrator.workers.agent.parts.long_items import Forecast
 from orchestrator.workers.agent.worker import AgentWorker
 
 # Guesses for a run that has made no request yet.
 TOKENS_PER_BYTE = 0.27
 OUTPUT_PER_ITEM = 40
+SHARE_IN_RECORDS = 0.15
 SECONDS_PER_REQUEST, OUTPUT_PER_SECOND = 2, 60
 MOST_MEASURED = 50
 
@@ -30,6 +34,8 @@ class Estimate:
     """Then the dollars are at batch prices, and the provider decides the time."""
     cached: int = 0
     """How many more items have an answer from an earlier run, and cost nothing."""
+    long: int = 0
+    """How many of the items are done in parts."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,17 +43,24 @@ class Rates:
     tokens_per_byte: float
     output_per_weight: float
     seconds_per_item: float | None = None
+    tokens_per_picture_byte: float = 1 / BYTES_PER_TOKEN
 
 
 def estimate(ledger: StepLedger, agent: AgentWorker, work: Workload, concurrency: int) -> Estimate:
     if round(work.items) == 0:
         return Estimate()
     rates = _measure(ledger, agent) or _guess(ledger, agent)
+    whole, parts = _in_parts(agent, work)
     # Batches that are cut to fit the context come out about two thirds full.
-    requests = math.ceil(max(work.items / agent.batch_size, work.size / (agent.room(agent.model) * 2 / 3)))
+    fills = (whole.size / agent.room(agent.model), whole.pictures / MOST_PICTURES)
+    batches = min(whole.items, max(whole.items / agent.batch_size, max(fills) / (2 / 3)))
+    requests = max(1, math.ceil(round(batches + parts.requests, 6)))
     checkpoint = round(agent.checkpoint.size * rates.tokens_per_byte)
-    fresh = round(work.size * rates.tokens_per_byte / requests)
-    output = round(work.weight * rates.output_per_weight / requests)
+    text = (work.size - work.picture_size + parts.more_bytes) * rates.tokens_per_byte
+    fresh = round((text + work.picture_size * rates.tokens_per_picture_byte) / requests)
+    # Each part and each merge has an answer of its own.
+    weight = work.weight + (0 if answers_grow(ledger.recipe) else parts.requests - (work.items - whole.items))
+    output = round(weight * rates.output_per_weight / requests)
     shortest = rules.fewest_tokens if (rules := agent.model.abilities.cache) else 0
     cached = checkpoint if checkpoint >= shortest or ledger.requests.totals("worker").cache_read else 0
     usage = Usage(input=fresh + checkpoint - cached, cache_read=cached, output=output)
@@ -56,18 +69,37 @@ def estimate(ledger: StepLedger, agent: AgentWorker, work: Workload, concurrency
     if pricing := agent.model.batch_pricing if in_rounds else agent.model.pricing:
         first = usage if agent.warm else Usage(input=usage.input, cache_write=cached, output=output)
         usd = pricing.cost(first) + pricing.cost(usage) * (requests - 1)
+        if in_rounds and parts.requests and (usual := agent.model.pricing):
+            # Parts are sent directly.
+            usd += (usual.cost(usage) - pricing.cost(usage)) * requests * (1 - whole.size / work.size)
     seconds = requests * (SECONDS_PER_REQUEST + output / OUTPUT_PER_SECOND)
     if rates.seconds_per_item is not None:
-        seconds = work.items * rates.seconds_per_item
+        seconds = (whole.items + parts.requests) * rates.seconds_per_item
     measured = rates.seconds_per_item is not None
     seconds /= min(concurrency, requests)
-    return Estimate(round(work.items), requests, usage.total * requests, usd, seconds, measured, in_rounds)
+    long = round(work.items - whole.items)
+    return Estimate(round(work.items), requests, usage.total * requests, usd, seconds, measured, in_rounds, long=long)
+
+
+def _in_parts(agent: AgentWorker, work: Workload) -> tuple[Workload, Forecast]:
+    """The items that fit a request, and what the others take."""
+    whole, requests, more_bytes = replace(work), 0.0, 0.0
+    room, part_room = agent.room(agent.model), agent.room_for_part(agent.model)
+    for (size, pictures), count in work.long.items():
+        if count > 0 and (size > room or pictures > MOST_PICTURES):
+            each = agent.long_items.forecast(size, pictures, part_room)
+            requests, more_bytes = requests + count * each.requests, more_bytes + count * each.more_bytes
+            whole.items, whole.size = whole.items - count, whole.size - count * size
+            whole.pictures -= count * pictures
+    return whole, Forecast(requests, more_bytes)
 
 
 def _guess(ledger: StepLedger, agent: AgentWorker) -> Rates:
     if agent.labels:
         return Rates(TOKENS_PER_BYTE, agent.labels.typical_tokens)
-    return Rates(TOKENS_PER_BYTE, TOKENS_PER_BYTE if ledger.recipe.items.target else OUTPUT_PER_ITEM)
+    if not answers_grow(ledger.recipe):
+        return Rates(TOKENS_PER_BYTE, OUTPUT_PER_ITEM)
+    return Rates(TOKENS_PER_BYTE, TOKENS_PER_BYTE * (1 if ledger.recipe.items.target else SHARE_IN_RECORDS))
 
 
 def _measure(ledger: StepLedger, agent: AgentWorker) -> Rates | None:
@@ -78,8 +110,11 @@ def _measure(ledger: StepLedger, agent: AgentWorker) -> Rates | None:
             continue
         # A round of tool calls adds to the cost of its batch, and no items.
         if not exchange.sent.results:
-            asked.add(ledger.recipe, exchange.sent.text, exchange.items)
+            asked.add(ledger.recipe, exchange.sent.text, exchange.items, pictures=exchange.sent.pictures)
             size += agent.checkpoint.size + exchange.sent.size
         prompt, output = prompt + exchange.usage.prompt, output + exchange.usage.output
         seconds += exchange.seconds or 0
-    return Rates(prompt / size, output / asked.weight, seconds / asked.items) if asked.items else None
+    if not asked.items:
+        return None
+    rates = Rates(prompt / size, output / asked.weight, seconds / asked.items)
+    return replace(rates, tokens_per_picture_byte=rates.tokens_per_byte) if asked.pictures else rates

@@ -76,6 +76,8 @@ async def verified_examples(
 
 def _as_example(proposal: Proposal) -> Json | None:
     given = proposal.input
+    if given.pictures:
+        return None  # The planner has not seen them, and an example cannot show them.
     if proposal.result is not None:
         shown = given.row or given.text if given.rows is None else {**(given.row or {}), "rows": given.rows}
         return {"input": shown, "result": proposal.result}

@@ -15,7 +15,6 @@ from orchestrator.models.catalog import settings_for
 from orchestrator.planning.survey import Workload
 from orchestrator.sources.rows import shown_row
 from orchestrator.workers.agent.judge import users_mark_in
-from orchestrator.workers.agent.request import item_text
 
 MOST_LOOKED_UP = 1_000
 MOST_EARLIER_RUNS = 8
@@ -89,7 +88,7 @@ def find_lost_answers(
             usd_each = _usd_for_each(earlier)
     if not (lost := {number: each for number, each in lost.items() if number not in safe}):
         return None
-    work = Workload(len(lost), sum(each.size for each in lost.values()), sum(each.weight for each in lost.values()))
+    work = sum(lost.values(), Workload())
     work = work.times(items / len(attempts))
     return LostAnswers(work, round(items) == len(attempts), run, causes, usd_each and usd_each * work.items)
 
@@ -109,7 +108,7 @@ def _unanswered(step: StepLedger, source: Source, attempts: Sequence[Attempt], r
         for given in load_all(source, [attempt])[0]:
             if given.item.number not in recall([given]):
                 work = Workload()
-                work.add(step.recipe, item_text(given))
+                work.add_item(step.recipe, given)
                 yield _Unanswered(given.item, given.fingerprint, work)
 
 

@@ -238,7 +238,7 @@ class Preparation:
             if plan.author != "recipe" and round(work.items):
                 passed, failures = await self._try_first_batch(agent, trial, last)
                 for proposal in passed:
-                    work.add(self._recipe, item_text(proposal.input), sign=-1)
+                    work.add_item(self._recipe, proposal.input, sign=-1)
             cached = round(work.items * self._share_cached(agent, attempts, passed))
             work = work.times(1 - cached / work.items) if cached else work
             rest = replace(estimate(self._ledger, agent, work, self._workers.concurrency), cached=cached)
@@ -289,6 +289,8 @@ class Preparation:
         # The answer is kept for the run, so it must not come before what the item waits for.
         free = (attempt for attempt in first if attempt.item.number <= last and not attempt.item.after)
         inputs, _ = load_all(self._trials.source, islice(free, agent.batch_size))
+        # An item in parts may be most of the job, which the user has yet to agree to.
+        inputs = [given for given in inputs if not agent.needs_parts(given, agent.model)]
         return await self._trials.ask_agent(agent, inputs[: agent.capacity(inputs)])
 
 

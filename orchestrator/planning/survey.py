@@ -4,19 +4,23 @@ import posixpath
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from orchestrator.core.excerpts import COMMENT, Outline
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
 from orchestrator.core.markup import size_of
+from orchestrator.core.picture import Picture
 from orchestrator.core.protocols import Source, load_all
 from orchestrator.core.text import split_lines
 from orchestrator.diff.patterns import Pattern, Patterns, matches_in
 from orchestrator.ledger.ledger import StepLedger
+from orchestrator.models.conversation import size_of_pictures
 from orchestrator.recipe.schema import Recipe
-from orchestrator.workers.agent.request import item_text
+from orchestrator.workers.agent.parts.fields import Fields
+from orchestrator.workers.agent.parts.long_items import LEAST_ROOM_TO_SPLIT
+from orchestrator.workers.agent.request import item_text, pictures_of
 
 T = TypeVar("T")
 
@@ -37,17 +41,51 @@ class Workload:
 
     items: float = 0
     size: float = 0
+    """With the pictures, as the bytes of text that take as many tokens."""
     weight: float = 0
     """In proportion to the length of the answers, as far as the items tell."""
+    picture_size: float = 0
+    pictures: float = 0
+    long: dict[tuple[int, int], float] = field(default_factory=dict)
+    """Of the items that may need parts, how many have each size and number of pictures."""
 
-    def add(self, recipe: Recipe, text: str, items: int = 1, sign: int = 1) -> None:
-        pattern, size = recipe.items.pattern, size_of(text)
+    def add(self, recipe: Recipe, text: str, items: int = 1, sign: int = 1, pictures: Sequence[Picture] = ()) -> None:
+        pattern, picture_size = recipe.items.pattern, size_of_pictures(pictures)
+        size = size_of(text) + picture_size
         self.items += sign * items
         self.size += sign * size
-        self.weight += sign * (size if recipe.items.target else items + len(pattern.findall(text) if pattern else ()))
+        self.picture_size += sign * picture_size
+        self.pictures += sign * len(pictures)
+        self.weight += sign * (size if answers_grow(recipe) else items + len(pattern.findall(text) if pattern else ()))
+        if size > LEAST_ROOM_TO_SPLIT:
+            self.long[size, len(pictures)] = self.long.get((size, len(pictures)), 0) + sign
+
+    def add_item(self, recipe: Recipe, given: Input, sign: int = 1) -> None:
+        self.add(recipe, item_text(given), sign=sign, pictures=pictures_of([given]))
 
     def times(self, factor: float) -> "Workload":
-        return Workload(self.items * factor, self.size * factor, self.weight * factor)
+        sums = (self.items, self.size, self.weight, self.picture_size, self.pictures)
+        items, size, weight, picture_size, pictures = (each * factor for each in sums)
+        long = {extent: count * factor for extent, count in self.long.items()}
+        return Workload(items, size, weight, picture_size, pictures, long)
+
+    def __add__(self, other: "Workload") -> "Workload":
+        long = {extent: self.long.get(extent, 0) + other.long.get(extent, 0) for extent in self.long | other.long}
+        return Workload(
+            self.items + other.items,
+            self.size + other.size,
+            self.weight + other.weight,
+            self.picture_size + other.picture_size,
+            self.pictures + other.pictures,
+            long,
+        )
+
+
+def answers_grow(recipe: Recipe) -> bool:
+    """Whether a longer item has a longer answer: its target, or the records in a file."""
+    if recipe.output and recipe.items.kind == "file":
+        return Fields(recipe.output.result_schema).has_lists
+    return bool(recipe.items.target)
 
 
 @dataclass(frozen=True)
@@ -76,7 +114,7 @@ def survey(ledger: StepLedger, source: Source, most: int, also: Sequence[int] = 
         features[given.item.number] = _features(given) | {
             label for occurrence in occurrences for label in occurrence.labels
         }
-        workload.add(ledger.recipe, item_text(given))
+        workload.add_item(ledger.recipe, given)
     shown = min(MOST_SHOWN, (len(features) + 1) // 2)
     # An empty `__init__.py` is unlike every other file, and shows nothing.
     telling = {number: found for number, found in features.items() if TRIVIAL not in found}
@@ -118,7 +156,7 @@ def _features(given: Input) -> set[str]:
     if item.path is None:
         return found | {_look(given.text or "")}
     found |= {f"finding {_QUOTED_ON.sub('', finding.message)[:40]}" for finding in item.findings}
-    if is_trivial(given.text or "") and not item.findings:
+    if is_trivial(given.text or "") and not (item.findings or given.pictures):
         found.add(TRIVIAL)
     folder, suffix = posixpath.dirname(item.path), posixpath.splitext(item.path)[1]
     size = len(given.text or "").bit_length() // 2

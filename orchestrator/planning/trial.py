@@ -23,7 +23,6 @@ from orchestrator.loop.runner import Runner
 from orchestrator.loop.scheduler import Scheduler
 from orchestrator.planning.survey import Workload, is_trivial
 from orchestrator.recipe.schema import Recipe
-from orchestrator.workers.agent.request import item_text
 from orchestrator.workers.agent.worker import AgentWorker
 from orchestrator.workers.occurrences import UNCHANGED, occurrences_of
 from orchestrator.workers.script import Script, ScriptWorker, handed_on
@@ -113,7 +112,7 @@ class Trial:
     def count_left(self, recipe: Recipe, result: Rejected | Deferred) -> None:
         if isinstance(result, Rejected) and result.kind in ("permanent", "outdated"):
             return  # The item cannot be read, which says nothing about the script.
-        self.left.add(recipe, item_text(result.input))
+        self.left.add_item(recipe, result.input)
         if len(self.first_left) < FIRST_LEFT:
             self.first_left[result.item.number] = handed_on(result) if isinstance(result, Rejected) else result.attempt
         if isinstance(result, Rejected):

@@ -134,6 +134,9 @@ def _estimate(preview: Preview, spent: Spending, earlier: Spending | None) -> It
         yield Paragraph(
             f"The sub-agent has {count(rest.items, 'item')} left, in {count(rest.requests, 'request')}; {basis}."
         )
+    if rest.long:
+        price = ", directly and at the usual prices" if rest.in_rounds else ""
+        yield Paragraph(f"Too long for one request, and so sent in parts{price}: {count(rest.long, 'item')}.")
     if preview.student:
         yield Paragraph(preview.student)
     unchanged = "This step has changed nothing yet" if earlier else "Nothing has been changed yet"

@@ -38,7 +38,6 @@ from orchestrator.planning.survey import Workload
 from orchestrator.planning.trial import AT_ONCE
 from orchestrator.sinks.verify import Verifier
 from orchestrator.sources.rows import RowSource
-from orchestrator.workers.agent.request import item_text
 from orchestrator.workspace.in_place import Shell
 
 
@@ -165,7 +164,7 @@ class CandidateRun(OpenStep):
             if (fingerprint := hash(given.fingerprint)) not in seen:
                 seen.add(fingerprint)
                 batches.add(position // agent.batch_size)
-                work.add(self._ledger.recipe, item_text(given))
+                work.add_item(self._ledger.recipe, given)
             position += 1
         work.items = len(batches) * agent.batch_size
         enough_rows = len(self._numbers) / 2 if self.candidate.may_borrow else 0

@@ -20,6 +20,7 @@ from orchestrator.workers.agent.near_matches import difference, near_matches
 from orchestrator.workspace.workspace import Workspace
 
 COMMENT_OR_ASIDE = re.compile(r"\s*(#|//|/\*|\*|<!--|--|;|\{/\*|\[|\(|\.\.\.|…)")
+ONLY_AN_ASIDE = re.compile(r"[*_]*(<!--.*-->|\[[^]]*\]|\([^)]*\)|(\.\.\.|…).*)[*_]*")
 STANDS_FOR_TEXT = re.compile(
     r"\.\.\.|…|\b(rest|remaining|remainder|unchanged|omitted|truncated|as before|as above|the same|same as|"
     r"existing|and so on|etc)\b",
@@ -106,7 +107,7 @@ def read_entry(entry: Json, given: Input, workspace: Workspace) -> Draft:
         if text is not None and path in own and (given.excerpt or given.is_partly_seen):
             raise NotSeenWhole(f"you have seen only parts of {path}, so change it with edits")
         before = "" if text is None else text_before(path)
-        draft.files[path] = None if text is None else _whole(_restored(text, shown, before), before)
+        draft.files[path] = None if text is None else _whole(_restored(text, shown, before), before, given)
     for other, its_edits in _by_path(edits, own, workspace).items():
         before, parts = text_before(other), given.excerpt.spans if given.excerpt and other is None else ()
         plain = [Edit(_restored(edit.old, shown, before), _restored(edit.new, shown, before)) for edit in its_edits]
@@ -249,23 +250,25 @@ def _near_place(text: str, edit: Edit) -> Span | None:
     return Span(matches[0].start, matches[0].end, matches[0].replacement(edit.old, edit.new))
 
 
-def _whole(text: str, before: str) -> str:
+def _whole(text: str, before: str, given: Input) -> str:
     if before.strip() and not text.strip():
         raise ItemError("the new text is empty; to empty or delete a file, say so with an edit or with delete")
-    _refuse_lazy(before, text)
+    _refuse_lazy(before, text, is_converted=given.is_document)
     # A model cannot see whether an item ends in a newline, so the file keeps its own habit.
     if not before or not text:
         return text
     return text.removesuffix("\n") + "\n" * before.endswith("\n")
 
 
-def _refuse_lazy(before: str, after: str) -> None:
+def _refuse_lazy(before: str, after: str, *, is_converted: bool = False) -> None:
+    """A converted document has fewer lines anyway, and its headings and lists start as comments do."""
     old, new = split_lines(before), split_lines(after)
     lost = len(old) - len(new)
     if lost < FEWEST_LOST_LINES:
         return
     for line in Counter(map(str.strip, new)) - Counter(map(str.strip, old)):
-        if COMMENT_OR_ASIDE.match(line) and STANDS_FOR_TEXT.search(line):
+        is_aside = ONLY_AN_ASIDE.fullmatch(line) if is_converted else COMMENT_OR_ASIDE.match(line)
+        if is_aside and STANDS_FOR_TEXT.search(line) and not (is_converted and line.strip("*_") in before):
             raise ItemError(f"the answer drops {lost} lines and has {line[:120]!r} in their place; give the full text")
 
 

@@ -1,5 +1,6 @@
 """The sub-agent: each batch is one fork of the checkpoint, and the fork is dropped afterwards."""
 
+import asyncio
 import json
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, replace
@@ -14,13 +15,22 @@ from orchestrator.core.errors import InputError, ItemError, Paused
 from orchestrator.core.input import Input
 from orchestrator.core.item import MOST_RESTARTS, Attempt
 from orchestrator.core.markup import size_of
+from orchestrator.core.picture import MOST_PICTURES, Picture
 from orchestrator.core.plan import Plan
 from orchestrator.core.proposal import NotLanded, Proposal, Rejected, RejectionKind, WorkerResult
 from orchestrator.core.protocols import Retry, Sink, Worker
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.notes import Note
 from orchestrator.models.cache import ResultCache
-from orchestrator.models.conversation import BYTES_PER_TOKEN, Checkpoint, Conversation, Json, Turn, estimate_tokens
+from orchestrator.models.conversation import (
+    BYTES_PER_TOKEN,
+    Checkpoint,
+    Conversation,
+    Json,
+    Turn,
+    estimate_tokens,
+    size_of_pictures,
+)
 from orchestrator.models.provider import Fault, FaultKind, Reply
 from orchestrator.models.room import MOST_OUTPUT
 from orchestrator.notes.decisions import Ramp
@@ -32,14 +42,14 @@ from orchestrator.workers.agent.checkpoint import answer_scope, build_checkpoint
 from orchestrator.workers.agent.draft_tools import NOT_FOR_PARTS, UNFINISHED, DraftTools, ToolCommands, draft_tools
 from orchestrator.workers.agent.judge import NAME, AgentProposal, Judge, Origin
 from orchestrator.workers.agent.labels import LabelForm, label_form
-from orchestrator.workers.agent.large_files import answer_in_parts
+from orchestrator.workers.agent.parts.asking import Channel, PartFailed, Question, TooLarge
+from orchestrator.workers.agent.parts.long_items import LEAST_ROOM_TO_SPLIT, LongItems
 from orchestrator.workers.agent.request import check_text, explanations, item_size, item_text, pictures_of, request_text
 from orchestrator.workers.agent.tool_need import may_need_files
 from orchestrator.workers.agent.tools import RECALL, NoRoomForTools, ReadOnlyTools, calls_tools, converse, tools_for
 from orchestrator.workspace.workspace import Workspace
 
 LEAST_ROOM = 300
-LEAST_ROOM_TO_SPLIT = 1_800
 RETRY_BYTES, SENT_BACK_BYTES = 600, 300
 # Notes take at most one part in this many of what the checkpoint leaves.
 NOTES_SHARE = 3
@@ -47,6 +57,9 @@ ITEMS_SHARE_WITH_TOOLS = 0.8
 # Where the answer is as long as the items, they must stay within what a model can write at once.
 MOST_TO_REWRITE = 48_000
 TOKENS_FOR_NOTES = 1_000
+SENT_DIRECTLY = (
+    "An item that is too long for one request is done in parts. Those are sent directly, at the usual prices."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +104,7 @@ class AgentWorker(Worker):
         self.checkpoint = self._checkpoint_for_labels(self.labels, plan, start) if self.labels else full
         scope = digest(json.dumps([answer_scope(full, recipe), model.label, recipe.script]).encode())[:24]
         self._entries = Judge(ledger, workspace, sink, scope, plan)
+        self.long_items = LongItems(ledger, workspace, scope)
         self.answers = AnswerCache(ledger, cache, self._entries)
         self._deduplicator = Deduplicator(self.answers, self.ask_now)
         self._has_short_answers = recipe.output is not None and recipe.items.kind in ("row", "entry")
@@ -98,6 +112,7 @@ class AgentWorker(Worker):
         self._sizer = BatchSizer(1 if self.tries_its_work else size, lambda: min(MOST_OUTPUT, model.limits.most_output))
         slots = model.abilities.slots or models.concurrency
         self.most_in_flight = recipe.batch.concurrency or min(slots, models.concurrency)
+        self._part_slots = asyncio.Semaphore(self.most_in_flight)
         self.ramp = Ramp(ledger.notes, self.most_in_flight)
         self._check_bytes = sum(size_of(text) + 2 for text in check_text(recipe))
         self.warm = False
@@ -148,8 +163,10 @@ class AgentWorker(Worker):
             return min(1, len(inputs))
         room = min(self._sizer.room, self.room(self.model) * (ITEMS_SHARE_WITH_TOOLS if self.checkpoint.tools else 1))
         notes, decisions = self._ledger.notes, set[Note]()
-        has_decisions = bool(self.notes_room and notes.latest_decision())
+        has_decisions, pictures = bool(self.notes_room and notes.latest_decision()), 0
         for count, given in enumerate(inputs):
+            if (pictures := pictures + len(given.pictures)) > MOST_PICTURES or self.long_items.is_begun(given):
+                return max(1, count)
             text = item_text(given)
             room -= item_size(given) + 2 + _room_for_feedback(given) + _size_of_other_drafts(given)
             if given.attempt.comment:
@@ -184,6 +201,8 @@ class AgentWorker(Worker):
         is_blameless = rejected.kind in ("overruled", "needs_file") and attempt.restarts < MOST_RESTARTS
         used = 0 if is_blameless else self._tries_used(rejected)
         if not is_blameless and attempt.tries + used >= attempts:
+            if proposal or rejected.answer:
+                self.long_items.forget(rejected.input)  # Its parts came to a wrong answer, and would again.
             return None
         answer = rejected.answer
         if isinstance(proposal, AgentProposal):
@@ -209,9 +228,9 @@ class AgentWorker(Worker):
         if fork := await self.open_fork(inputs):
             return await self.follow(fork, inputs)
         model = await self._model_for(inputs)
-        return [await self._in_parts(model, inputs[0], self._room_for_part(model))]
+        return [await self._in_parts(model, inputs[0], self.room_for_part(model))]
 
-    def _room_for_part(self, model: MeteredModel) -> int:
+    def room_for_part(self, model: MeteredModel) -> int:
         room = self.room(model)
         return (
             max(int(room * ITEMS_SHARE_WITH_TOOLS), min(room, LEAST_ROOM_TO_SPLIT)) if self.checkpoint.tools else room
@@ -220,11 +239,16 @@ class AgentWorker(Worker):
     async def open_fork(self, inputs: Sequence[Input]) -> Fork | None:
         """None for an item that is too large for one request."""
         room = self.room(model := await self._model_for(inputs))
-        if len(inputs) == 1 and item_size(inputs[0]) + _room_for_feedback(inputs[0]) > room:
+        if len(inputs) == 1 and self.needs_parts(inputs[0], model):
             return None
-        request = request_text(inputs, self._recipe, self._workspace, room + self._check_bytes)
-        notebook = self.notebook()
-        return self._fork(model, request.text, inputs, self.tools(notebook, request.seen, inputs), notebook)
+        pictures, notebook = pictures_of(inputs), self.notebook()
+        room += self._check_bytes - size_of_pictures(pictures)
+        request = request_text(inputs, self._recipe, self._workspace, room)
+        return self._fork(model, request.text, pictures, inputs, self.tools(notebook, request.seen, inputs), notebook)
+
+    def needs_parts(self, given: Input, model: MeteredModel) -> bool:
+        is_long = item_size(given) + _room_for_feedback(given) > self.room(model)
+        return is_long or len(given.pictures) > MOST_PICTURES or self.long_items.is_begun(given)
 
     async def follow(self, fork: Fork, inputs: Sequence[Input]) -> list[WorkerResult]:
         ending = await self.ending_of(fork)
@@ -251,13 +275,17 @@ class AgentWorker(Worker):
             if ending.kind is FaultKind.OVERFLOW:
                 self._require_room(Paused)  # The window may have only now come to light.
                 if len(inputs) == 1:
-                    return [await self._in_smaller_parts(fork.model, inputs[0], fork.item_bytes, ending)]
+                    return [await self._after_overflow(fork, inputs[0], ending)]
                 self._sizer.failed(len(inputs))
             return _all(inputs, "permanent", str(ending))
         if ending.stop == "refusal":
             return _all(inputs, "permanent", f"the model refused it. {ending.turn.text[:300]}".strip())
         if ending.stop == "cut_off":
             self._sizer.failed(len(inputs))
+            room = self.room_for_part(fork.model)
+            if len(inputs) == 1 and room >= LEAST_ROOM_TO_SPLIT and self.long_items.shortens_answer(inputs[0]):
+                self.long_items.note_cut_off(inputs[0], room)
+                return [await self._in_parts(fork.model, inputs[0], room)]
             return _all(inputs, "wrong", "the answer was cut off at the token limit; keep it shorter")
         answer = self.labels.in_full(ending.answer) if self.labels else ending.answer
         if (entries := entries_by_id(answer)) is None:
@@ -297,17 +325,19 @@ class AgentWorker(Worker):
         self,
         model: MeteredModel,
         text: str,
+        pictures: tuple[Picture, ...],
         inputs: Sequence[Input],
         tools: ReadOnlyTools,
         notebook: Notebook,
         tries: int = 0,
     ) -> Fork:
-        tokens = self._answer_tokens(text, inputs) * 2 ** min(3, tries + max(each.attempt.tries for each in inputs))
+        size, tries = size_of(text) + size_of_pictures(pictures), tries + max(each.attempt.tries for each in inputs)
+        tokens = self._answer_tokens(size, len(inputs)) * 2 ** min(3, tries)
         spec = RequestSpec("worker", tokens, [given.item.number for given in inputs], is_short=self._has_short_answers)
         conversation = self.checkpoint.fork().add(
-            Turn("user", notebook.before(text), pictures=pictures_of(inputs), item_ids=tuple(e.item.id for e in inputs))
+            Turn("user", notebook.before(text), pictures=pictures, item_ids=tuple(e.item.id for e in inputs))
         )
-        return Fork(model, conversation, spec, size_of(text), tools, notebook)
+        return Fork(model, conversation, spec, size, tools, notebook)
 
     async def _converse(self, fork: Fork) -> Reply:
         reply, _ = await converse(fork.model, fork.conversation, fork.spec, fork.tools, fork.tool_rounds)
@@ -317,48 +347,51 @@ class AgentWorker(Worker):
         self.warm = True
         return reply
 
-    def _answer_tokens(self, text: str, inputs: Sequence[Input]) -> int:
-        recipe, item_tokens = self._recipe, estimate_tokens(size_of(text))
+    def _answer_tokens(self, size: int, items: int) -> int:
+        """`size` is that of the items, with their pictures."""
+        recipe, item_tokens, fields = self._recipe, estimate_tokens(size), self.long_items.fields
         if labels := self.labels:
-            return 256 + labels.most_tokens * len(inputs) + (TOKENS_FOR_NOTES if labels.invites_notes else 0)
-        if recipe.output:
-            return 256 + 200 * len(inputs) + item_tokens // 2
-        return 256 + item_tokens * 3 // 2 + (1024 * len(inputs) if recipe.items.target or recipe.writable else 0)
+            return 256 + labels.most_tokens * items + (TOKENS_FOR_NOTES if labels.invites_notes else 0)
+        if fields and (self._has_short_answers or not (fields.has_lists or recipe.items.kind == "aggregate")):
+            return 256 + 200 * items + item_tokens // 2
+        return 256 + item_tokens * 3 // 2 + (1024 * items if fields or recipe.items.target or recipe.writable else 0)
 
-    async def _in_parts(self, model: MeteredModel, given: Input, room: int, cause: Fault | None = None) -> WorkerResult:
-        if given.item.path is None or self._recipe.output or room < LEAST_ROOM_TO_SPLIT:
-            tokens = estimate_tokens(self.checkpoint.size + size_of(item_text(given)))
-            too_large = f"it needs about {tokens:,} tokens, more than the context budget; {model.limits.way_to_more}"
-            # Another try may call fewer tools.
-            kind: RejectionKind = "wrong" if isinstance(cause, NoRoomForTools) else "permanent"
-            return Rejected(given, kind, str(cause or too_large))
+    async def _in_parts(self, model: MeteredModel, given: Input, room: int) -> WorkerResult:
         tools = self.tools(notebook := self.notebook(), {})
-        given = given.with_attempt(replace(given.attempt, wants_whole=given.may_excerpt))
         preface = [*check_text(self._recipe), *([NOT_FOR_PARTS] if self.tries_its_work else ())]
 
-        async def ask(text: str, tries: int) -> Json | None:
-            said = f"{self.checkpoint.hash}{given.attempt.tries}{tries}{text}".encode(errors="replace")
-            fork = self._fork(model, "\n\n".join([*preface, text]), [given], tools, notebook, tries)
-            reply = await self._converse(replace(fork, spec=replace(fork.spec, replay_key=f"part:{digest(said)}")))
+        async def send(text: str, question: Question, tries: int, key: str) -> Reply:
+            fork = self._fork(model, "\n\n".join([*preface, text]), question.pictures, [given], tools, notebook, tries)
+            tokens = question.answer_tokens * 2**tries if question.answer_tokens and not self.labels else None
+            spec = replace(fork.spec, answer_tokens=tokens or fork.spec.answer_tokens, replay_key=key)
+            reply = await self._converse(replace(fork, spec=spec))
             notebook.take(reply.answer)
-            return reply.answer if reply.stop == "end" else None
+            return replace(reply, answer=self.labels.in_full(reply.answer)) if self.labels else reply
 
         try:
-            return self._judge(
-                given,
-                [await answer_in_parts(self._workspace, given, room, self._recipe.batch.attempts, ask, tools.seen)],
-                tools,
-                notebook,
-            )
-        except (Fault, ItemError) as error:
-            if isinstance(error, Fault) and error.kind is FaultKind.OVERFLOW:
-                return await self._in_smaller_parts(model, given, room, error)
-            return Rejected(given, "permanent", str(error))
+            if room < LEAST_ROOM_TO_SPLIT:
+                raise TooLarge("the context budget leaves no room for a part")
+            if self._models.in_rounds:
+                self._models.tell_once(SENT_DIRECTLY)
+            now = partial(self._room_by_now, model)
+            channel = Channel(send, now, lambda: self.warm, self._part_slots, self._recipe.batch.attempts)
+            return self._judge(given, [await self.long_items.entry(given, channel, room, tools.seen)], tools, notebook)
+        except PartFailed as failure:
+            return Rejected(given, failure.kind, str(failure))
+        except TooLarge as error:
+            needs = f"it needs about {estimate_tokens(self.checkpoint.size + item_size(given)):,} tokens"
+            return Rejected(given, "permanent", f"{needs}, and {str(error).rstrip('.')}; {model.limits.way_to_more}")
 
-    async def _in_smaller_parts(self, model: MeteredModel, given: Input, too_large: int, cause: Fault) -> WorkerResult:
-        # A window that was found by trying errs on the small side, so the smallest parts are worth a try in any case.
-        room = min(too_large * 2 // 3, max(self._room_for_part(model), LEAST_ROOM_TO_SPLIT))
-        return await self._in_parts(model, given, room, cause)
+    def _room_by_now(self, model: MeteredModel) -> int:
+        """A window that was found by trying errs on the small side, so the smallest parts are always worth a try."""
+        return max(self.room(model), LEAST_ROOM_TO_SPLIT)
+
+    async def _after_overflow(self, fork: Fork, given: Input, fault: Fault) -> WorkerResult:
+        if (smaller := fork.item_bytes * 2 // 3) < LEAST_ROOM_TO_SPLIT:
+            # Another try may call fewer tools.
+            return Rejected(given, "wrong" if isinstance(fault, NoRoomForTools) else "permanent", str(fault))
+        room = min(smaller, max(self.room_for_part(fork.model), LEAST_ROOM_TO_SPLIT))
+        return await self._in_parts(fork.model, given, room)
 
     @property
     def has_stronger_model(self) -> bool:

@@ -1,0 +1,1 @@
+"""Items that are too long for one request, which the sub-agent does part by part."""

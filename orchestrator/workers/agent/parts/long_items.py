@@ -1,0 +1,109 @@
+"""Decides how an item is done in parts, and keeps track of the items that have been begun that way."""
+
+import math
+from dataclasses import dataclass, replace
+
+from orchestrator.core.changes import digest
+from orchestrator.core.input import Input
+from orchestrator.core.picture import MOST_PICTURES
+from orchestrator.ledger.ledger import StepLedger
+from orchestrator.models.conversation import Json
+from orchestrator.workers.agent.parts.asking import WHOLE, Asker, Channel, PartFailed, Replies, TooLarge
+from orchestrator.workers.agent.parts.conversion import convert_in_parts
+from orchestrator.workers.agent.parts.cutting import OVERLAP_BYTES, OVERLAP_SHARE
+from orchestrator.workers.agent.parts.editing import edit_in_parts
+from orchestrator.workers.agent.parts.fields import Fields
+from orchestrator.workers.agent.parts.reading import LEAST_TO_CUT, failure_room
+from orchestrator.workers.agent.parts.results import has_overlaps, result_in_parts
+from orchestrator.workspace.workspace import Workspace
+
+LEAST_ROOM_TO_SPLIT = 1_800
+# Guesses for a forecast: how full a part is, what a request says around it, and the length of a result to merge.
+FULLNESS, FRAME_BYTES, RESULT_BYTES = 0.92, 750, 300
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    requests: float
+    more_bytes: float
+    """What they hold besides the items and the checkpoint."""
+
+
+class LongItems:
+    """`scope` names all that an answer depends on besides its item."""
+
+    def __init__(self, ledger: StepLedger, workspace: Workspace, scope: str) -> None:
+        self._recipe, self._requests, self._workspace, self._scope = ledger.recipe, ledger.requests, workspace, scope
+        self.fields = Fields(output.result_schema) if (output := ledger.recipe.output) else None
+
+    def _replies(self, given: Input) -> Replies:
+        attempt = given.attempt
+        basis = f"{self._scope}{given.fingerprint}{attempt.comment}{attempt.decisions}".encode(errors="replace")
+        return Replies(self._requests, f"part:{given.item.number}:{digest(basis)[:24]}:")
+
+    def shortens_answer(self, given: Input) -> bool:
+        """Whether parts are a cure for an answer that is cut off."""
+        grows = self.fields.has_lists if self.fields else given.is_document
+        return grows and (len(given.body) >= LEAST_TO_CUT or len(given.pictures) > 1)
+
+    def note_cut_off(self, given: Input, room: int) -> None:
+        """So that a resumed run does not pay for the whole item again."""
+        self._requests.name_latest(given.item.number, self._replies(given).key(room, WHOLE, given.attempt.tries))
+
+    def is_begun(self, given: Input) -> bool:
+        is_cut_alike = self.fields or given.is_document
+        may_be_cut = len(given.body) >= LEAST_TO_CUT or given.pictures
+        return bool(is_cut_alike and may_be_cut and self._replies(given).tries)
+
+    def forget(self, given: Input) -> None:
+        self._requests.forget_replays(f"part:{given.item.number}:")
+
+    def forecast(self, size: int, pictures: int, room: int) -> Forecast:
+        """For an item of this size. The overlap of every cut is taken to need a request."""
+        fields, room = self.fields, max(LEAST_TO_CUT, room - FRAME_BYTES - failure_room(room))
+        overlaps = fields and has_overlaps(self._recipe, fields) and not pictures
+        overlap = min(OVERLAP_BYTES, room * OVERLAP_SHARE) if overlaps else 0
+        # A picture cannot be cut, so the room that is less than one stays empty.
+        most_pictures = max(1, min(MOST_PICTURES, room * pictures // size))
+        parts = max(2, math.ceil(size / (room * FULLNESS - overlap)), math.ceil(pictures / most_pictures))
+        cuts = parts - 1 if overlap and fields and fields.has_lists else 0
+        to_merge = parts * RESULT_BYTES if fields and fields.has_single_values else 0
+        merges = math.ceil(to_merge / room) + (to_merge > room)
+        requests = parts + cuts + merges
+        return Forecast(requests, requests * FRAME_BYTES + (parts - 1 + cuts) * overlap + to_merge)
+
+    async def entry(self, given: Input, channel: Channel, room: int, seen: dict[str, str]) -> Json:
+        """An entry for the whole item, as a model would give it. Raises TooLarge or PartFailed.
+
+        An item that was begun is cut as it was then, whatever has been learnt about the room since.
+        """
+        replies = self._replies(given)
+        begun_with = min(replies.tries, default=room)
+        if not (self.fields or given.is_document):
+            return await self._edit(given, channel, min(room, begun_with), seen)
+        asker = Asker(channel, replies, given.attempt, begun_with)
+        try:
+            if self.fields:
+                return await result_in_parts(self._recipe, self.fields, given, asker)
+            return await convert_in_parts(self._workspace, given, asker)
+        except PartFailed:
+            asker.forget_failed()
+            raise
+        except TooLarge:
+            if begun_with < room:
+                self.forget(given)  # Its next try has the room that there now is.
+            raise
+
+    async def _edit(self, given: Input, channel: Channel, room: int, seen: dict[str, str]) -> Json:
+        given = given.with_attempt(replace(given.attempt, wants_whole=given.may_excerpt))
+        cause = TooLarge("it does not fit the context budget")
+        while given.item.path and room >= LEAST_ROOM_TO_SPLIT:
+            asker = Asker(channel, self._replies(given), given.attempt, room)
+            try:
+                return await edit_in_parts(self._workspace, given, asker, seen)
+            except PartFailed:
+                asker.forget_failed()
+                raise
+            except TooLarge as error:
+                room, cause = min(room * 2 // 3, channel.room()), error
+        raise cause
