@@ -35,6 +35,7 @@ class Line:
     """Of a cut before it."""
     page: str | None = None
     heading: str | None = None
+    """The one that it is under. A heading itself has none."""
     columns: str | None = None
     """The first line of the table that it is in."""
     size: int = 0
@@ -49,11 +50,13 @@ def prose_lines(text: str) -> list[Line]:
             is_closed = not found or mark[1] == "slide" or found[-1].text.rstrip().endswith(ENDS_A_SENTENCE)
             place, rank = replace(place, page=mark[2]), INNER if is_closed else ANYWHERE
         elif rank == SECTION:
-            place = replace(place, heading=line.strip("#= \n"))
+            place = replace(place, heading=None)
         if place.columns and not line.startswith("|"):
             place = replace(place, columns=None)
         _add(found, Line(line, rank, place.page, place.heading, place.columns), is_glued=follows_mark and not mark)
         follows_mark = bool(mark)
+        if rank == SECTION:
+            place = replace(place, heading=line.strip("#= \n"))
         if line.startswith("|") and not place.columns:
             place = replace(place, columns=line.strip())
     return found
@@ -70,7 +73,7 @@ def _add(found: list[Line], line: Line, *, is_glued: bool) -> None:
     first, *rest = pieces(line.text, LONGEST_LINE)
     if found and (is_glued or (line.text.isspace() and len(found[-1].text) < 2 * LONGEST_LINE)):
         found[-1].text += first
-        found[-1].heading = line.heading
+        found[-1].heading = line.heading if is_glued else found[-1].heading
     else:
         line.text = first
         found.append(line)
