@@ -35,6 +35,8 @@ class Workspace:
         """False in a run that began with no way to read HTML as text, which goes on as it began."""
         self.withheld: tuple[Path, ...] = ()
         """Files that no model may see, under any name."""
+        self.piped_rows: Path | None = None
+        """Where the run keeps what it read from standard input."""
         self.tree = Tree(self.root)
         self.new_file_mode = files.default_mode()
         self.overlay: dict[str, Content | None] = {}
