@@ -8,11 +8,10 @@ import pytest
 from orchestrator.billing.meter import RequestSpec
 from orchestrator.core.errors import ItemError, Paused
 from orchestrator.models.conversation import Checkpoint, Turn
-from orchestrator.models.faults import BadRequest, PictureFault
 from orchestrator.models.protocols.chat import ChatCodec
-from orchestrator.models.provider import Features
+from orchestrator.models.provider import Fault, FaultKind, Features
 from tests.support.pictures import picture, png
-from tests.support.server import Error, Miscounted, ModelServer
+from tests.support.server import Error, Garbage, Miscounted, ModelServer
 from tests.support.server_model import served_model
 
 CLAUDE, GPT, OTHER = MODELS = ("anthropic/claude-haiku-5-5", "openai/gpt-6-luna", "compatible/test")
@@ -33,7 +32,7 @@ def ask_in_turn(name, server, *conversations, notice=print, **options):
             for conversation in conversations:
                 try:
                     endings.append((await model.ask(conversation, RequestSpec("worker", 100, [1]))).turn.text)
-                except (PictureFault, BadRequest) as fault:
+                except Fault as fault:
                     endings.append(fault)
         return endings, model
 
@@ -115,6 +114,13 @@ def test_one_bad_picture_is_not_taken_for_blindness(name):
         (refused, unread, good), model = ask_in_turn(name, server, asking(cut_short), asking(lost), asking(BLUE))
     assert "could not process the image" in str(refused) and "cannot see" not in str(refused)
     assert (str(unread), good, model.profile.now.refused) == ("page 3 is damaged", "Fine.", ())
+
+
+@pytest.mark.parametrize("refusal", [Error("rejected"), Garbage("Request Entity Too Large", 413)])
+def test_too_many_pictures_for_a_server_are_an_overflow_so_that_the_item_is_cut(refusal):
+    with ModelServer(lambda seen: refusal if len(seen.pictures) > 1 else "Fine.") as server:
+        (both, one), model = ask_in_turn(CLAUDE, server, asking(RED, BLUE), asking(RED))
+    assert (both.kind, one, model.profile.now.window) == (FaultKind.OVERFLOW, "Fine.", None)
 
 
 def test_pictures_in_the_checkpoint_of_a_blind_model_pause_the_run():
