@@ -13,12 +13,13 @@ from orchestrator.core.proposal import Proposal
 from orchestrator.diff.patch import patch_text
 from orchestrator.diff.patterns import Pattern
 from orchestrator.ledger.label_counts import count_labels
-from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.status import Spending, Status, StepStatus
 from orchestrator.mcp.ceiling import Ceiling
 from orchestrator.operations.status import current_status
 from orchestrator.operations.undo import TakenBack
 from orchestrator.planning.preview import Preview
+from orchestrator.recipe.paths import is_stream
 from orchestrator.views.agreement import has_evidence, promise_text, sample_text, uncertified_text
 from orchestrator.views.changes import batch_name, chosen_batches, result_patch
 from orchestrator.views.labels import label_lines
@@ -96,14 +97,19 @@ def _output_lines(ledger: Ledger, status: Status) -> list[str]:
     # A run that is going on is asked about again and again.
     room = (LABEL_BYTES // 5 if is_running else LABEL_BYTES) // max(1, sum(map(bool, labels)))
     for step, counts in zip(shown, labels, strict=True):
-        path = step.outline.output or ""
-        is_behind = is_running and status.steps[step.index].state != "finished"
-        note = " (written when the step ends)" if is_behind else ""
-        if not (note or os.path.exists(Path(status.root, path))):
-            note = " (not written)"
-        lines.append(f"{in_step('Output', step.step_name)}: {visible(as_json(clip(path, LONGEST_REASON)))}{note}")
+        lines.append(f"{in_step('Output', step.step_name)}: {_output_text(step, status)}")
         lines += [f"  {line}" for line in label_lines(counts, room)]
     return lines
+
+
+def _output_text(step: StepLedger, status: Status) -> str:
+    path = step.outline.output or ""
+    if is_stream(path):
+        return "no file; `orchestrator resume` writes it to standard output"
+    name = visible(as_json(clip(path, LONGEST_REASON)))
+    if status.state == "running" and status.steps[step.index].state != "finished":
+        return f"{name} (written when the step ends)"
+    return name if os.path.exists(Path(status.root, path)) else f"{name} (not written)"
 
 
 def _agreement_lines(step: StepStatus) -> Iterator[str]:

@@ -56,3 +56,11 @@ def test_counts_that_do_not_fit_are_summed_up(connect):
     assert len(status) < 4_000 and "Not shown: 5 more fields." in status
     line = re.search(r"  f0: (.*)", status)[1]
     assert "other labels" in line and sum(int(part.split()[-1]) for part in line.split(", ")) == 60
+
+
+def test_a_run_that_writes_to_standard_output_does_not_write_into_the_protocol(project, connect, capfd):
+    project.recipe(**giving([{"ok": True}, {"ok": False}], record(ok={"type": "boolean"}), "-"))
+    project.run("--limit", "1", code=None)
+    capfd.readouterr()
+    assert "to standard output\n  ok: true 1, false 1\n" in connect()("resume")
+    assert capfd.readouterr().out == "" and len(project.cli("resume").out.splitlines()) == 2

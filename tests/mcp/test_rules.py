@@ -25,6 +25,8 @@ def test_what_a_recipe_or_an_argument_may_not_set(project, connect):
         ({"items": {"command": touch}}, "--allow-commands"),
         ({"prices": FREE}, "`prices`"),
         ({"models": {"worker": MODEL}}, "Remove `models`"),
+        ({**ROWS, "items": {"rows": "-"}}, "stands for standard input"),
+        ({**ROWS, "output": {"path": "-", "schema": LABELS}}, "stands for standard output"),
         ({**ROWS, "student": {"encoder": "other/model"}}, "default encoder"),
         ({"items": {"files": "../*.txt"}}, "leaves the workspace"),
         ({"params": {"up": ".."}, "items": {"files": "${up}/*.txt"}}, "leaves the workspace"),
