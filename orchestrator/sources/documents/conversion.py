@@ -92,6 +92,5 @@ def damaged(cause: object) -> ItemError:
 
 
 def not_shown(thing: str, description: str | None = None) -> str:
-    return (
-        f"[{thing} not shown: {words}]" if (words := " ".join((description or "").split())) else f"[{thing} not shown]"
-    )
+    words = " ".join((description or "").split()).replace("[", "(").replace("]", ")")
+    return f"[{thing} not shown: {words}]" if words else f"[{thing} not shown]"

@@ -6,6 +6,7 @@ local names, which both programs and both flavours of the standard share.
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from lxml import etree
@@ -17,8 +18,9 @@ from orchestrator.sources.documents import image
 from orchestrator.sources.documents.charts import chart_rows
 from orchestrator.sources.documents.conversion import Writer, damaged, not_shown
 
+NOTHING_TO_READ = "it has no text, and no picture that can be shown; unless it is blank, save it as PDF"
 _PARSER = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
-_PICTURE_NOTE = re.compile(r"\[picture not shown.*\]")
+_PICTURE_NOTE = re.compile(r"\[picture not shown(?:: ([^]]*))?\]")
 # How the parts of an equation are written in one line.
 _MATH = {
     "num": "({})",
@@ -67,22 +69,20 @@ def table(rows: Iterable[Iterable[str]]) -> str:
 
 
 def has_words(text: str) -> bool:
-    return any(character.isalnum() for character in _PICTURE_NOTE.sub("", text))
+    """Whether it has more than pictures and empty tables."""
+    return bool(_PICTURE_NOTE.sub("", text).replace("|", "").strip())
 
 
 def show_pictures(writer: Writer, text: str, pictures: list[Part], caption: str) -> bool:
-    """Writes a text that has nothing but pictures, with those that can be drawn. Says whether there were any."""
-    shown = 0
+    """For a text that has nothing but pictures. Says whether any of them could be drawn."""
+    descriptions, shown = _PICTURE_NOTE.findall(text), 0
     for number, part in enumerate(pictures, 1):
-        try:
+        with suppress(ItemError, OSError):  # Such as a vector drawing. It is counted below.
             image.show(writer, part.blob, f"{caption}picture {number}", within=part.partname.membername)
             shown += 1
-        except (ItemError, OSError):
-            writer.add(not_shown("picture", f"this {part.partname.ext} file cannot be drawn"))
-    notes = _PICTURE_NOTE.findall(text)
-    writer.add(text if len(notes) > len(pictures) and not shown else "")
-    writer.add("\n".join(note.replace("picture not shown", "described as") for note in notes if shown and ":" in note))
-    writer.add(not_shown("linked picture") if shown and len(notes) > len(pictures) else "")
+    if left := len(descriptions) - shown:
+        writer.add(not_shown("picture" if left == 1 else f"{left} pictures"))
+    writer.add("\n".join(f"[a picture's description: {each}]" for each in descriptions if each))
     return shown > 0
 
 
@@ -173,7 +173,7 @@ class PartReader:
     def _chart(self, element: Element) -> str:
         if (part := self.target(element)) is None or not (rows := chart_rows(chart := parse(part))):
             return f"\n{not_shown('chart')}\n"
-        titles = (" ".join(PartReader(part).inside(title).split()) for title in chart.iter("{*}title"))
+        titles = (" ".join(PartReader(part).inside(title).split()) for title in chart.iter("{*}rich"))
         return f"\n[{': '.join(filter(None, ['chart', '; '.join(filter(None, titles))]))}]{table(rows)}"
 
     def _diagram(self, element: Element) -> str:

@@ -1,10 +1,8 @@
 """A PDF's pages as text. A page whose text does not tell what is on it becomes a picture."""
 
-import ctypes
 import math
 import re
-import unicodedata
-from collections.abc import Callable, Iterator
+import zlib
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -24,6 +22,8 @@ from orchestrator.sources.documents.conversion import (
     require_short,
 )
 from orchestrator.sources.documents.image import JPEG, as_jpeg
+from orchestrator.sources.documents.pdf_annotations import annotations
+from orchestrator.sources.documents.pdf_text import is_garbled, text_of, with_whole_words
 
 # A stamp or a caption has fewer letters than the first, and a page's number fewer than the second.
 FEW_LETTERS, HARDLY_ANY = 200, 20
@@ -31,8 +31,7 @@ FEW_LETTERS, HARDLY_ANY = 200, 20
 MARGIN = 0.1
 # Letters that were turned into outlines take some twenty segments each.
 MANY_SEGMENTS = 1_000
-# PDFium puts this for a hyphen at a line's end, and joins the lines.
-_BROKEN_WORD = re.compile(r"(\w*)[\x02\ufffe](\w*)")
+_COMPRESSED = re.compile(rb"/Filter\s*\[?\s*/FlateDecode(?:(?!endobj|stream).){0,500}>>\s*stream\r?\n", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +45,8 @@ class Page:
 def convert(data: bytes) -> Conversion:
     with closing(_open(data)) as pdf:
         require_few(len(pdf), "pages")
+        if raw.FPDF_GetSecurityHandlerRevision(pdf) == -1:  # The streams of others are enciphered.
+            _require_sound_streams(data)
         pages, length = [], 0
         for index in range(len(pdf)):
             with closing(pdf[index]) as page:
@@ -55,10 +56,9 @@ def convert(data: bytes) -> Conversion:
     if not any(page.text.strip() or page.notes or page.figure for page in pages):
         raise ItemError("all its pages are blank; leave it out with items.exclude")
     writer = Writer()
-    words = {word.lower() for page in pages for word in re.findall(r"\w+", page.text)}
-    for number, each in enumerate(pages, 1):
+    for number, (each, text) in enumerate(zip(pages, with_whole_words([page.text for page in pages]), strict=True), 1):
         writer.start("page", number)
-        writer.add(_BROKEN_WORD.sub(lambda found: _mended(found[1], found[2], words), each.text))
+        writer.add(text)
         if each.figure:
             writer.show(each.figure, f"page {number}")
         writer.add("\n".join(each.notes))
@@ -90,11 +90,23 @@ def _open(data: bytes) -> pdfium.PdfDocument:
     return pdf
 
 
+def _require_sound_streams(data: bytes) -> None:
+    """PDFium gives what it can of a damaged page, which may be nothing, and reports no error."""
+    for found in _COMPRESSED.finditer(data):
+        stream, inflater = data[found.end() : data.find(b"endstream", found.end())].rstrip(), zlib.decompressobj()
+        try:
+            for start in range(0, len(stream), 2**14):
+                if not inflater.eof:
+                    inflater.decompress(stream[start : start + 2**14])
+        except zlib.error:
+            raise damaged(f"the compressed data at byte {found.end():,} does not unpack") from None
+
+
 def _read(page: pdfium.PdfPage, index: int) -> Page:
     letters = page.get_textpage()
-    text, notes = letters.get_text_range(errors="replace"), list(_annotations(page))
+    text, notes = text_of(letters), list(annotations(page))
     images = list(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
-    if _is_garbled(letters, text):
+    if is_garbled(letters, text):
         text, is_picture = "", True
     elif text.strip():
         is_picture = _is_mostly_picture(page, letters, images)
@@ -115,15 +127,6 @@ def _scale(page: pdfium.PdfPage) -> float:
 def _is_blank(page: pdfium.PdfPage) -> bool:
     darkest, _ = page.render(scale=_scale(page) / 2).to_pil().convert("L").getextrema()
     return bool(darkest == 255)
-
-
-def _is_garbled(letters: pdfium.PdfTextPage, text: str) -> bool:
-    """A font need not say which characters its shapes stand for."""
-    count, printed = letters.count_chars(), "".join(text.split())
-    sample = range(0, count, 1 + count // 200)
-    unmapped = sum(raw.FPDFText_HasUnicodeMapError(letters, index) == 1 for index in sample)
-    odd = sum(unicodedata.category(each) in ("Cc", "Co") or each == "\ufffd" for each in printed)
-    return unmapped > len(sample) / 4 or odd > len(printed) / 4
 
 
 def _is_mostly_picture(page: pdfium.PdfPage, letters: pdfium.PdfTextPage, images: list[pdfium.PdfObject]) -> bool:
@@ -147,49 +150,3 @@ def _area(image: pdfium.PdfObject) -> float:
         matrix = image.get_matrix()
         area, image = area * abs(matrix.a * matrix.d - matrix.b * matrix.c), image.container
     return area
-
-
-def _annotations(page: pdfium.PdfPage) -> Iterator[str]:
-    """What was typed into a form or onto the page is no part of the page's text."""
-    for index in range(raw.FPDFPage_GetAnnotCount(page)):
-        annotation = raw.FPDFPage_GetAnnot(page, index)
-        subtype = raw.FPDFAnnot_GetSubtype(annotation)
-        if subtype == raw.FPDF_ANNOT_WIDGET:
-            yield from _field(page.pdf.formenv, annotation)
-        elif subtype not in (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP):
-            if comment := _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents").strip():
-                yield f"[comment: {comment}]"
-            elif subtype in (raw.FPDF_ANNOT_STAMP, raw.FPDF_ANNOT_INK):
-                yield not_shown("stamp or handwriting")
-            elif subtype == raw.FPDF_ANNOT_STRIKEOUT:
-                yield "[some of this page's text is struck out]"
-        raw.FPDFPage_CloseAnnot(annotation)
-
-
-def _field(form: pdfium.PdfFormEnv | None, widget: object) -> Iterator[str]:
-    name, label, value = (_string(raw.FPDFAnnot_GetStringValue, widget, key) for key in (b"T", b"TU", b"V"))
-    # A widget may have these from its parent, but some programs drop the form that says so.
-    if form and (kind := raw.FPDFAnnot_GetFormFieldType(form, widget)) > 0:
-        name = _string(raw.FPDFAnnot_GetFormFieldName, form, widget)
-        label = _string(raw.FPDFAnnot_GetFormFieldAlternateName, form, widget)
-        value = _string(raw.FPDFAnnot_GetFormFieldValue, form, widget)
-        if kind == raw.FPDF_FORMFIELD_RADIOBUTTON and not raw.FPDFAnnot_IsChecked(form, widget):
-            return
-        if kind in (raw.FPDF_FORMFIELD_LISTBOX, raw.FPDF_FORMFIELD_COMBOBOX):
-            options = range(raw.FPDFAnnot_GetOptionCount(form, widget))
-            chosen = (index for index in options if raw.FPDFAnnot_IsOptionSelected(form, widget, index))
-            value = ", ".join(_string(raw.FPDFAnnot_GetOptionLabel, form, widget, index) for index in chosen) or value
-    if value.strip():
-        yield f"[form field {label or name}: {value}]"
-
-
-def _string(getter: Callable[..., int], *arguments: object) -> str:
-    """PDFium is asked once for the size of a string, and once more for the string."""
-    buffer = ctypes.create_string_buffer(size := getter(*arguments, None, 0))
-    getter(*arguments, ctypes.cast(buffer, ctypes.POINTER(raw.FPDF_WCHAR)), size)
-    return buffer.raw[:-2].decode("utf-16-le", errors="replace")
-
-
-def _mended(start: str, end: str, words: set[str]) -> str:
-    """The hyphen may be part of the word, so it goes only if the document has the word without it elsewhere."""
-    return start + end if start.isalpha() and end.isalpha() and (start + end).lower() in words else f"{start}-\n{end}"

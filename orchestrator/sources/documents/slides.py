@@ -7,6 +7,7 @@ from orchestrator.core.errors import ItemError
 from orchestrator.sources.documents.conversion import Conversion, Writer, not_shown, require_few
 from orchestrator.sources.documents.numbering import numeral
 from orchestrator.sources.documents.office_xml import (
+    NOTHING_TO_READ,
     PartReader,
     attribute,
     find,
@@ -27,7 +28,7 @@ def convert_slides(deck: Part) -> Conversion:
         writer.start("slide", number)
         has_content |= _write_slide(writer, PartReader(deck).required(entry, f"slide {number}"), number)
     if not has_content:
-        raise ItemError("its slides have no text, and no picture that can be shown; save it as PDF")
+        raise ItemError(NOTHING_TO_READ)
     return writer.finish()
 
 
@@ -36,8 +37,8 @@ def _write_slide(writer: Writer, part: Part, number: int) -> bool:
     slide, reader = parse(part), SlideReader(part)
     if slide.get("show") in ("0", "false"):
         writer.add("[hidden slide]")
-    text = reader.inside(slide)
-    if has_content := has_words(text := reader.title + text):
+    body = reader.inside(slide)
+    if has_content := has_words(text := reader.title + body):
         writer.add(text)
     else:
         has_content = show_pictures(writer, text, reader.pictures, f"slide {number}, ")

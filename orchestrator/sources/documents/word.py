@@ -14,6 +14,7 @@ from orchestrator.sources.documents import html
 from orchestrator.sources.documents.conversion import Conversion, Writer, not_shown
 from orchestrator.sources.documents.numbering import Numbering
 from orchestrator.sources.documents.office_xml import (
+    NOTHING_TO_READ,
     PartReader,
     attribute,
     find,
@@ -36,7 +37,7 @@ def convert_word(document: Part) -> Conversion:
     if has_words(body):
         writer.add(body)
     elif not show_pictures(writer, body, reader.pictures, "") and (body.strip() or not around):
-        raise ItemError("it has no text, and no picture that can be shown; save it as PDF")
+        raise ItemError(NOTHING_TO_READ)
     writer.add("\n".join(around))
     return writer.finish()
 
