@@ -58,6 +58,10 @@ def test_a_pdf_keeps_its_columns_hyphens_form_fields_and_comments(read):
     assert rest == "a payment is a payment, and well-\nknown\n[form field name: Ada]\n[comment: Check this]\n"
 
 
+def test_a_footnote_mark_does_not_join_a_number(read):
+    assert read("a.pdf", pdf(line("Total 750) Tj /F 6 Tf 4 Ts (1"))).text == "[page 1]\nTotal 750<sup>1</sup>\n"
+
+
 def test_a_word_file_keeps_what_stands_around_its_text(read):
     levels = [(0, "decimal", "%1."), (1, "lowerLetter", "%1(%2)")]
     numbering = "".join(
