@@ -17,6 +17,13 @@ def row_fields(output: Output) -> dict[str, Any]:
     return fields
 
 
+def row_schema(output: Output) -> Schema:
+    """For reading the cells of one row. The list stays among the properties, since a reference may lead through it."""
+    schema, element = output.result_schema, resolved(list_schema(output).get("items"), output.result_schema)
+    required = [*schema.get("required", ()), *element.get("required", ())]
+    return schema | {"properties": schema.get("properties", {}) | row_fields(output), "required": required}
+
+
 def field_schemas(output: Output) -> dict[str, Schema]:
     """As `row_fields`, with each field's own reference followed."""
     return {name: resolved(part, output.result_schema) for name, part in row_fields(output).items()}

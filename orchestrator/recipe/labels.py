@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from orchestrator.recipe.fields import resolved
+from orchestrator.recipe.fields import resolved, row_fields
 from orchestrator.recipe.results import follow
 from orchestrator.recipe.schema import Recipe
 
@@ -38,10 +38,11 @@ def fields_with_labels(fields: dict[str, Any], root: dict[str, Any]) -> list[str
 
 
 def can_be_text(recipe: Recipe, field: str) -> bool:
-    schema = recipe.output.result_schema if recipe.output else {}
-    part = schema.get("properties", {}).get(field)
+    """`field` is one of the output's, which with `output.each` may be an element's."""
+    assert recipe.output
+    schema, part = recipe.output.result_schema, row_fields(recipe.output).get(field)
     is_free_text = isinstance(part, dict) and "string" in part.get("type", ())
-    return is_free_text or any(isinstance(value, str) for value in values_of(recipe, field))
+    return is_free_text or any(isinstance(value, str) for value in _values(part, schema, DEEPEST))
 
 
 def has_student(recipe: Recipe) -> bool:

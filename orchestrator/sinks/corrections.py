@@ -10,6 +10,7 @@ from orchestrator.ledger.corrections import CorrectionStore
 from orchestrator.ledger.earlier_runs import does_job, has_written, other_steps
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.sinks.carried_corrections import describe, place_corrections, without_old_fields
+from orchestrator.sinks.edited_lists import EditedLists
 from orchestrator.sinks.output_edits import Edit, EditedOutput
 from orchestrator.sinks.typed_result import ResultReader
 from orchestrator.workspace import files
@@ -37,8 +38,8 @@ def take_corrections(step: StepLedger, file: Path, notice: Notify, *, again: boo
 
 
 def _take_own(step: StepLedger, written: Path, file: Path, notice: Notify) -> None:
-    output, reader = EditedOutput(step, written, file, notice), ResultReader(step.recipe)
-    is_text = output.format.has_text_cells
+    output, reader = _edited(step, written, file, notice), ResultReader(step.recipe)
+    is_text = output.gives_text
     taken, refused = list[tuple[Edit, dict[str, Any]]](), list[str]()
     for edit in _edits(step, output, written, file, notice):
         try:
@@ -70,11 +71,11 @@ def _take_from_earlier_run(step: StepLedger, file: Path, notice: Notify) -> None
     before = set(step.step_state.edits_taken)
     if is_same_file(written := last_written(writer, file), file) and not before:
         return
-    output, edited = EditedOutput(writer, written, file, notice), []
+    output, edited = _edited(writer, written, file, notice), []
     reader = ResultReader(step.recipe, output.format)
     for edit in _edits(writer, output, written, file, notice):
         start = without_old_fields(edit.status.result or {}, writer, step)
-        result = reader.read(start, without_old_fields(edit.given, writer, step), is_text=output.format.has_text_cells)
+        result = reader.read(start, without_old_fields(edit.given, writer, step), is_text=output.gives_text)
         if result != start:
             edited.append((edit.status.item, result))
     step.step_state.edits_taken = numbers = [item.number for item, _ in edited]
@@ -85,6 +86,11 @@ def _take_from_earlier_run(step: StepLedger, file: Path, notice: Notify) -> None
     CorrectionStore(step).add_waiting(describe(writer, edited))
     if edited and step.is_listed:
         place_corrections(step, notice)
+
+
+def _edited(step: StepLedger, written: Path, file: Path, notice: Notify) -> EditedOutput:
+    assert step.recipe.output
+    return (EditedLists if step.recipe.output.each else EditedOutput)(step, written, file, notice)
 
 
 def _edits(step: StepLedger, output: EditedOutput, written: Path, file: Path, notice: Notify) -> list[Edit]:

@@ -58,6 +58,11 @@ class EditedOutput:
         results = self._columns.results.items()
         self._text_columns = {column for name, column in results if can_be_text(step.recipe, name)}
 
+    @property
+    def gives_text(self) -> bool:
+        """Whether the values of an edit have yet to be read as the schema wants them."""
+        return self.format.has_text_cells
+
     def edits(self) -> list[Edit]:
         """Raises `InputError` if the file is no longer a table."""
         found = _Findings()
@@ -88,16 +93,24 @@ class EditedOutput:
             return
         if is_blank and theirs.get(ERROR):
             return  # The user's copy is from before the row was done.
-        ours, cells = pair.written.values, {}
-        # A column that is gone from the header says nothing of its cells.
-        for name in (name for name in names if name in theirs or not self.format.has_header):
-            before, after, holds_text = ours.get(name), theirs.get(name), name in self._text_columns
-            if self.format.is_edit(before, after, holds_text=holds_text):
-                cells[name] = after
-            elif _is_other_text(before, after, holds_text):
+        ours = pair.written.values
+        cells = self._changed_cells(ours, theirs)
+        for name in (name for name in self._results_in(theirs) if name not in cells):
+            if _is_other_text(ours.get(name), theirs.get(name), name in self._text_columns):
                 found.respelled.append(pair.found.line)
         if cells:
             found.changed[pair.written.line] = pair.written, cells
+
+    def _results_in(self, row: Cells) -> list[str]:
+        """A column that is gone from the header says nothing of its cells."""
+        return [name for name in self._columns.results.values() if name in row or not self.format.has_header]
+
+    def _changed_cells(self, ours: Cells, theirs: Cells) -> Cells:
+        return {
+            name: theirs.get(name)
+            for name in self._results_in(theirs)
+            if self.format.is_edit(ours.get(name), theirs.get(name), holds_text=name in self._text_columns)
+        }
 
     def _with_items(self, changed: dict[int, tuple[Row, Cells]]) -> Iterator[Edit]:
         """Equal rows are written in the order of their items."""

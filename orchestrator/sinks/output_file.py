@@ -154,10 +154,12 @@ def _with_edits(
     with suppress(InputError):  # A file that cannot be read is left alone below.
         if extras := form.extras(file):
             raise _LeftAlone(f"has {extras} of yours that writing it would lose")
-    both = None if is_large else _merged(last, draft, file, form, columns)
+    # Nothing tells one item's records apart, so a merge could put an edit on the wrong one. Corrections are in `draft`.
+    has_lists = bool(step.recipe.output and step.recipe.output.each)
+    both = None if is_large or has_lists else _merged(last, draft, file, form, columns)
     if both:
         merged.write_bytes(both.data)
-    elif not EditedOutput(step, last, file, lambda _: None).is_only_saved_again():
+    elif not has_lists and not EditedOutput(step, last, file, lambda _: None).is_only_saved_again():
         raise _LeftAlone(_TOO_LARGE if is_large else _BOTH_CHANGED)
     if both and both.outdated:
         notice(

@@ -172,5 +172,5 @@ class RowSource(BaseSource):
 def _unfinished(error: object) -> str:
     return (
         f"it did not finish in the job that wrote it ({ERROR}: {clip(str(error), LONGEST_ERROR)}). Finish that job and "
-        f"use `resume --refresh`, or name {ERROR} in items.columns if it is data"
+        f"use `resume --refresh`, or if that column is data, rename it or name it in items.columns"
     )

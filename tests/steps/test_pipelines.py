@@ -282,3 +282,39 @@ def test_elements_that_are_no_objects_get_the_name_of_their_list(project):
 def test_a_slip_in_any_step_is_refused_before_the_run(changes, message):
     with pytest.raises(InputError, match=message):
         parse_steps(yaml.safe_dump({"steps": steps(**changes)}), "job.yaml", {})
+
+
+def edit_words(project, old, new):
+    assert old in project["words.csv"]
+    project["words.csv"] = project["words.csv"].replace(old, new)
+
+
+def test_records_that_are_changed_added_or_deleted_in_the_file_flow_on(project, model):
+    project.run()
+    model.asked.clear()
+    edit_words(project, "one.txt,ant,false,ONE.TXT\none.txt,bear,true,", "one.txt,boar,TRUE,")
+    project["words.csv"] += "void.txt,cat,false,\n"
+    assert "Took your corrections from words.csv (2)" in project.cli("resume").text
+    assert [row["all"] for row in project.results()] == ["boar bee", "ant", "cow cat"]
+    assert lines(project, "letters.jsonl")[0]["long"] is True
+    assert project["words.csv"].splitlines()[-1] == "void.txt,cat,false,VOID.TXT"
+    assert sorted(model.asked) == ["[ant]", "[boar bee]", "[cow cat]", "boar", "cat"]
+    project.run()
+    assert [row["all"] for row in project.results()] == ["boar bee", "ant", "cow cat"]
+
+
+def test_an_item_keeps_its_records_unless_one_row_of_it_is_left(project, model):
+    project.run()
+    edit_words(project, "two.txt,bee,false,TWO.TXT\ntwo.txt,cow,false,TWO.TXT\n", "")
+    assert "all their rows are gone" in project.cli("resume").text
+    assert project.results() == SUMMARY
+    project["words.csv"] += "two.txt,,,\n"
+    project.cli("resume")
+    assert [row["all"] for row in project.results()] == ["ant ant", "bear"]
+
+
+def test_a_record_that_the_schema_refuses_is_named_and_changes_nothing(project, model):
+    project.run()
+    edit_words(project, "cow,false", "cow,perhaps")
+    assert "two.txt: words.1.long" in project.cli("resume").text
+    assert (project.results(), "perhaps" in project["words.csv"]) == (SUMMARY, True)
