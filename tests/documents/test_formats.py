@@ -144,9 +144,13 @@ def test_slides_keep_their_groups_charts_and_notes(read):
 
 
 def test_a_web_page_keeps_what_its_tags_say(read):
-    page = """<title>T</title><script>code</script><h2>Café</h2><nav>one</nav><footer>two</footer>
+    page = (
+        """<title>T</title><script>code</script><h2>Café</h2><nav>one</nav><footer>two</footer>
         <table><tr><td rowspan=2>a<td>b<tr><td>c</table><p><img src="data:image/png;base64,AAAA" alt="a cat">
-        <p><input type=checkbox checked>Yes <input value=Ada><p>[page 2]</html><p>after"""
+        <p><input type=checkbox checked>Yes <input value=Ada><p>[page 2]</html><p>"""
+        + "<span>" * 2500
+        + "after"
+    )
     assert [each.strip() for each in read("a.html", page).text.splitlines() if each][1:] == [
         "[title: T]",
         "## Café",
@@ -214,6 +218,7 @@ UNREADABLE = {
     "locked.pdf": (locked_pdf, "it is encrypted"),
     "cut.pdf": (lambda: pdf(line("a"), line("b"))[:400], "its end is missing"),
     "spoiled.pdf": (lambda: pdf(line("a"), DEFLATED[:9] + bytes(9) + DEFLATED[18:]), "does not unpack"),
+    "holed.pdf": (lambda: pdf(line("a"), line("b")).replace(b"6 0 obj", bytes(7)), "a part of it is missing"),
     "error-page.pdf": (lambda: b"<html>Not found</html>", "does not start as a PDF"),
     "blank.pdf": (lambda: pdf(""), "blank"),
     "long.pdf": (lambda: pdf(*[""] * 5001), "more than 5,000 pages"),

@@ -59,6 +59,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(ValueError, OSError):  # The limit may be lower already.
         resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
+    sys.setrecursionlimit(20_000)  # Old web pages nest tags by the thousand, since they close none.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     with suppress(EOFError):
         while select.select([sys.stdin], [], [], IDLE_SECONDS)[0]:

@@ -12,7 +12,7 @@ from orchestrator.core.text import LARGEST_FILE
 Kind = Literal["pdf", "office", "image", "html"]
 
 LARGEST_DOCUMENT = 200 * 2**20
-LARGEST_UNPACKED = 512 * 2**20
+LARGEST_UNPACKED, LARGEST_XML = 512 * 2**20, 64 * 2**20
 LONGEST_TEXT = LARGEST_FILE
 MOST_PAGES = 5_000
 MOST_PIXELS = 100_000_000

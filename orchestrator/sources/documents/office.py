@@ -7,7 +7,14 @@ from pptx.opc.package import OpcPackage
 
 from orchestrator.core.errors import ItemError
 from orchestrator.sources.documents import image
-from orchestrator.sources.documents.conversion import ENCRYPTED, LARGEST_UNPACKED, SPLIT_IT, Conversion, damaged
+from orchestrator.sources.documents.conversion import (
+    ENCRYPTED,
+    LARGEST_UNPACKED,
+    LARGEST_XML,
+    SPLIT_IT,
+    Conversion,
+    damaged,
+)
 from orchestrator.sources.documents.office_xml import related
 from orchestrator.sources.documents.slides import convert_slides
 from orchestrator.sources.documents.word import convert_word
@@ -42,6 +49,8 @@ def _checked(data: bytes) -> io.BytesIO:
         raise ItemError(ENCRYPTED)
     if sum(member.file_size for member in members) > LARGEST_UNPACKED:
         raise ItemError(f"it unpacks to more than {LARGEST_UNPACKED // 2**20} MiB; {SPLIT_IT}")
+    if any(member.file_size > LARGEST_XML for member in members if member.filename.endswith(".xml")):
+        raise ItemError(f"its text and formatting unpack to more than {LARGEST_XML // 2**20} MiB; {SPLIT_IT}")
     if not any(member.filename == "[Content_Types].xml" for member in members):
         raise damaged("it is a zip archive with no Word or PowerPoint document in it")
     return stream

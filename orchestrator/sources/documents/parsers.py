@@ -14,7 +14,7 @@ from typing import Any
 from orchestrator.core.errors import ItemError
 from orchestrator.process.children import describe_exit
 from orchestrator.sources.documents import child
-from orchestrator.sources.documents.conversion import MOST_SECONDS, SPLIT_IT, Conversion, Figure, Kind, damaged
+from orchestrator.sources.documents.conversion import MOST_SECONDS, SPLIT_IT, Conversion, Figure, Kind
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,9 @@ class Parsers:
         if not is_new:
             # The child ends when it is idle, and an earlier document may have left it unsound.
             return self._exchange(document, place)
-        raise damaged(f"its parser {describe_exit(code)}, perhaps for want of memory")
+        raise ItemError(
+            f"its parser {describe_exit(code)}; it is damaged or needs too much memory, so save another copy"
+        )
 
     def close(self) -> None:
         process, self._process, self._latest = self._process, None, None

@@ -92,6 +92,8 @@ def _open(data: bytes) -> pdfium.PdfDocument:
 
 def _require_sound_streams(data: bytes) -> None:
     """PDFium gives what it can of a damaged page, which may be nothing, and reports no error."""
+    if any(data.count(word) < 2 * data.count(b"end" + word) for word in (b"obj", b"stream")):
+        raise damaged("a part of it is missing")
     for found in _COMPRESSED.finditer(data):
         stream, inflater = data[found.end() : data.find(b"endstream", found.end())].rstrip(), zlib.decompressobj()
         try:
