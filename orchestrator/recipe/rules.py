@@ -64,6 +64,7 @@ def check_rules(recipe: Recipe, problems: Problems) -> None:
         (output_problems, ("output",)),
         (selection_problems, ("items",)),
         (example_problems, ("output", "examples")),
+        (_html, ("items", "output")),
         (_job_kind, ("items", "output", "writable")),
     )
     for rule in [rule for rule, keys in rules if not any(map(problems.touches, keys))]:
@@ -204,6 +205,11 @@ def _order(items: Items) -> Found:
                 ("items", key),
                 "cannot go with for_each, whose items change one file in turn. Make each value a step.",
             )
+
+
+def _html(recipe: Recipe) -> Found:
+    if recipe.items.html == "text" and not (recipe.output or recipe.items.target):
+        yield ("items", "html"), "a page is edited as its source. Remove this key, or add output or items.target."
 
 
 def _matching(items: Items) -> Found:

@@ -196,7 +196,7 @@ class FileFinder:
                 problem = f"its name is not valid {sys.getfilesystemencoding().upper()}; rename it, or {LEAVE_OUT}"
             yield Item(path=shown, problem=problem)
         encodings.tell(self._notice)
-        self._documents.tell(self._notice)
+        self._documents.tell(self._notice, len(files))
         if unmatched == len(files):
             self._left_out[f"without a match for items.matching ({self._items.matching})"] = unmatched
             raise NoItems(self._why_none(), is_clean=unmatched > 0 or not self._items.files)

@@ -11,7 +11,8 @@ from orchestrator.sources.documents.selection import Documents
 from orchestrator.sources.listing import list_items
 from orchestrator.workspace.workspace import Workspace
 from tests.support.documents import SCAN, docx, line, locked_pdf, paragraph, pdf, png
-from tests.support.project import each, items_in
+from tests.support.project import MODEL, each, items_in
+from tests.support.server_records import Calls
 
 OUTPUT = {"path": "out.jsonl", "schema": {"type": "object", "properties": {"text": {"type": "string"}}}}
 ECHO = each(lambda item: {"result": {"text": item.text}})
@@ -73,6 +74,30 @@ def test_a_script_writes_targets_once_the_extra_is_there_and_fails_what_it_canno
     assert project["a.md"] == "[page 1]\nalpha\né" and (project.root / "a.pdf").read_bytes() == pdf(line("alpha"))
 
 
+def test_nothing_is_paid_for_if_every_file_needs_the_extra(project, serve):
+    project["a.pdf"], project["a.html"] = pdf(line("a")), "<p>a"
+    server = serve(ECHO)
+    for items in ({"files": "*.pdf"}, {"files": "*.html", "html": "text"}):
+        project.recipe(items=items, output=OUTPUT, models={"planner": MODEL, "worker": MODEL})
+        assert "pip install '.[documents]'" in " ".join(project.run(code=2, prepare=without_the_extra).text.split())
+    assert not server.requests
+
+
+def test_html_is_not_edited_as_text(project):
+    project.recipe(items={"files": "*.html", "html": "text"}, script=COPY)
+    assert "items.html" in project.cli("validate", project.recipe_file, code=2).text
+
+
+def test_the_sub_agent_can_consult_another_document(project, serve):
+    project["a.txt"], project["b.docx"], project["c.png"] = "a", docx(paragraph("the rules")), png()
+    calls = Calls(("read_file", {"path": "b.docx"}), ("read_file", {"path": "c.png"}))
+    server = serve(lambda seen: ECHO(seen) if seen.tool_results else calls)
+    project.agent_recipe(task="Look at the files b.docx and c.png.", items={"files": "a.txt"}, output=OUTPUT)
+    project.run()
+    text, refusal = server.requests[-1].tool_results
+    assert text == "the rules\n" and "only an item can be shown as pictures" in refusal
+
+
 def test_a_run_that_began_with_the_markup_goes_on_with_it(project, serve):
     project["a.html"], project["b.html"] = "<h1>a</h1>\n", "<h1>b</h1>\n"
     serve(ECHO)
@@ -127,7 +152,7 @@ def test_matching_searches_the_text_and_names_what_it_cannot_search(project):
 def test_what_can_be_refused_without_a_parser_is_refused_when_it_is_listed(project):
     project["a.pdf"], project["b.png"] = pdf(line("a")), png()
     os.truncate(project.root / "b.png", 201 * 2**20)
-    assert "A job with output or items.target reads it" in listed(project, recipe({}))[0]["a.pdf"]
+    assert "only a job with output or items.target can read it" in listed(project, recipe({}))[0]["a.pdf"]
     items, _ = listed(project, recipe({"target": "fr/{path}"}))
     assert "its target would be a .pdf file" in items["a.pdf"] and "larger than 200 MiB" in items["b.png"]
 

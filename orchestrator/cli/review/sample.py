@@ -14,11 +14,11 @@ from orchestrator.cli.text import one_line
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.keys import redact
-from orchestrator.core.text import text_of
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.scope import step_of
 from orchestrator.ledger.status import read_status
 from orchestrator.ledger.verdicts import Drawn, Verdict, VerdictStore
+from orchestrator.sources.documents.reader import reference_text
 from orchestrator.sources.files import file_encoding
 from orchestrator.views.accuracy import accuracy_text, remarks_on
 from orchestrator.views.wording import by_worker, count, in_step
@@ -118,6 +118,6 @@ def _file_lines(step: StepLedger, outcome: Outcome) -> Iterator[Text]:
     """A file that has a result, or needed no change, has no diff to judge it by."""
     if outcome.item.path and not outcome.changes:
         with suppress(ItemError):
-            content = Workspace(Path(step.setup.root), file_encoding(step.recipe)).read(outcome.item.path)
-            yield Text("The file as it is now:" if content else "The file is gone.", "dim")
-            yield from (Text(f" {one_line(line)}") for line in redact(text_of(content)).splitlines())
+            text = reference_text(Workspace(Path(step.setup.root), file_encoding(step.recipe)), outcome.item.path)
+            yield Text("The file is gone." if text is None else "The file as it is now:", "dim")
+            yield from (Text(f" {one_line(line)}") for line in redact(text or "").splitlines())

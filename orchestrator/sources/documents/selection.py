@@ -68,7 +68,7 @@ class Documents:
         """Why a file is not plain text, with the way to read it if it is a document."""
         found = None if self._are_read else self.reader.format_of(path)
         if found and found.kind:
-            return f"{problem}. A job with output or items.target reads it, but none edits it in place"
+            return f"only a job with output or items.target can read it, since {problem}"
         return problem
 
     def require_usable(self, path: str, found: Format) -> None:
@@ -100,11 +100,15 @@ class Documents:
         self._unsearched += [path] if reading.pictures and not is_match else []
         return is_match, None
 
-    def tell(self, notice: Callable[[str], None]) -> None:
+    def tell(self, notice: Callable[[str], None], files: int) -> None:
+        """Raises InputError if none of the files can be read, so that no planner is paid for nothing."""
+        unreadable = f"Documents that cannot be read: {some(self._unreadable)}. To read them, {INSTALL}"
+        if len(self._unreadable) == files > 0:
+            raise InputError(unreadable)
         if self._converted_unasked:
             notice(f"Read as text, without the markup: {some(self._converted_unasked)}. {_KEEP_MARKUP}")
         if self._unsearched:
             notice(f"Not listed, since items.matching cannot search all that they hold: {some(self._unsearched)}.")
         if self._unreadable:
-            notice(f"Documents that cannot be read: {some(self._unreadable)}. To read them, {INSTALL}")
+            notice(unreadable)
         self._converted_unasked, self._unsearched, self._unreadable = [], [], []
