@@ -15,13 +15,13 @@ from benchmarks.speed.place import clean_up_when_terminated
 from benchmarks.speed.tickets import Spoiled
 
 USUAL_ROWS = ["resume", "cache", "cpu", "cpu-20", "cpu-others", "wall", "files", "scale", "startup", "cost", "engines"]
-# For tuning: it needs no peers.
-ROWS = [*USUAL_ROWS, "cpu-bare"]
+# The first needs the extra `tables`. The second is for tuning: it needs no peers.
+ROWS = [*USUAL_ROWS, "parquet", "cpu-bare"]
 
 
 def read_options():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)}; by default all but the last")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)}; by default all but the last two")
     parser.add_argument("--repeats", type=int, help=f"at most, as slow rows make fewer; {USUAL_REPEATS}, or 1 if quick")
     parser.add_argument("--quick", action="store_true", help="small sizes, and `resume` only if it is named")
     parser.add_argument("--skip", action="append", default=[], choices=ROWS, metavar="ROW", help="leave a row out")
@@ -38,6 +38,12 @@ def read_options():
     if options.chart and "cost" not in options.rows:
         parser.error("--chart needs the row cost")
     return options
+
+
+def parquet_rows(effort):
+    from benchmarks.speed import parquet
+
+    return parquet.measure(effort)
 
 
 def measurements(options, afterwords):
@@ -61,6 +67,7 @@ def measurements(options, afterwords):
         (["wall"], wall.measure),
         (["files"], files.measure),
         (["scale"], scale.measure),
+        (["parquet"], parquet_rows),
         (["startup"], startup.measure),
         (["cost"], costs),
         (["engines"], engines.measure),

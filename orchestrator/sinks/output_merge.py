@@ -84,7 +84,11 @@ def has_same_rows(ours: Path, theirs: Path, form: Format) -> bool:
     except Unreadable:
         return False
     names = [*_inputs(new, [BY]), ERROR]
-    return Counter(_key(row, names) for row in new) == Counter(_key(row, names) for row in found)
+
+    def counted(rows: list[Row]) -> Counter[str]:
+        return Counter(_key({name: form.comparable(cell) for name, cell in row.items()}, names) for row in rows)
+
+    return counted(new) == counted(found)
 
 
 def _inputs(rows: Sequence[Row], results: Collection[str]) -> list[str]:

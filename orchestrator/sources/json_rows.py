@@ -52,8 +52,7 @@ def _elements(stream: "_Stream", source: RowsFile) -> Iterator[tuple[int, Any]]:
 
 def _values(stream: "_Stream", source: RowsFile) -> Iterator[tuple[int, Any]]:
     """One value after another. In a .json file, a lone object may be a wrapper around the rows."""
-    # One piped row with a list of records in it must be read as it would be among several.
-    may_wrap = stream.peek() == "{" and source.ending == ".json" and bool(source.options.sheet or not source.is_piped)
+    may_wrap = stream.peek() == "{" and source.ending == ".json"
     while stream.peek():
         try:
             line, value = stream.value()
@@ -65,7 +64,7 @@ def _values(stream: "_Stream", source: RowsFile) -> Iterator[tuple[int, Any]]:
         stream.take(",")
         if may_wrap and not stream.peek():
             key = _key_of_rows(value, source)
-            if key is None:
+            if key is None and not source.is_piped:
                 source.notice(f"{source.name}: read as one row.")
             yield from ((line, row) for row in ([value] if key is None else value[key]))
         else:
@@ -80,6 +79,10 @@ def _key_of_rows(wrapper: dict[str, Any], source: RowsFile) -> str | None:
             raise source.error(None, f"it has no list called '{wanted}' for items.sheet. {choices(wanted, lists)}")
         return key
     tables = [key for key, value in lists.items() if len(wrapper) == 1 or any(isinstance(v, dict) for v in value)]
+    if tables and source.is_piped:
+        # It may as well be JSON Lines of one row, which must be read as it would be among several.
+        source.notice(f"{source.name}: read as one row. If the rows are in '{tables[0]}', name that with items.sheet.")
+        return None
     if len(tables) > 1:
         raise source.error(None, f"it holds several lists: {', '.join(tables)}. Name one with items.sheet.")
     if tables:

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from orchestrator.core.wording import some
 from orchestrator.sources.arrow_values import Codec, codec_for
 from orchestrator.sources.columns import unused_name
 from orchestrator.sources.rows_file import LARGEST_ROW, Row, RowsFile
@@ -24,9 +25,14 @@ def parquet_rows(source: RowsFile) -> Iterator[Row]:
         names, number = _names(file.schema_arrow, source), 0
         codecs = [codec_for(field.type) for field in file.schema_arrow]
         counters = {name: iter(values) for name, values in _range_indexes(file).items() if name not in names}
+        with_nan: dict[str, None] = {}
+        _tell_of_periods(file.schema_arrow, source)
         for batch in file.iter_batches(_batch_size(file.metadata), use_threads=False):
-            columns = [list(islice(counter, len(batch))) for counter in counters.values()]
-            columns += [_values(*each, source) for each in zip(names, codecs, batch.columns, strict=True)]
+            columns: list[list[Any]] = [list(islice(counter, len(batch))) for counter in counters.values()]
+            for name, codec, array in zip(names, codecs, batch.columns, strict=True):
+                columns.append(_values(name, codec, array, source))
+                if pa.types.is_floating(array.type) and columns[-1].count(None) > array.null_count:
+                    with_nan[name] = None
             is_large = batch.nbytes > LARGEST_ROW
             for values in zip(*columns, strict=True):
                 number += 1
@@ -35,6 +41,8 @@ def parquet_rows(source: RowsFile) -> Iterator[Row]:
                 yield Row(number, dict(zip([*counters, *names], values, strict=True)))
         if names and number != file.metadata.num_rows:
             raise ValueError(f"it has {number:,} of its {file.metadata.num_rows:,} rows")
+    if with_nan:
+        source.notice(f"{source.name}: NaN is read as a missing value, in {some(list(with_nan))}.")
 
 
 def column_types(source: RowsFile) -> Types:
@@ -91,6 +99,15 @@ def _names(schema: pa.Schema, source: RowsFile) -> list[str]:
             name = new
         names.append(name)
     return names
+
+
+def _tell_of_periods(schema: pa.Schema, source: RowsFile) -> None:
+    for field in schema:
+        if b"pandas.period" in (field.metadata or {}).values() or "pandas.period" in str(field.type):
+            source.notice(
+                f"{source.name}: '{field.name}' holds pandas periods, which are read as their count since 1970. "
+                "To have dates, save the column with astype(str)."
+            )
 
 
 def _range_indexes(file: pq.ParquetFile) -> dict[str, range]:

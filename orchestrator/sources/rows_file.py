@@ -19,6 +19,8 @@ LARGEST_ROW = 2**24
 _SAVE_AS_UTF8 = "Save it as UTF-8, or name its encoding with items.encoding"
 _CHUNK = 2**20
 _PARQUET = re.compile(rb"PAR1[\0-\x08\x0e-\x1f]")
+# JSON below a comment or a code fence should get the JSON reader's error, and not pass for a column of text.
+_JSON = re.compile(r"[\s\ufeff]*+(?:(?://|/\*|#|```).*\s++)*+[\[{]")
 _GZIP = b"\x1f\x8b"
 
 
@@ -50,7 +52,7 @@ class RowsFile:
         if start.startswith(b"PK\x03\x04"):
             return ".xlsx"
         text = start.decode(marked_encoding(start) or self.options.encoding or "utf-8", errors="replace")
-        return ".json" if re.match(r"[\s\ufeff]*[\[{]", text) and not self.options.delimiter else ".csv"
+        return ".json" if _JSON.match(text) and not self.options.delimiter else ".csv"
 
     def open_bytes(self) -> IO[bytes]:
         """Unpacked, if the file is gzipped."""

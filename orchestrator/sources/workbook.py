@@ -144,7 +144,7 @@ def stored_rows(source: RowsFile) -> Iterator[list[Any]]:
     """Every row of the sheet, with the values that it stores and not those that it shows."""
     with _checked_sheet(source) as (sheet, width):
         for row in _cells(sheet, source):
-            values = [unescaped(cell.value) if isinstance(cell.value, str) else cell.value for cell in row[:width]]
+            values = [_unescaped(cell.value) if isinstance(cell.value, str) else cell.value for cell in row[:width]]
             yield values + [None] * (width - len(values))
 
 
@@ -155,7 +155,9 @@ def sheet_names(source: RowsFile) -> list[str]:
 
 def has_formulas(source: RowsFile) -> bool:
     with _opened(source, values=False) as book:
-        return any(_survey(sheet, source)[1] for sheet in book.worksheets)
+        cells = (cell for sheet in book.worksheets for row in _cells(sheet, source) for cell in row)
+        # LibreOffice saves each boolean as a formula.
+        return any(cell.data_type == "f" and cell.value not in ("=TRUE()", "=FALSE()") for cell in cells)
 
 
 @contextmanager
@@ -174,12 +176,14 @@ def _checked_sheet(source: RowsFile) -> Iterator[tuple[Any, int]]:
 
 @contextmanager
 def _opened(source: RowsFile, values: bool) -> Iterator[Any]:
-    import openpyxl  # slow to import, and most jobs have no workbook
+    # openpyxl is slow to import, and most jobs have no workbook.
     from openpyxl.cell.read_only import ReadOnlyCell
+
+    from orchestrator.sources.workbook_loader import load_workbook
 
     with source.path.open("rb") as file:
         with _reading(source):
-            book: Any = openpyxl.load_workbook(file, read_only=True, data_only=values, keep_links=False)
+            book = load_workbook(file, values=values)
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some programs state a size that is too small
         # openpyxl takes the m of `0.0 km` for a month, and has no public way to keep such a number a number.
@@ -254,7 +258,7 @@ def _check_calculated(sheet: Any, formulas: Any, source: RowsFile) -> None:
 
 def _records(sheet: Any, width: int, source: RowsFile) -> Iterator[Record]:
     def shown(cell: Any) -> str:
-        return "" if cell.value is None else unescaped(cell_text(cell.value, cell.number_format or ""))
+        return "" if cell.value is None else _unescaped(cell_text(cell.value, cell.number_format or ""))
 
     def padded(line: int, row: Any) -> list[str]:
         texts = [shown(cell) for cell in row[:width]]
@@ -279,6 +283,6 @@ def cell_text(value: object, number_format: str) -> str:
     return str(value)
 
 
-def unescaped(text: str) -> str:
+def _unescaped(text: str) -> str:
     """A workbook stores a control character as _x000D_, and the underscore of such a text as _x005F_."""
     return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)

@@ -1,9 +1,11 @@
 import gzip
 import json
+import zipfile
 from datetime import date, datetime, time
 from decimal import Decimal
 from uuid import UUID
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -66,7 +68,7 @@ def test_nan_is_missing_and_a_repeated_name_keeps_its_column(tmp_path):
     file, notices = tmp_path / "a.parquet", []
     pq.write_table(pa.table([[float("nan")], ["b"]], names=["x", "x"]), file)
     assert read(file, notices) == [{"x": None, "x_2": "b"}]
-    assert "'x_2'" in notices[0]
+    assert "'x_2'" in notices[0] and "NaN is read as a missing value" in notices[1]
 
 
 def test_a_named_pandas_index_is_a_column_even_where_only_its_range_is_stored(tmp_path):
@@ -82,6 +84,19 @@ def test_sparks_timestamps_do_not_wrap_around(tmp_path):
     table = pa.table({"until": [datetime(9999, 12, 31)]})
     pq.write_table(table, file, use_deprecated_int96_timestamps=True, store_schema=False)
     assert read(file) == [{"until": "9999-12-31T00:00:00"}]
+
+
+def test_a_workbooks_shared_text_keeps_what_only_looks_like_an_escape(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A2"] = "text", 0
+    book.save(plain := tmp_path / "plain.xlsx")
+    space, kind = "http://schemas.openxmlformats.org/spreadsheetml/2006/main", openpyxl.xml.constants.SHARED_STRINGS
+    with zipfile.ZipFile(plain) as old, zipfile.ZipFile(file := tmp_path / "a.xlsx", "w") as new:
+        for name in old.namelist():
+            text = old.read(name).decode().replace('t="n"', 't="s"')
+            new.writestr(name, text.replace("</Types>", f'<Override PartName="/s.xml" ContentType="{kind}"/></Types>'))
+        new.writestr("s.xml", f'<sst xmlns="{space}"><si><t>_x005F_x000D_ _x000D_</t></si></sst>')
+    assert read(file) == [{"text": "_x000D_ \r"}]
 
 
 def test_a_damaged_parquet_file_is_an_error(tmp_path):

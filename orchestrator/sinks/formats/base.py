@@ -70,7 +70,7 @@ class Format(ABC):
         return value
 
     def comparable(self, cell: Any) -> Any:
-        """What a cell has in common with its `cell` however the other rows have shaped the column."""
+        """What is left of a cell however its column is typed and its file is saved."""
         return cell
 
     def require_room(self, number: int, row: Cells) -> None:  # noqa: B027

@@ -62,7 +62,7 @@ class _Column:
         self._shape.expect(schema)
         if known is not None and pa.types.is_dictionary(known):
             # The order of the categories is not among the values, and a wrong one would be worse than none.
-            known = pa.dictionary(pa.int32(), known.value_type)
+            known = pa.dictionary(known.index_type, known.value_type)
         self._known, self._codec = known, None if known is None else codec_for(known)
 
     def see(self, values: list[Any]) -> None:

@@ -17,7 +17,7 @@ from orchestrator.sinks.formats.base import Cells, Format, OutputTable, Unwritab
 from orchestrator.sinks.respelling import is_respelling
 from orchestrator.sources.columns import unused_name
 from orchestrator.sources.rows_file import Row, RowsFile
-from orchestrator.sources.workbook import cell_text, has_formulas, sheet_names, stored_rows, unescaped
+from orchestrator.sources.workbook import cell_text, has_formulas, sheet_names, stored_rows
 
 SHEET = "results"
 MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 2**20 - 1, 2**14, 2**15 - 1
@@ -76,6 +76,9 @@ class Xlsx(Format):
     def cell(self, value: Any) -> str:
         return str(Cell(_stored(value)))
 
+    def comparable(self, cell: Any) -> Any:
+        return cell and cell.replace("\r\n", "\n").replace("\r", "\n")
+
     def header(self, written: Path) -> list[str]:
         return _names(next(stored_rows(_source(written, written.name)), []))
 
@@ -91,9 +94,9 @@ class Xlsx(Format):
                 yield Row(line, dict(zip(names, map(Cell, values), strict=True)))
 
     def is_edit(self, written: Any, found: Any, *, holds_text: bool) -> bool:
-        # Saving changes no text but its line ends. In a saved file, openpyxl reads the text _x000D_ as an escape.
+        # Saving changes no text but its line ends.
         if holds_text and isinstance(getattr(written, "stored", None), str):
-            return _bare_lines(written) != _bare_lines(found)
+            return bool(self.comparable(written) != self.comparable(found))
         return not is_respelling(written, found)
 
     def extras(self, file: Path) -> str | None:
@@ -109,10 +112,6 @@ class Xlsx(Format):
 def _source(file: Path, name: str) -> RowsFile:
     unnamed = RowsFile(file, name, Items(), lambda _: None)
     return RowsFile(file, name, Items(sheet=SHEET), unnamed.notice) if SHEET in sheet_names(unnamed) else unnamed
-
-
-def _bare_lines(text: str) -> list[str]:
-    return unescaped(text).splitlines()
 
 
 def _names(header: list[Any]) -> list[str]:
