@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -53,8 +54,9 @@ def piped_rows(steps: Sequence[Recipe], options: Options, watcher: Watcher) -> I
     if not reads:
         yield None
         return
-    if os.isatty(0):
-        raise InputError(f"items.rows is '-', but standard input is a terminal. {_PIPE_THEM}")
+    if sys.stdin is None or os.isatty(0):
+        what = "a terminal" if sys.stdin else "closed"
+        raise InputError(f"items.rows is '-', but standard input is {what}. {_PIPE_THEM}")
     if options.reviewer:
         raise InputError("--review reads your answers from standard input, which has the rows. Name a file for them.")
     watcher.emit(Activity("Reading the rows from standard input"))

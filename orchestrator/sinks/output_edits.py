@@ -140,11 +140,10 @@ class EditedOutput:
         if not self.format.is_binary:
             return False
         try:
-            copies = self.format.edited_rows(self._file, self._name, self._written), self._written_rows()
-            theirs, ours = (sum(row.values.get(ERROR) == NOT_FINISHED["pending"] for row in rows) for rows in copies)
+            theirs = _pending(self.format.edited_rows(self._file, self._name, self._written))
         except InputError:
             return False
-        return theirs > ours
+        return theirs > 0 and theirs > _pending(self._written_rows())
 
     def is_only_saved_again(self) -> bool:
         """Whether the user's copy has the run's rows in the run's order, and nothing else."""
@@ -173,6 +172,10 @@ class EditedOutput:
     def _tell_of_missing(self, row: Cells) -> None:
         if missing := [name for name in self._columns.results.values() if find_column(name, row) is None]:
             self._notice(f"{self._name} no longer has the column {some(missing)}, so no correction of it is read.")
+
+
+def _pending(rows: Iterator[Row]) -> int:
+    return sum(row.values.get(ERROR) == NOT_FINISHED["pending"] for row in rows)
 
 
 def _is_saved_again(written: Cells, found: Cells) -> bool:

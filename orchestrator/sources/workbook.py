@@ -136,16 +136,32 @@ def _section(tokens: list[str]) -> _Shown:
 
 
 def workbook_rows(source: RowsFile) -> Iterator[Row]:
-    with _checked_sheet(source) as (sheet, width):
+    with _reading(source):
+        refuse_large_rows(source)
+    with ExitStack() as stack:
+        sheet = _choose_sheet(stack.enter_context(_opened(source, values=True)), source)
+        formulas = stack.enter_context(_opened(source, values=False))[sheet.title]
+        width, has_formula = _survey(formulas, source)
+        if has_formula:
+            for written, row in zip(_cells(formulas, source), _cells(sheet, source), strict=False):
+                _check_calculated(written, row, source)
         yield from table_rows(lambda: _records(sheet, width, source), source)
 
 
 def stored_rows(source: RowsFile) -> Iterator[list[Any]]:
     """Every row of the sheet, with the values that it stores and not those that it shows."""
-    with _checked_sheet(source) as (sheet, width):
-        for row in _cells(sheet, source):
-            values = [_unescaped(cell.value) if isinstance(cell.value, str) else cell.value for cell in row[:width]]
-            yield values + [None] * (width - len(values))
+    with _reading(source):
+        refuse_large_rows(source)
+    with _opened(source, values=True) as book, _opened(source, values=False) as formulas:
+        sheet = _choose_sheet(book, source)
+        # Reading is slow, so the saved values are read only as far as there are formulas.
+        saved = enumerate(_cells(sheet, source))
+        for place, written in enumerate(_cells(formulas[sheet.title], source)):
+            row = written
+            if any(cell.data_type == "f" for cell in written):
+                row = next(cells for at, cells in saved if at == place)
+                _check_calculated(written, row, source)
+            yield [_unescaped(cell.value) if isinstance(cell.value, str) else cell.value for cell in row]
 
 
 def sheet_names(source: RowsFile) -> list[str]:
@@ -158,20 +174,6 @@ def has_formulas(source: RowsFile) -> bool:
         cells = (cell for sheet in book.worksheets for row in _cells(sheet, source) for cell in row)
         # LibreOffice saves each boolean as a formula.
         return any(cell.data_type == "f" and cell.value not in ("=TRUE()", "=FALSE()") for cell in cells)
-
-
-@contextmanager
-def _checked_sheet(source: RowsFile) -> Iterator[tuple[Any, int]]:
-    """The sheet and its width."""
-    with _reading(source):
-        refuse_large_rows(source)
-    with ExitStack() as stack:
-        sheet = _choose_sheet(stack.enter_context(_opened(source, values=True)), source)
-        formulas = stack.enter_context(_opened(source, values=False))[sheet.title]
-        width, is_calculated = _survey(formulas, source)
-        if is_calculated:
-            _check_calculated(sheet, formulas, source)
-        yield sheet, width
 
 
 @contextmanager
@@ -247,13 +249,12 @@ def _survey(formulas: Any, source: RowsFile) -> tuple[int, bool]:
     return width, has_formula
 
 
-def _check_calculated(sheet: Any, formulas: Any, source: RowsFile) -> None:
+def _check_calculated(written: Any, row: Any, source: RowsFile) -> None:
     """A formula written by a program has no value until a spreadsheet saves it, and would read as empty."""
-    for written, row in zip(_cells(formulas, source), _cells(sheet, source), strict=False):
-        for own, cell in zip(written, row, strict=False):
-            if own.data_type == "f" and cell.data_type == "n" and cell.value is None:
-                fix = "Open the workbook in a spreadsheet and save it."
-                raise source.error(cell.row, f"the formula in {cell.coordinate} has no saved value. {fix}")
+    for own, cell in zip(written, row, strict=False):
+        if own.data_type == "f" and cell.data_type == "n" and cell.value is None:
+            fix = "Open the workbook in a spreadsheet and save it."
+            raise source.error(cell.row, f"the formula in {cell.coordinate} has no saved value. {fix}")
 
 
 def _records(sheet: Any, width: int, source: RowsFile) -> Iterator[Record]:

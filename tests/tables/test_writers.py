@@ -175,6 +175,20 @@ def test_a_workbook_with_more_than_cells_is_read_but_not_written_over(project):
     assert column(file, "score") == [9, 2 / 3, 1, 4 / 3]
 
 
+def test_a_note_under_no_name_is_kept_and_a_formula_without_a_value_empties_nothing(project):
+    job(project, "out.xlsx")
+    project.run("--limit", "3")
+    book = openpyxl.load_workbook(file := project.root / "out.xlsx")
+    book.active["F3"] = "look"
+    book.save(file)
+    project.cli("resume")
+    assert column(file, "column_6") == [None, "look", None, None]
+    book = openpyxl.load_workbook(file)
+    book.active["B4"] = "=A4"
+    book.save(file)
+    assert "the formula in B4 has no saved value" in project.cli("resume").err
+
+
 def test_an_older_workbook_is_no_correction(project):
     job(project, "out.xlsx")
     project.run("--limit", "2")

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -97,7 +98,8 @@ class Format(ABC):
         empty = "" if self.has_text_cells else None
         try:
             rows = [{name: cell for name, cell in row.items() if cell != empty} for row in self.rows(file)]
-            table = Table(rows, self.header(file))
+            # The user may have filled cells under no name.
+            table = Table(rows, list(dict.fromkeys(chain(self.header(file), *rows))))
         except InputError:
             raise Unreadable from None
         if not set(inputs or ()) <= set(table.columns):

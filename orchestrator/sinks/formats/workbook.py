@@ -4,12 +4,15 @@ import json
 import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import datetime
+from itertools import zip_longest
 from pathlib import Path
 from typing import IO, Any, BinaryIO, Self
 
 from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
+from openpyxl.utils import get_column_letter
 from openpyxl.writer.excel import ExcelWriter
 
 from orchestrator.recipe.schema import Items
@@ -44,20 +47,20 @@ class Xlsx(Format):
     has_text_cells = has_limits = is_binary = True
 
     def write(self, out: BinaryIO, table: OutputTable) -> None:
+        self.require_room(count := 0, {name: name for name in table.header})
+        for count, row in enumerate(table.rows(), 1):
+            self.require_room(count, row)
         book = Workbook(write_only=True)
         book.properties.created = book.properties.modified = _NO_TIME
         book.properties.creator = None
-        sheet = book.create_sheet(SHEET)
+        sheet: Any = book.create_sheet(SHEET)
         sheet.freeze_panes = "A2"
-        try:
-            self.require_room(0, {name: name for name in table.header})
+        # A sheet that does not state its size is read to its end each time that it is opened.
+        sheet.calculate_dimension = lambda: f"A1:{get_column_letter(len(table.header) or 1)}{count + 1}"
+        with closing(sheet):
             sheet.append([_typed(sheet, name) for name in table.header])
-            for number, row in enumerate(table.rows(), 1):
-                self.require_room(number, row)
+            for row in table.rows():
                 sheet.append([_typed(sheet, row.get(name)) for name in table.header])
-        except BaseException:
-            sheet.close()
-            raise
         ExcelWriter(book, _UndatedZip(out, "w", zipfile.ZIP_DEFLATED)).save()
 
     def require_room(self, number: int, row: Cells) -> None:
@@ -80,7 +83,7 @@ class Xlsx(Format):
         return cell and cell.replace("\r\n", "\n").replace("\r", "\n")
 
     def header(self, written: Path) -> list[str]:
-        return _names(next(stored_rows(_source(written, written.name)), []))
+        return _names(_trimmed(next(stored_rows(_source(written, written.name)), [])))
 
     def rows(self, written: Path) -> Iterator[Cells]:
         return (row.values for row in self.edited_rows(written, written.name, written))
@@ -88,10 +91,12 @@ class Xlsx(Format):
     def edited_rows(self, file: Path, name: str, written: Path) -> Iterator[Row]:
         """The stored values, since showing a column as a percentage is no edit."""
         rows = stored_rows(_source(file, name))
-        names = _names(next(rows, []))
-        for line, values in enumerate(rows, 2):
-            if any(value is not None for value in values):
-                yield Row(line, dict(zip(names, map(Cell, values), strict=True)))
+        names = _names(header := _trimmed(next(rows, [])))
+        for line, values in enumerate(map(_trimmed, rows), 2):
+            if len(values) > len(names):
+                names = _names(header + [None] * (len(values) - len(header)))
+            if values:
+                yield Row(line, {name: Cell(value) for name, value in zip_longest(names, values)})
 
     def is_edit(self, written: Any, found: Any, *, holds_text: bool) -> bool:
         # Saving changes no text but its line ends.
@@ -112,6 +117,13 @@ class Xlsx(Format):
 def _source(file: Path, name: str) -> RowsFile:
     unnamed = RowsFile(file, name, Items(), lambda _: None)
     return RowsFile(file, name, Items(sheet=SHEET), unnamed.notice) if SHEET in sheet_names(unnamed) else unnamed
+
+
+def _trimmed(values: list[Any]) -> list[Any]:
+    """A cell that is only formatted is stored too."""
+    while values and values[-1] is None:
+        values.pop()
+    return values
 
 
 def _names(header: list[Any]) -> list[str]:
