@@ -1,14 +1,13 @@
 """A script's job from Parquet to Parquet, against one a tenth its size. The input is one row group, with ids."""
 
 import hashlib
-from statistics import median
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.speed import ours
 from benchmarks.speed.place import fresh_place
-from benchmarks.speed.table import Line, against, figure, ratios
+from benchmarks.speed.table import Line, against, ratios
 from benchmarks.speed.tickets import Spoiled
 
 ROWS, OUTPUT = "rows.parquet", "labels.parquet"
@@ -48,9 +47,8 @@ def measure(effort):
         work = f"{many:,} Parquet rows against {few:,}: {work}"
         return Line(work, ratios(tops, bottoms), "x", "at most", target, against(tops, bottoms, unit))
 
-    cpu = f"{figure(median(used.cpu for used in large))} s of CPU"
     return [
         compared("peak memory", "peak_mb", "MB", 1.2),
-        compared("time", "seconds", "s", 1.1 * many / few),
-        Line(f"{many:,} Parquet rows in and out", [used.seconds for used in large], " s", detail=cpu),
+        compared("CPU", "cpu", "s", 1.1 * many / few),
+        Line(f"{many:,} Parquet rows in and out", [used.seconds for used in large], " s"),
     ]
