@@ -27,6 +27,7 @@ PRELOADED = [
     "orchestrator.report.page",
     "orchestrator.views.evaluation",
     "jsonschema",
+    "openpyxl",
     "rapidfuzz.distance",
     "concurrent.futures.thread",
     "anyio._backends._asyncio",

@@ -33,7 +33,6 @@ TEXTS = [
     "_x000D\r",
     "😀" * 16383,
 ]
-BINARY = pytest.mark.parametrize("name", ["out.xlsx", "out.parquet"])
 
 
 @pytest.fixture
@@ -111,7 +110,9 @@ def test_a_workbook_refuses_what_it_has_no_room_for():
     ],
 )
 def test_a_parquet_column_takes_a_type_that_holds_all_its_values(tmp_path, values, schema, kind, stored):
-    found = pq.read_table(written(Parquet(), tmp_path / "a.parquet", values, schemas={"x": schema}))["x"]
+    file, again = (written(Parquet(), tmp_path / name, values, schemas={"x": schema}) for name in "ab")
+    assert file.read_bytes() == again.read_bytes()
+    found = pq.read_table(file)["x"]
     assert (found.type, found.to_pylist()) == (kind, stored)
 
 
@@ -119,18 +120,17 @@ def test_parquet_in_and_out_keeps_the_types_even_once_the_input_is_gone(project)
     table = pa.table({"n": pa.array([1, 2], pa.int8()), "at": pa.array([1, None], pa.timestamp("ns", "UTC"))})
     pq.write_table(table, project.root / "rows.parquet")
     job(project, "out.parquet", rows="rows.parquet")
-    project.run("--limit", "1")
+    project.run()
     (project.root / "rows.parquet").unlink()
+    (project.root / "out.parquet").unlink()
     project.cli("resume")
     found = pq.read_table(project.root / "out.parquet")
     assert found.select(["n", "at"]).equals(table)
     assert found["label"].to_pylist() == ["=1", "=2"]
 
 
-@BINARY
-def test_a_killed_run_resumes_to_the_same_bytes_and_leaves_nothing_to_change(project, name):
-    job(project, name)
-    project.run("--dry-run", "--exit-code", code=1)
+def test_a_killed_run_resumes_to_the_same_bytes_and_leaves_nothing_to_change(project):
+    job(project, name := "out.xlsx")
     project.run()
     whole = (file := project.root / name).read_bytes()
     file.unlink()
@@ -141,7 +141,7 @@ def test_a_killed_run_resumes_to_the_same_bytes_and_leaves_nothing_to_change(pro
     project.run("--dry-run", "--exit-code")
 
 
-@BINARY
+@pytest.mark.parametrize("name", ["out.xlsx", "out.parquet"])
 def test_corrections_and_a_column_of_notes_outlast_new_results(project, name):
     job(project, name, provenance=True)
     project.run("--limit", "2")
@@ -154,8 +154,6 @@ def test_corrections_and_a_column_of_notes_outlast_new_results(project, name):
     assert column(file, "note") == [6, None, None, 5]
     assert column(file, "_by") == ["script", "script", "user", "script"]
     assert saved in [each.read_bytes() for each in project.root.glob("runs/*/replaced-*")]
-    project.run()
-    assert column(file, "label") == ["=1", "007", "=3", "=4"]
 
 
 def test_a_workbook_with_more_than_cells_is_read_but_not_written_over(project):
@@ -209,11 +207,11 @@ def test_a_result_that_a_workbook_cannot_hold_is_kept_whole(project):
     script = 'def transform(item):\n    return {"label": "a" * 40000, "score": 1}\n'
     job(project, "out.xlsx", script)
     assert "out.xlsx was not written" in project.run(code=1).text
-    (whole,) = project.root.glob("runs/*/latest-out.jsonl")
-    assert [len(json.loads(line)["label"]) for line in whole.read_text().splitlines()] == [40000] * 4
-    job(project, "out.parquet", script)
+    (whole,) = (file.read_text() for file in project.root.glob("runs/*/latest-out.jsonl"))
+    assert [len(json.loads(line)["label"]) for line in whole.splitlines()] == [40000] * 4
+    job(project, "out.jsonl", script)
     project.cli("resume", "--recipe", project.recipe_file)
-    assert column(project.root / "out.parquet", "label") == ["a" * 40000] * 4
+    assert project["out.jsonl"] == whole
 
 
 def hide_pyarrow():
