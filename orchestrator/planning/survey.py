@@ -18,8 +18,8 @@ from orchestrator.diff.patterns import Pattern, Patterns, matches_in
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.models.conversation import size_of_pictures
 from orchestrator.recipe.schema import Recipe
+from orchestrator.workers.agent.parts.asking import LEAST_ROOM_TO_SPLIT
 from orchestrator.workers.agent.parts.fields import Fields
-from orchestrator.workers.agent.parts.long_items import LEAST_ROOM_TO_SPLIT
 from orchestrator.workers.agent.request import item_text, pictures_of
 
 T = TypeVar("T")

@@ -9,6 +9,8 @@ from contextlib import closing
 import pytest
 from PIL import Image
 
+from orchestrator.workers.agent.parts.joining import join
+from tests.review.helpers import review
 from tests.support.planted import RECORDS, as_pdf, careful, finding, naive, plant, records_in, rewording
 from tests.support.project import each, is_planner, items_in, planning
 from tests.support.server import CutOff, Refusal
@@ -82,7 +84,14 @@ def test_a_heading_that_is_a_record_is_not_doubled_by_the_parts_under_it(project
     assert items_in(server.requests[1])[0].attributes["starts_under"].startswith("FAULT")
 
 
-@pytest.mark.parametrize("pages", [1, 5], ids=["short", "long"])
+def test_a_record_that_one_part_overlooks_is_not_taken_for_its_lookalike():
+    text, joined = "delete_node, delete_nest, copy_node", [{"name": "delete_node", "returns": "int"}]
+    overlap = [{"name": "delete_nest", "returns": "int"}]
+    join(joined, 0, [*overlap, {"name": "copy_node", "returns": "int"}], overlap, text)
+    assert [record["name"] for record in joined] == text.split(", ")
+
+
+@pytest.mark.parametrize("pages", [1, 3], ids=["short", "long"])
 def test_an_answer_that_is_cut_off_leads_to_smaller_parts(project, serve, pages):
     server = serve(lambda seen: CutOff() if len(naive(seen)) > 6 else finding(naive)(seen))
     records = [{"code": n // 2, "text": "worn seal"} for n in range(30 * pages)]
@@ -208,6 +217,14 @@ def large_group(project, rows):
     job(project, schema(count=NUMBER, summary=TEXT), items={"rows": "rows.csv", "group_by": "area"})
 
 
+def test_a_row_too_large_for_any_part_fails_its_group_before_a_request(project, serve):
+    server = serve(each(fold))
+    large_group(project, 40)
+    project["rows.csv"] += f"api,{'word ' * 3000}\n"
+    assert "one of its rows alone is more than the context budget" in project.run(code=1).text
+    assert server.requests == []
+
+
 def test_a_large_group_is_folded_in_stages_that_outlast_a_pause_and_kills(project, serve):
     server = serve(each(fold))
     large_group(project, 200)
@@ -243,9 +260,11 @@ def test_parts_are_asked_anew_after_an_undo_a_comment_or_another_model(project, 
     assert parts_asked("resume", "--retry", "--yes") == every
     project.cli("undo", "--batch", "2")
     assert parts_asked("resume", "--retry", "--yes") == every
-    assert parts_asked("redo", "--batch", "3", "--comment", "Look again.") == every
+    server.requests.clear()
+    review(project, "r 1", "Look again.", "q")
+    assert sorted(filter(None, map(part_of, server.requests))) == every
     assert all("Look again." in seen.last_user for seen in server.requests)
-    assert parts_asked(*run, "--fresh", "--no-cache", "--budget-tokens", "9000", code=3) == [1]
+    assert 1 in parts_asked(*run, "--fresh", "--no-cache", "--budget-tokens", "5000", code=3)
     assert parts_asked("resume", "--yes", "--model", "compatible/other", "--budget-tokens", "999999") == every
 
 

@@ -5,6 +5,7 @@ import json
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 
 from orchestrator.billing.budget import RequestTooExpensive
 from orchestrator.billing.meter import RequestSpec
@@ -20,7 +21,6 @@ from orchestrator.core.plan import Plan
 from orchestrator.core.proposal import NotLanded, Proposal, Rejected, RejectionKind, WorkerResult
 from orchestrator.core.protocols import Retry, Sink, Worker
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.ledger.notes import Note
 from orchestrator.models.cache import ResultCache
 from orchestrator.models.conversation import (
     BYTES_PER_TOKEN,
@@ -34,7 +34,7 @@ from orchestrator.models.conversation import (
 from orchestrator.models.provider import Fault, FaultKind, Reply
 from orchestrator.models.room import MOST_OUTPUT
 from orchestrator.notes.decisions import Ramp
-from orchestrator.notes.notebook import FRAME_BYTES, Notebook, fitting
+from orchestrator.notes.notebook import Notebook
 from orchestrator.workers.agent.answer_cache import AnswerCache, Ask, Deduplicator
 from orchestrator.workers.agent.answers import entries_by_id, only_entry
 from orchestrator.workers.agent.batch_sizer import BatchSizer
@@ -42,24 +42,20 @@ from orchestrator.workers.agent.checkpoint import answer_scope, build_checkpoint
 from orchestrator.workers.agent.draft_tools import NOT_FOR_PARTS, UNFINISHED, DraftTools, ToolCommands, draft_tools
 from orchestrator.workers.agent.judge import NAME, AgentProposal, Judge, Origin
 from orchestrator.workers.agent.labels import LabelForm, label_form
-from orchestrator.workers.agent.parts.asking import Channel, PartFailed, Question, TooLarge
-from orchestrator.workers.agent.parts.long_items import LEAST_ROOM_TO_SPLIT, LongItems
-from orchestrator.workers.agent.request import check_text, explanations, item_size, item_text, pictures_of, request_text
+from orchestrator.workers.agent.packing import answer_tokens, count_fitting, room_for_feedback
+from orchestrator.workers.agent.parts.asking import LEAST_ROOM_TO_SPLIT, Channel, Question
+from orchestrator.workers.agent.parts.long_items import LongItems
+from orchestrator.workers.agent.request import check_text, item_size, item_text, pictures_of, request_text
 from orchestrator.workers.agent.tool_need import may_need_files
 from orchestrator.workers.agent.tools import RECALL, NoRoomForTools, ReadOnlyTools, calls_tools, converse, tools_for
 from orchestrator.workspace.workspace import Workspace
 
 LEAST_ROOM = 300
-RETRY_BYTES, SENT_BACK_BYTES = 600, 300
 # Notes take at most one part in this many of what the checkpoint leaves.
 NOTES_SHARE = 3
 ITEMS_SHARE_WITH_TOOLS = 0.8
 # Where the answer is as long as the items, they must stay within what a model can write at once.
 MOST_TO_REWRITE = 48_000
-TOKENS_FOR_NOTES = 1_000
-SENT_DIRECTLY = (
-    "An item that is too long for one request is done in parts. Those are sent directly, at the usual prices."
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +100,7 @@ class AgentWorker(Worker):
         self.checkpoint = self._checkpoint_for_labels(self.labels, plan, start) if self.labels else full
         scope = digest(json.dumps([answer_scope(full, recipe), model.label, recipe.script]).encode())[:24]
         self._entries = Judge(ledger, workspace, sink, scope, plan)
-        self.long_items = LongItems(ledger, workspace, scope)
+        self.long_items = LongItems(ledger, workspace, models, scope)
         self.answers = AnswerCache(ledger, cache, self._entries)
         self._deduplicator = Deduplicator(self.answers, self.ask_now)
         self._has_short_answers = recipe.output is not None and recipe.items.kind in ("row", "entry")
@@ -162,20 +158,8 @@ class AgentWorker(Worker):
         if len(inputs) < 2 or self.tries_its_work:
             return min(1, len(inputs))
         room = min(self._sizer.room, self.room(self.model) * (ITEMS_SHARE_WITH_TOOLS if self.checkpoint.tools else 1))
-        notes, decisions = self._ledger.notes, set[Note]()
-        has_decisions, pictures = bool(self.notes_room and notes.latest_decision()), 0
-        for count, given in enumerate(inputs):
-            if (pictures := pictures + len(given.pictures)) > MOST_PICTURES or self.long_items.is_begun(given):
-                return max(1, count)
-            text = item_text(given)
-            room -= item_size(given) + 2 + _room_for_feedback(given) + _size_of_other_drafts(given)
-            if given.attempt.comment:
-                room -= size_of(given.attempt.rejected) + SENT_BACK_BYTES
-            # A batch that cannot be told all the decisions that it needs would only be overruled.
-            decisions.update(notes.decisions_for(text) if has_decisions else ())
-            if room < 0 or (decisions and len(fitting(decisions, self.notes_room - FRAME_BYTES)) < len(decisions)):
-                return max(1, count)
-        return len(inputs)
+        whole = takewhile(lambda given: not self.long_items.is_begun(given), inputs)
+        return max(1, count_fitting(whole, room, self._ledger.notes, self.notes_room))
 
     @property
     def may_share_answers(self) -> bool:
@@ -247,7 +231,7 @@ class AgentWorker(Worker):
         return self._fork(model, request.text, pictures, inputs, self.tools(notebook, request.seen, inputs), notebook)
 
     def needs_parts(self, given: Input, model: MeteredModel) -> bool:
-        is_long = item_size(given) + _room_for_feedback(given) > self.room(model)
+        is_long = item_size(given) + room_for_feedback(given) > self.room(model)
         return is_long or len(given.pictures) > MOST_PICTURES or self.long_items.is_begun(given)
 
     async def follow(self, fork: Fork, inputs: Sequence[Input]) -> list[WorkerResult]:
@@ -332,7 +316,8 @@ class AgentWorker(Worker):
         tries: int = 0,
     ) -> Fork:
         size, tries = size_of(text) + size_of_pictures(pictures), tries + max(each.attempt.tries for each in inputs)
-        tokens = self._answer_tokens(size, len(inputs)) * 2 ** min(3, tries)
+        tokens = answer_tokens(self._recipe, self.labels, size, len(inputs), has_lists=self.long_items.has_lists)
+        tokens *= 2 ** min(3, tries)
         spec = RequestSpec("worker", tokens, [given.item.number for given in inputs], is_short=self._has_short_answers)
         conversation = self.checkpoint.fork().add(
             Turn("user", notebook.before(text), pictures=pictures, item_ids=tuple(e.item.id for e in inputs))
@@ -347,15 +332,6 @@ class AgentWorker(Worker):
         self.warm = True
         return reply
 
-    def _answer_tokens(self, size: int, items: int) -> int:
-        """`size` is that of the items, with their pictures."""
-        recipe, item_tokens, fields = self._recipe, estimate_tokens(size), self.long_items.fields
-        if labels := self.labels:
-            return 256 + labels.most_tokens * items + (TOKENS_FOR_NOTES if labels.invites_notes else 0)
-        if fields and (self._has_short_answers or not (fields.has_lists or recipe.items.kind == "aggregate")):
-            return 256 + 200 * items + item_tokens // 2
-        return 256 + item_tokens * 3 // 2 + (1024 * items if fields or recipe.items.target or recipe.writable else 0)
-
     async def _in_parts(self, model: MeteredModel, given: Input, room: int) -> WorkerResult:
         tools = self.tools(notebook := self.notebook(), {})
         preface = [*check_text(self._recipe), *([NOT_FOR_PARTS] if self.tries_its_work else ())]
@@ -368,23 +344,10 @@ class AgentWorker(Worker):
             notebook.take(reply.answer)
             return replace(reply, answer=self.labels.in_full(reply.answer)) if self.labels else reply
 
-        try:
-            if room < LEAST_ROOM_TO_SPLIT:
-                raise TooLarge("the context budget leaves no room for a part")
-            if self._models.in_rounds:
-                self._models.tell_once(SENT_DIRECTLY)
-            now = partial(self._room_by_now, model)
-            channel = Channel(send, now, lambda: self.warm, self._part_slots, self._recipe.batch.attempts)
-            return self._judge(given, [await self.long_items.entry(given, channel, room, tools.seen)], tools, notebook)
-        except PartFailed as failure:
-            return Rejected(given, failure.kind, str(failure))
-        except TooLarge as error:
-            needs = f"it needs about {estimate_tokens(self.checkpoint.size + item_size(given)):,} tokens"
-            return Rejected(given, "permanent", f"{needs}, and {str(error).rstrip('.')}; {model.limits.way_to_more}")
-
-    def _room_by_now(self, model: MeteredModel) -> int:
-        """A window that was found by trying errs on the small side, so the smallest parts are always worth a try."""
-        return max(self.room(model), LEAST_ROOM_TO_SPLIT)
+        attempts = self._recipe.batch.attempts
+        channel = Channel(send, partial(self.room, model), lambda: self.warm, self._part_slots, attempts)
+        entry = await self.long_items.answer(given, channel, room, tools.seen, model.limits.way_to_more)
+        return entry if isinstance(entry, Rejected) else self._judge(given, [entry], tools, notebook)
 
     async def _after_overflow(self, fork: Fork, given: Input, fault: Fault) -> WorkerResult:
         if (smaller := fork.item_bytes * 2 // 3) < LEAST_ROOM_TO_SPLIT:
@@ -413,17 +376,6 @@ async def within_budget(inputs: Sequence[Input], work: Awaitable[list[WorkerResu
         if len(inputs) == 1:
             raise
         return _all(inputs, "batch_too_large", str(pause))
-
-
-def _room_for_feedback(given: Input) -> int:
-    attempt = given.attempt
-    explained = sum(map(size_of, explanations([given]))) if attempt.draft or given.excerpt else 0
-    return explained + (RETRY_BYTES if attempt.failure or attempt.deferral or attempt.draft else 0)
-
-
-def _size_of_other_drafts(given: Input) -> int:
-    texts = given.draft.texts if given.draft else {}
-    return sum(size_of(text or "") + 200 for path, text in texts.items() if path != given.item.path)
 
 
 def _all(inputs: Sequence[Input], kind: RejectionKind, reason: str, answer: str = "") -> list[WorkerResult]:

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from orchestrator.core.errors import ItemError
 from orchestrator.core.item import Attempt
@@ -25,6 +25,7 @@ WHICH_PROBLEM = (
 )
 CUT_OFF = "the answer was cut off at the token limit"
 WHOLE = "whole"
+LEAST_ROOM_TO_SPLIT = 1_800
 
 
 class TooLarge(Exception):
@@ -92,6 +93,23 @@ class Asker:
         self._asked = replies.tries[room]
         self._failed: list[str] = []
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        """A later try asks again about what has failed, and keeps the other answers. If no one part has, all have."""
+        if isinstance(error, PartFailed):
+            for name in [f"{name}:" for name in self._failed] or [""]:
+                self._replies.store.forget_replays(f"{self._replies.prefix}{self.room}:{name}")
+
+    @property
+    def room_by_now(self) -> int:
+        """A window that was found by trying errs on the small side, so the smallest parts are always worth a try."""
+        return max(self._channel.room(), LEAST_ROOM_TO_SPLIT)
+
+    def was_asked(self, name: str) -> bool:
+        return name in self._asked
+
     def was_split(self, name: str) -> bool:
         return any(other.startswith(f"{name}.") for other in self._asked)
 
@@ -131,7 +149,7 @@ class Asker:
     async def _send(self, question: Question, attempt: Attempt, on_try: int, number: int) -> Reply:
         text, key = question.text(attempt), self._replies.key(self.room, question.name, on_try)
         is_paid = on_try in self._asked.get(question.name, ())
-        if not is_paid and size_of(text) + size_of_pictures(question.pictures) > self._channel.room():
+        if not is_paid and size_of(text) + size_of_pictures(question.pictures) > self.room_by_now:
             raise TooLarge("it does not fit the context budget")
         try:
             return await self._channel.send(text, question, number, f"{key}:{number}")
@@ -146,11 +164,6 @@ class Asker:
         if reply.stop == "cut_off":
             raise TooLarge(CUT_OFF) if question.may_shrink else ItemError(CUT_OFF)
         return only_entry((entries_by_id(reply.answer) or {}).get(self._attempt.item.id, []))
-
-    def forget_failed(self) -> None:
-        """A later try asks about these again, and keeps the other answers."""
-        for name in self._failed:
-            self._replies.store.forget_replays(f"{self._replies.prefix}{self.room}:{name}:")
 
     async def together(self, work: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
         """After an error nothing more is started. What is under way is waited for, since it is paid for."""

@@ -31,15 +31,15 @@ def may_share(earlier: Sequence[Any], later: Sequence[Any]) -> bool:
     return any(likeness(one, other) >= ALIKE for ones, others in ends for one in ones for other in others)
 
 
-def join(joined: list[Any], since: int, later: Sequence[Any], overlap: Sequence[Any]) -> int:
+def join(joined: list[Any], since: int, later: Sequence[Any], overlap: Sequence[Any], text: str) -> int:
     """Adds what is new in `later`. Entries before `since` are from text that it does not share.
 
-    Gives the first place that one of `later`'s entries has.
+    `text` is that of the parts. Gives the first place that one of `later`'s entries has.
     """
-    earlier = _partners(overlap[::-1], joined[since:][::-1])[::-1]
+    earlier = _partners(overlap[::-1], joined[since:][::-1], text)[::-1]
     shared = {
         ahead: len(joined) - 1 - back
-        for back, ahead in zip(earlier, _partners(overlap, later), strict=True)
+        for back, ahead in zip(earlier, _partners(overlap, later, text), strict=True)
         if back is not None and ahead is not None
     }
     first = min(shared.values(), default=len(joined))
@@ -51,7 +51,7 @@ def join(joined: list[Any], since: int, later: Sequence[Any], overlap: Sequence[
     return first
 
 
-def _partners(wanted: Sequence[Any], entries: Sequence[Any]) -> list[int | None]:
+def _partners(wanted: Sequence[Any], entries: Sequence[Any], text: str) -> list[int | None]:
     """For each wanted entry, the place of one that is equal, or else of one near the start that is alike."""
     free: dict[str, list[int]] = {}
     for index, entry in enumerate(entries):
@@ -60,11 +60,18 @@ def _partners(wanted: Sequence[Any], entries: Sequence[Any]) -> list[int | None]
     near = set(range(min(len(entries), len(wanted) + SLACK))).difference(found)
     for index in (index for index, place in enumerate(found) if place is None):
         scores = [(likeness(wanted[index], entries[place]), -abs(place - index), place) for place in near]
-        score, _, place = max(scores, default=(0, 0, 0))
-        if score >= ALIKE:
-            found[index] = place
-            near.remove(place)
+        alike = (place for score, _, place in sorted(scores, reverse=True) if score >= ALIKE)
+        found[index] = next((place for place in alike if not _quote_others(wanted[index], entries[place], text)), None)
+        near -= {found[index]}
     return found
+
+
+def _quote_others(one: object, other: object, text: str) -> bool:
+    """Two names that are alike are still two, if the text has both. The longest quote is taken for the name."""
+    quotes = [(len(value), place, value) for place, value in _texts(one) if value in text]
+    _, place, ours = max(quotes, default=(0, "", ""))
+    theirs = dict(_texts(other)).get(place, "")
+    return ours not in theirs and theirs not in ours and theirs in text
 
 
 def likeness(one: object, other: object) -> float:

@@ -3,21 +3,32 @@
 import math
 from dataclasses import dataclass, replace
 
+from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.changes import digest
 from orchestrator.core.input import Input
 from orchestrator.core.picture import MOST_PICTURES
+from orchestrator.core.proposal import Rejected
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.models.conversation import Json
-from orchestrator.workers.agent.parts.asking import WHOLE, Asker, Channel, PartFailed, Replies, TooLarge
+from orchestrator.models.conversation import Json, estimate_tokens
+from orchestrator.workers.agent.parts.asking import (
+    LEAST_ROOM_TO_SPLIT,
+    WHOLE,
+    Asker,
+    Channel,
+    PartFailed,
+    Replies,
+    TooLarge,
+)
 from orchestrator.workers.agent.parts.conversion import convert_in_parts
 from orchestrator.workers.agent.parts.cutting import OVERLAP_BYTES, OVERLAP_SHARE
 from orchestrator.workers.agent.parts.editing import edit_in_parts
 from orchestrator.workers.agent.parts.fields import Fields
 from orchestrator.workers.agent.parts.reading import LEAST_TO_CUT, failure_room
 from orchestrator.workers.agent.parts.results import has_overlaps, result_in_parts
+from orchestrator.workers.agent.request import item_size
 from orchestrator.workspace.workspace import Workspace
 
-LEAST_ROOM_TO_SPLIT = 1_800
+SENT_DIRECTLY = "An item too long for one request is done in parts. Those are sent directly, at the usual prices."
 # Guesses for a forecast: how full a part is, what a request says around it, and the length of a result to merge.
 FULLNESS, FRAME_BYTES, RESULT_BYTES = 0.92, 750, 300
 
@@ -32,9 +43,11 @@ class Forecast:
 class LongItems:
     """`scope` names all that an answer depends on besides its item."""
 
-    def __init__(self, ledger: StepLedger, workspace: Workspace, scope: str) -> None:
+    def __init__(self, ledger: StepLedger, workspace: Workspace, models: ModelPool, scope: str) -> None:
+        self._models = models
         self._recipe, self._requests, self._workspace, self._scope = ledger.recipe, ledger.requests, workspace, scope
         self.fields = Fields(output.result_schema) if (output := ledger.recipe.output) else None
+        self.has_lists = bool(self.fields and self.fields.has_lists)
 
     def _replies(self, given: Input) -> Replies:
         attempt = given.attempt
@@ -43,7 +56,7 @@ class LongItems:
 
     def shortens_answer(self, given: Input) -> bool:
         """Whether parts are a cure for an answer that is cut off."""
-        grows = self.fields.has_lists if self.fields else given.is_document
+        grows = self.has_lists if self.fields else given.is_document
         return grows and (len(given.body) >= LEAST_TO_CUT or len(given.pictures) > 1)
 
     def note_cut_off(self, given: Input, room: int) -> None:
@@ -66,44 +79,44 @@ class LongItems:
         # A picture cannot be cut, so the room that is less than one stays empty.
         most_pictures = max(1, min(MOST_PICTURES, room * pictures // size))
         parts = max(2, math.ceil(size / (room * FULLNESS - overlap)), math.ceil(pictures / most_pictures))
-        cuts = parts - 1 if overlap and fields and fields.has_lists else 0
+        cuts = parts - 1 if overlap and self.has_lists else 0
         to_merge = parts * RESULT_BYTES if fields and fields.has_single_values else 0
         merges = math.ceil(to_merge / room) + (to_merge > room)
         requests = parts + cuts + merges
         return Forecast(requests, requests * FRAME_BYTES + (parts - 1 + cuts) * overlap + to_merge)
 
-    async def entry(self, given: Input, channel: Channel, room: int, seen: dict[str, str]) -> Json:
-        """An entry for the whole item, as a model would give it. Raises TooLarge or PartFailed.
-
-        An item that was begun is cut as it was then, whatever has been learnt about the room since.
-        """
-        replies = self._replies(given)
-        begun_with = min(replies.tries, default=room)
-        if not (self.fields or given.is_document):
-            return await self._edit(given, channel, min(room, begun_with), seen)
-        asker = Asker(channel, replies, given.attempt, begun_with)
+    async def answer(
+        self, given: Input, channel: Channel, room: int, seen: dict[str, str], way_to_more: str
+    ) -> Json | Rejected:
+        """An entry for the whole item, as a model would give it. The other files that are shown go into `seen`."""
+        if self._models.in_rounds:
+            self._models.tell_once(SENT_DIRECTLY)
         try:
+            if self.fields or given.is_document:
+                return await self._read(given, channel, room)
+            return await self._edit(given, channel, room, seen)
+        except PartFailed as failure:
+            return Rejected(given, failure.kind, str(failure))
+        except TooLarge as error:
+            self.forget(given)  # With more room it is cut anew.
+            size = f"it has about {estimate_tokens(item_size(given)):,} tokens"
+            return Rejected(given, "permanent", f"{size}, and {str(error).rstrip('.')}; {way_to_more}")
+
+    async def _read(self, given: Input, channel: Channel, room: int) -> Json:
+        """An item that was begun is cut as it was then, whatever has been learnt about the room since."""
+        replies = self._replies(given)
+        with Asker(channel, replies, given.attempt, min(replies.tries, default=room)) as asker:
             if self.fields:
                 return await result_in_parts(self._recipe, self.fields, given, asker)
             return await convert_in_parts(self._workspace, given, asker)
-        except PartFailed:
-            asker.forget_failed()
-            raise
-        except TooLarge:
-            if begun_with < room:
-                self.forget(given)  # Its next try has the room that there now is.
-            raise
 
     async def _edit(self, given: Input, channel: Channel, room: int, seen: dict[str, str]) -> Json:
         given = given.with_attempt(replace(given.attempt, wants_whole=given.may_excerpt))
-        cause = TooLarge("it does not fit the context budget")
+        room, cause = min([room, *self._replies(given).tries]), TooLarge("that is more than the context budget")
         while given.item.path and room >= LEAST_ROOM_TO_SPLIT:
-            asker = Asker(channel, self._replies(given), given.attempt, room)
             try:
-                return await edit_in_parts(self._workspace, given, asker, seen)
-            except PartFailed:
-                asker.forget_failed()
-                raise
+                with Asker(channel, self._replies(given), given.attempt, room) as asker:
+                    return await edit_in_parts(self._workspace, given, asker, seen)
             except TooLarge as error:
-                room, cause = min(room * 2 // 3, channel.room()), error
+                room, cause = min(room * 2 // 3, asker.room_by_now), error
         raise cause

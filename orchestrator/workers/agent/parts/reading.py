@@ -1,5 +1,6 @@
 """Shows the sub-agent a long document, row or aggregate in parts. One that proves too large is cut again."""
 
+from collections import Counter
 from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +11,7 @@ from orchestrator.core.item import Attempt
 from orchestrator.core.markup import as_json, clip, element, escape, size_of
 from orchestrator.core.picture import Picture
 from orchestrator.models.conversation import Json, estimate_tokens
-from orchestrator.workers.agent.parts.asking import Asker, PartFailed, Question, TooLarge
+from orchestrator.workers.agent.parts.asking import LEAST_ROOM_TO_SPLIT, Asker, PartFailed, Question, TooLarge
 from orchestrator.workers.agent.parts.breaks import ANYWHERE, PROSE
 from orchestrator.workers.agent.parts.cutting import Line, cut, plain_lines, prose_lines, weigh
 from orchestrator.workers.agent.request import aggregate_attributes, item_text, pictures_of, shown_failure
@@ -22,6 +23,7 @@ LEAST_TO_CUT = 400
 LONGEST_FAILURE, LONGEST_PLACE, ATTRIBUTE_BYTES = 2_000, 300, 260
 LEAST_FOR_FAILURE = 420
 LEAST_ANSWER_TOKENS = 4_000
+TIMES_TO_LEARN = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,12 +66,16 @@ class PartReader:
         self._place_room = min(LONGEST_PLACE, asker.room // 40)
         frame = size_of(explanation + self._shown(range(0), {})) + ATTRIBUTE_BYTES + 2 * self._place_room
         room, whole = asker.room - frame - failure_room(asker.room), range(len(self._lines))
-        if room < LEAST_TO_CUT:
+        if room < LEAST_TO_CUT or asker.room < LEAST_ROOM_TO_SPLIT:
             raise TooLarge("the context budget leaves no room for a part")
+        if frame + max(line.size for line in self._lines) > max(asker.room, asker.room_by_now):
+            raise TooLarge(f"one of its {'rows' if given.rows else 'pictures'} alone is more than the context budget")
         spans = list(cut(self._lines, whole, room, overlaps=overlaps))
         # An item that seems to fit is here because it did not.
         spans = spans if len(spans) > 1 else self._smaller(whole) or spans
         self.parts = [Part(str(number), span) for number, span in enumerate(spans, 1)]
+        self._too_large, self._fitted = Counter[int](), Counter[int]()
+        """How the parts and pieces have fared, by how often they were cut."""
         # It is the same for all, or a piece would get less room just where its part had too little.
         self._answer_tokens = LEAST_ANSWER_TOKENS + 2 * estimate_tokens(max(map(self._size, spans)))
 
@@ -85,12 +91,17 @@ class PartReader:
         return [reading for readings in found for reading in readings]
 
     async def read(self, part: Part, read: Callable[[Part, Json], T], anew: Container[str]) -> list[Reading[T]]:
-        smaller = self._smaller(part.span)
-        if not self._asker.was_split(part.name):
+        smaller, depth = self._smaller(part.span), part.name.count(".")
+        # Where nearly all of its size were too large, it is not worth paying to hear that again.
+        is_hopeless = smaller and self._too_large[depth] >= TIMES_TO_LEARN * (1 + self._fitted[depth])
+        if not (self._asker.was_split(part.name) or (is_hopeless and not self._asker.was_asked(part.name))):
             question = self.question(part, may_shrink=bool(smaller))
             try:
-                return [Reading(part, await self._asker.ask(question, partial(read, part), anew=part.name in anew))]
+                value = await self._asker.ask(question, partial(read, part), anew=part.name in anew)
+                self._fitted[depth] += 1
+                return [Reading(part, value)]
             except TooLarge as error:
+                self._too_large[depth] += 1
                 if not smaller:
                     raise TooLarge(f"{question.about} cannot be cut smaller, and {error}") from None
         # They go in turn, so that a model whose every answer is cut off fails before it has cost much.
@@ -136,7 +147,7 @@ class PartReader:
         return sum(self._lines[number].size for number in span)
 
     def _smaller(self, span: range) -> list[range]:
-        """None if it cannot be cut. The room of two thirds leaves two halves some overlap."""
+        """Empty if it cannot be cut. The room of two thirds leaves two halves some overlap."""
         if size_of(self.text(span)) < LEAST_TO_CUT and len(self.pictures(span)) < 2:
             return []
         spans = list(cut(self._lines, span, self._size(span) * 2 // 3, overlaps=self._overlaps))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -58,7 +58,8 @@ async def result_in_parts(recipe: Recipe, fields: Fields, given: Input, asker: A
         return await reader.read_overlap(part, range(part.span.start, before[-1].part.span.stop), read, anew=anew)
 
     shared = await asker.together([partial(read_overlap, index) for index in range(len(readings))])
-    values, open_paths = _settled(readings, shared, fields, (recipe.output.each or "",))
+    joined = partial(_joined, reader, readings, shared)
+    values, open_paths = _settled(readings, joined, fields, (recipe.output.each or "",))
     if open_paths:
         lengths = {path: len(value) for path, value in values.items() if isinstance(value, list)}
         merger = Merger(given, asker, fields, lengths)
@@ -99,7 +100,9 @@ def _is_amount(value: object, path: Path, fields: Fields) -> bool:
     return type(value) in (int, float) and value != 0 and "enum" not in fields[path].plain
 
 
-def _settled(readings: Readings, shared: Sequence[Values], fields: Fields, each: Path) -> tuple[Values, list[Path]]:
+def _settled(
+    readings: Readings, joined: Callable[[Path], list[Any]], fields: Fields, each: Path
+) -> tuple[Values, list[Path]]:
     """What code can tell of each field, and the fields of which it cannot."""
     values: Values = {}
     open_paths = []
@@ -109,7 +112,7 @@ def _settled(readings: Readings, shared: Sequence[Values], fields: Fields, each:
         if not (said := [value for value in said if not is_blank(value)]):
             continue
         if field.is_list or (field.is_untyped and all(isinstance(value, list) for value in said)):
-            entries = _joined(path, readings, shared)
+            entries = joined(path)
             distinct = list({identity(entry): entry for entry in entries}.values())
             values[path] = entries = distinct if field.plain.get("uniqueItems") else entries
             most = field.plain.get("maxItems")
@@ -130,13 +133,15 @@ def _agree(said: Sequence[Any], is_label: bool) -> bool:
     return is_countless and all(value == said[0] for value in said)
 
 
-def _joined(path: Path, readings: Readings, shared: Sequence[Values]) -> list[Any]:
+def _joined(reader: PartReader, readings: Readings, shared: Sequence[Values], path: Path) -> list[Any]:
     joined: list[Any] = []
     firsts: list[int] = []
     for index, reading in enumerate(readings):
-        since = min((firsts[each] for each in _overlapping(readings, index)), default=len(joined))
-        overlap = shared[index].get(path)
-        firsts.append(join(joined, since, reading.value.get(path) or [], overlap if isinstance(overlap, list) else []))
+        before, overlap = _overlapping(readings, index), shared[index].get(path)
+        since = min((firsts[each] for each in before), default=len(joined))
+        text = reader.text(range(readings[before.start].part.span.start, reading.part.span.stop))
+        entries = reading.value.get(path) or []
+        firsts.append(join(joined, since, entries, overlap if isinstance(overlap, list) else [], text))
     return joined
 
 
