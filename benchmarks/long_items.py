@@ -47,7 +47,7 @@ def measure(pdf, records, model, context, kills, chance):
         with closing(sqlite3.connect(project.ledger_file())) as ledger:
             answered = ledger.execute("SELECT sent FROM transcripts WHERE reply IS NOT NULL").fetchall()
     wanted = [record["code"] for record in records]
-    overlaps = sum(items_in(seen)[0].attributes.get("piece") == "its start" for seen in server.requests)
+    overlaps = sum(item.attributes.get("piece") == "its start" for seen in server.requests for item in items_in(seen))
     print(
         f"| {model} | {context:,} | {killed} | {(Counter(wanted) - Counter(found)).total()} "
         f"| {(Counter(found) - Counter(wanted)).total()} | {'yes' if found == wanted else 'no'} "

@@ -20,6 +20,23 @@ TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 NOTHING = {"problem": "nothing in this part"}
 
 
+@pytest.fixture
+def serve(serve):
+    """A prompt whose length is near a usual window brings a probe, which these tests do not count."""
+
+    def start(respond):
+        def answer(seen):
+            if items_in(seen) or is_planner(seen):
+                return respond(seen)
+            server.requests.remove(seen)
+            return "OK"
+
+        server = serve(answer)
+        return server
+
+    return start
+
+
 def job(project, schema=RECORDS, context=CONTEXT, **keys):
     output, budget = {"path": "out.jsonl", "schema": schema}, {"context_tokens": context, "notes_tokens": 0}
     project.agent_recipe(**{"task": "List the faults.", "output": output, "budget": budget, **keys})
@@ -264,7 +281,7 @@ def test_parts_are_asked_anew_after_an_undo_a_comment_or_another_model(project, 
     review(project, "r 1", "Look again.", "q")
     assert sorted(filter(None, map(part_of, server.requests))) == every
     assert all("Look again." in seen.last_user for seen in server.requests)
-    assert 1 in parts_asked(*run, "--fresh", "--no-cache", "--budget-tokens", "5000", code=3)
+    assert 1 in parts_asked(*run, "--fresh", "--no-cache", "--budget-tokens", "9000", code=3)
     assert parts_asked("resume", "--yes", "--model", "compatible/other", "--budget-tokens", "999999") == every
 
 

@@ -93,4 +93,4 @@ def rewording(seen):
 
 
 def finding(reader):
-    return lambda seen: {"items": [{"id": items_in(seen)[0].id, "result": {"records": reader(seen)}}]}
+    return lambda seen: {"items": [{"id": item.id, "result": {"records": reader(seen)}} for item in items_in(seen)]}
