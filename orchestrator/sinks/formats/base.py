@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -70,7 +71,7 @@ class Format(ABC):
         return value
 
     def comparable(self, cell: Any) -> Any:
-        """What a cell has in common with its `cell` however the other rows have shaped the column."""
+        """What is left of a cell however its column is typed and its file is saved."""
         return cell
 
     def require_room(self, number: int, row: Cells) -> None:  # noqa: B027
@@ -97,7 +98,8 @@ class Format(ABC):
         empty = "" if self.has_text_cells else None
         try:
             rows = [{name: cell for name, cell in row.items() if cell != empty} for row in self.rows(file)]
-            table = Table(rows, self.header(file))
+            # The user may have filled cells under no name.
+            table = Table(rows, list(dict.fromkeys(chain(self.header(file), *rows))))
         except InputError:
             raise Unreadable from None
         if not set(inputs or ()) <= set(table.columns):
