@@ -325,11 +325,13 @@ class AgentWorker(Worker):
         return Fork(model, conversation, spec, size, tools, notebook)
 
     async def _converse(self, fork: Fork) -> Reply:
+        # A reply from the ledger warms no cache.
+        is_replay = not self.warm and fork.spec.replay_key and fork.model.requests.replay_keys(fork.spec.replay_key)
         reply, _ = await converse(fork.model, fork.conversation, fork.spec, fork.tools, fork.tool_rounds)
         if not self.warm and reply.usage and not fork.tools.used:
             share = self.checkpoint.size / fork.conversation.size
             self._ledger.step_state.checkpoint_tokens = round(reply.usage.prompt * share)
-        self.warm = True
+        self.warm |= not is_replay
         return reply
 
     async def _in_parts(self, model: MeteredModel, given: Input, room: int) -> WorkerResult:
