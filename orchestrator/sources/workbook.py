@@ -136,16 +136,32 @@ def _section(tokens: list[str]) -> _Shown:
 
 
 def workbook_rows(source: RowsFile) -> Iterator[Row]:
-    with _checked_sheet(source) as (sheet, width):
+    with _reading(source):
+        refuse_large_rows(source)
+    with ExitStack() as stack:
+        sheet = _choose_sheet(stack.enter_context(_opened(source, values=True)), source)
+        formulas = stack.enter_context(_opened(source, values=False))[sheet.title]
+        width, has_formula = _survey(formulas, source)
+        if has_formula:
+            for written, row in zip(_cells(formulas, source), _cells(sheet, source), strict=False):
+                _check_calculated(written, row, source)
         yield from table_rows(lambda: _records(sheet, width, source), source)
 
 
 def stored_rows(source: RowsFile) -> Iterator[list[Any]]:
     """Every row of the sheet, with the values that it stores and not those that it shows."""
-    with _checked_sheet(source) as (sheet, width):
-        for row in _cells(sheet, source):
-            values = [unescaped(cell.value) if isinstance(cell.value, str) else cell.value for cell in row[:width]]
-            yield values + [None] * (width - len(values))
+    with _reading(source):
+        refuse_large_rows(source)
+    with _opened(source, values=True) as book, _opened(source, values=False) as formulas:
+        sheet = _choose_sheet(book, source)
+        # Reading is slow, so the saved values are read only as far as there are formulas.
+        saved = enumerate(_cells(sheet, source))
+        for place, written in enumerate(_cells(formulas[sheet.title], source)):
+            row = written
+            if any(cell.data_type == "f" for cell in written):
+                row = next(cells for at, cells in saved if at == place)
+                _check_calculated(written, row, source)
+            yield [_unescaped(cell.value) if isinstance(cell.value, str) else cell.value for cell in row]
 
 
 def sheet_names(source: RowsFile) -> list[str]:
@@ -155,31 +171,21 @@ def sheet_names(source: RowsFile) -> list[str]:
 
 def has_formulas(source: RowsFile) -> bool:
     with _opened(source, values=False) as book:
-        return any(_survey(sheet, source)[1] for sheet in book.worksheets)
-
-
-@contextmanager
-def _checked_sheet(source: RowsFile) -> Iterator[tuple[Any, int]]:
-    """The sheet and its width."""
-    with _reading(source):
-        refuse_large_rows(source)
-    with ExitStack() as stack:
-        sheet = _choose_sheet(stack.enter_context(_opened(source, values=True)), source)
-        formulas = stack.enter_context(_opened(source, values=False))[sheet.title]
-        width, is_calculated = _survey(formulas, source)
-        if is_calculated:
-            _check_calculated(sheet, formulas, source)
-        yield sheet, width
+        cells = (cell for sheet in book.worksheets for row in _cells(sheet, source) for cell in row)
+        # LibreOffice saves each boolean as a formula.
+        return any(cell.data_type == "f" and cell.value not in ("=TRUE()", "=FALSE()") for cell in cells)
 
 
 @contextmanager
 def _opened(source: RowsFile, values: bool) -> Iterator[Any]:
-    import openpyxl  # slow to import, and most jobs have no workbook
+    # openpyxl is slow to import, and most jobs have no workbook.
     from openpyxl.cell.read_only import ReadOnlyCell
+
+    from orchestrator.sources.workbook_loader import load_workbook
 
     with source.path.open("rb") as file:
         with _reading(source):
-            book: Any = openpyxl.load_workbook(file, read_only=True, data_only=values, keep_links=False)
+            book = load_workbook(file, values=values)
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some programs state a size that is too small
         # openpyxl takes the m of `0.0 km` for a month, and has no public way to keep such a number a number.
@@ -243,18 +249,17 @@ def _survey(formulas: Any, source: RowsFile) -> tuple[int, bool]:
     return width, has_formula
 
 
-def _check_calculated(sheet: Any, formulas: Any, source: RowsFile) -> None:
+def _check_calculated(written: Any, row: Any, source: RowsFile) -> None:
     """A formula written by a program has no value until a spreadsheet saves it, and would read as empty."""
-    for written, row in zip(_cells(formulas, source), _cells(sheet, source), strict=False):
-        for own, cell in zip(written, row, strict=False):
-            if own.data_type == "f" and cell.data_type == "n" and cell.value is None:
-                fix = "Open the workbook in a spreadsheet and save it."
-                raise source.error(cell.row, f"the formula in {cell.coordinate} has no saved value. {fix}")
+    for own, cell in zip(written, row, strict=False):
+        if own.data_type == "f" and cell.data_type == "n" and cell.value is None:
+            fix = "Open the workbook in a spreadsheet and save it."
+            raise source.error(cell.row, f"the formula in {cell.coordinate} has no saved value. {fix}")
 
 
 def _records(sheet: Any, width: int, source: RowsFile) -> Iterator[Record]:
     def shown(cell: Any) -> str:
-        return "" if cell.value is None else unescaped(cell_text(cell.value, cell.number_format or ""))
+        return "" if cell.value is None else _unescaped(cell_text(cell.value, cell.number_format or ""))
 
     def padded(line: int, row: Any) -> list[str]:
         texts = [shown(cell) for cell in row[:width]]
@@ -279,6 +284,6 @@ def cell_text(value: object, number_format: str) -> str:
     return str(value)
 
 
-def unescaped(text: str) -> str:
+def _unescaped(text: str) -> str:
     """A workbook stores a control character as _x000D_, and the underscore of such a text as _x005F_."""
     return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)

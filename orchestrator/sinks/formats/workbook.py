@@ -4,12 +4,15 @@ import json
 import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import datetime
+from itertools import zip_longest
 from pathlib import Path
 from typing import IO, Any, BinaryIO, Self
 
 from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
+from openpyxl.utils import get_column_letter
 from openpyxl.writer.excel import ExcelWriter
 
 from orchestrator.recipe.schema import Items
@@ -17,7 +20,7 @@ from orchestrator.sinks.formats.base import Cells, Format, OutputTable, Unwritab
 from orchestrator.sinks.respelling import is_respelling
 from orchestrator.sources.columns import unused_name
 from orchestrator.sources.rows_file import Row, RowsFile
-from orchestrator.sources.workbook import cell_text, has_formulas, sheet_names, stored_rows, unescaped
+from orchestrator.sources.workbook import cell_text, has_formulas, sheet_names, stored_rows
 
 SHEET = "results"
 MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 2**20 - 1, 2**14, 2**15 - 1
@@ -44,20 +47,20 @@ class Xlsx(Format):
     has_text_cells = has_limits = is_binary = True
 
     def write(self, out: BinaryIO, table: OutputTable) -> None:
+        self.require_room(count := 0, {name: name for name in table.header})
+        for count, row in enumerate(table.rows(), 1):
+            self.require_room(count, row)
         book = Workbook(write_only=True)
         book.properties.created = book.properties.modified = _NO_TIME
         book.properties.creator = None
-        sheet = book.create_sheet(SHEET)
+        sheet: Any = book.create_sheet(SHEET)
         sheet.freeze_panes = "A2"
-        try:
-            self.require_room(0, {name: name for name in table.header})
+        # A sheet that does not state its size is read to its end each time that it is opened.
+        sheet.calculate_dimension = lambda: f"A1:{get_column_letter(len(table.header) or 1)}{count + 1}"
+        with closing(sheet):
             sheet.append([_typed(sheet, name) for name in table.header])
-            for number, row in enumerate(table.rows(), 1):
-                self.require_room(number, row)
+            for row in table.rows():
                 sheet.append([_typed(sheet, row.get(name)) for name in table.header])
-        except BaseException:
-            sheet.close()
-            raise
         ExcelWriter(book, _UndatedZip(out, "w", zipfile.ZIP_DEFLATED)).save()
 
     def require_room(self, number: int, row: Cells) -> None:
@@ -76,8 +79,11 @@ class Xlsx(Format):
     def cell(self, value: Any) -> str:
         return str(Cell(_stored(value)))
 
+    def comparable(self, cell: Any) -> Any:
+        return cell and cell.replace("\r\n", "\n").replace("\r", "\n")
+
     def header(self, written: Path) -> list[str]:
-        return _names(next(stored_rows(_source(written, written.name)), []))
+        return _names(_trimmed(next(stored_rows(_source(written, written.name)), [])))
 
     def rows(self, written: Path) -> Iterator[Cells]:
         return (row.values for row in self.edited_rows(written, written.name, written))
@@ -85,15 +91,17 @@ class Xlsx(Format):
     def edited_rows(self, file: Path, name: str, written: Path) -> Iterator[Row]:
         """The stored values, since showing a column as a percentage is no edit."""
         rows = stored_rows(_source(file, name))
-        names = _names(next(rows, []))
-        for line, values in enumerate(rows, 2):
-            if any(value is not None for value in values):
-                yield Row(line, dict(zip(names, map(Cell, values), strict=True)))
+        names = _names(header := _trimmed(next(rows, [])))
+        for line, values in enumerate(map(_trimmed, rows), 2):
+            if len(values) > len(names):
+                names = _names(header + [None] * (len(values) - len(header)))
+            if values:
+                yield Row(line, {name: Cell(value) for name, value in zip_longest(names, values)})
 
     def is_edit(self, written: Any, found: Any, *, holds_text: bool) -> bool:
-        # Saving changes no text but its line ends. In a saved file, openpyxl reads the text _x000D_ as an escape.
+        # Saving changes no text but its line ends.
         if holds_text and isinstance(getattr(written, "stored", None), str):
-            return _bare_lines(written) != _bare_lines(found)
+            return bool(self.comparable(written) != self.comparable(found))
         return not is_respelling(written, found)
 
     def extras(self, file: Path) -> str | None:
@@ -111,8 +119,11 @@ def _source(file: Path, name: str) -> RowsFile:
     return RowsFile(file, name, Items(sheet=SHEET), unnamed.notice) if SHEET in sheet_names(unnamed) else unnamed
 
 
-def _bare_lines(text: str) -> list[str]:
-    return unescaped(text).splitlines()
+def _trimmed(values: list[Any]) -> list[Any]:
+    """A cell that is only formatted is stored too."""
+    while values and values[-1] is None:
+        values.pop()
+    return values
 
 
 def _names(header: list[Any]) -> list[str]:
