@@ -20,7 +20,9 @@ def fourth(outcomes):
 
 
 def test_the_script_sees_the_item(tmp_path):
-    item = ScriptInput("7", "a/é.py", "x\r\u2028\udce9\n", {"n": "007"}, {"lang": "de"}, "de/é.py", [{"line": 3}])
+    item = ScriptInput(
+        "7", "a/é.py", "x\r\u2028\udce9\n", {"n": "007"}, {"lang": "de"}, "de/é.py", [{"line": 3}], [{"n": 1}]
+    )
     source = "def transform(item): return {**vars(item), 'lang': item.lang}"
     assert with_pool(lambda pool: pool.run([item]), source, tmp_path)[0].result == {**vars(item), "lang": "de"}
 
