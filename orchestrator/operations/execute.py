@@ -139,6 +139,8 @@ class _Steps:
             job.events.emit(StepStarted(step.index + 1, len(job.ledger.steps), step.step_name))
         if needs_listing(step):
             await self._list(step, shell)
+            if self._retry and step.source_step:
+                step.items.reopen()  # Rows that have just come back may have failed, or been undone, before they left.
 
     async def _list(self, step: StepLedger, shell: Shell) -> None:
         job = self._job

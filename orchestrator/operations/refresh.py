@@ -5,6 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import Conflict, InputError, Interrupted
@@ -21,7 +22,8 @@ from orchestrator.operations.rows_file import rows_digest
 from orchestrator.sinks.carried_corrections import place_corrections
 from orchestrator.sinks.output_format import with_room
 from orchestrator.sources.listing import Numbering, find_items
-from orchestrator.sources.rows import input_types, shown_part
+from orchestrator.sources.output_rows import ERROR
+from orchestrator.sources.rows import input_types, shown_part, without_empty_error
 from orchestrator.sources.source import NoItems
 from orchestrator.workspace.files import Moved
 from orchestrator.workspace.history import FileHistory
@@ -81,8 +83,9 @@ def list_step(
                 step.step_state.input_types = types
             mark_listed(step)
     except InputError:
-        if is_refresh:
-            step.step_state.refresh_due = False  # A plain `resume` can go on with the items that the step has.
+        # A plain `resume` can go on with the items that the step has, unless they stand for results that are gone.
+        if is_refresh and not step.source_step:
+            step.step_state.refresh_due = False
         raise
     if is_refresh:
         notice(step.labelled(f"Listed the items again: {listed}."))
@@ -116,6 +119,13 @@ def _refresh(
         notice(
             f"Edited since the run wrote them, and written anew because their source has changed: "
             f"{some(refresh.edited_targets)}. `orchestrator undo --batch N` brings the edited text back."
+        )
+    if step.source_step and (left := refresh.left_targets()):
+        notice(
+            step.labelled(
+                f"These files stay, but the rows that they were made from are gone: {some(left)}. "
+                f"`orchestrator undo --item {step.step_name}:ID` takes one back."
+            )
         )
     if step.recipe.output:
         step.step_state.results_due = True
@@ -167,11 +177,18 @@ class Refresh:
         if step.recipe.output:
             step.listing.set_order(order)
 
+    def left_targets(self) -> list[str]:
+        """The files of the items that have just been retired, each with its item's id."""
+        taken = {item.target for item in (*self._new, *self._updated)}
+        left = (item for item in self.retired if item.target and item.target not in taken)
+        return [f"{item.target} (id {item.id})" for item in left if self.history.exists(item.target or "")]
+
     def _match(self, found: list[Item], known: list[KnownItem]) -> list[KnownItem | None]:
         """For each item that was found, the one that had its key. Equal rows are paired in their order."""
         by_id = any(item.id for item in found)
         keys: list[Callable[[Item], str]] = [lambda item: item.key(by_id=by_id)]
-        if not by_id and (self._step.recipe.items.columns or any(item.hidden for item in found)):
+        everything = chain(found, (each.item for each in known))
+        if not by_id and (self._step.recipe.items.columns or any(map(_has_columns_to_ignore, everything))):
             keys.append(self._shown)
         matches: list[KnownItem | None] = [None] * len(found)
         for key in keys:
@@ -188,7 +205,7 @@ class Refresh:
     def _shown(self, item: Item) -> str:
         """The item without its hidden columns."""
         if item.row and item.rows is None:
-            item = replace(item, row=shown_part(item, self._step.recipe.items))
+            item = replace(item, row=without_empty_error(shown_part(item, self._step.recipe.items)))
         return item.key(by_id=False)
 
     def _renamed(self, known: KnownItem) -> Item:
@@ -257,6 +274,9 @@ class Refresh:
         had_target = known.is_finished and item.target and inputs.get(item.target)
         if had_target and self.history.has_vanished(item.target or "", known.batch):
             return True
+        # While it was off the list, another item may have had the same target.
+        if known.is_retired and known.is_finished and self.history.was_written_over(item.target or "", known.batch):
+            return True
         if item.path is None:
             was, is_now = ((self._shown(each), each.rows, each.target, each.problem) for each in (item, now))
             return was != is_now
@@ -286,6 +306,10 @@ class Refresh:
         if (seen := self._inputs.get(known.item.number, {}).get(path)) is None:
             return False
         return history.fingerprint(path) != seen and history.is_as_left(path, seen, known.batch)
+
+
+def _has_columns_to_ignore(item: Item) -> bool:
+    return bool(item.hidden) or any(name.startswith(ERROR) for name in item.row or ())
 
 
 def take_back_remains(step: StepLedger, shell: Shell) -> None:

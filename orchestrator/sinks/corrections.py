@@ -38,14 +38,8 @@ def take_corrections(step: StepLedger, file: Path, notice: Notify, *, again: boo
 
 
 def _take_own(step: StepLedger, written: Path, file: Path, notice: Notify) -> None:
-    output, reader = _edited(step, written, file, notice), ResultReader(step.recipe)
-    is_text = output.gives_text
-    taken, refused = list[tuple[Edit, dict[str, Any]]](), list[str]()
-    for edit in _edits(step, output, written, file, notice):
-        try:
-            taken.append((edit, reader.valid(reader.read(edit.status.result or {}, edit.given, is_text=is_text))))
-        except Misfit as misfit:
-            refused.append(f"{edit.status.item.name}: {misfit}")
+    output = _edited(step, written, file, notice)
+    taken, refused = _validated(step, output, _edits(step, output, written, file, notice))
     if refused:
         notice(
             f"Values in {step.outline.output} that the schema refuses ({len(refused):,}). They stay in the file, but "
@@ -60,6 +54,24 @@ def _take_own(step: StepLedger, written: Path, file: Path, notice: Notify) -> No
     if taken:
         step.step_state.results_due = True
         output.absorb([edit for edit, _ in taken])
+
+
+def has_refused_values(step: StepLedger, written: Path, file: Path) -> bool:
+    output = _edited(step, written, file, lambda _: None)
+    return bool(_validated(step, output, _edits(step, output, written, file, lambda _: None))[1])
+
+
+def _validated(
+    step: StepLedger, output: EditedOutput, edits: list[Edit]
+) -> tuple[list[tuple[Edit, dict[str, Any]]], list[str]]:
+    """The edits that give a valid result, each with that result, and why the others are refused."""
+    reader, is_text, taken, refused = ResultReader(step.recipe), output.gives_text, [], []
+    for edit in edits:
+        try:
+            taken.append((edit, reader.valid(reader.read(edit.status.result or {}, edit.given, is_text=is_text))))
+        except Misfit as misfit:
+            refused.append(f"{edit.status.item.name}: {misfit}")
+    return taken, refused
 
 
 def _take_from_earlier_run(step: StepLedger, file: Path, notice: Notify) -> None:

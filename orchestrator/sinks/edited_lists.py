@@ -78,10 +78,11 @@ class EditedLists(EditedOutput):
         for pair in kept:
             row = self._typed(pair, known)
             element = {name: value for name, value in row.items() if name not in others}
-            if any(as_text(value).strip() for value in element.values()):
-                elements.append(element.get(output.each) if [*fields] == [output.each] else element)
-            elif pair.found and pair.found.values.get(ERROR):
+            is_blank = not any(as_text(value).strip() for value in element.values())
+            if is_blank and pair.found and pair.found.values.get(ERROR):
                 return None
+            if not is_blank or self._is_unchanged(pair):
+                elements.append(element.get(output.each) if [*fields] == [output.each] else element)
             was = status.result or {}
             given |= {
                 name: row[name]

@@ -15,7 +15,7 @@ from orchestrator.diff.merge import merge
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.recipe.paths import is_stream
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sinks.corrections import take_corrections
+from orchestrator.sinks.corrections import has_refused_values, take_corrections
 from orchestrator.sinks.formats.base import Format, OutputTable, Unreadable, Unwritable
 from orchestrator.sinks.formats.json_lines import JsonLines
 from orchestrator.sinks.formats.registry import format_of
@@ -113,8 +113,7 @@ def _write(step: StepLedger, file: Path, seen: files.Stamp | None, notice: Calla
     assert recipe.output
     draft, merged = (folder / step.scope.file_name(f"{kind}-{file.name}") for kind in ("latest", "merged"))
     merged.unlink(missing_ok=True)
-    tally = step.items.tally()
-    if seen and not last.exists() and not (step.batches.has_landed() or 0 < tally.done == tally.total):
+    if seen and not last.exists() and not _has_results(step):
         return None  # An earlier run's results are worth more than a file with none.
     table, columns = step_table(step)
     try:
@@ -141,6 +140,14 @@ def _write(step: StepLedger, file: Path, seen: files.Stamp | None, notice: Calla
     return None
 
 
+def _has_results(step: StepLedger) -> bool:
+    """To be given no rows is a result too. Files, though, may have left the list by being done."""
+    tally = step.items.tally()
+    if not tally.total and step.recipe.items.kind in ("row", "aggregate"):
+        return True
+    return step.batches.has_landed() or 0 < tally.done == tally.total
+
+
 def _with_edits(
     step: StepLedger, file: Path, draft: Path, merged: Path, columns: Columns, notice: Callable[[str], None]
 ) -> Path:
@@ -156,6 +163,8 @@ def _with_edits(
             raise _LeftAlone(f"has {extras} of yours that writing it would lose")
     # Nothing tells one item's records apart, so a merge could put an edit on the wrong one. Corrections are in `draft`.
     has_lists = bool(step.recipe.output and step.recipe.output.each)
+    if has_lists and has_refused_values(step, last, file):
+        raise _LeftAlone("has values of yours that need mending")
     both = None if is_large or has_lists else _merged(last, draft, file, form, columns)
     if both:
         merged.write_bytes(both.data)

@@ -32,7 +32,7 @@ class RecordingSink(Sink):
     def _as_proposal(self, given: Input, draft: Draft, worker: str) -> Proposal: ...
 
     def _refuse_accidents(self, given: Input, draft: Draft) -> None:
-        known = [given.text or "", given.item.path or "", *strings_in(given.row), self._recipe_text]
+        known = [given.text or "", given.item.path or "", *strings_in([given.row, given.rows]), self._recipe_text]
         for text in strings_in([draft.text, draft.result, draft.rename_to, *draft.files]):
             refuse_stray_characters(text, *known)
             _refuse_hidden_keys(text, "", known)

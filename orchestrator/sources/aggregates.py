@@ -10,7 +10,7 @@ from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.sources.columns import find_column
 from orchestrator.sources.results import ResultSource
-from orchestrator.sources.rows import RowSource, shown_part
+from orchestrator.sources.rows import RowSource, shown_part, without_empty_error
 from orchestrator.sources.source import BaseSource
 
 NO_ROWS = "none of the items that its rows come from has finished"
@@ -40,10 +40,11 @@ class AggregateSource(BaseSource):
             if item.problem:
                 aggregate.missing += 1
             else:
-                aggregate.rows.append(shown_part(item, items))
+                row = shown_part(item, items)
+                aggregate.rows.append(row if items.columns else without_empty_error(row))
                 aggregate.origins.update(dict.fromkeys(item.origins))
         if missing := unplaced + sum(each.missing for each in found.values()):
-            self.notice(f"Missing from the groups, since they did not finish before this step: {missing:,} items.")
+            self.notice(f"Items that are missing from the groups, since they did not finish earlier: {missing:,}.")
         for each in found.values() or [_Aggregate({})]:
             yield Item(
                 row=each.key, rows=each.rows, missing=each.missing, unplaced=unplaced, origins=tuple(each.origins),
@@ -58,6 +59,13 @@ class AggregateSource(BaseSource):
 
 
 def _key(row: dict[str, Any], columns: Sequence[str]) -> dict[str, Any]:
-    """An empty cell, a null and a column that the row lacks are one value."""
-    cells = {name: row.get(find_column(name, row) or name) for name in columns}
-    return {name: None if cell == "" else cell for name, cell in cells.items()}
+    return {name: _plain(row.get(find_column(name, row) or name)) for name in columns}
+
+
+def _plain(cell: Any) -> Any:
+    """As in `where`, space around text does not count, 1.0 is 1, and all ways to have no value are one."""
+    if isinstance(cell, str):
+        return cell.strip() or None
+    if isinstance(cell, float) and cell.is_integer():
+        return int(cell)
+    return None if cell == [] else cell

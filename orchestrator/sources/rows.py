@@ -105,6 +105,14 @@ def shown_part(item: Item, items: Items) -> dict[str, Any]:
     )
 
 
+def without_empty_error(row: Mapping[str, Any]) -> dict[str, Any]:
+    """An output file has `_error` only while some row is unfinished, which makes the others no different.
+
+    A step that reads such a file hands the column on as `_error_input`.
+    """
+    return {name: value for name, value in row.items() if value or not name.startswith(ERROR)}
+
+
 class RowSource(BaseSource):
     @property
     def name(self) -> str:
@@ -144,10 +152,11 @@ class RowSource(BaseSource):
         # JSON rows need not all have the same keys, so a column is missing only if no row has it.
         known = self.known_columns() if items.named_columns else []
         unseen = [(key, column) for key, column in items.named_columns if find_column(column, known) is None]
+        has_data = False
         for line, item in self.read():
             row = item.row or {}
             if not item.problem:
-                known = known or list(row)
+                known, has_data = known or list(row), True
             unseen = [(key, column) for key, column in unseen if find_column(column, row) is None]
             if clash := next((key for key in items.for_each if key in row), None):
                 raise InputError(f"items.for_each: '{clash}' is also a column of {self.name}. Choose another name.")
@@ -155,7 +164,9 @@ class RowSource(BaseSource):
                 yield line, item
         if not where.kept + where.left_out:
             raise NoItems(f"No items: {self.name} has no rows of data.", is_clean=True)
-        for key, column in unseen if known else ():
+        # Rows that did not finish lack the columns of the results.
+        if unseen and has_data:
+            key, column = unseen[0]
             raise InputError(f"items.{key}: {self.name} has no column '{column}'. {choices(column, known)}")
         where.tell(self.notice)
         if not where.kept:

@@ -50,7 +50,7 @@ class Where:
 
 def _is_spelt(cell: Any, value: str) -> bool:
     """Whether the recipe's text stands for this cell. Text stays text, so `7` does not match `007`."""
-    if cell is None or cell == "":
+    if cell is None or (isinstance(cell, str) and not cell.strip()):
         return value in EMPTY
     if isinstance(cell, bool) or value.lower() in ("true", "false"):
         return str(cell).strip().lower() == value.lower()

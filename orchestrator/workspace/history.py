@@ -98,6 +98,10 @@ class FileHistory:
             del stages[0]
         return (name, self.fingerprint(name)) in stages
 
+    def was_written_over(self, path: str, batch: int) -> bool:
+        """By an item of this very step, after that batch."""
+        return any(step_of(each.item) == self._step.index for each in self._ours(path, batch + 1))
+
     def is_own_work(self, path: str) -> bool:
         """Whether the steps created the file, and nobody else has changed it."""
         return any(self.is_as_left(path, "", each.batch) for each in self._ours(path, 0) if not each.before)
