@@ -118,8 +118,9 @@ def save_procedure(ledger: StepLedger, notice: Notify) -> None:
 
 
 def _columns_seen(ledger: StepLedger) -> list[str]:
-    first = islice(ledger.items.statuses(), MOST_ROWS_READ)
-    return ledger.recipe.items.columns or list(dict.fromkeys(name for each in first for name in each.item.row or ()))
+    first = (each.item for each in islice(ledger.items.statuses(), MOST_ROWS_READ))
+    rows = (row for item in first for row in item.rows or [item.row or {}])
+    return ledger.recipe.items.columns or list(dict.fromkeys(name for row in rows for name in row))
 
 
 def withdraw_procedure(ledger: StepLedger) -> None:

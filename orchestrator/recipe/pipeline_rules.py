@@ -49,7 +49,7 @@ def check_sources(steps: Sequence[tuple[Recipe, Problems]]) -> None:
         if (name := recipe.items.from_step) and not problems.touches("items"):
             for place, message in _source_problems(recipe.items, name, earlier):
                 problems.at(place, message)
-        if problems.touches("output"):
+        if problems.touches("output") or not recipe.name:
             return  # What follows would only echo that.
         earlier[recipe.name or ""] = recipe
 

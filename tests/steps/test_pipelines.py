@@ -318,11 +318,7 @@ def test_a_record_that_the_schema_refuses_is_named_and_changes_nothing(project, 
     edit_words(project, "cow,false", "cow,perhaps")
     assert "two.txt: words.1.long" in project.cli("resume").text
     assert (project.results(), "perhaps" in project["words.csv"]) == (SUMMARY, True)
-
-
-def test_a_refused_record_stays_in_the_file_while_another_is_taken(project, model):
-    project.run()
-    edit_words(project, "cow,false", "cow,perhaps")
+    # It also stays while the correction of another item is taken.
     edit_words(project, "bear", "boar")
     assert "need mending" in project.cli("resume", code=1).text
     edit_words(project, "perhaps", "true")
