@@ -22,6 +22,7 @@ from orchestrator.operations.options import Options
 from orchestrator.operations.resume import resume_run
 from orchestrator.operations.start import run_recipe
 from orchestrator.recipe.load import parse_steps
+from orchestrator.sources.output_rows import ERROR
 from orchestrator.views.errors import plain_errors
 from orchestrator.workspace.files import replacing
 
@@ -41,8 +42,8 @@ class Map:
     def __init__(
         self, task: str, items: MapItems, schema: object, batch_size: int | None, concurrency: int | None
     ) -> None:
-        if concurrency is not None and not (isinstance(concurrency, int) and concurrency >= 1):
-            raise InputError(f"concurrency is {concurrency!r}. Give 1 or more, or None for the default.")
+        if concurrency is not None and not (type(concurrency) is int and concurrency >= 1):
+            raise InputError(f"concurrency is {concurrency!r}. Give an int of 1 or more, or None for the default.")
         self._class = None if isinstance(schema, Mapping) else ResultClass(schema)
         schema = self._class.schema if self._class else schema
         self._concurrency = concurrency
@@ -56,9 +57,13 @@ class Map:
 
     async def run(self, options: Options, watcher: CallbackWatcher) -> MapRun[Any]:
         runs = Runs(options.runs_dir)
-        options = replace(options, check_result=self._class.instance if self._class else None)
+        options = replace(options, check_result=self._class.instance if self._class else None, error_column="data")
         conversation = options.conversation.to_json() if options.conversation else None
-        key = digest(as_json([conversation, options.model, self._job, self._rows], "The map").encode())
+        inputs = [conversation, options.model, self._job, self._rows]
+        if self._frame and ERROR in self._frame.names():
+            # The same rows in a list are all data, so that is another run.
+            options, inputs = replace(options, error_column="of a frame"), [*inputs, ERROR]
+        key = digest(as_json(inputs, "The map").encode())
         with plain_errors():
             root = _workspace(runs.folder / "maps" / key[:24], self._rows)
             earlier = None if options.fresh else _latest_in(root, runs)

@@ -32,20 +32,29 @@ def count_labels(step: StepLedger) -> list[LabelCounts]:
     if (output := step.recipe.output) is None:
         return []
     schema = output.result_schema
-    found = list(_count(step, fields_with_labels(schema.get("properties", {}), schema), None))
+    fields = schema.get("properties", {})
+    labels = fields_with_labels(fields, schema)
+    found = list(_count(step, labels, None, are_all=len(labels) == len(fields)))
     if output.each:
         found += _count(step, fields_with_labels(element_fields(output), schema), output.each)
     return found
 
 
-def _count(step: StepLedger, fields: Sequence[str], within: str | None) -> Iterator[LabelCounts]:
+def _count(
+    step: StepLedger, fields: Sequence[str], within: str | None, *, are_all: bool = False
+) -> Iterator[LabelCounts]:
     if not fields:
         return
-    query = f"""SELECT field.key, field.type, field.value, count(*)
-        FROM {_RESULTS} {_FIELDS_OF_ELEMENTS if within else _OWN_FIELDS}
-        WHERE state = 'done' AND {step.scope.holds("states.item")}
-            AND field.key IN (SELECT value FROM json_each(:fields))
-        GROUP BY 1, 2, 3 ORDER BY min(states.item)"""
+    # Results that hold only labels come in few kinds, and each kind needs to be taken apart only once.
+    columns, grouping = ("min(states.item), count(*)", "GROUP BY result") if are_all else ("states.item, 1", "")
+    query = f"""WITH results (result, first, times) AS (
+            SELECT result, {columns} FROM {_RESULTS}
+            WHERE state = 'done' AND {step.scope.holds("states.item")} {grouping}
+        )
+        SELECT field.key, field.type, field.value, sum(times)
+        FROM results {_FIELDS_OF_ELEMENTS if within else _OWN_FIELDS}
+        WHERE field.key IN (SELECT value FROM json_each(:fields))
+        GROUP BY 1, 2, 3 ORDER BY min(first)"""
     # The values are counted as JSON, since Python takes true for 1.
     found = {name: Counter[str]() for name in fields}
     for name, kind, value, times in step.database.execute(query, {"fields": json.dumps(fields), "list": within}):

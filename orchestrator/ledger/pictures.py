@@ -18,6 +18,11 @@ class PictureStore:
                 row = (picture.digest, picture.media_type, picture.width, picture.height, picture.read())
                 self._db.execute("INSERT INTO pictures VALUES (?, ?, ?, ?, ?)", row)
 
+    def measure(self, pictures: Iterable[Picture]) -> None:
+        """Gives their sizes to those that were stored when there was no way to tell them."""
+        rows = [(each.width, each.height, each.digest) for each in pictures]
+        self._db.executemany("UPDATE pictures SET width = ?, height = ? WHERE digest = ? AND width = 0", rows)
+
     def get(self, digest: str) -> Picture:
         """Its bytes stay in the ledger until they are read."""
         row = self._db.execute("SELECT media_type, width, height FROM pictures WHERE digest = ?", (digest,)).fetchone()

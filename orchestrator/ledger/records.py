@@ -6,6 +6,8 @@ from typing import Literal
 
 RunState = Literal["running", "interrupted", "paused", "finished"]
 EngineName = Literal["local", "batch", "ray"]
+ErrorColumn = Literal["of a file", "of a frame", "data"]
+"""What `_error` is in a run's rows. In a file or a frame it marks those that an earlier job did not finish."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +50,7 @@ class Setup:
 
     pass_env: list[str] = field(default_factory=list)
     """The names of the keys that the recipe's `command` may have."""
+    error_column: ErrorColumn = "of a file"
 
     @property
     def outlines(self) -> list[StepOutline]:

@@ -49,6 +49,7 @@ class Job:
         workspace = Workspace(self.workspace.root, file_encoding(recipe))
         steps = [step.recipe for step in self.ledger.steps] if self.ledger.is_set_up else []
         workspace.withheld = withheld_files(steps, recipe, workspace.root)
+        workspace.error_column = self.workspace.error_column
         workspace.piped_rows = self.ledger.folder / SAVED_INPUT
         workspace.converts_html = not self.ledger.is_set_up or self.ledger.run_state.converts_html
         journal, copies = Journal(workspace, self.ledger), Copies(workspace, self.children)
@@ -113,6 +114,7 @@ async def open_job(
     ledger: Ledger, setup: Setup, lock: Lock | None, options: Options, watcher: Watcher
 ) -> AsyncIterator[Job]:
     workspace = Workspace(Path(setup.root))
+    workspace.error_column = setup.error_column
     ledger.database.anchor_to(workspace.root)
     if lock:
         lock.sign(ledger.folder)

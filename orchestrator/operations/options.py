@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 from orchestrator.core.events import Event
 from orchestrator.core.proposal import CheckResult
 from orchestrator.core.stop import Stop
-from orchestrator.ledger.records import EngineName
+from orchestrator.ledger.records import EngineName, ErrorColumn
 from orchestrator.models.conversation import Checkpoint
 from orchestrator.sinks.review import Reviewer
 
@@ -60,6 +60,7 @@ class Options:
     cap_budget: Callable[[Path], Caps] | None = None
     """Called with the run's folder before any request. The caps that it gives replace the run's own."""
     check_result: CheckResult | None = None
+    error_column: ErrorColumn = "of a file"
 
 
 @dataclass(frozen=True, slots=True)

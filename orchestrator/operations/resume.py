@@ -102,6 +102,7 @@ async def resume(
             read_corrections(ledger, Workspace(Path(setup.root)), notice)  # From the file that is left behind.
         with ledger.transaction():
             ledger.save_setup(setup)
+            ledger.requests.pictures.measure(options.conversation.pictures if options.conversation else ())
             is_changed = bool(edited or options.model or options.model_flags or options.planner_effort)
             for step, new in zip(ledger.steps, steps, strict=True):
                 _revise(step, new, options, retry=retry, is_edited=edited is not None)

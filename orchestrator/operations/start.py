@@ -57,6 +57,7 @@ async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) 
         engine=options.engine or "local",
         conversation=options.conversation.to_json() if options.conversation else None,
         pass_env=list(options.pass_env),
+        error_column=options.error_column,
     )
     require_formats(steps)
     with piped_rows(steps, options, watcher) as piped, nullcontext() if setup.dry else locked(root, runs) as lock:

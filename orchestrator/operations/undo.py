@@ -18,10 +18,10 @@ from orchestrator.operations.options import Options, Watcher
 from orchestrator.planning.retraction import withdraw_predictions
 from orchestrator.planning.reuse import withdraw_procedure
 from orchestrator.sinks.output_file import write_results
+from orchestrator.sinks.output_versions import missing_output
 from orchestrator.workspace.files import Moved
 from orchestrator.workspace.history import Renames
 from orchestrator.workspace.journal import Journal
-from orchestrator.workspace.presence import missing_output
 from orchestrator.workspace.undo import Reversal
 
 Place = tuple[int, int]

@@ -12,9 +12,10 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.sinks.carried_corrections import describe, place_corrections, without_old_fields
 from orchestrator.sinks.edited_lists import EditedLists
 from orchestrator.sinks.output_edits import Edit, EditedOutput
+from orchestrator.sinks.output_versions import is_older_version
 from orchestrator.sinks.typed_result import ResultReader
 from orchestrator.workspace import files
-from orchestrator.workspace.presence import is_older_version, is_same_file, last_written
+from orchestrator.workspace.presence import is_same_file, last_written
 
 
 def take_corrections(step: StepLedger, file: Path, notice: Notify, *, again: bool = False) -> None:
@@ -94,7 +95,7 @@ def _edited(step: StepLedger, written: Path, file: Path, notice: Notify) -> Edit
 
 
 def _edits(step: StepLedger, output: EditedOutput, written: Path, file: Path, notice: Notify) -> list[Edit]:
-    if is_older_version(step, written, file) or output.has_more_pending_rows():
+    if is_older_version(step, written, file):
         notice(f"{step.outline.output} is older than what run {step.name} wrote, so no corrections are read from it.")
         return []
     try:

@@ -20,7 +20,7 @@ from orchestrator.sinks.output_format import columns_of, own_cells
 from orchestrator.sinks.output_pairs import Pair, pair_rows
 from orchestrator.sinks.respelling import as_text, is_respelling
 from orchestrator.sources.columns import find_column
-from orchestrator.sources.output_rows import BY, ERROR, NOT_FINISHED, output_rows
+from orchestrator.sources.output_rows import BY, ERROR, output_rows
 from orchestrator.sources.rows_file import Row
 from orchestrator.workspace import files
 
@@ -148,16 +148,6 @@ class EditedOutput:
         with files.replacing(self._written) as out:
             self.format.rewrite(out.buffer, self._header, rows, like=self._written)
 
-    def has_more_pending_rows(self) -> bool:
-        """Then the user's copy is an older one. In a file of text, `is_older_version` finds that out sooner."""
-        if not self.format.is_binary:
-            return False
-        try:
-            theirs = _pending(self.format.edited_rows(self._file, self._name, self._written))
-        except InputError:
-            return False
-        return theirs > 0 and theirs > _pending(self._written_rows())
-
     def is_only_saved_again(self) -> bool:
         """Whether the user's copy has the run's rows in the run's order, and nothing else."""
         try:
@@ -185,10 +175,6 @@ class EditedOutput:
     def _tell_of_missing(self, row: Cells) -> None:
         if missing := [name for name in self._columns.results.values() if find_column(name, row) is None]:
             self._notice(f"{self._name} no longer has the column {some(missing)}, so no correction of it is read.")
-
-
-def _pending(rows: Iterator[Row]) -> int:
-    return sum(row.values.get(ERROR) == NOT_FINISHED["pending"] for row in rows)
 
 
 def _is_saved_again(written: Cells, found: Cells) -> bool:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -31,7 +32,7 @@ def parquet_rows(source: RowsFile) -> Iterator[Row]:
             columns: list[list[Any]] = [list(islice(counter, len(batch))) for counter in counters.values()]
             for name, codec, array in zip(names, codecs, batch.columns, strict=True):
                 columns.append(_values(name, codec, array, source))
-                if pa.types.is_floating(array.type) and columns[-1].count(None) > array.null_count:
+                if name not in with_nan and _has_nan(array):
                     with_nan[name] = None
             is_large = batch.nbytes > LARGEST_ROW
             for values in zip(*columns, strict=True):
@@ -42,7 +43,9 @@ def parquet_rows(source: RowsFile) -> Iterator[Row]:
         if names and number != file.metadata.num_rows:
             raise ValueError(f"it has {number:,} of its {file.metadata.num_rows:,} rows")
     if with_nan:
-        source.notice(f"{source.name}: NaN is read as a missing value, in {some(list(with_nan))}.")
+        source.notice(
+            f"{source.name}: NaN is read as a missing value, and is null in the output: {some(list(with_nan))}."
+        )
 
 
 def column_types(source: RowsFile) -> Types:
@@ -88,6 +91,17 @@ def _values(name: str, codec: Codec, array: pa.Array, source: RowsFile) -> list[
     except (OverflowError, ValueError) as error:
         fix = "Mend it, or export the file without that column."
         raise source.error(None, f"the column '{name}' has a value that cannot be read ({error}). {fix}") from None
+
+
+def _has_nan(array: pa.Array) -> bool:
+    """At any depth."""
+    if pa.types.is_floating(array.type):
+        return any(math.isnan(number) for number in array.to_pylist() if number is not None)
+    if isinstance(array, pa.ExtensionArray):
+        return _has_nan(array.storage)
+    if isinstance(array, pa.StructArray):
+        return any(map(_has_nan, array.flatten()))
+    return pa.types.is_nested(array.type) and _has_nan(array.values)
 
 
 def _names(schema: pa.Schema, source: RowsFile) -> list[str]:

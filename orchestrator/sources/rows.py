@@ -13,6 +13,7 @@ from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.core.markup import clip
+from orchestrator.ledger.records import ErrorColumn
 from orchestrator.recipe.paths import STREAM
 from orchestrator.recipe.problems import choices
 from orchestrator.recipe.schema import Items, row_format
@@ -122,10 +123,11 @@ class RowSource(BaseSource):
     def read(self) -> Iterator[tuple[int, Item]]:
         """Each row after its line. One that did not finish in the job that wrote it has a `problem`."""
         items = self.recipe.items
-        errors_are_data = any(column == ERROR for _, column in items.named_columns)
+        kind = self.workspace.error_column
+        errors_are_data = kind == "data" or any(column == ERROR for _, column in items.named_columns)
         for row in _rows_in(_rows_file(items, self.workspace, self.notice)):
             error = None if errors_are_data else row.values.get(ERROR)
-            yield row.line, Item(row=row.values, problem=_unfinished(error) if error else None)
+            yield row.line, Item(row=row.values, problem=_unfinished(error, kind) if error else None)
 
     def known_columns(self) -> list[str]:
         """Those that are there even if no row has a value for them."""
@@ -169,8 +171,11 @@ class RowSource(BaseSource):
         return Input(self.with_valid_draft(attempt), row=row, basis=self.read_target(item))
 
 
-def _unfinished(error: object) -> str:
-    return (
-        f"it did not finish in the job that wrote it ({ERROR}: {clip(str(error), LONGEST_ERROR)}). Finish that job and "
-        f"use `resume --refresh`, or if that column is data, rename it or name it in items.columns"
+def _unfinished(error: object, kind: ErrorColumn) -> str:
+    fix = (
+        "map its frame again, or if that column is data, rename it"
+        if kind == "of a frame"
+        else "use `resume --refresh`, or if that column is data, rename it or name it in items.columns"
     )
+    said = clip(str(error), LONGEST_ERROR)
+    return f"it did not finish in the job that wrote it ({ERROR}: {said}). Finish that job and {fix}"

@@ -47,20 +47,23 @@ class RowsFile:
     def _ending_by_content(self) -> str:
         with self.open_bytes() as file:
             start = file.read(4096)
-        if _PARQUET.match(start):
-            return ".parquet"
-        if start.startswith(b"PK\x03\x04"):
-            return ".xlsx"
+        if ending := ".parquet" if _PARQUET.match(start) else ".xlsx" if start.startswith(b"PK\x03\x04") else None:
+            if self._is_gzipped():
+                raise self.error(None, f"a {ending} file cannot be read while it is gzipped. Unpack it with zcat.")
+            return ending
         text = start.decode(marked_encoding(start) or self.options.encoding or "utf-8", errors="replace")
         return ".json" if _JSON.match(text) and not self.options.delimiter else ".csv"
 
     def open_bytes(self) -> IO[bytes]:
         """Unpacked, if the file is gzipped."""
-        with self.path.open("rb") as file:
-            is_gzipped = file.read(2) == _GZIP
+        is_gzipped = self._is_gzipped()
         if suffix(self.name) == ".gz" and not is_gzipped:
             raise self.error(None, "this is no gzip file. Copy it again, or take .gz off its name if it is unpacked.")
         return cast(IO[bytes], gzip.open(self.path)) if is_gzipped else self.path.open("rb")
+
+    def _is_gzipped(self) -> bool:
+        with self.path.open("rb") as file:
+            return file.read(2) == _GZIP
 
     def open_text(self, encoding: str, errors: str = "strict", newline: str | None = None) -> TextIO:
         return io.TextIOWrapper(self.open_bytes(), encoding, errors, newline)

@@ -18,7 +18,10 @@ LABEL_BYTES = 1_000
 
 
 def summarise(ledger: Ledger) -> str:
-    """Holds no name, time or cost, so that the same work gives the same conversation."""
+    """Holds no name, time or cost, so that the same work gives the same conversation.
+
+    Callers add it to a checkpoint, so with any change to its words they pay again for the maps that start there.
+    """
     status, lines = current_status(ledger, failures=MOST_FAILURES), []
     how = "tried as a dry run" if status.dry_run else "run"
     for step, standing in zip(ledger.steps, status.steps, strict=True):
@@ -28,8 +31,9 @@ def summarise(ledger: Ledger) -> str:
             continue
         lines += [f"{what} was {how} in batches: {task}", items_text(standing.items)]
         if step.recipe.output:
-            labels = count_labels(step)
-            lines += [*label_lines(labels, LABEL_BYTES), *_frequencies(step, {each.field for each in labels})]
+            lines += _frequencies(step)
+        if step.recipe.output and step.recipe.output.each:
+            lines += label_lines([each for each in count_labels(step) if each.within], LABEL_BYTES)
     if status.submissions:
         lines.append(f"{submissions_text(status.submissions)} Resuming the run collects the answers.")
     lines += [failure_text(each, 160) for each in status.failures]
@@ -39,12 +43,12 @@ def summarise(ledger: Ledger) -> str:
     return "\n".join(lines)
 
 
-def _frequencies(step: StepLedger, labels: set[str]) -> list[str]:
-    """For the other fields that happen to take only a few short values, such as a score."""
+def _frequencies(step: StepLedger) -> list[str]:
+    """For the fields that take only a few short values, such as labels."""
     fields: dict[str, Counter[str]] = defaultdict(Counter)
     for standing in step.items.statuses("done"):
         for name, value in (standing.result or {}).items():
-            if name not in labels and len(fields[name]) <= MOST_VALUES:
+            if len(fields[name]) <= MOST_VALUES:
                 fields[name][as_json(value)] += 1
     return [
         f"{shortened(name, LONGEST_VALUE)}: {', '.join(f'{value} {times:,}' for value, times in values.most_common())}"

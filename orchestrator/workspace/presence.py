@@ -16,8 +16,6 @@ from orchestrator.workspace import files
 from orchestrator.workspace.history import as_one
 from orchestrator.workspace.tree import Tree
 
-PENDING_ROW = b"pending: the run has not finished"
-
 
 def missing_changes(ledger: Ledger) -> dict[str, list[Version]]:
     """The files that lack a change of the run, each with those changes. Most cost one read and no diff."""
@@ -56,27 +54,6 @@ def returned_changes(ledger: Ledger) -> list[str]:
     ]
 
 
-def missing_output(step: StepLedger) -> str | None:
-    """The output file's path, if it is gone or an older version has taken its place."""
-    output, state = step.outline.output, step.step_state
-    if output is None or state.results_due or state.output_problem or not step.items.tally().done:
-        return None
-    file = Path(step.setup.root, output)
-    written = step.last_written(file.resolve().name)
-    if not written.exists():
-        return None
-    with suppress(OSError):
-        if filecmp.cmp(file, written, shallow=False) or not is_older_version(step, written, file):
-            return None
-    return output
-
-
-def is_older_version(step: StepLedger, written: Path, file: Path) -> bool:
-    """Whether an output file that differs from what was `written` is from before that, and so no edit of it."""
-    was_replaced = any(is_same_file(file, backup) for backup in step.folder.glob("replaced-*"))
-    return not file.stat().st_size or was_replaced or _pending_rows(file) > _pending_rows(written)
-
-
 def last_written(step: StepLedger, file: Path) -> Path:
     """The run's copy of what it last wrote there. After a kill just then, that still has the name of a draft."""
     draft, merged = (step.folder / step.scope.file_name(f"{kind}-{file.name}") for kind in ("latest", "merged"))
@@ -87,13 +64,6 @@ def last_written(step: StepLedger, file: Path) -> Path:
 def is_same_file(one: Path, other: Path) -> bool:
     filecmp.clear_cache()
     return one.exists() and other.exists() and filecmp.cmp(one, other, shallow=False)
-
-
-def _pending_rows(file: Path) -> int:
-    if file.suffix.lower() in (".xlsx", ".parquet"):
-        return 0  # Their bytes do not show it.
-    with file.open("rb") as stream:
-        return sum(line.count(PENDING_ROW) for line in stream)
 
 
 def _lacking(ledger: Ledger, kept: list[Version], now: Content | None, *, has_undone: bool) -> list[Version]:

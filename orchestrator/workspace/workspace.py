@@ -12,6 +12,7 @@ from orchestrator.core.changes import Content, FileChange, fingerprint
 from orchestrator.core.errors import ItemError
 from orchestrator.core.keys import holds_secrets
 from orchestrator.core.text import LARGEST_FILE, TextFile, decode, refuse_document
+from orchestrator.ledger.records import ErrorColumn
 from orchestrator.ledger.traces import file_digest
 from orchestrator.recipe.paths import LEDGER_FILE
 from orchestrator.workspace import files
@@ -37,6 +38,7 @@ class Workspace:
         """Files that no model may see, under any name."""
         self.piped_rows: Path | None = None
         """Where the run keeps what it read from standard input."""
+        self.error_column: ErrorColumn = "of a file"
         self.tree = Tree(self.root)
         self.new_file_mode = files.default_mode()
         self.overlay: dict[str, Content | None] = {}

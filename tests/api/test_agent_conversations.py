@@ -89,6 +89,15 @@ def test_without_pillow_an_image_counts_as_the_largest_and_the_checkpoint_is_the
     assert (measured.pictures[0].tokens, unmeasured.pictures[0].tokens, measured.hash) == (400, 4784, unmeasured.hash)
 
 
+def test_images_that_fill_the_context_for_want_of_pillow_fit_once_it_is_there(serve, monkeypatch):
+    serve(each(parity))
+    messages = [{"role": "user", "content": [IMAGE] * 11}, CLOSING]
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="install Pillow"):
+        patch.setattr("orchestrator.api.images.find_spec", lambda _: None)
+        Checkpoint(messages).map(TASK, ROWS, LABELS, model=MODEL)
+    assert Checkpoint(messages).map(TASK, ROWS, LABELS, model=MODEL).status().items.done == 4
+
+
 def test_a_blind_model_gives_no_reply(serve):
     serve(None).blind = "drops"
     with pytest.raises(OrchestratorError, match="cannot see"):

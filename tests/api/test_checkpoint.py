@@ -45,6 +45,13 @@ def test_the_same_map_goes_on_and_pays_for_nothing_twice(serve):
     assert sorted(os.listdir()) == ["runs", "saved.json"]
 
 
+def test_the_summary_keeps_its_words_since_later_maps_are_known_by_them(serve):
+    serve(each(lambda item: {"result": {"score": 3, "tags": ["a", "b"]}}))
+    fields = {"score": {"type": "integer"}, "tags": {"type": "array", "items": {"enum": ["a", "b"]}}}
+    run = Checkpoint().map(TASK, ["x"], {"type": "object", "properties": fields}, model=MODEL)
+    assert run.summary().splitlines()[2:] == ["score: 3 1", 'tags: ["a", "b"] 1']
+
+
 def test_any_json_value_is_an_item_and_the_summary_stays_short(serve):
     serve(each(lambda item: {"result": {"echo": json.dumps(item.row["value"])}}))
     items = ["${x}\n\u2028é", "", None, {}, [1], "same", "same", *range(100)]

@@ -153,8 +153,11 @@ def test_rows_without_a_result_say_why_and_no_column_is_overwritten(serve, kind)
 def test_a_row_that_failed_in_one_map_is_no_data_for_the_next(serve):
     server = serve(each(parity))
     first = labelled(pd.DataFrame({"n": [1, 2]}), limit=1).frame()
-    assert [result.state for result in labelled(first).results()] == ["done", "failed"]
+    done, failed = labelled(first).results()
+    assert (done.state, failed.state) == ("done", "failed") and "map its frame again" in failed.error
     assert len([item for seen in server.requests for item in items_in(seen)]) == 2
+    # In a list, that key is the caller's own data.
+    assert labelled(first.to_dict("records")).instances() == [{"label": "odd"}, {"label": "even"}]
 
 
 @pytest.mark.parametrize("kind", [pl.DataFrame, pa.table])

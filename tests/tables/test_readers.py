@@ -71,6 +71,21 @@ def test_nan_is_missing_and_a_repeated_name_keeps_its_column(tmp_path):
     assert "'x_2'" in notices[0] and "NaN is read as a missing value" in notices[1]
 
 
+@pytest.mark.parametrize(
+    "nan",
+    [
+        pa.array([[{"a": float("nan")}]]),
+        pa.array([[("a", float("nan"))]], pa.map_(pa.string(), pa.float32())),
+        pa.array([[float("nan")]], pa.list_(pa.float64(), 1)),
+    ],
+)
+def test_nan_inside_a_value_gets_its_notice_too(tmp_path, nan):
+    file, notices = tmp_path / "a.parquet", []
+    pq.write_table(pa.table({"x": nan, "only_null": [[1.5, None]]}), file)
+    read(file, notices)
+    assert notices == ["a.parquet: NaN is read as a missing value, and is null in the output: x."]
+
+
 def test_a_named_pandas_index_is_a_column_even_where_only_its_range_is_stored(tmp_path):
     import pandas as pd
 

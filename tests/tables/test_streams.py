@@ -105,3 +105,7 @@ def test_the_recipe_is_told_how_to_write_a_dash_and_that_one_step_may(project):
 def test_a_program_keeps_its_own_streams(project):
     with pytest.raises(orchestrator.InputError, match="only the command line"):
         orchestrator.run(project.recipe_file, root=project.root, runs_dir=project.root / "runs")
+
+
+def test_a_gzipped_workbook_is_not_called_damaged(project):
+    assert "Unpack it" in piped(project, gzip.compress(b"PK\x03\x04"), code=2).err

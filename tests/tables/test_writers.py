@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import orchestrator
 from orchestrator.sinks.formats.base import OutputTable, Unwritable
 from orchestrator.sinks.formats.parquet import Parquet
-from orchestrator.sinks.formats.workbook import MOST_ROWS, Xlsx
+from orchestrator.sinks.formats.workbook import MOST_ROWS, Cell, Xlsx
 from tests.support.project import Project
 
 SCHEMA = {
@@ -193,7 +194,7 @@ def test_an_older_workbook_is_no_correction(project):
     old = (file := project.root / "out.xlsx").read_bytes()
     project.cli("resume")
     file.write_bytes(old)
-    assert "is older than what run" in project.cli("resume").err
+    assert "is older than what run" in project.cli("resume", code=1).err
 
 
 def test_an_input_that_a_workbook_cannot_hold_is_refused_before_any_work(project):
@@ -236,3 +237,29 @@ def test_csv_for_programs_has_no_guard_and_no_mark_and_takes_corrections_as_type
     assert rows == [["n", "text", "label"], ["1", "@né", "'=x"], ["2", "-", "=2"]]
     job(project, "out.xlsx", formula_guard=False)
     assert "only CSV has that guard" in project.run(code=2).err
+
+
+def test_an_older_parquet_file_in_the_place_of_the_output_is_a_problem(project):
+    job(project, name := "out.parquet")
+    run = orchestrator.run(project.recipe_file, root=project.root, runs_dir=project.root / "runs", limit=2)
+    older = (project.root / name).read_bytes()
+    run.resume()
+    project[name] = older
+    assert run.status().missing == [name]
+
+
+def test_text_that_a_program_has_made_a_number_is_no_correction():
+    found = [7, "7", 8, None]
+    assert [Xlsx().is_edit(Cell("007"), Cell(each), holds_text=True) for each in found] == [False, True, True, True]
+
+
+def test_a_kill_while_a_workbook_is_written_would_leave_no_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    seen = []
+
+    def rows():
+        yield {"x": 1}
+        seen.extend(tmp_path.iterdir())
+
+    Xlsx().write(out := io.BytesIO(), OutputTable(["x"], rows))
+    assert seen == [] and list(openpyxl.load_workbook(out).active.values) == [("x",), (1,)]

@@ -1,7 +1,10 @@
 """An xlsx workbook as the output file."""
 
 import json
+import os
 import re
+import shutil
+import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
@@ -13,6 +16,7 @@ from typing import IO, Any, BinaryIO, Self
 from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.utils import get_column_letter
+from openpyxl.worksheet._writer import WorksheetWriter
 from openpyxl.writer.excel import ExcelWriter
 
 from orchestrator.recipe.schema import Items
@@ -57,11 +61,13 @@ class Xlsx(Format):
         sheet.freeze_panes = "A2"
         # A sheet that does not state its size is read to its end each time that it is opened.
         sheet.calculate_dimension = lambda: f"A1:{get_column_letter(len(table.header) or 1)}{count + 1}"
-        with closing(sheet):
-            sheet.append([_typed(sheet, name) for name in table.header])
-            for row in table.rows():
-                sheet.append([_typed(sheet, row.get(name)) for name in table.header])
-        ExcelWriter(book, _UndatedZip(out, "w", zipfile.ZIP_DEFLATED)).save()
+        with tempfile.TemporaryFile() as xml:
+            sheet._writer = _SheetWriter(sheet, xml)
+            with closing(sheet):
+                sheet.append([_typed(sheet, name) for name in table.header])
+                for row in table.rows():
+                    sheet.append([_typed(sheet, row.get(name)) for name in table.header])
+            ExcelWriter(book, _UndatedZip(out, "w", zipfile.ZIP_DEFLATED)).save()
 
     def require_room(self, number: int, row: Cells) -> None:
         if number > MOST_ROWS:
@@ -99,8 +105,8 @@ class Xlsx(Format):
                 yield Row(line, {name: Cell(value) for name, value in zip_longest(names, values)})
 
     def is_edit(self, written: Any, found: Any, *, holds_text: bool) -> bool:
-        # Saving changes no text but its line ends.
-        if holds_text and isinstance(getattr(written, "stored", None), str):
+        # Saving changes no text but its line ends. Yet a program such as pandas makes a number of the text 007.
+        if holds_text and all(isinstance(getattr(cell, "stored", None), str) for cell in (written, found)):
             return bool(self.comparable(written) != self.comparable(found))
         return not is_respelling(written, found)
 
@@ -163,6 +169,17 @@ def _typed(sheet: Any, value: Any) -> Any:
     return cell
 
 
+class _SheetWriter(WorksheetWriter):
+    """Writes to a file with no name. openpyxl's own has one, and a kill would leave it behind with all the rows."""
+
+    def __init__(self, sheet: Any, xml: IO[bytes]) -> None:
+        super().__init__(sheet, xml)
+        self.write_top()
+
+    def cleanup(self) -> None:
+        pass
+
+
 class _UndatedZip(zipfile.ZipFile):
     """Its entries carry no time of writing, so that the same rows give the same bytes."""
 
@@ -170,3 +187,11 @@ class _UndatedZip(zipfile.ZipFile):
         if isinstance(name, zipfile.ZipInfo):
             name.date_time = _NO_TIME.timetuple()[:6]
         return super().open(name, mode, pwd, force_zip64=force_zip64)
+
+    def write(self, xml: Any, name: str) -> None:  # type: ignore[override]
+        """openpyxl adds the sheet in this way, and hands over the open file of `_SheetWriter`."""
+        entry = zipfile.ZipInfo(name)
+        entry.compress_type, entry.file_size = self.compression, xml.seek(0, os.SEEK_END)
+        xml.seek(0)
+        with self.open(entry, "w") as stream:
+            shutil.copyfileobj(xml, stream)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
+from orchestrator.billing.metered_model import MeteredModel
 from orchestrator.core.input import Input
 from orchestrator.core.markup import size_of
-from orchestrator.core.picture import MOST_PICTURES
+from orchestrator.core.picture import MOST_PICTURES, MOST_TOKENS
 from orchestrator.ledger.notes import Note, NoteStore
-from orchestrator.models.conversation import estimate_tokens
+from orchestrator.models.conversation import BYTES_PER_TOKEN, Checkpoint, estimate_tokens
 from orchestrator.notes.notebook import FRAME_BYTES, fitting
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.labels import LabelForm
@@ -53,3 +54,21 @@ def answer_tokens(recipe: Recipe, labels: LabelForm | None, size: int, items: in
     if recipe.output and not (kind == "aggregate" or (kind == "file" and has_lists)):
         return 256 + 200 * items + item_tokens // 2
     return 256 + item_tokens * 3 // 2 + (1024 * items if recipe.output or recipe.items.target or recipe.writable else 0)
+
+
+def no_room_for_items(checkpoint: Checkpoint, model: MeteredModel, conversation: Checkpoint | None) -> str:
+    """`conversation` is a Python caller's own, with which the checkpoint begins."""
+    is_callers = conversation is not None and conversation.size > 0
+    text = (
+        f"The {'conversation, ' * is_callers}task, facts, context and examples take "
+        f"{estimate_tokens(checkpoint.size):,} tokens, which leaves no room for items in the context budget of "
+        f"{model.room // BYTES_PER_TOKEN:,}. Shorten them, or {model.limits.way_to_more}."
+    )
+    if is_callers:
+        text += " To set a budget or a model's limits, use `run(recipe, checkpoint=...)` in place of `map`."
+    if unmeasured := sum(not picture.width for picture in checkpoint.pictures):
+        text += (
+            f" Its images ({unmeasured:,}) count as {MOST_TOKENS:,} tokens each, since their size is not known. "
+            "To have them measured, install Pillow (pip install pillow) and make the same call again."
+        )
+    return text

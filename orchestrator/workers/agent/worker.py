@@ -42,7 +42,7 @@ from orchestrator.workers.agent.checkpoint import answer_scope, build_checkpoint
 from orchestrator.workers.agent.draft_tools import NOT_FOR_PARTS, UNFINISHED, DraftTools, ToolCommands, draft_tools
 from orchestrator.workers.agent.judge import NAME, AgentProposal, Judge, Origin
 from orchestrator.workers.agent.labels import LabelForm, label_form
-from orchestrator.workers.agent.packing import answer_tokens, count_fitting, room_for_feedback
+from orchestrator.workers.agent.packing import answer_tokens, count_fitting, no_room_for_items, room_for_feedback
 from orchestrator.workers.agent.parts.asking import LEAST_ROOM_TO_SPLIT, Channel, Question
 from orchestrator.workers.agent.parts.long_items import LongItems
 from orchestrator.workers.agent.request import check_text, item_size, item_text, pictures_of, request_text
@@ -126,11 +126,7 @@ class AgentWorker(Worker):
 
     def _require_room(self, error: type[InputError | Paused]) -> None:
         if self.room(self.model) < LEAST_ROOM:
-            raise error(
-                f"The task, facts, context and examples take {estimate_tokens(self.checkpoint.size):,} tokens, "
-                f"which leaves no room for items in the context budget of {self.model.room // BYTES_PER_TOKEN:,}. "
-                f"Shorten them, or {self.model.limits.way_to_more}."
-            )
+            raise error(no_room_for_items(self.checkpoint, self.model, self._ledger.conversation))
 
     @property
     def notes_room(self) -> int:
