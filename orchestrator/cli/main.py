@@ -1,5 +1,6 @@
 """The `orchestrator` command. Errors are handled here, once."""
 
+import atexit
 import gc
 import sys
 from typing import Annotated, Literal, NoReturn
@@ -91,6 +92,8 @@ def _overview(
 
 def main() -> None:
     gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+    # On its way out, Python would search all that was imported for cycles, which takes a tenth of a short command.
+    atexit.register(gc.freeze)
     app = typer.Typer(
         no_args_is_help=True,
         rich_markup_mode=None,
