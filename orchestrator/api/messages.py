@@ -10,7 +10,6 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.picture import Picture
 from orchestrator.models.conversation import Json
 from orchestrator.models.json_text import decode_body
-from orchestrator.models.protocols.messages import image_block
 
 TEXT_BLOCKS = ("text", "input_text", "output_text")
 # Thinking is valid only with the system text and tools that it was made under.
@@ -198,6 +197,8 @@ def _block_data(block: Block) -> Json:
         case str():
             return {"type": "text", "text": block}
         case Picture():
+            from orchestrator.models.protocols.messages import image_block  # It is slow to import.
+
             return image_block(block)
         case PastCall():
             return {"type": "tool_use", "id": block.id, "name": block.name, "input": json.loads(block.arguments)}

@@ -9,7 +9,7 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.models.provider import Usage
 from orchestrator.planning.survey import Workload, answers_grow
-from orchestrator.workers.agent.parts.long_items import Forecast
+from orchestrator.workers.agent.packing import Forecast
 from orchestrator.workers.agent.worker import AgentWorker
 
 # Guesses for a run that has made no request yet.

@@ -19,7 +19,6 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.models.conversation import size_of_pictures
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.parts.asking import LEAST_ROOM_TO_SPLIT
-from orchestrator.workers.agent.parts.fields import Fields
 from orchestrator.workers.agent.request import item_text, pictures_of
 
 T = TypeVar("T")
@@ -84,6 +83,8 @@ class Workload:
 def answers_grow(recipe: Recipe) -> bool:
     """Whether a longer item has a longer answer: its target, or the records in a file."""
     if recipe.output and recipe.items.kind == "file":
+        from orchestrator.workers.agent.parts.fields import Fields  # Late, so that a script's run starts quickly.
+
         return Fields(recipe.output.result_schema).has_lists
     return bool(recipe.items.target)
 

@@ -1,6 +1,7 @@
 """How many items fit into one request, and how much room their answer needs."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from orchestrator.billing.metered_model import MeteredModel
 from orchestrator.core.input import Input
@@ -15,6 +16,15 @@ from orchestrator.workers.agent.request import explanations, item_size, item_tex
 
 RETRY_BYTES, SENT_BACK_BYTES = 600, 300
 TOKENS_FOR_NOTES = 1_000
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    """What an item takes that fits into no request."""
+
+    requests: float
+    more_bytes: float
+    """What they hold besides the items and the checkpoint."""
 
 
 def count_fitting(inputs: Iterable[Input], room: float, notes: NoteStore, notes_room: int) -> int:

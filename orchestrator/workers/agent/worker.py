@@ -44,7 +44,6 @@ from orchestrator.workers.agent.judge import NAME, AgentProposal, Judge, Origin
 from orchestrator.workers.agent.labels import LabelForm, label_form
 from orchestrator.workers.agent.packing import answer_tokens, count_fitting, no_room_for_items, room_for_feedback
 from orchestrator.workers.agent.parts.asking import LEAST_ROOM_TO_SPLIT, Channel, Question
-from orchestrator.workers.agent.parts.long_items import LongItems
 from orchestrator.workers.agent.request import check_text, item_size, item_text, pictures_of, request_text
 from orchestrator.workers.agent.tool_need import may_need_files
 from orchestrator.workers.agent.tools import RECALL, NoRoomForTools, ReadOnlyTools, calls_tools, converse, tools_for
@@ -87,6 +86,9 @@ class AgentWorker(Worker):
         cache: ResultCache,
         commands: ToolCommands,
     ) -> None:
+        # Imported here, so that a run with no sub-agent starts quickly.
+        from orchestrator.workers.agent.parts.long_items import LongItems
+
         self.model, self._models, self._ledger, self._workspace = model, models, ledger, workspace
         self._recipe = recipe = ledger.recipe
         start = ledger.conversation

@@ -1,7 +1,7 @@
 """Decides how an item is done in parts, and keeps track of the items that have been begun that way."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from orchestrator.billing.model_pool import ModelPool
 from orchestrator.core.changes import digest
@@ -10,6 +10,7 @@ from orchestrator.core.picture import MOST_PICTURES
 from orchestrator.core.proposal import Rejected
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.models.conversation import Json, estimate_tokens
+from orchestrator.workers.agent.packing import Forecast
 from orchestrator.workers.agent.parts.asking import (
     LEAST_ROOM_TO_SPLIT,
     WHOLE,
@@ -31,13 +32,6 @@ from orchestrator.workspace.workspace import Workspace
 SENT_DIRECTLY = "An item too long for one request is done in parts. Those are sent directly, at the usual prices."
 # Guesses for a forecast: how full a part is, what a request says around it, and the length of a result to merge.
 FULLNESS, FRAME_BYTES, RESULT_BYTES = 0.92, 750, 300
-
-
-@dataclass(frozen=True, slots=True)
-class Forecast:
-    requests: float
-    more_bytes: float
-    """What they hold besides the items and the checkpoint."""
 
 
 class LongItems:
