@@ -12,7 +12,7 @@ from orchestrator.cli.display import Display
 from orchestrator.cli.text import styled
 from orchestrator.core.errors import Interrupted
 from orchestrator.core.events import Event, Notice
-from orchestrator.core.stop import Stop, interruptible, is_interruptible
+from orchestrator.core.stop import Stop, interruptible, is_cancellable, is_interruptible
 
 T = TypeVar("T")
 
@@ -63,6 +63,8 @@ class Terminal:
             )
         else:
             self._is_cancelled = True
+            if is_cancellable():
+                raise Interrupted("Stopped.")
             loop.call_soon_threadsafe(task.cancel)
 
     def emit(self, event: Event) -> None:

@@ -38,6 +38,7 @@ class Stop:
 
 
 _inside = ContextVar("interruptible", default=False)
+_waiting = ContextVar("cancellable", default=False)
 
 
 @contextmanager
@@ -50,6 +51,20 @@ def interruptible(stop: Stop) -> Iterator[None]:
         yield
     finally:
         _inside.reset(token)
+
+
+@contextmanager
+def cancellable() -> Iterator[None]:
+    """For a long wait that holds up the event loop. A signal that would cancel the work raises Interrupted in it."""
+    token = _waiting.set(True)
+    try:
+        yield
+    finally:
+        _waiting.reset(token)
+
+
+def is_cancellable() -> bool:
+    return _waiting.get()
 
 
 def is_interruptible() -> bool:

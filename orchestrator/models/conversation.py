@@ -182,6 +182,11 @@ def count_tokens(text: str) -> int:
     return len(TOKEN.findall(text))
 
 
+def dense_size(text: str) -> int:
+    """Its bytes, or for a text that is dense in tokens, such as digits, the bytes of prose that would take as many."""
+    return max(_size(text), count_tokens(text) * BYTES_PER_TOKEN)
+
+
 def _size(text: str) -> int:
     return len(text.encode(errors="replace"))
 

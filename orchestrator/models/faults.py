@@ -58,6 +58,10 @@ class TooDense(Fault):
     """The refused prompt has more tokens for its bytes than was reckoned, and so passes the context budget."""
 
 
+class TooManyBytes(Fault):
+    """The server refused a request with pictures for its bytes, which no context budget counts."""
+
+
 class CutPrompt(Fault):
     """The server has shortened the prompt, or would."""
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from orchestrator.core.errors import Paused
 from orchestrator.models.conversation import Checkpoint, Conversation, Turn, estimate_tokens, size_of_pictures
-from orchestrator.models.faults import UNCLEAR, BadRequest, TooDense, stated_window
+from orchestrator.models.faults import UNCLEAR, BadRequest, TooDense, TooManyBytes, stated_window
 from orchestrator.models.profile import Profile, ProfileKeeper, options_of, without
 from orchestrator.models.provider import Fault, FaultKind, Features, Usage
 from orchestrator.models.retries import Pacer
@@ -28,6 +28,7 @@ MORE_THAN_FITS = 200
 JUST_ABOVE = 16
 # Pictures have many bytes for their tokens, so no filler could explain this status.
 TOO_MANY_BYTES = 413
+TAKE_MORE_BYTES = "Let the server, or the proxy before it, take larger requests: a picture may have 1.4 MB."
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,7 +142,7 @@ class Prober:
         sent = search.sent
         pictures = size_of_pictures(picture for turn in sent.conversation.turns for picture in turn.pictures)
         if pictures and search.refusal.status == TOO_MANY_BYTES:
-            raise search.refusal
+            raise TooManyBytes(FaultKind.OVERFLOW, f"{search.refusal} {TAKE_MORE_BYTES}", usage=Usage())
         size = sent.conversation.size - sent.conversation.base.size
         counted = sum(turn.counted_tokens for turn in sent.conversation.turns)
         # The filler must have at least the tokens of the text that it stands for.

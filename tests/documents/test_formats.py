@@ -219,6 +219,7 @@ UNREADABLE = {
     "cut.pdf": (lambda: pdf(line("a"), line("b"))[:400], "its end is missing"),
     "spoiled.pdf": (lambda: pdf(line("a"), DEFLATED[:9] + bytes(9) + DEFLATED[18:]), "does not unpack"),
     "holed.pdf": (lambda: pdf(line("a"), line("b")).replace(b"6 0 obj", bytes(7)), "a part of it is missing"),
+    "bomb.pdf": (lambda: pdf(zlib.compress(bytes(65 * 2**20), 1)), "unpacks to more than 64 MiB"),
     "error-page.pdf": (lambda: b"<html>Not found</html>", "does not start as a PDF"),
     "blank.pdf": (lambda: pdf(""), "blank"),
     "long.pdf": (lambda: pdf(*[""] * 5001), "more than 5,000 pages"),

@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 
 import pytest
@@ -7,11 +8,13 @@ import yaml
 from orchestrator.core.plan import Plan
 from orchestrator.planning.saving import as_recipe
 from orchestrator.recipe.schema import Recipe
+from orchestrator.sources.documents import child
 from orchestrator.sources.documents.selection import Documents
 from orchestrator.sources.listing import list_items
 from orchestrator.workspace.workspace import Workspace
 from tests.support.documents import SCAN, docx, line, locked_pdf, paragraph, pdf, png
-from tests.support.project import MODEL, each, items_in
+from tests.support.project import MODEL, REPLACE, each, items_in
+from tests.support.server import Garbage
 from tests.support.server_records import Calls
 
 OUTPUT = {"path": "out.jsonl", "schema": {"type": "object", "properties": {"text": {"type": "string"}}}}
@@ -162,3 +165,26 @@ def test_a_recipe_can_still_ask_for_the_source_of_a_pdf(project):
     job = recipe({"files": ["*.pdf"], "encoding": "latin-1"}, output=OUTPUT)
     assert Documents(job, Workspace(project.root)).format_of("a.pdf") is None
     assert listed(project, job)[0] == {"a.pdf": None}
+
+
+def test_a_page_with_too_many_bytes_for_the_server_names_that_limit(project, serve):
+    serve(lambda seen: Garbage("Request Entity Too Large", 413) if seen.pictures else "OK")
+    project["a.pdf"] = pdf(SCAN)
+    project.agent_recipe(items={"files": "a.pdf", "target": "a.md"}, models={"worker": "anthropic/claude-haiku-5-5"})
+    said = project.run(code=1).text
+    assert "take larger requests" in said and "context_tokens" not in said
+
+
+def stopped_while_converting():
+    def never_done(_):
+        os.kill(os.getpid(), signal.SIGTERM)
+        signal.pause()
+
+    child.receive = never_done
+
+
+def test_a_signal_does_not_wait_for_a_conversion(project):
+    project["a.pdf"] = pdf(line("words"))
+    project.recipe(items={"files": "a.pdf", "target": "a.md"}, script=REPLACE)
+    project.run(prepare=stopped_while_converting, code=130)
+    assert project.counts() == {"pending": 1}

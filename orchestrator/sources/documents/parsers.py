@@ -12,6 +12,7 @@ from functools import cache
 from typing import Any
 
 from orchestrator.core.errors import ItemError
+from orchestrator.core.stop import cancellable
 from orchestrator.process.children import describe_exit
 from orchestrator.sources.documents import child
 from orchestrator.sources.documents.conversion import MOST_SECONDS, SPLIT_IT, Conversion, Figure, Kind
@@ -41,7 +42,7 @@ class Parsers:
         return self._ask(document, place)[1]
 
     def _ask(self, document: Document, place: str | None) -> tuple[dict[str, Any], bytes]:
-        with self._lock:
+        with cancellable(), self._lock:
             fields, data = self._exchange(document, place)
         if "problem" in fields:
             raise ItemError(fields["problem"])

@@ -13,6 +13,9 @@ from orchestrator.core.errors import ItemError
 from orchestrator.core.picture import LONGEST_SIDE
 from orchestrator.sources.documents.conversion import (
     ENCRYPTED,
+    LARGEST_PAGE,
+    LARGEST_UNPACKED,
+    SPLIT_IT,
     Conversion,
     Figure,
     Writer,
@@ -32,6 +35,7 @@ MARGIN = 0.1
 # Letters that were turned into outlines take some twenty segments each.
 MANY_SEGMENTS = 1_000
 _COMPRESSED = re.compile(rb"/Filter\s*\[?\s*/FlateDecode(?:(?!endobj|stream).){0,500}>>\s*stream\r?\n", re.DOTALL)
+_BULKY = re.compile(rb"/(Image|EmbeddedFile|Params|3D)\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,13 +99,21 @@ def _require_sound_streams(data: bytes) -> None:
     if any(data.count(word) < 2 * data.count(b"end" + word) for word in (b"obj", b"stream")):
         raise damaged("a part of it is missing")
     for found in _COMPRESSED.finditer(data):
-        stream, inflater = data[found.end() : data.find(b"endstream", found.end())].rstrip(), zlib.decompressobj()
+        start = found.end()
+        is_bulky = _BULKY.search(data, data.rfind(b"obj", 0, found.start()), start)
+        stream = data[start : data.find(b"endstream", start)].rstrip()
         try:
-            for start in range(0, len(stream), 2**14):
-                if not inflater.eof:
-                    inflater.decompress(stream[start : start + 2**14])
+            _unpack(stream, LARGEST_UNPACKED if is_bulky else LARGEST_PAGE)
         except zlib.error:
-            raise damaged(f"the compressed data at byte {found.end():,} does not unpack") from None
+            raise damaged(f"the compressed data at byte {start:,} does not unpack") from None
+
+
+def _unpack(stream: bytes, most: int) -> None:
+    """Keeps nothing. PDFium would take minutes to give up on a stream that unpacks to more."""
+    inflater, size = zlib.decompressobj(), 0
+    for start in range(0, len(stream), 2**14):
+        if not inflater.eof and (size := size + len(inflater.decompress(stream[start : start + 2**14]))) > most:
+            raise ItemError(f"a part of it unpacks to more than {most // 2**20} MiB; {SPLIT_IT}")
 
 
 def _read(page: pdfium.PdfPage, index: int) -> Page:

@@ -13,7 +13,7 @@ from orchestrator.core.keys import redact
 from orchestrator.core.markup import as_json, clip, element, size_of
 from orchestrator.core.picture import Picture
 from orchestrator.core.text import split_lines
-from orchestrator.models.conversation import size_of_pictures
+from orchestrator.models.conversation import dense_size, size_of_pictures
 from orchestrator.recipe.params import fill
 from orchestrator.recipe.schema import Recipe
 from orchestrator.sources.hidden_columns import without_hidden_values
@@ -37,6 +37,8 @@ NO_SILENCING = "Mend the cause. A change that silences a finding, or skips or re
 MOST_FINDINGS, LONGEST_QUOTE = 100, 160
 # The draft shows the work itself, so the account of it can be short.
 LONGEST_ACCOUNT = 1_500
+# Counting tokens is slow, and a longer text is too long for a request anyway.
+LONGEST_TO_COUNT = 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +81,10 @@ def pictures_of(inputs: Sequence[Input]) -> tuple[Picture, ...]:
 
 def item_size(given: Input) -> int:
     """What the item takes of a request, with its pictures."""
-    return size_of(item_text(given)) + size_of_pictures(pictures_of([given]))
+    text = item_text(given)
+    may_be_table = given.is_document or given.rows is not None
+    size = dense_size(text) if may_be_table and len(text) < LONGEST_TO_COUNT else size_of(text)
+    return size + size_of_pictures(pictures_of([given]))
 
 
 def findings_text(given: Input) -> str:

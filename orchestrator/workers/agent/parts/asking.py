@@ -13,6 +13,7 @@ from orchestrator.core.picture import Picture
 from orchestrator.core.proposal import RejectionKind
 from orchestrator.ledger.requests import RequestStore
 from orchestrator.models.conversation import Json, size_of_pictures
+from orchestrator.models.faults import TooManyBytes
 from orchestrator.models.provider import Fault, FaultKind, Reply
 from orchestrator.workers.agent.answers import entries_by_id, only_entry
 
@@ -31,11 +32,20 @@ LEAST_ROOM_TO_SPLIT = 1_800
 class TooLarge(Exception):
     """The request, or its answer, did not fit. One about less may."""
 
+    def __init__(self, reason: str, *, names_fix: bool = False) -> None:
+        """Unless the reason names a fix, that is a larger context."""
+        super().__init__(reason)
+        self.names_fix = names_fix
+
 
 class PartFailed(Exception):
     def __init__(self, reason: str, kind: RejectionKind = "permanent") -> None:
         super().__init__(reason)
         self.kind: RejectionKind = kind
+
+
+def nothing_found(parts: int) -> PartFailed:
+    return PartFailed(f"the model found nothing for the task in any of its {parts} parts", "gave_up")
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,7 +165,7 @@ class Asker:
             return await self._channel.send(text, question, number, f"{key}:{number}")
         except Fault as fault:
             if fault.kind is FaultKind.OVERFLOW:
-                raise TooLarge(str(fault)) from None
+                raise TooLarge(str(fault), names_fix=isinstance(fault, TooManyBytes)) from None
             raise PartFailed(f"{question.about}: {fault}") from None
 
     def _entry(self, question: Question, reply: Reply) -> Json:

@@ -13,6 +13,7 @@ from orchestrator.models.conversation import Json
 from orchestrator.workers.agent.answers import read_entry
 from orchestrator.workers.agent.parts.asking import Asker, Question
 from orchestrator.workers.agent.parts.breaks import PROSE, SECTION, code_ranks, pieces, prose_ranks
+from orchestrator.workers.agent.parts.target_text import is_json, join_json
 from orchestrator.workers.agent.request import MOST_FINDINGS, feedback_text, findings_text, item_text, other_files
 from orchestrator.workspace.workspace import Workspace
 
@@ -58,7 +59,7 @@ async def edit_in_parts(workspace: Workspace, given: Input, asker: Asker, seen: 
         name = digest(request(part, number, given.attempt).encode(errors="replace"))
         question = Question(name, f"part {number} of {len(file.parts)}", partial(request, part, number))
         texts.append(await asker.ask(question, partial(take_text, workspace, part, entry), anew=True))
-    return with_own_text(entry, given, "".join(texts))
+    return with_own_text(entry, given, join_json(texts, "") if is_json(item.target or "") else "".join(texts))
 
 
 def _findings_in(given: Input, start: int, end: int, last: int) -> tuple[Finding, ...]:
@@ -79,7 +80,9 @@ def take_text(workspace: Workspace, part: Input, entry: Json, found: Json) -> st
         named = [each for each in found.get(key, []) if each.get("path")]
         entry[key] += [each for each in named if workspace.resolve(each["path"]) not in own]
     texts = (draft.text, *(text for path, text in draft.files.items() if path in own), part.text)
-    return next(text for text in texts if text is not None)
+    if (text := next((text for text in texts if text is not None), None)) is None:
+        raise ItemError(f"it has no text for {item.own_file}")
+    return text
 
 
 def with_own_text(entry: Json, given: Input, text: str) -> Json:

@@ -19,12 +19,12 @@ from orchestrator.workers.agent.parts.asking import (
     Replies,
     TooLarge,
 )
-from orchestrator.workers.agent.parts.conversion import convert_in_parts
 from orchestrator.workers.agent.parts.cutting import OVERLAP_BYTES, OVERLAP_SHARE
 from orchestrator.workers.agent.parts.editing import edit_in_parts
 from orchestrator.workers.agent.parts.fields import Fields
 from orchestrator.workers.agent.parts.reading import LEAST_TO_CUT, failure_room
 from orchestrator.workers.agent.parts.results import has_overlaps, result_in_parts
+from orchestrator.workers.agent.parts.targets import target_in_parts
 from orchestrator.workers.agent.request import item_size
 from orchestrator.workspace.workspace import Workspace
 
@@ -64,9 +64,12 @@ class LongItems:
         self._requests.name_latest(given.item.number, self._replies(given).key(room, WHOLE, given.attempt.tries))
 
     def is_begun(self, given: Input) -> bool:
-        is_cut_alike = self.fields or given.is_document
         may_be_cut = len(given.body) >= LEAST_TO_CUT or given.pictures
-        return bool(is_cut_alike and may_be_cut and self._replies(given).tries)
+        return bool(self._is_only_read(given) and may_be_cut and self._replies(given).tries)
+
+    def _is_only_read(self, given: Input) -> bool:
+        """Whether it gets a result, or a target that is written anew. Otherwise it is a text file to edit."""
+        return bool(self.fields or given.is_document or (given.item.target and not given.item.path))
 
     def forget(self, given: Input) -> None:
         self._requests.forget_replays(f"part:{given.item.number}:")
@@ -80,7 +83,8 @@ class LongItems:
         most_pictures = max(1, min(MOST_PICTURES, room * pictures // size))
         parts = max(2, math.ceil(size / (room * FULLNESS - overlap)), math.ceil(pictures / most_pictures))
         cuts = parts - 1 if overlap and self.has_lists else 0
-        to_merge = parts * RESULT_BYTES if fields and fields.has_single_values else 0
+        is_merged = fields.has_single_values if fields else self._recipe.items.kind == "aggregate"
+        to_merge = parts * RESULT_BYTES * is_merged
         merges = math.ceil(to_merge / room) + (to_merge > room)
         requests = parts + cuts + merges
         return Forecast(requests, requests * FRAME_BYTES + (parts - 1 + cuts) * overlap + to_merge)
@@ -92,7 +96,7 @@ class LongItems:
         if self._models.in_rounds:
             self._models.tell_once(SENT_DIRECTLY)
         try:
-            if self.fields or given.is_document:
+            if self._is_only_read(given):
                 return await self._read(given, channel, room)
             return await self._edit(given, channel, room, seen)
         except PartFailed as failure:
@@ -100,7 +104,8 @@ class LongItems:
         except TooLarge as error:
             self.forget(given)  # With more room it is cut anew.
             size = f"it has about {estimate_tokens(item_size(given)):,} tokens"
-            return Rejected(given, "permanent", f"{size}, and {str(error).rstrip('.')}; {way_to_more}")
+            fix = "" if error.names_fix else f"; {way_to_more}"
+            return Rejected(given, "permanent", f"{size}, and {str(error).rstrip('.')}{fix}")
 
     async def _read(self, given: Input, channel: Channel, room: int) -> Json:
         """An item that was begun is cut as it was then, whatever has been learnt about the room since."""
@@ -108,7 +113,7 @@ class LongItems:
         with Asker(channel, replies, given.attempt, min(replies.tries, default=room)) as asker:
             if self.fields:
                 return await result_in_parts(self._recipe, self.fields, given, asker)
-            return await convert_in_parts(self._workspace, given, asker)
+            return await target_in_parts(self._workspace, given, asker)
 
     async def _edit(self, given: Input, channel: Channel, room: int, seen: dict[str, str]) -> Json:
         given = given.with_attempt(replace(given.attempt, wants_whole=given.may_excerpt))

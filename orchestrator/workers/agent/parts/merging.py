@@ -1,6 +1,7 @@
 """Has the sub-agent merge the fields that code cannot, in as many stages as the context budget calls for."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,7 +10,7 @@ from orchestrator.core.errors import ItemError
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
 from orchestrator.core.markup import as_json, size_of
-from orchestrator.models.conversation import Json, estimate_tokens
+from orchestrator.models.conversation import Json, dense_size, estimate_tokens
 from orchestrator.workers.agent.parts.asking import Asker, Question, TooLarge
 from orchestrator.workers.agent.parts.fields import Fields, Path, Values, dotted, is_blank, put_together
 from orchestrator.workers.agent.parts.reading import LEAST_ANSWER_TOKENS, failure_room, failure_text
@@ -25,6 +26,7 @@ EXPLANATION = (
 ROWS = 'Weigh averages, shares and verdicts by "rows", which is how many rows a line covers.'
 OVERLAP = '"counted_twice" is the result for text that is also in the line before: subtract it from counts and totals.'
 LENGTHS = "In the whole item, the lists have this many entries: "
+SHORTEN = 'make it shorter, or give a "problem" if that would lose what the task asks for'
 FRAME_BYTES = 80
 LEAST_ROOM = 300
 
@@ -47,11 +49,14 @@ class PartialResult:
         return f"{as_json(said)}\n"
 
 
-class Merger:
-    def __init__(self, given: Input, asker: Asker, fields: Fields, lengths: Mapping[Path, int]) -> None:
-        """`lengths` are those of the lists that code has joined, since a field may count their entries."""
-        self._given, self._asker, self._fields = given, asker, fields
-        self._lengths = LENGTHS + as_json(put_together(lengths)) if lengths and fields.has_numbers else ""
+class Merger(ABC):
+    def __init__(self, given: Input, asker: Asker, explanation: str, for_last: str = "") -> None:
+        """`for_last` is said only in the request that merges all parts."""
+        self._given, self._asker, self._explanation, self._for_last = given, asker, explanation, for_last
+
+    @abstractmethod
+    def _values(self, entry: Json, wanted: Collection[Path], *, is_last: bool) -> Values:
+        """What the model's entry gives for the wanted fields. Raises ItemError."""
 
     async def merge(self, results: Sequence[PartialResult]) -> Values:
         frame = size_of(self._request(results, "", self._given.attempt, is_last=True, has_failure=False))
@@ -67,14 +72,14 @@ class Merger:
 
     async def _stage(self, run: Sequence[PartialResult], room: int) -> PartialResult:
         """What it gives takes at most half the room, so that the next stage has fewer runs."""
-        if len(run) == 1 and size_of(run[0].line()) <= room // 2:
+        if len(run) == 1 and dense_size(run[0].line()) <= room // 2:
             return run[0]
         return await self._ask(run, most=room // 2)
 
     async def _ask(self, run: Sequence[PartialResult], most: int | None) -> PartialResult:
         lines = "".join(each.line(is_first=each is run[0]) for each in run)
         question = Question(
-            digest(f"{most}{lines}{self._lengths}".encode(errors="replace")),
+            digest(f"{most}{lines}{self._for_last}".encode(errors="replace")),
             f"the merge of parts {run[0].first} to {run[-1].last}",
             partial(self._request, run, lines, is_last=most is None),
             answer_tokens=LEAST_ANSWER_TOKENS + estimate_tokens(size_of(lines)),
@@ -85,7 +90,7 @@ class Merger:
         self, run: Sequence[PartialResult], lines: str, attempt: Attempt, *, is_last: bool, has_failure: bool = True
     ) -> str:
         given, has_overlap = self._given, any(each.counted_twice for each in run[1:])
-        said = [EXPLANATION, ROWS * (given.rows is not None), OVERLAP * has_overlap, self._lengths * is_last]
+        said = [self._explanation, ROWS * (given.rows is not None), OVERLAP * has_overlap, self._for_last * is_last]
         attributes = aggregate_attributes(given)
         attributes |= {"rows": str(_rows(run))} if given.rows is not None and not is_last else {}
         attributes |= {"merge": "all parts" if is_last else f"parts {run[0].first} to {run[-1].last}"}
@@ -94,6 +99,21 @@ class Merger:
 
     def _read(self, run: Sequence[PartialResult], most: int | None, entry: Json) -> PartialResult:
         wanted = dict.fromkeys(path for each in run for path in each.values)
+        values = self._values(entry, wanted, is_last=most is None)
+        merged = replace(run[0], last=run[-1].last, values=values, rows=_rows(run))
+        if most is not None and (size := dense_size(merged.line())) > most:
+            raise ItemError(f"it takes {estimate_tokens(size):,} tokens of {estimate_tokens(most):,}; {SHORTEN}")
+        return merged
+
+
+class FieldMerger(Merger):
+    def __init__(self, given: Input, asker: Asker, fields: Fields, lengths: Mapping[Path, int]) -> None:
+        """`lengths` are those of the lists that code has joined, since a field may count their entries."""
+        for_last = LENGTHS + as_json(put_together(lengths)) if lengths and fields.has_numbers else ""
+        super().__init__(given, asker, EXPLANATION, for_last)
+        self._fields = fields
+
+    def _values(self, entry: Json, wanted: Collection[Path], *, is_last: bool) -> Values:
         result = entry.get("result")
         # What stands in for the other fields need not fit the schema.
         asked = {name: result[name] for name, *_ in wanted if name in result} if isinstance(result, dict) else None
@@ -101,12 +121,9 @@ class Merger:
         for path in wanted:
             if is_blank(found.get(path)):
                 raise ItemError(f"it has no {dotted(path)}, though a part has")
-            if most is None and (misfit := self._fields.misfit(self._fields[path].schema, found[path])):
+            if is_last and (misfit := self._fields.misfit(self._fields[path].schema, found[path])):
                 raise ItemError(f"the result does not fit the schema at {dotted(path)}{misfit}")
-        merged = replace(run[0], last=run[-1].last, values={path: found[path] for path in wanted}, rows=_rows(run))
-        if most is not None and (size := size_of(merged.line())) > most:
-            raise ItemError(f"it takes {size:,} bytes, and there is room for {most:,}; make it shorter")
-        return merged
+        return {path: found[path] for path in wanted}
 
 
 def _rows(run: Sequence[PartialResult]) -> int | None:
@@ -116,7 +133,7 @@ def _rows(run: Sequence[PartialResult]) -> int | None:
 def _runs(results: Sequence[PartialResult], room: int) -> Iterator[list[PartialResult]]:
     run, left = list[PartialResult](), room
     for result in results:
-        size = size_of(result.line())
+        size = dense_size(result.line())
         if run and size > left:
             yield run
             run, left = [], room

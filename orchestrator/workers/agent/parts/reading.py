@@ -10,7 +10,7 @@ from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
 from orchestrator.core.markup import as_json, clip, element, escape, size_of
 from orchestrator.core.picture import Picture
-from orchestrator.models.conversation import Json, estimate_tokens
+from orchestrator.models.conversation import Json, dense_size, estimate_tokens
 from orchestrator.workers.agent.parts.asking import LEAST_ROOM_TO_SPLIT, Asker, PartFailed, Question, TooLarge
 from orchestrator.workers.agent.parts.breaks import ANYWHERE, PROSE
 from orchestrator.workers.agent.parts.cutting import Line, cut, plain_lines, prose_lines, weigh
@@ -60,9 +60,7 @@ class PartReader:
         self._column = _long_column(given, asker.room)
         self._lines = _lines_of(given, self._column)
         captioned = pictures_of([given])
-        weigh(
-            self._lines, captioned, lambda text: size_of(as_json(text)) - 2 if self._column else size_of(escape(text))
-        )
+        weigh(self._lines, captioned, lambda text: dense_size(as_json(text)[1:-1] if self._column else escape(text)))
         self._place_room = min(LONGEST_PLACE, asker.room // 40)
         frame = size_of(explanation + self._shown(range(0), {})) + ATTRIBUTE_BYTES + 2 * self._place_room
         room, whole = asker.room - frame - failure_room(asker.room), range(len(self._lines))
@@ -103,7 +101,8 @@ class PartReader:
             except TooLarge as error:
                 self._too_large[depth] += 1
                 if not smaller:
-                    raise TooLarge(f"{question.about} cannot be cut smaller, and {error}") from None
+                    reason = f"{question.about} cannot be cut smaller, and {error}"
+                    raise TooLarge(reason, names_fix=error.names_fix) from None
         # They go in turn, so that a model whose every answer is cut off fails before it has cost much.
         pieces = [Part(f"{part.name}.{number}", span) for number, span in enumerate(smaller, 1)]
         return [reading for piece in pieces for reading in await self.read(piece, read, anew)]

@@ -9,10 +9,10 @@ from typing import Any
 from orchestrator.core.input import Input
 from orchestrator.models.conversation import Json
 from orchestrator.recipe.schema import Recipe
-from orchestrator.workers.agent.parts.asking import NOTHING, Asker, PartFailed
+from orchestrator.workers.agent.parts.asking import NOTHING, Asker, nothing_found
 from orchestrator.workers.agent.parts.fields import Fields, Path, Values, dotted, is_blank, put_together
 from orchestrator.workers.agent.parts.joining import DIGITS, identity, join, may_share
-from orchestrator.workers.agent.parts.merging import Merger, PartialResult
+from orchestrator.workers.agent.parts.merging import FieldMerger, PartialResult
 from orchestrator.workers.agent.parts.reading import Part, PartReader, Reading
 
 OPENING = (
@@ -62,11 +62,11 @@ async def result_in_parts(recipe: Recipe, fields: Fields, given: Input, asker: A
     values, open_paths = _settled(readings, joined, fields, (recipe.output.each or "",))
     if open_paths:
         lengths = {path: len(value) for path, value in values.items() if isinstance(value, list)}
-        merger = Merger(given, asker, fields, lengths)
+        merger = FieldMerger(given, asker, fields, lengths)
         values |= await merger.merge(list(_partial_results(readings, shared, open_paths, has_rows)))
     result = fields.completed(put_together(values))
     if not values and fields.misfit(fields[()].schema, result):
-        raise PartFailed(f"the model found nothing for the task in any of its {len(reader.parts)} parts", "gave_up")
+        raise nothing_found(len(reader.parts))
     return {"id": given.item.id, "result": result}
 
 
