@@ -145,7 +145,8 @@ def test_slides_keep_their_groups_charts_and_notes(read):
 
 def test_a_web_page_keeps_what_its_tags_say(read):
     page = (
-        """<title>T</title><script>code</script><h2>Café</h2><nav>one</nav><footer>two</footer>
+        """<title>T</title><meta name=Author content=Ada><meta name=viewport content=wide>
+        <script>code</script><h2>Café</h2><nav>one</nav><footer>two</footer>
         <table><tr><td rowspan=2>a<td>b<tr><td>c</table><p><img src="data:image/png;base64,AAAA" alt="a cat">
         <p><input type=checkbox checked>Yes <input value=Ada><p>[page 2]</html><p>"""
         + "<span>" * 2500
@@ -153,6 +154,7 @@ def test_a_web_page_keeps_what_its_tags_say(read):
     )
     assert [each.strip() for each in read("a.html", page).text.splitlines() if each][1:] == [
         "[title: T]",
+        "[author: Ada]",
         "## Café",
         "one",
         "two",

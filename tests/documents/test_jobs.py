@@ -168,11 +168,18 @@ def test_a_recipe_can_still_ask_for_the_source_of_a_pdf(project):
 
 
 def test_a_page_with_too_many_bytes_for_the_server_names_that_limit(project, serve):
-    serve(lambda seen: Garbage("Request Entity Too Large", 413) if seen.pictures else "OK")
-    project["a.pdf"] = pdf(SCAN)
-    project.agent_recipe(items={"files": "a.pdf", "target": "a.md"}, models={"worker": "anthropic/claude-haiku-5-5"})
+    def respond(seen):
+        is_refused = is_strict and any("page 2" in picture.caption for picture in seen.pictures)
+        return Garbage("Request Entity Too Large", 413) if is_refused else each(lambda _: {"result": {}})(seen)
+
+    server, is_strict = serve(respond), True
+    project["a.pdf"] = pdf(SCAN, SCAN)
+    project.agent_recipe(items={"files": "a.pdf"}, output=OUTPUT)
     said = project.run(code=1).text
     assert "take larger requests" in said and "context_tokens" not in said
+    is_strict, server.requests[:] = False, []
+    project.cli("resume", "--retry", "--yes")
+    assert [picture.caption[-6:] for seen in server.requests for picture in seen.pictures] == ["page 2"]
 
 
 def stopped_while_converting():

@@ -1,6 +1,7 @@
 """A web page as Markdown."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from bs4 import BeautifulSoup, Tag
@@ -12,6 +13,7 @@ from orchestrator.sources.documents.conversion import Conversion, Writer, not_sh
 OPENING = "[converted from HTML to text; the file itself has the markup]"
 _EMBEDDED = {"img": "picture", "svg": "drawing", "iframe": "frame", "frame": "frame", "embed": "object"}
 _EMBEDDED |= {"video": "video", "audio": "sound"}
+_TELLING = re.compile(r"author|date|description|keywords|(article|dc|dcterms|og)[:.][\w.]+|citation_\w+")
 # Browsers read a page that declares Latin-1 as Windows-1252, which has quotes and dashes for these codes.
 _WINDOWS = {code: bytes([code]).decode("cp1252", errors="replace") for code in range(0x80, 0xA0)}
 # Markdownify would run their text into that of their neighbours.
@@ -20,8 +22,9 @@ _BLOCKS = ["address", "aside", "details", "fieldset", "footer", "form", "header"
 
 def convert(data: bytes) -> Conversion:
     page = BeautifulSoup(data.decode().translate(_WINDOWS), "lxml", huge_tree=True)
-    title = page.select_one("head > title")
-    heading = f"[title: {' '.join(title.extract().get_text().split())}]" if title else ""
+    heading = "\n".join(f"[{name}: {' '.join(text.split())}]" for name, text in _about(page))
+    for tag in page.select("head > title"):
+        tag.extract()
     for tag in page.find_all(["script", "style", "template"]):
         tag.extract()
     _spell_out(page)
@@ -32,6 +35,15 @@ def convert(data: bytes) -> Conversion:
     writer = Writer()
     writer.add(f"{OPENING}\n{heading}\n\n{body}")
     return writer.finish()
+
+
+def _about(page: BeautifulSoup) -> Iterator[tuple[str, str]]:
+    """What the page says of itself. An article's author and date are often nowhere else."""
+    if title := page.select_one("head > title"):
+        yield "title", title.get_text()
+    for tag in page.find_all("meta", content=re.compile(r"\S")):
+        if _TELLING.fullmatch(name := str(tag.get("name") or tag.get("property")).lower()):
+            yield name, str(tag["content"])
 
 
 def _spell_out(page: BeautifulSoup) -> None:

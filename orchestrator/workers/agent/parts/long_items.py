@@ -102,10 +102,11 @@ class LongItems:
         except PartFailed as failure:
             return Rejected(given, failure.kind, str(failure))
         except TooLarge as error:
+            if error.names_fix:
+                return Rejected(given, "permanent", str(error))
             self.forget(given)  # With more room it is cut anew.
             size = f"it has about {estimate_tokens(item_size(given)):,} tokens"
-            fix = "" if error.names_fix else f"; {way_to_more}"
-            return Rejected(given, "permanent", f"{size}, and {str(error).rstrip('.')}{fix}")
+            return Rejected(given, "permanent", f"{size}, and {str(error).rstrip('.')}; {way_to_more}")
 
     async def _read(self, given: Input, channel: Channel, room: int) -> Json:
         """An item that was begun is cut as it was then, whatever has been learnt about the room since."""
