@@ -13,6 +13,7 @@ from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.core.markup import clip
+from orchestrator.ledger.records import ErrorColumn
 from orchestrator.recipe.paths import STREAM
 from orchestrator.recipe.problems import choices
 from orchestrator.recipe.schema import Items, row_format
@@ -105,6 +106,14 @@ def shown_part(item: Item, items: Items) -> dict[str, Any]:
     )
 
 
+def without_empty_error(row: Mapping[str, Any]) -> dict[str, Any]:
+    """An output file has `_error` only while some row is unfinished, which makes the others no different.
+
+    A step that reads such a file hands the column on as `_error_input`.
+    """
+    return {name: value for name, value in row.items() if value or not name.startswith(ERROR)}
+
+
 class RowSource(BaseSource):
     @property
     def name(self) -> str:
@@ -122,10 +131,11 @@ class RowSource(BaseSource):
     def read(self) -> Iterator[tuple[int, Item]]:
         """Each row after its line. One that did not finish in the job that wrote it has a `problem`."""
         items = self.recipe.items
-        errors_are_data = any(column == ERROR for _, column in items.named_columns)
+        kind = self.workspace.error_column
+        errors_are_data = kind == "data" or any(column == ERROR for _, column in items.named_columns)
         for row in _rows_in(_rows_file(items, self.workspace, self.notice)):
             error = None if errors_are_data else row.values.get(ERROR)
-            yield row.line, Item(row=row.values, problem=_unfinished(error) if error else None)
+            yield row.line, Item(row=row.values, problem=_unfinished(error, kind) if error else None)
 
     def known_columns(self) -> list[str]:
         """Those that are there even if no row has a value for them."""
@@ -144,10 +154,11 @@ class RowSource(BaseSource):
         # JSON rows need not all have the same keys, so a column is missing only if no row has it.
         known = self.known_columns() if items.named_columns else []
         unseen = [(key, column) for key, column in items.named_columns if find_column(column, known) is None]
+        has_data = False
         for line, item in self.read():
             row = item.row or {}
             if not item.problem:
-                known = known or list(row)
+                known, has_data = known or list(row), True
             unseen = [(key, column) for key, column in unseen if find_column(column, row) is None]
             if clash := next((key for key in items.for_each if key in row), None):
                 raise InputError(f"items.for_each: '{clash}' is also a column of {self.name}. Choose another name.")
@@ -155,7 +166,9 @@ class RowSource(BaseSource):
                 yield line, item
         if not where.kept + where.left_out:
             raise NoItems(f"No items: {self.name} has no rows of data.", is_clean=True)
-        for key, column in unseen if known else ():
+        # Rows that did not finish lack the columns of the results.
+        if unseen and has_data:
+            key, column = unseen[0]
             raise InputError(f"items.{key}: {self.name} has no column '{column}'. {choices(column, known)}")
         where.tell(self.notice)
         if not where.kept:
@@ -169,8 +182,11 @@ class RowSource(BaseSource):
         return Input(self.with_valid_draft(attempt), row=row, basis=self.read_target(item))
 
 
-def _unfinished(error: object) -> str:
-    return (
-        f"it did not finish in the job that wrote it ({ERROR}: {clip(str(error), LONGEST_ERROR)}). Finish that job and "
-        f"use `resume --refresh`, or if that column is data, rename it or name it in items.columns"
+def _unfinished(error: object, kind: ErrorColumn) -> str:
+    fix = (
+        "map its frame again, or if that column is data, rename it"
+        if kind == "of a frame"
+        else "use `resume --refresh`, or if that column is data, rename it or name it in items.columns"
     )
+    said = clip(str(error), LONGEST_ERROR)
+    return f"it did not finish in the job that wrote it ({ERROR}: {said}). Finish that job and {fix}"
