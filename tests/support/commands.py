@@ -26,6 +26,7 @@ PRELOADED = [
     "orchestrator.operations.commit.commit",
     "orchestrator.report.page",
     "orchestrator.views.evaluation",
+    "orchestrator.workers.agent.parts.long_items",
     "jsonschema",
     "openpyxl",
     "rapidfuzz.distance",
