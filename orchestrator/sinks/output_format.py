@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 from typing import Any
 
 from orchestrator.core.errors import InputError
@@ -16,6 +17,7 @@ from orchestrator.sources.output_rows import (
     ERROR,
     OutputRow,
     all_fields,
+    declared_fields,
     our_columns,
     output_rows,
     own_fields,
@@ -83,10 +85,13 @@ def step_table(step: StepLedger) -> tuple[OutputTable, Columns]:
     assert step.recipe.output
     table, columns = output_table(step.recipe, lambda: output_rows(step))
     schemas = {columns.results[field]: schema for field, schema in field_schemas(step.recipe.output).items()}
-    first = step
-    while first.source_step:
-        first = first.source_step
-    return replace(table, schemas=schemas, input_types=first.step_state.input_types), columns
+    chain = [step]
+    while earlier := chain[0].source_step:
+        chain.insert(0, earlier)
+    since_grouping = dropwhile(lambda each: each.recipe.items.kind != "aggregate", chain)
+    results = {name for each in since_grouping for name in declared_fields(each.recipe)}
+    types = chain[0].step_state.input_types
+    return replace(table, schemas=schemas, input_types=types, reused_names=results), columns
 
 
 def with_room(items: Iterable[Item], recipe: Recipe) -> Iterator[Item]:

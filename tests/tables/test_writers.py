@@ -263,3 +263,14 @@ def test_a_kill_while_a_workbook_is_written_would_leave_no_file(tmp_path, monkey
 
     Xlsx().write(out := io.BytesIO(), OutputTable(["x"], rows))
     assert seen == [] and list(openpyxl.load_workbook(out).active.values) == [("x",), (1,)]
+
+
+def test_a_groups_result_does_not_take_the_type_of_an_input_column_of_its_name(project):
+    pq.write_table(
+        pa.table({"kind": pa.array([1], pa.int8()), "day": pa.array([0], pa.date32())}), project.root / "in.parquet"
+    )
+    output = {"path": "out.parquet", "schema": {"type": "object", "properties": {"day": {"type": "string"}}}}
+    script = 'def transform(item):\n    return {"day": item.rows[0]["day"]}'
+    project.recipe(items={"rows": "in.parquet", "group_by": "kind"}, script=script, output=output)
+    project.run()
+    assert pq.read_table(project.root / "out.parquet").schema.types == [pa.int8(), pa.string()]

@@ -34,6 +34,8 @@ class OutputTable:
     """The JSON Schema of each column that has one."""
     input_types: str | None = None
     """Those of the Parquet file that the rows came from."""
+    reused_names: Collection[str] = ()
+    """Grouping drops that file's columns, so a later result may have the name of one, but not its type."""
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ class Parquet(Format):
     is_binary = True
 
     def write(self, out: BinaryIO, table: OutputTable) -> None:
-        _write(out, table, types_from_text(table.input_types) if table.input_types else {})
+        types = types_from_text(table.input_types) if table.input_types else {}
+        _write(out, table, {name: kind for name, kind in types.items() if name not in table.reused_names})
 
     def rewrite(self, out: BinaryIO, header: list[str], rows: Callable[[], Iterable[Cells]], like: Path) -> None:
         _write(out, OutputTable(header, rows), _types_in(like))
