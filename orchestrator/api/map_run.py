@@ -12,8 +12,7 @@ from orchestrator.api.result_class import ResultClass
 from orchestrator.api.runs import Run
 from orchestrator.core.errors import InputError, Misfit
 from orchestrator.operations.options import Options
-from orchestrator.sources.columns import unused_name
-from orchestrator.sources.output_rows import ERROR, NOT_FINISHED, result_columns
+from orchestrator.sources.output_rows import ERROR, NOT_FINISHED, input_columns, result_columns
 
 T = TypeVar("T", default=dict[str, Any])
 
@@ -42,7 +41,7 @@ class MapRun(Run, Generic[T]):
             rows.append({} if instance is None else self._class.fields(instance) if self._class else instance)
             errors.append(result.error or NOT_FINISHED.get(result.state))
         own = self._frame.names()
-        renamed = {ERROR: unused_name(f"{ERROR}_input", own)} if ERROR in own else {}
+        renamed = input_columns(own, [ERROR])
         # A class may leave a field out of what it dumps, and then that is no column.
         declared = [] if self._class and any(rows) else self._field_names()
         keys = dict.fromkeys([*declared, *(key for row in rows for key in row)])

@@ -49,7 +49,7 @@ def has_surrogates(text: str) -> bool:
 
 def escape_surrogates(text: str) -> str:
     """Spells each one out, as in `\\udce9`. This is for messages and names, which must stay recognisable."""
-    return text.encode(errors="backslashreplace").decode()
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def replace_surrogates(text: str) -> str:

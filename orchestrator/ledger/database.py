@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from orchestrator.core.encodings import escape_surrogates
 from orchestrator.core.errors import InputError, Paused
 from orchestrator.core.keys import redact
 
@@ -274,7 +275,7 @@ def _connect(path: Path, write: bool) -> sqlite3.Connection:
 
 def storable(text: str) -> str:
     """Without keys, and without the lone surrogates that SQLite refuses."""
-    return redact(text).encode(errors="backslashreplace").decode()
+    return escape_surrogates(redact(text))
 
 
 def disk_trouble(error: OSError | sqlite3.OperationalError, run: Path | None = None) -> Paused:

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from orchestrator.core.changes import Outcome
+from orchestrator.core.encodings import escape_surrogates
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import redact
 from orchestrator.core.markup import as_json, clip
@@ -47,7 +48,7 @@ LABEL_BYTES = 3_000
 
 def bounded(text: str) -> str:
     """Also without keys, and without the lone surrogates that cannot be sent."""
-    return clip(redact(text).encode(errors="backslashreplace").decode(), LONGEST_REPLY)
+    return clip(escape_surrogates(redact(text)), LONGEST_REPLY)
 
 
 def status_lines(folder: Path, root: Path, page: int) -> list[str]:

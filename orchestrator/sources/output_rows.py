@@ -63,9 +63,13 @@ def own_fields(item: Item, ours: Collection[str]) -> dict[str, Any]:
         return item.row | item.values | {MISSING: missing}
     if item.row.keys().isdisjoint(ours):
         return item.row | item.values
-    # The input is an earlier job's output, whose errors and workers are not this job's.
-    earlier = {name: unused_name(f"{name}_input", item.row) for name in ours}
+    earlier = input_columns(item.row, ours)
     return {earlier.get(key, key): value for key, value in item.row.items()} | item.values
+
+
+def input_columns(own: Collection[str], ours: Collection[str]) -> dict[str, str]:
+    """New names for the errors and workers of an earlier job, whose output is this one's input."""
+    return {name: unused_name(f"{name}_input", own) for name in ours if name in own}
 
 
 def scan_columns(recipe: Recipe, rows: Iterable[OutputRow]) -> tuple[list[str], dict[str, str]]:

@@ -6,6 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from orchestrator.core.encodings import escape_surrogates
+
 MOST_FIELDS, DEEPEST = 1000, 20
 """Objects with more keys than this are lookup tables and no records. Readers refuse much deeper types."""
 _EXAMPLES = {"string": "", "integer": 0, "number": 0.0, "boolean": False, "array": [], "object": {}}
@@ -69,13 +71,8 @@ class Shape:
         if self.kinds == {list} and self.element:
             return pa.list_(self.element.arrow_type())
         if self.kinds == {dict} and 0 < len(self.fields) <= MOST_FIELDS:
-            return pa.struct({storable(name): shape.arrow_type() for name, shape in self.fields.items()})
+            return pa.struct({escape_surrogates(name): shape.arrow_type() for name, shape in self.fields.items()})
         return pa.string()
-
-
-def storable(text: str) -> str:
-    """A file's name may hold half a character, which UTF-8 cannot."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def fitted(value: Any, kind: pa.DataType) -> Any:
@@ -85,7 +82,10 @@ def fitted(value: Any, kind: pa.DataType) -> Any:
     if isinstance(kind, pa.ListType):
         return [fitted(each, kind.value_type) for each in value]
     if isinstance(kind, pa.StructType):
-        return {storable(name): fitted(each, kind.field(storable(name)).type) for name, each in value.items()}
+        return {
+            escape_surrogates(name): fitted(each, kind.field(escape_surrogates(name)).type)
+            for name, each in value.items()
+        }
     if pa.types.is_string(kind):
-        return storable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+        return escape_surrogates(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
     return value

@@ -9,9 +9,10 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from orchestrator.core.encodings import escape_surrogates
 from orchestrator.recipe.schema import Items
 from orchestrator.sinks.formats.base import Cells, Format, OutputTable, Table
-from orchestrator.sinks.formats.column_types import Shape, fitted, storable
+from orchestrator.sinks.formats.column_types import Shape, fitted
 from orchestrator.sources.arrow_values import codec_for
 from orchestrator.sources.parquet import Types, column_types, parquet_rows, types_from_text
 from orchestrator.sources.rows_file import RowsFile
@@ -34,7 +35,7 @@ class Parquet(Format):
         _write(out, OutputTable(table.columns, lambda: table.rows), _types_in(theirs) | _types_in(ours))
 
     def cell(self, value: Any) -> Any:
-        return storable(value) if isinstance(value, str) else value
+        return escape_surrogates(value) if isinstance(value, str) else value
 
     def comparable(self, cell: Any) -> Any:
         """A column's type may have made 1 into 1.0 or into text, or have filled in an object's missing keys."""
@@ -91,7 +92,7 @@ def _write(out: BinaryIO, table: OutputTable, known: Types) -> None:
     for rows in _chunks(table.rows()):
         for column in columns:
             column.see([row.get(column.name) for row in rows])
-    schema = pa.schema([(storable(column.name), column.arrow_type()) for column in columns])
+    schema = pa.schema([(escape_surrogates(column.name), column.arrow_type()) for column in columns])
     with pq.ParquetWriter(out, schema, write_page_checksum=True) as writer:
         group, size, count = [], 0, 0
         for rows in _chunks(table.rows()):
@@ -122,7 +123,7 @@ def _comparable(value: Any) -> Any:
         with suppress(ValueError, RecursionError):
             if not isinstance(parsed := json.loads(value), str):
                 return _comparable(parsed)
-        return storable(value)
+        return escape_surrogates(value)
     if isinstance(value, dict):
         return {name: _comparable(each) for name, each in value.items() if each is not None}
     if isinstance(value, list):

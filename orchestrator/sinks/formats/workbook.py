@@ -19,6 +19,7 @@ from openpyxl.utils import get_column_letter
 from openpyxl.worksheet._writer import WorksheetWriter
 from openpyxl.writer.excel import ExcelWriter
 
+from orchestrator.core.encodings import escape_surrogates
 from orchestrator.recipe.schema import Items
 from orchestrator.sinks.formats.base import Cells, Format, OutputTable, Unwritable
 from orchestrator.sinks.respelling import is_respelling
@@ -145,7 +146,7 @@ def _stored(value: Any) -> Any:
         return value.stored
     if isinstance(value, list | dict) or (isinstance(value, int) and abs(value) > LARGEST_INTEGER):
         value = json.dumps(value, ensure_ascii=False)
-    return (value.encode(errors="backslashreplace").decode() or None) if isinstance(value, str) else value
+    return (escape_surrogates(value) or None) if isinstance(value, str) else value
 
 
 def _escaped(text: str) -> str:

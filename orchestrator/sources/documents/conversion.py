@@ -1,7 +1,7 @@
 """What a parser makes of a document, and the limits that it works within."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from orchestrator.core.encodings import replace_surrogates
@@ -63,9 +63,7 @@ class Writer:
             self._append(PAGE_MARK.sub(r"\\\g<0>", text))
 
     def show(self, figure: Figure, caption: str) -> None:
-        self._figures.append(
-            Figure(figure.place, figure.media_type, figure.width, figure.height, caption, self._length)
-        )
+        self._figures.append(replace(figure, caption=caption, offset=self._length))
         self._append(f"[shown as a picture: {caption}]")
         require_few(len(self._figures), "pictures")
 
