@@ -22,7 +22,7 @@ from orchestrator.core.keys import holds_secrets
 from orchestrator.core.text import LARGEST_FILE, TextFile, decode, refuse_document
 from orchestrator.core.wording import some
 from orchestrator.recipe.schema import Items, Recipe
-from orchestrator.sources.documents.formats import HTML, Format
+from orchestrator.sources.documents.formats import HTML, FileType
 from orchestrator.sources.documents.selection import Documents, names_source
 from orchestrator.sources.source import BaseSource, NoItems
 from orchestrator.sources.targets import targets_among
@@ -130,7 +130,7 @@ class FileSource(BaseSource):
         if item.problem and not self._may_be_read(path):
             raise ItemError(item.problem)
         target, attempt = self.read_target(item), self.with_valid_draft(attempt)
-        if found := self.documents.format_of(path):
+        if found := self.documents.type_of(path):
             given = self._load_document(attempt, path, found, target)
         else:
             content, file = self._read(item, path)
@@ -155,7 +155,7 @@ class FileSource(BaseSource):
         except ItemError as error:
             raise ItemError(item.problem or str(error)) from None
 
-    def _load_document(self, attempt: Attempt, path: str, found: Format, target: dict[str, Content | None]) -> Input:
+    def _load_document(self, attempt: Attempt, path: str, found: FileType, target: dict[str, Content | None]) -> Input:
         if found is HTML:
             self._read(attempt.item, path)  # Its source has to decode like any other text.
         self.documents.require_usable(path, found)
@@ -202,7 +202,7 @@ class FileFinder:
             raise NoItems(self._why_none(), is_clean=unmatched > 0 or not self._items.files)
 
     def _inspect(self, path: str) -> Inspection:
-        file, document = f"{self._tree.root}/{path}", self._documents.format_of(path)
+        file, document = f"{self._tree.root}/{path}", self._documents.type_of(path)
         if document is HTML:
             source = inspect_file(file, None, self._items)
             return source if source.problem else Inspection(*self._documents.inspect(path, HTML), source.file)

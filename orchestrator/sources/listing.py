@@ -16,7 +16,7 @@ from orchestrator.process.shell import CommandResult
 from orchestrator.recipe.paths import is_stream
 from orchestrator.recipe.schema import Items, Recipe
 from orchestrator.sources.aggregates import AggregateSource
-from orchestrator.sources.documents.formats import HEAD, format_of
+from orchestrator.sources.documents.formats import HEAD, type_of
 from orchestrator.sources.files import FileSource, file_encoding, printable
 from orchestrator.sources.findings import FindingSource
 from orchestrator.sources.order import arranged
@@ -103,7 +103,7 @@ def _tell_of_context(recipe: Recipe, tree: Tree, notice: Callable[[str], None]) 
     for path in dict.fromkeys(paths):
         # A file that cannot be used at all is refused when the plan is made.
         with suppress(OSError, ItemError), open(tree.root / path, "rb") as file:
-            is_text = len(data := file.read(LARGEST_FILE + 1)) <= LARGEST_FILE and not format_of(path, data[:HEAD])
+            is_text = len(data := file.read(LARGEST_FILE + 1)) <= LARGEST_FILE and not type_of(path, data[:HEAD])
             if is_text and decode(data, file_encoding(recipe)).assumed:
                 fix = SET_ENCODING if recipe.items.kind == "file" else "If that is wrong, save it as UTF-8."
                 notice(f"context: {printable(path)} is not UTF-8 and is read as Windows-1252. {fix}")

@@ -12,6 +12,6 @@ def read(project):
 
     def reading(name, data):
         project[name] = data
-        return reader.read(name, reader.format_of(name) or HTML)
+        return reader.read(name, reader.type_of(name) or HTML)
 
     return reading

@@ -130,7 +130,7 @@ def recipe(items, **keys):
 )
 def test_html_is_text_unless_the_job_may_be_about_its_markup(project, items, keys, is_text):
     project["a.html"] = "<p>a"
-    assert bool(Documents(recipe(items, **keys), Workspace(project.root)).format_of("a.html")) == is_text
+    assert bool(Documents(recipe(items, **keys), Workspace(project.root)).type_of("a.html")) == is_text
 
 
 def test_a_saved_script_gets_html_as_it_did_when_it_was_written():
@@ -163,7 +163,7 @@ def test_what_can_be_refused_without_a_parser_is_refused_when_it_is_listed(proje
 def test_a_recipe_can_still_ask_for_the_source_of_a_pdf(project):
     project["a.pdf"] = pdf(line("a"))
     job = recipe({"files": ["*.pdf"], "encoding": "latin-1"}, output=OUTPUT)
-    assert Documents(job, Workspace(project.root)).format_of("a.pdf") is None
+    assert Documents(job, Workspace(project.root)).type_of("a.pdf") is None
     assert listed(project, job)[0] == {"a.pdf": None}
 
 

@@ -14,25 +14,25 @@ INSTALL = "install this package with its extra: pip install '.[documents]'"
 
 
 @dataclass(frozen=True, slots=True)
-class Format:
+class FileType:
     name: str
     kind: Kind | None
     """None if it cannot be read."""
     advice: str = ""
 
 
-PDF = Format("a PDF document", "pdf")
-OFFICE = Format("an Office document", "office")
-IMAGE = Format("an image", "image")
-HTML = Format("an HTML page", "html")
+PDF = FileType("a PDF document", "pdf")
+OFFICE = FileType("an Office document", "office")
+IMAGE = FileType("an image", "image")
+HTML = FileType("an HTML page", "html")
 _SAVE_AS = "save it as .docx, .pptx or PDF, such as with `soffice --headless --convert-to pdf FILE`"
-_OLD_OFFICE = Format("an Office document in the old format", None, _SAVE_AS)
+_OLD_OFFICE = FileType("an Office document in the old format", None, _SAVE_AS)
 # Office wraps an encrypted document in the container of its old formats.
-_LOCKED_OFFICE = Format(
+_LOCKED_OFFICE = FileType(
     "an encrypted Office document, or an old one under a new ending", None, "save a copy without a password"
 )
-_WORKBOOK = Format("a workbook", None, "name it under items.rows, as .xlsx or .csv")
-_OTHER_IMAGE = Format("an image in a format that is not read", None, "save it as JPEG or PNG")
+_WORKBOOK = FileType("a workbook", None, "name it under items.rows, as .xlsx or .csv")
+_OTHER_IMAGE = FileType("an image in a format that is not read", None, "save it as JPEG or PNG")
 
 _OFFICE_ENDINGS = (".docx", ".docm", ".dotx", ".dotm", ".pptx", ".pptm", ".ppsx", ".ppsm", ".potx", ".potm")
 _WORKBOOK_ENDINGS = (".xls", ".xlsx", ".xlsm", ".xlsb", ".ods")
@@ -45,15 +45,15 @@ BINARY_ENDINGS = (*_BY_ENDING, *_WORKBOOK_ENDINGS, ".doc", ".ppt", ".odt", ".odp
 _SIGNATURES = (
     (rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II[*+]\0|MM\0[*+]|BM.{12}[\x0c(48@l|]\0\0\0", IMAGE),
     (rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1|avi[fs])|\0\0\0\x0c(jP  |JXL )|8BPS", _OTHER_IMAGE),
-    (rb"PK\x03\x04.{26}mimetype.{0,64}application/vnd\.oasis", Format("an OpenDocument file", None, _SAVE_AS)),
-    (rb"PK\x03\x04.{26}mimetype.{0,64}application/epub", Format("an EPUB book", None, "convert it to PDF or HTML")),
+    (rb"PK\x03\x04.{26}mimetype.{0,64}application/vnd\.oasis", FileType("an OpenDocument file", None, _SAVE_AS)),
+    (rb"PK\x03\x04.{26}mimetype.{0,64}application/epub", FileType("an EPUB book", None, "convert it to PDF or HTML")),
     (rb"PK\x03\x04.{26}(\[Content_Types\]\.xml|_rels/|docProps/|word/|ppt/)", OFFICE),
     (rb"\xd0\xcf\x11\xe0", _OLD_OFFICE),
 )
 _PLAIN_TARGETS = (".md", ".markdown", ".txt", ".json", ".jsonl", ".csv", ".tsv")
 
 
-def format_of(path: str, head: bytes) -> Format | None:
+def type_of(path: str, head: bytes) -> FileType | None:
     """None for plain text, for HTML, and for a binary file that is no document."""
     ending = suffix(path)
     # Readers of PDF allow other bytes ahead of its header, but a text may speak of that header too.

@@ -86,7 +86,7 @@ def show_pictures(writer: Writer, text: str, pictures: list[Part], caption: str)
     return shown > 0
 
 
-class PartReader:
+class XmlReader:
     def __init__(self, part: Part) -> None:
         self.part = part
         self.pictures: list[Part] = []
@@ -173,13 +173,13 @@ class PartReader:
     def _chart(self, element: Element) -> str:
         if (part := self.target(element)) is None or not (rows := chart_rows(chart := parse(part))):
             return f"\n{not_shown('chart')}\n"
-        titles = (" ".join(PartReader(part).inside(title).split()) for title in chart.iter("{*}rich"))
+        titles = (" ".join(XmlReader(part).inside(title).split()) for title in chart.iter("{*}rich"))
         return f"\n[{': '.join(filter(None, ['chart', '; '.join(filter(None, titles))]))}]{table(rows)}"
 
     def _diagram(self, element: Element) -> str:
         if (part := self.target(element, "dm")) is None:
             return f"\n{not_shown('diagram')}\n"
-        return "\n[diagram]\n" + "".join(map(PartReader(part).paragraph, parse(part).iter("{*}p")))
+        return "\n[diagram]\n" + "".join(map(XmlReader(part).paragraph, parse(part).iter("{*}p")))
 
     def _math(self, element: Element) -> str:
         return _MATH[name_of(element)].format(text) if (text := self.inside(element)) else ""

@@ -10,7 +10,7 @@ from orchestrator.core.picture import Picture
 from orchestrator.core.text import LARGEST_FILE, decode
 from orchestrator.core.wording import some
 from orchestrator.sources.documents.conversion import LARGEST_DOCUMENT, SPLIT_IT
-from orchestrator.sources.documents.formats import HEAD, HTML, INSTALL, Format, format_of, has_packages
+from orchestrator.sources.documents.formats import HEAD, HTML, INSTALL, FileType, has_packages, type_of
 from orchestrator.sources.documents.parsers import Document, shared_parsers
 from orchestrator.workspace.workspace import Workspace
 
@@ -19,7 +19,7 @@ MOST_REMEMBERED = 32 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class Converted:
     digest: str
     text: str = ""
     pictures: tuple[Picture, ...] = ()
@@ -33,18 +33,18 @@ class Reading:
 class DocumentReader:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._readings: dict[str, Reading] = {}
+        self._readings: dict[str, Converted] = {}
         """The one that was used last comes last."""
         self._size = 0
         self._lock = threading.Lock()
 
-    def format_of(self, path: str) -> Format | None:
+    def type_of(self, path: str) -> FileType | None:
         try:
-            return format_of(path, self._workspace.head(path, HEAD))
+            return type_of(path, self._workspace.head(path, HEAD))
         except OSError:
             return None  # Reading it as text names the cause.
 
-    def require_readable(self, path: str, found: Format) -> None:
+    def require_readable(self, path: str, found: FileType) -> None:
         """Raises ItemError for what is plain without a parser."""
         if found.kind is None:
             raise ItemError(f"it is {found.name}; {found.advice}")
@@ -54,14 +54,14 @@ class DocumentReader:
         if self._workspace.size(path) > limit:
             raise ItemError(f"it is larger than {limit // 2**20} MiB; {SPLIT_IT}")
 
-    def read(self, path: str, found: Format) -> Reading:
+    def read(self, path: str, found: FileType) -> Converted:
         self.require_readable(path, found)
         assert found.kind
         if not (seen := self._workspace.fingerprint(path)):
             raise ItemError("the file no longer exists, or cannot be read")
         return self._reading(Document(found.kind, seen, partial(self._bytes, path, seen, found)), path)
 
-    def _bytes(self, path: str, seen: str, found: Format) -> bytes:
+    def _bytes(self, path: str, seen: str, found: FileType) -> bytes:
         content = self._workspace.read(path, LARGEST_DOCUMENT)
         if content is None or digest(content.data) != seen:
             raise ItemError("the file changed while it was worked on; `orchestrator resume --retry` reads it again")
@@ -69,11 +69,11 @@ class DocumentReader:
             return decode(content.data, self._workspace.encoding).text.encode(errors="replace")
         return content.data
 
-    def _reading(self, document: Document, path: str) -> Reading:
+    def _reading(self, document: Document, path: str) -> Converted:
         key = f"{document.digest}{path}"
         with self._lock:
             if (reading := self._readings.pop(key, None)) is None:
-                reading = _converted(document)
+                reading = _convert(document)
                 self._size += reading.size
             self._readings[key] = reading
             while self._size > MOST_REMEMBERED:
@@ -83,12 +83,12 @@ class DocumentReader:
         return reading
 
 
-def _converted(document: Document) -> Reading:
+def _convert(document: Document) -> Converted:
     parsers = shared_parsers()
     try:
         conversion = parsers.convert(document)
     except ItemError as error:
-        return Reading(document.digest, problem=str(error))
+        return Converted(document.digest, problem=str(error))
     pictures = (
         Picture(
             digest(f"{document.digest} {figure.place}".encode()),
@@ -101,7 +101,7 @@ def _converted(document: Document) -> Reading:
         )
         for figure in conversion.figures
     )
-    return Reading(document.digest, conversion.text, tuple(pictures))
+    return Converted(document.digest, conversion.text, tuple(pictures))
 
 
 def reference_text(workspace: Workspace, path: str) -> str | None:
@@ -110,7 +110,7 @@ def reference_text(workspace: Workspace, path: str) -> str | None:
         return workspace.decode(content).text if (content := workspace.read(path)) else None
     except ItemError:
         reader = DocumentReader(workspace)
-        if (found := reader.format_of(path)) is None:
+        if (found := reader.type_of(path)) is None:
             raise
     reading = reader.read(path, found)
     if captions := [picture.caption for picture in reading.pictures]:

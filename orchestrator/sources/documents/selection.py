@@ -12,7 +12,7 @@ from orchestrator.sources.documents.formats import (
     BINARY_ENDINGS,
     HTML,
     INSTALL,
-    Format,
+    FileType,
     has_packages,
     is_html,
     prefers_html_as_text,
@@ -40,11 +40,11 @@ class Documents:
         self._unsearched: list[str] = []
         self._unreadable: list[str] = []
 
-    def format_of(self, path: str) -> Format | None:
+    def type_of(self, path: str) -> FileType | None:
         """None for a file that this step takes as plain text."""
         if not self._are_read:
             return None
-        found = self.reader.format_of(path)
+        found = self.reader.type_of(path)
         if found and not self._is_source(path):
             return found
         return HTML if is_html(path) and self._reads_html_as_text() else None
@@ -66,18 +66,18 @@ class Documents:
 
     def explained(self, path: str, problem: str) -> str:
         """Why a file is not plain text, with the way to read it if it is a document."""
-        found = None if self._are_read else self.reader.format_of(path)
+        found = None if self._are_read else self.reader.type_of(path)
         if found and found.kind:
             return f"only a job with output or items.target can read it, since {problem}"
         return problem
 
-    def require_usable(self, path: str, found: Format) -> None:
+    def require_usable(self, path: str, found: FileType) -> None:
         """Raises ItemError. No parser is asked, so listing many documents is quick."""
         self.reader.require_readable(path, found)
         if (target := self._recipe.items.target) and (ending := target_ending(target, path)) in BINARY_ENDINGS:
             raise ItemError(f"its target would be a {ending} file, but only text is written; end items.target in .md")
 
-    def inspect(self, path: str, found: Format) -> tuple[bool, str | None]:
+    def inspect(self, path: str, found: FileType) -> tuple[bool, str | None]:
         """Whether it is an item, and why it cannot be worked on."""
         items = self._recipe.items
         if found is HTML and not has_packages():

@@ -8,7 +8,7 @@ from orchestrator.sources.documents.conversion import Conversion, Writer, not_sh
 from orchestrator.sources.documents.numbering import numeral
 from orchestrator.sources.documents.office_xml import (
     NOTHING_TO_READ,
-    PartReader,
+    XmlReader,
     attribute,
     find,
     has_words,
@@ -26,7 +26,7 @@ def convert_slides(deck: Part) -> Conversion:
     require_few(len(entries), "slides")
     for number, entry in enumerate(entries, 1):
         writer.start("slide", number)
-        has_content |= _write_slide(writer, PartReader(deck).required(entry, f"slide {number}"), number)
+        has_content |= _write_slide(writer, XmlReader(deck).required(entry, f"slide {number}"), number)
     if not has_content:
         raise ItemError(NOTHING_TO_READ)
     return writer.finish()
@@ -49,11 +49,11 @@ def _write_slide(writer: Writer, part: Part, number: int) -> bool:
             has_content = True
     for comments in related(part.rels, "comments"):
         for comment in parse(comments).iter("{*}text", "{*}txBody"):
-            writer.add(f"[comment: {(PartReader(comments).inside(comment) or comment.text or '').strip()}]")
+            writer.add(f"[comment: {(XmlReader(comments).inside(comment) or comment.text or '').strip()}]")
     return has_content
 
 
-class SlideReader(PartReader):
+class SlideReader(XmlReader):
     def __init__(self, part: Part) -> None:
         super().__init__(part)
         self.title = self.footer = ""

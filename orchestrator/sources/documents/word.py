@@ -15,7 +15,7 @@ from orchestrator.sources.documents.conversion import Conversion, Writer, not_sh
 from orchestrator.sources.documents.numbering import Numbering
 from orchestrator.sources.documents.office_xml import (
     NOTHING_TO_READ,
-    PartReader,
+    XmlReader,
     attribute,
     find,
     has_words,
@@ -77,7 +77,7 @@ class Layout:
         return f"[{kind} {numbers.setdefault(attribute(element, 'id'), len(numbers) + 1)}]"
 
 
-class WordReader(PartReader):
+class WordReader(XmlReader):
     def __init__(self, part: Part, layout: Layout) -> None:
         super().__init__(part)
         self._layout = layout
