@@ -1,6 +1,8 @@
 import os
 import signal
 import zlib
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -35,3 +37,13 @@ def test_a_page_is_not_drawn_from_a_file_that_has_changed(read):
     read("a.pdf", pdf(SCAN, SCAN))
     with pytest.raises(ItemError, match="changed"):
         picture.read()
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/environ"), reason="there is no /proc")
+def test_the_parsers_get_no_key(monkeypatch):
+    monkeypatch.setenv("OPENROUTER_API_KEY", "sk-or-0123456789abcdef")
+    monkeypatch.setenv("NO_SECRET", "passed-on")
+    with closing(Parsers()) as parsers:
+        parsers.convert(Document("pdf", "good", lambda: pdf(line("fine"))))
+        environment = Path(f"/proc/{parsers._process.pid}/environ").read_bytes()
+    assert (b"passed-on" in environment, b"sk-or-" in environment) == (True, False)

@@ -12,6 +12,7 @@ from functools import cache
 from typing import Any
 
 from orchestrator.core.errors import ItemError
+from orchestrator.core.keys import ALL_VARIABLES, child_environment
 from orchestrator.core.stop import cancellable
 from orchestrator.process.children import describe_exit
 from orchestrator.sources.documents import child
@@ -84,6 +85,7 @@ def _start() -> subprocess.Popen[bytes]:
     """In a session of its own, Ctrl-C does not reach it and so fails no document."""
     return subprocess.Popen(
         [sys.executable, "-P", "-m", child.__name__],
+        env=child_environment(ALL_VARIABLES),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
