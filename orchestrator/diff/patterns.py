@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import islice
+from typing import NamedTuple
 
 from orchestrator.core.changes import FileChange, pair_renames
 from orchestrator.core.hunks import Hunk, between_equal_ends, hunks, line_by_line, numbered
@@ -39,6 +40,19 @@ class Occurrence:
     above: str = ""
     below: str = ""
     """The lines around it."""
+    path: str = ""
+    """The file's name after the change."""
+    hunk: Hunk | None = None
+    """None if it is about the file as a whole."""
+
+
+class Location(NamedTuple):
+    """Where an occurrence is, without its text."""
+
+    item: int
+    path: str = ""
+    """Empty for the item as a whole."""
+    hunk: Hunk | None = None
 
 
 @dataclass
@@ -49,6 +63,7 @@ class Pattern:
     """The item that the example is from."""
     times: int = 0
     items: set[int] = field(default_factory=set)
+    locations: list[Location] = field(default_factory=list)
 
 
 class Patterns:
@@ -61,6 +76,7 @@ class Patterns:
                 pattern = self._finest[occurrence.labels] = Pattern(occurrence.labels[-1], occurrence, name)
             pattern.times += 1
             pattern.items.add(item)
+            pattern.locations.append(Location(item, occurrence.path, occurrence.hunk))
 
     def rare_first(self, *, thorough: bool = False) -> list[Pattern]:
         """`thorough` also tells apart many patterns that each recur, so that an odd one cannot hide among them."""
@@ -82,7 +98,8 @@ def _group(patterns: Sequence[Pattern], level: int, thorough: bool) -> Iterator[
             yield from _group(members, level + 1, thorough)
             continue
         items = set[int]().union(*(pattern.items for pattern in members))
-        yield Pattern(label, members[0].example, members[0].name, finer.total(), items)
+        locations = [location for pattern in members for location in pattern.locations]
+        yield Pattern(label, members[0].example, members[0].name, finer.total(), items, locations)
 
 
 def _by_label(patterns: Sequence[Pattern], level: int) -> dict[str, list[Pattern]]:
@@ -97,13 +114,15 @@ def occurrences_in(changes: Sequence[FileChange]) -> Iterator[Occurrence]:
     for change in pair_renames(changes):
         suffix = change.path.rpartition(".")[2] if "." in change.path else "other"
         if change.renamed_from:
-            yield Occurrence(("renamed", f"renamed to a .{suffix} file"), change.renamed_from, change.path)
+            yield Occurrence(
+                ("renamed", f"renamed to a .{suffix} file"), change.renamed_from, change.path, path=change.path
+            )
         if change.before is None:
-            yield Occurrence((f"created a .{suffix} file",), "", text_of(change.after)[:SNIPPET])
+            yield Occurrence((f"created a .{suffix} file",), "", text_of(change.after)[:SNIPPET], path=change.path)
         elif change.after is None:
-            yield Occurrence((f"deleted a .{suffix} file",), text_of(change.before)[:SNIPPET])
+            yield Occurrence((f"deleted a .{suffix} file",), text_of(change.before)[:SNIPPET], path=change.path)
         else:
-            yield from _edits(text_of(change.before), text_of(change.after), change.path.endswith(PROSE))
+            yield from _edits(text_of(change.before), text_of(change.after), change.path)
 
 
 def matches_in(text: str, regex: re.Pattern[str], what: str) -> Iterator[Occurrence]:
@@ -130,18 +149,20 @@ def matches_in(text: str, regex: re.Pattern[str], what: str) -> Iterator[Occurre
         yield Occurrence(labels, line, line, number, _context(above[-CONTEXT_LINES:]), _context(below[:CONTEXT_LINES]))
 
 
-def _edits(before: str, after: str, prose: bool) -> Iterator[Occurrence]:
+def _edits(before: str, after: str, path: str) -> Iterator[Occurrence]:
     old, new = split_lines(before), split_lines(after)
     quotes = counted = 0
     for hunk in line_by_line(hunks(old, new)):
         removed, added = "".join(old[hunk.start : hunk.end]), "".join(new[hunk.new_start : hunk.new_end])
         labels, lead = _describe(removed, added)
-        if not prose:
+        if not path.endswith(PROSE):
             quotes, counted = quotes + "".join(old[counted : hunk.start]).count('"""'), hunk.start
             if setting := _setting(quotes, lead):
                 labels = tuple(label + setting for label in labels)
         above, below = old[max(0, hunk.start - CONTEXT_LINES) : hunk.start], old[hunk.end : hunk.end + CONTEXT_LINES]
-        yield Occurrence(labels, *_snippets(removed, added), hunk.start + 1, _context(above), _context(below))
+        yield Occurrence(
+            labels, *_snippets(removed, added), hunk.start + 1, _context(above), _context(below), path, hunk
+        )
 
 
 def _context(lines: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from orchestrator.core.changes import Batch, Outcome
 from orchestrator.core.text import split_lines, text_of
-from orchestrator.diff.patterns import SNIPPET, WORD, Occurrence, Patterns, occurrences_in
+from orchestrator.diff.patterns import SNIPPET, WORD, Location, Occurrence, Patterns, occurrences_in
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.undo import Place
 from orchestrator.views.diff_lines import field_text
@@ -37,7 +37,15 @@ class RunPattern:
     places: set[Place]
     noun: str
     step: str | None
+    locations: list[Location]
+    """Every occurrence, by its item's number. An item has at most one outcome in place."""
     is_rare: bool = False
+
+    @property
+    def pieces(self) -> list[str]:
+        """The label, in pieces of which every second one is the user's own text."""
+        parts = self.label.split("`")
+        return parts if len(parts) % 2 else [self.label]
 
     @property
     def amount(self) -> str:
@@ -115,7 +123,10 @@ class _StepPatterns:
         for each in self._changes.rare_first(thorough=True):
             kind: Kind = "rest" if each.label in (UNCHANGED, NOT_IN_TEXT) else "change"
             places = {self._entries[index].place for index in each.items}
-            yield RunPattern(kind, each.label, each.example, each.name, each.times, places, self._noun, self._step)
+            found = [location._replace(item=self._entries[location.item].place[1]) for location in each.locations]
+            yield RunPattern(
+                kind, each.label, each.example, each.name, each.times, places, self._noun, self._step, found
+            )
 
     def _answers(self) -> Iterator[RunPattern]:
         """One pattern for each value of a field that has few. Every result is in at least one."""
@@ -135,7 +146,15 @@ class _StepPatterns:
     def _of(self, kind: Kind, label: str, entries: list[_Entry]) -> RunPattern:
         places = {entry.place for entry in entries}
         return RunPattern(
-            kind, label, entries[0].example, entries[0].name, len(entries), places, self._noun, self._step
+            kind,
+            label,
+            entries[0].example,
+            entries[0].name,
+            len(entries),
+            places,
+            self._noun,
+            self._step,
+            [Location(entry.place[1]) for entry in entries],
         )
 
 
