@@ -28,7 +28,8 @@ def review(
     from orchestrator.cli.pager import print_lines
     from orchestrator.cli.review.actions import Actions
     from orchestrator.cli.review.batches import BatchReview
-    from orchestrator.cli.review.patterns import PatternList, PatternReview
+    from orchestrator.cli.review.pattern_list import PatternList
+    from orchestrator.cli.review.patterns import PatternReview
     from orchestrator.cli.review.sample import SampleReview
     from orchestrator.cli.review.screen import Screen
     from orchestrator.cli.terminal import Terminal
