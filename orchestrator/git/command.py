@@ -31,6 +31,14 @@ class Blob:
     data: bytes
 
 
+@dataclass(frozen=True, slots=True)
+class FileStat:
+    path: str
+    added: int
+    removed: int
+    renamed_from: str | None
+
+
 class Git:
     """Paths are relative to `top`."""
 
@@ -115,6 +123,17 @@ class Git:
         if lines := [f"{entry.mode} {entry.object_id}\t{path}" for path, entry in entries.items() if entry]:
             self.run("update-index", "-z", "--index-info", feed=joined(lines), index=index)
 
+    def differences(self, old: str | None, new: str) -> list[FileStat]:
+        """Between two trees or commits, as a pull request would count them."""
+        old = old or self.line("hash-object", "-t", "tree", "--stdin")
+        fields, found = iter(records(self.run("diff-tree", "-r", "-z", "--numstat", "-M", old, new))), []
+        for record in fields:
+            added, removed, path = record.split("\t", 2)
+            origin, path = (None, path) if path else (next(fields), next(fields))
+            # A binary file has a dash for each count.
+            found.append(FileStat(path, int(added.replace("-", "0")), int(removed.replace("-", "0")), origin))
+        return found
+
     def _start(
         self, arguments: Sequence[str], feed: bytes = b"", index: Path | None = None
     ) -> subprocess.CompletedProcess[bytes]:
@@ -129,7 +148,9 @@ class Git:
             source.seek(0)
             try:
                 return subprocess.run(
-                    [*command, *arguments], cwd=self.top, env=environment, stdin=source, capture_output=True
+                    [*command, *arguments], cwd=self.top, env=environment, stdin=source, capture_output=True,
+                    # A signal to the whole process group must not stop git between one branch and the next.
+                    start_new_session=arguments[0] == "update-ref",
                 )
             except FileNotFoundError:
                 raise InputError(

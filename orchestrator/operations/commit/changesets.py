@@ -1,162 +1,198 @@
-"""What of a run a branch does not have yet. Commits say in their trailers what they hold, so the branch alone tells."""
+"""What of a run a branch does not have yet."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
-from orchestrator.core.changes import Batch, Content, FileChange, digest, pair_renames
-from orchestrator.git.command import Git
+from orchestrator.core.changes import Batch, Content, FileChange, Outcome, digest, pair_renames
+from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import Ledger, StepLedger
+from orchestrator.operations.commit.trailers import Holding, Holdings
 from orchestrator.workspace import files
-from orchestrator.workspace.history import as_it_stands
-
-SPAN = re.compile(r"(\d{1,7})(?:-(\d{1,7}))?")
-PAIR = re.compile(r"(\d{1,7})/(\d{1,12})")
-RESULT = re.compile(r"(?:(\d{1,4})/)?([0-9A-Za-z]+)")
+from orchestrator.workspace.history import rebased
 
 
-@dataclass
-class CommittedParts:
-    batches: set[int] = field(default_factory=set)
-    undone: set[tuple[int, int]] = field(default_factory=set)
-    """Batch and item of each change that is left out or taken back."""
-    results: dict[int, str] = field(default_factory=dict)
-    """By the index of a step, the name of a version of its output file."""
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What a commit is to do to one file."""
 
-    def add(self, later: "CommittedParts") -> None:
-        self.batches |= later.batches
-        self.undone |= later.undone
-        self.results |= later.results
+    file: FileChange
+    """With a rename paired, and paths from the workspace."""
+    batch: int = 0
+    item: Item | None = None
+    """None for an output file."""
+    undoes: str | None = None
+    """The commit that has the change which this one takes back."""
+    first: FileChange | None = None
+    """If this brings a deleted file back: the first change that the same commit made to it."""
 
-    def trailers(self, run: str) -> str:
-        values = {
-            "Batches": spans(self.batches, " "),
-            "Undone": " ".join(f"{batch}/{item}" for batch, item in sorted(self.undone)),
-            "Results": " ".join(f"{step + 1}/{name}" if step else name for step, name in sorted(self.results.items())),
-        }
-        return "".join(f"Orchestrator-{key}: {run} {value}\n" for key, value in values.items() if value)
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.file.renamed_from, self.file.path) if self.file.renamed_from else (self.file.path,)
 
+    @property
+    def key(self) -> tuple[int, str]:
+        """What a commit's list calls it."""
+        return self.batch, self.paths[0] if self.undoes else self.file.path
 
-def spans(numbers: Iterable[int], separator: str = ", ") -> str:
-    """As in "1-4, 7"."""
-    present = set(numbers)
-    firsts = sorted(n for n in present if n - 1 not in present)
-    lasts = sorted(n for n in present if n + 1 not in present)
-    return separator.join(f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True))
-
-
-def holdings(git: Git, tip: str | None, run: str) -> dict[str, CommittedParts]:
-    """By commit, oldest first."""
-    if tip is None:
-        return {}
-    # `git merge --squash` indents the messages that it quotes.
-    trailer = re.compile(rf"^[ \t]*Orchestrator-(Batches|Undone|Results): {re.escape(run)} (.*)$", re.MULTILINE)
-    options = ("--topo-order", "--reverse", "--fixed-strings", f"--grep={run}", "--format=%x00%H%n%B")
-    found = {}
-    for message in git.line("rev-list", *options, tip, "--").split("\0")[1:]:
-        holding = found[message.partition("\n")[0]] = CommittedParts()
-        for key, value in trailer.findall(message):
-            if key == "Batches":
-                holding.batches |= {
-                    n for low, high in SPAN.findall(value) for n in range(int(low), int(high or low) + 1)
-                }
-            elif key == "Undone":
-                holding.undone |= {(int(batch), int(item)) for batch, item in PAIR.findall(value)}
-            else:
-                for result in filter(None, map(RESULT.fullmatch, value.split())):
-                    holding.results[int(result[1] or 1) - 1] = result[2]
-    return found
+    def is_in(self, held: Holdings) -> bool:
+        """Whether these commits have made the batch's change, even if they have taken it back again."""
+        return self.item is not None and held.commit_with(self.batch, self.item.number, self.key[1]) is not None
 
 
 @dataclass(frozen=True, slots=True)
 class Changeset:
+    """A batch's changes, the undoing of them, or a step's output file."""
+
     step: int
-    """The index of the step whose work it is."""
-    title: str
-    note: str
-    holding: CommittedParts
-    changes: list[FileChange]
-    """With renames paired, and paths from the top of the repository."""
-    undoes: str | None = None
-    """The commit that has the changes which this one takes back."""
+    batch: Batch | None
+    changes: list[Change]
+    whole: Holding | None
+    """What a commit of it holds. None if it is only a part of its batch."""
+
+    @property
+    def is_undo(self) -> bool:
+        return self.changes[0].undoes is not None
+
+    @property
+    def holding(self) -> Holding:
+        return self.whole or self.listed
+
+    @property
+    def listed(self) -> Holding:
+        """The same, change by change."""
+        if self.batch is None:
+            assert self.whole
+            return self.whole
+        keys = {change.key for change in self.changes}
+        return Holding(taken_back=keys) if self.is_undo else Holding(changes=keys)
 
 
-def changesets_left(git: Git, tip: str | None, ledger: Ledger, outputs: dict[int, str]) -> list[Changeset]:
-    """`outputs` has the path of each output file, by the index of its step."""
-    commits, held = holdings(git, tip, ledger.name), CommittedParts()
-    for holding in commits.values():
-        held.add(holding)
-    left = [*_undone(ledger, commits, held), *_landed(ledger, held)]
-    for index, output in outputs.items():
-        # Before the batches of later steps, which may read or edit the file.
-        place = next((n for n, each in enumerate(left) if each.step > index and not each.undoes), len(left))
-        left[place:place] = _results(ledger.steps[index], held.results.get(index), output)
-    return [replace(each, changes=_from_top(git.prefix, each.changes)) for each in left]
+def changes_in(changesets: Iterable[Changeset]) -> Iterator[Change]:
+    return (change for changeset in changesets for change in changeset.changes)
 
 
-def _undone(ledger: Ledger, commits: dict[str, CommittedParts], held: CommittedParts) -> Iterator[Changeset]:
-    """What was undone after it was committed. This comes first: a later batch may do the same items again."""
-    commit_of = {batch: commit for commit, holding in commits.items() for batch in holding.batches}
-    for batch in reversed(ledger.batches.all()):
-        if batch.number not in commit_of or batch.kept == batch.items:
-            continue
-        outcomes = {
-            (batch.number, each.item.number): each
-            for each in ledger.batches.outcomes(batch.number)
-            if each.undone_after is not None and (batch.number, each.item.number) not in held.undone
-        }
-        if changes := [_inverse(change) for each in outcomes.values() for change in pair_renames(each.changes)]:
-            title = f"undo part of batch {batch.number}" if batch.kept else f"undo batch {batch.number}"
-            note = f"Takes back {_items(len(outcomes))}."
-            holding = CommittedParts(undone=set(outcomes))
-            yield Changeset(batch.step, title, note, holding, changes[::-1], commit_of[batch.number])
+def paths_in(changesets: Iterable[Changeset]) -> set[str]:
+    return {path for change in changes_in(changesets) for path in change.paths}
+
+
+def narrowed(changesets: Sequence[Changeset], keeps: Callable[[Change], bool]) -> list[Changeset]:
+    """`keeps` is asked about each change once, in their order."""
+    found = ((each, list(filter(keeps, each.changes))) for each in changesets)
+    return [
+        each if len(kept) == len(each.changes) else replace(each, changes=kept, whole=None)
+        for each, kept in found
+        if kept
+    ]
+
+
+def within(changesets: Sequence[Changeset], paths: Collection[str]) -> list[Changeset]:
+    return narrowed(changesets, lambda change: change.file.path in paths)
+
+
+class RunChanges:
+    """Reads each batch at most once, however many branches are asked about."""
+
+    def __init__(self, ledger: Ledger, outputs: dict[int, str]) -> None:
+        """`outputs` has the path of each output file, by the index of its step."""
+        self.outputs, self._ledger, self._batches = outputs, ledger, ledger.batches.all()
+        self._outcomes, self._kept = cache(ledger.batches.outcomes), cache(self._read_kept)
+        self._written = cache(self._read_written)
+
+    def left(self, held: Holdings) -> list[Changeset]:
+        left = [*self.undone(held), *self._landed(held)]
+        for index, output in self.outputs.items():
+            # Before the batches of later steps, which may read or edit the file.
+            place = next((n for n, each in enumerate(left) if each.step > index and not each.is_undo), len(left))
+            left[place:place] = self._results(self._ledger.steps[index], held.results.get(index), output)
+        return left
+
+    def undone(self, held: Holdings) -> Iterator[Changeset]:
+        """What was undone after it was committed. This comes first: a later batch may do the same items again."""
+        for batch in reversed(self._batches):
+            if batch.kept == batch.items or not held.commits:
+                continue
+            outcomes = [each for each in self._outcomes(batch.number) if each.undone_after is not None]
+            changes = [change for each in outcomes for change in self._taking_back(batch.number, each, held)]
+            if changes:
+                items = {change.item.number for change in changes if change.item}
+                size = sum(len(pair_renames(each.changes)) for each in outcomes if each.item.number in items)
+                whole = Holding(undone={(batch.number, item) for item in items}) if size == len(changes) else None
+                yield Changeset(batch.step, batch, changes[::-1], whole)
+
+    def paths_held(self, held: Holdings) -> set[str]:
+        """The files that these commits have changed."""
+        paths = {self.outputs[step] for step in held.results if step in self.outputs}
+        for holding in held.commits.values():
+            paths |= {path for _, path in holding.changes | holding.taken_back}
+            for batch in holding.batches | {batch for batch, _ in holding.undone}:
+                whole = batch in holding.batches
+                outcomes = (each for each in self._outcomes(batch) if whole != ((batch, each.item.number) in holding.undone))
+                paths |= {change.path for each in outcomes for change in each.changes}
+        return paths
+
+    def _taking_back(self, batch: int, outcome: Outcome, held: Holdings) -> Iterator[Change]:
+        for change in pair_renames(outcome.changes):
+            place = (batch, outcome.item.number, change.path)
+            if (commit := held.commit_with(*place)) and not held.takes_back(*place):
+                first = None if change.after else self._first_change(change, batch, commit, held)
+                yield Change(_inverse(change), batch, outcome.item, commit, first)
+
+    def _first_change(self, change: FileChange, batch: int, commit: str, held: Holdings) -> FileChange:
+        """A commit of several batches may have made, edited or renamed a file before it deleted it."""
+        for earlier in self._ledger.batches.changing(change.renamed_from or change.path, before=batch):
+            for outcome in self._outcomes(earlier) if change.before else ():
+                for each in pair_renames(outcome.changes):
+                    is_same_file = each.path == (change.renamed_from or change.path)
+                    if is_same_file and held.commit_with(earlier, outcome.item.number, each.path) == commit:
+                        return self._first_change(each, earlier, commit, held)
+        return change
+
+    def _landed(self, held: Holdings) -> Iterator[Changeset]:
+        for batch in self._batches:
+            if not batch.kept or held.has_whole(batch.number):
+                continue
+            kept, undone = self._kept(batch.number)
+            changes = [each for each in kept if not each.is_in(held)]
+            if changes:
+                whole = Holding({batch.number}, {(batch.number, item) for item in undone})
+                yield Changeset(batch.step, batch, changes, whole if len(changes) == len(kept) else None)
+
+    def _read_kept(self, batch: int) -> tuple[list[Change], list[int]]:
+        """The batch's changes that are in place, and its items that are not."""
+        batches = self._ledger.batches
+        outcomes = batches.outcomes(batch)
+        changes = [
+            Change(change, batch, each.item)
+            for each in outcomes
+            if each.undone_after is None
+            for change in pair_renames([rebased(batches, batch, change) for change in each.changes])
+        ]
+        return changes, [each.item.number for each in outcomes if each.undone_after is not None]
+
+    def _read_written(self, index: int) -> tuple[Content, str] | None:
+        """The output file as the run wrote it, without what the user has edited in it since, and its version."""
+        step = self._ledger.steps[index]
+        written = files.read(step.last_written(os.path.basename(self.outputs[index])), limit=2**31)
+        return written and (Content(written.data, 0o644), digest(written.data)[:16])
+
+    def _results(self, step: StepLedger, committed: str | None, output: str) -> list[Changeset]:
+        found = self._written(step.index)
+        if found is None or found[1] == committed or not (committed or step.items.tally().done):
+            return []
+        written, version = found
+        # The next commit of this file is worked out against this copy.
+        if not (copy := step.folder / f"committed-{version}").exists():
+            draft = step.folder / "committed-draft"
+            draft.write_bytes(written.data)
+            draft.replace(copy)
+        before = files.read(step.folder / f"committed-{committed}", limit=2**31) if committed else None
+        change = Change(FileChange(output, before and Content(before.data, 0o644), written))
+        return [Changeset(step.index, None, [change], Holding(results={step.index: version}))]
 
 
 def _inverse(change: FileChange) -> FileChange:
     return FileChange(
         change.renamed_from or change.path, change.after, change.before, change.renamed_from and change.path
     )
-
-
-def _landed(ledger: Ledger, held: CommittedParts) -> Iterator[Changeset]:
-    for batch, outcomes in as_it_stands(ledger.batches):
-        changes = [change for each in outcomes for change in pair_renames(each.changes)]
-        if changes and batch.number not in held.batches:
-            everything = ledger.batches.outcomes(batch.number) if batch.kept < batch.items else []
-            undone = {(batch.number, each.item.number) for each in everything if each.undone_after is not None}
-            holding = CommittedParts({batch.number}, undone)
-            yield Changeset(batch.step, f"batch {batch.number}", _note(batch), holding, changes)
-
-
-def _note(batch: Batch) -> str:
-    flag = f" Flagged: {' '.join(batch.flag.split())}" if batch.flag else ""
-    return f"{_items(batch.kept)} by the {'sub-agent' if batch.worker == 'agent' else batch.worker}.{flag}"
-
-
-def _results(step: StepLedger, committed: str | None, output: str) -> list[Changeset]:
-    """The output file as the run wrote it, without what the user has edited in it since."""
-    written, done = files.read(step.last_written(os.path.basename(output)), limit=2**31), step.items.tally().done
-    if written is None or not (committed or done):
-        return []
-    if (version := digest(written.data)[:16]) == committed:
-        return []
-    # The next commit of this file is worked out against this copy.
-    draft = step.folder / "committed-draft"
-    draft.write_bytes(written.data)
-    draft.replace(step.folder / f"committed-{version}")
-    before = files.read(step.folder / f"committed-{committed}", limit=2**31) if committed else None
-    change = FileChange(output, before and Content(before.data, 0o644), Content(written.data, 0o644))
-    holding = CommittedParts(results={step.index: version})
-    return [Changeset(step.index, "results", f"Results for {_items(done)}.", holding, [change])]
-
-
-def _from_top(prefix: str, changes: Iterable[FileChange]) -> list[FileChange]:
-    return [
-        replace(change, path=prefix + change.path, renamed_from=change.renamed_from and prefix + change.renamed_from)
-        for change in changes
-    ]
-
-
-def _items(number: int) -> str:
-    return "1 item" if number == 1 else f"{number:,} items"

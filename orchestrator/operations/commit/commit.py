@@ -1,44 +1,40 @@
 """`commit`. Either every commit is made, or none."""
 
 import os
-import posixpath
-import re
-import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from orchestrator.core.errors import Conflict, InputError, Interrupted
-from orchestrator.core.stop import interruptible
+from orchestrator.core.errors import Conflict, Interrupted
+from orchestrator.core.events import Events
+from orchestrator.core.stop import Stop, interruptible
 from orchestrator.core.wording import some
-from orchestrator.git.command import Git
-from orchestrator.ledger.database import storable
+from orchestrator.git.command import FileStat, Git
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.operations.commit.changesets import Changeset, CommittedParts, changesets_left, spans
+from orchestrator.operations.commit.changesets import Changeset, paths_in
 from orchestrator.operations.commit.index import following
-from orchestrator.operations.commit.replay import Files, Replay
-from orchestrator.operations.commit.target import CommitDraft, at_branch, at_head, move, write_commits
+from orchestrator.operations.commit.parts import Part
+from orchestrator.operations.commit.plan import Choices, CommitPlan, PlannedPart
+from orchestrator.operations.commit.target import (
+    Target,
+    move,
+    require_free,
+    require_identity,
+    write_commits,
+    write_trees,
+)
 from orchestrator.operations.commit.uncommitted import left_uncommitted
+from orchestrator.operations.commit.verify import Verdict, verifications, verify_parts
 from orchestrator.operations.consent import has_checks
-from orchestrator.operations.open import locked_run, writing_to
+from orchestrator.operations.open import locked_run, open_job, writing_to
 from orchestrator.operations.options import Options, Watcher
 from orchestrator.operations.status import what_is_missing
-from orchestrator.sinks.output_file import has_output_file, output_file
+from orchestrator.workspace import files
 from orchestrator.workspace.presence import returned_changes
-from orchestrator.workspace.workspace import Workspace
 
-SUBJECT_WIDTH = 72
-SENTENCE_END = re.compile(r"(?<!\.\w)\. (?=[A-Z])")  # Not after "e.g."
-CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
-@dataclass(frozen=True, slots=True)
-class Choices:
-    squash: bool = False
-    branch: str | None = None
-    skip: Sequence[str] = ()
-    """Paths from the workspace."""
+DESCRIPTIONS = "pull-requests"
+"""In a run's folder."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,58 +44,100 @@ class Commit:
 
 
 @dataclass(frozen=True, slots=True)
+class CommittedPart:
+    part: Part
+    branch: str
+    commits: list[Commit]
+    """Those that this command has made."""
+    changesets: list[Changeset]
+    files: list[FileStat]
+    """Like `changesets`, all that it has beyond its base. Paths are from the repository's top."""
+    verdict: Verdict | None
+    description: Path
+
+
+@dataclass(frozen=True, slots=True)
 class Committed:
     run: str
     branch: str
-    commits: list[Commit] = field(default_factory=list)
-    files: int = 0
-    left_out: dict[str, str] = field(default_factory=dict)
+    commits: list[Commit]
+    files: int
+    parts: list[CommittedPart]
+    """Empty unless parts were asked for."""
+    left_out: dict[str, str]
     """The reason, by path from the workspace."""
-    missing: list[str] = field(default_factory=list)
+    later: list[str]
+    """The files that `--only` has left."""
+    missing: list[str]
     """Files whose committed change the workspace lacks."""
     uncommitted: list[str] = field(default_factory=list)
     """The user's edited files, which the run's checks saw and the commits lack."""
 
 
-async def commit_run(name: str | None, choices: Choices, options: Options, watcher: Watcher) -> Committed:
+Describe = Callable[[Ledger, Choices, Sequence[CommittedPart], str], list[str]]
+"""Gives each part's description. The last argument is the workspace's path from the repository's top."""
+
+
+async def commit_run(
+    name: str | None, choices: Choices, options: Options, watcher: Watcher, describe: Describe
+) -> Committed:
     async with locked_run(name, options, watcher) as (folder, lock):
         with writing_to(folder, lock, watcher) as ledger:
-            return _commit(Git(lock.root), ledger, choices, watcher)
+            git = Git(lock.root)
+            commands = verifications(ledger, options, watcher) if choices.verify else []
+            # The lists that planning stores are named by their content, so a stop leaves nothing half done.
+            with interruptible(watcher.stop):
+                plan = CommitPlan(git, ledger, choices, Events(watcher.emit).notice)
+                missing = _require_fit(git, ledger, plan, choices)
+            planned = [each for each in plan.parts if each.drafts or (choices.verify and not each.is_empty)]
+            verdicts: Sequence[Verdict | None] = [None] * len(planned)
+            if commands and planned:
+                async with open_job(ledger, ledger.setup, lock, options, watcher) as job:
+                    verdicts = await verify_parts(job, git, commands, planned)
+            parts = _write(git, ledger, choices, planned, verdicts, watcher.stop)
+            described = parts if choices.has_parts else []
+            with interruptible(watcher.stop):
+                texts = describe(ledger, choices, described, git.prefix) if described else []
+            for part, text in zip(described, texts, strict=True):
+                part.description.parent.mkdir(parents=True, exist_ok=True)
+                with files.replacing(part.description) as stream:
+                    stream.write(text)
+            tips = {each.target: it.commits[-1].id for each, it in zip(planned, parts, strict=True) if it.commits}
+            if tips:
+                with following(git, plan.replays[plan.target.tip]) if choices.branch is None else nullcontext():
+                    move(git, tips, f"orchestrator commit {ledger.name}")
+            return Committed(
+                ledger.name,
+                plan.target.label,
+                [commit for part in parts for commit in part.commits],
+                len({path for each in planned for path in each.files}),
+                described,
+                _left_out(git, plan),
+                sorted(plan.selection.later),
+                missing,
+                _uncommitted(git, ledger, plan, tips.get(plan.target), missing) if tips else [],
+            )
 
 
-def _commit(git: Git, ledger: Ledger, choices: Choices, watcher: Watcher) -> Committed:
-    target = at_head(git) if choices.branch is None else at_branch(git, choices.branch)
-    outputs = _outputs(ledger)
-    skipped = {git.prefix + _known(ledger, path, outputs.values()) for path in choices.skip}
-    changesets = changesets_left(git, target.tip, ledger, outputs)
-    replay = Replay(git, target.tip, changesets, skipped)
-    with interruptible(watcher.stop):
-        drafts = _drafts(ledger, changesets, replay, choices.squash)
-        lacking = what_is_missing(ledger)[0]
-    touched = {path for draft in drafts for path in draft.files}
-    wanted = {path.removeprefix(git.prefix) for path in touched.union(replay.conflicts)}
-    missing = [path for path in lacking if path in wanted]
+def _require_fit(git: Git, ledger: Ledger, plan: CommitPlan, choices: Choices) -> list[str]:
+    """Gives the files whose change is about to be committed although the workspace lacks it."""
+    conflicts = {path: why for replay in plan.replays.values() for path, why in replay.conflicts.items()}
+    touched = {path for part in plan.parts for path in part.files}
+    wanted = {path.removeprefix(git.prefix) for path in touched.union(conflicts)}
+    missing = [path for path in what_is_missing(ledger)[0] if path in wanted]
     if choices.branch is None:
         _require_in_work_tree(missing, [path for path in returned_changes(ledger) if path in wanted])
-    if replay.conflicts:
-        listed = "".join(
-            f"\n  {path.removeprefix(git.prefix)}: {why}" for path, why in sorted(replay.conflicts.items())
-        )
+    if conflicts:
+        listed = "".join(f"\n  {path.removeprefix(git.prefix)}: {why}" for path, why in sorted(conflicts.items()))
         raise Conflict(
-            f"Nothing was committed, because the run's changes do not fit onto {target.label}:{listed}\n"
+            f"Nothing was committed, because the run's changes do not fit onto {plan.target.label}:{listed}\n"
             "Commit those files yourself first, or leave each out with --skip PATH."
         )
-    commits = []
-    for draft, name in zip(drafts, write_commits(git, target.tip, drafts) if drafts else (), strict=True):
-        if watcher.stop.asked:
-            raise Interrupted("Stopped. Nothing was committed.")
-        commits.append(Commit(name, draft.message.partition("\n")[0]))
-    if commits:
-        with following(git, replay) if choices.branch is None else nullcontext():
-            move(git, target, commits[-1].id, f"orchestrator commit {ledger.name}")
-    left_out = {path.removeprefix(git.prefix): why for path, why in sorted(replay.left_out.items())}
-    uncommitted = _uncommitted(git, ledger, commits[-1].id, [*missing, *outputs.values()]) if commits else []
-    return Committed(ledger.name, target.label, commits, len(touched), left_out, missing, uncommitted)
+    if choices.has_part_branches:
+        require_free(git, [part.target.label for part in plan.parts if part.drafts])
+    if touched:
+        require_identity(git)
+    return missing
 
 
 def _require_in_work_tree(missing: list[str], returned: list[str]) -> None:
@@ -114,69 +152,46 @@ def _require_in_work_tree(missing: list[str], returned: list[str]) -> None:
         raise Conflict(f"Nothing was committed, because the undo is not here: {some(returned)}.\n{ways}")
 
 
-def _uncommitted(git: Git, ledger: Ledger, commit: str, known: list[str]) -> list[str]:
+def _write(
+    git: Git,
+    ledger: Ledger,
+    choices: Choices,
+    planned: Sequence[PlannedPart],
+    verdicts: Sequence[Verdict | None],
+    stop: Stop,
+) -> list[CommittedPart]:
+    """Parts for one branch follow each other. No ref points to the commits yet."""
+    tips: dict[Target, str | None] = {each.target: each.target.tip for each in planned}
+    parts = []
+    for each, verdict in zip(planned, verdicts, strict=True):
+        parent, commits = tips[each.target], []
+        for draft, name in zip(each.drafts, write_commits(git, parent, each.drafts), strict=True):
+            if stop.asked:
+                raise Interrupted("Stopped. Nothing was committed.")
+            commits.append(Commit(name, draft.message.partition("\n")[0]))
+            tips[each.target] = name
+        tip = tips[each.target] or ""
+        stats = git.differences(each.base if choices.has_part_branches else parent, tip) if choices.has_parts else []
+        name = each.target.label if choices.has_part_branches else f"{each.part.name}-{tip[:10]}"
+        description = ledger.folder / DESCRIPTIONS / f"{name}.md"
+        parts.append(CommittedPart(each.part, each.target.label, commits, each.whole, stats, verdict, description))
+    return parts
+
+
+def _left_out(git: Git, plan: CommitPlan) -> dict[str, str]:
+    reasons = {path.removeprefix(git.prefix): why for it in plan.replays.values() for path, why in it.left_out.items()}
+    return dict(sorted((reasons | dict.fromkeys(plan.selection.skipped, "skipped")).items()))
+
+
+def _uncommitted(git: Git, ledger: Ledger, plan: CommitPlan, commit: str | None, missing: list[str]) -> list[str]:
+    """`commit` is None if each part has a branch."""
     setup = ledger.setup
     if not any(has_checks(step.recipe) for step in ledger.steps):
         return []
+    ours = {*missing, *plan.outputs.values(), *plan.selection.later, os.path.relpath(setup.recipe_path, setup.root)}
+    if commit is None:
+        everything = {path: blob for part in plan.parts for path, blob in part.files.items()}
+        (commit,) = write_trees(git, plan.target.tip, [everything])
+        ours |= {path for part in plan.parts for path in paths_in(part.whole) - paths_in(part.lacking)}
     paths = (os.path.relpath(git.top / path, setup.root) for path in left_uncommitted(git, ledger, commit))
-    ours = {*known, os.path.relpath(setup.recipe_path, setup.root)}
     return [path for path in paths if path not in ours]
-
-
-def _outputs(ledger: Ledger) -> dict[int, str]:
-    workspace, outputs = Workspace(Path(ledger.setup.root)), {}
-    for step in ledger.steps:
-        if not has_output_file(step.recipe):
-            continue
-        if problem := step.step_state.output_problem:
-            raise Conflict(f"Nothing was committed. {problem}")
-        outputs[step.index] = output_file(step.recipe, workspace).relative_to(workspace.root).as_posix()
-    return outputs
-
-
-def _known(ledger: Ledger, given: str, outputs: Collection[str]) -> str:
-    path = posixpath.normpath(given)
-    if not ledger.batches.has_ever_changed(path) and path not in outputs:
-        raise InputError(f"--skip {given}: the run has not changed such a file. Give its path from the workspace.")
-    return path
-
-
-def _drafts(ledger: Ledger, changesets: Sequence[Changeset], replay: Replay, squash: bool) -> list[CommitDraft]:
-    holding, drafts = CommittedParts(), []
-    for each in changesets:
-        # A changeset that changes nothing is named in the next commit, so that it is not tried again.
-        holding.add(each.holding)
-        if (files := replay.apply(each)) and not squash:
-            task = ledger.steps[each.step].recipe.task
-            drafts.append(CommitDraft(_message(task, each.title, [each.note], holding.trailers(ledger.name)), files))
-            holding = CommittedParts()
-    net: Files = {path: blob for path, blob in replay.now.items() if blob != replay.start.get(path)}
-    if not (squash and net):
-        return drafts
-    return [CommitDraft(_squashed_message(ledger, changesets, holding), net)]
-
-
-def _squashed_message(ledger: Ledger, changesets: Sequence[Changeset], holding: CommittedParts) -> str:
-    titles = list(dict.fromkeys(each.title for each in changesets if not each.holding.batches))
-    if holding.batches:
-        titles.append(f"{'batches' if len(holding.batches) > 1 else 'batch'} {spans(holding.batches)}")
-    notes = [f"In one commit: {'; '.join(titles)}."]
-    steps = [ledger.steps[index] for index in sorted({each.step for each in changesets})]
-    task = steps[0].recipe.task
-    if len(steps) > 1:
-        task = f"Steps {', '.join(step.step_name or '' for step in steps)}"
-        notes[:0] = [f"{step.step_name}: {' '.join(step.recipe.task.split())}" for step in steps]
-    return _message(task, "", notes, holding.trailers(ledger.name))
-
-
-def _message(task: str, title: str, notes: list[str], trailers: str) -> str:
-    task = " ".join(CONTROLS.sub(" ", storable(task)).split())
-    ending = f" ({title})" if title else ""
-    subject, room = SENTENCE_END.split(task)[0].removesuffix("."), SUBJECT_WIDTH - len(ending)
-    if len(subject) > room:
-        subject = subject[: room - 3].rsplit(" ", 1)[0] + "..."
-    body = [CONTROLS.sub(" ", note) for note in notes]
-    if subject != task.removesuffix("."):
-        body.insert(0, task)
-    paragraphs = [textwrap.fill(text, SUBJECT_WIDTH, break_long_words=False, break_on_hyphens=False) for text in body]
-    return storable("\n\n".join([subject + ending, *paragraphs, trailers]))

@@ -1,6 +1,7 @@
 """Applies a run's changes to a commit's files in memory, under the repository's settings and ignore rules."""
 
 import os
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
@@ -8,7 +9,8 @@ from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import ItemError
 from orchestrator.diff.merge import distance, is_lost, merge
 from orchestrator.git.command import EXECUTABLE, REGULAR, SUBMODULE, Blob, Git, TreeEntry, folders_of, joined, records
-from orchestrator.operations.commit.changesets import Changeset
+from orchestrator.operations.commit.changesets import Change, Changeset, changes_in
+from orchestrator.operations.commit.ties import connected
 from orchestrator.workspace import files
 
 FILTERS = ("filter", "ident", "working-tree-encoding")
@@ -61,9 +63,9 @@ def _ignored(git: Git, paths: Collection[str]) -> set[str]:
 
 
 class Replay:
-    def __init__(self, git: Git, tip: str | None, changesets: Sequence[Changeset], skipped: Collection[str]) -> None:
-        self._git, self._skipped, self._tree = git, skipped, git.tree(tip)
-        changes = [change for changeset in changesets for change in changeset.changes]
+    def __init__(self, git: Git, tip: str | None, changesets: Sequence[Changeset]) -> None:
+        self._git, self._tree = git, git.tree(tip)
+        changes = [self._from_top(change.file) for change in changes_in(changesets)]
         paths = {path for change in changes for path in (change.path, change.renamed_from) if path}
         self._rules = Rules(git, paths, self._tree)
         self.start = git.read({path: self._tree[path] for path in paths if path in self._tree})
@@ -75,25 +77,56 @@ class Replay:
         self._parents: dict[str, dict[str, TreeEntry]] = {}
         self._last = {change.path: change for change in changes}
         self._folders = {folder for path in self._tree if path not in paths for folder in folders_of(path)}
+        self._done = self._done_already(list(changes_in(changesets)))
 
-    def apply(self, changeset: Changeset) -> Files:
-        """Gives the files that the changeset changes."""
+    def apply(self, changesets: Sequence[Changeset]) -> Files:
+        """Gives the files that the changesets change."""
         earlier: Files = {}
-        for change in changeset.changes:
+        for change in changes_in(changesets):
+            file = self._from_top(change.file)
             try:
-                for path, blob in self._outcome(changeset, change).items():
+                for path, blob in ({} if change.key in self._done else self._outcome(change, file)).items():
                     earlier.setdefault(path, self.now[path])
                     self.now[path] = blob
             except ItemError as error:
-                if not self._is_committed(change.path):
-                    self.conflicts.setdefault(change.path, str(error))
+                if not self._is_committed(file.path):
+                    self.conflicts.setdefault(file.path, str(error))
         return {path: self.now[path] for path, blob in earlier.items() if self.now[path] != blob}
 
-    def _outcome(self, changeset: Changeset, change: FileChange) -> Files:
+    def _from_top(self, file: FileChange) -> FileChange:
+        prefix = self._git.prefix
+        return FileChange(prefix + file.path, file.before, file.after, file.renamed_from and prefix + file.renamed_from)
+
+    def _done_already(self, changes: Sequence[Change]) -> set[tuple[int, str]]:
+        """Of a series of changes to a file, those up to the version that git has, as after a merge without trailers."""
+        series_of = {path: n for n, paths in enumerate(connected(each.paths for each in changes)) for path in paths}
+        all_series: dict[int, list[Change]] = defaultdict(list)
+        for change in changes:
+            all_series[series_of[change.file.path]].append(change)
+        done: set[tuple[int, str]] = set()
+        for series in (each for each in all_series.values() if len(each) > 1):
+            state: dict[str, Content | None] = {}
+            for change in reversed(series):
+                state |= dict.fromkeys(change.paths) | {change.paths[0]: change.file.before}
+            if self._git_has(state):
+                continue
+            for count, change in enumerate(series, 1):
+                state |= dict.fromkeys(change.paths) | {change.file.path: change.file.after}
+                # That no file is there may just as well mean that it never was in git.
+                if any(state.values()) and self._git_has(state):
+                    done |= {each.key for each in series[:count]}
+        return done
+
+    def _git_has(self, state: Mapping[str, Content | None]) -> bool:
+        paths = {self._git.prefix + path: content for path, content in state.items()}
+        return all(self._rules.blob(path, it, self.now[path]) == self.now[path] for path, it in paths.items())
+
+    def _outcome(self, wanted: Change, change: FileChange) -> Files:
+        """`change` is the wanted one with paths from the top."""
         path, source = change.path, change.renamed_from or change.path
         if self.now[source] is None and self.now[path] is not None:
             source = path  # The user has committed the rename.
-        if reason := self._reason_to_leave(changeset, change, source):
+        if reason := self._reason_to_leave(wanted, change, source):
             self.left_out.setdefault(path, reason)
             return {}
         theirs = self.now[source]
@@ -105,10 +138,10 @@ class Replay:
             return {path: None}
         if theirs is None:
             self._make_room(path)
-            return {path: self._as_before(changeset.undoes, path) if changeset.undoes else after}
-        if changeset.holding.results and before is None:
+            return {path: self._as_before(wanted, path, after) if wanted.undoes else after}
+        if wanted.item is None and before is None:
             return {} if self._on_disk(path) == theirs else {path: Blob(theirs.mode, after.data)}
-        if changeset.undoes and source == path and before and _has_lost(after, before, theirs):
+        if wanted.undoes and source == path and before and _has_lost(after, before, theirs):
             return {}  # A rebase has dropped the change already, which is why a refresh counts it as taken back.
         merged = combine(before, after, theirs)
         if source == path:
@@ -119,17 +152,15 @@ class Replay:
         self.origins[path] = self.origins.pop(source, source)
         return {source: None, path: merged}
 
-    def _reason_to_leave(self, changeset: Changeset, change: FileChange, source: str) -> str | None:
-        if change.path in self._skipped or source in self._skipped:
-            return "skipped"
+    def _reason_to_leave(self, wanted: Change, change: FileChange, source: str) -> str | None:
         if change.path in self._rules.nested or source in self._rules.nested:
             return "in a submodule or another repository"
-        if self.now[source] is not None or change.after is None or (changeset.undoes and not change.before):
+        if self.now[source] is not None or change.after is None or (wanted.undoes and not change.before):
             return None
         if source in self._rules.ignored:
             return "ignored by git"
         # Adding it would commit the user's own lines too.
-        return "not in git yet" if change.before and not changeset.holding.results else None
+        return "not in git yet" if change.before and wanted.item else None
 
     def _make_room(self, path: str, leaving: str = "") -> None:
         for folder in folders_of(path):
@@ -139,15 +170,23 @@ class Replay:
         if path in self._folders:
             raise ItemError("it is a folder in git")
 
-    def _as_before(self, commit: str, path: str) -> Blob | None:
+    def _as_before(self, change: Change, path: str, restored: Blob) -> Blob | None:
         """A deleted file comes back as git had it: the one that the batch found may hold uncommitted lines."""
+        commit, first = change.undoes or "", self._from_top(change.first or change.file)
+        if change.first and first.before is None:
+            return restored  # The same commit made it, so all of it is the run's.
         if commit not in self._parents:
             self._parents[commit] = self._git.tree(self._git.commit_at(f"{commit}^"))
-        entry = self._parents[commit].get(path)
+        source = first.renamed_from or first.path
+        entry = self._parents[commit].get(source)
         if entry is None:
             self.left_out.setdefault(path, "not in git yet")
             return None
-        return self._git.read({path: entry})[path]
+        theirs = self._git.read({source: entry})[source]
+        if first.before is None or first.before == change.file.after:
+            return theirs
+        # The same commit edited it before it deleted it.
+        return combine(self._rules.blob(path, first.before, theirs), restored, theirs)
 
     def _on_disk(self, path: str) -> Blob | None:
         with suppress(ItemError):

@@ -1,12 +1,12 @@
 """The branch that commits go on, and the writing of them."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.core.errors import InputError
-from orchestrator.git.command import Git
+from orchestrator.git.command import Git, joined
 from orchestrator.operations.commit.replay import Files
 
 UNDER_WAY = {
@@ -16,6 +16,7 @@ UNDER_WAY = {
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
 }
+HEADS = "refs/heads/"
 ELSEWHERE = "or commit to another branch with --branch NAME"
 
 
@@ -46,35 +47,67 @@ def at_head(git: Git) -> Target:
 
 
 def at_branch(git: Git, name: str) -> Target:
-    ref = f"refs/heads/{name}"
-    if name.startswith("-") or name in ("HEAD", "@") or git.ask("check-ref-format", ref) is None:
+    require_name(git, name)
+    require_free(git, [name])
+    old = git.commit_at(HEADS + name)
+    others = (each for each in branches(git) if each.startswith(f"{name}/") or name.startswith(f"{each}/"))
+    if blocker := next(others, None):
+        raise InputError(f"Git cannot have a branch {name} beside the branch {blocker}. Give --branch another name.")
+    return Target(HEADS + name, name, old, old or git.commit_at("HEAD"))
+
+
+def require_name(git: Git, name: str) -> None:
+    if name.startswith("-") or name in ("HEAD", "@") or git.ask("check-ref-format", HEADS + name) is None:
         raise InputError(f"{name!r} cannot be the name of a git branch. Use one like orchestrator/rename.")
-    if f"branch {ref}" in git.line("worktree", "list", "--porcelain").split("\n"):
+
+
+def require_free(git: Git, names: Sequence[str]) -> None:
+    lines = git.line("worktree", "list", "--porcelain").split("\n")
+    if name := next((name for name in names if f"branch {HEADS}{name}" in lines), None):
         raise InputError(f"Branch {name} is checked out. Leave out --branch to commit on HEAD, or name another one.")
-    old = git.commit_at(ref)
-    return Target(ref, name, old, old or git.commit_at("HEAD"))
 
 
-def write_commits(git: Git, parent: str | None, drafts: Sequence[CommitDraft]) -> Iterator[str]:
-    """Gives each commit's id. No ref points to them yet."""
+def branches(git: Git, merged_into: str | None = None) -> dict[str, str]:
+    """Each one's tip, by its name."""
+    options = [f"--merged={merged_into}"] if merged_into else []
+    lines = git.line("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", *options, HEADS).split("\n")
+    return {name: tip for name, _, tip in (line.partition(" ") for line in lines if line)}
+
+
+def require_identity(git: Git) -> None:
     if not (git.ask("var", "GIT_AUTHOR_IDENT") and git.ask("var", "GIT_COMMITTER_IDENT")):
         raise InputError(
             'git does not know who you are. Run `git config user.name "Your Name"` and '
             "`git config user.email you@example.com`, and try again."
         )
-    # Unlike `git commit`, commit-tree does not read this setting.
-    signing = ["--gpg-sign"] if git.is_on("commit.gpgSign") else []
-    stored = git.store(blob for draft in drafts for blob in draft.files.values())
+
+
+def write_trees(git: Git, start: str | None, steps: Sequence[Files]) -> Iterator[str]:
+    """Gives the tree after each of these changes to `start`, made one upon the other."""
+    stored = git.store(blob for files in steps for blob in files.values())
     with tempfile.TemporaryDirectory(prefix="orchestrator-") as folder:
         index = Path(folder, "index")
-        git.run("read-tree", parent or "--empty", index=index)
-        for draft in drafts:
-            git.stage({path: stored[blob] if blob else None for path, blob in draft.files.items()}, index)
-            tree, parents = git.line("write-tree", index=index), ["-p", parent] if parent else []
-            parent = git.line("commit-tree", *signing, *parents, tree, feed=draft.message.encode())
-            yield parent
+        git.run("read-tree", start or "--empty", index=index)
+        for files in steps:
+            git.stage({path: stored[blob] if blob else None for path, blob in files.items()}, index)
+            yield git.line("write-tree", index=index)
 
 
-def move(git: Git, target: Target, commit: str, reason: str) -> None:
-    """The one step that makes the commits count. Git refuses it if the branch has moved meanwhile."""
-    git.run("update-ref", "-m", reason, target.ref, commit, target.old or "")
+def write_commits(git: Git, parent: str | None, drafts: Sequence[CommitDraft]) -> Iterator[str]:
+    """Gives each commit's id. No ref points to them yet."""
+    # Unlike `git commit`, commit-tree does not read this setting.
+    signing = ["--gpg-sign"] if git.is_on("commit.gpgSign") else []
+    for draft, tree in zip(drafts, write_trees(git, parent, [draft.files for draft in drafts]), strict=True):
+        parents = ["-p", parent] if parent else []
+        parent = git.line("commit-tree", *signing, *parents, tree, feed=draft.message.encode())
+        yield parent
+
+
+def move(git: Git, tips: Mapping[Target, str], reason: str) -> None:
+    """The one step that makes the commits count. Git refuses all of it if any branch has moved meanwhile."""
+    fields = (
+        field
+        for target, commit in tips.items()
+        for field in ((f"update {target.ref}", commit, target.old) if target.old else (f"create {target.ref}", commit))
+    )
+    git.run("update-ref", "-m", reason, "-z", "--stdin", feed=joined(fields))

@@ -1,0 +1,150 @@
+"""Works out which commits go on which branches. Nothing in the repository is written yet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from orchestrator.core.errors import Conflict
+from orchestrator.core.events import Notify
+from orchestrator.core.wording import some
+from orchestrator.git.command import Git
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.operations.commit.branches import PartBranches
+from orchestrator.operations.commit.changesets import Changeset, RunChanges, within
+from orchestrator.operations.commit.messages import batch_message, part_message, squashed_message
+from orchestrator.operations.commit.parts import By, Part, area_finder, as_name, cut, imported_first
+from orchestrator.operations.commit.replay import Files, Replay
+from orchestrator.operations.commit.selection import Selection, files_named
+from orchestrator.operations.commit.target import CommitDraft, Target, at_branch, at_head
+from orchestrator.operations.commit.trailers import Holding, Holdings
+from orchestrator.sinks.output_file import has_output_file, output_file
+from orchestrator.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Choices:
+    squash: bool = False
+    branch: str | None = None
+    skip: Sequence[str] = ()
+    only: Sequence[str] = ()
+    """Like `skip`: paths, folders or globs."""
+    by: By | None = None
+    verify: bool = False
+
+    @property
+    def has_parts(self) -> bool:
+        return bool(self.by or self.only or self.verify)
+
+    @property
+    def has_part_branches(self) -> bool:
+        return self.by is not None and self.branch is not None
+
+
+@dataclass
+class PlannedPart:
+    """Without `--by`, all that is chosen is one part."""
+
+    part: Part
+    target: Target
+    base: str | None
+    """The commit that a pull request would compare it with."""
+    whole: list[Changeset]
+    """What it has that the base lacks."""
+    lacking: list[Changeset]
+    """What its branch lacks. An earlier call may have put the rest there."""
+    drafts: list[CommitDraft] = field(default_factory=list)
+
+    @property
+    def files(self) -> Files:
+        return {path: blob for draft in self.drafts for path, blob in draft.files.items()}
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.drafts and self.base == self.target.tip
+
+
+class CommitPlan:
+    def __init__(self, git: Git, ledger: Ledger, choices: Choices, notice: Notify) -> None:
+        self._git, self._ledger, self._choices, self._notice = git, ledger, choices, notice
+        self.target = self._target()
+        """With a branch for each part, this stands for where they start."""
+        self.outputs = _outputs(ledger)
+        self.parts, self.selection = self._cut()
+        self.replays = {
+            tip: Replay(git, tip, [each for part in self.parts if part.target.tip == tip for each in part.lacking])
+            for tip in {part.target.tip for part in self.parts}
+        }
+        """Parts share no file, so those that start at one commit share its replay."""
+        for part in self.parts:
+            part.drafts = self._drafts(part, self.replays[part.target.tip])
+
+    def _target(self) -> Target:
+        git, branch = self._git, self._choices.branch
+        if branch is None:
+            return at_head(git)
+        if self._choices.by:
+            return Target("", f"{branch}/...", None, git.commit_at("HEAD"))
+        return at_branch(git, branch)
+
+    def _cut(self) -> tuple[list[PlannedPart], Selection]:
+        git, ledger, choices, target = self._git, self._ledger, self._choices, self.target
+        skip = files_named("--skip", choices.skip, ledger, self.outputs.values())
+        only = files_named("--only", choices.only, ledger, self.outputs.values()) or None
+        area_of = area_finder(choices.by, git, target.tip, self._notice) if choices.by else None
+        run, held = RunChanges(ledger, self.outputs), Holdings(git, ledger.folder, target.tip)
+        if held.unlisted:
+            self._notice(
+                f"The run's folder does not say what these commits hold: {some([c[:10] for c in held.unlisted])}. "
+                "They may be from a copy of the run. Their changes count as committed by hand."
+            )
+        left = run.left(held)
+        branches = PartBranches(git, choices.branch, ledger.folder, run, left) if area_of and choices.branch is not None else None
+        undone = [each for branch in (branches.open if branches else ()) for each in branch.undone]
+        selection = Selection([*undone, *left], only, skip, self._notice)
+        chosen = selection.of(left)
+        if area_of is None:
+            part = Part(", ".join(choices.only) or "all changes", as_name(" ".join(choices.only)))
+            return [PlannedPart(part, target, target.tip, chosen, chosen)], selection
+        placed = (
+            branches.assign(selection.sets, area_of) if branches else [(each, target) for each in cut(selection.sets, area_of)]
+        )
+        targets, planned = {id(part): its for part, its in placed}, []
+        for part in imported_first([part for part, _ in placed], chosen):
+            its, whole = targets[id(part)], within(chosen, part.paths)
+            lacking = branches.lacking(its, whole, partial(_chosen_in, selection, part)) if branches else whole
+            base = target.tip if its.tip == target.tip else git.ask("merge-base", "HEAD", its.ref)
+            planned.append(PlannedPart(part, its, base, whole, lacking))
+        return planned, selection
+
+    def _drafts(self, planned: PlannedPart, replay: Replay) -> list[CommitDraft]:
+        ledger, changesets = self._ledger, planned.lacking
+        if self._choices.by or self._choices.squash:
+            if not (files := replay.apply(changesets)):
+                return []
+            if self._choices.by:
+                return [CommitDraft(part_message(ledger, changesets, planned.part), files)]
+            return [CommitDraft(squashed_message(ledger, changesets), files)]
+        holding, drafts = Holding(), []
+        for each in changesets:
+            # A changeset that changes nothing is named in the next commit, so that it is not tried again.
+            holding.add(each.holding)
+            if files := replay.apply([each]):
+                drafts.append(CommitDraft(batch_message(ledger, each, holding), files))
+                holding = Holding()
+        return drafts
+
+
+def _chosen_in(selection: Selection, part: Part, changesets: Sequence[Changeset]) -> list[Changeset]:
+    return selection.of(within(changesets, part.paths))
+
+
+def _outputs(ledger: Ledger) -> dict[int, str]:
+    workspace, outputs = Workspace(Path(ledger.setup.root)), {}
+    for step in ledger.steps:
+        if not has_output_file(step.recipe):
+            continue
+        if problem := step.step_state.output_problem:
+            raise Conflict(f"Nothing was committed. {problem}")
+        outputs[step.index] = output_file(step.recipe, workspace).relative_to(workspace.root).as_posix()
+    return outputs

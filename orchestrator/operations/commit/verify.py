@@ -1,0 +1,179 @@
+"""`--verify`: runs the recipe's commands on each part alone, in a copy that shows the base with only that part."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orchestrator.core.errors import Conflict, InputError
+from orchestrator.core.keys import missing_key
+from orchestrator.core.wording import some
+from orchestrator.git.checkout import Checkouts
+from orchestrator.git.command import Git
+from orchestrator.ledger.ledger import Ledger, StepLedger
+from orchestrator.ledger.scope import step_of
+from orchestrator.operations.commit.plan import PlannedPart
+from orchestrator.operations.commit.target import write_trees
+from orchestrator.operations.consent import agree_to_commands
+from orchestrator.operations.open import Job
+from orchestrator.operations.options import Options, Watcher
+from orchestrator.process.shell import CommandResult, require_found, uses_paths
+from orchestrator.recipe.schema import Command
+
+LINES_SHOWN = 12
+IN_A_MIRROR = (
+    "So it runs in a mirror in another folder. What reaches the workspace by an editable install, an absolute path or "
+    "a link in an ignored folder sees all parts at once, so a part that cannot stand alone may pass. "
+    "It can write to ignored folders."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Verification:
+    """One of the recipe's commands."""
+
+    step: StepLedger
+    key: str
+    command: Command
+
+    @property
+    def name(self) -> str:
+        return f"`{self.key}` of step {self.step.step_name}" if self.step.step_name else f"`{self.key}`"
+
+
+@dataclass
+class Verdict:
+    """On one part."""
+
+    passed: list[str] = field(default_factory=list)
+    cannot_judge: list[str] = field(default_factory=list)
+    """The commands that fail with the part, but not because of it."""
+    failure: str = ""
+    in_a_mirror: bool = False
+
+
+def verifications(ledger: Ledger, options: Options, watcher: Watcher) -> list[Verification]:
+    found = [
+        Verification(step, key, command)
+        for step in ledger.steps
+        for key, command in (("verify", step.recipe.verify), ("verify_at_end", step.recipe.verify_at_end))
+        if command
+    ]
+    if not found:
+        raise InputError(
+            "--verify runs the recipe's `verify` or `verify_at_end`, and this run has neither. "
+            "Add one to the recipe and run `orchestrator resume --recipe FILE`, or leave out --verify."
+        )
+    if problem := missing_key(repr([(each.command.run, each.step.recipe.params) for each in found])):
+        raise InputError(f"The recipe of run {ledger.name} {problem}.")
+    agree_to_commands([each.step.recipe for each in found], [], ledger.setup.agreed_commands, options, watcher)
+    return found
+
+
+async def verify_parts(job: Job, git: Git, commands: list[Verification], parts: Sequence[PlannedPart]) -> list[Verdict]:
+    """Raises if any part cannot stand alone, or if no command can judge it."""
+    with tempfile.TemporaryDirectory(dir=job.children.scratch) as folder:
+        verifier = _PartVerifier(job, git, commands, Checkouts(git, Path(folder)), parts)
+        verdicts = []
+        for number, part in enumerate(parts, 1):
+            job.events.activity(f"Verifying {part.part.title} alone ({number} of {len(parts)})")
+            verdicts.append(await verifier.judge(part))
+    if failed := [(part, verdict) for part, verdict in zip(parts, verdicts, strict=True) if verdict.failure]:
+        listed = "".join(f"\n\n{part.part.title} cannot stand alone: {verdict.failure}" for part, verdict in failed)
+        raise Conflict(
+            f"Nothing was committed.{listed}\n\n"
+            "Commit such a part together with what it needs, by naming both with --only and leaving out --by. "
+            "Or commit what it needs first, and verify the rest on top of that. "
+            "Without --verify, the parts are committed as they are."
+        )
+    return verdicts
+
+
+class _PartVerifier:
+    def __init__(
+        self, job: Job, git: Git, commands: list[Verification], checkouts: Checkouts, parts: Sequence[PlannedPart]
+    ) -> None:
+        self._job, self._git, self._commands, self._checkouts, self._parts = job, git, commands, checkouts, parts
+        self._shell = job.shell_for(commands[0].step.recipe)
+        self._results: dict[tuple[str, str, tuple[str, ...]], CommandResult] = {}
+        self._told: set[str] = set()
+        self._steps_of = {
+            path: {step_of(each.item) for each in versions} for path, versions in job.ledger.batches.histories()
+        }
+
+    async def judge(self, part: PlannedPart) -> Verdict:
+        git, verdict, excuses = self._git, Verdict(), []
+        (tree,) = write_trees(git, part.target.tip, [part.files])
+        changed = [each.path.removeprefix(git.prefix) for each in git.differences(part.base, tree)]
+        for each in self._commands:
+            paths = [path for path in changed if each.step.index in self._steps_of.get(path, ())]
+            if (result := await self._run(each, tree, paths)) is None:
+                continue
+            verdict.in_a_mirror |= bool(await self._shell.copies.obstacle(each.command))
+            if result.ok:
+                verdict.passed.append(each.name)
+            elif excuse := await self._excuse(each, part, paths):
+                verdict.cannot_judge.append(each.name)
+                excuses.append(excuse)
+            else:
+                needs = f"\nIts files import those of {some(part.part.builds_on)}." if part.part.builds_on else ""
+                verdict.failure = f"{each.name} {_end_of(result)}{needs}"
+                return verdict
+        if excuses and not verdict.passed:
+            raise InputError(
+                f"Nothing was committed, because {part.part.title} cannot be judged. {excuses[0]}\n"
+                "Make it pass there, or leave out --verify."
+            )
+        for excuse in excuses:
+            self._tell(excuse.partition("\n")[0].partition(". ")[0] + ", so it judges no part that it fails on.")
+        return verdict
+
+    async def _excuse(self, failed: Verification, part: PlannedPart, paths: list[str]) -> str | None:
+        """Says why the failure is not the part's fault, if it is not."""
+        git = self._git
+        (base,) = write_trees(git, part.base, [{}])
+        if (result := await self._run(failed, base, paths)) and not result.ok:
+            ours = self._job.ledger.batches.ever_changed_paths()
+            hidden = sorted(path for path in self._checkouts.of(base) if path.removeprefix(git.prefix) not in ours)
+            lacking = f"\nThe copy lacks what you have not committed: {some(hidden)}" if hidden else ""
+            return f"{failed.name} fails on the base too, without any part. It {_end_of(result)}{lacking}"
+        if any(each.step > failed.step.index for each in part.whole):
+            # A later step may well break what an earlier one's command asks for.
+            files = {path: blob for each in self._parts for path, blob in each.files.items()}
+            (everything,) = write_trees(git, part.target.tip, [files])
+            if (result := await self._run(failed, everything, paths)) and not result.ok:
+                return f"{failed.name} no longer passes after the later steps. It {_end_of(result)}"
+        return None
+
+    async def _run(self, each: Verification, tree: str, paths: list[str]) -> CommandResult | None:
+        """None if the command takes paths, and the tree has none of them."""
+        git, command, copies = self._git, each.command, self._shell.copies
+        present = git.tree(tree) if uses_paths(command) else {}
+        paths = [path for path in paths if git.prefix + path in present]
+        if uses_paths(command) and not paths:
+            return None
+        if (key := (command.run, tree, tuple(paths))) not in self._results:
+            differing = self._checkouts.of(tree)
+            if outside := sorted(path for path in differing if not path.startswith(git.prefix)):
+                self._tell(f"Outside the workspace, --verify sees these as they are on disk: {some(outside)}")
+            contents = {path.removeprefix(git.prefix): it for path, it in differing.items() if path.startswith(git.prefix)}
+            while True:
+                if obstacle := await copies.obstacle(command):
+                    self._tell(f"{each.name} gets no private copy here: {obstacle}. {IN_A_MIRROR}")
+                async with copies.open(command, {**self._shell.without_runs, **contents}) as copy:
+                    result = await copy.run(command, each.step.recipe.params, paths)
+                if obstacle or not copies.is_to_blame(result):
+                    break
+            require_found(each.key, command, result)
+            self._results[key] = result
+        return self._results[key]
+
+    def _tell(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self._job.notice(text)
+
+
+def _end_of(result: CommandResult) -> str:
+    summary, *lines = result.failure.splitlines()
+    return "\n    ".join([summary, *(["..."] if len(lines) > LINES_SHOWN else []), *lines[-LINES_SHOWN:]])
