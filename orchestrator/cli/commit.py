@@ -1,43 +1,93 @@
 """The `commit` command."""
 
-from typing import Annotated
+import os
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
 from orchestrator.cli import flags
-from orchestrator.cli.text import console, say, styled, warn
+from orchestrator.cli.text import console, one_line, remark, say, styled, warn
+from orchestrator.core.wording import some
 from orchestrator.views.wording import count
 
+if TYPE_CHECKING:
+    from orchestrator.operations.commit.commit import Commit, Committed
+    from orchestrator.operations.commit.plan import Choices
+
 COMMITS_LISTED = 20
+FILES = "a path, a folder or a glob; may be repeated."
 
 
 def commit(
     name: flags.RunName = None,
     squash: Annotated[bool, Option("--squash", help="Make one commit of all batches.")] = False,
+    by: Annotated[
+        Literal["folder", "owner"] | None,
+        Option("--by", help="Make one commit per top folder, or per set of owners in CODEOWNERS."),
+    ] = None,
     branch: Annotated[
         str | None,
-        Option("--branch", metavar="NAME", help="Commit on this branch, and leave HEAD, index and files alone."),
+        Option(
+            "--branch",
+            metavar="NAME",
+            help="Commit on this branch, and leave HEAD, index and files alone. With --by, each part gets NAME/PART.",
+        ),
     ] = None,
-    skip: Annotated[list[str] | None, Option("--skip", metavar="PATH", help="Leave this file out.")] = None,
+    only: Annotated[
+        list[str] | None, Option("--only", metavar="GLOB", help=f"Commit just these, and what goes with them: {FILES}")
+    ] = None,
+    skip: Annotated[list[str] | None, Option("--skip", metavar="GLOB", help=f"Leave these out: {FILES}")] = None,
+    verify: Annotated[
+        bool, Option("--verify", help="Run the recipe's verify on each part alone, and commit only if all pass.")
+    ] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Agree to the commands that --verify runs.")] = False,
     runs_dir: flags.RunsDir = flags.RUNS,
 ) -> None:
-    """Make one git commit per kept batch. Your own changes stay uncommitted."""
+    """Make one git commit per kept batch, folder or owner. Your own changes stay uncommitted."""
     from orchestrator.cli.terminal import Terminal
-    from orchestrator.core.wording import some
-    from orchestrator.operations.commit.commit import Choices, commit_run
+    from orchestrator.operations.commit.commit import commit_run
+    from orchestrator.operations.commit.plan import Choices
     from orchestrator.operations.options import Options
+    from orchestrator.views.pull_request import descriptions
 
-    terminal = Terminal()
-    made = terminal.run(commit_run(name, Choices(squash, branch, skip or ()), Options(runs_dir), terminal))
-    out = console()
-    for each in made.commits[:COMMITS_LISTED]:
-        out.print(styled(f"{each.id[:10]} ", "yellow").append(styled(each.subject, "default")))
-    if more := len(made.commits[COMMITS_LISTED:]):
-        say(f"and {more:,} more")
+    terminal, choices = Terminal(), Choices(squash, branch, skip or (), only or (), by, verify)
+    made = terminal.run(commit_run(name, choices, Options(runs_dir, yes=yes), terminal, descriptions))
+    if not by:
+        _list_commits(made.commits)
+    _list_parts(made, choices)
     if made.commits:
-        say(f"Made {count(len(made.commits), 'commit')} on {made.branch}: {count(made.files, 'file')}.")
+        branches = count(len(made.commits), "branch") if choices.has_part_branches else made.branch
+        say(f"Made {count(len(made.commits), 'commit')} on {branches}: {count(made.files, 'file')}.")
     else:
-        say(f"Run {made.run} has nothing left to commit on {made.branch}.")
+        say(f"Run {made.run} has nothing left to commit{' of these files' if only else ''} on {made.branch}.")
+    if made.later:
+        remark(f"Left for a later commit: {count(len(made.later), 'file')}.")
+    _warn(made)
+
+
+def _list_commits(commits: list["Commit"]) -> None:
+    out = console()
+    for each in commits[:COMMITS_LISTED]:
+        out.print(styled(f"{each.id[:10]} ", "yellow").append(styled(each.subject, "default")))
+    if more := len(commits[COMMITS_LISTED:]):
+        say(f"and {more:,} more")
+
+
+def _list_parts(made: "Committed", choices: "Choices") -> None:
+    from orchestrator.views.pull_request import size_of
+
+    for each in made.parts:
+        if choices.by:
+            _list_commits(each.commits)
+        branch = f" on {each.branch}" if choices.has_part_branches else ""
+        mixed = ". These files go together" if each.part.is_mixed else ""
+        passed = ". It passes alone" if each.verdict and each.verdict.passed else ""
+        unchecked = ". Not verified: no command had a file to check" if each.verdict and not passed else ""
+        say(one_line(f"  {each.part.title}{branch}: {size_of(each)}{mixed}{passed}{unchecked}"))
+        say(one_line(f"  Description: {os.path.relpath(each.description)}"))
+
+
+def _warn(made: "Committed") -> None:
     for reason in dict.fromkeys(made.left_out.values()):
         paths = [path for path, why in made.left_out.items() if why == reason]
         warn(f"Left out ({reason}): {some(paths)}")

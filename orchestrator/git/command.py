@@ -148,7 +148,11 @@ class Git:
             source.seek(0)
             try:
                 return subprocess.run(
-                    [*command, *arguments], cwd=self.top, env=environment, stdin=source, capture_output=True,
+                    [*command, *arguments],
+                    cwd=self.top,
+                    env=environment,
+                    stdin=source,
+                    capture_output=True,
                     # A signal to the whole process group must not stop git between one branch and the next.
                     start_new_session=arguments[0] == "update-ref",
                 )

@@ -32,6 +32,25 @@ class Repository:
     def subjects(self, ref="HEAD"):
         return self("log", "--reverse", "--format=%s", ref).splitlines()
 
+    def start_with(self, paths, *flags, **keys):
+        for path in paths:
+            self.project[path] = f"old {len(path)}\n"
+        self.save()
+        self.run(*flags, **{"size": 50, **keys})
+
+    def files_of(self, commit):
+        return sorted(self("show", "--name-only", "--no-renames", "-z", "--format=", commit).split("\0")[:-1])
+
+    def branches(self):
+        return self("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/job").splitlines()
+
+    def merge(self, branch, how="merge"):
+        """As on a server: the files stay as they are. A squash quotes the messages, and a rewrite loses them."""
+        tree = self("merge-tree", "--write-tree", "HEAD", branch).strip()
+        message = self("log", "--format=%B", f"HEAD..{branch}") if how == "squash" else ""
+        parents = ["-p", "HEAD", "-p", branch] if how == "merge" else ["-p", "HEAD"]
+        self("reset", "--quiet", self("commit-tree", *parents, "-m", f"Merge\n\n{message}", tree).strip())
+
     def changes(self):
         return self("status", "--porcelain").splitlines()
 

@@ -23,7 +23,7 @@ PRELOADED = [
     "orchestrator.models.batches.responses",
     "orchestrator.operations.start",
     "orchestrator.operations.undo",
-    "orchestrator.operations.commit.commit",
+    "orchestrator.views.pull_request",
     "orchestrator.report.page",
     "orchestrator.views.evaluation",
     "orchestrator.workers.agent.parts.long_items",

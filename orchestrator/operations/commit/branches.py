@@ -1,7 +1,6 @@
 """`--by` with `--branch`: which branch each part goes on, given those that earlier calls have made."""
 
 import itertools
-import os
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from orchestrator.core.wording import some
 from orchestrator.git.command import Git
 from orchestrator.operations.commit.changesets import Change, Changeset, RunChanges, changes_in, paths_in
 from orchestrator.operations.commit.parts import Area, Part, as_name, cut
-from orchestrator.operations.commit.target import HEADS, Target, branches, require_free, require_name
+from orchestrator.operations.commit.target import HEADS, Target, branches, require_name
 from orchestrator.operations.commit.trailers import Holdings
 
 Chooser = Callable[[Sequence[Changeset]], list[Changeset]]
@@ -113,7 +112,9 @@ class PartBranches:
         depth = self._prefix.count("/") + 1
         for number in itertools.count(1):
             name = self._prefix + part.name + (f"-{number}" if number > 1 else "")
-            others = (each for each in (*self._tips, *given) if each != name or each in given or each not in self._merged)
+            others = (
+                each for each in (*self._tips, *given) if each != name or each in given or each not in self._merged
+            )
             if all(_folded("/".join(each.split("/")[:depth])) != _folded(name) for each in others):
                 break
         return name
@@ -124,7 +125,9 @@ class PartBranches:
         if branch is None:
             return wanted
         lacking = choose(self._run.left(branch.held))
-        undone = {path for each in changes_in(wanted) if each.undoes and not each.is_in(branch.held) for path in each.paths}
+        undone = {
+            path for each in changes_in(wanted) if each.undoes and not each.is_in(branch.held) for path in each.paths
+        }
         if behind := sorted(branch.behind & (paths_in(lacking) | undone)):
             raise Conflict(
                 f"Nothing was committed, because HEAD has changes of this run that {target.label} lacks, in "

@@ -128,7 +128,9 @@ class RunChanges:
             paths |= {path for _, path in holding.changes | holding.taken_back}
             for batch in holding.batches | {batch for batch, _ in holding.undone}:
                 whole = batch in holding.batches
-                outcomes = (each for each in self._outcomes(batch) if whole != ((batch, each.item.number) in holding.undone))
+                outcomes = (
+                    each for each in self._outcomes(batch) if whole != ((batch, each.item.number) in holding.undone)
+                )
                 paths |= {change.path for each in outcomes for change in each.changes}
         return paths
 
@@ -175,7 +177,7 @@ class RunChanges:
         """The output file as the run wrote it, without what the user has edited in it since, and its version."""
         step = self._ledger.steps[index]
         written = files.read(step.last_written(os.path.basename(self.outputs[index])), limit=2**31)
-        return written and (Content(written.data, 0o644), digest(written.data)[:16])
+        return (Content(written.data, 0o644), digest(written.data)[:16]) if written else None
 
     def _results(self, step: StepLedger, committed: str | None, output: str) -> list[Changeset]:
         found = self._written(step.index)

@@ -102,4 +102,6 @@ def imported_first(parts: Sequence[Part], changesets: Sequence[Changeset]) -> li
         return list(parts)
     for part in parts:
         part.builds_on = sorted(needs[part.title])
-    return [by_title[title] for cycle in cycles({part.title: part.builds_on for part in parts}) for title in sorted(cycle)]
+    return [
+        by_title[title] for cycle in cycles({part.title: part.builds_on for part in parts}) for title in sorted(cycle)
+    ]

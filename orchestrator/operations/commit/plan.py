@@ -99,7 +99,11 @@ class CommitPlan:
                 "They may be from a copy of the run. Their changes count as committed by hand."
             )
         left = run.left(held)
-        branches = PartBranches(git, choices.branch, ledger.folder, run, left) if area_of and choices.branch is not None else None
+        branches = (
+            PartBranches(git, choices.branch, ledger.folder, run, left)
+            if area_of and choices.branch is not None
+            else None
+        )
         undone = [each for branch in (branches.open if branches else ()) for each in branch.undone]
         selection = Selection([*undone, *left], only, skip, self._notice)
         chosen = selection.of(left)
@@ -107,7 +111,9 @@ class CommitPlan:
             part = Part(", ".join(choices.only) or "all changes", as_name(" ".join(choices.only)))
             return [PlannedPart(part, target, target.tip, chosen, chosen)], selection
         placed = (
-            branches.assign(selection.sets, area_of) if branches else [(each, target) for each in cut(selection.sets, area_of)]
+            branches.assign(selection.sets, area_of)
+            if branches
+            else [(each, target) for each in cut(selection.sets, area_of)]
         )
         targets, planned = {id(part): its for part, its in placed}, []
         for part in imported_first([part for part, _ in placed], chosen):

@@ -156,7 +156,9 @@ class _PartVerifier:
             differing = self._checkouts.of(tree)
             if outside := sorted(path for path in differing if not path.startswith(git.prefix)):
                 self._tell(f"Outside the workspace, --verify sees these as they are on disk: {some(outside)}")
-            contents = {path.removeprefix(git.prefix): it for path, it in differing.items() if path.startswith(git.prefix)}
+            contents = {
+                path.removeprefix(git.prefix): it for path, it in differing.items() if path.startswith(git.prefix)
+            }
             while True:
                 if obstacle := await copies.obstacle(command):
                     self._tell(f"{each.name} gets no private copy here: {obstacle}. {IN_A_MIRROR}")

@@ -1,0 +1,29 @@
+"""Users' and models' text for Markdown on GitHub, where it must not format, link, mention anyone or close an issue."""
+
+import re
+
+from orchestrator.core.keys import redact
+from orchestrator.views.wording import visible
+
+# A backslash does not stop a mention or a link to an issue. A code span does.
+_WORD = re.compile(r"(?<!\S)`([^`]+)`([.,;:!?]?)(?!\S)|(\S+?)([.,;:!?]?)(?!\S)")
+_SPECIAL = re.compile(r"[\\`*_\[\]<>#@&|~$/]|[.:]\S*\w|GH-\d", re.IGNORECASE)
+
+
+def code(text: str) -> str:
+    text = visible(redact(text)).replace("\n", "\\n")
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    # Markdown takes one space off each end.
+    pad = " " if text.strip(" `") != text or not text else ""
+    return f"{fence}{pad}{text}{pad}{fence}"
+
+
+def prose(text: str) -> str:
+    """On one line, which must start with our own words. A word that could be markup is set as code."""
+
+    def word(found: re.Match[str]) -> str:
+        if found[1]:
+            return code(found[1]) + found[2]
+        return (code(found[3]) if _SPECIAL.search(found[3]) else found[3]) + found[4]
+
+    return _WORD.sub(word, visible(" ".join(redact(text).split())))

@@ -1,0 +1,154 @@
+"""A short description of each part of a `commit`, to paste into a pull request."""
+
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from orchestrator.core.keys import holds_secrets
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.operations.commit.changesets import changes_in
+from orchestrator.operations.commit.commit import CommittedPart
+from orchestrator.operations.commit.messages import work_in
+from orchestrator.operations.commit.plan import Choices
+from orchestrator.views.markdown import code, prose
+from orchestrator.views.patterns import PatternFinder, RunPattern
+from orchestrator.views.wording import count, in_step, shortened
+
+MOST_LISTED, FILES_NAMED = 5, 3
+LONGEST_TASK, LONGEST_TEXT = 600, 200
+
+
+@dataclass(frozen=True, slots=True)
+class _Share:
+    """What one part has of a pattern."""
+
+    pattern: RunPattern
+    times: Counter[str]
+    """By path."""
+
+    @property
+    def is_odd(self) -> bool:
+        return self.pattern.is_rare or self.pattern.kind == "warning"
+
+
+def descriptions(ledger: Ledger, choices: Choices, parts: Sequence[CommittedPart], prefix: str) -> list[str]:
+    shares = _shares(ledger, parts, prefix)
+    return [
+        "\n\n".join(filter(None, _paragraphs(ledger, choices, part, shares[index], prefix))) + "\n"
+        for index, part in enumerate(parts)
+    ]
+
+
+def size_of(part: CommittedPart) -> str:
+    added, removed = sum(each.added for each in part.files), sum(each.removed for each in part.files)
+    return f"{count(len(part.files), 'file')}, +{added:,} -{removed:,}"
+
+
+def _paragraphs(
+    ledger: Ledger, choices: Choices, part: CommittedPart, shares: list[_Share], prefix: str
+) -> Iterator[str]:
+    for index in sorted({each.step for each in part.changesets}):
+        step = ledger.steps[index]
+        label = f"Step {code(step.step_name)}" if step.step_name else "Task"
+        yield f"**{label}:** {prose(shortened(step.recipe.task, LONGEST_TASK))}"
+    yield _bullets("", list(_facts(ledger, choices, part)))
+    yield _bullets("Checks", list(_checks(ledger, part)))
+    common = sorted((each for each in shares if not each.is_odd), key=lambda each: -each.times.total())
+    yield _bullets("Main changes", _capped([f"{_label(each.pattern)}: {_amount(each)}" for each in common]))
+    odd = [f"{_label(each.pattern)}: {_named([prefix + it for it in each.times])}" for each in shares if each.is_odd]
+    yield _bullets("Worth a look", _capped(odd))
+    yield f"Made by orchestrator, run {code(ledger.name)}."
+
+
+def _facts(ledger: Ledger, choices: Choices, part: CommittedPart) -> Iterator[str]:
+    kind = {"folder": "Folder", "owner": "Owners", None: "Part"}[choices.by]
+    mixed = ". These files go together, so they are a part of their own" if part.part.is_mixed else ""
+    yield f"{kind}: {code(shortened(part.part.title, LONGEST_TASK))}{mixed}"
+    yield f"Size: {size_of(part)}"
+    if len(part.files) <= FILES_NAMED:
+        yield f"Files: {_named([each.path for each in part.files])}"
+    work, *flags = work_in(ledger, part.changesets)
+    yield f"Work: {work}"
+    yield from (prose(shortened(flag, LONGEST_TEXT)) for flag in flags[:MOST_LISTED])
+    if part.part.builds_on:
+        yield f"Builds on: {_named(part.part.builds_on)}, whose files it imports"
+
+
+def _checks(ledger: Ledger, part: CommittedPart) -> Iterator[str]:
+    """Commands are named by their keys, since their text may hold a secret."""
+    indexes, passed = {each.step for each in part.changesets if not each.is_undo}, []
+    for step in (ledger.steps[index] for index in sorted(indexes)):
+        recipe, name = step.recipe, step.step_name and code(step.step_name)
+        passed += [in_step("`check` on each item", name)] if recipe.check else []
+        passed += [in_step("`verify` after each batch", name)] if recipe.verify and not recipe.output else []
+        if not recipe.verify_at_end:
+            continue
+        if step.step_state.verify_at_end_problem:
+            yield f"**Failed** on the whole change: {in_step('`verify_at_end`', name)}"
+        elif ledger.state[0] == "finished" and not ledger.batches.has_undone():
+            passed.append(in_step("`verify_at_end`", name))
+        else:
+            yield f"Not known to have run on the change as it is now: {in_step('`verify_at_end`', name)}"
+    if passed:
+        yield f"Passed during the run, beside its other changes: {', '.join(passed)}"
+    elif not any(step.recipe.verify_at_end for step in ledger.steps):
+        yield "No test or other command checked this during the run"
+    verdict = part.verdict
+    if verdict and verdict.passed:
+        caveat = ". That was in a mirror, where an editable install sees all parts" if verdict.in_a_mirror else ""
+        yield f"Passed with this part alone: {prose(', '.join(verdict.passed))}{caveat}"
+    else:
+        yield "Not checked: this part alone"
+    if verdict and verdict.cannot_judge:
+        yield f"**Fails**, but not because of this part: {prose(', '.join(verdict.cannot_judge))}"
+
+
+def _shares(ledger: Ledger, parts: Sequence[CommittedPart], prefix: str) -> dict[int, list[_Share]]:
+    """By the index of a part. Patterns are those of the whole run, so they are named and judged as in its review."""
+    finder, shares = PatternFinder(ledger), defaultdict[int, list[_Share]](list)
+    for batch, outcomes in (kept for step in ledger.steps if not step.recipe.output for kept in step.batches.kept()):
+        for outcome in outcomes:
+            paths = (path for change in outcome.changes for path in (change.path, change.renamed_from or ""))
+            if not any(holds_secrets(posixpath.basename(path)) for path in paths):
+                finder.add(batch, outcome)
+    owners: dict[tuple[int, str], tuple[int, str]] = {}
+    for index, part in enumerate(parts):
+        committed = {path for each in part.files for path in (each.path, each.renamed_from)}
+        for change in changes_in(part.changesets):
+            if change.item and not change.undoes and prefix + change.file.path in committed:
+                owners[change.item.number, change.file.path] = index, change.file.path
+                owners.setdefault((change.item.number, ""), (index, change.file.path))
+    for pattern in finder.unusual_first():
+        times = defaultdict[int, Counter[str]](Counter)
+        for location in pattern.locations:
+            if found := owners.get((location.item, location.path)):
+                times[found[0]][found[1]] += 1
+        for index in () if pattern.label.startswith("flagged") else times:
+            shares[index].append(_Share(pattern, times[index]))
+    return shares
+
+
+def _label(pattern: RunPattern) -> str:
+    pieces = []
+    for at, piece in enumerate(pattern.pieces):
+        pieces.append((code(piece) if piece else "nothing") if at % 2 else prose(piece))
+    return in_step(" ".join(filter(None, pieces)).replace(" ,", ","), pattern.step and code(pattern.step))
+
+
+def _amount(share: _Share) -> str:
+    return f"{count(share.times.total(), 'time')} in {count(len(share.times), 'file')}"
+
+
+def _named(names: list[str]) -> str:
+    more = f" and {len(names) - FILES_NAMED:,} more" if len(names) > FILES_NAMED else ""
+    return ", ".join(map(code, names[:FILES_NAMED])) + more
+
+
+def _capped(lines: list[str]) -> list[str]:
+    return [*lines[:MOST_LISTED], f"and {len(lines) - MOST_LISTED:,} more"] if len(lines) > MOST_LISTED else lines
+
+
+def _bullets(heading: str, lines: list[str]) -> str:
+    listed = "\n".join(f"- {line}" for line in lines)
+    return f"**{heading}**\n\n{listed}" if heading and lines else listed
