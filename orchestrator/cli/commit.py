@@ -83,7 +83,8 @@ def _list_parts(made: "Committed", choices: "Choices") -> None:
         mixed = ". These files go together" if each.part.is_mixed else ""
         passed = ". It passes alone" if each.verdict and each.verdict.passed else ""
         unchecked = ". Not verified: no command had a file to check" if each.verdict and not passed else ""
-        say(one_line(f"  {each.part.title}{branch}: {size_of(each)}{mixed}{passed}{unchecked}"))
+        size = size_of(each) if each.files else "all of it has been undone"
+        say(one_line(f"  {each.part.title}{branch}: {size}{mixed}{passed}{unchecked}"))
         say(one_line(f"  Description: {os.path.relpath(each.description)}"))
 
 

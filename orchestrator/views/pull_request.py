@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from orchestrator.core.keys import holds_secrets
+from orchestrator.core.keys import holds_secrets, redact
+from orchestrator.core.changes import FileChange
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import changes_in
 from orchestrator.operations.commit.commit import CommittedPart
@@ -66,10 +67,10 @@ def _facts(ledger: Ledger, choices: Choices, part: CommittedPart) -> Iterator[st
     mixed = ". These files go together, so they are a part of their own" if part.part.is_mixed else ""
     yield f"{kind}: {code(shortened(part.part.title, LONGEST_TASK))}{mixed}"
     yield f"Size: {size_of(part)}"
-    if len(part.files) <= FILES_NAMED:
+    if 0 < len(part.files) <= FILES_NAMED:
         yield f"Files: {_named([each.path for each in part.files])}"
     work, *flags = work_in(ledger, part.changesets)
-    yield f"Work: {work}"
+    yield f"Work: {work or 'none is left.'}"
     yield from (prose(shortened(flag, LONGEST_TEXT)) for flag in flags[:MOST_LISTED])
     if part.part.builds_on:
         yield f"Builds on: {_named(part.part.builds_on)}, whose files it imports"
@@ -109,8 +110,7 @@ def _shares(ledger: Ledger, parts: Sequence[CommittedPart], prefix: str) -> dict
     finder, shares = PatternFinder(ledger), defaultdict[int, list[_Share]](list)
     for batch, outcomes in (kept for step in ledger.steps if not step.recipe.output for kept in step.batches.kept()):
         for outcome in outcomes:
-            paths = (path for change in outcome.changes for path in (change.path, change.renamed_from or ""))
-            if not any(holds_secrets(posixpath.basename(path)) for path in paths):
+            if not any(map(_has_secrets, outcome.changes)):
                 finder.add(batch, outcome)
     owners: dict[tuple[int, str], tuple[int, str]] = {}
     for index, part in enumerate(parts):
@@ -129,10 +129,16 @@ def _shares(ledger: Ledger, parts: Sequence[CommittedPart], prefix: str) -> dict
     return shares
 
 
+def _has_secrets(change: FileChange) -> bool:
+    """A pattern's name is not the exact text, so a key in it could no longer be found and hidden."""
+    texts = (side.data.decode("latin-1") for side in (change.before, change.after) if side)
+    return holds_secrets(posixpath.basename(change.path)) or any(redact(text) != text for text in texts)
+
+
 def _label(pattern: RunPattern) -> str:
     pieces = []
     for at, piece in enumerate(pattern.pieces):
-        pieces.append((code(piece) if piece else "nothing") if at % 2 else prose(piece))
+        pieces.append((code(piece.strip() or piece) if piece else "nothing") if at % 2 else prose(piece))
     return in_step(" ".join(filter(None, pieces)).replace(" ,", ","), pattern.step and code(pattern.step))
 
 

@@ -46,7 +46,7 @@ class Repository:
 
     def merge(self, branch, how="merge"):
         """As on a server: the files stay as they are. A squash quotes the messages, and a rewrite loses them."""
-        tree = self("merge-tree", "--write-tree", "HEAD", branch).strip()
+        tree = self("-c", "merge.directoryRenames=false", "merge-tree", "--write-tree", "HEAD", branch).strip()
         message = self("log", "--format=%B", f"HEAD..{branch}") if how == "squash" else ""
         parents = ["-p", "HEAD", "-p", branch] if how == "merge" else ["-p", "HEAD"]
         self("reset", "--quiet", self("commit-tree", *parents, "-m", f"Merge\n\n{message}", tree).strip())

@@ -45,7 +45,7 @@ def test_a_description_tells_of_its_part_alone_and_of_no_secret(project, git):
     for n in range(6):
         project[f"a/{n}.txt"] = "old\n"
     project["a/odd.txt"], project["a/.env"], project["b/1.txt"] = "odd\n", "hunter\n", "elsewhere\n"
-    script = 'def transform(item):\n    return {"old\\n": "new\\n"}.get(item.text, "changed " + item.text)\n'
+    script = 'def transform(item):\n    return item.text.replace("old", "new").replace("odd", "even").replace("hunter", "x")\n'
     items = {"files": ["**/*.txt", "a/.env"]}
     git.start_with([], script=script, items=items, task="Ask @bob, sk-0123456789abcdef. Fixes #12")
     assert "has neither" in project.cli(*BY_FOLDER, code=2).err

@@ -1,16 +1,16 @@
 """`--by` with `--branch`: which branch each part goes on, given those that earlier calls have made."""
 
-import itertools
+from collections import defaultdict
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.core.errors import Conflict, InputError
 from orchestrator.core.wording import some
 from orchestrator.git.command import Git
-from orchestrator.operations.commit.changesets import Change, Changeset, RunChanges, changes_in, paths_in
-from orchestrator.operations.commit.parts import Area, Part, as_name, cut
+from orchestrator.operations.commit.changesets import Change, Changeset, RunChanges, changes_in, narrowed, paths_in
+from orchestrator.operations.commit.parts import Area, Part, as_name, cut, part_of
 from orchestrator.operations.commit.target import HEADS, Target, branches, require_name
 from orchestrator.operations.commit.trailers import Holdings
 
@@ -21,8 +21,8 @@ Chooser = Callable[[Sequence[Changeset]], list[Changeset]]
 class OpenBranch:
     """It has commits of the run that HEAD lacks."""
 
-    target: Target
     title: str
+    """Of its part, as its latest commit has it."""
     held: Holdings
     paths: set[str]
     """The files for which it has changes that HEAD lacks."""
@@ -52,7 +52,8 @@ class PartBranches:
         self._tips = {name: tip for name, tip in everything.items() if _folded(name).startswith(_folded(self._prefix))}
         self._merged = set(branches(git, merged_into=self._base)) if self._base else set()
         ours = [name for name in self._tips if name.startswith(self._prefix) and name not in self._merged]
-        self.open = [branch for name in ours if (branch := self._open(name, left))]
+        self._left = left
+        self.open = {name: branch for name in ours if (branch := self._open(name, left))}
 
     def _open(self, name: str, left: Sequence[Changeset]) -> OpenBranch | None:
         git, folder, tip = self._git, self._run_folder, self._tips[name]
@@ -70,70 +71,67 @@ class PartBranches:
                 paths |= paths_in([each])
         if newer.commits and not paths:
             return None  # It has been squashed or rebased onto HEAD.
-        title = own.part or name
-        return OpenBranch(Target(HEADS + name, name, tip, tip), title, held, paths, undone, self._run.paths_held(newer))
+        return OpenBranch(own.part, held, paths, undone, self._run.paths_held(newer))
 
-    def assign(self, sets: Sequence[set[str]], area_of: Callable[[str], Area]) -> list[tuple[Part, Target]]:
+    def assign(self, sets: Sequence[set[str]], area_of: Callable[[str], Area]) -> dict[Part, Target]:
         """Files stay on the branch that has earlier changes to them, or merging both branches would clash."""
-        parts = {each.target.label: Part(each.title, as_name(each.target.label)) for each in self.open}
-        branch_of: dict[str, set[str]] = {}
-        for branch in self.open:
-            for path in branch.paths:
-                branch_of.setdefault(path, set()).add(branch.target.label)
+        paths_on: dict[str, set[str]] = defaultdict(set)
         new = []
         for paths in sets:
-            names = sorted({name for path in paths for name in branch_of.get(path, ())})
-            if len(names) > 1:
-                raise Conflict(
-                    f"Nothing was committed, because these files go together, and {' and '.join(names)} each have "
-                    f"earlier changes to them: {some(sorted(paths))}.\n"
-                    "Merge or delete those branches first, or start afresh with another name for --branch."
-                )
-            if names:
-                parts[names[0]].paths |= paths
+            if name := self._holder(paths):
+                paths_on[name] |= paths
             else:
                 new.append(paths)
         # A part that is called exactly like its folder has the first claim to that name.
         for part in sorted(cut(new, area_of), key=lambda part: part.title != f"{part.name}/"):
-            name = next((name for name, each in parts.items() if each.title == part.title), None)
-            if name:
-                parts[name].paths |= part.paths
-            else:
-                parts[self._free_name(part, list(parts))] = part
-        targets = {each.target.label: each.target for each in self.open}
-        return [
-            (part, targets.get(name) or Target(HEADS + name, name, self._tips.get(name), self._base))
-            for name, part in sorted(parts.items())
-            if part.paths
-        ]
+            name = next((name for name, branch in self.open.items() if branch.title == part.title), None)
+            paths_on[name or self._free_name(part.name, paths_on)] |= part.paths
+        placed = {}
+        for name, paths in sorted(paths_on.items()):
+            branch, tip = self.open.get(name), self._tips.get(name)
+            part = part_of(paths, map(area_of, paths | branch.paths if branch else paths))
+            placed[part] = Target(HEADS + name, name, tip, tip if branch else self._base)
+        return placed
 
-    def _free_name(self, part: Part, given: list[str]) -> str:
-        """A branch that HEAD contains can be moved forward. Any other is someone else's, and is left alone."""
-        depth = self._prefix.count("/") + 1
-        for number in itertools.count(1):
-            name = self._prefix + part.name + (f"-{number}" if number > 1 else "")
-            others = (
-                each for each in (*self._tips, *given) if each != name or each in given or each not in self._merged
+    def _holder(self, paths: set[str]) -> str | None:
+        names = [name for name, branch in self.open.items() if not branch.paths.isdisjoint(paths)]
+        if len(names) > 1:
+            raise Conflict(
+                f"Nothing was committed, because these files go together, and {' and '.join(names)} each have "
+                f"earlier changes to them: {some(sorted(paths))}.\n"
+                "Merge or delete those branches first, or start afresh with another name for --branch."
             )
-            if all(_folded("/".join(each.split("/")[:depth])) != _folded(name) for each in others):
-                break
+        return names[0] if names else None
+
+    def _free_name(self, wanted: str, given: Collection[str]) -> str:
+        """A branch that HEAD contains can be moved forward. Any other is someone else's, and is left alone."""
+        depth, name, number = self._prefix.count("/") + 1, self._prefix + wanted, 1
+        taken = {_folded("/".join(each.split("/")[:depth])) for each in (*self._tips, *given)}
+        while _folded(name) in taken and not (name in self._merged and name not in given):
+            number += 1
+            name = f"{self._prefix}{wanted}-{number}"
         return name
 
-    def lacking(self, target: Target, wanted: list[Changeset], choose: Chooser) -> list[Changeset]:
-        """What is to go on a part's branch. `wanted` is what HEAD lacks of that part."""
-        branch = next((each for each in self.open if each.target == target), None)
-        if branch is None:
-            return wanted
+    def lacking(self, name: str, wanted: list[Changeset], choose: Chooser) -> list[Changeset]:
+        """What is to go on an open branch. `wanted` is what HEAD lacks of its part."""
+        branch = self.open[name]
         lacking = choose(self._run.left(branch.held))
-        undone = {
-            path for each in changes_in(wanted) if each.undoes and not each.is_in(branch.held) for path in each.paths
-        }
-        if behind := sorted(branch.behind & (paths_in(lacking) | undone)):
+        unknown = (change for change in changes_in(wanted) if change.undoes and not change.is_in(branch.held))
+        if behind := sorted(branch.behind & paths_in(lacking).union(*(change.paths for change in unknown))):
             raise Conflict(
-                f"Nothing was committed, because HEAD has changes of this run that {target.label} lacks, in "
+                f"Nothing was committed, because HEAD has changes of this run that {name} lacks, in "
                 f"{some(behind)}.\nMerge HEAD into that branch first, or start afresh with another name for --branch."
             )
         return lacking
+
+    def with_earlier(self, name: str, wanted: list[Changeset]) -> list[Changeset]:
+        """All that an open branch will have and HEAD lacks."""
+        held, keys = self.open[name].held, {change.key for change in changes_in(wanted) if change.item}
+        outputs = {change.file.path for change in changes_in(wanted) if not change.item} | self.open[name].paths
+        return narrowed(
+            self._left,
+            lambda change: (change.key in keys or _is_done(change, held)) if change.item else change.file.path in outputs,
+        )
 
 
 def _is_done(change: Change, held: Holdings) -> bool:

@@ -29,7 +29,7 @@ class Area:
 TOP_LEVEL, NO_OWNER = Area("top-level files", "top-level"), Area("no owner", "no-owner")
 
 
-@dataclass
+@dataclass(eq=False)
 class Part:
     title: str
     name: str
@@ -37,7 +37,7 @@ class Part:
     paths: set[str] = field(default_factory=set)
     """From the workspace."""
     is_mixed: bool = False
-    """Whether it is of files that go together across areas."""
+    """Whether it has files of several areas."""
     builds_on: list[str] = field(default_factory=list)
     """The titles of the parts whose files its own import."""
 
@@ -74,15 +74,13 @@ def cut(sets: Iterable[set[str]], area_of: Callable[[str], Area]) -> list[Part]:
     paths_by_areas: dict[tuple[Area, ...], set[str]] = defaultdict(set)
     for paths in sets:
         paths_by_areas[tuple(sorted(set(map(area_of, paths))))] |= paths
-    return [
-        Part(
-            " + ".join(area.title for area in areas),
-            as_name("-and-".join(area.words for area in areas)),
-            paths_by_areas[areas],
-            is_mixed=len(areas) > 1,
-        )
-        for areas in sorted(paths_by_areas, key=lambda areas: (len(areas), areas))
-    ]
+    return [part_of(paths_by_areas[each], each) for each in sorted(paths_by_areas, key=lambda each: (len(each), each))]
+
+
+def part_of(paths: set[str], areas: Iterable[Area]) -> Part:
+    ordered = sorted(set(areas))
+    title, words = " + ".join(area.title for area in ordered), "-and-".join(area.words for area in ordered)
+    return Part(title, as_name(words), paths, is_mixed=len(ordered) > 1)
 
 
 def as_name(words: str) -> str:
@@ -92,16 +90,14 @@ def as_name(words: str) -> str:
 
 def imported_first(parts: Sequence[Part], changesets: Sequence[Changeset]) -> list[Part]:
     """With `order: imports`, a file was changed and checked after those that it imports. Fills in `builds_on`."""
-    by_title = {part.title: part for part in parts}
-    title_of = {path: part.title for part in parts for path in part.paths}
-    needs: dict[str, set[str]] = {title: set() for title in by_title}
+    by_key = {f"{number:09}": part for number, part in enumerate(parts)}
+    key_of = {path: key for key, part in by_key.items() for path in part.paths}
+    needs: dict[str, set[str]] = {key: set() for key in by_key}
     for change in changes_in(changesets):
-        if change.item and (title := title_of.get(change.file.path)):
-            needs[title] |= {title_of[path] for path in change.item.after if path in title_of} - {title}
+        if change.item and (key := key_of.get(change.file.path)):
+            needs[key] |= {key_of[path] for path in change.item.after if path in key_of} - {key}
     if not any(needs.values()):
         return list(parts)
-    for part in parts:
-        part.builds_on = sorted(needs[part.title])
-    return [
-        by_title[title] for cycle in cycles({part.title: part.builds_on for part in parts}) for title in sorted(cycle)
-    ]
+    for key, part in by_key.items():
+        part.builds_on = [by_key[other].title for other in sorted(needs[key])]
+    return [by_key[key] for cycle in cycles({key: sorted(needs[key]) for key in needs}) for key in sorted(cycle)]

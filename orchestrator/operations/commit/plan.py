@@ -84,7 +84,7 @@ class CommitPlan:
         if branch is None:
             return at_head(git)
         if self._choices.by:
-            return Target("", f"{branch}/...", None, git.commit_at("HEAD"))
+            return Target("", f"{branch}/*", None, git.commit_at("HEAD"))
         return at_branch(git, branch)
 
     def _cut(self) -> tuple[list[PlannedPart], Selection]:
@@ -99,28 +99,23 @@ class CommitPlan:
                 "They may be from a copy of the run. Their changes count as committed by hand."
             )
         left = run.left(held)
-        branches = (
-            PartBranches(git, choices.branch, ledger.folder, run, left)
-            if area_of and choices.branch is not None
-            else None
-        )
-        undone = [each for branch in (branches.open if branches else ()) for each in branch.undone]
+        branches = PartBranches(git, choices.branch or "", ledger.folder, run, left) if choices.has_part_branches else None
+        undone = [each for branch in (branches.open.values() if branches else ()) for each in branch.undone]
         selection = Selection([*undone, *left], only, skip, self._notice)
         chosen = selection.of(left)
         if area_of is None:
             part = Part(", ".join(choices.only) or "all changes", as_name(" ".join(choices.only)))
             return [PlannedPart(part, target, target.tip, chosen, chosen)], selection
-        placed = (
-            branches.assign(selection.sets, area_of)
-            if branches
-            else [(each, target) for each in cut(selection.sets, area_of)]
-        )
-        targets, planned = {id(part): its for part, its in placed}, []
-        for part in imported_first([part for part, _ in placed], chosen):
-            its, whole = targets[id(part)], within(chosen, part.paths)
-            lacking = branches.lacking(its, whole, partial(_chosen_in, selection, part)) if branches else whole
-            base = target.tip if its.tip == target.tip else git.ask("merge-base", "HEAD", its.ref)
-            planned.append(PlannedPart(part, its, base, whole, lacking))
+        sets, planned = selection.sets, []
+        targets = branches.assign(sets, area_of) if branches else dict.fromkeys(cut(sets, area_of), target)
+        for part in imported_first(list(targets), chosen):
+            its, wanted = targets[part], within(chosen, part.paths)
+            if branches and its.label in branches.open:
+                lacking = branches.lacking(its.label, wanted, partial(_chosen_in, selection, part))
+                base = git.ask("merge-base", "HEAD", its.ref)
+                planned.append(PlannedPart(part, its, base, branches.with_earlier(its.label, wanted), lacking))
+            else:
+                planned.append(PlannedPart(part, its, target.tip, wanted, wanted))
         return planned, selection
 
     def _drafts(self, planned: PlannedPart, replay: Replay) -> list[CommitDraft]:
