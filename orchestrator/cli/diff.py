@@ -19,6 +19,7 @@ from orchestrator.core.item import Item
 from orchestrator.diff.patch import patch
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
+from orchestrator.operations.naming import items_named
 from orchestrator.operations.status import what_is_missing
 from orchestrator.views.changes import ShownBatches, batch_heading, chosen_batches, for_git_apply, result_patch
 from orchestrator.views.diff_lines import Line, file_lines, line_counts, mode_text, path_text, result_lines
@@ -61,28 +62,28 @@ def change_lines(
 def diff(
     name: flags.RunName = None,
     batch: Annotated[int | None, Option("--batch", help="Only this batch.")] = None,
-    item: Annotated[str | None, Option("--item", help="Only the item with this id or path.")] = None,
+    items: flags.Items = None,
     stat: Annotated[bool, Option("--stat", help="Count the changed lines of each file.")] = False,
     no_pager: Annotated[bool, Option("--no-pager", help="Do not use $PAGER on a terminal.")] = False,
     runs_dir: flags.RunsDir = RUNS,
 ) -> None:
     """Show the changes, batch by batch. In a pipe, a patch that `git apply` takes."""
     with Ledger(Runs(runs_dir).find(name)) as ledger, ledger.database.snapshot():
-        if not print_diff(ledger, batch, item=item, stat=stat, paged=not no_pager):
+        if not print_diff(ledger, batch, items=items or (), stat=stat, paged=not no_pager):
             what = f"Run {ledger.name}" if batch is None else f"Batch {batch}"
-            remark(f"{what} has no changes in place{f' for {item}' if item else ''}.")
+            remark(f"{what} has no changes in place{' for ' + ', '.join(items) if items else ''}.")
         elif not ledger.setup.dry:
             for problem in what_is_missing(ledger)[1]:
                 warn(problem)
 
 
 def print_diff(
-    ledger: Ledger, number: int | None, *, item: str | None = None, stat: bool = False, paged: bool = False
+    ledger: Ledger, number: int | None, *, items: Sequence[str] = (), stat: bool = False, paged: bool = False
 ) -> bool:
     """False if there was no batch to show."""
     chosen, removed_by = chosen_batches(ledger, number), ledger.batches.removals() if number is None else {}
-    if item is not None:
-        numbers = {each.number for each in ledger.items.named(item)}
+    if items:
+        numbers = items_named(ledger, items).items
         chosen = _only(chosen, numbers)
         removed_by = {path: place for path, place in removed_by.items() if place[1] in numbers}
     if (first := next(chosen, None)) is None:

@@ -41,6 +41,10 @@ RunName = Annotated[
 ShippedName = Annotated[
     str | None, Argument(metavar="[NAME]", autocompletion=_shipped_names, help="A shipped recipe; see --list.")
 ]
+Items = Annotated[
+    list[str] | None,
+    Option("--item", metavar="ITEM", help="Only these items: an id, a path, a folder or a glob. It can be repeated."),
+]
 RunsDir = Annotated[Path, Option("--runs-dir", help="Where runs are kept.")]
 # Every command takes it, so that a wrapper can always pass it.
 UnusedRunsDir = Annotated[Path, Option("--runs-dir", hidden=True)]

@@ -14,6 +14,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.requests import Exchange
 from orchestrator.ledger.runs import Runs
 from orchestrator.models.conversation import Turn
+from orchestrator.operations.naming import items_named
 from orchestrator.views.origins import origin_lines
 from orchestrator.views.wording import dollars, in_step
 
@@ -21,7 +22,7 @@ from orchestrator.views.wording import dollars, in_step
 def log(
     name: flags.RunName = None,
     batch: Annotated[int | None, Option("--batch", help="Only requests about this batch's items.")] = None,
-    item: Annotated[str | None, Option("--item", help="Only requests about the item with this id or path.")] = None,
+    items: flags.Items = None,
     planner: Annotated[bool, Option("--planner", help="Only the planner's requests.")] = False,
     runs_dir: flags.RunsDir = RUNS,
 ) -> None:
@@ -30,12 +31,13 @@ def log(
         numbers = None
         if batch is not None:
             numbers = [outcome.item.number for outcome in ledger.batches.outcomes(ledger.batches.get(batch).number)]
-        if item is not None:
-            numbers = [each.number for each in ledger.items.named(item) if numbers is None or each.number in numbers]
         out, shown = console(), False
-        for number in numbers[-1:] if item is not None and numbers else ():
-            for origin in origin_lines(ledger, ledger.items.get(number)):
-                out.print(styled(origin))
+        if items:
+            named = items_named(ledger, items)
+            numbers = sorted(named.items if numbers is None else named.items.intersection(numbers))
+            if len(items) == 1 and numbers and named.one_by_one:
+                for origin in origin_lines(ledger, ledger.items.get(numbers[-1])):
+                    out.print(styled(origin))
         for line in log_lines(ledger, ledger.requests.exchanges(role="planner" if planner else None, items=numbers)):
             out.print(line)
             shown = True

@@ -25,6 +25,7 @@ from orchestrator.cli import (
     undo,
     validate,
 )
+from orchestrator.cli.expansion import refuse_expanded_glob
 from orchestrator.cli.review.command import review
 from orchestrator.cli.text import remark
 from orchestrator.core.errors import Interrupted, OrchestratorError
@@ -108,6 +109,7 @@ def main() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with plain_errors():
+            refuse_expanded_glob(sys.argv[1:])
             app(prog_name="orchestrator")
     except OrchestratorError as error:
         _leave(error)

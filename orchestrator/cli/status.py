@@ -8,7 +8,7 @@ from rich.text import Text
 
 from orchestrator.cli import flags
 from orchestrator.cli.flags import RUNS
-from orchestrator.cli.text import console, indented, remark, say, styled, warn
+from orchestrator.cli.text import console, indented, one_line, remark, say, styled, warn
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
@@ -19,6 +19,7 @@ from orchestrator.views.agreement import evidence_lines, has_evidence, promise_t
 from orchestrator.views.status import (
     context_text,
     flagged_by_reason,
+    has_only_failures,
     is_held_up,
     named_steps,
     spending_text,
@@ -59,11 +60,9 @@ def runs(as_json: flags.Json = False, runs_dir: flags.RunsDir = RUNS) -> None:
     if as_json:
         print(json.dumps([asdict(each) for each in found], indent=2))
         return
-    width = max((len(each.run) for each in found), default=0)
-    for each in found:
-        state = "dry run" if each.dry_run else each.state
-        cost = f"  {dollars(each.usage.usd)}" if each.usage.usd else ""
-        say(f"{each.run:{width}}  {state:11}  {tally_text(each.items)}{cost}")
+    out = console()
+    for line in _run_lines(found, out.width if out.is_terminal else None):
+        out.print(line)
     if not found:
         remark(f"There are no runs in {runs_dir.absolute()}.")
 
@@ -71,10 +70,33 @@ def runs(as_json: flags.Json = False, runs_dir: flags.RunsDir = RUNS) -> None:
 STATE_STYLES = {"finished": "green", "running": "cyan", "paused": "yellow", "interrupted": "yellow"}
 
 
+def _run_lines(runs: list[Status], width: int | None) -> Iterator[Text]:
+    """The workspace is the last column. If that does not fit on the terminal, it goes under each run."""
+    states = [_state(each, "dry run" if each.dry_run else each.state) for each in runs]
+    name_width, state_width = max((len(each.run) for each in runs), default=0), max(map(len, states), default=0)
+    lines = []
+    for run, state in zip(runs, states, strict=True):
+        cost = f"  {dollars(run.usage.usd)}" if run.usage.usd else ""
+        state.align("left", state_width)
+        lines.append(Text.assemble(f"{run.run:{name_width}}  ", state, f"  {tally_text(run.items)}{cost}"))
+    roots, left = [Text(f"  in {one_line(each.root)}", "dim") for each in runs], max(map(len, lines), default=0)
+    fits = width is None or all(left + root.cell_len <= width for root in roots)
+    for line, root in zip(lines, roots, strict=True):
+        yield Text.assemble(line, " " * (left - len(line)) if fits else "\n", root)
+
+
+def _state(status: Status, word: str) -> Text:
+    """Only a run with nothing wrong is green."""
+    if status.state == "finished" and has_only_failures(status.items):
+        return Text("failed" if word == "finished" else word, "red")
+    has_trouble = status.missing or (status.state == "finished" and (status.items.failed or status.problems))
+    return Text(word, "yellow" if has_trouble else STATE_STYLES[status.state])
+
+
 def status_lines(status: Status) -> Iterator[Text]:
     items, usage = status.items, status.usage
     title = styled(f"{'Dry run' if status.dry_run else 'Run'} {status.run}: ", "bold")
-    yield title.append(status.state, "yellow" if status.missing else STATE_STYLES[status.state])
+    yield title.append(_state(status, status.state))
     yield styled(f"  Items    {items.total:,}: {tally_text(items)}")
     if status.missing:
         yield styled(f"           but the work is missing from {count(len(status.missing), 'file')}", "red")
@@ -130,6 +152,8 @@ def what_next(status: Status) -> str:
     if status.state in ("paused", "interrupted") and not is_held_up(status):
         collects = "collects what is out, and `orchestrator cancel` stops it"
         advice.append(f"`orchestrator resume` {collects if status.submissions else 'goes on'}")
+    if status.state != "running" and has_only_failures(status.items):
+        advice.append("Every item failed. Mend the cause first, or a retry is likely to fail alike")
     if status.state != "running" and (status.items.failed or status.items.undone):
         advice.append("`orchestrator resume --retry` tries failed and undone items again")
     return "; ".join(advice) + "." if advice else ""

@@ -1,13 +1,15 @@
 """`undo` and `rewind`."""
 
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
 from orchestrator.cli import flags
 from orchestrator.cli.flags import RUNS
-from orchestrator.cli.text import remark, say
+from orchestrator.cli.text import one_line, remark, say
 from orchestrator.core.errors import InputError
+from orchestrator.core.wording import some
 from orchestrator.views.wording import count
 
 if TYPE_CHECKING:
@@ -17,22 +19,24 @@ if TYPE_CHECKING:
 def undo(
     name: flags.RunName = None,
     batch: Annotated[int | None, Option("--batch", help="The batch to take back.")] = None,
-    item: Annotated[str | None, Option("--item", help="Only the item with this id or path.")] = None,
+    items: flags.Items = None,
     force: flags.Force = False,
     runs_dir: flags.RunsDir = RUNS,
 ) -> None:
-    """Take one batch or one item back, and keep the others."""
+    """Take one batch or some items back, and keep the others."""
     from orchestrator.cli.terminal import Terminal
     from orchestrator.operations.options import Options
-    from orchestrator.operations.undo import undo_batch, undo_item
+    from orchestrator.operations.undo import undo_batch, undo_items
 
     terminal, options = Terminal(), Options(runs_dir, force=force)
-    if item is not None:
-        taken = terminal.run(undo_item(name, item, batch, options, terminal))
-        _report(taken, f"Took back {item}: {_amount(taken)}. `orchestrator resume --retry` does it again.")
+    if items:
+        taken = terminal.run(undo_items(name, items, batch, options, terminal))
+        again = f"`orchestrator resume --retry` does {'it' if taken.items == 1 else 'them'} again."
+        summary = f"Took back {', '.join(items)}: {_amount(taken)}. {again}"
+        _report(taken, "\n".join([summary, *taken_lines(taken, items)]))
         return
     if batch is None:
-        raise InputError("Say what to take back: --batch N, or --item with an id or a path.")
+        raise InputError("Say what to take back: --batch N, or --item with an id, a path, a folder or a glob.")
     taken = terminal.run(undo_batch(name, batch, options, terminal))
     done = f"Took back batch {batch}: {_amount(taken)}. `orchestrator resume --retry` does them again."
     _report(taken, done if taken.items else f"Batch {batch} had been taken back already.")
@@ -54,6 +58,14 @@ def rewind(
     _report(
         taken, f"Took back {count(taken.batches, 'batch')}: {_amount(taken)}. `orchestrator resume` goes on from there."
     )
+
+
+def taken_lines(taken: "TakenBack", typed: Sequence[str] = ()) -> Iterator[str]:
+    """Names what went, unless that is just what was typed."""
+    if list(taken.named) != list(typed):
+        yield f"  {one_line(some(list(taken.named)))}"
+    if taken.others:
+        yield f"  and what goes together with that: {one_line(some(list(taken.others)))}"
 
 
 def _amount(taken: "TakenBack") -> str:

@@ -153,6 +153,12 @@ class BatchStore:
         query = "SELECT DISTINCT path FROM changes JOIN outcomes USING (batch, item) WHERE undone_after IS NULL"
         return {os.fsdecode(path) for (path,) in self._db.execute(query)}
 
+    def changed_files(self) -> list[tuple[str, int]]:
+        """Each file with an item that has changed it. What was taken back counts until the item lands again."""
+        query = f"""SELECT DISTINCT path, item FROM changes JOIN outcomes USING (batch, item) WHERE {self._ours}
+            AND (undone_after IS NULL OR item NOT IN (SELECT item FROM outcomes WHERE undone_after IS NULL))"""
+        return [(os.fsdecode(path), item) for path, item in self._db.execute(query)]
+
     def removals(self) -> dict[str, tuple[int, int]]:
         """For each file that a change in place deleted or renamed: the batch and the item that did so last."""
         query = """SELECT path, batch, item FROM changes JOIN outcomes USING (batch, item)

@@ -212,23 +212,12 @@ class ItemStore:
         return list(islice(self.statuses("failed"), limit))
 
     def named(self, name: str) -> list[Item]:
-        """The items with this id or this path. STEP:NAME looks in one step, and a name that starts with ./ is a path.
-
-        Those that a refresh has retired are among them, since their work may still be in place.
-        """
-        setup = WholeRunState(self._db).setup
-        steps = [outline.name for outline in setup.outlines] if setup else []
-        step, _, rest = name.partition(":")
-        found = self._named(rest, Scope(steps.index(step)), steps) if step in steps else []
-        if not (found := found or self._named(name, self._scope, steps)):
-            raise InputError(f"This run has no item {name!r}. Give its id, or its path from the workspace.")
-        return found
-
-    def _named(self, name: str, scope: Scope, steps: Sequence[str | None]) -> list[Item]:
-        by_id = self._where("id = ?", storable(name), scope)
-        by_path = self._where("json_extract(body, '$.path') = ?", storable(name.removeprefix("./")), scope)
+        """The items with this id or this path, retired ones too. A name that starts with ./ is a path."""
+        by_id = self._where("id = ?", storable(name))
+        by_path = self._where("json_extract(body, '$.path') = ?", storable(name.removeprefix("./")))
         if len(owners := sorted({step_of(item.number) for item in by_id})) > 1:
-            ways = " or ".join(f"{steps[index]}:{name}" for index in owners)
+            setup = WholeRunState(self._db).setup
+            ways = " or ".join(f"{setup.outlines[index].name}:{name}" for index in owners if setup)
             raise InputError(f"More than one step has an item with the id {name!r}. Write {ways}.")
         if by_id and by_path and by_id != by_path:
             raise InputError(
@@ -237,9 +226,20 @@ class ItemStore:
             )
         return by_id or by_path
 
-    def _where(self, condition: str, value: str, scope: Scope) -> list[Item]:
-        query = f"SELECT * FROM items WHERE {condition} AND {scope.holds('number')} ORDER BY number"
+    def _where(self, condition: str, value: str) -> list[Item]:
+        query = f"SELECT * FROM items WHERE {condition} AND {self._scope.holds('number')} ORDER BY number"
         return [load_item(*row) for row in self._db.execute(query, (value,))]
+
+    def own_files(self) -> list[tuple[str, int]]:
+        """The path and the target of each item that has them, with its number."""
+        query = f"""SELECT json_extract(body, '$.path', '$.target') AS paths, number FROM items
+            WHERE {self._scope.holds("number")} AND paths != '[null,null]'"""
+        return [(path, number) for paths, number in self._db.execute(query) for path in json.loads(paths) if path]
+
+    def ids_without_path(self) -> dict[int, str]:
+        query = f"""SELECT number, id FROM items
+            WHERE {self._scope.holds("number")} AND json_extract(body, '$.path') IS NULL"""
+        return dict(self._db.execute(query))
 
     def record_inputs(self, inputs: Iterable["Input"]) -> None:
         """Keeps a fingerprint of the files that each item was given, by which a refresh tells whether they changed.

@@ -1,8 +1,8 @@
 """`undo` and `rewind`. Either all of it is taken back, or nothing changes."""
 
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.core.changes import USER, FileChange, Outcome
 from orchestrator.core.errors import Conflict, InputError
@@ -13,6 +13,7 @@ from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.scope import step_of
 from orchestrator.operations.corrections import read_corrections
 from orchestrator.operations.derived import follow_results
+from orchestrator.operations.naming import items_named
 from orchestrator.operations.open import Job, locked_run, open_job, writing_to
 from orchestrator.operations.options import Options, Watcher
 from orchestrator.planning.retraction import withdraw_predictions
@@ -20,7 +21,6 @@ from orchestrator.planning.reuse import withdraw_procedure
 from orchestrator.sinks.output_file import write_results
 from orchestrator.sinks.output_versions import missing_output
 from orchestrator.workspace.files import Moved
-from orchestrator.workspace.history import Renames
 from orchestrator.workspace.journal import Journal
 from orchestrator.workspace.undo import Reversal
 
@@ -36,6 +36,10 @@ class TakenBack:
     files: int
     problem: str | None
     """Why the output file could not follow."""
+    named: Sequence[str] = ()
+    """If items were chosen one by one: their names."""
+    others: Sequence[str] = ()
+    """The names of those that went with them, being of the same group."""
 
 
 async def undo_batch(name: str | None, batch: int, options: Options, watcher: Watcher) -> TakenBack:
@@ -45,31 +49,38 @@ async def undo_batch(name: str | None, batch: int, options: Options, watcher: Wa
         return take_back(job, {batch: kept} if kept else {}, force=options.force)
 
 
-async def undo_item(name: str | None, item: str, batch: int | None, options: Options, watcher: Watcher) -> TakenBack:
-    """`item` is an id or a path. A path stands for the file's items in all steps."""
+async def undo_items(
+    name: str | None, items: Sequence[str], batch: int | None, options: Options, watcher: Watcher
+) -> TakenBack:
+    """Each of `items` is an id, a path, a folder or a glob."""
     async with writable(name, options, watcher) as job:
-        batches, wanted = job.ledger.batches, _items_named(job.ledger, item)
+        batches, named = job.ledger.batches, items_named(job.ledger, items)
+        wanted = named.items
+        if batch is None and (own := (wanted - named.one_by_one).intersection(batches.items_by(USER))):
+            wanted = wanted - own
+            names = [job.ledger.items.get(number).name for number in sorted(own)]
+            job.notice(f"Your corrections stay: {some(names)}. To drop one, give its id.")
         places = [(batches.holding(number) if batch is None else batch, number) for number in wanted]
-        if found := in_place(job.ledger, places):
-            return take_back(job, found, force=options.force)
-        where = "" if batch is None else f" in batch {batches.get(batch).number}"
-        raise InputError(f"Nothing of {item} is in place{where}. `orchestrator diff --stat` lists what is.")
-
-
-def _items_named(ledger: Ledger, name: str) -> set[int]:
-    """A file keeps its items when a step renames it."""
-    items = ledger.items.named(name)
-    numbers, path = {item.number for item in items}, name.removeprefix("./")
-    if items[0].path != path or not (renames := Renames(ledger.batches)):
-        return numbers
-    names = {number: renames.name_now(old, batch) for number, old, batch in ledger.batches.files_in_place()}
-    wanted = {names.get(number) for number in numbers}
-    return numbers | {number for number, now in names.items() if now in wanted}
+        if not (found := in_place(job.ledger, places)):
+            where = "" if batch is None else f" in batch {batches.get(batch).number}"
+            raise InputError(
+                f"Nothing of {', '.join(items)} is in place{where}. `orchestrator diff --stat` lists what is."
+            )
+        return _take_back_named(job, found, wanted, force=options.force)
 
 
 async def undo_places(name: str | None, places: Collection[Place], options: Options, watcher: Watcher) -> TakenBack:
     async with writable(name, options, watcher) as job:
-        return take_back(job, in_place(job.ledger, places))
+        return _take_back_named(job, in_place(job.ledger, places), {item for _, item in places})
+
+
+def _take_back_named(job: Job, batches: dict[int, list[Outcome]], named: set[int], *, force: bool = False) -> TakenBack:
+    items = [outcome.item for kept in batches.values() for outcome in kept]
+    return replace(
+        take_back(job, batches, force=force),
+        named=list(dict.fromkeys(item.name for item in items if item.number in named)),
+        others=list(dict.fromkeys(item.name for item in items if item.number not in named)),
+    )
 
 
 def in_place(ledger: Ledger, places: Collection[Place]) -> dict[int, list[Outcome]]:

@@ -27,6 +27,7 @@ LONGEST_COMMENT = 2_000
 class Offer:
     """A batch that has passed its checks and is about to land."""
 
+    step: StepLedger
     number: int
     worker: str
     outcomes: Sequence[Outcome]
@@ -83,7 +84,8 @@ class ReviewedSink(Sink):
         number, turned_down, refusal = self.ledger.batches.latest() + 1, list[NotLanded](), ""
         while ready and not self.stop.asked:
             cost = self.ledger.reviews.cost(number, [proposal.item.number for proposal in ready])
-            decision = await reviewer(Offer(number, last_worker(ready), [p.outcome for p in ready], cost, refusal))
+            outcomes = [proposal.outcome for proposal in ready]
+            decision = await reviewer(Offer(self.ledger, number, last_worker(ready), outcomes, cost, refusal))
             if decision.action in ("keep", "keep_all"):
                 self.reviewer = reviewer if decision.action == "keep" else None
                 return [replace(proposal, approved=True) for proposal in ready], turned_down

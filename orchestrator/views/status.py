@@ -31,6 +31,10 @@ def tally_text(items: Tally) -> str:
     return ", ".join(f"{number:,} {state}" for state, number in counts.items() if number or state == "done")
 
 
+def has_only_failures(items: Tally) -> bool:
+    return items.failed > 0 and items.failed == items.total
+
+
 def workers_text(status: Status) -> str:
     """Empty if the plan's one worker has done it all."""
     shares = [f"{items:,} {by_worker(name)}" for name, items in status.workers.items() if items]

@@ -6,6 +6,7 @@ from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.review.sheet import Choice
 from orchestrator.cli.review.values import ask_for_result
 from orchestrator.cli.terminal import Terminal
+from orchestrator.cli.undo import taken_lines
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import Conflict, InputError, Misfit, Paused
 from orchestrator.ledger.ledger import Ledger
@@ -35,7 +36,7 @@ class Actions:
         except (Conflict, InputError, Paused) as error:
             self._complain(str(error))
             return False
-        self.screen.say(f"Took back {count(taken.items, 'item')}.", "yellow")
+        self.screen.say("\n".join([f"Took back {count(taken.items, 'item')}.", *taken_lines(taken)]), "yellow")
         if taken.problem:
             self._complain(taken.problem)
         return True

@@ -10,7 +10,7 @@ from orchestrator.views.wording import in_step
 
 KEYS = {
     "y": "keep this batch",
-    "y ITEM": "keep these items only, by id or path",
+    "y ITEM": "keep these items only",
     "n": "undo this batch",
     "n ITEM": "undo these items only",
     "r": "have the sub-agent redo this batch, with your comment",
@@ -44,9 +44,9 @@ class BatchReview:
 
     async def _review(self, number: int) -> int:
         """Gives the batch to show next, or 0."""
-        outcomes = self._show(number)
+        outcomes, step = self._show(number), self._ledger.steps[self._ledger.batches.get(number).step]
         while True:
-            choice = await choose(self._screen, f"Keep batch {number}?", outcomes, KEYS)
+            choice = await choose(self._screen, f"Keep batch {number}?", step, outcomes, KEYS)
             if choice.action == "all":
                 self._actions.keep(self._ledger.reviews.waiting())
             if choice.action in ("all", "quit"):

@@ -14,7 +14,7 @@ from orchestrator.views.wording import in_step
 KEYS = {
     "y": "land this batch",
     "n": "drop it; `resume --retry` does its items again",
-    "n ITEM": "drop these items only, by id or path",
+    "n ITEM": "drop these items only",
     "r": "have the sub-agent redo it, with your comment",
     "r ITEM": "redo these items only",
     "a": "land it and all later batches without asking",
@@ -41,7 +41,7 @@ class LiveReview:
             else:
                 self._screen.show(sheet_lines(title, details, offer.outcomes))
             question = f"Land as batch {offer.number}?"
-            while (choice := await choose(self._screen, question, offer.outcomes, KEYS)).action == "print":
+            while (choice := await choose(self._screen, question, offer.step, offer.outcomes, KEYS)).action == "print":
                 self._screen.show(sheet_lines(title, details, offer.outcomes))
         items = frozenset(outcome.item.number for outcome in choice.outcomes)
         match choice.action:

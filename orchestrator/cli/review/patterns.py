@@ -9,6 +9,7 @@ from rich.text import Text
 from orchestrator.cli.review.actions import Actions
 from orchestrator.cli.review.pattern_list import PatternList, counted, places_of
 from orchestrator.cli.review.sheet import action_of, choose, sheet_lines, show_help
+from orchestrator.ledger.scope import step_of
 from orchestrator.operations.undo import in_place
 from orchestrator.views.patterns import RunPattern
 from orchestrator.views.wording import count
@@ -23,7 +24,7 @@ LIST_KEYS = {
 }
 ITEM_KEYS = {
     "y": "keep this pattern",
-    "y ITEM": "keep these items whole, by id or path",
+    "y ITEM": "keep these items whole",
     "n": "undo all its items",
     "n ITEM": "undo these items only",
     "r": "have the sub-agent redo its items, with your comment",
@@ -102,7 +103,8 @@ class PatternReview:
             batch_of = {each.item.number: batch for batch, group in batches.items() for each in group}
             if show:
                 self._screen.show(sheet_lines(pattern.amount, pattern.label, outcomes))
-            choice = await choose(self._screen, "Keep this pattern?", outcomes, ITEM_KEYS)
+            step = self._ledger.steps[step_of(outcomes[0].item.number)]
+            choice = await choose(self._screen, "Keep this pattern?", step, outcomes, ITEM_KEYS)
             places = [(batch_of[each.item.number], each.item.number) for each in choice.outcomes]
             show, whole = choice.action == "print", not choice.by_name
             if choice.action in ("quit", "back"):

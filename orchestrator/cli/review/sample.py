@@ -95,7 +95,7 @@ class SampleReview:
             if action == "print":
                 sheet = sheet_lines(title, f"{by_worker(batch.worker)}, in batch {batch.number}", [outcome])
                 self._screen.show(chain(sheet, _file_lines(step, outcome)))
-            action = (await choose(self._screen, "Is it right?", [outcome], KEYS)).action
+            action = (await choose(self._screen, "Is it right?", step, [outcome], KEYS)).action
             if action in VERDICTS:
                 self._store.judge(drawn, VERDICTS[action])
             elif action == "set" and await self._actions.set_value(outcome):

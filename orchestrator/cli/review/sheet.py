@@ -1,5 +1,6 @@
 """Some items laid out for a verdict, and the keys that give one."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -10,6 +11,9 @@ from orchestrator.cli.diff import change_lines
 from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.text import one_line, safe, styled
 from orchestrator.core.changes import Outcome
+from orchestrator.core.errors import InputError
+from orchestrator.ledger.ledger import StepLedger
+from orchestrator.operations.naming import outcomes_named
 
 Action = Literal["keep", "undo", "redo", "set", "all", "skip", "back", "print", "quit"]
 KEYS: dict[str, Action] = {
@@ -27,6 +31,8 @@ KEYS: dict[str, Action] = {
     "yes": "keep",
     "no": "undo",
 }
+# Spaces and commas part names, but not the commas in a glob's braces.
+NAME = re.compile(r"(?:\{[^{}\s]*\}|[^\s,])+")
 ABOUT_ITEMS = ("keep", "undo", "redo", "set")
 
 
@@ -75,7 +81,9 @@ def action_of(word: str) -> Action | None:
     return KEYS.get(word.lower()) or next((action for action in KEYS.values() if action == word.lower()), None)
 
 
-async def choose(screen: Screen, question: str, outcomes: Sequence[Outcome], keys: Mapping[str, str]) -> Choice:
+async def choose(
+    screen: Screen, question: str, step: StepLedger, outcomes: Sequence[Outcome], keys: Mapping[str, str]
+) -> Choice:
     """`keys` has the help for each key that is on offer; one that also takes items has an entry such as `n ITEM`."""
     if not any(outcome.result is not None for outcome in outcomes):
         keys = {key: meaning for key, meaning in keys.items() if key[0] != "s"}
@@ -89,10 +97,8 @@ async def choose(screen: Screen, question: str, outcomes: Sequence[Outcome], key
             show_help(screen, keys, reply)
         elif action not in ABOUT_ITEMS or (action == "keep" and not names):
             return Choice(action, in_place)
-        elif not (chosen := _named(in_place, names.strip()) if names else in_place):
-            screen.say(
-                f"No such item is in place here: {names or 'all are taken back'}. Give an [id] or a path.", "red"
-            )
+        elif not (chosen := _chosen(screen, step, in_place, names.strip())):
+            continue
         elif action == "set" and len(chosen) > 1:
             screen.say("A value is set for one item at a time. Type s and its [id].", "red")
         elif action != "redo":
@@ -108,12 +114,27 @@ def show_help(screen: Screen, keys: Mapping[str, str], reply: str) -> None:
         screen.say(f"{reply!r} does nothing here. These do:", "red")
     for key, meaning in {**keys, "Enter": "show the next page"}.items():
         screen.say(f"  {key:7} {meaning}")
+    if any(key.endswith("ITEM") for key in keys):
+        screen.say("ITEM is an [id], a path, a folder or a glob, or several of them.")
 
 
-def _named(outcomes: Sequence[Outcome], names: str) -> list[Outcome]:
+def _chosen(screen: Screen, step: StepLedger, outcomes: Sequence[Outcome], names: str) -> Sequence[Outcome]:
+    """If there is none, it says why."""
+    try:
+        chosen = _named(step, outcomes, names) if names else outcomes
+    except InputError as error:
+        screen.say(str(error), "red")
+        return []
+    if not chosen:
+        what = names or "all are taken back"
+        screen.say(f"No such item is in place here: {what}. Give an [id], a path, a folder or a glob.", "red")
+    return chosen
+
+
+def _named(step: StepLedger, outcomes: Sequence[Outcome], names: str) -> list[Outcome]:
     """Empty unless every name is known. The whole text is tried first, since a path may hold spaces."""
-    for wanted in ([names], names.replace(",", " ").split()):
-        found = [[each for each in outcomes if name in (each.item.id, each.item.path)] for name in wanted]
+    for wanted in ([names], NAME.findall(names)):
+        found = [outcomes_named(step, outcomes, name) for name in wanted]
         if all(found):
             return list({each.item.number: each for group in found for each in group}.values())
     return []
