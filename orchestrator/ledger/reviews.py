@@ -52,14 +52,17 @@ class ReviewStore:
         with self._db.transaction():
             self._db.executemany(query, [(batch, item) for item in items])
 
-    def keep_pattern(self, label: str, places: Iterable[tuple[int, int]]) -> None:
-        """For each (batch, item). The item's changes of other patterns still wait."""
-        rows = [(storable(label), batch, item) for batch, item in places]
+    def keep_patterns(self, marks: Iterable[tuple[str, tuple[int, int]]]) -> None:
+        """Each is a label with a (batch, item). The item's changes of other patterns still wait."""
+        rows = [(storable(label), *place) for label, place in marks]
         with self._db.transaction():
             self._db.executemany("INSERT OR IGNORE INTO kept_patterns VALUES (?, ?, ?)", rows)
 
-    def kept_in_pattern(self, label: str) -> set[tuple[int, int]]:
-        return set(self._db.execute("SELECT batch, item FROM kept_patterns WHERE label = ?", (storable(label),)))
+    def kept_patterns(self) -> set[tuple[str, tuple[int, int]]]:
+        """Of the items that still wait."""
+        waiting = self.waiting()
+        rows = self._db.execute("SELECT label, batch, item FROM kept_patterns")
+        return {(label, (batch, item)) for label, batch, item in rows if (batch, item) in waiting}
 
     def in_place(self) -> set[tuple[int, int]]:
         return set(self._db.execute(f"SELECT batch, item {self._in_place}"))

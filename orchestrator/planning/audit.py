@@ -9,12 +9,13 @@ from orchestrator.core.input import Input
 from orchestrator.core.proposal import Proposal, partition
 from orchestrator.core.text import text_of
 from orchestrator.core.threads import off_loop
+from orchestrator.diff.occurrences import UNCHANGED
 from orchestrator.planning.survey import spaced
 from orchestrator.planning.trial import Trial, Trials
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.request import item_size
 from orchestrator.workers.agent.worker import AgentWorker
-from orchestrator.workers.occurrences import LEFT, UNCHANGED, item_label, occurrences_of
+from orchestrator.workers.occurrences import LEFT, item_label, occurrences_of
 from orchestrator.workers.script import Script
 
 FEWEST, MOST = 3, 12
@@ -91,10 +92,12 @@ def _effect(proposal: Proposal) -> object:
 
 def _in_doubt(recipe: Recipe, trial: Trial, ours: Proposal, theirs: Proposal) -> list[str]:
     """The patterns of the places where they differ. If the script only missed something, its item's rarest pattern."""
-    shared = {(occurrence.before, occurrence.after) for occurrence in occurrences_of(theirs, recipe)}
-    differing = [
-        occurrence for occurrence in occurrences_of(ours, recipe) if (occurrence.before, occurrence.after) not in shared
-    ]
+    by_script, by_agent = occurrences_of(ours, recipe), occurrences_of(theirs, recipe)
+    same_lines = {(occurrence.before, occurrence.after) for occurrence in by_agent}
+    differing = [occurrence for occurrence in by_script if (occurrence.before, occurrence.after) not in same_lines]
+    # On a line with several edits, those that both have made are not in doubt.
+    same_edits = {(occurrence.before, occurrence.labels) for occurrence in by_agent}
+    differing = [each for each in differing if (each.before, each.labels) not in same_edits] or differing
     patterns = [pattern.label for pattern in trial.patterns if ours.item.number in pattern.items]
     return [label for label in patterns if any(label in occurrence.labels for occurrence in differing)] or patterns[:1]
 

@@ -14,7 +14,8 @@ from orchestrator.core.markup import size_of
 from orchestrator.core.picture import Picture
 from orchestrator.core.protocols import Source, load_all
 from orchestrator.core.text import split_lines
-from orchestrator.diff.patterns import Pattern, Patterns, matches_in
+from orchestrator.diff.occurrences import matches_in
+from orchestrator.diff.patterns import Pattern, Patterns
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.models.conversation import size_of_pictures
 from orchestrator.recipe.schema import Recipe
@@ -125,7 +126,7 @@ def survey(ledger: StepLedger, source: Source, most: int, also: Sequence[int] = 
     )
     chosen = list(_readable(source, (attempts[number] for number in candidates[: shown + HELD_BACK])))
     workload = workload.times(total / max(1, len(attempts)))
-    return Survey(total, chosen[:shown], chosen[shown:], matches.rare_first(), workload, candidates)
+    return Survey(total, chosen[:shown], chosen[shown:], matches.unusual_first(), workload, candidates)
 
 
 def _readable(source: Source, attempts: Iterable[Attempt]) -> Iterable[Input]:

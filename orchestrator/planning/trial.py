@@ -15,7 +15,9 @@ from orchestrator.core.proposal import Deferred, Draft, NotLanded, Proposal, Rej
 from orchestrator.core.protocols import Check, Sink, Source, Step, Worker, check_all, load_all
 from orchestrator.core.stop import Stop
 from orchestrator.core.threads import off_loop
-from orchestrator.diff.patterns import Pattern, Patterns
+from orchestrator.diff.answers import Answers
+from orchestrator.diff.occurrences import UNCHANGED
+from orchestrator.diff.patterns import SNIPPET, Pattern, Patterns
 from orchestrator.ledger.items import ItemStore
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.loop.backlog import Backlog
@@ -24,7 +26,7 @@ from orchestrator.loop.scheduler import Scheduler
 from orchestrator.planning.survey import Workload, is_trivial
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.worker import AgentWorker
-from orchestrator.workers.occurrences import UNCHANGED, occurrences_of
+from orchestrator.workers.occurrences import answers_for, occurrences_of
 from orchestrator.workers.script import Script, ScriptWorker, handed_on
 
 AT_ONCE = 200
@@ -196,17 +198,17 @@ class Trials:
     async def sweep(self, script: Script, last: int = sys.maxsize, most: int = sys.maxsize) -> Trial:
         """Runs the script over the first `most` pending items."""
         ledger, patterns, started = self.ledger, Patterns(), time.monotonic()
-        trial = Trial(may_only_sort=not ledger.recipe.output)
+        trial, answers = Trial(may_only_sort=not ledger.recipe.output), answers_for(ledger.recipe)
 
         async def count(proposals: Sequence[Proposal]) -> None:
             trial.count_passed(proposals)
-            await off_loop(partial(_add_patterns, patterns, proposals, ledger.recipe))
+            await off_loop(partial(_add_patterns, patterns, answers, proposals, ledger.recipe))
 
         # Once the plan is agreed, the script will never be given what is parked for the sub-agent.
         pending = islice(ledger.items.pending(last, parked=not ledger.agreed_plan), most)
         observer = _Observer(self.sink, self.ledger.items, pending, count, partial(trial.count_left, ledger.recipe))
         await self._run(ScriptWorker(script, AT_ONCE, is_on_trial=True), self.quick_checks, 1, observer, True)
-        trial.patterns = patterns.rare_first(thorough=not ledger.recipe.output)
+        trial.patterns = [*patterns.unusual_first(), *answers.unusual_first()]
         trial.seconds = time.monotonic() - started
         return trial
 
@@ -228,9 +230,13 @@ class Trials:
             trial.keep_failure(failure)
 
 
-def _add_patterns(patterns: Patterns, proposals: Sequence[Proposal], recipe: Recipe) -> None:
+def _add_patterns(patterns: Patterns, answers: Answers, proposals: Sequence[Proposal], recipe: Recipe) -> None:
     for proposal in proposals:
-        patterns.add(proposal.item.number, proposal.item.name, occurrences_of(proposal, recipe))
+        item, given = proposal.item, proposal.input
+        if proposal.result is None:
+            patterns.add(item.number, item.name, occurrences_of(proposal, recipe))
+        else:
+            answers.add(item.number, item.name, given.row or {"text": (given.text or "")[:SNIPPET]}, proposal.result)
 
 
 def _loses_final_newline(change: FileChange) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from orchestrator.recipe.fields import resolved, row_fields
+from orchestrator.recipe.fields import element_fields, resolved, row_fields
 from orchestrator.recipe.results import follow
 from orchestrator.recipe.schema import Recipe
 
@@ -35,6 +35,14 @@ def fields_with_labels(fields: dict[str, Any], root: dict[str, Any]) -> list[str
         for name, part in fields.items()
         if _values(part, root, DEEPEST) or _values(resolved(part, root).get("items"), root, DEEPEST)
     ]
+
+
+def all_fields_with_labels(recipe: Recipe) -> set[str]:
+    """Among the result's own fields, and those of the elements of `output.each`."""
+    if (output := recipe.output) is None:
+        return set()
+    fields = output.result_schema.get("properties", {}) | (element_fields(output) if output.each else {})
+    return set(fields_with_labels(fields, output.result_schema))
 
 
 def can_be_text(recipe: Recipe, field: str) -> bool:

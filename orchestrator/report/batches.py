@@ -82,7 +82,7 @@ def _row(pattern: RunPattern) -> PatternRow:
     row = PatternRow(shown(pattern.label), pattern.step, pattern.times, items, "", [])
     if pattern.kind == "answer":
         return row
-    lines = replaced(pattern.example.before, pattern.example.after, pattern.example.line)
+    lines = replaced(pattern.example.before, pattern.example.after, pattern.example.line, pattern.example.new_line)
     return row._replace(where=shown(pattern.where), example=for_page(lines))
 
 

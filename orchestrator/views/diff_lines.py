@@ -1,6 +1,5 @@
 """The lines of a diff, with the words that changed marked. Keys are hidden, and escaping is left to the front end."""
 
-import json
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -9,6 +8,7 @@ from orchestrator.core.hunks import hunks, line_by_line
 from orchestrator.core.item import Item
 from orchestrator.core.keys import redact
 from orchestrator.core.text import split_lines, text_of
+from orchestrator.diff.labels import field_text as field_text
 from orchestrator.diff.patch import sections
 from orchestrator.diff.words import Span, changed_spans, marked_lines
 
@@ -51,6 +51,11 @@ def line_counts(change: FileChange) -> tuple[int, int]:
     return sum(hunk.new_end - hunk.new_start for hunk in found), sum(hunk.end - hunk.start for hunk in found)
 
 
+def lines_lost(change: FileChange) -> int:
+    before, after = text_of(change.before), text_of(change.after)
+    return before.count("\n", 0, -1) + bool(before) - after.count("\n", 0, -1) - bool(after)
+
+
 def file_lines(change: FileChange, *, paired: bool = False) -> Iterator[Line]:
     """With `paired`, each old line stands directly above the line that it became."""
     # Before the text is split into words, after which a key would no longer be recognised.
@@ -76,11 +81,6 @@ def given_fields(item: Item) -> dict[str, object]:
     return item.row or ({} if item.text is None else {"text": item.text})
 
 
-def field_text(key: str, value: object) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return redact(f"{key}: {text}").replace("\r\n", "\n")
-
-
 def result_lines(item: Item, result: dict[str, object]) -> Iterator[Line]:
     """A result field that rewrites a given field is shown against it."""
     given = given_fields(item)
@@ -93,8 +93,8 @@ def unchanged(text: str) -> Iterator[Line]:
     return (Line(" ", 0, [line]) for line in text.split("\n"))
 
 
-def replaced(old: str, new: str, first: int = 0) -> Iterator[Line]:
-    return _replaced(split_lines(redact(old)), split_lines(redact(new)), first, first)
+def replaced(old: str, new: str, old_first: int = 0, new_first: int = 0) -> Iterator[Line]:
+    return _replaced(split_lines(redact(old)), split_lines(redact(new)), old_first, new_first)
 
 
 def _context(lines: Sequence[str], start: int, end: int) -> Iterator[Line]:

@@ -5,28 +5,50 @@ import json
 from orchestrator.core.item import Item
 from orchestrator.core.proposal import Proposal
 from orchestrator.core.text import text_of
+from orchestrator.diff.answers import A_RESULT, Answers
+from orchestrator.diff.occurrences import NOT_IN_TEXT, UNCHANGED, matches_in, occurrences_in
 from orchestrator.diff.patch import patch_text
-from orchestrator.diff.patterns import LONGEST_LABEL, SNIPPET, Occurrence, matches_in, occurrences_in
+from orchestrator.diff.patterns import SNIPPET, Occurrence
+from orchestrator.diff.shapes import LONGEST_LABEL, shapes_in
+from orchestrator.recipe.labels import all_fields_with_labels
 from orchestrator.recipe.schema import Recipe
 
-UNCHANGED = "no change"
 LEFT = "left as it was"
 
 
 def occurrences_of(proposal: Proposal, recipe: Recipe) -> list[Occurrence]:
+    """A result is taken as a whole here, since that is how samples count it and how a plan disputes it."""
     given = proposal.input
     shown_text = (json.dumps(given.row, ensure_ascii=False) if given.text is None else given.text)[:SNIPPET]
     if proposal.result is not None:
         result = json.dumps(proposal.result, ensure_ascii=False, sort_keys=True)
-        return [Occurrence(("a result", result[:LONGEST_LABEL]), shown_text, result[:SNIPPET])]
-    occurrences = list(occurrences_in(proposal.changes))
-    if (pattern := recipe.items.pattern) and given.text and not given.item.target:
-        own = [c for c in proposal.changes if c.after and given.item.path in (c.path, c.renamed_from)]
-        text = text_of(own[0].after) if own else given.text
-        if left := list(matches_in(text, pattern, LEFT)):
-            as_given = {occurrence.before for occurrence in matches_in(given.text, pattern, LEFT)}
-            occurrences += [occurrence for occurrence in left if occurrence.before in as_given]
-    return occurrences or [Occurrence((UNCHANGED,), shown_text, shown_text)]
+        return [Occurrence((A_RESULT, result[:LONGEST_LABEL]), shown_text, result[:SNIPPET])]
+    occurrences = [*occurrences_in(proposal.changes), *_left_in(proposal, recipe)]
+    return occurrences or [Occurrence((NOT_IN_TEXT if proposal.changes else UNCHANGED,), shown_text, shown_text)]
+
+
+def _left_in(proposal: Proposal, recipe: Recipe) -> list[Occurrence]:
+    given = proposal.input
+    if not (pattern := recipe.items.pattern) or not given.text or given.item.target:
+        return []
+    own = [c for c in proposal.changes if c.after and given.item.path in (c.path, c.renamed_from)]
+    if not (left := list(matches_in(text_of(own[0].after) if own else given.text, pattern, LEFT))):
+        return []
+    as_given = {occurrence.before for occurrence in matches_in(given.text, pattern, LEFT)}
+    return [occurrence for occurrence in left if occurrence.before in as_given]
+
+
+def labels_of(proposal: Proposal, recipe: Recipe) -> set[str]:
+    """Every label by which a plan may dispute this proposal, also as the first release spelt them."""
+    labels = {label for occurrence in occurrences_of(proposal, recipe) for label in occurrence.labels}
+    shapes = {label for shape in shapes_in(proposal.changes) for label in shape.labels}
+    if NOT_IN_TEXT in labels and not shapes:
+        shapes = {UNCHANGED}
+    return {item_label(proposal.item), *labels, *shapes}
+
+
+def answers_for(recipe: Recipe) -> Answers:
+    return Answers(all_fields_with_labels(recipe), recipe.output.each if recipe.output else None)
 
 
 def candidate_text(proposal: Proposal) -> str:

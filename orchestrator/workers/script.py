@@ -15,7 +15,7 @@ from orchestrator.core.wording import some
 from orchestrator.ledger.samples import Covered
 from orchestrator.process.scripts import ScriptInput, ScriptOutcome
 from orchestrator.recipe.schema import Recipe
-from orchestrator.workers.occurrences import candidate_text, item_label, occurrences_of
+from orchestrator.workers.occurrences import candidate_text, labels_of
 from orchestrator.workspace.workspace import Moment, Workspace
 
 SCRIPT_BATCH = 50
@@ -105,13 +105,9 @@ class Script:
         return Deferred(given.with_attempt(attempt), reason)
 
     def _unless_disputed(self, result: WorkerResult) -> WorkerResult:
-        if isinstance(result, Proposal) and not self.disputed.isdisjoint(self._labels(result)):
+        if isinstance(result, Proposal) and not self.disputed.isdisjoint(labels_of(result, self._recipe)):
             return Deferred(result.input, "the sub-agent contradicted the script on such a change")
         return result
-
-    def _labels(self, proposal: Proposal) -> list[str]:
-        occurrences = occurrences_of(proposal, self._recipe)
-        return [item_label(proposal.item), *(label for occurrence in occurrences for label in occurrence.labels)]
 
     def _others_moved(self, proposal: Proposal, outcome: ScriptOutcome, started: Moment) -> bool:
         # A script reads other files from the disk, where a batch under `verify` may stand.

@@ -2,7 +2,8 @@ import pytest
 
 from orchestrator.checks.syntax import broken_syntax
 from orchestrator.core.changes import Content, FileChange
-from orchestrator.diff.patterns import Patterns, occurrences_in
+from orchestrator.diff.occurrences import occurrences_in
+from orchestrator.diff.patterns import Patterns
 
 
 def change(before, after, path="m.py"):
@@ -12,8 +13,8 @@ def change(before, after, path="m.py"):
 def shapes_of(pairs):
     shapes = Patterns()
     for number, (before, after) in enumerate(pairs):
-        shapes.add(number, f"item {number}", occurrences_in([change(before, after)]))
-    return shapes.rare_first()
+        shapes.add(number, f"item {number}", list(occurrences_in([change(before, after)])))
+    return shapes.unusual_first()
 
 
 NAMES = [a + b for a in "abcdef" for b in "uvwxyz"]

@@ -37,7 +37,7 @@ def test_a_large_change_reads_as_a_few_patterns_with_the_odd_edit_on_the_first_s
     seat = Seat(project, "review", "--by-pattern")
     screen = seat.answers("Which?", "n 2")
     assert screen.count("\n") < 24 and "1. 1 file: big deletion" in screen
-    assert "2. rare: 1 time in 1 file: `>` → `<`" in screen and "+ assert self.size < 0" in screen
+    assert "2. rare: 1 time in 1 file: replaces `>` with `<`" in screen and "+ assert self.size < 0" in screen
     seat.answers("Go ahead?", "y")
     seat.answers("Which?", "1")
     seat.answers("Keep this pattern?", "n m090.py")

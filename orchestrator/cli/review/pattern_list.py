@@ -6,15 +6,18 @@ from rich.text import Text
 
 from orchestrator.cli.diff import draw
 from orchestrator.cli.text import one_line
-from orchestrator.core.changes import USER
+from orchestrator.diff.answers import A_RESULT
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.undo import Place
 from orchestrator.views.diff_lines import replaced
-from orchestrator.views.patterns import A_RESULT, PatternFinder, RunPattern
+from orchestrator.views.patterns import RunPattern, find_patterns
+from orchestrator.views.verdicts import Verdicts
 from orchestrator.views.wording import count
 
 EXAMPLE_LINES = 2
 LEAD = 24
+# With more labels than this, each gets one line, and only the rare ones an example.
+MOST_WITH_EXAMPLES = 12
 
 
 class PatternList:
@@ -22,19 +25,16 @@ class PatternList:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        finder = PatternFinder(ledger)
-        with ledger.database.snapshot():
-            for batch, outcomes in ledger.batches.kept():
-                # A verdict on the run's work must not take the user's corrections with it.
-                for outcome in outcomes if batch.worker != USER else ():
-                    finder.add(batch, outcome)
-        self.patterns = finder.unusual_first()
+        self.patterns = find_patterns(ledger)
+        self._verdicts = Verdicts(ledger, self.patterns)
+        self._is_long = sum(pattern.kind == "answer" for pattern in self.patterns) > MOST_WITH_EXAMPLES
+
+    def keep(self, pattern: RunPattern) -> None:
+        self._verdicts.keep(pattern)
 
     def undecided(self) -> list[set[Place]]:
         """For each pattern."""
-        verdicts = self._ledger.reviews
-        waiting = verdicts.waiting()
-        return [(each.places & waiting) - verdicts.kept_in_pattern(each.label) for each in self.patterns]
+        return self._verdicts.undecided()
 
     def lines(self, width: int | None) -> Iterator[Text]:
         places, still_there = places_of(self.patterns), self._ledger.reviews.in_place()
@@ -48,20 +48,20 @@ class PatternList:
                 yield line
 
     def _pattern_lines(self, number: int, pattern: RunPattern, verdict: str) -> Iterator[Text]:
-        line = Text.assemble((f"{number:>2}. ", "bold magenta"))
+        line = Text.assemble((f"{number:>{max(2, len(str(len(self.patterns))))}}. ", "bold magenta"))
         if verdict:
             line.append(f"{verdict}: ", "green")
         if pattern.is_rare:
             line.append("rare: ", "yellow")
         line.append(f"{pattern.amount}: ", "bold")
         yield line.append(one_line(pattern.label), "yellow" if pattern.kind == "warning" else "")
-        if not verdict:
+        if not verdict and (pattern.is_rare or pattern.kind != "answer" or not self._is_long):
             yield from _example_lines(pattern)
 
 
 def _example_lines(pattern: RunPattern) -> Iterator[Text]:
-    example, where = pattern.example, one_line(pattern.where)
-    yield Text(f"    {where}:{example.line}" if example.line else f"    {where}", "dim")
+    example, where = pattern.example, one_line(pattern.example.path or pattern.where)
+    yield Text(f"    {where}:{example.new_line}" if example.line else f"    {where}", "dim")
     if example.labels == (A_RESULT,):
         for text, style in ((example.before, ""), (example.after, "green")):
             if text:

@@ -81,7 +81,7 @@ class PatternReview:
     def _keep(self, patterns: Sequence[RunPattern]) -> None:
         with self._ledger.transaction():
             for pattern in patterns:
-                self._ledger.reviews.keep_pattern(pattern.label, pattern.places)
+                self._list.keep(pattern)
             undecided = self._list.undecided()
             # An item is kept once all its patterns are.
             self._actions.keep(places_of(patterns).difference(*undecided))

@@ -1,0 +1,39 @@
+"""A pattern's label is a phrase in which the user's own text stands between backticks, as in Markdown."""
+
+import json
+import re
+
+from orchestrator.core.keys import redact
+
+LONGEST_CODE = 60
+CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
+GAP = "…"
+
+
+def code(text: str) -> str:
+    """On one line, and cut after a whole word if it is long."""
+    text = " ".join(text.split())
+    if len(text) > LONGEST_CODE:
+        text = (re.sub(r"\w+$", "", text[: LONGEST_CODE + 1]) or text)[:LONGEST_CODE].rstrip() + GAP
+    if "`" not in text:
+        return f"`{text}`"
+    fence = "`" * (max(map(len, re.findall("`+", text))) + 1)
+    return f"{fence} {text} {fence}"
+
+
+def pieces_of(label: str) -> list[str]:
+    """The label without its backticks, in pieces of which every second one is the user's text."""
+    pieces = CODE_SPAN.split(label)
+    del pieces[1::3]
+    return [piece.strip() if index % 2 else piece for index, piece in enumerate(pieces)]
+
+
+def field_text(key: str, value: object) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return redact(f"{key}: {text}").replace("\r\n", "\n")
+
+
+def replacement(old: str, new: str) -> str:
+    if old and new:
+        return f"replaces {code(old)} with {code(new)}"
+    return f"removes {code(old)}" if old else f"adds {code(new)}"

@@ -1,0 +1,167 @@
+"""Finds the occurrences in changed files, and in the places that the recipe's `matching` finds."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from orchestrator.core.changes import FileChange, pair_renames
+from orchestrator.core.hunks import Hunk, between_equal_ends
+from orchestrator.core.keys import holds_secrets, redact
+from orchestrator.core.text import split_lines, text_of
+from orchestrator.diff.edits import IN_A_COMMENT, IN_A_STRING, edits_between
+from orchestrator.diff.line_pairs import smallest_hunks
+from orchestrator.diff.names import AFTER, IMPORT, REWRITES, SMALL, Edit, indent_edit, lines_edit
+from orchestrator.diff.patterns import SNIPPET, Occurrence
+from orchestrator.diff.shapes import LONGEST_LABEL, general, owner_of, setting_of
+from orchestrator.diff.tokens import Syntax, syntax_of
+
+# Further into a line than this, no guess is made at whether a match is in a string or a comment.
+LONGEST_LEAD = 2000
+CONTEXT_LINES, LONGEST_CONTEXT = 2, 200
+# Longer texts are compared only from their first difference to their last.
+LONGEST_TEXT = 20_000
+UNCHANGED, NOT_IN_TEXT = "no change", "changed, but not in its text"
+SECRETS = "changes a file that holds secrets"
+LONGEST_IMPORT = 60
+NAMES = re.compile(r"[\w\s,)\\]{,200}")
+BLOCK_COMMENT = re.compile(r"\s*\*(\s|$)")
+
+
+def occurrences_in(changes: Sequence[FileChange]) -> Iterator[Occurrence]:
+    for change in pair_renames(changes):
+        path, origin = change.path, change.renamed_from
+        suffix = path.rpartition(".")[2] if "." in path else "other"
+        if origin:
+            yield Occurrence(("renamed", f"renamed to a .{suffix} file"), origin, path, path=path)
+        if any(map(holds_secrets, f"{path}/{origin}".split("/"))):
+            yield Occurrence((SECRETS,), path=path)
+            continue
+        # Before the text is cut or split, after which a key would no longer be recognised.
+        before, after = redact(text_of(change.before)), redact(text_of(change.after))
+        if change.before is None:
+            yield Occurrence((f"created a .{suffix} file",), "", after[:SNIPPET], path=path)
+        elif change.after is None:
+            yield Occurrence((f"deleted a .{suffix} file",), before[:SNIPPET], path=path)
+        else:
+            yield from _in_file(split_lines(before), split_lines(after), path)
+
+
+def matches_in(text: str, regex: re.Pattern[str], what: str) -> Iterator[Occurrence]:
+    """The places where the recipe's `matching` is found, by what surrounds them."""
+    start = searched = quotes = 0
+    number = 1
+    for found in regex.finditer(text):
+        if line_start := text.rfind("\n", searched, found.start()) + 1:
+            number += text.count("\n", start, line_start)
+            quotes += text.count('"""', start, line_start)
+            start = line_start
+        searched = found.start()
+        end = text.find("\n", max(found.start(), found.end() - 1), start + SNIPPET)
+        line = text[start : start + SNIPPET if end < 0 else end + 1]
+        lead = text[max(start, found.start() - LONGEST_LEAD) : found.start()]
+        setting = setting_of(quotes, lead if len(lead) < LONGEST_LEAD else "")
+        matched = general(found[0])[:LONGEST_LABEL]
+        # A bracket left open at the end of the line is what line-based scripts get wrong most.
+        setting += " over several lines" if line.count("(") > line.count(")") else ""
+        owner = owner_of(lead)
+        labels = (f"{what}{setting}", f"{what}{setting}: {matched}", f"{what}{setting}: {owner}{matched}")
+        stop = start + len(line)
+        above, below = split_lines(text[max(0, start - SNIPPET) : start]), split_lines(text[stop : stop + SNIPPET])
+        around = _context(above[-CONTEXT_LINES:]), _context(below[:CONTEXT_LINES])
+        yield Occurrence(labels, line, line, number, *around, has_owner=True)
+
+
+def _in_file(old: list[str], new: list[str], path: str) -> Iterator[Occurrence]:
+    syntax, found = syntax_of(path), smallest_hunks(old, new)
+    texts = [("".join(old[h.start : h.end]), "".join(new[h.new_start : h.new_end])) for h in found]
+    gone, come = {one.strip() for one, two in texts if not two}, {two.strip() for one, two in texts if not one}
+    moved = gone & come - {""}
+    quotes = counted = 0
+    for index, (hunk, (removed, added)) in enumerate(zip(found, texts, strict=True)):
+        if not (removed + added).strip() and _follows_or_leads(found, texts, index):
+            continue
+        quotes, counted = quotes + "".join(old[counted : hunk.start]).count('"""'), hunk.start
+        if not (removed and added) and (removed + added).strip() in moved:
+            edits: Sequence[Edit] = [Edit(("moves a line",), 0 if IMPORT.match(removed + added) else SMALL)]
+        else:
+            edits = _edits(removed, added, syntax, quotes % 2 == 1)
+            if removed and syntax != "prose" and _is_import(old, hunk, bool(added)):
+                edits = [_in_import(edit) for edit in edits]
+        above, below = old[max(0, hunk.start - CONTEXT_LINES) : hunk.start], old[hunk.end : hunk.end + CONTEXT_LINES]
+        shown = (*_snippets(removed, added), hunk.start + 1, _context(above), _context(below), path, hunk)
+        for labels, subtlety in edits:
+            has_owner = len(labels) > 1 and labels[-1].startswith(labels[-2] + AFTER)
+            yield Occurrence(labels, *shown, subtlety, has_owner)
+
+
+def _follows_or_leads(found: Sequence[Hunk], texts: Sequence[tuple[str, str]], index: int) -> bool:
+    """Whether blank lines come or go together with the lines next to them, and so are no change of their own."""
+    if all(texts[index]):
+        return False
+    if index and found[index - 1].end == found[index].start and not all(texts[index - 1]):
+        return True
+    after = texts[index + 1] if index + 1 < len(found) and found[index + 1].start == found[index].end else ("", "")
+    return bool("".join(after).strip()) and not all(after)
+
+
+def _edits(removed: str, added: str, syntax: Syntax, is_in_string: bool) -> Sequence[Edit]:
+    if is_in_string and syntax != "prose":
+        if '"""' in removed and '"""' in added:
+            return _edits(f'"""{removed}', f'"""{added}', syntax, False)
+        return [edit.placed(IN_A_STRING) for edit in _edits(removed, added, "prose", False)]
+    if syntax == "slash" and BLOCK_COMMENT.match(removed or added):
+        return [edit.placed(IN_A_COMMENT) for edit in _edits(removed, added, "prose", False)]
+    if not (removed and added):
+        return [lines_edit("removes" if removed else "adds", split_lines(removed or added), syntax)]
+    found = []
+    if removed.endswith("\n") != added.endswith("\n"):
+        found.append(Edit((f"{'adds' if added.endswith(chr(10)) else 'removes'} the newline at the end of the file",)))
+    one, two = removed.removesuffix("\n"), added.removesuffix("\n")
+    if one.strip() and two.strip():
+        old_indent, new_indent = one[: -len(one.lstrip())], two[: -len(two.lstrip())]
+        one, two = one.lstrip(), two.lstrip()
+        if old_indent != new_indent:
+            found.append(indent_edit(old_indent, new_indent))
+    if one != two:
+        found += edits_between(*_near_the_change(one, two), syntax)
+    return found
+
+
+def _is_import(old: Sequence[str], hunk: Hunk, is_edited: bool) -> bool:
+    """Whether the hunk is a part of an import, which may run over several lines."""
+    start = hunk.start
+    while start > max(0, hunk.start - LONGEST_IMPORT) and NAMES.fullmatch(old[start]) and not IMPORT.match(old[start]):
+        start -= 1
+    if start == hunk.start:
+        return is_edited and bool(IMPORT.match(old[start]))
+    return bool(IMPORT.match(old[start])) and old[start].rstrip().endswith(tuple("({,\\"))
+
+
+def _in_import(edit: Edit) -> Edit:
+    """Names that leave or join an import must not hide an argument that leaves or joins a call."""
+    verb = edit.labels[-1].split()[0]
+    if verb in ("removes", "adds") and not edit.labels[0].endswith(("string", "comment", "file", "lines", "of a line")):
+        return Edit((f"{verb} names in an import", f"{edit.labels[-1]} in an import"))
+    return Edit(("rewrites an import",)) if edit.labels[0] == REWRITES else edit
+
+
+def _near_the_change(old: str, new: str) -> tuple[str, str]:
+    if len(old) + len(new) <= LONGEST_TEXT:
+        return old, new
+    start, end, _, new_end = between_equal_ends(old, new)
+    start = max(0, start - LONGEST_CONTEXT)
+    if max(end, new_end) - start > LONGEST_TEXT:
+        return old[start : start + LONGEST_TEXT], new[start : start + LONGEST_TEXT]
+    return old[start : end + LONGEST_CONTEXT], new[start : new_end + LONGEST_CONTEXT]
+
+
+def _context(lines: Sequence[str]) -> str:
+    return "".join(line if len(line) <= LONGEST_CONTEXT else f"{line[:LONGEST_CONTEXT]}…\n" for line in lines)
+
+
+def _snippets(removed: str, added: str) -> tuple[str, str]:
+    """In a very long line they start near the change, which they would otherwise miss."""
+    same = between_equal_ends(removed, added).start if len(removed) > SNIPPET else 0
+    if same < SNIPPET // 2 or same == min(len(removed), len(added)):
+        return removed[:SNIPPET], added[:SNIPPET]
+    near = slice(same - 40, same - 41 + SNIPPET)
+    return f"…{removed[near]}", f"…{added[near]}"

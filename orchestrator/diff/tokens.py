@@ -1,0 +1,86 @@
+"""Splits code and prose into whole words, operators, strings and comments. It is a guess that serves most languages."""
+
+import re
+from collections import Counter
+from collections.abc import Set
+from functools import cache
+from typing import Literal, NamedTuple
+
+from orchestrator.core.hunks import between_equal_ends
+
+Syntax = Literal["prose", "hash", "slash"]
+"""Code goes by the mark that starts its comments."""
+
+PROSE_FILES = (".md", ".mdx", ".rst", ".txt", ".html", ".adoc", ".csv", ".tsv", ".tex", ".xml")
+SLASH_FILES = re.compile(r"\.([cm]?[jt]sx?|vue|c|cc|[ch]pp|h|cs|java|kt|scala|go|rs|swift|dart|php|s?css|json5?)$")
+# Unlike \w, this keeps a letter's accents and vowel signs in its word.
+WORD = r"[^\s!-#%-/:-@\[-^`{-~«»\u2010-\u2027\u3001-\u3011\uff01-\uff0f]+"
+APOSTROPHE = r"(?:['\u2019](?:[stdm]|re|ve|ll)\b(?!'))?"
+NUMBER = r"\d+(?:\.\d+)+\w*"
+OPERATOR = r"[=!]==|\*\*=?|//=?|<<=?|>>>?=?|[-+*/%&|^<>=!:]=|&&|\|\||->|=>|<>|::|\+\+|--|\?\?|\.\.\."
+QUOTED = r'''"""(?s:.*?)(?:"""|\Z)|\'\'\'(?s:.*?)\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`]*`'''
+PLACEHOLDER = r"\{\w*(?:[!:][^\s{}]*)?\}|%(?:\(\w+\))?[-#0-9.]*[A-Za-z]"
+COMMENTS = {"hash": r"#.*", "slash": r"(?<!:)//.*|/\*(?s:.*?)(?:\*/|\Z)"}
+STRING = re.compile(r"""([A-Za-z]{,2})("{3}|'{3}|["'`])(.*?)(?:\2)?""", re.DOTALL)
+PERCENT_FIELD = re.compile(r"%(?:\(\w+\))?[-#0-9.]*[A-Za-z]")
+FIELD = r"\{[^{}]*\}"
+WORDS = re.compile(WORD)
+OPENING, CLOSING = frozenset("([{"), frozenset(")]}")
+PUNCTUATION = frozenset("()[]{},:;")
+# The words that give a statement its form in the usual languages. Any other word is a name.
+KEYWORDS = frozenset(
+    """and as assert async await break case catch class cls const continue def del elif else except export false False
+    finally for from func function if import in is lambda let new nil None not null or pass raise require return self
+    static super switch this throw true True try typeof undefined var void while with yield""".split()  # noqa: SIM905
+)
+
+
+class String(NamedTuple):
+    prefix: str
+    quote: str
+    body: str
+
+
+def syntax_of(path: str) -> Syntax:
+    return "prose" if path.lower().endswith(PROSE_FILES) else "slash" if SLASH_FILES.search(path) else "hash"
+
+
+def tokens_of(text: str, syntax: Syntax) -> list[str]:
+    """Each with the white space ahead of it."""
+    return _token(syntax).findall(text.rstrip())
+
+
+def string_in(token: str) -> String | None:
+    found = STRING.fullmatch(token) if len(token) > 1 else None
+    return String(*found.groups()) if found else None
+
+
+def is_comment(token: str, syntax: Syntax) -> bool:
+    return token.startswith(("#",) if syntax == "hash" else ("//", "/*")) and syntax != "prose"
+
+
+def is_word(token: str) -> bool:
+    return token[:1].isdigit() or WORDS.fullmatch(token) is not None
+
+
+def is_balanced(text: str) -> bool:
+    return sum(map(text.count, OPENING)) == sum(map(text.count, CLOSING))
+
+
+def lost_and_gained(old: str, new: str, ignored: Set[str]) -> tuple[set[str], set[str]]:
+    """The words of which `new` has fewer, and those of which it has more."""
+    removed, added = (WORDS.findall(re.sub(r"%[-#0-9.]*[A-Za-z]", " ", text)) for text in (old, new))
+    start, end, _, new_end = between_equal_ends(removed, added)
+    counts = Counter(removed[start:end])
+    counts.subtract(added[start:new_end])
+    changed = counts.keys() - ignored
+    return {word for word in changed if counts[word] > 0}, {word for word in changed if counts[word] < 0}
+
+
+@cache
+def _token(syntax: Syntax) -> re.Pattern[str]:
+    if syntax == "prose":
+        return re.compile(
+            rf"\s*(?:{PLACEHOLDER}|\\[nrt](?![a-z])|{NUMBER}|\\?{WORD}{APOSTROPHE}|`+|#+|{OPERATOR}|\S)"
+        )
+    return re.compile(rf"\s*(?:[bBfFrRuU]{{,2}}(?:{QUOTED})|{COMMENTS[syntax]}|{NUMBER}|{WORD}|{OPERATOR}|\S)")
