@@ -80,7 +80,5 @@ def lost_and_gained(old: str, new: str, ignored: Set[str]) -> tuple[set[str], se
 @cache
 def _token(syntax: Syntax) -> re.Pattern[str]:
     if syntax == "prose":
-        return re.compile(
-            rf"\s*(?:{PLACEHOLDER}|\\[nrt](?![a-z])|{NUMBER}|\\?{WORD}{APOSTROPHE}|`+|#+|{OPERATOR}|\S)"
-        )
+        return re.compile(rf"\s*(?:{PLACEHOLDER}|\\[nrt](?![a-z])|{NUMBER}|\\?{WORD}{APOSTROPHE}|`+|#+|{OPERATOR}|\S)")
     return re.compile(rf"\s*(?:[bBfFrRuU]{{,2}}(?:{QUOTED})|{COMMENTS[syntax]}|{NUMBER}|{WORD}|{OPERATOR}|\S)")
