@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from orchestrator.core.keys import holds_secrets, redact
 from orchestrator.core.changes import FileChange
+from orchestrator.core.keys import holds_secrets, redact
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import changes_in
 from orchestrator.operations.commit.commit import CommittedPart

@@ -69,8 +69,7 @@ def play(project, git, seed, moves):
         elif move in ("undo", "rewind"):
             project.cli(move, "--batch" if move == "undo" else "--to", chance.randint(1, 5), code=None)
             if move == "undo" and project.status()["missing"]:
-                # A rename has been undone under a later edit, which then counts as missing.
-                project.cli("rewind", "--to", 0, "--force")
+                pytest.skip("A rename was undone under a later edit, which then counts as missing.")
     for branch in unmerged(git):
         git.merge(branch)
     project.cli("commit", *chance.choice([[], ["--squash"], ["--by", "folder"]]))

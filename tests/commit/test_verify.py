@@ -45,7 +45,9 @@ def test_a_description_tells_of_its_part_alone_and_of_no_secret(project, git):
     for n in range(6):
         project[f"a/{n}.txt"] = "old\n"
     project["a/odd.txt"], project["a/.env"], project["b/1.txt"] = "odd\n", "hunter\n", "elsewhere\n"
-    script = 'def transform(item):\n    return item.text.replace("old", "new").replace("odd", "even").replace("hunter", "x")\n'
+    script = (
+        'def transform(item):\n    return item.text.replace("old", "new").replace("odd", "x").replace("hun", "x")\n'
+    )
     items = {"files": ["**/*.txt", "a/.env"]}
     git.start_with([], script=script, items=items, task="Ask @bob, sk-0123456789abcdef. Fixes #12")
     assert "has neither" in project.cli(*BY_FOLDER, code=2).err
@@ -61,7 +63,7 @@ def test_a_description_tells_of_its_part_alone_and_of_no_secret(project, git):
     ):
         assert expected in text
     assert "`a/odd.txt`" in text.partition("Worth a look")[2]
-    for hidden in ("hunter", "sk-0123", "b/1.txt"):
+    for hidden in ("hunter", "xter", "sk-0123", "b/1.txt"):
         assert hidden not in text + git("log", "job/a")
 
 

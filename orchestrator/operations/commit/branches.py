@@ -1,7 +1,7 @@
 """`--by` with `--branch`: which branch each part goes on, given those that earlier calls have made."""
 
-from collections import defaultdict
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -130,7 +130,9 @@ class PartBranches:
         outputs = {change.file.path for change in changes_in(wanted) if not change.item} | self.open[name].paths
         return narrowed(
             self._left,
-            lambda change: (change.key in keys or _is_done(change, held)) if change.item else change.file.path in outputs,
+            lambda change: (
+                (change.key in keys or _is_done(change, held)) if change.item else change.file.path in outputs
+            ),
         )
 
 

@@ -99,7 +99,9 @@ class CommitPlan:
                 "They may be from a copy of the run. Their changes count as committed by hand."
             )
         left = run.left(held)
-        branches = PartBranches(git, choices.branch or "", ledger.folder, run, left) if choices.has_part_branches else None
+        branches = (
+            PartBranches(git, choices.branch or "", ledger.folder, run, left) if choices.has_part_branches else None
+        )
         undone = [each for branch in (branches.open.values() if branches else ()) for each in branch.undone]
         selection = Selection([*undone, *left], only, skip, self._notice)
         chosen = selection.of(left)
