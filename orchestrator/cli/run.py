@@ -1,9 +1,11 @@
 """The `run`, `do`, `plan`, `resume` and `cancel` commands. Each imports the engine only when it is called."""
 
 import sys
+from collections.abc import Callable, Coroutine
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Argument, Exit, Option
 
@@ -89,12 +91,13 @@ def resume(
     review: Review = False,
 ) -> None:
     """Go on with a run, with its own recipe, models and workspace."""
-    from orchestrator.cli.terminal import Terminal
     from orchestrator.operations.resume import resume_run
 
-    terminal, options = Terminal(), replace(options, refresh=refresh, resubmit=resubmit)
-    options = _with_review(options, terminal) if review else options
-    _finish(terminal.run(resume_run(name, options, terminal, retry=retry, recipe=recipe)), options)
+    _carry_out(
+        partial(resume_run, name, retry=retry, recipe=recipe),
+        replace(options, refresh=refresh, resubmit=resubmit),
+        review,
+    )
 
 
 def cancel(name: flags.RunName = None, runs_dir: flags.RunsDir = RUNS) -> None:
@@ -110,20 +113,28 @@ def cancel(name: flags.RunName = None, runs_dir: flags.RunsDir = RUNS) -> None:
 
 
 def _run(recipe: Path, text: str, options: "Options", review: bool) -> None:
-    from orchestrator.cli.terminal import Terminal
     from orchestrator.operations.start import run_recipe
 
+    _carry_out(partial(run_recipe, recipe, text), options, review)
+
+
+def _carry_out(
+    work: Callable[["Options", "Terminal"], Coroutine[None, None, "RunResult"]], options: "Options", review: bool
+) -> None:
+    from orchestrator.cli.terminal import Terminal
+
     terminal = Terminal()
-    result = terminal.run(run_recipe(recipe, text, _with_review(options, terminal) if review else options, terminal))
-    _finish(result, options)
-
-
-def _with_review(options: "Options", terminal: "Terminal") -> "Options":
-    from orchestrator.cli.review.live import LiveReview
-
+    if not review:
+        _finish(terminal.run(work(options, terminal)), options)
     if options.mode != "run":
         raise InputError("--dry-run lands nothing, so --review has nothing to ask. Leave one of them out.")
-    return replace(options, reviewer=LiveReview(terminal))
+    from orchestrator.cli.review.live import LiveReview
+
+    reviewer = LiveReview(terminal)
+    result = terminal.run(work(replace(options, reviewer=reviewer), terminal))
+    if not terminal.stop.asked:
+        reviewer.offer_to_spread(result.status.run, options)
+    _finish(result, options)
 
 
 def _print_rows(ledger: Ledger, result: "RunResult", options: "Options") -> None:
@@ -138,7 +149,7 @@ def _print_rows(ledger: Ledger, result: "RunResult", options: "Options") -> None
         write_out(lines_to_print(ledger))
 
 
-def _finish(result: "RunResult", options: "Options") -> None:
+def _finish(result: "RunResult", options: "Options") -> NoReturn:
     with Ledger(options.runs_dir / result.status.run) as ledger:
         prints_rows = any(is_stream(step.outline.output) for step in ledger.steps)
         if prints_rows:

@@ -9,6 +9,7 @@ from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.location import Location
 from orchestrator.ledger.records import RunState, Setup, Uncommitted
+from orchestrator.ledger.spreads import Spread
 from orchestrator.models.profile import Profile
 
 T = TypeVar("T")
@@ -118,6 +119,8 @@ class WholeRunState(State):
     """For a dry run that `eval` has made: the key of the candidate that it scores."""
     profiles = Stored[Sequence[Profile]]("profiles", (), Profile)
     draw = Stored[Draw | None]("draw", None, Draw)
+    spreads = Stored[Sequence[Spread]]("spreads", (), Spread.from_data)
+    """The latest first."""
     power_cut = Stored("power_cut", False)
     """Recovery has found lost writes, and has not restored all of them yet."""
 

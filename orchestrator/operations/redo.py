@@ -21,7 +21,7 @@ from orchestrator.operations.step import OpenStep, open_step
 from orchestrator.operations.undo import Place, in_place, take_back, writable
 from orchestrator.planning.reuse import withdraw_procedure
 from orchestrator.sinks.output_file import write_results
-from orchestrator.sinks.review import ask_again, require_comment, sent_back
+from orchestrator.sinks.review import ask_again, sent_back
 from orchestrator.sinks.verify import Verifier
 from orchestrator.workspace.journal import Journal
 
@@ -37,7 +37,6 @@ async def redo_items(
     name: str, places: Collection[Place], comment: str, options: Options, watcher: Watcher, *, pin: bool = False
 ) -> Redone:
     """Only these items are worked on. If it raises, they are still in place, unless the error is `Interrupted`."""
-    require_comment(comment)
     async with writable(name, options, watcher) as job:
         ledger, before = job.ledger, job.ledger.batches.latest()
         if not (batches := in_place(ledger, places)):
@@ -55,7 +54,7 @@ async def redo_items(
         if not step.agreed_plan:
             raise InputError("This run's edited recipe has no agreed plan yet. Run `orchestrator resume` first.")
         again = {
-            number: _attempts(ledger.batches.get(number), outcomes, places, comment)
+            number: attempts_for(ledger.batches.get(number), outcomes, places, comment)
             for number, outcomes in batches.items()
         }
 
@@ -96,7 +95,7 @@ async def redo_items(
         return Redone(range(before + 1, ledger.batches.latest() + 1), problems)
 
 
-def _attempts(batch: Batch, outcomes: list[Outcome], places: Collection[Place], comment: str) -> list[Attempt]:
+def attempts_for(batch: Batch, outcomes: list[Outcome], places: Collection[Place], comment: str) -> list[Attempt]:
     """The other items of a group come back too, and are told whom the comment is about."""
     named = [each.item.name for each in outcomes if (batch.number, each.item.number) in places]
     aside = f"About {some(named)}, which this item goes together with. Keep this draft unless it must follow: {comment}"

@@ -1,11 +1,13 @@
 """What the rest of a run will take, from the items' sizes and from the requests made so far."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from orchestrator.core.picture import MOST_PICTURES
 from orchestrator.ledger.ledger import StepLedger
+from orchestrator.ledger.requests import Exchange
 from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.models.provider import Usage
 from orchestrator.planning.survey import Workload, answers_grow
@@ -46,10 +48,19 @@ class Rates:
     tokens_per_picture_byte: float = 1 / BYTES_PER_TOKEN
 
 
-def estimate(ledger: StepLedger, agent: AgentWorker, work: Workload, concurrency: int) -> Estimate:
+def estimate(
+    ledger: StepLedger,
+    agent: AgentWorker,
+    work: Workload,
+    concurrency: int,
+    *,
+    rates: Rates | None = None,
+    is_direct: bool = False,
+) -> Estimate:
+    """With `is_direct`, no request goes to a batch API, whatever the run's engine."""
     if round(work.items) == 0:
         return Estimate()
-    rates = _measure(ledger, agent) or _guess(ledger, agent)
+    rates = rates or measure(ledger, agent, ledger.requests.exchanges(role="worker")) or _guess(ledger, agent)
     whole, parts = _in_parts(agent, work)
     # Batches that are cut to fit the context come out about two thirds full.
     fills = (whole.size / agent.room(agent.model), whole.pictures / MOST_PICTURES)
@@ -65,7 +76,7 @@ def estimate(ledger: StepLedger, agent: AgentWorker, work: Workload, concurrency
     cached = checkpoint if checkpoint >= shortest or ledger.requests.totals("worker").cache_read else 0
     usage = Usage(input=fresh + checkpoint - cached, cache_read=cached, output=output)
     usd = None
-    in_rounds = ledger.setup.engine == "batch"
+    in_rounds = ledger.setup.engine == "batch" and not is_direct
     if pricing := agent.model.batch_pricing if in_rounds else agent.model.pricing:
         first = usage if agent.warm else Usage(input=usage.input, cache_write=cached, output=output)
         usd = pricing.cost(first) + pricing.cost(usage) * (requests - 1)
@@ -102,9 +113,9 @@ def _guess(ledger: StepLedger, agent: AgentWorker) -> Rates:
     return Rates(TOKENS_PER_BYTE, TOKENS_PER_BYTE * (1 if ledger.recipe.items.target else SHARE_IN_RECORDS))
 
 
-def _measure(ledger: StepLedger, agent: AgentWorker) -> Rates | None:
+def measure(ledger: StepLedger, agent: AgentWorker, made: Iterable[Exchange]) -> Rates | None:
     asked, prompt, size, output, seconds = Workload(), 0, 0, 0, 0.0
-    exchanges = (each for each in ledger.requests.exchanges(role="worker") if each.checkpoint == agent.checkpoint.hash)
+    exchanges = (each for each in made if each.checkpoint == agent.checkpoint.hash)
     for exchange in islice(exchanges, MOST_MEASURED):
         if exchange.usage is None or exchange.reply is None or not exchange.items:
             continue

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.review.sheet import Choice
+from orchestrator.cli.review.spreading import Spreading
 from orchestrator.cli.review.values import ask_for_result
 from orchestrator.cli.terminal import Terminal
 from orchestrator.cli.undo import taken_lines
@@ -15,6 +16,8 @@ from orchestrator.operations.corrections import is_output_edited, set_result
 from orchestrator.operations.options import Options
 from orchestrator.operations.redo import redo_items
 from orchestrator.operations.undo import Place, undo_places, writable
+from orchestrator.sinks.review import require_comment
+from orchestrator.views.spread import SentBack
 from orchestrator.views.wording import count
 
 
@@ -22,6 +25,7 @@ class Actions:
     def __init__(self, ledger: Ledger, options: Options, terminal: Terminal, screen: Screen) -> None:
         self.ledger, self.screen = ledger, screen
         self._options, self._terminal = options, terminal
+        self.spreading = Spreading(ledger, options, terminal, screen, self._redo)
         self.had_trouble = False
         """Whether something that was asked for could not be done."""
 
@@ -42,13 +46,24 @@ class Actions:
         return True
 
     async def redo(self, places: Collection[Place], choice: Choice) -> range | None:
-        """Gives the new batches, or None if nothing was changed."""
+        """Gives the new batches, with those of the others if the user takes the offer. None if nothing was changed."""
+        self.spreading.withdraw()
+        try:
+            require_comment(choice.comment)
+        except InputError as error:
+            self._complain(str(error))
+            return None
+        new = await self._redo(places, choice.comment, pin=choice.pin)
+        step = step_of(choice.outcomes[0].item.number)
+        if new and (more := await self.spreading.after_redo(SentBack(step, choice.outcomes, choice.comment))):
+            return range(new.start, more.stop)
+        return new
+
+    async def _redo(self, places: Collection[Place], comment: str, *, pin: bool = False) -> range | None:
         ledger, failed_before = self.ledger, self.ledger.items.tally().failed
         try:
             with self._terminal.display.drawing("Taking the items back"):
-                redone = await redo_items(
-                    ledger.name, places, choice.comment, self._options, self._terminal, pin=choice.pin
-                )
+                redone = await redo_items(ledger.name, places, comment, self._options, self._terminal, pin=pin)
         except (Conflict, InputError, Paused) as error:
             self._complain(str(error))
             return None
@@ -59,7 +74,10 @@ class Actions:
                 f"{count(failed, 'item')} failed. `orchestrator resume --retry` tries again, with your comment."
             )
         if redone.batches:
-            self.screen.say(f"Redone as batch {', '.join(map(str, redone.batches))}.", "yellow")
+            first, last = redone.batches[0], redone.batches[-1]
+            self.screen.say(
+                f"Redone as batch {first}." if first == last else f"Redone as batches {first} to {last}.", "yellow"
+            )
         return redone.batches
 
     async def read_corrections(self) -> None:
@@ -105,5 +123,7 @@ class Actions:
         self.screen.say(f"{count(review.kept, 'item')} kept{rest}.", "bold")
         if review.waiting:
             self.screen.say("`orchestrator review` goes on from here.", "dim")
+        if self.spreading.keys:
+            self.screen.say("`orchestrator review --spread` makes the offer again.", "dim")
         if items.undone:
             self.screen.say("`orchestrator resume --retry` does undone items again.", "dim")

@@ -1,6 +1,7 @@
 """`review`: one batch after another."""
 
 from collections import deque
+from collections.abc import Sequence
 
 from orchestrator.cli.review.actions import Actions
 from orchestrator.cli.review.sheet import Choice, choose, sheet_lines
@@ -33,7 +34,9 @@ class BatchReview:
         self._seen: set[int] = set()
         self._furthest = 0
 
-    async def run(self, start: int | None) -> None:
+    async def run(self, start: int | None, first: Sequence[int] = ()) -> None:
+        """The batches `first` come before those that wait."""
+        self._ahead += first
         self._furthest = start or 0
         number = start or self._next()
         if not number:
@@ -46,7 +49,8 @@ class BatchReview:
         """Gives the batch to show next, or 0."""
         outcomes, step = self._show(number), self._ledger.steps[self._ledger.batches.get(number).step]
         while True:
-            choice = await choose(self._screen, f"Keep batch {number}?", step, outcomes, KEYS)
+            keys = KEYS | self._actions.spreading.keys
+            choice = await choose(self._screen, f"Keep batch {number}?", step, outcomes, keys)
             if choice.action == "all":
                 self._actions.keep(self._ledger.reviews.waiting())
             if choice.action in ("all", "quit"):
@@ -74,9 +78,11 @@ class BatchReview:
         elif choice.action == "set":
             if not await self._actions.set_value(choice.outcomes[0]):
                 return False
-        elif (new := await self._actions.redo(places, choice)) is None:
-            return False
         else:
+            is_offer = choice.action == "others"
+            new = await (self._actions.spreading.take(choice.patterns) if is_offer else self._actions.redo(places, choice))
+            if new is None:
+                return False
             self._ahead.extendleft(reversed(new))
         return self._ledger.reviews.next_waiting(number - 1) != number
 

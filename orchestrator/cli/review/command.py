@@ -19,6 +19,7 @@ def review(
         int | None, Option("--sample", metavar="N", help="Judge N random finished items, for an accuracy.")
     ] = None,
     fresh: Annotated[bool, Option("--fresh", help="With --sample: forget its verdicts, and draw anew.")] = False,
+    spread: Annotated[bool, Option("--spread", help="First offer to redo the items that are like those you redid.")] = False,
     model: Annotated[str | None, Option("--model", help="The model for a redo.")] = None,
     budget_usd: flags.BudgetUsd = None,
     budget_tokens: flags.BudgetTokens = None,
@@ -40,6 +41,8 @@ def review(
     from orchestrator.operations.status import what_is_missing
 
     _require_one_kind(by_pattern, batch, sample, fresh)
+    if spread and (by_pattern or batch is not None or sample is not None):
+        raise InputError("--spread goes on with its own batches, so it takes no --batch, --by-pattern or --sample.")
     folder, terminal = Runs(runs_dir).find(name), Terminal(reviewing=True)
     options = Options(runs_dir, model=model, budget_usd=budget_usd, budget_tokens=budget_tokens)
     with Ledger(folder, write=sample is not None) as ledger:
@@ -57,7 +60,8 @@ def review(
             if sample is not None:
                 await SampleReview(actions, sample).run(fresh=fresh)
             else:
-                await (PatternReview(actions).run() if by_pattern else BatchReview(actions).run(start))
+                first = await actions.spreading.ask_about_stored() if spread else []
+                await (PatternReview(actions).run() if by_pattern else BatchReview(actions).run(start, first))
                 actions.sum_up()
 
         terminal.run(go_through())

@@ -7,6 +7,10 @@ from orchestrator.cli.review.sheet import choose, sheet_lines
 from orchestrator.cli.terminal import Terminal
 from orchestrator.cli.text import console
 from orchestrator.core.errors import InputError
+from orchestrator.cli.review.actions import Actions
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.operations.options import Options
+from orchestrator.views.spread import SentBack
 from orchestrator.sinks.review import Decision, Offer
 from orchestrator.views.changes import batch_text, cost_text
 from orchestrator.views.wording import in_step
@@ -31,6 +35,7 @@ class LiveReview:
                 "Run without it, and use `orchestrator review` afterwards."
             )
         self._terminal, self._screen = terminal, Screen(terminal, console(stderr=True))
+        self._sent_back: list[SentBack] = []
 
     async def __call__(self, offer: Offer) -> Decision:
         title = in_step("Ready to land", self._terminal.display.step)
@@ -52,5 +57,27 @@ class LiveReview:
             case "undo":
                 return Decision("drop", items)
             case "redo":
+                self._remember(SentBack(offer.step.index, choice.outcomes, choice.comment))
                 return Decision("redo", items, choice.comment, choice.pin)
         return Decision("stop")
+
+    def _remember(self, sent_back: SentBack) -> None:
+        for index, earlier in enumerate(self._sent_back):
+            if earlier.is_about(sent_back):
+                self._sent_back[index] = earlier.continued_by(sent_back)
+                return
+        self._sent_back.append(sent_back)
+
+    def offer_to_spread(self, run: str, options: Options) -> None:
+        """Only after the run is it known which items have what its redos corrected.
+
+        Nothing is asked, since the user may have left a run that needed no more keys.
+        """
+        if not self._sent_back:
+            return
+        terminal = Terminal(reviewing=True)
+        screen = Screen(terminal, console(stderr=True))
+        with Ledger(options.runs_dir / run) as ledger:
+            spreading = Actions(ledger, options, terminal, screen).spreading
+            if sum(terminal.run(spreading.show(each)) for each in self._sent_back):
+                screen.say("`orchestrator review --spread` asks whether to redo them too.", "bold")

@@ -43,7 +43,7 @@ class PatternReview:
 
     async def run(self) -> None:
         self._show()
-        while self._list.patterns and (reply := await self._screen.choose("Which? [N,y N,n N,a,p,q,?]")) is not None:
+        while self._list.patterns and (reply := await self._screen.choose(self._question)) is not None:
             word, _, rest = reply.partition(" ")
             action, chosen = action_of(word), self._numbered(rest)
             if action == "all" and not rest:
@@ -52,6 +52,9 @@ class PatternReview:
                 self._keep(chosen)
             elif action == "undo" and chosen:
                 await self._undo(chosen)
+            elif action == "others" and self._actions.spreading.keys:
+                if await self._spread(rest):
+                    self._show()
             elif action == "print":
                 self._show()
                 continue
@@ -60,10 +63,20 @@ class PatternReview:
                     return
                 self._show()
             elif action != "quit":
-                show_help(self._screen, LIST_KEYS, reply)
+                show_help(self._screen, LIST_KEYS | self._actions.spreading.keys, reply)
                 continue
             if action == "quit" or not any(self._list.undecided()):
                 return
+
+    @property
+    def _question(self) -> str:
+        return f"Which? [N,y N,n N,a,p,q,{'o,' if self._actions.spreading.keys else ''}?]"
+
+    async def _spread(self, numbers: str) -> bool:
+        if await self._actions.spreading.take(numbers) is None:
+            return False
+        self._list = PatternList(self._ledger)
+        return True
 
     def _show(self) -> None:
         self._screen.show(chain([Text()], self._list.lines(self._screen.width)))

@@ -33,9 +33,20 @@ class Screen:
     def width(self) -> int:
         return self._out.width
 
+    @property
+    def awaits_a_person(self) -> bool:
+        """False if the next reply comes from a pipe, or was typed ahead."""
+        return self._is_typed and not select.select([sys.stdin], [], [], 0)[0]
+
     def say(self, text: str, style: str = "") -> None:
         self._terminal.display.stop_drawing()
         self._out.print(styled(text, style), soft_wrap=not self._out.is_terminal)
+
+    def show_all(self, lines: Iterable[Text]) -> None:
+        """A few lines at once. The pages that are left of what was shown before stay."""
+        self._terminal.display.stop_drawing()
+        for line in lines:
+            self._out.print(line, soft_wrap=not self._out.is_terminal)
 
     def show(self, lines: Iterable[Text]) -> None:
         """The first page. Enter at a prompt gives the next."""
@@ -66,7 +77,7 @@ class Screen:
     async def ask(self, question: str) -> str | None:
         self._terminal.display.stop_drawing()
         # A reply that is piped, or was typed ahead, is not echoed after its question.
-        is_echoed = self._is_typed and not select.select([sys.stdin], [], [], 0)[0]
+        is_echoed = self.awaits_a_person
         self._out.print(styled(f"{question} ", "bold blue"), end="")
         reply = await self._terminal.read_line()
         if reply is None or not is_echoed:

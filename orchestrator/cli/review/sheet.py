@@ -15,11 +15,12 @@ from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.operations.naming import outcomes_named
 
-Action = Literal["keep", "undo", "redo", "set", "all", "skip", "back", "print", "quit"]
+Action = Literal["keep", "undo", "redo", "others", "set", "all", "skip", "back", "print", "quit"]
 KEYS: dict[str, Action] = {
     "y": "keep",
     "n": "undo",
     "r": "redo",
+    "o": "others",
     "s": "set",
     "a": "all",
     "j": "skip",
@@ -44,6 +45,8 @@ class Choice:
     by_name: bool = False
     comment: str = ""
     pin: bool = False
+    patterns: str = ""
+    """For `others`: the numbers of the offer's patterns, as typed."""
 
 
 def sheet_lines(title: str, details: str, outcomes: Sequence[Outcome], flag: str | None = None) -> Iterator[Text]:
@@ -66,7 +69,9 @@ def _item_lines(outcome: Outcome) -> Iterator[Text]:
         yield title.append("  taken back", "red")
         return
     yield title.append("  kept", "green") if outcome.approved else title
-    yield from _aside("redone for", outcome.comment, "yellow")
+    # The indented lines of a comment that has spread only explain it to the model.
+    said = "\n".join(line for line in outcome.comment.split("\n") if not line.startswith(" "))
+    yield from _aside("redone for", said, "yellow")
     yield from change_lines(outcome.item, outcome.changes, outcome.result, name_item=False)
     yield from _aside("check", outcome.check_output, "dim")
 
@@ -93,8 +98,10 @@ async def choose(
         word, _, names = reply.partition(" ")
         action = action_of(word)
         letter = next((key for key in letters if KEYS[key] == action), None)
-        if action is None or letter is None or (names and f"{letter} ITEM" not in keys):
+        if action is None or letter is None or (names and keys.keys().isdisjoint((f"{letter} ITEM", f"{letter} N"))):
             show_help(screen, keys, reply)
+        elif action == "others":
+            return Choice(action, patterns=names)
         elif action not in ABOUT_ITEMS or (action == "keep" and not names):
             return Choice(action, in_place)
         elif not (chosen := _chosen(screen, step, in_place, names.strip())):

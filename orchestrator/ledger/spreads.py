@@ -1,0 +1,49 @@
+"""Where a redo's comment may apply too, kept until the user takes the offer or turns it down."""
+
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+
+class OtherItem(NamedTuple):
+    batch: int
+    item: int
+    occurrences: int
+
+    @property
+    def place(self) -> tuple[int, int]:
+        return self.batch, self.item
+
+
+@dataclass(frozen=True)
+class CorrectedPattern:
+    label: str
+    noun: str
+    corrected: int
+    """How many of its occurrences the redo removed or changed."""
+    example: int
+    """The item in which it did so most often."""
+    lines: list[str]
+    """The first few that the redo changed there, each after its sign."""
+    others: list[OtherItem]
+    """Those that still have the pattern."""
+
+
+@dataclass(frozen=True)
+class Spread:
+    step: int
+    redone: list[int]
+    comment: str
+    patterns: Sequence[CorrectedPattern]
+
+    @classmethod
+    def from_data(cls, patterns: list[dict[str, Any]], **rest: Any) -> Self:
+        loaded = [each | {"others": [OtherItem(*other) for other in each["others"]]} for each in patterns]
+        return cls(patterns=[CorrectedPattern(**each) for each in loaded], **rest)
+
+    def among(self, in_place: Set[tuple[int, int]]) -> Self | None:
+        """Without the items that were undone, redone or set since. None if none is left, or the redo was undone."""
+        left = [replace(each, others=[it for it in each.others if it.place in in_place]) for each in self.patterns]
+        patterns = [each for each in left if each.others]
+        is_redo_in_place = any(item in self.redone for _, item in in_place)
+        return replace(self, patterns=patterns) if patterns and is_redo_in_place else None

@@ -1,0 +1,152 @@
+"""Where else a redo's comment may apply: the other items that have a pattern which the redo removed or changed."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from orchestrator.core.changes import USER, Content, Outcome
+from orchestrator.core.hunks import Hunk, hunks
+from orchestrator.core.keys import redact
+from orchestrator.core.markup import as_json
+from orchestrator.core.text import split_lines, text_of
+from orchestrator.core.wording import some
+from orchestrator.ledger.ledger import StepLedger
+from orchestrator.ledger.spreads import CorrectedPattern, OtherItem, Spread
+from orchestrator.sources.rows import shown_part
+from orchestrator.views.patterns import PatternFinder, RunPattern
+from orchestrator.views.wording import shortened
+
+MOST_OFFERED, MOST_EXAMPLES = 5, 3
+EXAMPLE_LINES, LONGEST_LINE = 6, 200
+
+
+@dataclass(frozen=True, slots=True)
+class SentBack:
+    """What the user turned down, and why."""
+
+    step: int
+    outcomes: Sequence[Outcome]
+    comment: str
+
+    @property
+    def items(self) -> list[int]:
+        return sorted(each.item.number for each in self.outcomes)
+
+    def is_about(self, later: "SentBack") -> bool:
+        return set(later.items) <= set(self.items)
+
+    def continued_by(self, later: "SentBack") -> "SentBack":
+        """The other items are still like the first answer, so they need both comments."""
+        return replace(self, comment=f"{self.comment} {later.comment}")
+
+
+@dataclass(frozen=True, slots=True)
+class Redo:
+    """One item before and after it."""
+
+    old: Outcome
+    new: Outcome
+
+    def lines(self) -> list[str]:
+        """The first few that differ."""
+        lines = [f"{sign} {shortened(text, LONGEST_LINE)}" for sign, text in self._differences()]
+        return lines if len(lines) <= EXAMPLE_LINES else [*lines[:EXAMPLE_LINES], "..."]
+
+    def _differences(self) -> Iterator[tuple[str, str]]:
+        old, new = self.old.result or {}, self.new.result or {}
+        if keys := [key for key in {**old, **new} if old.get(key) != new.get(key)]:
+            yield "-", as_json({key: old.get(key) for key in keys})
+            yield "+", as_json({key: new.get(key) for key in keys})
+        for path in dict.fromkeys(change.path for change in (*self.old.changes, *self.new.changes)):
+            before, after = (split_lines(redact(text)) for text in self._texts(path))
+            for hunk in hunks(before, after):
+                yield from (("-", line) for line in before[hunk.start : hunk.end][: EXAMPLE_LINES // 2])
+                yield from (("+", line) for line in after[hunk.new_start : hunk.new_end])
+
+    def _texts(self, path: str) -> tuple[str, str]:
+        """As the first answer left the file, and as the second did."""
+        original = {change.path: change.before for change in (*self.old.changes, *self.new.changes)}
+
+        def left_by(outcome: Outcome) -> Content | None:
+            return (original | {change.path: change.after for change in outcome.changes}).get(path)
+
+        return text_of(left_by(self.old)), text_of(left_by(self.new))
+
+    def changed_in(self, path: str) -> list[Hunk]:
+        return hunks(*map(split_lines, self._texts(path)))
+
+
+def find_spread(step: StepLedger, sent_back: SentBack) -> Spread | None:
+    """The patterns that the redo corrected most often come first. None if no other item has any of them."""
+    redos, patterns = _with_old_outcomes(step, sent_back)
+    # A routine pattern may share a line with the one that was meant, so a touch counts only if nothing is gone.
+    found = [(each, _gone(each, redos)) for each in patterns]
+    if not any(corrected for _, corrected in found):
+        found = [(each, _touched(each, redos)) for each in patterns]
+    left_out, offered = {*sent_back.items, *step.items.retired()}, []
+    for pattern, corrected in found:
+        times = Counter(location.item for location in pattern.locations)
+        places = sorted((batch, item) for batch, item in pattern.places if item > 0 and item not in left_out)
+        if corrected and (others := [OtherItem(batch, item, times[item]) for batch, item in places]):
+            [(example, _)] = corrected.most_common(1)
+            lines = redos[example].lines()
+            offered.append(CorrectedPattern(pattern.label, pattern.noun, corrected.total(), example, lines, others))
+    offered.sort(key=lambda each: (-each.corrected, len(each.others)))
+    return Spread(step.index, sent_back.items, sent_back.comment, offered[:MOST_OFFERED]) if offered else None
+
+
+def _with_old_outcomes(step: StepLedger, sent_back: SentBack) -> tuple[dict[int, Redo], list[RunPattern]]:
+    """What counts as one pattern depends on all the rest, so the old outcomes are sorted along with those in place.
+
+    Each goes by the negative of its item's number.
+    """
+    finder, redos = PatternFinder(step.run), dict[int, Redo]()
+    old = {each.item.number: each for each in sent_back.outcomes}
+    for batch, outcomes in step.batches.kept():
+        for outcome in outcomes if batch.worker != USER else ():
+            finder.add(batch, outcome)
+            if (before := old.get(number := outcome.item.number)) and outcome.comment:
+                redos[number] = Redo(before, outcome)
+                finder.add(batch, replace(before, item=replace(before.item, number=-number)))
+    return redos, [each for each in finder.unusual_first() if each.kind in ("change", "answer")]
+
+
+def _gone(pattern: RunPattern, redos: dict[int, Redo]) -> Counter[int]:
+    times = Counter(location.item for location in pattern.locations)
+    return +Counter({number: times[-number] - times[number] for number in redos})
+
+
+def _touched(pattern: RunPattern, redos: dict[int, Redo]) -> Counter[int]:
+    """The occurrences whose lines the redo has changed, or next to which it has added some."""
+    touched, changed_in = Counter[int](), cache(lambda number, path: redos[number].changed_in(path))
+    for location in pattern.locations:
+        if location.item < 0 and (place := location.hunk):
+            touched[-location.item] += any(_meets(each, place) for each in changed_in(-location.item, location.path))
+    return +touched
+
+
+def _meets(change: Hunk, place: Hunk) -> bool:
+    if change.start == change.end or place.new_start == place.new_end:
+        return change.start <= place.new_end and place.new_start <= change.end
+    return change.start < place.new_end and place.new_start < change.end
+
+
+def comment_for(step: StepLedger, spread: Spread) -> str:
+    """The comment was written about another item, and may say little without what it led to there.
+
+    All lines but the first are indented, which marks them as meant for the model alone.
+    """
+    changed = {each.example: each.lines for each in spread.patterns}
+    examples = [step.items.get(number) for number in changed][:MOST_EXAMPLES]
+    lines = [
+        f"As in {', '.join(shortened(item.name, LONGEST_LINE) for item in examples)}: {spread.comment}",
+        "The user said that of another item with the same pattern. Do the same here if it applies, and otherwise "
+        "keep your answer.",
+    ]
+    for item in examples:
+        row = shown_part(item, step.recipe.items) if item.row and item.rows is None else item.row
+        given = as_json(row) if row else item.text
+        lines += [f"How {shortened(item.name, LONGEST_LINE)} was corrected:", *([shortened(given, LONGEST_LINE)] if given else [])]
+        lines += changed[item.number]
+    return "\n  ".join(lines)
