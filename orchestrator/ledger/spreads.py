@@ -38,8 +38,9 @@ class Spread:
 
     @classmethod
     def from_data(cls, patterns: list[dict[str, Any]], **rest: Any) -> Self:
-        loaded = [each | {"others": [OtherItem(*other) for other in each["others"]]} for each in patterns]
-        return cls(patterns=[CorrectedPattern(**each) for each in loaded], **rest)
+        for each in patterns:
+            each["others"] = [OtherItem(*other) for other in each["others"]]
+        return cls(patterns=[CorrectedPattern(**each) for each in patterns], **rest)
 
     def among(self, in_place: Set[tuple[int, int]]) -> Self | None:
         """Without the items that were undone, redone or set since. None if none is left, or the redo was undone."""

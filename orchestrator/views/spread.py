@@ -10,7 +10,6 @@ from orchestrator.core.hunks import Hunk, hunks
 from orchestrator.core.keys import redact
 from orchestrator.core.markup import as_json
 from orchestrator.core.text import split_lines, text_of
-from orchestrator.core.wording import some
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.spreads import CorrectedPattern, OtherItem, Spread
 from orchestrator.sources.rows import shown_part
@@ -147,6 +146,9 @@ def comment_for(step: StepLedger, spread: Spread) -> str:
     for item in examples:
         row = shown_part(item, step.recipe.items) if item.row and item.rows is None else item.row
         given = as_json(row) if row else item.text
-        lines += [f"How {shortened(item.name, LONGEST_LINE)} was corrected:", *([shortened(given, LONGEST_LINE)] if given else [])]
+        lines += [
+            f"How {shortened(item.name, LONGEST_LINE)} was corrected:",
+            *([shortened(given, LONGEST_LINE)] if given else []),
+        ]
         lines += changed[item.number]
     return "\n  ".join(lines)

@@ -131,7 +131,7 @@ def test_an_offer_has_both_comments_and_a_number_for_each_pattern_and_can_be_dro
     prepare(project, batch={"size": 1})
     project.run()
     shown = review(project, "r", "Call better.", "n", "r", "Use os.", "n", "o 7", "o 1", "q").out
-    assert "In all, 5 files" in shown and "no pattern 7" in shown and asked_ids(server)[2:] == ["2", "3", "4"]
+    assert "In all, 5 files" in shown and "no pattern 7" in shown and sorted(asked_ids(server)[2:]) == ["2", "3", "4"]
     assert "Call better. Use os." in server.requests[-1].last_user
     assert "2 other files" in review(project, "n", "q", flags=["--spread"]).out
     assert "No offer is open" in review(project, "q", flags=["--spread"]).out

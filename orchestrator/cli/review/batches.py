@@ -80,7 +80,9 @@ class BatchReview:
                 return False
         else:
             is_offer = choice.action == "others"
-            new = await (self._actions.spreading.take(choice.patterns) if is_offer else self._actions.redo(places, choice))
+            new = await (
+                self._actions.spreading.take(choice.patterns) if is_offer else self._actions.redo(places, choice)
+            )
             if new is None:
                 return False
             self._ahead.extendleft(reversed(new))

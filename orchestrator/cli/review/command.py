@@ -19,7 +19,9 @@ def review(
         int | None, Option("--sample", metavar="N", help="Judge N random finished items, for an accuracy.")
     ] = None,
     fresh: Annotated[bool, Option("--fresh", help="With --sample: forget its verdicts, and draw anew.")] = False,
-    spread: Annotated[bool, Option("--spread", help="First offer to redo the items that are like those you redid.")] = False,
+    spread: Annotated[
+        bool, Option("--spread", help="First offer to redo the items that are like those you redid.")
+    ] = False,
     model: Annotated[str | None, Option("--model", help="The model for a redo.")] = None,
     budget_usd: flags.BudgetUsd = None,
     budget_tokens: flags.BudgetTokens = None,

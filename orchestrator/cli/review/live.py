@@ -2,17 +2,17 @@
 
 import sys
 
+from orchestrator.cli.review.actions import Actions
 from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.review.sheet import choose, sheet_lines
 from orchestrator.cli.terminal import Terminal
 from orchestrator.cli.text import console
 from orchestrator.core.errors import InputError
-from orchestrator.cli.review.actions import Actions
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.options import Options
-from orchestrator.views.spread import SentBack
 from orchestrator.sinks.review import Decision, Offer
 from orchestrator.views.changes import batch_text, cost_text
+from orchestrator.views.spread import SentBack
 from orchestrator.views.wording import in_step
 
 KEYS = {
