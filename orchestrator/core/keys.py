@@ -67,6 +67,10 @@ def _keys_in(variable: str) -> list[str]:
     return [value.rpartition(" ")[2] for name, value in headers_in(variable).items() if SECRET_HEADER.search(name)]
 
 
+def key_values() -> list[str]:
+    return list(_keys())
+
+
 def redact(text: str) -> str:
     if len(text) < SHORTEST_KEY:
         return text

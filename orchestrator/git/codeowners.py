@@ -72,6 +72,8 @@ def read_codeowners(git: Git, commit: str | None) -> CodeOwners:
         raise InputError(f"{path} is not under 3 MB, so GitHub does not load it. Shorten it, or use --by folder.")
     if b"\0" in blob.data:
         raise InputError(f"{path} is not UTF-8 text. Save it as that and commit it, or use --by folder.")
+    if re.search(rb"\r[^\r\n]", blob.data):
+        raise InputError(f"{path} has lines that end in CR alone. Save it with LF and commit it, or use --by folder.")
     # Decoded as git's paths are, so that equal bytes match in any locale.
     return CodeOwners(os.fsdecode(blob.data.removeprefix(b"\xef\xbb\xbf")), path)
 
@@ -84,7 +86,7 @@ def _problem(pattern: str, owners: list[str]) -> str | None:
         return "a pattern cannot start with #"
     if "[" in plain or "]" in plain:
         return "[ and ] must be escaped with \\"
-    if "***" in plain or "\\" in plain or "\r" in plain:
+    if "***" in plain or "\\" in plain:
         return "the pattern is not valid"
     if strange := next((owner for owner in owners if not _OWNER.fullmatch(owner)), None):
         return f"{strange[:40]} is not a @user, an @org/team or an email address"

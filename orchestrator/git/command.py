@@ -44,6 +44,7 @@ class Git:
 
     def __init__(self, workspace: Path) -> None:
         self.top = workspace
+        self._stored: dict[Blob, TreeEntry] = {}
         found = self._start(["rev-parse", "--show-toplevel"])
         if found.returncode:
             raise InputError(
@@ -105,8 +106,13 @@ class Git:
         return blobs
 
     def store(self, blobs: Iterable[Blob | None]) -> dict[Blob, TreeEntry]:
-        """Writes them as they are, in one process."""
-        wanted = list(dict.fromkeys(filter(None, blobs)))
+        """Writes them as they are, in one process. None is written twice."""
+        asked = dict.fromkeys(filter(None, blobs))
+        if wanted := [blob for blob in asked if blob not in self._stored]:
+            self._stored |= self._write(wanted)
+        return {blob: self._stored[blob] for blob in asked}
+
+    def _write(self, wanted: Sequence[Blob]) -> dict[Blob, TreeEntry]:
         with tempfile.TemporaryDirectory(prefix="orchestrator-") as folder:
             files = [Path(folder, str(number)) for number in range(len(wanted))]
             for file, blob in zip(files, wanted, strict=True):

@@ -1,12 +1,13 @@
 """A short description of each part of a `commit`, to paste into a pull request."""
 
+import os
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.core.changes import FileChange
-from orchestrator.core.keys import holds_secrets, redact
+from orchestrator.core.keys import holds_secrets, key_values
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import changes_in
 from orchestrator.operations.commit.commit import CommittedPart
@@ -108,9 +109,10 @@ def _checks(ledger: Ledger, part: CommittedPart) -> Iterator[str]:
 def _shares(ledger: Ledger, parts: Sequence[CommittedPart], prefix: str) -> dict[int, list[_Share]]:
     """By the index of a part. Patterns are those of the whole run, so they are named and judged as in its review."""
     finder, shares = PatternFinder(ledger), defaultdict[int, list[_Share]](list)
+    keys = list(map(os.fsencode, key_values()))
     for batch, outcomes in (kept for step in ledger.steps if not step.recipe.output for kept in step.batches.kept()):
         for outcome in outcomes:
-            if not any(map(_has_secrets, outcome.changes)):
+            if not any(_has_secrets(change, keys) for change in outcome.changes):
                 finder.add(batch, outcome)
     owners: dict[tuple[int, str], tuple[int, str]] = {}
     for index, part in enumerate(parts):
@@ -129,10 +131,10 @@ def _shares(ledger: Ledger, parts: Sequence[CommittedPart], prefix: str) -> dict
     return shares
 
 
-def _has_secrets(change: FileChange) -> bool:
+def _has_secrets(change: FileChange, keys: list[bytes]) -> bool:
     """A pattern's name is not the exact text, so a key in it could no longer be found and hidden."""
-    texts = (side.data.decode("latin-1") for side in (change.before, change.after) if side)
-    return holds_secrets(posixpath.basename(change.path)) or any(redact(text) != text for text in texts)
+    has_key = any(key in side.data for key in keys for side in (change.before, change.after) if side)
+    return holds_secrets(posixpath.basename(change.path)) or has_key
 
 
 def _label(pattern: RunPattern) -> str:

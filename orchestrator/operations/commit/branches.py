@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestrator.core.errors import Conflict, InputError
 from orchestrator.core.wording import some
 from orchestrator.git.command import Git
-from orchestrator.operations.commit.changesets import Change, Changeset, RunChanges, changes_in, narrowed, paths_in
+from orchestrator.operations.commit.changesets import Change, Changeset, RunChanges, changes_in, narrowed, paths_in, within
 from orchestrator.operations.commit.parts import Area, Part, as_name, cut, part_of
 from orchestrator.operations.commit.target import HEADS, Target, branches, require_name
 from orchestrator.operations.commit.trailers import Holdings
@@ -126,14 +126,13 @@ class PartBranches:
 
     def with_earlier(self, name: str, wanted: list[Changeset]) -> list[Changeset]:
         """All that an open branch will have and HEAD lacks."""
-        held, keys = self.open[name].held, {change.key for change in changes_in(wanted) if change.item}
-        outputs = {change.file.path for change in changes_in(wanted) if not change.item} | self.open[name].paths
-        return narrowed(
-            self._left,
-            lambda change: (
-                (change.key in keys or _is_done(change, held)) if change.item else change.file.path in outputs
-            ),
-        )
+        branch, keys = self.open[name], {(change.key, change.file.path) for change in changes_in(wanted)}
+
+        def is_on_it(change: Change) -> bool:
+            is_earlier = change.file.path in branch.paths and (not change.item or _is_done(change, branch.held))
+            return is_earlier or (change.key, change.file.path) in keys
+
+        return narrowed(within(self._left, branch.paths | paths_in(wanted)), is_on_it)
 
 
 def _is_done(change: Change, held: Holdings) -> bool:

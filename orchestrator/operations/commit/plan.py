@@ -73,11 +73,12 @@ class CommitPlan:
         self.parts, self.selection = self._cut()
         self.replays = {
             tip: Replay(git, tip, [each for part in self.parts if part.target.tip == tip for each in part.lacking])
-            for tip in {part.target.tip for part in self.parts}
+            for tip in {part.target.tip for part in self.parts if part.lacking}
         }
         """Parts share no file, so those that start at one commit share its replay."""
         for part in self.parts:
-            part.drafts = self._drafts(part, self.replays[part.target.tip])
+            if part.lacking:
+                part.drafts = self._drafts(part, self.replays[part.target.tip])
 
     def _target(self) -> Target:
         git, branch = self._git, self._choices.branch

@@ -102,8 +102,10 @@ class Holdings:
 
     def commit_with(self, batch: int, item: int, path: str) -> str | None:
         """The commit that brought this change, even if a later one has taken it back."""
-        whole = (each for each in self._by_batch.get(batch, ()) if (batch, item) not in self.commits[each].undone)
-        return self._by_change.get((batch, path)) or next(whole, None)
+        for commit in self._by_batch.get(batch, ()):
+            if (batch, item) not in self.commits[commit].undone:
+                return commit
+        return self._by_change.get((batch, path))
 
     def takes_back(self, batch: int, item: int, path: str) -> bool:
         return (batch, item) in self._undone or (batch, path) in self._taken_back
