@@ -12,6 +12,8 @@ from orchestrator.ledger.records import RunState, Setup, Uncommitted
 from orchestrator.models.profile import Profile
 
 T = TypeVar("T")
+CONTRADICTED = "made by a learnt script that the sub-agent later contradicted, on "
+"""With an item's name after it, the flag of such a script's batches."""
 
 
 class State:
@@ -102,6 +104,16 @@ class Lessons:
     """How many samples have failed in a row."""
 
 
+@dataclass(frozen=True)
+class Contradiction:
+    """The item over which a learnt script was dropped, with the two patches."""
+
+    item: str
+    paths: list[str]
+    script: str
+    agent: str
+
+
 class WholeRunState(State):
     setup = Stored[Setup | None]("setup", None, Setup)
     location = Stored[Location | None]("location", None, Location)
@@ -149,6 +161,7 @@ class StepState(State):
     """The batch after which notes may be merged again."""
     next_lesson = Stored[float | None]("next_lesson", None)
     """How many items the sub-agent must have done before a script is learnt again."""
+    contradictions = Stored[Sequence[Contradiction]]("contradictions", (), Contradiction)
     lessons = Stored("lessons", Lessons(), Lessons)
     round = Stored[Round | None]("round", None, Round)
     findings = Stored("findings", FindingRounds(), FindingRounds)

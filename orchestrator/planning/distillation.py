@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from orchestrator.ledger.state import CONTRADICTED, Contradiction
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError, ItemError, Paused
 from orchestrator.core.events import Events
@@ -21,7 +22,7 @@ from orchestrator.ledger.samples import OWN_SCRIPT
 from orchestrator.loop.scheduler import Scheduler
 from orchestrator.models.conversation import estimate_tokens
 from orchestrator.models.provider import Usage
-from orchestrator.planning.audit import audit, choose
+from orchestrator.planning.audit import Disagreement, audit, choose
 from orchestrator.planning.certification import Certifier, certified
 from orchestrator.planning.dialogue import Dialogue
 from orchestrator.planning.prompts import sample_text
@@ -280,15 +281,17 @@ class Distiller(Chore):
         self._next_spot_check = self._scheduler.handed_out["script"] + self._window
         self._window = min(2 * self._window, LARGEST_WINDOW)
         if found.disagreements:
-            await self._drop(found.disagreements[0].script.item.name)
+            await self._drop(found.disagreements[0])
 
-    async def _drop(self, name: str) -> None:
-        ledger = self._ledger
-        reason = f"made by a learnt script that the sub-agent later contradicted, on {name}"
+    async def _drop(self, disagreement: Disagreement) -> None:
+        ledger, name, both = self._ledger, disagreement.script.item.name, (disagreement.script, disagreement.agent)
+        paths = [change.path for proposal in both for change in proposal.changes]
+        kept = Contradiction(name, paths, *map(candidate_text, both))
         with ledger.transaction():
+            ledger.step_state.contradictions = (kept, *ledger.step_state.contradictions)
             number = ledger.plan_number
             while (plan := ledger.plan(number)) and plan.author == "distillation":
-                ledger.batches.flag(number, reason)
+                ledger.batches.flag(number, CONTRADICTED + name)
                 number -= 1
             assert plan
             ledger.adopt(plan)

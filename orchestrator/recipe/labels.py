@@ -30,11 +30,12 @@ def values_of(recipe: Recipe, field: str) -> list[Any]:
 
 def fields_with_labels(fields: dict[str, Any], root: dict[str, Any]) -> list[str]:
     """Of these fields, each with its schema, those that hold one of a few values, or a list of such."""
-    return [
-        name
-        for name, part in fields.items()
-        if _values(part, root, DEEPEST) or _values(resolved(part, root).get("items"), root, DEEPEST)
-    ]
+    return [name for name, part in fields.items() if labels_of(part, root)]
+
+
+def labels_of(part: Any, root: dict[str, Any]) -> list[Any]:
+    """The values that a field with this schema can hold, alone or in a list. Empty if it is open."""
+    return _values(part, root, DEEPEST) or _values(resolved(part, root).get("items"), root, DEEPEST)
 
 
 def can_be_text(recipe: Recipe, field: str) -> bool:

@@ -1,102 +1,114 @@
-"""One pass over the batches: a line for each, its diffs, and the patterns among them."""
+"""One pass over the batches: the figures of each, its entries, and the patterns among them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from orchestrator.core.changes import Batch
+from orchestrator.core.changes import Batch, Outcome
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.reviews import Cost
-from orchestrator.report.diffs import Diff, diffs_of, for_page
+from orchestrator.operations.undo import Place
+from orchestrator.report.entries import TAKEN_BACK, Entries, Entry, abridged
 from orchestrator.report.text import script_json, shown, without_secrets
-from orchestrator.views.changes import batch_text
-from orchestrator.views.diff_lines import Line, remark, replaced
+from orchestrator.views.failures import FailureGroup
 from orchestrator.views.patterns import PatternFinder, RunPattern
-from orchestrator.views.wording import dollars
+from orchestrator.views.wording import WORKERS, dollars
 
-# Past this much, a browser is slow to open the page. Later batches list their items without lines.
+# Past this much, a browser is slow to open the page, so later entries are abridged.
 MOST_CHARACTERS = 50_000_000
+# The first patterns keep their examples even then.
+PATTERNS_KEPT = 50
 
 
-class Heading(NamedTuple):
+class BatchRow(NamedTuple):
     number: int
-    step: str | None
-    about: str
+    step: int
+    plan: int
+    worker: str
+    items: int
     tags: list[str]
     flag: str
     added: int
     removed: int
-    entries: list[tuple[int, str]]
-    """Item and title of each diff, to search in."""
-
-
-class PatternRow(NamedTuple):
-    label: str
-    step: str | None
-    times: int
-    items: list[int]
-    where: str
-    """Empty for an answer, which needs no example."""
-    example: list[Line]
+    requests: int
+    tokens: int
+    peak: int
+    usd: float | None
+    cost: str
 
 
 @dataclass
-class Batches:
-    headings: list[Heading] = field(default_factory=list)
-    bodies: dict[int, str] = field(default_factory=dict)
-    """Each batch's diffs as JSON, which the page reads only when the batch is opened."""
-    costs: list[Cost] = field(default_factory=list)
-    patterns: list[PatternRow] = field(default_factory=list)
+class Contents:
+    batches: list[BatchRow] = field(default_factory=list)
+    entries: dict[Place, str] = field(default_factory=dict)
+    """As the elements of a JSON list, which take a fraction of the records' memory."""
+    abridged: set[Place] = field(default_factory=set)
+    patterns: list[RunPattern] = field(default_factory=list)
+    size: int = 0
     added: int = 0
     removed: int = 0
+    """These two count what is in place."""
+
+    def add(self, entries: Sequence[Entry], *, whole: bool = False) -> None:
+        place = (entries[0].batch, entries[0].item)
+        if self.size > MOST_CHARACTERS and not whole and (short := [*map(abridged, entries)]) != entries:
+            entries = short
+            self.abridged.add(place)
+        self.entries[place] = script_json(entries)[1:-1]
+        self.size += len(self.entries[place])
 
 
-def read_batches(ledger: Ledger) -> Batches:
-    found, finder, size = Batches(), PatternFinder(ledger), 0
-    retired = ledger.items.retired()
+def read_contents(ledger: Ledger, maker: Entries, failures: Sequence[FailureGroup]) -> Contents:
+    """Failures come first, so that they have room."""
+    found, finder = Contents(), PatternFinder(ledger)
+    for number, group in enumerate(failures, 1):
+        for failure in group.failures:
+            found.add([maker.of_unfinished(failure, number)])
     for batch in ledger.batches.all():
-        diffs: list[Diff] = []
-        outcomes = ledger.batches.outcomes(batch.number)
+        outcomes, entries = ledger.batches.outcomes(batch.number), list[Entry]()
         for stored in outcomes:
             outcome = without_secrets(stored)
-            # A retired item's changes to files stay in place, but its result has left the output.
-            is_outdated = outcome.result is not None and outcome.item.number in retired
-            diffs += diffs_of(outcome, stored, batch.number, ["retired"] if is_outdated else [])
-            if outcome.undone_after is None and not is_outdated:
-                finder.add(batch, outcome)
-        found.added += sum(diff.added for diff in diffs if "undone" not in diff.tags)
-        found.removed += sum(diff.removed for diff in diffs if "undone" not in diff.tags)
-        retried = any(outcome.tries > 1 for outcome in outcomes)
-        found.costs.append(ledger.reviews.cost(batch.number, [outcome.item.number for outcome in outcomes]))
-        found.headings.append(_heading(batch, ledger.steps[batch.step].step_name, diffs, found.costs[-1], retried))
-        if size > MOST_CHARACTERS:
-            instead = [remark(f"The report is full: orchestrator diff --batch {batch.number}")]
-            diffs = [diff._replace(lines=diff.lines and instead) for diff in diffs]
-        found.bodies[batch.number] = script_json(diffs)
-        size += len(found.bodies[batch.number])
-    found.patterns = [_row(each) for each in finder.unusual_first() if each.kind in ("change", "answer")]
+            finder.add(batch, outcome)
+            found.add(own := maker.of_outcome(batch, outcome, stored))
+            entries += own
+        cost = ledger.reviews.cost(batch.number, [outcome.item.number for outcome in outcomes])
+        found.batches.append(_row(batch, outcomes, entries, cost))
+        added, removed = _line_counts([each for each in entries if each.state != TAKEN_BACK])
+        found.added, found.removed = found.added + added, found.removed + removed
+    for step in ledger.steps:
+        for state in ("undone", "pending"):
+            for status in step.items.statuses(state):
+                found.add([maker.of_unfinished(status)])
+    found.patterns = finder.unusual_first()
+    _restore_examples(ledger, maker, found)
     return found
 
 
-def _row(pattern: RunPattern) -> PatternRow:
-    items = sorted(item for _, item in pattern.places)
-    row = PatternRow(shown(pattern.label), pattern.step, pattern.times, items, "", [])
-    if pattern.kind == "answer":
-        return row
-    lines = replaced(pattern.example.before, pattern.example.after, pattern.example.line)
-    return row._replace(where=shown(pattern.where), example=for_page(lines))
+def _restore_examples(ledger: Ledger, maker: Entries, found: Contents) -> None:
+    items = {pattern.locations[0].item for pattern in found.patterns[:PATTERNS_KEPT]}
+    for number, item in found.abridged & {(ledger.batches.holding(item), item) for item in items}:
+        stored = next(each for each in ledger.batches.outcomes(number) if each.item.number == item)
+        found.add(maker.of_outcome(ledger.batches.get(number), without_secrets(stored), stored), whole=True)
+        found.abridged.remove((number, item))
 
 
-def _heading(batch: Batch, step: str | None, diffs: list[Diff], cost: Cost, retried: bool) -> Heading:
-    about = batch_text(batch.items, batch.worker)
-    if cost.usd:
-        about += f", {dollars(cost.usd, precise=True)}"
-    tags = ["flagged"] if batch.flag else []
-    if retried:
-        tags.append("retried")
-    if all("unchanged" in diff.tags for diff in diffs):
-        tags.append("unchanged")
-    if batch.kept < batch.items:
-        tags.append("partly undone" if batch.kept else "undone")
-    added, removed = sum(diff.added for diff in diffs), sum(diff.removed for diff in diffs)
-    entries = [(diff.item, diff.title) for diff in diffs]
-    return Heading(batch.number, step, about, tags, shown(batch.flag or ""), added, removed, entries)
+def _line_counts(entries: Sequence[Entry]) -> tuple[int, int]:
+    diffs = [diff for entry in entries for diff in entry.diffs if diff.path]
+    return sum(diff.added for diff in diffs), sum(diff.removed for diff in diffs)
+
+
+def _row(batch: Batch, outcomes: Sequence[Outcome], entries: Sequence[Entry], cost: Cost) -> BatchRow:
+    tags = {
+        "flagged": batch.flag,
+        "retried": any(outcome.tries > 1 for outcome in outcomes),
+        "unchanged": all(outcome.state == "unchanged" for outcome in outcomes),
+        "partly undone" if batch.kept else "undone": batch.kept < batch.items,
+    }
+    return BatchRow(
+        *(batch.number, batch.step, batch.plan, WORKERS.get(batch.worker, batch.worker), batch.items),
+        [tag for tag, holds in tags.items() if holds],
+        shown(batch.flag or ""),
+        *_line_counts(entries),
+        *(cost.requests, cost.tokens, cost.peak_tokens, cost.usd),
+        dollars(cost.usd, precise=True) if cost.requests else "",
+    )

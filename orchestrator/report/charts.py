@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
-from statistics import fmean
 
-from orchestrator.ledger.reviews import Cost
+from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.status import Status
+from orchestrator.report.batches import BatchRow
 from orchestrator.views.wording import dollars
 
 MOST_BARS = 100
@@ -16,69 +16,71 @@ MOST_BARS = 100
 @dataclass(frozen=True, slots=True)
 class Bar:
     batch: int
-    """The first that it stands for."""
-    percent: float
-    label: str
+    """The largest of those that it stands for."""
+    amount: float
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Chart:
     title: str
-    top: str
+    column: str
+    """The one that sorts the list of batches by this figure."""
+    superlative: str
     bars: list[Bar]
     caption: str
-    checkpoint_percent: float = 0
+    checkpoint: int = 0
+
+    @property
+    def highest(self) -> Bar:
+        return max(self.bars, key=lambda bar: bar.amount)
+
+    def percent(self, amount: float) -> float:
+        return round(100 * amount / (max(self.highest.amount, self.checkpoint) or 1), 1)
 
 
-def charts_of(status: Status, batches: Sequence[Cost]) -> list[Chart]:
+def charts_of(ledger: Ledger, status: Status, batches: Sequence[BatchRow]) -> list[Chart]:
     if not any(each.tokens for each in batches):
         return []
-    width = ceil(len(batches) / MOST_BARS)
-    contexts, checkpoint = [each.peak_tokens for each in batches], status.context.checkpoint_tokens
-    top = max(*contexts, checkpoint, 1)
-    caption = f"The largest request of {'each batch' if width == 1 else f'every {width} batches'}."
-    if checkpoint:
-        caption += f" The dashed line is the checkpoint, {_tokens(checkpoint)}."
-    bars = _bars(contexts, width, max, top, _tokens)
-    return [Chart("Context size", _tokens(top), bars, caption, 100 * checkpoint / top), _cost(status, batches, width)]
+    peaks, checkpoint = [each.peak for each in batches], status.context.checkpoint_tokens
+    caption = [f"The dashed line is the checkpoint, {_tokens(checkpoint)}."] if checkpoint else []
+    if status.context.peak_tokens > max(peaks):
+        caption.append(f"The run's largest request, {_tokens(status.context.peak_tokens)}, {peak_text(ledger, batches)}.")
+    context = Chart("Largest request of each batch", "peak", "largest", _bars(peaks, _tokens), " ".join(caption), checkpoint)
+    return [context, _cost(status, batches)]
 
 
-def _cost(status: Status, batches: Sequence[Cost], width: int) -> Chart:
+def peak_text(ledger: Ledger, batches: Sequence[BatchRow]) -> str:
+    """Whose the run's largest request was."""
+    peak = ledger.requests.totals().peak
+    if own := next((each for each in batches if each.peak == peak), None):
+        return f"was in batch {own.number}"
+    if ledger.requests.totals("planner").peak == peak:
+        return "was the planner's"
+    return "merged notes" if ledger.requests.totals("notes").peak == peak else "was for work that has not landed"
+
+
+def _cost(status: Status, batches: Sequence[BatchRow]) -> Chart:
     spent = status.usage
     text: Callable[[float], str]
     if spent.usd:
-        title, values, total, text = (
-            "Cost",
-            [each.usd or 0 for each in batches],
-            spent.usd,
-            partial(dollars, precise=True),
-        )
+        title, column, values, total = "Cost", "usd", [each.usd or 0 for each in batches], spent.usd
+        text = partial(dollars, precise=True)
     else:
-        title, values, total = "Tokens", [each.tokens for each in batches], spent.prompt_tokens + spent.output_tokens
-        text = _tokens
-    top = max(fmean(values[start : start + width]) for start in range(0, len(values), width))
-    caption = f"{text(sum(values))} for the batches."
-    if width > 1:
-        caption += f" Each bar is the mean of {width} batches."
+        title, column, values = "Tokens", "tokens", [each.tokens for each in batches]
+        total, text = spent.prompt_tokens + spent.output_tokens, _tokens
+    caption = f"All batches come to {text(sum(values))}."
     # Each batch's tokens are rounded, so a small rest means nothing.
     if (rest := total - sum(values)) > total / 1000:
         caption += f" Another {text(rest)} went on planning, warm-up or items that have not landed."
-    return Chart(f"{title} per batch", text(top), _bars(values, width, fmean, top or 1, text), caption)
+    return Chart(f"{title} of each batch", column, "dearest", _bars(values, text), caption)
 
 
-def _bars(
-    values: Sequence[float],
-    width: int,
-    summarise: Callable[[Sequence[float]], float],
-    top: float,
-    text: Callable[[float], str],
-) -> list[Bar]:
-    bars = []
-    for start in range(0, len(values), width):
-        group = values[start : start + width]
-        name = f"Batch {start + 1}" if len(group) == 1 else f"Batches {start + 1} to {start + len(group)}"
-        bars.append(Bar(start + 1, round(100 * summarise(group) / top, 1), f"{name}: {text(summarise(group))}"))
-    return bars
+def _bars(values: Sequence[float], text: Callable[[float], str]) -> list[Bar]:
+    width = ceil(len(values) / MOST_BARS)
+    groups = (range(start, min(start + width, len(values))) for start in range(0, len(values), width))
+    highest = (max(group, key=values.__getitem__) for group in groups)
+    return [Bar(index + 1, values[index], text(values[index])) for index in highest]
 
 
 def _tokens(number: float, /) -> str:

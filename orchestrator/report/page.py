@@ -3,40 +3,43 @@
 import base64
 import hashlib
 import os
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.resources import files
 from pathlib import Path, PurePath
 from typing import TextIO
+from urllib.parse import urlencode
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.markup import as_json
 from orchestrator.core.plan import Plan
-from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.items import ItemStatus
+from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.status import StepStatus
 from orchestrator.operations.status import current_status
 from orchestrator.recipe.paths import LEDGER_FILE
 from orchestrator.recipe.schema import Recipe
-from orchestrator.report.batches import read_batches
-from orchestrator.report.charts import charts_of
-from orchestrator.report.text import item_without_keys, script_json, shown
+from orchestrator.report.batches import BatchRow, read_contents
+from orchestrator.report.charts import charts_of, peak_text
+from orchestrator.report.data import entries_json, run_json
+from orchestrator.report.entries import Entries
+from orchestrator.report.flags import flags_of
+from orchestrator.report.table import value_text
+from orchestrator.report.text import item_without_keys, shown
 from orchestrator.views.accuracy import interval_text, remarks_on, share_text, verdicts_text
-from orchestrator.views.agreement import (
-    has_evidence,
-    label_text,
-    promise_text,
-    sample_text,
-    uncertified_text,
-    worst_first,
-)
-from orchestrator.views.status import awaits_first_bill, flagged_by_reason, submissions_text, tally_text, workers_text
-from orchestrator.views.wording import count, dollars, in_step
+from orchestrator.views.agreement import has_evidence, promise_text, sample_text, uncertified_text, worst_first
+from orchestrator.views.failures import by_reason
+from orchestrator.views.preview import AUTHORS
+from orchestrator.views.status import awaits_first_bill, submissions_text
+from orchestrator.views.wording import WORKERS, by_worker, count, dollars, in_step
 from orchestrator.workspace.files import replacing
+
+# They become one script, and each uses only what those before it define.
+SCRIPTS = ("run", "address", "elements", "filters", "marks", "diffs", "table", "patterns", "labels", "batches", "items", "main")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +47,8 @@ class StepSection:
     recipe: Recipe
     status: StepStatus
     plan: Plan | None
+    earlier_plans: list[Plan]
+    """Those with another script, which made some batch."""
     models: list[str]
     batches: int
 
@@ -71,59 +76,74 @@ def _open_output(output: Path) -> AbstractContextManager[TextIO]:
 
 def _render(ledger: Ledger) -> Iterator[str]:
     with ledger.database.snapshot():
-        status, batches, setup = current_status(ledger, failures=0), read_batches(ledger), ledger.setup
-        data = {"batches": batches.headings, "patterns": batches.patterns, "failures": _failures(ledger)}
-        steps = [
-            StepSection(
-                step.recipe, standing, step.plan(), list(dict.fromkeys(step.models or ())), len(step.batches.all())
-            )
-            for step, standing in zip(ledger.steps, status.steps, strict=True)
-        ]
+        status, entries = current_status(ledger, failures=0), Entries(ledger)
+        failures = by_reason(_without_keys(each) for step in ledger.steps for each in step.items.failures())
+        contents = read_contents(ledger, entries, failures)
         notes = {note.number: note for step in ledger.steps for note in step.notes.all()}
-    script = _asset("page.js")
-    return (
-        _environment()
-        .from_string(_asset("page.html"))
-        .generate(
+        script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in SCRIPTS)])
+        yield from _environment().get_template("page.html").generate(
             status=status,
-            states={state: number for state, number in asdict(status.items).items() if number and state != "total"},
             awaits_first_bill=awaits_first_bill(status.usage),
-            workers=workers_text(status),
             accuracy_remarks=list(remarks_on(status)),
-            steps=steps,
+            steps=[_section(*pair, contents.batches) for pair in zip(ledger.steps, status.steps, strict=True)],
             # Names alone: a report is passed around, and where things are kept is no one else's business.
-            workspace=PurePath(setup.root).name,
+            workspace=PurePath(ledger.setup.root).name,
+            files_changed=len(ledger.batches.changed_paths()) - len(ledger.batches.renames()),
             notes=sorted(notes.values(), key=lambda note: (note.state != "active", not note.pinned)),
-            flags=flagged_by_reason(status),
-            charts=charts_of(status, batches.costs),
-            batches=batches,
-            patterns=len(batches.patterns),
-            data=Markup(script_json(data)),
-            bodies=((number, Markup(body)) for number, body in batches.bodies.items()),
+            failures=failures,
+            flags=[flag for step in ledger.steps for flag in flags_of(step)],
+            charts=charts_of(ledger, status, contents.batches),
+            peak_text=peak_text(ledger, contents.batches),
+            contents=contents,
+            run=Markup(run_json(ledger, status, contents, entries, failures)),
+            entries=map(Markup, entries_json(contents)),
             style=Markup(_asset("page.css")),
             script=Markup(script),
             script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
         )
-    )
+
+
+def _without_keys(failure: ItemStatus) -> ItemStatus:
+    return replace(failure, item=item_without_keys(failure.item))
+
+
+def _section(step: StepLedger, standing: StepStatus, batches: list[BatchRow]) -> StepSection:
+    plan, own = step.plan(), [batch for batch in batches if batch.step == step.index]
+    used = {batch.plan for batch in own if batch.worker == "script"}
+    earlier = {each.script: each for number, each in step.plans() if number in used and each.script != (plan and plan.script)}
+    return StepSection(step.recipe, standing, plan, [*earlier.values()], list(dict.fromkeys(step.models or ())), len(own))
+
+
+def _address(view: str = "items", **filters: object) -> str:
+    """What address.js reads. Text is spelt as the page's records have it."""
+    query = urlencode({key: _as_text(value) for key, value in filters.items() if value is not None})
+    return f"#{view}?{query}" if query else f"#{view}"
 
 
 def _environment() -> Environment:
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, finalize=_as_text, trim_blocks=True, lstrip_blocks=True
+        loader=FunctionLoader(_asset),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
+    environment.globals |= {"address": _address, "WORKERS": WORKERS, "AUTHORS": AUTHORS}
     environment.filters |= {
         "counted": count,
         "in_step": in_step,
-        "tallied": tally_text,
+        "by_worker": by_worker,
         "promised": promise_text,
         "sampled": sample_text,
         "worst_first": worst_first,
-        "label_figures": label_text,
         "uncertified": uncertified_text,
         "share": share_text,
         "interval": interval_text,
         "verdicts": verdicts_text,
         "as_json": as_json,
+        "as_dict": asdict,
+        "value_text": value_text,
         "file_name": os.path.basename,
         "dollars": dollars,
         "number": "{:,}".format,
@@ -139,14 +159,4 @@ def _as_text(value: object) -> object:
 
 
 def _asset(name: str) -> str:
-    return files("orchestrator.report").joinpath(name).read_text(encoding="utf-8")
-
-
-def _failures(ledger: Ledger) -> list[tuple[str, list[str]]]:
-    """Each reason once, with the items that failed for it."""
-    names = defaultdict(list)
-    for step in ledger.steps:
-        for failure in step.items.failures():
-            name = in_step(item_without_keys(failure.item).name, step.step_name)
-            names[shown(failure.error or "")].append(shown(name))
-    return sorted(names.items(), key=lambda pair: -len(pair[1]))
+    return files("orchestrator.report").joinpath("assets", name).read_text(encoding="utf-8")

@@ -16,6 +16,7 @@ LOOKS_LIKE_A_KEY = re.compile(
     r"sk-ant-[a-z]+\d\d-[\w-]{20,}|sk-(?:proj|svcacct|admin)-[\w-]{60,}|sk-[A-Za-z0-9]{48,}|hf_[A-Za-z]{34,}"
 )
 WITHHELD = "(This kind of file holds secrets, so its text is not shown.)\n"
+LONGEST_TEXT = 20_000
 
 
 def without_keys(text: str) -> str:
@@ -25,6 +26,18 @@ def without_keys(text: str) -> str:
 
 def shown(text: str) -> str:
     return visible(without_keys(text))
+
+
+def clipped(text: str, most: int = LONGEST_TEXT) -> str:
+    """For text whose keys are gone already."""
+    if len(text) > most:
+        end = most // 4
+        text = f"{text[:end]} … {len(text) - 2 * end:,} characters left out … {text[-end:]}"
+    return visible(text)
+
+
+def is_secret(path: str) -> bool:
+    return any(map(holds_secrets, path.split("/")))
 
 
 def without_secrets(outcome: Outcome) -> Outcome:
@@ -39,14 +52,15 @@ def without_secrets(outcome: Outcome) -> Outcome:
         return Content(content.data if data == content.data else data, content.mode)
 
     names = [[name for name in (change.path, change.renamed_from) if name] for change in outcome.changes]
-    secret = {name for pair in names if any(map(holds_secrets, "/".join(pair).split("/"))) for name in pair}
+    secret = {name for pair in names if any(map(is_secret, pair)) for name in pair}
     changes = (replace(c, before=side(c.path, c.before), after=side(c.path, c.after)) for c in outcome.changes)
     result = outcome.result and _data_without_keys(outcome.result)
     return replace(outcome, item=item_without_keys(outcome.item), changes=tuple(changes), result=result)
 
 
 def item_without_keys(item: Item) -> Item:
-    return replace(item, text=item.text and without_keys(item.text), row=item.row and _data_without_keys(item.row))
+    text, row, rows, values = _data_without_keys([item.text, item.row, item.rows, item.values])
+    return replace(item, text=text, row=row, rows=rows, values=values)
 
 
 def _data_without_keys(value: Any) -> Any:

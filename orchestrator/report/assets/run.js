@@ -1,0 +1,72 @@
+// The run's records, as report/data.py wrote them, with the links between them.
+
+const TAKEN_BACK = "taken back";
+const RETIRED = "retired";
+
+const run = JSON.parse(document.getElementById("run").textContent);
+
+function records(kind, rows) {
+  const fields = run.fields[kind];
+  return rows.map((row) => {
+    const record = {};
+    fields.forEach((field, index) => (record[field] = row[index]));
+    return record;
+  });
+}
+
+function grouped(values, keyOf) {
+  const groups = new Map();
+  for (const value of values) {
+    const key = keyOf(value);
+    if (groups.has(key)) groups.get(key).push(value);
+    else groups.set(key, [value]);
+  }
+  return groups;
+}
+
+const steps = records("Step", run.steps).map((step) => {
+  // A column's key is its name in an address.
+  const columns = (side) =>
+    records("Column", step[side]).map((column, index) => ({ ...column, side, index, key: `${side}.${column.name}` }));
+  return { ...step, columns: [...columns("given"), ...columns("result")] };
+});
+
+const batches = records("BatchRow", run.batches);
+
+const patterns = records("Pattern", run.patterns).map((pattern, index) => ({
+  ...pattern,
+  number: index + 1,
+  itemSet: new Set(pattern.items),
+  occurrences: grouped(records("Occurrence", pattern.occurrences), (occurrence) => occurrence.item),
+}));
+
+const entries = [...document.querySelectorAll("script.entries")].flatMap((part) =>
+  records("Entry", JSON.parse(part.textContent)),
+);
+for (const entry of entries) {
+  entry.step = steps[Math.floor(entry.item / run.stepSize)];
+  entry.worker = batches[entry.batch - 1]?.worker;
+  if (entry.diffs.length) entry.diffs = records("Diff", entry.diffs);
+  if (entry.details.length) entry.details = records("Detail", entry.details);
+  // A retired item's changes to files stay in place, but its result has left the output.
+  entry.isPast = entry.state === TAKEN_BACK || (entry.state === RETIRED && !entry.diffs.some((diff) => diff.path));
+}
+// An item's present state comes before its earlier work, and that the latest first.
+entries.sort((one, two) => one.item - two.item || one.isPast - two.isPast || two.batch - one.batch);
+
+function entriesOf(item) {
+  let [low, high] = [0, entries.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (entries[middle].item < item) low = middle + 1;
+    else high = middle;
+  }
+  while (entries[high]?.item === item) high++;
+  return entries.slice(low, high);
+}
+
+const cellOf = (entry, column) => entry[column.side][column.index] ?? null;
+
+const valuesOf = (cell) => (cell === null ? [] : Array.isArray(cell) ? cell : [cell]);
+
+const lineText = ([, , pieces]) => pieces.join("");
