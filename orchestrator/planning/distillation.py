@@ -5,7 +5,6 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from orchestrator.ledger.state import CONTRADICTED, Contradiction
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError, ItemError, Paused
 from orchestrator.core.events import Events
@@ -19,6 +18,7 @@ from orchestrator.core.text import text_of
 from orchestrator.core.threads import off_loop
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.samples import OWN_SCRIPT
+from orchestrator.ledger.state import CONTRADICTED, Contradiction
 from orchestrator.loop.scheduler import Scheduler
 from orchestrator.models.conversation import estimate_tokens
 from orchestrator.models.provider import Usage

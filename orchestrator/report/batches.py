@@ -104,11 +104,20 @@ def _row(batch: Batch, outcomes: Sequence[Outcome], entries: Sequence[Entry], co
         "unchanged": all(outcome.state == "unchanged" for outcome in outcomes),
         "partly undone" if batch.kept else "undone": batch.kept < batch.items,
     }
+    added, removed = _line_counts(entries)
     return BatchRow(
-        *(batch.number, batch.step, batch.plan, WORKERS.get(batch.worker, batch.worker), batch.items),
-        [tag for tag, holds in tags.items() if holds],
-        shown(batch.flag or ""),
-        *_line_counts(entries),
-        *(cost.requests, cost.tokens, cost.peak_tokens, cost.usd),
-        dollars(cost.usd, precise=True) if cost.requests else "",
+        number=batch.number,
+        step=batch.step,
+        plan=batch.plan,
+        worker=WORKERS.get(batch.worker, batch.worker),
+        items=batch.items,
+        tags=[tag for tag, holds in tags.items() if holds],
+        flag=shown(batch.flag or ""),
+        added=added,
+        removed=removed,
+        requests=cost.requests,
+        tokens=cost.tokens,
+        peak=cost.peak_tokens,
+        usd=cost.usd,
+        cost=dollars(cost.usd, precise=True) if cost.requests else "",
     )

@@ -45,8 +45,12 @@ def charts_of(ledger: Ledger, status: Status, batches: Sequence[BatchRow]) -> li
     peaks, checkpoint = [each.peak for each in batches], status.context.checkpoint_tokens
     caption = [f"The dashed line is the checkpoint, {_tokens(checkpoint)}."] if checkpoint else []
     if status.context.peak_tokens > max(peaks):
-        caption.append(f"The run's largest request, {_tokens(status.context.peak_tokens)}, {peak_text(ledger, batches)}.")
-    context = Chart("Largest request of each batch", "peak", "largest", _bars(peaks, _tokens), " ".join(caption), checkpoint)
+        caption.append(
+            f"The run's largest request, {_tokens(status.context.peak_tokens)}, {peak_text(ledger, batches)}."
+        )
+    context = Chart(
+        "Largest request of each batch", "peak", "largest", _bars(peaks, _tokens), " ".join(caption), checkpoint
+    )
     return [context, _cost(status, batches)]
 
 

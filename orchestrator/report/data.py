@@ -53,7 +53,9 @@ class Pattern(NamedTuple):
     """These two are for an answer."""
 
 
-def run_json(ledger: Ledger, status: Status, contents: Contents, entries: Entries, failures: Sequence[FailureGroup]) -> str:
+def run_json(
+    ledger: Ledger, status: Status, contents: Contents, entries: Entries, failures: Sequence[FailureGroup]
+) -> str:
     steps = []
     for step, standing, table in zip(ledger.steps, status.steps, entries.tables, strict=True):
         given, result = table.columns() if table else ([], [])
@@ -91,6 +93,6 @@ def _pattern(pattern: RunPattern, entries: Entries) -> Pattern:
         pattern.is_rare,
         list(dict.fromkeys(each.item for each in pattern.locations)),
         [Occurrence(each.item, shown(each.path), each.hunk or ()) for each in pattern.locations if each.path],
-        shown(table.name_of(pattern.field)) if table else "",
-        value_text(pattern.value) if table else "",
+        shown(table.name_of(pattern.label.partition(": ")[0])) if table else "",
+        value_text(pattern.label.partition(": ")[2]) if table else "",
     )

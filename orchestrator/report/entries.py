@@ -69,7 +69,10 @@ class Entries:
             return [entry]
         rows = table.result_rows(outcome.result)
         entry.diffs.extend(table.rewrites(item, outcome.result, batch.number))
-        return [entry._replace(result=rows[0]), *(entry._replace(result=row, diffs=[], details=[], origins=()) for row in rows[1:])]
+        return [
+            entry._replace(result=rows[0]),
+            *(entry._replace(result=row, diffs=[], details=[], origins=()) for row in rows[1:]),
+        ]
 
     def of_unfinished(self, status: ItemStatus, reason: int = 0) -> Entry:
         entry = self._entry(item_without_keys(status.item), 0, status.state)

@@ -15,7 +15,6 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
 from orchestrator.core.errors import InputError
-from orchestrator.core.markup import as_json
 from orchestrator.core.plan import Plan
 from orchestrator.ledger.items import ItemStatus
 from orchestrator.ledger.ledger import Ledger, StepLedger
@@ -39,7 +38,20 @@ from orchestrator.views.wording import WORKERS, by_worker, count, dollars, in_st
 from orchestrator.workspace.files import replacing
 
 # They become one script, and each uses only what those before it define.
-SCRIPTS = ("run", "address", "elements", "filters", "marks", "diffs", "table", "patterns", "labels", "batches", "items", "main")
+SCRIPTS = (
+    "run",
+    "address",
+    "elements",
+    "filters",
+    "marks",
+    "diffs",
+    "table",
+    "patterns",
+    "labels",
+    "batches",
+    "items",
+    "main",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,25 +93,29 @@ def _render(ledger: Ledger) -> Iterator[str]:
         contents = read_contents(ledger, entries, failures)
         notes = {note.number: note for step in ledger.steps for note in step.notes.all()}
         script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in SCRIPTS)])
-        yield from _environment().get_template("page.html").generate(
-            status=status,
-            awaits_first_bill=awaits_first_bill(status.usage),
-            accuracy_remarks=list(remarks_on(status)),
-            steps=[_section(*pair, contents.batches) for pair in zip(ledger.steps, status.steps, strict=True)],
-            # Names alone: a report is passed around, and where things are kept is no one else's business.
-            workspace=PurePath(ledger.setup.root).name,
-            files_changed=len(ledger.batches.changed_paths()) - len(ledger.batches.renames()),
-            notes=sorted(notes.values(), key=lambda note: (note.state != "active", not note.pinned)),
-            failures=failures,
-            flags=[flag for step in ledger.steps for flag in flags_of(step)],
-            charts=charts_of(ledger, status, contents.batches),
-            peak_text=peak_text(ledger, contents.batches),
-            contents=contents,
-            run=Markup(run_json(ledger, status, contents, entries, failures)),
-            entries=map(Markup, entries_json(contents)),
-            style=Markup(_asset("page.css")),
-            script=Markup(script),
-            script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
+        yield from (
+            _environment()
+            .get_template("page.html")
+            .generate(
+                status=status,
+                awaits_first_bill=awaits_first_bill(status.usage),
+                accuracy_remarks=list(remarks_on(status)),
+                steps=[_section(*pair, contents.batches) for pair in zip(ledger.steps, status.steps, strict=True)],
+                # Names alone: a report is passed around, and where things are kept is no one else's business.
+                workspace=PurePath(ledger.setup.root).name,
+                files_changed=len(ledger.batches.changed_paths()) - len(ledger.batches.renames()),
+                notes=sorted(notes.values(), key=lambda note: (note.state != "active", not note.pinned)),
+                failures=failures,
+                flags=[flag for step in ledger.steps for flag in flags_of(step)],
+                charts=charts_of(ledger, status, contents.batches),
+                peak_text=peak_text(ledger, contents.batches),
+                contents=contents,
+                run=Markup(run_json(ledger, status, contents, entries, failures)),
+                entries=map(Markup, entries_json(contents)),
+                style=Markup(_asset("page.css")),
+                script=Markup(script),
+                script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
+            )
         )
 
 
@@ -110,8 +126,12 @@ def _without_keys(failure: ItemStatus) -> ItemStatus:
 def _section(step: StepLedger, standing: StepStatus, batches: list[BatchRow]) -> StepSection:
     plan, own = step.plan(), [batch for batch in batches if batch.step == step.index]
     used = {batch.plan for batch in own if batch.worker == "script"}
-    earlier = {each.script: each for number, each in step.plans() if number in used and each.script != (plan and plan.script)}
-    return StepSection(step.recipe, standing, plan, [*earlier.values()], list(dict.fromkeys(step.models or ())), len(own))
+    earlier = {
+        each.script: each for number, each in step.plans() if number in used and each.script != (plan and plan.script)
+    }
+    return StepSection(
+        step.recipe, standing, plan, [*earlier.values()], list(dict.fromkeys(step.models or ())), len(own)
+    )
 
 
 def _address(view: str = "items", **filters: object) -> str:
@@ -141,7 +161,6 @@ def _environment() -> Environment:
         "share": share_text,
         "interval": interval_text,
         "verdicts": verdicts_text,
-        "as_json": as_json,
         "as_dict": asdict,
         "value_text": value_text,
         "file_name": os.path.basename,

@@ -43,7 +43,9 @@ def by_reason(failures: Iterable[ItemStatus]) -> list[FailureGroup]:
     for failure in failures:
         path = failure.item.path
         found[_first_line(failure).replace(path, "…") if path else _first_line(failure)].append(failure)
-    groups = (FailureGroup(reason if rest else _first_line(first), [first, *rest]) for reason, (first, *rest) in found.items())
+    groups = (
+        FailureGroup(reason if rest else _first_line(first), [first, *rest]) for reason, (first, *rest) in found.items()
+    )
     return sorted(groups, key=lambda group: -len(group.failures))
 
 

@@ -21,6 +21,15 @@ QUIET = [
 # Chromium reads commands from descriptor 3 and answers on 4.
 ON_PIPES = 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null'
 PATIENCE = 120
+KEYS = {"Enter": (13, "\r"), "Tab": (9, ""), "ArrowDown": (40, ""), "Backspace": (8, ""), " ": (32, " ")}
+# The page draws after the address has changed, which is a task of its own.
+SETTLED = "new Promise(done => setTimeout(() => requestAnimationFrame(() => setTimeout(done))))"
+MIDDLE = """(element => {
+    const middle = ([box] = element.getClientRects()) => [box.x + box.width / 2, box.y + box.height / 2];
+    if (!element.contains(document.elementFromPoint(...middle()))) element.scrollIntoView({block: "center"});
+    if (!element.contains(document.elementFromPoint(...middle()))) throw new Error("it is covered");
+    return middle();
+})"""
 
 
 def find_browser():
@@ -70,13 +79,35 @@ class Browser:
             self.events.append(message)
         return message
 
-    def open(self, file, *, width=1200, height=900, theme="light"):
+    def open(self, file, address="", *, width=1200, height=900, theme="light"):
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
         self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": theme}])
+        self._load("Page.navigate", url="about:blank")  # Otherwise only the fragment would change.
+        self._load("Page.navigate", url=file.as_uri() + address)
+
+    def reload(self):
+        assert self.problems() == []
+        self._load("Page.reload")
+
+    def _load(self, method, **params):
         self.events.clear()
-        self.call("Page.navigate", url=file.as_uri())
+        self.call(method, **params)
         while not self.seen("Page.loadEventFired"):
             self._next()
+
+    def back(self, steps=1):
+        self._after_hash_change(f"history.go({-steps})")
+
+    def forward(self):
+        self.back(-1)
+
+    def _after_hash_change(self, action):
+        self.value(f"new Promise(done => {{ addEventListener('hashchange', done, {{once: true}}); {action} }})")
+        self.value(SETTLED)
+
+    @property
+    def address(self):
+        return self.value("location.hash")
 
     def seen(self, *methods):
         return [event["params"] for event in self.events if event["method"] in methods]
@@ -92,14 +123,55 @@ class Browser:
         return reply["result"].get("value")
 
     def texts(self, selector):
-        return self.value(f"[...document.querySelectorAll({json.dumps(selector)})].map(each => each.textContent)")
+        """Of the elements that can be seen, if need be by scrolling."""
+        return self.value(f"{_visible(selector)}.map(each => each.textContent)")
 
-    def click(self, selector):
-        self.value(f"document.querySelector({json.dumps(selector)}).click(); new Promise(requestAnimationFrame)")
+    def text(self, selector="main"):
+        return " ".join(self.value(f"{_visible(selector)}.map(each => each.innerText).join(' ')").split())
+
+    def is_on_screen(self, selector, words=""):
+        box = self.value(f"{_first(selector, words)}.getBoundingClientRect().toJSON()")
+        return box["top"] >= 0 and box["bottom"] <= self.value("innerHeight")
+
+    def click(self, selector, words=""):
+        """With the mouse, on the first such element that has these words."""
+        x, y = self.value(f"{MIDDLE}({_first(selector, words)})")
+        for kind in ("mousePressed", "mouseReleased"):
+            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+        self.value(SETTLED)
+
+    def press(self, *keys):
+        for key in keys:
+            code, text = KEYS.get(key, (0, key))
+            self.call("Input.dispatchKeyEvent", type="keyDown", key=key, text=text, windowsVirtualKeyCode=code)
+            self.call("Input.dispatchKeyEvent", type="keyUp", key=key, windowsVirtualKeyCode=code)
+        self.value(SETTLED)
+
+    def tab_to(self, words):
+        for _ in range(200):
+            self.press("Tab")
+            if words in self.value("document.activeElement.id + document.activeElement.textContent"):
+                return
+        raise AssertionError(f"Tab does not reach {words}")
 
     def search(self, words):
-        field = "document.getElementById('search')"
-        self.value(f"{field}.value = {json.dumps(words)}; {field}.dispatchEvent(new Event('input'))")
+        self.click("#search")
+        self.value("document.activeElement.select()")
+        self.press("Backspace", *words, "Enter")
+
+    def choose(self, key, value):
+        """The list that a `select` opens is no part of the page, so no click can reach it."""
+        select = f"document.getElementById({json.dumps(f'filter-{key}')})"
+        assert value in self.value(f"[...{select}.options].map(each => each.value)")
+        self._after_hash_change(f"{select}.value = {json.dumps(value)}; {select}.dispatchEvent(new Event('change'))")
 
     def screenshot(self, file):
         file.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
+
+
+def _visible(selector):
+    return f"[...document.querySelectorAll({json.dumps(selector)})].filter(each => each.checkVisibility())"
+
+
+def _first(selector, words):
+    return f"{_visible(selector)}.find(each => each.textContent.replaceAll('\\xa0', ' ').includes({json.dumps(words)}))"

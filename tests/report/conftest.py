@@ -20,3 +20,10 @@ def report(project):
         return project.outside / "report.html"
 
     return write
+
+
+@pytest.fixture
+def page(browser):
+    """The browser, with a check afterwards that the page had no error and asked for nothing."""
+    yield browser
+    assert browser.problems() == []

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from orchestrator.core.changes import Content, FileChange, Outcome
 from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.report.batches import read_batches
-from orchestrator.report.diffs import MOST_LINES, diffs_of
+from orchestrator.report import batches
+from orchestrator.report.diffs import MOST_LINES, file_diffs
+from orchestrator.report.entries import Entries
 from orchestrator.report.text import without_secrets
 from orchestrator.views.diff_lines import file_lines
 from tests.support.project import MODEL, REPLACE, each, replace_old
@@ -22,7 +23,7 @@ def change_of(before, after):
 
 def diff_of(before, after):
     outcome = Outcome(Item(1, "1", "f"), (change_of(before, after),))
-    return next(diffs_of(without_secrets(outcome), outcome, 7))
+    return next(file_diffs(without_secrets(outcome), outcome, 7))
 
 
 @settings(max_examples=150, deadline=None, database=None)
@@ -33,15 +34,21 @@ def test_each_line_is_the_files_own_line_of_that_number(before, after, paired):
             assert "".join(pieces) == (before if sign == "-" else after).split("\n")[number - 1]
 
 
-def test_a_result_that_replaces_a_field_is_marked_word_by_word():
-    outcome = Outcome(Item(1, "1", row={"title": "teh big cat"}), result={"title": "the big cat"})
-    lines = next(diffs_of(outcome, outcome, 1)).lines
-    assert [(line.sign, line.pieces[1::2]) for line in lines] == [("-", ["teh"]), ("+", ["the"])]
+def test_a_full_report_keeps_its_names_and_the_odd_edit(project, monkeypatch):
+    project.fill(30)
+    project.recipe(script=REPLACE.replace("return", 'return "oops\\n" if item.path == "f029.txt" else'))
+    project.run()
+    monkeypatch.setattr(batches, "MOST_CHARACTERS", 500)
+    with Ledger(project.ledger_file().parent) as ledger:
+        entries = batches.read_contents(ledger, Entries(ledger), []).entries
+    assert "oops" in entries[1, 29] and "f030.txt" in entries[1, 30] and "The report is full" in entries[1, 30]
 
 
 def test_what_is_cut_or_cannot_be_seen_is_said():
     long = diff_of(b"", b"x\n" * (MOST_LINES + 5))
     assert (long.added, long.lines[-1].pieces) == (MOST_LINES + 5, ["5 more lines: orchestrator diff --batch 7"])
+    cut = diff_of(b"same\n" + b"a\n" * MOST_LINES, b"same\n" + b"b\n" * MOST_LINES)
+    assert [line.sign for line in cut.lines[-3:]] == ["-", "+", "\\"]
     assert diff_of(b"a " * 9000 + b"old\n", b"a " * 9000 + b"new\n").lines[1].pieces[1] == "new"
     assert "line ends" in diff_of(b"a\r\n", b"a\n").lines[0].pieces[0]
     assert "newline at the end" in diff_of(b"a\n", b"a").lines[-1].pieces[0]
@@ -68,11 +75,11 @@ def test_batches_share_the_whole_cost_also_after_a_redo(project, serve):
     project.cli("undo", "--batch", "1")
     project.cli("resume", "--retry", "--yes")
     with Ledger(project.ledger_file().parent) as ledger:
-        costs = read_batches(ledger).costs
+        costs = batches.read_contents(ledger, Entries(ledger), []).batches
         about_items = list(ledger.requests.exchanges(items=[1, 2, 3]))
     assert [each.requests for each in costs] == [1, 1, 1]
     assert sum(each.usd for each in costs) == pytest.approx(sum(each.usd for each in about_items))
-    assert max(each.peak_tokens for each in costs) == max(each.usage.prompt for each in about_items)
+    assert max(each.peak for each in costs) == max(each.usage.prompt for each in about_items)
 
 
 def test_a_dry_run_and_places_that_cannot_be_written(project, report):

@@ -76,23 +76,22 @@ def test_the_report_has_each_step(project, stopped, report, browser):  # noqa: F
     browser.open(report())
     assert browser.texts("#steps b, #steps .tag") == [
         *("1. convert", "finished"),
-        *("2. move", "finished"),
+        *("2. move", "finished with failures"),
         *("3. label", "waiting"),
     ]
-    assert "f003.txt (step move)" in browser.texts("#failures")[0]
     assert [title.partition(")")[0] for title in browser.texts("#plan h2")][1] == "Plan (step move"
-    assert set(browser.texts("#patterns .step")) == {"convert", "move"}
-    browser.click('[data-step="move"]')
-    assert browser.texts("#batch-list summary b, #batch-list .step") == ["Batch 2", "move"]
+    assert "(step convert)" in browser.text("#unusual") and "(step move)" in browser.text("#unusual")
+    browser.click("#steps a", "1 failed")
+    assert browser.texts("#view a.name, #view .step") == ["f003.txt", "move"]
     assert browser.problems() == []
 
     project.cli("resume", "--keep-going", "--yes", code=1)
     project["rows.csv"] = "n\n1\n3\n"
     project.cli("resume", "--refresh", "--keep-going", "--yes", code=1)
     browser.open(report())
-    browser.click("#expand")
-    assert browser.texts("#patterns .title > .name:not(.quiet)") == ["label: odd"]
-    assert len(browser.texts("#batches .retired")) == 1
+    assert browser.texts(".labels a") == ["odd 2", "even 0"]
+    browser.click("#summary a", "1 retired")
+    assert browser.texts("#view [data-column=label]") == ["even"]
 
 
 def test_an_agent_is_told_of_steps_and_no_step_may_run_commands(project, connect):  # noqa: F811

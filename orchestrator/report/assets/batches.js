@@ -36,6 +36,7 @@ function drawBatches(address) {
   const found = sorted(address, passing(), (key) => run.fields.BatchRow.includes(key) && ((batch) => batch[key]));
   const draw = (shown) =>
     table(
+      "batches",
       [make("th", "", "Batch"), columns.map((each) => sortingHeader(address, each.key, each.title, each.className)), make("td")],
       shown.map((batch) => {
         const name = make("th", "", link(itemsHash({ batch: batch.number }), "", `Batch ${batch.number}`));

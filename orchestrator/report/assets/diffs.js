@@ -36,7 +36,14 @@ function drawLines(entry, diff, marks, look) {
     look.room -= indexes.length;
     return make("div", "lines", indexes.map(draw));
   }
-  const near = new Set([...marked].flatMap((index) => indexes.slice(Math.max(0, index - CONTEXT_LINES), index + CONTEXT_LINES + 1)));
+  const near = new Set(marked);
+  for (const start of marked) {
+    for (const direction of [-1, 1]) {
+      // A remark stands between two sections, whose lines are far apart in the file.
+      const reach = Array.from({ length: CONTEXT_LINES }, (_, n) => start + direction * (n + 1));
+      reach.every((index) => diff.lines[index] && diff.lines[index][0] !== "\\" && near.add(index));
+    }
+  }
   look.room -= near.size;
   const stretches = runsOf(indexes, (index) => near.has(index)).map((stretch) =>
     near.has(stretch[0]) || stretch.length <= CONTEXT_LINES

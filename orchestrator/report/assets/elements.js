@@ -21,6 +21,7 @@ const button = (text, onclick, className = "") => Object.assign(make("button", c
 const tags = (names) => names.map((name) => make("span", `tag ${name.split(" ").at(-1)}`, name));
 
 function amounts(added, removed) {
+  if (!added && !removed) return null;
   const plus = added && make("span", "plus", `+${number(added)}`);
   return make("span", "end", plus, " ", removed && make("span", "minus", `−${number(removed)}`));
 }
@@ -127,8 +128,8 @@ function cell(column, className, ...children) {
   return element;
 }
 
-function table(headers, rows) {
-  const whole = make("table", "stacked", make("thead", "", make("tr", "", headers)), make("tbody", "", rows));
+function table(className, headers, rows) {
+  const whole = make("table", `stacked ${className}`, make("thead", "", make("tr", "", headers)), make("tbody", "", rows));
   return make("div", "list wide", whole);
 }
 

@@ -20,7 +20,7 @@ function drawChoosers(address, selection) {
 function amountText(list) {
   const items = new Set(list.map((entry) => entry.item)).size;
   const areRows = list.length && list.every((entry) => entry.step.has_records);
-  return areRows ? `${count(list.length, "row")} from ${count(items, "item")}` : count(items, "item");
+  return areRows ? `${count(list.filter((entry) => entry.result.length).length, "row")} from ${count(items, "item")}` : count(items, "item");
 }
 
 function drawHeading(address, selection) {
@@ -55,18 +55,22 @@ function drawRemarks(address, selection) {
 
 // They replace the address, so that Back leaves the list and does not walk through it.
 function drawStepper(address, at, total) {
-  const to = (id, text, key, other) => {
-    const element = button(text, () => location.replace(address.with({ at: ((other + total - 1) % total) + 1 })));
+  const to = (id, text, key, offset) => {
+    // It counts on by itself, since a key may be pressed again before the page is drawn anew.
+    const element = button(text, () => {
+      at = ((at + offset + total - 1) % total) + 1;
+      location.replace(address.with({ at }));
+    });
     element.setAttribute("aria-keyshortcuts", key);
     return Object.assign(element, { id, title: `Key: ${key}` });
   };
   const place = make("span", "", `${number(at)} of ${number(total)}`);
-  return make("div", "stepper", to("previous", "↑ Previous", "p", at - 1), place, to("next", "↓ Next", "n", at + 1));
+  return make("div", "stepper", to("previous", "↑ Previous", "p", -1), place, to("next", "↓ Next", "n", 1));
 }
 
 function drawFolding() {
   const set = (open) => () => byId("view").querySelectorAll("details").forEach((each) => (each.open = open));
-  return [button("Fold all", set(false)), button("Unfold all", set(true))];
+  return [button("Fold all", set(false), "end"), button("Unfold all", set(true))];
 }
 
 // For one item of a table: what its cells have no room for.
@@ -83,15 +87,22 @@ function drawPage(address, shown, look) {
   return runsOf(shown, (entry) => entry.step).map((list) => {
     const blocks = list.filter((entry) => !entry.step.has_table || entry.diffs.some((diff) => diff.path));
     return [
+      steps.length > 1 && !address.query.has("step") && make("h3", "", `Step ${list[0].step.name}`),
       list[0].step.has_table && drawTable(address, list, look),
       blocks.length && make("div", "list", blocks.map((entry) => drawEntry(entry, look))),
     ];
   });
 }
 
+// Within a step, the files with nothing to show come last.
+function changesFirst(list) {
+  const isBare = (entry) => !entry.step.has_table && ["unchanged", "pending"].includes(entry.state);
+  return runsOf(list, (entry) => entry.step).flatMap((own) => own.filter((each) => !isBare(each)).concat(own.filter(isBare)));
+}
+
 function drawItems(address) {
   const selection = new Selection(address);
-  const found = sorted(address, selection.entries, valuesFor);
+  const found = sorted(address, changesFirst(selection.entries), valuesFor);
   const marksIn = marker(address);
   const marks = new Map(found.filter((entry) => entry.diffs.length).map((entry) => [entry, marksIn(entry)]));
   const places = found.flatMap((entry, index) => marks.get(entry)?.map((mark) => ({ mark, index })) ?? []);
@@ -106,8 +117,8 @@ function drawItems(address) {
   if (address.query.has("past")) chips.push(chip(address, "past", "with work that was taken back or retired"));
   return [
     drawHeading(address, selection),
-    chips.length && make("p", "chips", chips, chips.length > 1 && link("#items", "", "Clear all")),
-    make("div", "tools", drawChoosers(address, selection), found.some((entry) => entry.diffs[0]?.path) && drawFolding()),
+    make("div", "tools", chips, chips.length > 1 && link("#items", "", "Clear all"), found.some((entry) => entry.diffs[0]?.path) && drawFolding()),
+    make("div", "tools", drawChoosers(address, selection)),
     drawRemarks(address, selection),
     places.length > 1 && drawStepper(address, at, places.length),
     paged(address, found, (shown) => drawPage(address, shown, look), current ? pageOf(current) : asked || 1),

@@ -3,6 +3,7 @@
 function drawCounts(step, column, rows) {
   const counts = tally(rows, valuesFor(column.key));
   const given = counts.size;
+  if (given < 2 && !column.labels.length) return [];
   for (const label of column.labels) if (!counts.has(label)) counts.set(label, 0);
   const [most] = counts.values();
   const labels = [...counts].map(([label, times]) => {
@@ -21,7 +22,7 @@ function drawLabels() {
   const parts = steps.flatMap((step) => {
     const rows = entries.filter((entry) => entry.step === step && !entry.isPast && entry.result.length);
     const columns = rows.length ? columnsWithFewValues(step).filter((column) => column.side === "result") : [];
-    return columns.map((column) => drawCounts(step, column, rows));
+    return columns.flatMap((column) => drawCounts(step, column, rows));
   });
   return parts.length ? [make("h2", "", "Labels"), parts] : [];
 }

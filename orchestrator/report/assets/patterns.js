@@ -4,13 +4,19 @@ const FIRST_PATTERNS = 8;
 const COMMONEST = 5;
 const EXAMPLE_LINES = 3;
 
+// Only what the lines share and no change touches is taken off.
+function dedented(lines) {
+  const indent = Math.min(...lines.map(([, , [first]]) => first.length - first.trimStart().length));
+  return lines.map(([sign, line, [first, ...rest]]) => [sign, line, [first.slice(indent), ...rest]]);
+}
+
 function drawExample(pattern, href) {
   const entry = entriesOf(pattern.items[0]).find((each) => !each.isPast);
   const [mark] = occurrenceMarks(entry, pattern);
   const lines = mark?.lines.map((index) => mark.diff.lines[index]) ?? [];
   const sides = ["-", "+"].map((side) => lines.filter(([sign]) => sign === side));
   const where = mark ? [mark.diff.title, ...(lines.length ? [(sides[1][0] ?? lines[0])[1]] : [])].join(":") : entry.name;
-  const shown = sides.flatMap((side) => side.slice(0, EXAMPLE_LINES));
+  const shown = dedented(sides.flatMap((side) => side.slice(0, EXAMPLE_LINES)));
   const rest = lines.length > shown.length ? [["\\", 0, [`and ${count(lines.length - shown.length, "more line")}`]]] : [];
   return [link(href, "name end quiet", where), make("div", "lines", [...shown, ...rest].map((line) => drawLine(line)))];
 }

@@ -1,5 +1,6 @@
 // The entries of a step with results, as a table.
 
+const LONG_CELL = 60;
 const LONGEST_CELL = 240;
 
 function drawValues(entry, column, look) {
@@ -13,8 +14,14 @@ function drawValues(entry, column, look) {
   });
 }
 
+function drawCell(entry, column, look) {
+  const element = cell(column.name, column.side, drawValues(entry, column, look));
+  element.classList.toggle("long", element.textContent.length > LONG_CELL);
+  return element;
+}
+
 function resultCells(entry, columns, look) {
-  if (entry.result.length) return columns.map((column) => cell(column.name, "result", drawValues(entry, column, look)));
+  if (entry.result.length) return columns.map((column) => drawCell(entry, column, look));
   const error = entry.reason && excerpt(entry.details[0].lines.join("\n"), look.words, LONGEST_CELL);
   const text = error || (entry.step.has_records && entry.state === "done" && "Its list is empty.");
   return Object.assign(cell("result", error ? "failed" : "quiet", text), { colSpan: columns.length || 1 });
@@ -23,31 +30,33 @@ function resultCells(entry, columns, look) {
 function drawTable(address, list, look) {
   const { step } = list[0];
   const [given, result] = ["given", "result"].map((side) => step.columns.filter((column) => column.side === side));
+  // The column of paths is the one of names.
+  const named = list.every((entry) => entry.name === entry.given[0]) && given.shift();
   const header = (column) => sortingHeader(address, column.key, column.name, column.side);
   const headers = [
-    make("th", "", step.name ? `Step ${step.name}` : "Item"),
+    named ? header(named) : make("th", "", "Item"),
     given.map(header),
     result.length ? result.map(header) : make("th", "result", "result"),
     make("th", "", "By"),
   ];
   const rows = list.map((entry) => {
-    const name = make("th", "", link(itemsHash({ item: entry.item }), "", highlighted(shortName(entry), look.words)));
+    const name = make("th", "", link(itemsHash({ item: entry.item }), "", highlighted(named ? entry.name : shortName(entry), look.words)));
     name.scope = "row";
     const by = entry.batch && link(itemsHash({ batch: entry.batch }), "", `${entry.worker}, batch\u00a0${entry.batch}`);
     return make(
       "tr",
       entry.isPast ? "past" : "",
       name,
-      given.map((column) => cell(column.name, "", drawValues(entry, column, look))),
+      given.map((column) => drawCell(entry, column, look)),
       resultCells(entry, result, look),
       cell("By", "by", by, stateTags(entry)),
     );
   });
-  return table(headers, rows);
+  return table("", headers, rows);
 }
 
-// The table has the rest of the name in its own columns.
+// The table's own columns have a list entry's text, and the path that a row came from.
 function shortName(entry) {
-  const isInCells = entry.given.some((value) => value === entry.name || (entry.name.length >= 60 && value?.includes(entry.name)));
-  return isInCells ? `item ${entry.item % run.stepSize}` : (/^row .*?(?= of )/.exec(entry.name)?.[0] ?? entry.name);
+  const isText = entry.step.columns[0]?.key === "given.item" && entry.given[0]?.startsWith(entry.name);
+  return isText ? `item ${entry.item % run.stepSize}` : (/^row .*?(?= of )/.exec(entry.name)?.[0] ?? entry.name);
 }
