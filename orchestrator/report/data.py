@@ -93,6 +93,6 @@ def _pattern(pattern: RunPattern, entries: Entries) -> Pattern:
         pattern.is_rare,
         list(dict.fromkeys(each.item for each in pattern.locations)),
         [Occurrence(each.item, shown(each.path), each.hunk or ()) for each in pattern.locations if each.path],
-        shown(table.name_of(pattern.label.partition(": ")[0])) if table else "",
-        value_text(pattern.label.partition(": ")[2]) if table else "",
+        shown(table.name_of(pattern.field)) if table else "",
+        value_text(pattern.value) if table else "",
     )

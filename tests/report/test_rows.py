@@ -96,7 +96,7 @@ def test_a_document_is_named_and_a_rewritten_field_is_marked(project, serve, rep
     project.rows_recipe(items={"files": "*.pdf"}, output={"path": "out.jsonl", "schema": LABELS})
     project.run(code=1)
     page.open(report(), "#items")
-    assert page.texts("#view [data-column=path]") == ["a.pdf", "cut.pdf"] and page.texts("#view td.failed")
+    assert page.texts(FIRST_CELLS) == ["a.pdf", "cut.pdf"] and page.texts("#view td.failed")
 
     project["rows.csv"] = "title\nteh big cat\n"
     schema = {"type": "object", "properties": {"title": {"type": "string"}}}
