@@ -17,7 +17,29 @@ REPEATS = 3
 FILLER = "".join(f"value_{n} = compute(value_{n - 1}, limit={n})\n" for n in range(1, 20))
 EDIT = 'def transform(item):\n    return item.text.replace(".warn(", ".warning(").replace("xrange", "range")\n'
 LABEL = 'def transform(item):\n    return {"topic": f"topic {int(item.id) % 150}"}\n'
-WORDS = "how can I find out why my new card has not come and what it would cost to send one more".split()
+WORDS = [
+    "how",
+    "can",
+    "I",
+    "find",
+    "out",
+    "why",
+    "my",
+    "new",
+    "card",
+    "has",
+    "not",
+    "come",
+    "and",
+    "what",
+    "it",
+    "would",
+    "cost",
+    "to",
+    "send",
+    "one",
+    "more",
+]
 
 
 def files(project, count):

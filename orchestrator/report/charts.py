@@ -61,7 +61,11 @@ def peak_text(ledger: Ledger, batches: Sequence[BatchRow]) -> str:
         return f"was in batch {own.number}"
     if ledger.requests.totals("planner").peak == peak:
         return "was the planner's"
-    return "merged notes" if ledger.requests.totals("notes").peak == peak else "is in no batch: it tested the model, or its items have not landed"
+    return (
+        "merged notes"
+        if ledger.requests.totals("notes").peak == peak
+        else "is in no batch: it tested the model, or its items have not landed"
+    )
 
 
 def _cost(status: Status, batches: Sequence[BatchRow]) -> Chart:
