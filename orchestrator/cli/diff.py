@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, cycle
 from typing import Annotated
 
@@ -13,7 +13,7 @@ from typer import Option
 from orchestrator.cli import flags
 from orchestrator.cli.flags import RUNS
 from orchestrator.cli.pager import print_lines, write_out
-from orchestrator.cli.text import console, one_line, remark, safe, styled, warn
+from orchestrator.cli.text import Prose, console, one_line, remark, safe, styled, warn
 from orchestrator.core.changes import FileChange, pair_renames
 from orchestrator.core.item import Item
 from orchestrator.diff.patch import patch
@@ -22,7 +22,15 @@ from orchestrator.ledger.runs import Runs
 from orchestrator.operations.naming import items_named
 from orchestrator.operations.status import what_is_missing
 from orchestrator.views.changes import ShownBatches, batch_heading, chosen_batches, for_git_apply, result_patch
-from orchestrator.views.diff_lines import Line, file_lines, line_counts, mode_text, path_text, result_lines
+from orchestrator.views.diff_lines import (
+    Line,
+    file_lines,
+    given_fields,
+    line_counts,
+    mode_text,
+    path_text,
+    result_lines,
+)
 from orchestrator.views.wording import count, visible
 
 STYLES = {" ": "", "-": "red", "+": "green", "@": "cyan", "\\": "dim"}
@@ -48,15 +56,30 @@ def change_lines(
     if result is not None:
         if name_item:
             yield Text(f"@@ {name} @@", "cyan")
-        if rest := {key: value for key, value in (item.row or {}).items() if key not in result}:
-            yield Text(" " + one_line(json.dumps(rest, ensure_ascii=False)))
-        yield from map(draw, result_lines(item, result))
+        # An aggregate's name says what its row would.
+        if item.rows is None and (rest := {key: value for key, value in (item.row or {}).items() if key not in result}):
+            yield row_line(rest)
+        for key, value in result.items():
+            yield from _field_lines(item, key, value)
     for change in pair_renames(changes):
         if name_item or title_of(change) != name:
             yield Text(title_of(change), "bold")
         if mode := mode_text(change):
             yield Text(mode, "cyan")
         yield from map(draw, file_lines(change))
+
+
+def row_line(row: Mapping[str, object]) -> Text:
+    return Prose(" " + one_line(json.dumps(row, ensure_ascii=False)))
+
+
+def _field_lines(item: Item, key: str, value: object) -> Iterator[Text]:
+    """A list of records gets a line for each."""
+    if isinstance(value, list) and any(isinstance(each, dict) for each in value) and key not in given_fields(item):
+        yield Text(f"+{one_line(key)}:", STYLES["+"])
+        yield from (Text(f"+  {one_line(json.dumps(each, ensure_ascii=False))}", STYLES["+"]) for each in value)
+    else:
+        yield from map(draw, result_lines(item, {key: value}))
 
 
 def diff(

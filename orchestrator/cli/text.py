@@ -9,6 +9,10 @@ from orchestrator.core.keys import redact
 from orchestrator.views.wording import visible
 
 
+class Prose(Text):
+    """A line that is there to be read whole, such as a row, unlike the context of a diff."""
+
+
 def console(*, stderr: bool = False) -> Console:
     stream = sys.stderr if stderr else sys.stdout
     return Console(file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True)

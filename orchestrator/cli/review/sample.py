@@ -10,7 +10,7 @@ from rich.text import Text
 
 from orchestrator.cli.review.actions import Actions
 from orchestrator.cli.review.sheet import choose, sheet_lines
-from orchestrator.cli.text import one_line
+from orchestrator.cli.text import Prose, one_line
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.keys import redact
@@ -120,4 +120,4 @@ def _file_lines(step: StepLedger, outcome: Outcome) -> Iterator[Text]:
         with suppress(ItemError):
             text = reference_text(Workspace(Path(step.setup.root), file_encoding(step.recipe)), outcome.item.path)
             yield Text("The file is gone." if text is None else "The file as it is now:", "dim")
-            yield from (Text(f" {one_line(line)}") for line in redact(text or "").splitlines())
+            yield from (Prose(f" {one_line(line)}") for line in redact(text or "").splitlines())

@@ -3,7 +3,7 @@
 import select
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, chain, islice
+from itertools import chain, islice
 
 from rich.cells import chop_cells
 from rich.console import Console
@@ -11,12 +11,13 @@ from rich.text import Text
 
 from orchestrator.cli.pager import rendered
 from orchestrator.cli.terminal import Terminal
-from orchestrator.cli.text import styled
+from orchestrator.cli.text import Prose, styled
 
 # A line that would fill more rows than this is shown only around its changes.
 MOST_ROWS = 4
+LONGEST_PROSE = 5_000
 AROUND_A_CHANGE = 40
-PROMPT_ROWS = 3
+PROMPT_ROWS, ROOM_TO_TYPE = 3, 8
 # Laying a line out takes many times its memory, so a very long one is taken in parts.
 LAID_OUT_AT_ONCE = 50_000
 MORE = "There is more: Enter shows it."
@@ -68,11 +69,17 @@ class Screen:
 
     async def choose(self, question: str) -> str | None:
         """A reply that is not empty. None at the end of the input, or if the user has asked to stop."""
-        while (reply := await self.ask(f"{MORE} {question}" if self._has_more else question)) == "":
+        while (reply := await self.ask(prompt := self._prompt(question))) == "":
             if self._has_more and not self._out.is_dumb_terminal:
-                self._out.file.write("\x1b[1A\x1b[2K")  # The next page goes where the prompt was.
+                # The next page goes where the prompt was.
+                self._out.file.write("\x1b[1A\x1b[2K" * len(prompt.splitlines()))
             self._turn_page()
         return reply
+
+    def _prompt(self, question: str) -> str:
+        if not self._has_more:
+            return question
+        return f"{MORE} {question}" if len(MORE + question) + ROOM_TO_TYPE <= self.width else f"{MORE}\n{question}"
 
     async def ask(self, question: str) -> str | None:
         self._terminal.display.stop_drawing()
@@ -90,25 +97,36 @@ class Screen:
 
 def folded(line: Text, width: int) -> Iterator[Text]:
     """Rows that fit. Those after the first are indented, so that none can pass for a line of its own."""
-    line = line.copy()
+    longest, line = LONGEST_PROSE if isinstance(line, Prose) else MOST_ROWS * width, line.copy()
     line.expand_tabs(4)
-    if len(line) > MOST_ROWS * width:
-        line = around_changes(line, AROUND_A_CHANGE, MOST_ROWS * width)
+    if len(line) > longest:
+        line = around_changes(line, AROUND_A_CHANGE, longest)
     if len(line) <= width and line.cell_len <= width:
         yield line
         return
     text = line.plain
-    position = len(chop_cells(text[:LAID_OUT_AT_ONCE], width)[0])
+    position = next(_row_ends(text[: width * 4], width))
     yield line[:position]
     while position < len(text):
         part = line[position : position + LAID_OUT_AT_ONCE]
-        ends = list(accumulate(map(len, chop_cells(part.plain, max(2, width - 2)))))
+        ends = list(_row_ends(part.plain, max(2, width - 2)))
         # The part's last row may be cut short, so it is laid out again with the next.
         if position + len(part) < len(text) and len(ends) > 1:
             ends.pop()
         for row in part[: ends[-1]].divide(ends[:-1]):
             yield Text.assemble(("↪ ", "dim"), row)
         position += ends[-1]
+
+
+def _row_ends(text: str, width: int) -> Iterator[int]:
+    """A row ends after a space, unless that would leave half of it empty."""
+    end = 0
+    while end < len(text):
+        # Accents take no room, so a row may hold more characters than it has cells.
+        row = chop_cells(text[end : end + width * 2], width)[0]
+        after_space = row.rfind(" ") + 1
+        end += after_space if end + len(row) < len(text) and after_space > len(row) // 2 else len(row)
+        yield end
 
 
 def around_changes(line: Text, margin: int, unmarked: int) -> Text:

@@ -7,13 +7,14 @@ from typing import Literal
 
 from rich.text import Text
 
-from orchestrator.cli.diff import change_lines
+from orchestrator.cli.diff import change_lines, row_line
 from orchestrator.cli.review.screen import Screen
-from orchestrator.cli.text import one_line, safe, styled
+from orchestrator.cli.text import Prose, one_line, safe, styled
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.operations.naming import outcomes_named
+from orchestrator.views.wording import count
 
 Action = Literal["keep", "undo", "redo", "others", "set", "all", "skip", "back", "print", "quit"]
 KEYS: dict[str, Action] = {
@@ -34,6 +35,7 @@ KEYS: dict[str, Action] = {
 }
 # Spaces and commas part names, but not the commas in a glob's braces.
 NAME = re.compile(r"(?:\{[^{}\s]*\}|[^\s,])+")
+MOST_GIVEN = 20
 ABOUT_ITEMS = ("keep", "undo", "redo", "set")
 
 
@@ -72,13 +74,29 @@ def _item_lines(outcome: Outcome) -> Iterator[Text]:
     # The indented lines of a comment that has spread only explain it to the model.
     said = "\n".join(line for line in outcome.comment.split("\n") if not line.startswith(" "))
     yield from _aside("redone for", said, "yellow")
+    yield from _given_lines(outcome)
     yield from change_lines(outcome.item, outcome.changes, outcome.result, name_item=False)
     yield from _aside("check", outcome.check_output, "dim")
 
 
+def _given_lines(outcome: Outcome) -> Iterator[Text]:
+    """What the work has to be judged against, beyond what a diff shows."""
+    item, rows = outcome.item, outcome.item.rows or []
+    yield from (Prose(f"finding: {one_line(str(each))}", "cyan") for each in item.findings[:MOST_GIVEN])
+    yield from map(row_line, rows[:MOST_GIVEN])
+    if (total := len(item.findings) + len(rows)) > MOST_GIVEN:
+        yield Text(f" and {total - MOST_GIVEN:,} more, of {total:,}", "dim")
+    if item.missing:
+        yield Text(f"It lacks {count(item.missing, 'row')} that an earlier step did not finish.", "yellow")
+    if item.text and item.text not in item.name:
+        yield from (Prose(f" {line}") for line in safe(item.text).split("\n"))
+    if item.row and item.rows is None and outcome.result is None:
+        yield row_line(item.row)
+
+
 def _aside(label: str, text: str, style: str) -> Iterator[Text]:
     for line in safe(text).split("\n") if text else ():
-        yield Text(f"{label}: {line}", style)
+        yield Prose(f"{label}: {line}", style)
 
 
 def action_of(word: str) -> Action | None:

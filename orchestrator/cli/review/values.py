@@ -10,6 +10,7 @@ from orchestrator.sinks.respelling import as_text
 from orchestrator.sinks.typed_result import ResultReader
 
 EMPTY = '""'
+MOST_LISTED = 30
 
 
 async def ask_for_result(screen: Screen, recipe: Recipe, result: dict[str, Any]) -> dict[str, Any] | None:
@@ -21,16 +22,27 @@ async def ask_for_result(screen: Screen, recipe: Recipe, result: dict[str, Any])
         # Where values are numbers themselves, a number can only be the value.
         is_numbered = not any(as_text(value).isdigit() for value in values)
         numbered = {str(number): value for number, value in enumerate(values, 1)} if is_numbered else {}
-        if values:
-            offers = [f"{number}={_shown(value)}" for number, value in numbered.items()] or map(_shown, values)
-            screen.say("  ".join(offers), "cyan")
-        if (reply := await screen.ask(f"{one_line(name)} (Enter keeps {_shown(result.get(name))}):")) is None:
+        offers = [f"{number}={_shown(value)}" for number, value in numbered.items()] or list(map(_shown, values))
+        if (reply := await _ask(screen, f"{one_line(name)} (Enter keeps {_shown(result.get(name))}):", offers)) is None:
             return None
         if reply in numbered:
             result = result | {name: numbered[reply]}
         elif reply:
             result = reader.read(result, {name: "" if reply == EMPTY else reply}, is_text=True)
     return reader.valid(result)
+
+
+async def _ask(screen: Screen, question: str, offers: list[str]) -> str | None:
+    """A long list of values would push the item off the screen, so a person searches it instead."""
+    if len(offers) <= MOST_LISTED or not screen.awaits_a_person:
+        if offers:
+            screen.say("  ".join(offers), "cyan")
+        return await screen.ask(question)
+    screen.say(f"One of {len(offers):,} values. ?WORD lists those with that word, and ? lists all.", "cyan")
+    while (reply := await screen.ask(question)) and reply.startswith("?"):
+        word = reply[1:].strip().casefold()
+        screen.say("  ".join(each for each in offers if word in each.casefold()) or "None has that word.", "cyan")
+    return reply
 
 
 def _shown(value: Any) -> str:
