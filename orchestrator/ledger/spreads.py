@@ -18,6 +18,8 @@ class OtherItem(NamedTuple):
 @dataclass(frozen=True)
 class CorrectedPattern:
     label: str
+    variants: list[str]
+    """The exact labels under which verdicts on it are stored."""
     noun: str
     corrected: int
     """How many of its occurrences the redo removed or changed."""

@@ -89,8 +89,8 @@ def find_spread(step: StepLedger, sent_back: SentBack) -> Spread | None:
         places = sorted((batch, item) for batch, item in pattern.places if item > 0 and item not in left_out)
         if corrected and (others := [OtherItem(batch, item, times[item]) for batch, item in places]):
             [(example, _)] = corrected.most_common(1)
-            lines = redos[example].lines()
-            offered.append(CorrectedPattern(pattern.label, pattern.noun, corrected.total(), example, lines, others))
+            names, lines = (pattern.label, list(pattern.variants), pattern.noun), redos[example].lines()
+            offered.append(CorrectedPattern(*names, corrected.total(), example, lines, others))
     offered.sort(key=lambda each: (-each.corrected, len(each.others)))
     return Spread(step.index, sent_back.items, sent_back.comment, offered[:MOST_OFFERED]) if offered else None
 

@@ -79,7 +79,8 @@ class SpreadOffer:
         if estimate and (more := estimate.items - len(pattern.others)) > 0:
             amount += f", and {more:,} of the same groups"
         yield f"{amount}: {_cost_text(estimate)}"
-        undecided = verdicts.waiting() - verdicts.kept_in_pattern(pattern.label)
+        variants = set(pattern.variants)
+        undecided = verdicts.waiting() - {place for label, place in verdicts.kept_patterns() if label in variants}
         if kept := [self.step.items.get(each.item).name for each in pattern.others if each.place not in undecided]:
             yield f"You have already kept {len(kept):,} of them: {one_line(some(kept))}"
 
