@@ -60,6 +60,8 @@ def commit(
         say(f"Made {count(len(made.commits), 'commit')} on {branches}: {count(made.files, 'file')}.")
     else:
         say(f"Run {made.run} has nothing left to commit{' of these files' if only else ''} on {made.branch}.")
+    if verify and not made.parts:
+        warn("So nothing was verified.")
     if made.later:
         remark(f"Left for a later commit: {count(len(made.later), 'file')}.")
     _warn(made)

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -138,10 +139,10 @@ def _has_secrets(change: FileChange, keys: list[bytes]) -> bool:
 
 
 def _label(pattern: RunPattern) -> str:
-    pieces = []
-    for at, piece in enumerate(pattern.pieces):
-        pieces.append((code(piece.strip() or piece) if piece else "nothing") if at % 2 else prose(piece))
-    return in_step(" ".join(filter(None, pieces)).replace(" ,", ","), pattern.step and code(pattern.step))
+    pieces = (code(piece) if at % 2 else prose(piece) for at, piece in enumerate(pattern.pieces) if piece)
+    # The spaces keep two code spans from running into each other.
+    label = re.sub(r"(?<=`) (?=[,;)])", "", " ".join(filter(None, pieces)))
+    return in_step(label, pattern.step and code(pattern.step))
 
 
 def _amount(share: _Share) -> str:

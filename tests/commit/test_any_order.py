@@ -67,7 +67,8 @@ def play(project, git, seed, moves):
         elif move == "resume":
             project.cli("resume", "--retry", "--yes", "--no-sandbox", "--limit", chance.randint(2, 9), code=None)
         elif move in ("undo", "rewind"):
-            project.cli(move, "--batch" if move == "undo" else "--to", chance.randint(1, 5), code=None)
+            flag = "--to" if move == "rewind" else chance.choice(["--batch", "--item"])
+            project.cli(move, flag, chance.choice(FILES) if flag == "--item" else chance.randint(1, 5), code=None)
             if move == "undo" and project.status()["missing"]:
                 pytest.skip("A rename was undone under a later edit, which then counts as missing.")
     for branch in unmerged(git):

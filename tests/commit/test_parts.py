@@ -34,6 +34,18 @@ def test_only_takes_a_whole_group_and_skip_leaves_a_file_for_later(project, git)
     assert (git.subjects()[-1], git.changes()) == (f"{TASK} (part of batch 2)", [])
 
 
+def test_what_only_has_committed_is_taken_back_once(project, git):
+    git.start_with(["a/1.txt", "b/2.txt"])
+    project.cli("commit", "--only", "a")
+    project.cli("undo", "--item", "a/1.txt")
+    project.cli("commit", "--squash")
+    assert git.changes() == []
+    project.cli("resume", "--retry", "--yes")
+    project.cli("commit")
+    assert "nothing left" in project.cli("commit").out
+    assert git.changes() == []
+
+
 def test_owners_are_those_of_the_commit_and_count_from_the_top(project, git_above):
     git = git_above
     git.start_with(["a/1.txt", "b/2.txt", "c/3.txt"])

@@ -9,7 +9,15 @@ from pathlib import Path
 from orchestrator.core.errors import Conflict, InputError
 from orchestrator.core.wording import some
 from orchestrator.git.command import Git
-from orchestrator.operations.commit.changesets import Change, Changeset, RunChanges, changes_in, narrowed, paths_in, within
+from orchestrator.operations.commit.changesets import (
+    Change,
+    Changeset,
+    RunChanges,
+    changes_in,
+    narrowed,
+    paths_in,
+    within,
+)
 from orchestrator.operations.commit.parts import Area, Part, as_name, cut, part_of
 from orchestrator.operations.commit.target import HEADS, Target, branches, require_name
 from orchestrator.operations.commit.trailers import Holdings

@@ -118,7 +118,9 @@ class RunChanges:
             if changes:
                 items = {change.item.number for change in changes if change.item}
                 size = sum(len(pair_renames(each.changes)) for each in outcomes if each.item.number in items)
-                whole = Holding(undone={(batch.number, item) for item in items}) if size == len(changes) else None
+                # Beside its batch's own trailer, `Undone` means left out. So it is only for a batch that has had that.
+                is_whole = size == len(changes) and held.has_whole(batch.number)
+                whole = Holding(undone={(batch.number, item) for item in items}) if is_whole else None
                 yield Changeset(batch.step, batch, changes[::-1], whole)
 
     def paths_held(self, held: Holdings) -> set[str]:
