@@ -11,7 +11,7 @@ from orchestrator.core.wording import some
 from orchestrator.views.wording import count
 
 if TYPE_CHECKING:
-    from orchestrator.operations.commit.commit import Commit, Committed
+    from orchestrator.operations.commit.commit import Commit, Committed, CommittedPart
     from orchestrator.operations.commit.plan import Choices
 
 COMMITS_LISTED = 20
@@ -83,11 +83,17 @@ def _list_parts(made: "Committed", choices: "Choices") -> None:
             _list_commits(each.commits)
         branch = f" on {each.branch}" if choices.has_part_branches else ""
         mixed = ". These files go together" if each.part.is_mixed else ""
-        passed = ". It passes alone" if each.verdict and each.verdict.passed else ""
-        unchecked = ". Not verified: no command had a file to check" if each.verdict and not passed else ""
         size = size_of(each) if each.files else "all of it has been undone"
-        say(one_line(f"  {each.part.title}{branch}: {size}{mixed}{passed}{unchecked}"))
+        say(one_line(f"  {each.part.title}{branch}: {size}{mixed}{_verdict(each)}"))
         say(one_line(f"  Description: {os.path.relpath(each.description)}"))
+
+
+def _verdict(part: "CommittedPart") -> str:
+    if part.verdict is None:
+        return ""
+    if not part.verdict.passed:
+        return ". Not verified: no command had a file to check"
+    return ". It passes alone, in a mirror" if part.verdict.in_a_mirror else ". It passes alone"
 
 
 def _warn(made: "Committed") -> None:

@@ -172,11 +172,6 @@ class BatchStore:
     def ever_changed_paths(self) -> set[str]:
         return {os.fsdecode(path) for (path,) in self._db.execute("SELECT DISTINCT path FROM changes")}
 
-    def changing(self, path: str, *, before: int) -> list[int]:
-        """The earlier batches that changed this file, newest first, even if that has been taken back."""
-        query = "SELECT DISTINCT batch FROM changes WHERE path = ? AND batch < ? ORDER BY batch DESC"
-        return [batch for (batch,) in self._db.execute(query, (os.fsencode(path), before))]
-
     def creators_since(self, batch: int, path: str) -> set[int]:
         """The items, still in place, that made a file of this name in a later batch."""
         query = """SELECT item FROM changes JOIN outcomes USING (batch, item)

@@ -46,6 +46,18 @@ def test_what_only_has_committed_is_taken_back_once(project, git):
     assert git.changes() == []
 
 
+def test_a_deleted_file_comes_back_with_what_the_same_commit_did_to_it(project, git):
+    project["a/1.txt"] = "old\n"
+    git.save()
+    delete = "def transform(item):\n    return Change(delete=True)\n"
+    project.recipe(steps=[{"name": "mark", "script": APPEND}, {"name": "drop", "script": delete}])
+    project.run()
+    project.cli("commit", "--by", "folder")
+    project.cli("rewind", "--to", 1)
+    project.cli("commit")
+    assert (git("show", "HEAD:a/1.txt"), git.changes()) == ("old\nmark\n", [])
+
+
 def test_owners_are_those_of_the_commit_and_count_from_the_top(project, git_above):
     git = git_above
     git.start_with(["a/1.txt", "b/2.txt", "c/3.txt"])

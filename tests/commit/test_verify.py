@@ -4,6 +4,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from orchestrator.views.markdown import code, prose
+from tests.support.project import APPEND, REPLACE
 
 BY_FOLDER = ("commit", "--by", "folder", "--verify")
 
@@ -38,6 +39,19 @@ def test_a_base_that_fails_is_no_parts_fault(project, git):
     git("commit", "--quiet", "--message=Helper")
     assert "`verify_at_end` fails on the base too" in project.cli(*BY_FOLDER).err
     assert git.changes() == []
+
+
+def test_each_step_verifies_its_own_files_and_a_later_step_may_outdate_it(project, git):
+    project["a/1.txt"], project["a/2.txt"] = "old\n", "old\n"
+    git.save()
+    log = project.outside / "log"
+    first = {"name": "swap", "script": REPLACE, "verify": "! grep mark {paths}"}
+    second = {"name": "mark", "script": APPEND, "verify": f"echo {{paths}} >> {log}"}
+    project.recipe(steps=[first, second])
+    project.run()
+    log.unlink()
+    assert "`verify` of step swap no longer passes" in project.cli(*BY_FOLDER).err
+    assert (log.read_text(), git.changes()) == ("a/1.txt a/2.txt\n", [])
 
 
 def test_a_description_tells_of_its_part_alone_and_of_no_secret(project, git):

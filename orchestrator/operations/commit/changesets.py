@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 from orchestrator.core.changes import Batch, Content, FileChange, Outcome, digest, pair_renames
 from orchestrator.core.item import Item
@@ -24,8 +24,8 @@ class Change:
     """None for an output file."""
     undoes: str | None = None
     """The commit that has the change which this one takes back."""
-    first: FileChange | None = None
-    """If this brings a deleted file back: the first change that the same commit made to it."""
+    changes_there: Callable[[], list["Change"]] = list
+    """Gives all that that commit did."""
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -140,18 +140,26 @@ class RunChanges:
         for change in pair_renames(outcome.changes):
             place = (batch, outcome.item.number, change.path)
             if (commit := held.commit_with(*place)) and not held.takes_back(*place):
-                first = None if change.after else self._first_change(change, batch, commit, held)
-                yield Change(_inverse(change), batch, outcome.item, commit, first)
+                yield self._undoing(change, batch, outcome.item, commit, held)
 
-    def _first_change(self, change: FileChange, batch: int, commit: str, held: Holdings) -> FileChange:
-        """A commit of several batches may have made, edited or renamed a file before it deleted it."""
-        for earlier in self._ledger.batches.changing(change.renamed_from or change.path, before=batch):
-            for outcome in self._outcomes(earlier) if change.before else ():
-                for each in pair_renames(outcome.changes):
-                    is_same_file = each.path == (change.renamed_from or change.path)
-                    if is_same_file and held.commit_with(earlier, outcome.item.number, each.path) == commit:
-                        return self._first_change(each, earlier, commit, held)
-        return change
+    def _undoing(self, change: FileChange, batch: int, item: Item, commit: str, held: Holdings) -> Change:
+        return Change(_inverse(change), batch, item, commit, partial(self._changes_of, commit, held))
+
+    def _changes_of(self, commit: str, held: Holdings) -> list[Change]:
+        """In the order in which they were made."""
+        holding, undone, made = held.commits[commit], [], []
+        listed = (batch for batch, _ in (*holding.undone, *holding.changes, *holding.taken_back))
+        for batch in sorted({*holding.batches, *listed}):
+            for outcome in self._outcomes(batch):
+                item = outcome.item
+                for change in pair_renames(outcome.changes):
+                    origin = held.commit_with(batch, item.number, change.path)
+                    if (batch, item.number) in holding.undone or (batch, change.path) in holding.taken_back:
+                        if origin and origin != commit:
+                            undone.append(self._undoing(change, batch, item, origin, held))
+                    elif batch in holding.batches or (batch, change.path) in holding.changes:
+                        made.append(Change(change, batch, item))
+        return [*reversed(undone), *made]
 
     def _landed(self, held: Holdings) -> Iterator[Changeset]:
         for batch in self._batches:

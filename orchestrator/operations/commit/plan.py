@@ -11,7 +11,7 @@ from orchestrator.core.wording import some
 from orchestrator.git.command import Git
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.branches import PartBranches
-from orchestrator.operations.commit.changesets import Changeset, RunChanges, within
+from orchestrator.operations.commit.changesets import Changeset, RunChanges, changes_in, within
 from orchestrator.operations.commit.messages import batch_message, part_message, squashed_message
 from orchestrator.operations.commit.parts import By, Part, area_finder, as_name, cut, imported_first
 from orchestrator.operations.commit.replay import Files, Replay
@@ -72,7 +72,9 @@ class CommitPlan:
         self.outputs = _outputs(ledger)
         self.parts, self.selection = self._cut()
         self.replays = {
-            tip: Replay(git, tip, [each for part in self.parts if part.target.tip == tip for each in part.lacking])
+            tip: Replay(
+                git, tip, [each for part in self.parts if part.target.tip == tip for each in changes_in(part.lacking)]
+            )
             for tip in {part.target.tip for part in self.parts if part.lacking}
         }
         """Parts share no file, so those that start at one commit share its replay."""
@@ -124,7 +126,7 @@ class CommitPlan:
     def _drafts(self, planned: PlannedPart, replay: Replay) -> list[CommitDraft]:
         ledger, changesets = self._ledger, planned.lacking
         if self._choices.by or self._choices.squash:
-            if not (files := replay.apply(changesets)):
+            if not (files := replay.apply(changes_in(changesets))):
                 return []
             if self._choices.by:
                 return [CommitDraft(part_message(ledger, changesets, planned.part), files)]
@@ -133,7 +135,7 @@ class CommitPlan:
         for each in changesets:
             # A changeset that changes nothing is named in the next commit, so that it is not tried again.
             holding.add(each.holding)
-            if files := replay.apply([each]):
+            if files := replay.apply(each.changes):
                 drafts.append(CommitDraft(batch_message(ledger, each, holding), files))
                 holding = Holding()
         return drafts

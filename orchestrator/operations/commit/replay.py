@@ -2,14 +2,14 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import ItemError
 from orchestrator.diff.merge import distance, is_lost, merge
 from orchestrator.git.command import EXECUTABLE, REGULAR, SUBMODULE, Blob, Git, TreeEntry, folders_of, joined, records
-from orchestrator.operations.commit.changesets import Change, Changeset, changes_in
+from orchestrator.operations.commit.changesets import Change
 from orchestrator.operations.commit.ties import connected
 from orchestrator.workspace import files
 
@@ -17,6 +17,8 @@ FILTERS = ("filter", "ident", "working-tree-encoding")
 LINE_ENDS = ("text", "eol", "crlf")
 Files = dict[str, Blob | None]
 """None stands for no file."""
+Deleted = dict[tuple[int, str], Blob | None]
+"""By the key of a change that deletes a file, that file as it was."""
 
 
 class Rules:
@@ -63,9 +65,11 @@ def _ignored(git: Git, paths: Collection[str]) -> set[str]:
 
 
 class Replay:
-    def __init__(self, git: Git, tip: str | None, changesets: Sequence[Changeset]) -> None:
+    def __init__(
+        self, git: Git, tip: str | None, wanted: Sequence[Change], deleted_in: dict[str, Deleted] | None = None
+    ) -> None:
         self._git, self._tree = git, git.tree(tip)
-        changes = [self._from_top(change.file) for change in changes_in(changesets)]
+        changes = [self._from_top(change.file) for change in wanted]
         paths = {path for change in changes for path in (change.path, change.renamed_from) if path}
         self._rules = Rules(git, paths, self._tree)
         self.start = git.read({path: self._tree[path] for path in paths if path in self._tree})
@@ -74,15 +78,16 @@ class Replay:
         """The name that each renamed file had at the start."""
         self.left_out: dict[str, str] = {}
         self.conflicts: dict[str, str] = {}
-        self._parents: dict[str, dict[str, TreeEntry]] = {}
+        self.deleted: Deleted = {}
+        self._deleted_in = deleted_in or {}
         self._last = {change.path: change for change in changes}
         self._folders = {folder for path in self._tree if path not in paths for folder in folders_of(path)}
-        self._done = self._done_already(list(changes_in(changesets)))
+        self._done = self._done_already(wanted)
 
-    def apply(self, changesets: Sequence[Changeset]) -> Files:
-        """Gives the files that the changesets change."""
+    def apply(self, changes: Iterable[Change]) -> Files:
+        """Gives the files that differ afterwards."""
         earlier: Files = {}
-        for change in changes_in(changesets):
+        for change in changes:
             file = self._from_top(change.file)
             try:
                 for path, blob in ({} if change.key in self._done else self._outcome(change, file)).items():
@@ -132,13 +137,14 @@ class Replay:
         theirs = self.now[source]
         before, after = self._rules.blob(source, change.before, theirs), self._rules.blob(path, change.after, theirs)
         if after is None:
+            self.deleted[wanted.key] = theirs
             # What the user had not committed went with the file. One that is there again is a new one.
             if theirs not in (None, before) and os.path.lexists(self._git.top / path):
                 raise ItemError("a batch deleted it, and another version has been committed")
             return {path: None}
         if theirs is None:
             self._make_room(path)
-            return {path: self._as_before(wanted, path, after) if wanted.undoes else after}
+            return {path: self._as_before(wanted, path) if wanted.undoes else after}
         if wanted.item is None and before is None:
             return {} if self._on_disk(path) == theirs else {path: Blob(theirs.mode, after.data)}
         if wanted.undoes and source == path and before and _has_lost(after, before, theirs):
@@ -170,23 +176,19 @@ class Replay:
         if path in self._folders:
             raise ItemError("it is a folder in git")
 
-    def _as_before(self, change: Change, path: str, restored: Blob) -> Blob | None:
+    def _as_before(self, change: Change, path: str) -> Blob | None:
         """A deleted file comes back as git had it: the one that the batch found may hold uncommitted lines."""
-        commit, first = change.undoes or "", self._from_top(change.first or change.file)
-        if change.first and first.before is None:
-            return restored  # The same commit made it, so all of it is the run's.
-        if commit not in self._parents:
-            self._parents[commit] = self._git.tree(self._git.commit_at(f"{commit}^"))
-        source = first.renamed_from or first.path
-        entry = self._parents[commit].get(source)
-        if entry is None:
+        commit = change.undoes or ""
+        if commit not in self._deleted_in:
+            self._deleted_in[commit] = {}
+            # That commit may have made, edited or renamed the file first, so it is played again up to the deletion.
+            changes = change.changes_there()
+            again = Replay(self._git, self._git.commit_at(f"{commit}^"), changes, self._deleted_in)
+            again.apply(changes)
+            self._deleted_in[commit] = again.deleted
+        if (blob := self._deleted_in[commit].get(change.key)) is None:
             self.left_out.setdefault(path, "not in git yet")
-            return None
-        theirs = self._git.read({source: entry})[source]
-        if first.before is None or first.before == change.file.after:
-            return theirs
-        # The same commit edited it before it deleted it.
-        return combine(self._rules.blob(path, first.before, theirs), restored, theirs)
+        return blob
 
     def _on_disk(self, path: str) -> Blob | None:
         with suppress(ItemError):

@@ -17,10 +17,13 @@ from orchestrator.operations.commit.target import write_trees
 from orchestrator.operations.consent import agree_to_commands
 from orchestrator.operations.open import Job
 from orchestrator.operations.options import Options, Watcher
-from orchestrator.process.shell import CommandResult, require_found, uses_paths
+from orchestrator.process.shell import CommandResult, uses_paths
 from orchestrator.recipe.schema import Command
+from orchestrator.workspace.copy import Contents
 
 LINES_SHOWN = 12
+# A part can have more files than a command line takes.
+MOST_PATHS = 1_000
 IN_A_MIRROR = (
     "So it runs in a mirror in another folder. What reaches the workspace by an editable install, an absolute path or "
     "a link in an ignored folder sees all parts at once, so a part that cannot stand alone may pass. "
@@ -50,6 +53,14 @@ class Verdict:
     """The commands that fail with the part, but not because of it."""
     failure: str = ""
     in_a_mirror: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class _Excuse:
+    """Why a command's failure is not the part's fault."""
+
+    why: str
+    details: str
 
 
 def verifications(ledger: Ledger, options: Options, watcher: Watcher) -> list[Verification]:
@@ -95,7 +106,7 @@ class _PartVerifier:
     ) -> None:
         self._job, self._git, self._commands, self._checkouts, self._parts = job, git, commands, checkouts, parts
         self._shell = job.shell_for(commands[0].step.recipe)
-        self._results: dict[tuple[str, str, tuple[str, ...]], CommandResult] = {}
+        self._results: dict[tuple[str, ...], CommandResult] = {}
         self._told: set[str] = set()
         self._steps_of = {
             path: {step_of(each.item) for each in versions} for path, versions in job.ledger.batches.histories()
@@ -121,54 +132,62 @@ class _PartVerifier:
                 return verdict
         if excuses and not verdict.passed:
             raise InputError(
-                f"Nothing was committed, because {part.part.title} cannot be judged. {excuses[0]}\n"
+                f"Nothing was committed, because {part.part.title} cannot be judged. {excuses[0].why}. "
+                f"It {excuses[0].details}\n"
                 "Make it pass there, or leave out --verify."
             )
         for excuse in excuses:
-            self._tell(excuse.partition("\n")[0].partition(". ")[0] + ", so it judges no part that it fails on.")
+            self._tell(f"{excuse.why}. That is not held against any part.")
         return verdict
 
-    async def _excuse(self, failed: Verification, part: PlannedPart, paths: list[str]) -> str | None:
-        """Says why the failure is not the part's fault, if it is not."""
+    async def _excuse(self, failed: Verification, part: PlannedPart, paths: list[str]) -> _Excuse | None:
         git = self._git
         (base,) = write_trees(git, part.base, [{}])
         if (result := await self._run(failed, base, paths)) and not result.ok:
             ours = self._job.ledger.batches.ever_changed_paths()
             hidden = sorted(path for path in self._checkouts.of(base) if path.removeprefix(git.prefix) not in ours)
             lacking = f"\nThe copy lacks what you have not committed: {some(hidden)}" if hidden else ""
-            return f"{failed.name} fails on the base too, without any part. It {_end_of(result)}{lacking}"
+            return _Excuse(f"{failed.name} fails on the base too, without any part", _end_of(result) + lacking)
         if any(each.step > failed.step.index for each in part.whole):
             # A later step may well break what an earlier one's command asks for.
             files = {path: blob for each in self._parts for path, blob in each.files.items()}
             (everything,) = write_trees(git, part.target.tip, [files])
             if (result := await self._run(failed, everything, paths)) and not result.ok:
-                return f"{failed.name} no longer passes after the later steps. It {_end_of(result)}"
+                return _Excuse(f"{failed.name} no longer passes after the later steps", _end_of(result))
         return None
 
     async def _run(self, each: Verification, tree: str, paths: list[str]) -> CommandResult | None:
         """None if the command takes paths, and the tree has none of them."""
-        git, command, copies = self._git, each.command, self._shell.copies
+        git, command = self._git, each.command
         present = git.tree(tree) if uses_paths(command) else {}
         paths = [path for path in paths if git.prefix + path in present]
-        if uses_paths(command) and not paths:
-            return None
-        if (key := (command.run, tree, tuple(paths))) not in self._results:
-            differing = self._checkouts.of(tree)
-            if outside := sorted(path for path in differing if not path.startswith(git.prefix)):
-                self._tell(f"Outside the workspace, --verify sees these as they are on disk: {some(outside)}")
-            contents = {
-                path.removeprefix(git.prefix): it for path, it in differing.items() if path.startswith(git.prefix)
-            }
-            while True:
-                if obstacle := await copies.obstacle(command):
-                    self._tell(f"{each.name} gets no private copy here: {obstacle}. {IN_A_MIRROR}")
-                async with copies.open(command, {**self._shell.without_runs, **contents}) as copy:
-                    result = await copy.run(command, each.step.recipe.params, paths)
-                if obstacle or not copies.is_to_blame(result):
-                    break
-            require_found(each.key, command, result)
-            self._results[key] = result
-        return self._results[key]
+        calls = (
+            [paths[at : at + MOST_PATHS] for at in range(0, len(paths), MOST_PATHS)] if uses_paths(command) else [[]]
+        )
+        result = None
+        for given in calls:
+            if (key := (command.run, tree, *given)) not in self._results:
+                self._results[key] = await self._run_in_a_copy(each, self._contents(tree), given)
+            if not (result := self._results[key]).ok:
+                break
+        return result
+
+    def _contents(self, tree: str) -> Contents:
+        prefix, differing = self._git.prefix, self._checkouts.of(tree)
+        if outside := sorted(path for path in differing if not path.startswith(prefix)):
+            self._tell(f"Outside the workspace, --verify sees these as they are on disk: {some(outside)}")
+        inside = {path.removeprefix(prefix): it for path, it in differing.items() if path.startswith(prefix)}
+        return {**self._shell.without_runs, **inside}
+
+    async def _run_in_a_copy(self, each: Verification, contents: Contents, paths: list[str]) -> CommandResult:
+        copies = self._shell.copies
+        if obstacle := await copies.obstacle(each.command):
+            self._tell(f"{each.name} gets no private copy here: {obstacle}. {IN_A_MIRROR}")
+        async with copies.open(each.command, contents) as copy:
+            result = await copy.run(each.command, each.step.recipe.params, paths)
+        if not obstacle and copies.is_to_blame(result):
+            return await self._run_in_a_copy(each, contents, paths)
+        return result
 
     def _tell(self, text: str) -> None:
         if text not in self._told:
