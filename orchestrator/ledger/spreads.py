@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, NamedTuple, Self
+
+MOST_EXAMPLES = 3
 
 
 class OtherItem(NamedTuple):
@@ -37,12 +40,19 @@ class Spread:
     redone: list[int]
     comment: str
     patterns: Sequence[CorrectedPattern]
+    not_offered: int
+    """How many more patterns the redo corrected."""
 
     @classmethod
     def from_data(cls, patterns: list[dict[str, Any]], **rest: Any) -> Self:
         for each in patterns:
             each["others"] = [OtherItem(*other) for other in each["others"]]
         return cls(patterns=[CorrectedPattern(**each) for each in patterns], **rest)
+
+    @property
+    def examples(self) -> dict[int, list[str]]:
+        """A few of the redone items, with the lines that changed in each."""
+        return dict(islice({each.example: each.lines for each in self.patterns}.items(), MOST_EXAMPLES))
 
     def among(self, in_place: Set[tuple[int, int]]) -> Self | None:
         """Without the items that were undone, redone or set since. None if none is left, or the redo was undone."""

@@ -16,7 +16,7 @@ from orchestrator.sources.rows import shown_part
 from orchestrator.views.patterns import PatternFinder, RunPattern
 from orchestrator.views.wording import shortened
 
-MOST_OFFERED, MOST_EXAMPLES = 5, 3
+MOST_OFFERED = 5
 EXAMPLE_LINES, LONGEST_LINE = 6, 200
 
 
@@ -92,7 +92,9 @@ def find_spread(step: StepLedger, sent_back: SentBack) -> Spread | None:
             names, lines = (pattern.label, list(pattern.variants), pattern.noun), redos[example].lines()
             offered.append(CorrectedPattern(*names, corrected.total(), example, lines, others))
     offered.sort(key=lambda each: (-each.corrected, len(each.others)))
-    return Spread(step.index, sent_back.items, sent_back.comment, offered[:MOST_OFFERED]) if offered else None
+    if not offered:
+        return None
+    return Spread(step.index, sent_back.items, sent_back.comment, offered[:MOST_OFFERED], len(offered[MOST_OFFERED:]))
 
 
 def _with_old_outcomes(step: StepLedger, sent_back: SentBack) -> tuple[dict[int, Redo], list[RunPattern]]:
@@ -136,8 +138,7 @@ def comment_for(step: StepLedger, spread: Spread) -> str:
 
     All lines but the first are indented, which marks them as meant for the model alone.
     """
-    changed = {each.example: each.lines for each in spread.patterns}
-    examples = [step.items.get(number) for number in changed][:MOST_EXAMPLES]
+    examples = list(map(step.items.get, spread.examples))
     lines = [
         f"As in {', '.join(shortened(item.name, LONGEST_LINE) for item in examples)}: {spread.comment}",
         "The user said that of another item with the same pattern. Do the same here if it applies, and otherwise "
@@ -150,5 +151,5 @@ def comment_for(step: StepLedger, spread: Spread) -> str:
             f"How {shortened(item.name, LONGEST_LINE)} was corrected:",
             *([shortened(given, LONGEST_LINE)] if given else []),
         ]
-        lines += changed[item.number]
+        lines += spread.examples[item.number]
     return "\n  ".join(lines)

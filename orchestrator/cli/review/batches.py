@@ -86,7 +86,12 @@ class BatchReview:
             if new is None:
                 return False
             self._ahead.extendleft(reversed(new))
-        return self._ledger.reviews.next_waiting(number - 1) != number
+            if new and self._is_waiting(number):
+                self._screen.say(f"The rest of batch {number} comes first. j goes on to batch {new[0]}.", "dim")
+        return not self._is_waiting(number)
+
+    def _is_waiting(self, number: int) -> bool:
+        return self._ledger.reviews.next_waiting(number - 1) == number
 
     def _next(self) -> int:
         if self._ahead:

@@ -58,9 +58,7 @@ class SpreadOffer:
 
     def lines(self) -> Iterator[Text]:
         patterns, whole = self.spread.patterns, self.estimates.each[-1]
-        example = in_step(self.step.items.get(patterns[0].example).name, self.step.step_name)
-        yield Text(one_line(f'Your comment "{self.spread.comment}" changed {example}:'))
-        yield from (Text(f"  {one_line(line)}", STYLES[line[0]]) for line in patterns[0].lines)
+        yield from self._example_lines()
         yield Text(f"Others still have the {'patterns' if self._has_choices else 'pattern'} that it corrected:", "bold")
         for number, (pattern, estimate) in enumerate(zip(patterns, self.estimates.each, strict=False), 1):
             lead = f"  {number}. " if self._has_choices else "  "
@@ -69,10 +67,19 @@ class SpreadOffer:
         if self._has_choices:
             items = {other.item for each in patterns for other in each.others}
             yield Text(f"  In all, {count(len(items), patterns[0].noun)}: {_cost_text(whole)}")
+        if more := self.spread.not_offered:
+            yield Text(f"Not offered: {count(more, 'more pattern')} that it corrected. See `review --by-pattern`.")
         if any(each.is_listed for each in self.step.run.steps[self.step.index + 1 :]):
             yield Text("The later steps then follow, which is not in this estimate.", "dim")
         if whole and (left := self._budget_short_of(whole)):
             yield Text(f"The budget has only {left} left, so the redo would pause before its end.", "yellow")
+
+    def _example_lines(self) -> Iterator[Text]:
+        """The question should stay on one screen, so later examples are shorter."""
+        yield Text(one_line(in_step(f'Redone for "{self.spread.comment}"', self.step.step_name)) + ":")
+        for index, (item, lines) in enumerate(self.spread.examples.items()):
+            yield Text(f"  {one_line(self.step.items.get(item).name)}")
+            yield from (Text(f"  {one_line(line)}", STYLES[line[0]]) for line in (lines[:2] if index else lines))
 
     def _details(self, pattern: CorrectedPattern, estimate: Estimate | None) -> Iterator[str]:
         amount, verdicts = count(len(pattern.others), f"other {pattern.noun}"), self.step.reviews
