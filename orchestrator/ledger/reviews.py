@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from orchestrator.core.item import Attempt
 from orchestrator.core.keys import mask
 from orchestrator.ledger.database import Database, storable
+from orchestrator.ledger.items import RETIRED_ITEMS
 from orchestrator.ledger.scope import Scope
 
 # A request counts towards the first batch that its item landed in afterwards.
@@ -45,7 +46,9 @@ class ReviewStore:
 
     def __init__(self, database: Database, scope: Scope) -> None:
         self._db, self._ours = database, scope.holds("+item")
-        self._in_place = f"FROM outcomes WHERE undone_after IS NULL AND {self._ours}"
+        # A retired item's changes to files stay in place, but its result has left the output.
+        is_current = f"(result IS NULL OR item NOT IN ({RETIRED_ITEMS}))"
+        self._in_place = f"FROM outcomes WHERE undone_after IS NULL AND {self._ours} AND {is_current}"
 
     def keep(self, batch: int, items: Iterable[int]) -> None:
         query = "UPDATE outcomes SET approved = 1 WHERE batch = ? AND item = ? AND undone_after IS NULL"

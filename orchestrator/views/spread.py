@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from orchestrator.core.changes import USER, Content, Outcome
+from orchestrator.core.changes import USER, Content, Outcome, pair_renames
 from orchestrator.core.hunks import Hunk, hunks
 from orchestrator.core.keys import redact
 from orchestrator.core.markup import as_json
@@ -46,6 +46,11 @@ class Redo:
 
     old: Outcome
     new: Outcome
+
+    @property
+    def created(self) -> list[str]:
+        """By the first answer. Such a file is one occurrence as a whole."""
+        return [change.path for change in pair_renames(self.old.changes) if change.before is None]
 
     def lines(self) -> list[str]:
         """The first few that differ."""
@@ -122,8 +127,12 @@ def _touched(pattern: RunPattern, redos: dict[int, Redo]) -> Counter[int]:
     """The occurrences whose lines the redo has changed, or next to which it has added some."""
     touched, changed_in = Counter[int](), cache(lambda number, path: redos[number].changed_in(path))
     for location in pattern.locations:
-        if location.item < 0 and (place := location.hunk):
-            touched[-location.item] += any(_meets(each, place) for each in changed_in(-location.item, location.path))
+        if (number := -location.item) not in redos:
+            continue
+        if place := location.hunk:
+            touched[number] += any(_meets(each, place) for each in changed_in(number, location.path))
+        elif location.path in redos[number].created:
+            touched[number] += bool(changed_in(number, location.path))
     return +touched
 
 

@@ -6,7 +6,7 @@ from orchestrator.cli.diff import draw
 from orchestrator.cli.review.screen import folded
 from orchestrator.views import diff_lines
 from tests.review.helpers import Seat, write_to
-from tests.support.project import REPLACE
+from tests.support.project import REPLACE, each
 
 HOSTILE = "[/red] [blink]x \x1b]0;title\x07 \x1b[2J"
 
@@ -62,3 +62,29 @@ def test_diff_counts_narrows_pages_and_is_quiet_in_a_closed_pipe(project):
     project.env["PAGER"] = "sed s/^/paged:/"
     seat = Seat(project, "diff")
     assert seat.leaves("paged:+new 3") == 0 and b"\x1b[7;32mnew" in seat.raw
+
+
+def test_an_opened_pattern_shows_its_occurrences_and_w_shows_the_rest(project):
+    project.fill(1, "a = old(x)\n" + "pass\n" * 9 + "import six\n")
+    project.recipe(script='def transform(item):\n    return item.text.replace("old", "new").replace("six", "sys")\n')
+    project.run()
+    seat = Seat(project, "review", "--by-pattern")
+    seat.answers("Which?", "1")
+    narrowed = seat.answers("Keep this pattern?", "w")
+    assert ("+a = new(x)" in narrowed) != ("+import sys" in narrowed) and "Not shown: 1 other change" in narrowed
+    whole = seat.answers("Keep this pattern?", "q")
+    assert "+a = new(x)" in whole and "+import sys" in whole and seat.leaves("to review") == 0
+
+
+def test_a_long_row_is_shown_whole_between_words_and_many_labels_are_searched(project, serve):
+    labels, words = [f"topic_{n}x" for n in range(150)], " ".join(f"word{n}" for n in range(90))
+    serve(each(lambda _: {"result": {"label": labels[0]}}))
+    project["rows.csv"] = f"text\n{words}\n"
+    schema = {"type": "object", "properties": {"label": {"enum": labels}}}
+    project.rows_recipe(output={"path": "out.jsonl", "schema": schema})
+    project.run()
+    seat = Seat(project, "review")
+    assert words in seat.answers("Keep batch 1?", "s 1").replace("\n↪ ", "")
+    assert "topic_149x" not in seat.answers("label (Enter keeps", "?_77")
+    assert "78=topic_77x" in seat.answers("label (Enter keeps", "78")
+    assert seat.leaves("kept") == 0 and project.results()[0]["label"] == "topic_77x"

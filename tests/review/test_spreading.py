@@ -135,3 +135,36 @@ def test_an_offer_has_both_comments_and_a_number_for_each_pattern_and_can_be_dro
     assert "Call better. Use os." in server.requests[-1].last_user
     assert "2 other files" in review(project, "n", "q", flags=["--spread"]).out
     assert "No offer is open" in review(project, "q", flags=["--spread"]).out
+
+
+def test_a_correction_to_a_target_is_offered_for_the_other_targets(project, serve):
+    def write(item):
+        return {"files": [{"path": item.attributes["target"], "text": "Hallo Du\n"}]}
+
+    edit = {"edits": [{"old": "Du", "new": "Sie"}]}
+    serve(lambda seen: each((lambda _: edit) if "<review" in seen.last_user else write)(seen))
+    project.fill(2)
+    project.agent_recipe(items={"files": "*.txt", "target": "de/{name}"})
+    project.run()
+    review(project, "r de/f001.txt", "Be formal.", "n", "o", "q")
+    assert project["de/f002.txt"] == "Hallo Sie\n"
+
+
+def test_later_steps_follow_a_spread_and_their_outdated_results_do_not_wait_for_review(project, serve):
+    def answer(seen):
+        label = "even" if "<review" in seen.last_user else "odd"
+        return each(lambda item: {"result": {"n": 1} if "rows" in item.attributes else {"label": label}})(seen)
+
+    serve(answer)
+    project.fill_rows(22)
+    counts = {"path": "sums.jsonl", "schema": {"type": "object", "properties": {"n": {"type": "integer"}}}}
+    steps = [
+        {"name": "label", "items": {"rows": "rows.csv"}, "output": {"path": "out.jsonl", "schema": LABELS}},
+        {"name": "sum", "items": {"from": "label", "group_by": "label"}, "output": counts},
+    ]
+    project.agent_recipe(steps=steps, batch={"size": 30})
+    project.run()
+    shown = review(project, "r label:1", "It is even.", "n", "o", "y", "y", "y").out
+    assert "later steps then follow" in shown and "23 items kept." in shown and "label = odd" not in shown
+    assert ' {"n": "20", "label": "even"}\n and 2 more, of 22' in shown
+    assert project["sums.jsonl"] == '{"label": "even", "n": 1}\n'

@@ -94,8 +94,10 @@ class BatchReview:
         return self._ledger.reviews.next_waiting(number - 1) == number
 
     def _next(self) -> int:
-        if self._ahead:
-            return self._ahead.popleft()
+        while self._ahead:
+            # A later redo may have replaced all of a new batch before its turn.
+            if (number := self._ahead.popleft()) in self._seen or self._is_waiting(number):
+                return number
         while number := self._ledger.reviews.next_waiting(self._furthest):
             self._furthest = number
             if number not in self._seen:
@@ -108,5 +110,9 @@ class BatchReview:
         cost = ledger.reviews.cost(number, [outcome.item.number for outcome in outcomes])
         title = in_step(f"Batch {number} of {ledger.batches.latest()}", ledger.steps[batch.step].step_name)
         details = f"{batch_text(batch.items, batch.worker)}, {cost_text(cost)}"
+        retired = ledger.items.retired()
+        outdated = [each for each in outcomes if each.result is not None and each.item.number in retired]
+        details += f"; {len(outdated):,} no longer in the output, and not shown" if outdated else ""
+        outcomes = [each for each in outcomes if each not in outdated]
         self._screen.show(sheet_lines(title, details, outcomes, batch.flag))
         return outcomes

@@ -16,6 +16,7 @@ from orchestrator.views.wording import count
 
 EXAMPLE_LINES = 2
 LEAD = 24
+LONGEST_HEADING = 160
 # With more labels than this, each gets one line, and only the rare ones an example.
 MOST_WITH_EXAMPLES = 12
 
@@ -42,9 +43,10 @@ class PatternList:
         yield Text.assemble((f" {title} ", "bold reverse"), (" the unusual first", "dim"))
         for number, (pattern, undecided) in enumerate(zip(self.patterns, self.undecided(), strict=True), 1):
             verdict = "" if undecided else "kept" if pattern.places & still_there else "undone"
-            for line in self._pattern_lines(number, pattern, verdict):
+            for index, line in enumerate(self._pattern_lines(number, pattern, verdict)):
                 if width:
-                    line.truncate(width, overflow="ellipsis")
+                    # Patterns often differ only in the last words of their names, so a name may take more rows.
+                    line.truncate(width if index else max(width, LONGEST_HEADING), overflow="ellipsis")
                 yield line
 
     def _pattern_lines(self, number: int, pattern: RunPattern, verdict: str) -> Iterator[Text]:

@@ -34,6 +34,7 @@ ITEM_KEYS = {
     "p": "show it again",
     "q": "quit; the verdicts so far are stored",
 }
+WHOLE_KEY = {"w": "show the items whole, or only this pattern again"}
 
 
 class PatternReview:
@@ -110,16 +111,19 @@ class PatternReview:
 
     async def _open(self, pattern: RunPattern) -> bool:
         """False if the user quits."""
-        show = True
+        show, is_narrowed = True, pattern.kind == "change"
+        keys = ITEM_KEYS | (WHOLE_KEY if is_narrowed else {})
         while batches := in_place(self._ledger, pattern.places):
             outcomes = [outcome for group in batches.values() for outcome in group]
             batch_of = {each.item.number: batch for batch, group in batches.items() for each in group}
             if show:
-                self._screen.show(sheet_lines(pattern.amount, pattern.label, outcomes))
+                only = pattern.locations if is_narrowed else ()
+                self._screen.show(sheet_lines(pattern.amount, pattern.label, outcomes, only=only))
             step = self._ledger.steps[step_of(outcomes[0].item.number)]
-            choice = await choose(self._screen, "Keep this pattern?", step, outcomes, ITEM_KEYS)
+            choice = await choose(self._screen, "Keep this pattern?", step, outcomes, keys)
             places = [(batch_of[each.item.number], each.item.number) for each in choice.outcomes]
-            show, whole = choice.action == "print", not choice.by_name
+            show, whole = choice.action in ("print", "whole"), not choice.by_name
+            is_narrowed ^= choice.action == "whole"
             if choice.action in ("quit", "back"):
                 return choice.action == "back"
             if choice.action == "keep" and whole:

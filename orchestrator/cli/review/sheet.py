@@ -1,6 +1,7 @@
 """Some items laid out for a verdict, and the keys that give one."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -8,15 +9,17 @@ from typing import Literal
 from rich.text import Text
 
 from orchestrator.cli.diff import change_lines, row_line
+from orchestrator.cli.review.occurrences import occurrence_lines
 from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.text import Prose, one_line, safe, styled
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError
+from orchestrator.diff.patterns import Location
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.operations.naming import outcomes_named
 from orchestrator.views.wording import count
 
-Action = Literal["keep", "undo", "redo", "others", "set", "all", "skip", "back", "print", "quit"]
+Action = Literal["keep", "undo", "redo", "others", "set", "all", "skip", "back", "print", "whole", "quit"]
 KEYS: dict[str, Action] = {
     "y": "keep",
     "n": "undo",
@@ -27,6 +30,7 @@ KEYS: dict[str, Action] = {
     "j": "skip",
     "k": "back",
     "p": "print",
+    "w": "whole",
     "q": "quit",
     "u": "undo",
     "b": "back",
@@ -51,16 +55,22 @@ class Choice:
     """For `others`: the numbers of the offer's patterns, as typed."""
 
 
-def sheet_lines(title: str, details: str, outcomes: Sequence[Outcome], flag: str | None = None) -> Iterator[Text]:
+def sheet_lines(
+    title: str, details: str, outcomes: Sequence[Outcome], flag: str | None = None, *, only: Sequence[Location] = ()
+) -> Iterator[Text]:
+    """`only` narrows the diffs to these occurrences, where they are lines of a file."""
     yield Text()
     yield Text.assemble((f" {one_line(title)} ", "bold reverse"), (f" {one_line(details)}", "dim"))
     if flag:
         yield styled(f"Flagged: {' '.join(flag.split())}", "yellow")
+    locations = defaultdict[int, list[Location]](list)
+    for location in only:
+        locations[location.item].append(location)
     for outcome in outcomes:
-        yield from _item_lines(outcome)
+        yield from _item_lines(outcome, locations[outcome.item.number])
 
 
-def _item_lines(outcome: Outcome) -> Iterator[Text]:
+def _item_lines(outcome: Outcome, only: Sequence[Location]) -> Iterator[Text]:
     name = one_line(outcome.item.name)
     title = Text.assemble((f"[{one_line(outcome.item.id)}] ", "bold magenta"), (name, "bold"))
     if outcome.state == "unchanged":
@@ -75,7 +85,10 @@ def _item_lines(outcome: Outcome) -> Iterator[Text]:
     said = "\n".join(line for line in outcome.comment.split("\n") if not line.startswith(" "))
     yield from _aside("redone for", said, "yellow")
     yield from _given_lines(outcome)
-    yield from change_lines(outcome.item, outcome.changes, outcome.result, name_item=False)
+    if only and all(location.hunk for location in only):
+        yield from occurrence_lines(outcome, only)
+    else:
+        yield from change_lines(outcome.item, outcome.changes, outcome.result, name_item=False)
     yield from _aside("check", outcome.check_output, "dim")
 
 
