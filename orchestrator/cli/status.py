@@ -152,8 +152,8 @@ def what_next(status: Status) -> str:
     if status.state in ("paused", "interrupted") and not is_held_up(status):
         collects = "collects what is out, and `orchestrator cancel` stops it"
         advice.append(f"`orchestrator resume` {collects if status.submissions else 'goes on'}")
-    if status.state != "running" and has_only_failures(status.items):
-        advice.append("Every item failed. Mend the cause first, or a retry is likely to fail alike")
+    if status.state == "finished" and has_only_failures(status.items):
+        return "Every item failed. Mend the cause above, and then `orchestrator resume --retry` tries them again."
     if status.state != "running" and (status.items.failed or status.items.undone):
         advice.append("`orchestrator resume --retry` tries failed and undone items again")
     return "; ".join(advice) + "." if advice else ""
