@@ -17,29 +17,7 @@ REPEATS = 3
 FILLER = "".join(f"value_{n} = compute(value_{n - 1}, limit={n})\n" for n in range(1, 20))
 EDIT = 'def transform(item):\n    return item.text.replace(".warn(", ".warning(").replace("xrange", "range")\n'
 LABEL = 'def transform(item):\n    return {"topic": f"topic {int(item.id) % 150}"}\n'
-WORDS = [
-    "how",
-    "can",
-    "I",
-    "find",
-    "out",
-    "why",
-    "my",
-    "new",
-    "card",
-    "has",
-    "not",
-    "come",
-    "and",
-    "what",
-    "it",
-    "would",
-    "cost",
-    "to",
-    "send",
-    "one",
-    "more",
-]
+QUESTION = "how can I find out why my new card has not come and what it would cost to send one more"
 
 
 def files(project, count):
@@ -51,7 +29,8 @@ def files(project, count):
 
 
 def rows(project, count):
-    texts = (" ".join(WORDS[(n * step) % len(WORDS)] for step in range(1, 16)) for n in range(count))
+    words = QUESTION.split()
+    texts = (" ".join(words[(n * step) % len(words)] for step in range(1, 16)) for n in range(count))
     project["rows.csv"] = "text\n" + "".join(f"{text} case{n}\n" for n, text in enumerate(texts))
     schema = {"type": "object", "properties": {"topic": {"enum": [f"topic {n}" for n in range(150)]}}}
     project.recipe(items={"rows": "rows.csv"}, output={"path": "out.csv", "schema": schema}, script=LABEL)

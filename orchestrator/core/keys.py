@@ -7,7 +7,9 @@ What is only shown goes through `redact`. What is stored to be used again goes t
 import hashlib
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 KEY_VARIABLES = (
     "ANTHROPIC_API_KEY",
@@ -45,6 +47,7 @@ REDACTED = "[key]"
 MASK = re.compile(rf"\[key:({'|'.join(ALL_VARIABLES)}):[0-9a-f]{{6}}\]")
 # Set inside a git hook, these would point a child's git at another repository or index.
 GIT_LOCATION = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX|COMMON_DIR|OBJECT_DIRECTORY|NAMESPACE)")
+_READ = ContextVar[dict[str, str] | None]("keys", default=None)
 
 
 def headers_in(variable: str) -> dict[str, str]:
@@ -67,10 +70,20 @@ def _keys_in(variable: str) -> list[str]:
     return [value.rpartition(" ")[2] for name, value in headers_in(variable).items() if SECRET_HEADER.search(name)]
 
 
+@contextmanager
+def keys_read_once() -> Iterator[None]:
+    """For showing a whole run. Otherwise `redact` spends most of its time in looking at the environment."""
+    token = _READ.set(_keys())
+    try:
+        yield
+    finally:
+        _READ.reset(token)
+
+
 def redact(text: str) -> str:
     if len(text) < SHORTEST_KEY:
         return text
-    for key in _keys():
+    for key in _keys() if (read := _READ.get()) is None else read:
         text = text.replace(key, REDACTED)
     return text
 

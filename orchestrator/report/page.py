@@ -15,6 +15,7 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.keys import keys_read_once
 from orchestrator.core.plan import Plan
 from orchestrator.ledger.items import ItemStatus
 from orchestrator.ledger.ledger import Ledger, StepLedger
@@ -72,7 +73,7 @@ def write_report(ledger: Ledger, output: Path) -> None:
     if output.name.startswith(LEDGER_FILE):
         raise InputError(f"{output} is the name of a run's ledger. Name another file, such as report.html.")
     try:
-        with _open_output(output) as stream:
+        with _open_output(output) as stream, keys_read_once():
             stream.writelines(_render(ledger))
     except OSError as error:
         raise InputError(f"{output} cannot be written: {error.strerror}. Name another file with --output.") from None

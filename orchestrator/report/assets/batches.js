@@ -26,7 +26,9 @@ function drawBatches(address) {
   const choices = Object.entries(BATCH_CHOICES);
   const passing = (except) =>
     batches.filter((batch) =>
-      choices.every(([key, values]) => key === except || !address.query.has(key) || values(batch).includes(address.get(key))),
+      choices.every(
+        ([key, values]) => key === except || !address.query.has(key) || values(batch).includes(address.get(key)),
+      ),
     );
   const choosers = choices.map(([key, values]) => {
     const counts = tally(passing(key), values);
@@ -37,15 +39,24 @@ function drawBatches(address) {
   const draw = (shown) =>
     table(
       "batches",
-      [make("th", "", "Batch"), columns.map((each) => sortingHeader(address, each.key, each.title, each.className)), make("td")],
+      [
+        make("th", "", "Batch"),
+        columns.map((each) => sortingHeader(address, each.key, each.title, each.className)),
+        make("td"),
+      ],
       shown.map((batch) => {
         const name = make("th", "", link(itemsHash({ batch: batch.number }), "", `Batch ${batch.number}`));
         const cells = columns.map((each) => cell(each.title, each.className, each.draw(batch)));
         return make("tr", "", name, cells, make("td", "by", tags(batch.tags)));
       }),
     );
-  const amount = found.length < batches.length ? `${number(found.length)} of ${number(batches.length)}` : number(found.length);
-  return [make("h1", "", "Batches ", make("small", "", amount)), make("div", "tools", choosers), paged(address, found, draw)];
+  const amount =
+    found.length < batches.length ? `${number(found.length)} of ${number(batches.length)}` : number(found.length);
+  return [
+    make("h1", "", "Batches ", make("small", "", amount)),
+    make("div", "tools", choosers),
+    paged(address, found, draw),
+  ];
 }
 
 function drawBatchFacts(batch) {

@@ -80,7 +80,8 @@ function stateTags(entry) {
 const UNSHOWN_TAGS = ["changes files", "has findings"];
 
 function provenance(entry) {
-  const batch = entry.batch && link(itemsHash({ batch: entry.batch }), "quiet", `batch ${entry.batch}, ${entry.worker}`);
+  const batch =
+    entry.batch && link(itemsHash({ batch: entry.batch }), "quiet", `batch ${entry.batch}, ${entry.worker}`);
   const earlier = entry.state === "undone" && link(itemsHash({ item: entry.item }), "quiet", "what was taken back");
   return [entry.step.name && make("span", "tag step", entry.step.name), stateTags(entry), batch, earlier];
 }
@@ -90,13 +91,19 @@ function origins(entry) {
   const chain = [];
   let later = entry;
   while (later.origins.length === 1) {
-    const [earlier] = entriesOf(later.origins[0]).filter((each) => each.origins.length).concat(entriesOf(later.origins[0]));
+    const [earlier] = entriesOf(later.origins[0])
+      .filter((each) => each.origins.length)
+      .concat(entriesOf(later.origins[0]));
     if (!earlier) break;
     chain.push(link(itemsHash({ item: earlier.item }), "", `${earlier.name} (step ${earlier.step.name})`));
     later = earlier;
   }
-  if (later.origins.length > 1) chain.push(link(itemsHash({ into: later.item }), "", count(later.origins.length, "item")));
-  return chain.length && make("p", "note quiet", make("span", "", "Made from ", chain.flatMap((each) => [", from ", each]).slice(1)));
+  if (later.origins.length > 1)
+    chain.push(link(itemsHash({ into: later.item }), "", count(later.origins.length, "item")));
+  return (
+    chain.length &&
+    make("p", "note quiet", make("span", "", "Made from ", chain.flatMap((each) => [", from ", each]).slice(1)))
+  );
 }
 
 function drawEntry(entry, look) {
@@ -106,16 +113,32 @@ function drawEntry(entry, look) {
   const name = (text, filter) => link(itemsHash(filter), "name", highlighted(text, look.words));
   const className = entry.isPast ? "diff past" : "diff";
   if (!diffs.length) {
-    return make("div", className, make("div", "title", name(entry.name, { item: entry.item }), provenance(entry)), about());
+    return make(
+      "div",
+      className,
+      make("div", "title", name(entry.name, { item: entry.item }), provenance(entry)),
+      about(),
+    );
   }
   return diffs.map((diff, index) => {
     const marks = own.filter((mark) => mark.diff === diff);
     const isCurrent = look.current?.diff === diff;
-    const whose = !diff.title.includes(entry.name) && link(itemsHash({ item: entry.item }), "quiet", "for ", highlighted(entry.name, look.words));
-    const heading = [name(diff.title, { file: diff.path }), tags(diff.tags), whose, provenance(entry), amounts(diff.added, diff.removed)];
+    const whose =
+      !diff.title.includes(entry.name) &&
+      link(itemsHash({ item: entry.item }), "quiet", "for ", highlighted(entry.name, look.words));
+    const heading = [
+      name(diff.title, { file: diff.path }),
+      tags(diff.tags),
+      whose,
+      provenance(entry),
+      amounts(diff.added, diff.removed),
+    ];
     const isOpen = isCurrent || (look.room > 0 && (marks.length > 0 || !own.length));
     const element = folding(className, heading, () => [!index && about(), drawLines(entry, diff, marks, look)], isOpen);
-    element.firstChild.classList.toggle("marked", marks.some((mark) => !mark.lines.length));
+    element.firstChild.classList.toggle(
+      "marked",
+      marks.some((mark) => !mark.lines.length),
+    );
     element.firstChild.classList.toggle("current", isCurrent && !look.current.lines.length);
     return element;
   });

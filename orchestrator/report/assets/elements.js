@@ -69,7 +69,8 @@ function excerpt(text, words, most) {
 function pager(address, page, total) {
   const last = Math.ceil(total / PAGE);
   if (last < 2) return null;
-  const to = (text, other) => other !== page && other >= 1 && other <= last && link(address.with({ page: other }), "", text);
+  const to = (text, other) =>
+    other !== page && other >= 1 && other <= last && link(address.with({ page: other }), "", text);
   const range = `${number((page - 1) * PAGE + 1)} to ${number(Math.min(total, page * PAGE))} of ${number(total)}`;
   const links = [to("First", 1), to("Previous page", page - 1), make("span", "quiet", range)];
   return make("p", "pager", links, to("Next page", page + 1), to("Last", last));
@@ -102,7 +103,11 @@ function chooser(address, key, title, counts) {
 function sortingHeader(address, key, title, className = "") {
   const direction = { [key]: "ascending", [`-${key}`]: "descending" }[address.get("sort")];
   const next = direction === "ascending" ? `-${key}` : direction ? null : key;
-  const header = make("th", className, Object.assign(link(address.with({ sort: next }), "", title), { id: `sort-${key}` }));
+  const header = make(
+    "th",
+    className,
+    Object.assign(link(address.with({ sort: next }), "", title), { id: `sort-${key}` }),
+  );
   if (direction) header.setAttribute("aria-sort", direction);
   return header;
 }
@@ -129,7 +134,12 @@ function cell(column, className, ...children) {
 }
 
 function table(className, headers, rows) {
-  const whole = make("table", `stacked ${className}`, make("thead", "", make("tr", "", headers)), make("tbody", "", rows));
+  const whole = make(
+    "table",
+    `stacked ${className}`,
+    make("thead", "", make("tr", "", headers)),
+    make("tbody", "", rows),
+  );
   return make("div", "list wide", whole);
 }
 

@@ -75,7 +75,10 @@ const FILTERS = {
     const values = pattern.column && valuesFor(`result.${pattern.column}`);
     // Of an item with several rows, only some may have the value.
     const hasValue = (entry) => !(values && entry.step.has_records) || values(entry).includes(pattern.value);
-    return [`pattern ${pattern.number}`, (entry) => !entry.isPast && pattern.itemSet.has(entry.item) && hasValue(entry)];
+    return [
+      `pattern ${pattern.number}`,
+      (entry) => !entry.isPast && pattern.itemSet.has(entry.item) && hasValue(entry),
+    ];
   },
   q: (value, address) => {
     const words = wordsOf(address);

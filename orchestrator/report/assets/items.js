@@ -5,14 +5,25 @@ const LINES_ON_A_PAGE = 8000;
 
 function drawChoosers(address, selection) {
   const present = new Set(selection.entries.map((entry) => entry.step));
-  const only = steps.length === 1 ? steps[0] : present.size === 1 ? [...present][0] : steps.find(({ name }) => name === address.get("step"));
+  const only =
+    steps.length === 1
+      ? steps[0]
+      : present.size === 1
+        ? [...present][0]
+        : steps.find(({ name }) => name === address.get("step"));
   const columns = only ? columnsWithFewValues(only) : [];
-  const offers = [...Object.keys(CHOICES).map((key) => ({ key, name: key })), ...columns.filter((each) => each.side === "result"), ...columns.filter((each) => each.side === "given")];
+  const offers = [
+    ...Object.keys(CHOICES).map((key) => ({ key, name: key })),
+    ...columns.filter((each) => each.side === "result"),
+    ...columns.filter((each) => each.side === "given"),
+  ];
   return offers.map(({ key, name, side }) => {
     const counts = selection.counts(key);
     const narrows = [...counts.values()].some((times) => times < selection.entries.length);
     // Among many labels, the order of the alphabet finds one sooner.
-    const ordered = side ? new Map([...counts].sort(([one], [two]) => one.localeCompare(two, "en", { numeric: true }))) : counts;
+    const ordered = side
+      ? new Map([...counts].sort(([one], [two]) => one.localeCompare(two, "en", { numeric: true })))
+      : counts;
     return (address.query.has(key) || narrows) && chooser(address, key, name, ordered);
   });
 }
@@ -20,13 +31,18 @@ function drawChoosers(address, selection) {
 function amountText(list) {
   const items = new Set(list.map((entry) => entry.item)).size;
   const areRows = list.length && list.every((entry) => entry.step.has_records);
-  return areRows ? `${count(list.filter((entry) => entry.result.length).length, "row")} from ${count(items, "item")}` : count(items, "item");
+  return areRows
+    ? `${count(list.filter((entry) => entry.result.length).length, "row")} from ${count(items, "item")}`
+    : count(items, "item");
 }
 
 function drawHeading(address, selection) {
   const [pattern, batch] = [patternOf(address), batches[address.get("batch") - 1]];
-  const named = address.get("file") ?? address.get("name") ?? (address.query.has("item") && nameOf(address.get("item")));
-  const title = pattern ? patternName(pattern) : named || (batch ? `Batch ${batch.number}` : document.querySelector("nav [href='#items']").textContent);
+  const named =
+    address.get("file") ?? address.get("name") ?? (address.query.has("item") && nameOf(address.get("item")));
+  const title = pattern
+    ? patternName(pattern)
+    : named || (batch ? `Batch ${batch.number}` : document.querySelector("nav [href='#items']").textContent);
   const amount = pattern && selection.filters.length === 1 ? pattern.amount : amountText(selection.entries);
   const neighbour = (offset, text) => {
     const other = patterns[pattern.number - 1 + offset];
@@ -42,14 +58,42 @@ function drawHeading(address, selection) {
 function drawRemarks(address, selection) {
   const { filters, hidden } = selection;
   const isSearchNarrowed = address.query.has("q") && filters.length > 1;
-  const elsewhere = isSearchNarrowed && new Selection(new Address(itemsHash({ q: address.get("q") }))).entries.length - selection.entries.length;
+  const elsewhere =
+    isSearchNarrowed &&
+    new Selection(new Address(itemsHash({ q: address.get("q") }))).entries.length - selection.entries.length;
   const tables = [...new Set(selection.entries.map((entry) => entry.step))].filter((step) => step.promise);
   return [
     !selection.entries.length && make("p", "warning", filters.length ? "Nothing matches." : "The run has no items."),
-    elsewhere > 0 && make("p", "quiet", link(itemsHash({ q: address.get("q") }), "", `The search finds ${number(elsewhere)} more without the other filters.`)),
-    hidden && make("p", "quiet", link(address.with({ past: 1 }), "", `Also show the work that was taken back or retired (${number(hidden)})`)),
-    run.abridged && make("p", "warning", `The report is full, so ${count(run.abridged, "item")} lack their lines or long texts. A search does not find those.`),
-    tables.map((step) => make("p", "quiet", link("#agreement", "", step.name ? `Agreement (step ${step.name})` : "Agreement"), `: ${step.promise}.`)),
+    elsewhere > 0 &&
+      make(
+        "p",
+        "quiet",
+        link(
+          itemsHash({ q: address.get("q") }),
+          "",
+          `The search finds ${number(elsewhere)} more without the other filters.`,
+        ),
+      ),
+    hidden &&
+      make(
+        "p",
+        "quiet",
+        link(address.with({ past: 1 }), "", `Also show the work that was taken back or retired (${number(hidden)})`),
+      ),
+    run.abridged &&
+      make(
+        "p",
+        "warning",
+        `The report is full, so ${count(run.abridged, "item")} lack their lines or long texts. A search does not find those.`,
+      ),
+    tables.map((step) =>
+      make(
+        "p",
+        "quiet",
+        link("#agreement", "", step.name ? `Agreement (step ${step.name})` : "Agreement"),
+        `: ${step.promise}.`,
+      ),
+    ),
   ];
 }
 
@@ -69,7 +113,10 @@ function drawStepper(address, at, total) {
 }
 
 function drawFolding() {
-  const set = (open) => () => byId("view").querySelectorAll("details").forEach((each) => (each.open = open));
+  const set = (open) => () =>
+    byId("view")
+      .querySelectorAll("details")
+      .forEach((each) => (each.open = open));
   return [button("Fold all", set(false), "end"), button("Unfold all", set(true))];
 }
 
@@ -78,7 +125,12 @@ function drawMore(list, look) {
   const later = new Set(entries.filter((each) => each.origins.includes(list[0].item)).map((each) => each.item)).size;
   const told = list.filter((entry) => entry.step.has_table && (entry.details.length || entry.origins.length));
   return [
-    told.length && make("div", "list", told.map((entry) => drawEntry({ ...entry, diffs: [] }, look))),
+    told.length &&
+      make(
+        "div",
+        "list",
+        told.map((entry) => drawEntry({ ...entry, diffs: [] }, look)),
+      ),
     later && make("p", "", link(itemsHash({ from: list[0].item }), "", `${count(later, "later item")} made from it`)),
   ];
 }
@@ -89,7 +141,12 @@ function drawPage(address, shown, look) {
     return [
       steps.length > 1 && !address.query.has("step") && make("h3", "", `Step ${list[0].step.name}`),
       list[0].step.has_table && drawTable(address, list, look),
-      blocks.length && make("div", "list", blocks.map((entry) => drawEntry(entry, look))),
+      blocks.length &&
+        make(
+          "div",
+          "list",
+          blocks.map((entry) => drawEntry(entry, look)),
+        ),
     ];
   });
 }
@@ -97,7 +154,9 @@ function drawPage(address, shown, look) {
 // Within a step, the files with nothing to show come last.
 function changesFirst(list) {
   const isBare = (entry) => !entry.step.has_table && ["unchanged", "pending"].includes(entry.state);
-  return runsOf(list, (entry) => entry.step).flatMap((own) => own.filter((each) => !isBare(each)).concat(own.filter(isBare)));
+  return runsOf(list, (entry) => entry.step).flatMap((own) =>
+    own.filter((each) => !isBare(each)).concat(own.filter(isBare)),
+  );
 }
 
 function drawItems(address) {
@@ -107,17 +166,34 @@ function drawItems(address) {
   const marks = new Map(found.filter((entry) => entry.diffs.length).map((entry) => [entry, marksIn(entry)]));
   const places = found.flatMap((entry, index) => marks.get(entry)?.map((mark) => ({ mark, index })) ?? []);
   // A page that is asked for starts at its first mark. Otherwise the mark decides the page.
-  const asked = address.query.has("page") || !address.query.has("at") ? address.position("page", Math.ceil(found.length / PAGE)) : 0;
+  const asked =
+    address.query.has("page") || !address.query.has("at")
+      ? address.position("page", Math.ceil(found.length / PAGE))
+      : 0;
   const pageOf = ({ index }) => Math.floor(index / PAGE) + 1;
   const at = asked ? places.findIndex((place) => pageOf(place) === asked) + 1 : address.position("at", places.length);
   const current = places[at - 1];
-  const isOneItem = found.length > 0 && found[0].item === found.at(-1).item && found.every((entry) => entry.item === found[0].item);
-  const look = { words: wordsOf(address), file: address.get("file"), marks, current: current?.mark, isWhole: isOneItem, room: LINES_ON_A_PAGE };
+  const isOneItem =
+    found.length > 0 && found[0].item === found.at(-1).item && found.every((entry) => entry.item === found[0].item);
+  const look = {
+    words: wordsOf(address),
+    file: address.get("file"),
+    marks,
+    current: current?.mark,
+    isWhole: isOneItem,
+    room: LINES_ON_A_PAGE,
+  };
   const chips = selection.filters.map(({ key, text }) => chip(address, key, text));
   if (address.query.has("past")) chips.push(chip(address, "past", "with work that was taken back or retired"));
   return [
     drawHeading(address, selection),
-    make("div", "tools", chips, chips.length > 1 && link("#items", "", "Clear all"), found.some((entry) => entry.diffs[0]?.path) && drawFolding()),
+    make(
+      "div",
+      "tools",
+      chips,
+      chips.length > 1 && link("#items", "", "Clear all"),
+      found.some((entry) => entry.diffs[0]?.path) && drawFolding(),
+    ),
     make("div", "tools", drawChoosers(address, selection)),
     drawRemarks(address, selection),
     places.length > 1 && drawStepper(address, at, places.length),

@@ -8,7 +8,13 @@ function drawCounts(step, column, rows) {
   const [most] = counts.values();
   const labels = [...counts].map(([label, times]) => {
     const href = itemsHash({ ...stepFilter(step), [column.key]: label });
-    const element = link(href, times ? "" : "quiet", make("span", "", label || "(empty)"), " ", make("span", "end", number(times)));
+    const element = link(
+      href,
+      times ? "" : "quiet",
+      make("span", "", label || "(empty)"),
+      " ",
+      make("span", "end", number(times)),
+    );
     element.style.setProperty("--share", `${(100 * times) / (most || 1)}%`);
     return element;
   });

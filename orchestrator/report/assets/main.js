@@ -9,7 +9,10 @@ let hasOverview = false;
 let isTyping = false;
 
 function fillOverview() {
-  for (const [id, content] of [["unusual", drawUnusual()], ["labels", drawLabels()]]) {
+  for (const [id, content] of [
+    ["unusual", drawUnusual()],
+    ["labels", drawLabels()],
+  ]) {
     byId(id).append(...make("div", "", content).childNodes);
     byId(id).hidden = !content.length;
   }
@@ -44,7 +47,8 @@ function scrollFor(target, isView) {
   if (!isView && target.id !== "summary") return target.scrollIntoView();
   scrollTo(0, 0);
   const current = document.querySelector("#view .current");
-  if (!isTyping && current?.getBoundingClientRect().bottom > innerHeight * 0.75) current.scrollIntoView({ block: "center" });
+  if (!isTyping && current?.getBoundingClientRect().bottom > innerHeight * 0.75)
+    current.scrollIntoView({ block: "center" });
 }
 
 // The browser would restore the scrolling before the view is drawn again, so each place in the history keeps its own.

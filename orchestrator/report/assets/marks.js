@@ -9,7 +9,8 @@ function occurrenceMarks(entry, pattern) {
   return entry.diffs.flatMap((diff) => {
     const found = (pattern.occurrences.get(entry.item) ?? []).filter(({ path }) => path === diff.path);
     const indexes = new Map(found.length ? diff.lines.map(([sign, line], index) => [sign + line, index]) : []);
-    const between = (sign, start, end) => Array.from({ length: end - start }, (_, n) => indexes.get(sign + (start + n + 1)));
+    const between = (sign, start, end) =>
+      Array.from({ length: end - start }, (_, n) => indexes.get(sign + (start + n + 1)));
     const marks = found.map(({ hunk: [start, end, newStart, newEnd] }) => {
       const lines = [...between("-", start, end), ...between("+", newStart, newEnd)];
       return { diff, lines: lines.filter((index) => index !== undefined).sort((one, two) => one - two) };

@@ -5,7 +5,12 @@ const LONGEST_CELL = 240;
 
 function drawValues(entry, column, look) {
   const rewritten = column.side === "result" && entry.diffs.find((diff) => !diff.path && diff.title === column.name);
-  if (rewritten) return make("div", "lines", rewritten.lines.map((line) => drawLine(line, look.words)));
+  if (rewritten)
+    return make(
+      "div",
+      "lines",
+      rewritten.lines.map((line) => drawLine(line, look.words)),
+    );
   const hasFew = columnsWithFewValues(entry.step).includes(column);
   return valuesOf(cellOf(entry, column)).map((value, index) => {
     const text = excerpt(value, look.words, look.isWhole ? Infinity : LONGEST_CELL);
@@ -40,7 +45,11 @@ function drawTable(address, list, look) {
     make("th", "", "By"),
   ];
   const rows = list.map((entry) => {
-    const name = make("th", "", link(itemsHash({ item: entry.item }), "", highlighted(named ? entry.name : shortName(entry), look.words)));
+    const name = make(
+      "th",
+      "",
+      link(itemsHash({ item: entry.item }), "", highlighted(named ? entry.name : shortName(entry), look.words)),
+    );
     name.scope = "row";
     const by = entry.batch && link(itemsHash({ batch: entry.batch }), "", `${entry.worker}, batch\u00a0${entry.batch}`);
     return make(
