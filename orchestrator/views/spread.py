@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from orchestrator.core.changes import USER, Content, Outcome
+from orchestrator.core.changes import USER, Content, Outcome, pair_renames
 from orchestrator.core.hunks import Hunk, hunks
 from orchestrator.core.keys import redact
 from orchestrator.core.markup import as_json
@@ -16,7 +16,7 @@ from orchestrator.sources.rows import shown_part
 from orchestrator.views.patterns import PatternFinder, RunPattern
 from orchestrator.views.wording import shortened
 
-MOST_OFFERED, MOST_EXAMPLES = 5, 3
+MOST_OFFERED = 5
 EXAMPLE_LINES, LONGEST_LINE = 6, 200
 
 
@@ -46,6 +46,11 @@ class Redo:
 
     old: Outcome
     new: Outcome
+
+    @property
+    def created(self) -> list[str]:
+        """By the first answer. Such a file is one occurrence as a whole."""
+        return [change.path for change in pair_renames(self.old.changes) if change.before is None]
 
     def lines(self) -> list[str]:
         """The first few that differ."""
@@ -92,7 +97,9 @@ def find_spread(step: StepLedger, sent_back: SentBack) -> Spread | None:
             names, lines = (pattern.label, list(pattern.variants), pattern.noun), redos[example].lines()
             offered.append(CorrectedPattern(*names, corrected.total(), example, lines, others))
     offered.sort(key=lambda each: (-each.corrected, len(each.others)))
-    return Spread(step.index, sent_back.items, sent_back.comment, offered[:MOST_OFFERED]) if offered else None
+    if not offered:
+        return None
+    return Spread(step.index, sent_back.items, sent_back.comment, offered[:MOST_OFFERED], len(offered[MOST_OFFERED:]))
 
 
 def _with_old_outcomes(step: StepLedger, sent_back: SentBack) -> tuple[dict[int, Redo], list[RunPattern]]:
@@ -120,8 +127,12 @@ def _touched(pattern: RunPattern, redos: dict[int, Redo]) -> Counter[int]:
     """The occurrences whose lines the redo has changed, or next to which it has added some."""
     touched, changed_in = Counter[int](), cache(lambda number, path: redos[number].changed_in(path))
     for location in pattern.locations:
-        if location.item < 0 and (place := location.hunk):
-            touched[-location.item] += any(_meets(each, place) for each in changed_in(-location.item, location.path))
+        if (number := -location.item) not in redos:
+            continue
+        if place := location.hunk:
+            touched[number] += any(_meets(each, place) for each in changed_in(number, location.path))
+        elif location.path in redos[number].created:
+            touched[number] += bool(changed_in(number, location.path))
     return +touched
 
 
@@ -136,8 +147,7 @@ def comment_for(step: StepLedger, spread: Spread) -> str:
 
     All lines but the first are indented, which marks them as meant for the model alone.
     """
-    changed = {each.example: each.lines for each in spread.patterns}
-    examples = [step.items.get(number) for number in changed][:MOST_EXAMPLES]
+    examples = list(map(step.items.get, spread.examples))
     lines = [
         f"As in {', '.join(shortened(item.name, LONGEST_LINE) for item in examples)}: {spread.comment}",
         "The user said that of another item with the same pattern. Do the same here if it applies, and otherwise "
@@ -150,5 +160,5 @@ def comment_for(step: StepLedger, spread: Spread) -> str:
             f"How {shortened(item.name, LONGEST_LINE)} was corrected:",
             *([shortened(given, LONGEST_LINE)] if given else []),
         ]
-        lines += changed[item.number]
+        lines += spread.examples[item.number]
     return "\n  ".join(lines)
