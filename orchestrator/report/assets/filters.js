@@ -102,7 +102,7 @@ function filtersOf(address) {
   });
 }
 
-class Selection {
+class Matches {
   constructor(address) {
     this.filters = filtersOf(address);
     // One batch or one item is shown whole. Otherwise work that is no longer in place has to be asked for.

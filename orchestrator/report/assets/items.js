@@ -3,8 +3,8 @@
 // Files past this many lines on a page start folded.
 const LINES_ON_A_PAGE = 8000;
 
-function drawChoosers(address, selection) {
-  const present = new Set(selection.entries.map((entry) => entry.step));
+function drawChoosers(address, matches) {
+  const present = new Set(matches.entries.map((entry) => entry.step));
   const only =
     steps.length === 1
       ? steps[0]
@@ -18,8 +18,8 @@ function drawChoosers(address, selection) {
     ...columns.filter((each) => each.side === "given"),
   ];
   return offers.map(({ key, name, side }) => {
-    const counts = selection.counts(key);
-    const narrows = [...counts.values()].some((times) => times < selection.entries.length);
+    const counts = matches.counts(key);
+    const narrows = [...counts.values()].some((times) => times < matches.entries.length);
     // Among many labels, the order of the alphabet finds one sooner.
     const ordered = side
       ? new Map([...counts].sort(([one], [two]) => one.localeCompare(two, "en", { numeric: true })))
@@ -36,14 +36,14 @@ function amountText(list) {
     : count(items, "item");
 }
 
-function drawHeading(address, selection) {
+function drawHeading(address, matches) {
   const [pattern, batch] = [patternOf(address), batches[address.get("batch") - 1]];
   const named =
     address.get("file") ?? address.get("name") ?? (address.query.has("item") && nameOf(address.get("item")));
   const title = pattern
     ? patternName(pattern)
     : named || (batch ? `Batch ${batch.number}` : document.querySelector("nav [href='#items']").textContent);
-  const amount = pattern && selection.filters.length === 1 ? pattern.amount : amountText(selection.entries);
+  const amount = pattern && matches.filters.length === 1 ? pattern.amount : amountText(matches.entries);
   const neighbour = (offset, text) => {
     const other = patterns[pattern.number - 1 + offset];
     return other && link(itemsHash({ pattern: other.id }), "", text);
@@ -55,15 +55,15 @@ function drawHeading(address, selection) {
   ];
 }
 
-function drawRemarks(address, selection) {
-  const { filters, hidden } = selection;
+function drawRemarks(address, matches) {
+  const { filters, hidden } = matches;
   const isSearchNarrowed = address.query.has("q") && filters.length > 1;
   const elsewhere =
     isSearchNarrowed &&
-    new Selection(new Address(itemsHash({ q: address.get("q") }))).entries.length - selection.entries.length;
-  const tables = [...new Set(selection.entries.map((entry) => entry.step))].filter((step) => step.promise);
+    new Matches(new Address(itemsHash({ q: address.get("q") }))).entries.length - matches.entries.length;
+  const tables = [...new Set(matches.entries.map((entry) => entry.step))].filter((step) => step.promise);
   return [
-    !selection.entries.length && make("p", "warning", filters.length ? "Nothing matches." : "The run has no items."),
+    !matches.entries.length && make("p", "warning", filters.length ? "Nothing matches." : "The run has no items."),
     elsewhere > 0 &&
       make(
         "p",
@@ -160,8 +160,8 @@ function changesFirst(list) {
 }
 
 function drawItems(address) {
-  const selection = new Selection(address);
-  const found = sorted(address, changesFirst(selection.entries), valuesFor);
+  const matches = new Matches(address);
+  const found = sorted(address, changesFirst(matches.entries), valuesFor);
   const marksIn = marker(address);
   const marks = new Map(found.filter((entry) => entry.diffs.length).map((entry) => [entry, marksIn(entry)]));
   const places = found.flatMap((entry, index) => marks.get(entry)?.map((mark) => ({ mark, index })) ?? []);
@@ -183,10 +183,10 @@ function drawItems(address) {
     isWhole: isOneItem,
     room: LINES_ON_A_PAGE,
   };
-  const chips = selection.filters.map(({ key, text }) => chip(address, key, text));
+  const chips = matches.filters.map(({ key, text }) => chip(address, key, text));
   if (address.query.has("past")) chips.push(chip(address, "past", "with work that was taken back or retired"));
   return [
-    drawHeading(address, selection),
+    drawHeading(address, matches),
     make(
       "div",
       "tools",
@@ -194,8 +194,8 @@ function drawItems(address) {
       chips.length > 1 && link("#items", "", "Clear all"),
       found.some((entry) => entry.diffs[0]?.path) && drawFolding(),
     ),
-    make("div", "tools", drawChoosers(address, selection)),
-    drawRemarks(address, selection),
+    make("div", "tools", drawChoosers(address, matches)),
+    drawRemarks(address, matches),
     places.length > 1 && drawStepper(address, at, places.length),
     paged(address, found, (shown) => drawPage(address, shown, look), current ? pageOf(current) : asked || 1),
     isOneItem && drawMore(found, look),
