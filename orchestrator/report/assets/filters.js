@@ -75,7 +75,10 @@ const FILTERS = {
     const values = pattern.column && valuesFor(`result.${pattern.column}`);
     // Of an item with several rows, only some may have the value.
     const hasValue = (entry) => !(values && entry.step.has_records) || values(entry).includes(pattern.value);
-    return [`pattern ${pattern.number}`, (entry) => !entry.isPast && pattern.itemSet.has(entry.item) && hasValue(entry)];
+    return [
+      `pattern ${pattern.number}`,
+      (entry) => !entry.isPast && pattern.itemSet.has(entry.item) && hasValue(entry),
+    ];
   },
   q: (value, address) => {
     const words = wordsOf(address);
@@ -99,7 +102,7 @@ function filtersOf(address) {
   });
 }
 
-class Selection {
+class Matches {
   constructor(address) {
     this.filters = filtersOf(address);
     // One batch or one item is shown whole. Otherwise work that is no longer in place has to be asked for.
