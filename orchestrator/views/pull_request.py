@@ -1,6 +1,5 @@
 """A short description of each part of a `commit`, to paste into a pull request."""
 
-import os
 import posixpath
 import re
 from collections import Counter, defaultdict
@@ -8,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.core.changes import FileChange
-from orchestrator.core.keys import holds_secrets, key_values
+from orchestrator.core.keys import holds_secrets, keys_read_once, redact
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import changes_in
 from orchestrator.operations.commit.commit import CommittedPart
@@ -36,7 +35,8 @@ class _Share:
 
 
 def descriptions(ledger: Ledger, choices: Choices, parts: Sequence[CommittedPart], prefix: str) -> list[str]:
-    shares = _shares(ledger, parts, prefix)
+    with keys_read_once():
+        shares = _shares(ledger, parts, prefix)
     return [
         "\n\n".join(filter(None, _paragraphs(ledger, choices, part, shares[index], prefix))) + "\n"
         for index, part in enumerate(parts)
@@ -110,10 +110,9 @@ def _checks(ledger: Ledger, part: CommittedPart) -> Iterator[str]:
 def _shares(ledger: Ledger, parts: Sequence[CommittedPart], prefix: str) -> dict[int, list[_Share]]:
     """By the index of a part. Patterns are those of the whole run, so they are named and judged as in its review."""
     finder, shares = PatternFinder(ledger), defaultdict[int, list[_Share]](list)
-    keys = list(map(os.fsencode, key_values()))
     for batch, outcomes in (kept for step in ledger.steps if not step.recipe.output for kept in step.batches.kept()):
         for outcome in outcomes:
-            if not any(_has_secrets(change, keys) for change in outcome.changes):
+            if not any(map(_has_secrets, outcome.changes)):
                 finder.add(batch, outcome)
     owners: dict[tuple[int, str], tuple[int, str]] = {}
     for index, part in enumerate(parts):
@@ -132,10 +131,10 @@ def _shares(ledger: Ledger, parts: Sequence[CommittedPart], prefix: str) -> dict
     return shares
 
 
-def _has_secrets(change: FileChange, keys: list[bytes]) -> bool:
+def _has_secrets(change: FileChange) -> bool:
     """A pattern's name is not the exact text, so a key in it could no longer be found and hidden."""
-    has_key = any(key in side.data for key in keys for side in (change.before, change.after) if side)
-    return holds_secrets(posixpath.basename(change.path)) or has_key
+    texts = (side.data.decode("latin-1") for side in (change.before, change.after) if side)
+    return holds_secrets(posixpath.basename(change.path)) or any(redact(text) != text for text in texts)
 
 
 def _label(pattern: RunPattern) -> str:
