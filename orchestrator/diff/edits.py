@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from orchestrator.core.hunks import Hunk, between_equal_ends, hunks
-from orchestrator.diff.names import Edit, code_edit, space_edit, string_edits, text_edit
+from orchestrator.diff.labels import Edit
+from orchestrator.diff.names import code_edit, space_edit, string_edits, text_edit
+from orchestrator.diff.rewrites import REWRITES
 from orchestrator.diff.tokens import (
     CLOSING,
     FIELD,
@@ -24,6 +26,7 @@ IN_A_STRING, IN_A_COMMENT = " in a string", " in a comment"
 # Lines with more unlike edits than this have been rewritten, and their pieces would tell nothing.
 MOST_EDITS = 5
 MOST_TOKENS, MOST_HUNKS = 1000, 100
+COMPARISONS, NEGATIONS = frozenset(["==", "!=", "===", "!==", "<", "<=", ">", ">="]), ("not", "!")
 Tokens = tuple[str, ...]
 
 
@@ -49,7 +52,7 @@ def _edits(old: Tokens, new: Tokens, syntax: Syntax) -> Sequence[Edit]:
 
 
 def _rewrite(syntax: Syntax) -> Edit:
-    return Edit(("rewords text" if syntax == "prose" else "rewrites code",))
+    return Edit(("rewords text" if syntax == "prose" else REWRITES,))
 
 
 def _text_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[Edit]:
@@ -74,13 +77,27 @@ def _code_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[Edit]:
             if one != two:
                 yield from _within(one, two, syntax) or ()
         position, new_position = hunk.end, hunk.new_end
-    for group in _related(found, left, right):
+    for group in _related([part for hunk in found for part in _apart(hunk, left, right)], left, right):
         start, end, new_start, new_end = group[0]
         is_one_token = len(group) == end - start == new_end - new_start == 1
         if is_one_token and (inner := _within(left[start], right[new_start], syntax)):
             yield from inner
         else:
             yield code_edit(old, new, group, syntax)
+
+
+def _apart(hunk: Hunk, old: list[str], new: list[str]) -> list[Hunk]:
+    """A comparison or a `not` is an edit of its own, also if it stands right beside another."""
+    start, end, new_start, new_end = hunk
+    if start == end or new_start == new_end or max(end - start, new_end - new_start) == 1:
+        return [hunk]
+    if COMPARISONS.issuperset((old[start], new[new_start])) and "not" not in (*old[start:end], *new[new_start:new_end]):
+        return [Hunk(start, start + 1, new_start, new_start + 1), Hunk(start + 1, end, new_start + 1, new_end)]
+    if end - start > 1 and old[start] in NEGATIONS and old[start + 1] != "in":
+        return [Hunk(start, start + 1, new_start, new_start), Hunk(start + 1, end, new_start, new_end)]
+    if end - start > 1 and old[end - 1] in NEGATIONS and old[end - 2] != "is":
+        return [Hunk(start, end - 1, new_start, new_end), Hunk(end - 1, end, new_end, new_end)]
+    return [hunk]
 
 
 def _content(token: str) -> str:

@@ -2,12 +2,24 @@
 
 import json
 import re
+from typing import NamedTuple
 
 from orchestrator.core.keys import redact
 
 LONGEST_CODE = 60
 CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
 GAP = "…"
+# How easily an edit is missed while it changes what code does. One that is neither has 0.
+SMALL, DROPPED, DECISIVE = 1, 2, 3
+
+
+class Edit(NamedTuple):
+    labels: tuple[str, ...]
+    """From the roughest to the most exact."""
+    subtlety: int = 0
+
+    def placed(self, where: str) -> "Edit":
+        return Edit(tuple(label + where for label in self.labels), 0 if "comment" in where else self.subtlety)
 
 
 def code(text: str) -> str:

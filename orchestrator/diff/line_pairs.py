@@ -6,7 +6,6 @@ from orchestrator.core.hunks import Hunk, hunks, line_by_line
 from orchestrator.diff.tokens import KEYWORDS, lost_and_gained
 
 LEAST_LIKENESS = 0.6
-MOST_COMPARISONS = 2500
 # More lines than this that come or go at once are one change.
 MOST_SINGLE_LINES = 6
 # Hunks with more lines than this between them have nothing to do with each other.
@@ -49,7 +48,7 @@ def _by_likeness(old: list[str], new: list[str]) -> list[Hunk]:
     if len(old) == len(new):
         return line_by_line([whole])
     few, many = (new, old) if is_shorter else (old, new)
-    if len(many) - len(few) > MOST_SINGLE_LINES or len(few) * len(many) > MOST_COMPARISONS:
+    if len(many) - len(few) > MOST_SINGLE_LINES:
         return [whole]
     partners = _partners(few, many)
     if partners is None or any('"""' in line for index, line in enumerate(many) if index not in partners):

@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from orchestrator.core.changes import FileChange, pair_renames
 from orchestrator.core.hunks import Hunk, between_equal_ends
 from orchestrator.core.keys import holds_secrets, redact
 from orchestrator.core.text import split_lines, text_of
 from orchestrator.diff.edits import IN_A_COMMENT, IN_A_STRING, edits_between
+from orchestrator.diff.labels import SMALL, Edit
 from orchestrator.diff.line_pairs import smallest_hunks
-from orchestrator.diff.names import AFTER, IMPORT, REWRITES, SMALL, Edit, indent_edit, lines_edit
+from orchestrator.diff.names import AFTER, IMPORT, indent_edit, lines_edit
 from orchestrator.diff.patterns import SNIPPET, Occurrence
+from orchestrator.diff.rewrites import REWRITES
 from orchestrator.diff.shapes import LONGEST_LABEL, general, owner_of, setting_of
-from orchestrator.diff.tokens import Syntax, syntax_of
+from orchestrator.diff.tokens import CLOSING_MARKS, Syntax, open_marks, syntax_of
 
 # Further into a line than this, no guess is made at whether a match is in a string or a comment.
 LONGEST_LEAD = 2000
@@ -23,7 +26,6 @@ UNCHANGED, NOT_IN_TEXT = "no change", "changed, but not in its text"
 SECRETS = "changes a file that holds secrets"
 LONGEST_IMPORT = 60
 NAMES = re.compile(r"[\w\s,)\\]{,200}")
-BLOCK_COMMENT = re.compile(r"\s*\*(\s|$)")
 
 
 def occurrences_in(changes: Sequence[FileChange]) -> Iterator[Occurrence]:
@@ -75,15 +77,15 @@ def _in_file(old: list[str], new: list[str], path: str) -> Iterator[Occurrence]:
     texts = [("".join(old[h.start : h.end]), "".join(new[h.new_start : h.new_end])) for h in found]
     gone, come = {one.strip() for one, two in texts if not two}, {two.strip() for one, two in texts if not one}
     moved = gone & come - {""}
-    quotes = counted = 0
-    for index, (hunk, (removed, added)) in enumerate(zip(found, texts, strict=True)):
+    offsets = [0, *accumulate(map(len, old))]
+    marks = open_marks("".join(old), (offsets[hunk.start] for hunk in found), syntax)
+    for index, (hunk, (removed, added), mark) in enumerate(zip(found, texts, marks, strict=True)):
         if not (removed + added).strip() and _follows_or_leads(found, texts, index):
             continue
-        quotes, counted = quotes + "".join(old[counted : hunk.start]).count('"""'), hunk.start
         if not (removed and added) and (removed + added).strip() in moved:
             edits: Sequence[Edit] = [Edit(("moves a line",), 0 if IMPORT.match(removed + added) else SMALL)]
         else:
-            edits = _edits(removed, added, syntax, quotes % 2 == 1)
+            edits = _edits(removed, added, syntax, mark)
             if removed and syntax != "prose" and _is_import(old, hunk, bool(added)):
                 edits = [_in_import(edit) for edit in edits]
         above, below = old[max(0, hunk.start - CONTEXT_LINES) : hunk.start], old[hunk.end : hunk.end + CONTEXT_LINES]
@@ -103,13 +105,12 @@ def _follows_or_leads(found: Sequence[Hunk], texts: Sequence[tuple[str, str]], i
     return bool("".join(after).strip()) and not all(after)
 
 
-def _edits(removed: str, added: str, syntax: Syntax, is_in_string: bool) -> Sequence[Edit]:
-    if is_in_string and syntax != "prose":
-        if '"""' in removed and '"""' in added:
-            return _edits(f'"""{removed}', f'"""{added}', syntax, False)
-        return [edit.placed(IN_A_STRING) for edit in _edits(removed, added, "prose", False)]
-    if syntax == "slash" and BLOCK_COMMENT.match(removed or added):
-        return [edit.placed(IN_A_COMMENT) for edit in _edits(removed, added, "prose", False)]
+def _edits(removed: str, added: str, syntax: Syntax, mark: str = "") -> Sequence[Edit]:
+    """`mark` has opened a string or a comment on an earlier line."""
+    if mark and CLOSING_MARKS[mark] in removed and CLOSING_MARKS[mark] in added:
+        return _edits(mark + removed, mark + added, syntax)
+    if mark:
+        return [edit.placed(IN_A_COMMENT if mark == "/*" else IN_A_STRING) for edit in _edits(removed, added, "prose")]
     if not (removed and added):
         return [lines_edit("removes" if removed else "adds", split_lines(removed or added), syntax)]
     found = []

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from orchestrator.core.hunks import Hunk
-from orchestrator.diff.labels import pieces_of
+from orchestrator.diff.labels import DECISIVE, pieces_of
 from orchestrator.diff.tokens import KEYWORDS, WORDS
 
 SNIPPET = 600
@@ -116,18 +116,19 @@ class Patterns:
         for pattern in patterns.values():
             words.update(dict.fromkeys(_words(pattern.label), pattern.times))
 
-        def oddness(pattern: Pattern) -> tuple[float, ...]:
+        def oddness(pattern: Pattern) -> tuple[int, ...]:
             if not pattern.is_rare:
                 return 1, pattern.times
-            variant = self._variants[pattern.example.labels]
-            # An edit among other rare ones is a piece of a rewrite.
-            stands_out = not any(pattern_of[each].is_rare for each in variant.beside)
+            example = pattern.example
             # One that has only the words of common edits is a variant of those.
             company = min((words[word] for word in _words(pattern.label)), default=0)
-            is_variant = pattern.example.has_owner and company > RECURS * pattern.times
-            labels = pattern.example.labels
-            subtlety = pattern.example.subtlety if stands_out and not is_variant else 0
-            return -subtlety, max(pattern.times, kin[labels[:2]]), company
+            if example.has_owner and company > RECURS * pattern.times:
+                return 0, pattern.times, company
+            if example.subtlety == DECISIVE:
+                return -DECISIVE, pattern.times, company
+            # An edit among other rare ones is a piece of a rewrite.
+            is_piece = any(pattern_of[labels].is_rare for labels in self._variants[example.labels].beside)
+            return 0 if is_piece else -example.subtlety, max(pattern.times, kin[example.labels[:2]]), company
 
         return sorted(patterns.values(), key=lambda pattern: (oddness(pattern), pattern.label))
 

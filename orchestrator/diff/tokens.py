@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Iterable, Iterator, Set
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -18,9 +18,10 @@ WORD = r"[^\s!-#%-/:-@\[-^`{-~«»\u2010-\u2027\u3001-\u3011\uff01-\uff0f]+"
 APOSTROPHE = r"(?:['\u2019](?:[stdm]|re|ve|ll)\b(?!'))?"
 NUMBER = r"\d+(?:\.\d+)+\w*"
 OPERATOR = r"[=!]==|\*\*=?|//=?|<<=?|>>>?=?|[-+*/%&|^<>=!:]=|&&|\|\||->|=>|<>|::|\+\+|--|\?\?|\.\.\."
-QUOTED = r'''"""(?s:.*?)(?:"""|\Z)|\'\'\'(?s:.*?)\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`]*`'''
+QUOTED = r'''"""(?s:.*?)(?:"""|\Z)|\'\'\'(?s:.*?)\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`]{,2000}`'''
 PLACEHOLDER = r"\{\w*(?:[!:][^\s{}]*)?\}|%(?:\(\w+\))?[-#0-9.]*[A-Za-z]"
 COMMENTS = {"hash": r"#.*", "slash": r"(?<!:)//.*|/\*(?s:.*?)(?:\*/|\Z)"}
+CLOSING_MARKS = {'"""': '"""', "'''": "'''", "`": "`", "/*": "*/"}
 STRING = re.compile(r"""([A-Za-z]{,2})("{3}|'{3}|["'`])(.*?)(?:\2)?""", re.DOTALL)
 PERCENT_FIELD = re.compile(r"%(?:\(\w+\))?[-#0-9.]*[A-Za-z]")
 FIELD = r"\{[^{}]*\}"
@@ -63,6 +64,11 @@ def is_word(token: str) -> bool:
     return token[:1].isdigit() or WORDS.fullmatch(token) is not None
 
 
+def is_value(token: str, syntax: Syntax) -> bool:
+    """Whether it is a name, a number, a string or a comment, and so not a part of the code's form."""
+    return (is_word(token) and token not in KEYWORDS) or bool(string_in(token)) or is_comment(token, syntax)
+
+
 def is_balanced(text: str) -> bool:
     return sum(map(text.count, OPENING)) == sum(map(text.count, CLOSING))
 
@@ -75,6 +81,22 @@ def lost_and_gained(old: str, new: str, ignored: Set[str]) -> tuple[set[str], se
     counts.subtract(added[start:new_end])
     changed = counts.keys() - ignored
     return {word for word in changed if counts[word] > 0}, {word for word in changed if counts[word] < 0}
+
+
+def open_marks(text: str, offsets: Iterable[int], syntax: Syntax) -> Iterator[str]:
+    """For each of these rising offsets, what opened the string or comment that it is in, or an empty text."""
+    spans = _spans(syntax).finditer(text) if syntax != "prose" else iter(())
+    span = next(spans, None)
+    for offset in offsets:
+        while span and span.end() <= offset:
+            span = next(spans, None)
+        is_inside = span and span.start() < offset
+        yield next(filter(span[0].startswith, CLOSING_MARKS), "") if span and is_inside else ""
+
+
+@cache
+def _spans(syntax: Syntax) -> re.Pattern[str]:
+    return re.compile(f"{QUOTED}|{COMMENTS[syntax]}")
 
 
 @cache
