@@ -10,6 +10,7 @@ from orchestrator.diff.names import code_edit, space_edit, string_edits, text_ed
 from orchestrator.diff.rewrites import REWRITES
 from orchestrator.diff.tokens import (
     CLOSING,
+    COMPARISONS,
     FIELD,
     OPENING,
     PERCENT_FIELD,
@@ -26,7 +27,8 @@ IN_A_STRING, IN_A_COMMENT = " in a string", " in a comment"
 # Lines with more unlike edits than this have been rewritten, and their pieces would tell nothing.
 MOST_EDITS = 5
 MOST_TOKENS, MOST_HUNKS = 1000, 100
-COMPARISONS, NEGATIONS = frozenset(["==", "!=", "===", "!==", "<", "<=", ">", ">="]), ("not", "!")
+NEGATIONS = ("not", "!")
+GO_TOGETHER = (({*NEGATIONS}, {*COMPARISONS, "is", "in"}), ({"function"}, {"=>"}))
 Tokens = tuple[str, ...]
 
 
@@ -130,13 +132,14 @@ def _is_reformatted(old: String, new: String) -> bool:
 
 
 def _related(found: list[Hunk], old: list[str], new: list[str]) -> list[list[Hunk]]:
-    """Hunks are one edit if one closes a bracket that the other opens, or if a word has moved between them."""
+    """Hunks are one edit if a bracket, a word that has moved, a dot or their sense ties them together."""
     if len(found) == 1:
         return [found]
     if len(found) > MOST_HUNKS:
         return [found]
     sides = [(old[hunk.start : hunk.end], new[hunk.new_start : hunk.new_end]) for hunk in found]
     links = [*_by_brackets([one for one, _ in sides]), *_by_brackets([two for _, two in sides]), *_by_moves(sides)]
+    links += _by_sense([{*one} ^ {*two} for one, two in sides])
     links += [(n - 1, n) for n in range(1, len(found)) if old[found[n - 1].end : found[n].start] == ["."]]
     group_of = list(range(len(found)))
     for first, second in links:
@@ -158,6 +161,15 @@ def _by_brackets(runs: list[list[str]]) -> Iterator[tuple[int, int]]:
                 opened.append(index)
             elif token in CLOSING and opened:
                 yield opened.pop(), index
+
+
+def _by_sense(changed: list[set[str]]) -> Iterator[tuple[int, int]]:
+    """`not a == b` becomes `a != b` in one step. Taken apart, it would hide a `not` that has been dropped."""
+    for index, tokens in enumerate(changed):
+        for first, second in GO_TOGETHER:
+            if tokens & first:
+                later = [other for other in range(index + 1, len(changed)) if changed[other] & second]
+                yield from ((index, other) for other in later[:1])
 
 
 def _by_moves(sides: list[tuple[list[str], list[str]]]) -> Iterator[tuple[int, int]]:

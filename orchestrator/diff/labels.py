@@ -23,8 +23,8 @@ class Edit(NamedTuple):
 
 
 def code(text: str) -> str:
-    """On one line, and cut after a whole word if it is long."""
-    text = " ".join(text.split())
+    """On one line, and cut after a whole word if it is long. Rules of any length are alike."""
+    text = re.sub(r"([-=~])\1{3,}", rf"\1\1\1{GAP}", " ".join(text.split()))
     if len(text) > LONGEST_CODE:
         text = (re.sub(r"\w+$", "", text[: LONGEST_CODE + 1]) or text)[:LONGEST_CODE].rstrip() + GAP
     if "`" not in text:

@@ -9,6 +9,7 @@ from orchestrator.diff.outlines import form_of, outlines
 from orchestrator.diff.rewrites import REARRANGES, REWRITES, rewrite
 from orchestrator.diff.tokens import (
     FIELD,
+    KEYWORDS,
     PLACEHOLDER,
     PUNCTUATION,
     WORDS,
@@ -49,12 +50,7 @@ def code_edit(old: Sequence[str], new: Sequence[str], group: Sequence[Hunk], syn
             return Edit(("changes a number", as_written), DECISIVE)
         edit = Edit(("replaces one word with another", as_written), DECISIVE)
     elif labels := outlines(old, new, group, syntax):
-        is_small = len(group) == 1 and len(changed) <= MOST_WORDS and not PUNCTUATION.issuperset(changed)
-        is_subtle = is_small and set(WORDS.findall(before)).isdisjoint(WORDS.findall(after))
-        verb = "replaces" if removed and added else "removes" if removed else "adds"
-        is_argument = "," in changed and not (removed and added)
-        subtlety = (DROPPED if is_argument else SMALL) if is_subtle else 0
-        edit = Edit((f"{verb} a little code" if is_subtle else REWRITES, *labels), subtlety)
+        edit = _outlined(removed, added, labels, is_one_place=len(group) == 1)
     else:
         return rewrite(removed, added, syntax)
     owner = _owner(old, whole.start)
@@ -65,9 +61,17 @@ def text_edit(old: Sequence[str], new: Sequence[str]) -> Edit:
     if max(len(old), len(new)) > MOST_WORDS:
         return Edit(("rewords text",))
     before, after = "".join(old), "".join(new)
-    if not re.sub(rf"{FIELD}|{PLACEHOLDER}|[\s{{}}]", "", before + after):
+    if len({re.sub(rf"{FIELD}|{PLACEHOLDER}|[\s{{}}]", "", text) for text in (before, after)}) == 1:
         return Edit(("changes placeholders", replacement(before, after)))
-    return Edit(("rewords text", replacement(before, after)), DECISIVE)
+    as_written, words = replacement(before, after), [WORDS.findall(text.replace("_", " ")) for text in (before, after)]
+    if words[0] == words[1]:
+        is_operator = OPERATORS.issuperset((before + " " + after).split())
+        return Edit(("changes punctuation", as_written), DECISIVE if is_operator else SMALL)
+    if before.strip().casefold() == after.strip().casefold():
+        return Edit(("changes upper or lower case", as_written), SMALL)
+    if all(word[0].isdigit() for side in words for word in side):
+        return Edit(("changes a number", as_written), DECISIVE)
+    return Edit(("rewords text", as_written), DECISIVE)
 
 
 def string_edits(old: String, new: String) -> list[Edit]:
@@ -119,12 +123,25 @@ def lines_edit(verb: str, lines: Sequence[str], syntax: Syntax) -> Edit:
     return Edit((f"{verb} a line", f"{verb} a line of the form {code(form)}", exact), DROPPED)
 
 
+def _outlined(removed: list[str], added: list[str], labels: list[str], *, is_one_place: bool) -> Edit:
+    old, new = (set(WORDS.findall(" ".join(side))) for side in (removed, added))
+    changed = removed + added
+    if old - new - KEYWORDS and new - old - KEYWORDS and "for" not in old:
+        return Edit(("replaces a little code", *labels), DECISIVE)
+    if not is_one_place or len(changed) > MOST_WORDS or PUNCTUATION.issuperset(changed) or old & new:
+        return Edit((REWRITES, *labels))
+    if removed and added:
+        return Edit(("replaces a little code", *labels), SMALL)
+    is_argument = "," in changed and "self" not in changed
+    return Edit((f"{'removes' if removed else 'adds'} a little code", *labels), DROPPED if is_argument else SMALL)
+
+
 def _reordering(old: Sequence[str], new: Sequence[str]) -> Edit:
     before, after = "".join(old).strip(), "".join(new).strip()
     one, two = ([token.strip() for token in side if token.strip() != "not"] for side in (old, new))
     if one == two:
         return Edit(("moves `not`",))
-    if "\n" in before + after or not is_balanced(before):
+    if "\n" in before + after or not (is_balanced(before) and is_balanced(after)):
         return Edit((REARRANGES,))
     if "," not in one and {"==", "!=", "===", "!=="}.intersection(one):
         return Edit(("swaps the sides of a test for equality",))

@@ -1,5 +1,6 @@
 """Groups changes into patterns, so that a thousand like changes read as one and the odd one stands out."""
 
+import math
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,14 +8,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from orchestrator.core.hunks import Hunk
-from orchestrator.diff.labels import DECISIVE, pieces_of
+from orchestrator.diff.labels import DECISIVE, DROPPED, pieces_of
 from orchestrator.diff.tokens import KEYWORDS, WORDS
 
 SNIPPET = 600
 RECURS = 5
 NEAR = 2
 # So many variants that hardly recur, with such a share of their kind, are the rule and not exceptions to it.
-MANY_VARIANTS, LARGE_SHARE = 8, 0.1
+SEVERAL_VARIANTS, MANY_VARIANTS, LARGE_SHARE = 3, 8, 0.1
 RARE_TIMES, RARE_SHARE = 2, 0.01
 
 
@@ -124,8 +125,8 @@ class Patterns:
             company = min((words[word] for word in _words(pattern.label)), default=0)
             if example.has_owner and company > RECURS * pattern.times:
                 return 0, pattern.times, company
-            if example.subtlety == DECISIVE:
-                return -DECISIVE, pattern.times, company
+            if any(each.example.subtlety == DECISIVE for each in groups[pattern.label]):
+                return -DECISIVE, pattern.times, len(_words(pattern.label)), company
             # An edit among other rare ones is a piece of a rewrite.
             is_piece = any(pattern_of[labels].is_rare for labels in self._variants[example.labels].beside)
             return 0 if is_piece else -example.subtlety, max(pattern.times, kin[example.labels[:2]]), company
@@ -170,21 +171,7 @@ def _grouped(members: list[_Variant], level: int, in_all: int) -> Iterator[tuple
     rest = [each for each in members if len(each.example.labels) == level + 1]
     finer = _by_label((each for each in members if len(each.example.labels) > level + 1), level + 1)
     times = Counter({name: sum(len(each.sites) for each in group) for name, group in finer.items()})
-    total = sum(len(each.sites) for each in members)
-    seldom = [number for number in times.values() if number < RECURS]
-    by_owner = all(
-        each.example.has_owner and len(each.example.labels) == level + 2 for g in finer.values() for each in g
-    )
-    # Small edits are listed one by one unless they are a good part of the run, since any of them may be the odd one.
-    floor = RARE_SHARE * in_all if members[0].example.subtlety else 0
-    if by_owner and (
-        (total < RECURS and len(members) == 1) or sum(number for _, number in times.most_common(3)) < 0.8 * total
-    ):
-        least = total + 1.0
-    elif len(seldom) >= MANY_VARIANTS and (by_owner or sum(seldom) >= max(LARGE_SHARE * total, floor)):
-        least = max(RECURS, LARGE_SHARE * total)
-    else:
-        least = 0
+    least = _least_to_stand_apart(members, times, level, in_all)
     for name, group in finer.items():
         if times[name] >= least:
             yield from _grouped(group, level + 1, in_all)
@@ -192,6 +179,24 @@ def _grouped(members: list[_Variant], level: int, in_all: int) -> Iterator[tuple
             rest += group
     if rest:
         yield label, rest
+
+
+def _least_to_stand_apart(members: list[_Variant], times: Counter[str], level: int, in_all: int) -> float:
+    """How often a finer label must occur to be a pattern of its own."""
+    total, seldom = sum(len(each.sites) for each in members), [number for number in times.values() if number < RECURS]
+    deeper = [each.example for each in members if len(each.example.labels) > level + 1]
+    if all(example.has_owner and len(example.labels) == level + 2 for example in deeper):
+        # An edit that hangs from many names is one edit. Among few names, another one is news.
+        has_few_owners = sum(number for _, number in times.most_common(3)) >= 0.8 * total
+        if not has_few_owners or (len(members) == 1 and total < RECURS):
+            return math.inf
+        is_varied = len(seldom) >= MANY_VARIANTS
+    elif max(example.subtlety for example in deeper) >= DROPPED:
+        # Any of these may be the odd one, so they are listed one by one unless they are a good part of the run.
+        is_varied = len(seldom) >= MANY_VARIANTS and sum(seldom) >= max(LARGE_SHARE * total, RARE_SHARE * in_all)
+    else:
+        is_varied = len(seldom) >= (SEVERAL_VARIANTS if level else MANY_VARIANTS) and sum(seldom) >= LARGE_SHARE * total
+    return max(RECURS, LARGE_SHARE * total) if is_varied else 0
 
 
 def _by_label(variants: Iterable[_Variant], level: int) -> dict[str, list[_Variant]]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from orchestrator.diff.labels import DECISIVE, DROPPED, SMALL, Edit, code
 from orchestrator.diff.tokens import (
+    COMPARISONS,
     FIELD,
     KEYWORDS,
     PLACEHOLDER,
@@ -40,11 +41,15 @@ def rewrite(removed: Sequence[str], added: Sequence[str], syntax: Syntax) -> Edi
     # A name, a number or a word of a string that comes from nowhere, or goes there, is what a reader would miss.
     is_lost = "not" in gone or (BINDING.isdisjoint(removed) and any(not old[term] for term in gone))
     is_new = any(not new[term] for term in come)
-    is_swap = all(any(is_word(term) and term not in NO_NAMES for term in side) for side in (gone, come))
+    is_swap = all(any(map(_tells, side)) for side in (gone, come))
     if len(gone) + len(come) > MOST_TERMS or not (is_lost or is_new or is_swap):
         return Edit(tuple(dict.fromkeys(labels)))
-    subtlety = DECISIVE if is_swap and BINDING.isdisjoint(removed) else SMALL if "for" in removed else DROPPED
+    subtlety = SMALL if "for" in removed else DECISIVE if is_swap else DROPPED
     return Edit(tuple(dict.fromkeys([*labels, _exchange(gone, come)])), subtlety)
+
+
+def _tells(term: str) -> bool:
+    return term in COMPARISONS or (is_word(term) and term not in NO_NAMES)
 
 
 def _exchange(gone: Sequence[str], come: Sequence[str]) -> str:

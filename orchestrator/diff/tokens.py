@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Set
 from functools import cache
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from orchestrator.core.hunks import between_equal_ends
@@ -27,6 +28,7 @@ PERCENT_FIELD = re.compile(r"%(?:\(\w+\))?[-#0-9.]*[A-Za-z]")
 FIELD = r"\{[^{}]*\}"
 WORDS = re.compile(WORD)
 OPENING, CLOSING = frozenset("([{"), frozenset(")]}")
+COMPARISONS = frozenset(["==", "!=", "===", "!==", "<", "<=", ">", ">="])
 PUNCTUATION = frozenset("()[]{},:;")
 # The words that give a statement its form in the usual languages. Any other word is a name.
 KEYWORDS = frozenset(
@@ -70,7 +72,8 @@ def is_value(token: str, syntax: Syntax) -> bool:
 
 
 def is_balanced(text: str) -> bool:
-    return sum(map(text.count, OPENING)) == sum(map(text.count, CLOSING))
+    depths = [0, *accumulate(1 if mark in OPENING else -1 for mark in re.findall(r"[][(){}]", text))]
+    return depths[-1] == min(depths) == 0
 
 
 def lost_and_gained(old: str, new: str, ignored: Set[str]) -> tuple[set[str], set[str]]:
@@ -102,5 +105,7 @@ def _spans(syntax: Syntax) -> re.Pattern[str]:
 @cache
 def _token(syntax: Syntax) -> re.Pattern[str]:
     if syntax == "prose":
-        return re.compile(rf"\s*(?:{PLACEHOLDER}|\\[nrt](?![a-z])|{NUMBER}|\\?{WORD}{APOSTROPHE}|`+|#+|{OPERATOR}|\S)")
+        return re.compile(
+            rf"\s*(?:{PLACEHOLDER}|\\[nrt](?![a-z])|{NUMBER}|\\?{WORD}{APOSTROPHE}|`+|#+|={{4,}}|-{{3,}}|~{{3,}}|{OPERATOR}|\S)"
+        )
     return re.compile(rf"\s*(?:[bBfFrRuU]{{,2}}(?:{QUOTED})|{COMMENTS[syntax]}|{NUMBER}|{WORD}|{OPERATOR}|\S)")
