@@ -9,9 +9,12 @@ from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.location import Location
 from orchestrator.ledger.records import RunState, Setup, Uncommitted
+from orchestrator.ledger.spreads import Spread
 from orchestrator.models.profile import Profile
 
 T = TypeVar("T")
+CONTRADICTED = "made by a learnt script that the sub-agent later contradicted, on "
+"""With an item's name after it, the flag of such a script's batches."""
 
 
 class State:
@@ -102,6 +105,16 @@ class Lessons:
     """How many samples have failed in a row."""
 
 
+@dataclass(frozen=True)
+class Contradiction:
+    """The item over which a learnt script was dropped, with the two patches."""
+
+    item: str
+    paths: list[str]
+    script: str
+    agent: str
+
+
 class WholeRunState(State):
     setup = Stored[Setup | None]("setup", None, Setup)
     location = Stored[Location | None]("location", None, Location)
@@ -118,6 +131,8 @@ class WholeRunState(State):
     """For a dry run that `eval` has made: the key of the candidate that it scores."""
     profiles = Stored[Sequence[Profile]]("profiles", (), Profile)
     draw = Stored[Draw | None]("draw", None, Draw)
+    spreads = Stored[Sequence[Spread]]("spreads", (), Spread.from_data)
+    """The latest first."""
     power_cut = Stored("power_cut", False)
     """Recovery has found lost writes, and has not restored all of them yet."""
 
@@ -149,6 +164,7 @@ class StepState(State):
     """The batch after which notes may be merged again."""
     next_lesson = Stored[float | None]("next_lesson", None)
     """How many items the sub-agent must have done before a script is learnt again."""
+    contradictions = Stored[Sequence[Contradiction]]("contradictions", (), Contradiction)
     lessons = Stored("lessons", Lessons(), Lessons)
     round = Stored[Round | None]("round", None, Round)
     findings = Stored("findings", FindingRounds(), FindingRounds)

@@ -1,0 +1,147 @@
+"""`--by` with `--branch`: which branch each part goes on, given those that earlier calls have made."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.core.errors import Conflict, InputError
+from orchestrator.core.wording import some
+from orchestrator.git.command import Git
+from orchestrator.operations.commit.changesets import Change, Changeset, RunChanges, changes_in, narrowed, paths_in
+from orchestrator.operations.commit.parts import Area, Part, as_name, cut, part_of
+from orchestrator.operations.commit.target import HEADS, Target, branches, require_name
+from orchestrator.operations.commit.trailers import Holdings
+
+Chooser = Callable[[Sequence[Changeset]], list[Changeset]]
+
+
+@dataclass(frozen=True, slots=True)
+class OpenBranch:
+    """It has commits of the run that HEAD lacks."""
+
+    title: str
+    """Of its part, as its latest commit has it."""
+    held: Holdings
+    paths: set[str]
+    """The files for which it has changes that HEAD lacks."""
+    undone: list[Changeset]
+    """What of that has been undone since."""
+    behind: set[str]
+    """The files that the run's commits on HEAD have changed since the two parted."""
+
+
+class PartBranches:
+    def __init__(self, git: Git, prefix: str, run_folder: Path, run: RunChanges, left: Sequence[Changeset]) -> None:
+        """`left` is what HEAD lacks."""
+        require_name(git, prefix)
+        self._git, self._prefix, self._run_folder, self._run = git, f"{prefix}/", run_folder, run
+        self._base, everything = git.commit_at("HEAD"), branches(git)
+        if blocker := next((name for name in everything if self._prefix.startswith(f"{name}/")), None):
+            raise InputError(
+                f"The parts' branches would be {prefix}/..., and git cannot have those beside the branch {blocker}. "
+                f"Give --branch another name, such as {as_name(prefix)}-parts."
+            )
+        current = git.ask("symbolic-ref", "--quiet", "--short", "HEAD") or ""
+        if current == prefix or current.startswith(self._prefix):
+            raise InputError(
+                f"Each part's branch starts at HEAD, and that is {current} now. Switch to the branch that the pull "
+                "requests are for, or give --branch another name."
+            )
+        self._tips = {name: tip for name, tip in everything.items() if _folded(name).startswith(_folded(self._prefix))}
+        self._merged = set(branches(git, merged_into=self._base)) if self._base else set()
+        ours = [name for name in self._tips if name.startswith(self._prefix) and name not in self._merged]
+        self._left = left
+        self.open = {name: branch for name in ours if (branch := self._open(name, left))}
+
+    def _open(self, name: str, left: Sequence[Changeset]) -> OpenBranch | None:
+        git, folder, tip = self._git, self._run_folder, self._tips[name]
+        own = Holdings(git, folder, tip, beyond=self._base)
+        if not own.commits:
+            return None
+        held, newer = Holdings(git, folder, tip), Holdings(git, folder, self._base, beyond=tip)
+        undone = list(self._run.undone(held))
+        paths = {path for change in changes_in(left) if _is_done(change, own) for path in change.paths}
+        for change in changes_in(undone):
+            if change.undoes in own.commits and not change.is_in(newer):
+                paths.update(change.paths)
+        for each in left:
+            if each.batch is None and own.results.get(each.step) not in (None, newer.results.get(each.step)):
+                paths |= paths_in([each])
+        if newer.commits and not paths:
+            return None  # It has been squashed or rebased onto HEAD.
+        return OpenBranch(own.part, held, paths, undone, self._run.paths_held(newer))
+
+    def assign(self, sets: Sequence[set[str]], area_of: Callable[[str], Area]) -> dict[Part, Target]:
+        """Files stay on the branch that has earlier changes to them, or merging both branches would clash."""
+        paths_on: dict[str, set[str]] = defaultdict(set)
+        new = []
+        for paths in sets:
+            if name := self._holder(paths):
+                paths_on[name] |= paths
+            else:
+                new.append(paths)
+        # A part that is called exactly like its folder has the first claim to that name.
+        for part in sorted(cut(new, area_of), key=lambda part: part.title != f"{part.name}/"):
+            name = next((name for name, branch in self.open.items() if branch.title == part.title), None)
+            paths_on[name or self._free_name(part.name, paths_on)] |= part.paths
+        placed = {}
+        for name, paths in sorted(paths_on.items()):
+            branch, tip = self.open.get(name), self._tips.get(name)
+            part = part_of(paths, map(area_of, paths | branch.paths if branch else paths))
+            placed[part] = Target(HEADS + name, name, tip, tip if branch else self._base)
+        return placed
+
+    def _holder(self, paths: set[str]) -> str | None:
+        names = [name for name, branch in self.open.items() if not branch.paths.isdisjoint(paths)]
+        if len(names) > 1:
+            raise Conflict(
+                f"Nothing was committed, because these files go together, and {' and '.join(names)} each have "
+                f"earlier changes to them: {some(sorted(paths))}.\n"
+                "Merge or delete those branches first, or start afresh with another name for --branch."
+            )
+        return names[0] if names else None
+
+    def _free_name(self, wanted: str, given: Collection[str]) -> str:
+        """A branch that HEAD contains can be moved forward. Any other is someone else's, and is left alone."""
+        depth, name, number = self._prefix.count("/") + 1, self._prefix + wanted, 1
+        taken = {_folded("/".join(each.split("/")[:depth])) for each in (*self._tips, *given)}
+        while _folded(name) in taken and not (name in self._merged and name not in given):
+            number += 1
+            name = f"{self._prefix}{wanted}-{number}"
+        return name
+
+    def lacking(self, name: str, wanted: list[Changeset], choose: Chooser) -> list[Changeset]:
+        """What is to go on an open branch. `wanted` is what HEAD lacks of its part."""
+        branch = self.open[name]
+        lacking = choose(self._run.left(branch.held))
+        unknown = (change for change in changes_in(wanted) if change.undoes and not change.is_in(branch.held))
+        if behind := sorted(branch.behind & paths_in(lacking).union(*(change.paths for change in unknown))):
+            raise Conflict(
+                f"Nothing was committed, because HEAD has changes of this run that {name} lacks, in "
+                f"{some(behind)}.\nMerge HEAD into that branch first, or start afresh with another name for --branch."
+            )
+        return lacking
+
+    def with_earlier(self, name: str, wanted: list[Changeset]) -> list[Changeset]:
+        """All that an open branch will have and HEAD lacks."""
+        held, keys = self.open[name].held, {change.key for change in changes_in(wanted) if change.item}
+        outputs = {change.file.path for change in changes_in(wanted) if not change.item} | self.open[name].paths
+        return narrowed(
+            self._left,
+            lambda change: (
+                (change.key in keys or _is_done(change, held)) if change.item else change.file.path in outputs
+            ),
+        )
+
+
+def _is_done(change: Change, held: Holdings) -> bool:
+    if change.undoes and change.item:
+        return held.takes_back(change.batch, change.item.number, change.key[1])
+    return change.is_in(held)
+
+
+def _folded(name: str) -> str:
+    """Branches are files, and on macOS these would be the same one."""
+    return unicodedata.normalize("NFC", name).casefold()
