@@ -80,7 +80,7 @@ def _partners(few: list[str], many: list[str]) -> list[int] | None:
 
 
 def _joined(near: list[Hunk], old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
-    """Hunks are one if a word moves from one to the other, or if one closes a bracket that the other opens."""
+    """Hunks are one if a word moves from one to the other, or if one opens a bracket or a block for the other."""
     if len(near) == 1:
         return near
     texts = [
@@ -91,7 +91,7 @@ def _joined(near: list[Hunk], old: Sequence[str], new: Sequence[str]) -> list[Hu
     opened = [_opened(one, two) for one, two in texts]
     found, first, last = list[Hunk](), 0, 0
     for index, hunk in enumerate(near):
-        balance = opened[index]
+        balance, last = opened[index], max(last, _end_of_block(near, texts, index))
         for other in range(index + 1, min(len(near), index + LONGEST_STATEMENT)):
             if other > index + 2 * REACH and not any(balance):
                 break
@@ -103,6 +103,23 @@ def _joined(near: list[Hunk], old: Sequence[str], new: Sequence[str]) -> list[Hu
             found.append(Hunk(near[first].start, hunk.end, near[first].new_start, hunk.new_end))
             first = last = index + 1
     return found
+
+
+def _end_of_block(near: list[Hunk], texts: list[tuple[str, str]], index: int) -> int:
+    """The index of the last line that comes or goes with this one, and is indented under it."""
+    last, head = index, texts[index]
+    for hunk, text in zip(
+        near[index + 1 : index + LONGEST_STATEMENT], texts[index + 1 : index + LONGEST_STATEMENT], strict=True
+    ):
+        is_alike = not all(head) and bool(head[0]) == bool(text[0]) and not all(text)
+        if not (is_alike and hunk.start == near[last].end and _indent("".join(text)) > _indent("".join(head))):
+            break
+        last += 1
+    return last
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def _opened(old: str, new: str) -> tuple[int, ...]:

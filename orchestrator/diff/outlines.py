@@ -42,8 +42,7 @@ def _with_call(old: Sequence[str], group: Sequence[Hunk]) -> Sequence[Hunk]:
 
 
 def _is_readable(outline: str) -> bool:
-    is_whole = is_balanced(outline) and not outline.startswith((":", ")", "]", "}", f"{GAP}:"))
-    is_whole = is_whole and not re.search(rf"\w{GAP}|{GAP}\w", outline)
+    is_whole = is_balanced(outline) and not re.search(rf"\w{GAP}|{GAP}\w", outline)
     return is_whole and len(outline) <= LONGEST_CODE and outline.count(GAP) <= MOST_GAPS and outline != GAP
 
 

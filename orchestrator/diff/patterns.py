@@ -1,6 +1,5 @@
 """Groups changes into patterns, so that a thousand like changes read as one and the odd one stands out."""
 
-import math
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -126,7 +125,7 @@ class Patterns:
             if example.has_owner and company > RECURS * pattern.times:
                 return 0, pattern.times, company
             if any(each.example.subtlety == DECISIVE for each in groups[pattern.label]):
-                return -DECISIVE, pattern.times, len(_words(pattern.label)), company
+                return -DECISIVE if pattern.times == 1 else -DROPPED, pattern.times, len(_words(pattern.label)), company
             # An edit among other rare ones is a piece of a rewrite.
             is_piece = any(pattern_of[labels].is_rare for labels in self._variants[example.labels].beside)
             return 0 if is_piece else -example.subtlety, max(pattern.times, kin[example.labels[:2]]), company
@@ -167,36 +166,37 @@ def _beside(occurrence: Occurrence, others: Iterable[Occurrence]) -> list[tuple[
 
 def _grouped(members: list[_Variant], level: int, in_all: int) -> Iterator[tuple[str, list[_Variant]]]:
     """These share their label at this level. Finer labels tell them apart, unless nearly all of those differ."""
-    label = members[0].example.labels[level]
-    rest = [each for each in members if len(each.example.labels) == level + 1]
     finer = _by_label((each for each in members if len(each.example.labels) > level + 1), level + 1)
-    times = Counter({name: sum(len(each.sites) for each in group) for name, group in finer.items()})
-    least = _least_to_stand_apart(members, times, level, in_all)
-    for name, group in finer.items():
-        if times[name] >= least:
-            yield from _grouped(group, level + 1, in_all)
-        else:
+    merged = _too_varied(finer, sum(len(each.sites) for each in members), level, in_all)
+    rest = [each for each in members if len(each.example.labels) == level + 1]
+    for label, group in finer.items():
+        if label in merged:
             rest += group
+        else:
+            yield from _grouped(group, level + 1, in_all)
     if rest:
-        yield label, rest
+        yield members[0].example.labels[level], rest
 
 
-def _least_to_stand_apart(members: list[_Variant], times: Counter[str], level: int, in_all: int) -> float:
-    """How often a finer label must occur to be a pattern of its own."""
-    total, seldom = sum(len(each.sites) for each in members), [number for number in times.values() if number < RECURS]
-    deeper = [each.example for each in members if len(each.example.labels) > level + 1]
-    if all(example.has_owner and len(example.labels) == level + 2 for example in deeper):
+def _too_varied(finer: dict[str, list[_Variant]], total: int, level: int, in_all: int) -> set[str]:
+    """The finer labels that are not worth a pattern each."""
+    times = Counter({label: sum(len(each.sites) for each in group) for label, group in finer.items()})
+    examples = {label: [each.example for each in group] for label, group in finer.items()}
+    minor = {label for label, number in times.items() if number < max(RECURS, LARGE_SHARE * total)}
+    seldom = {label for label, number in times.items() if number < RECURS}
+    if all(each.has_owner and len(each.labels) == level + 2 for group in examples.values() for each in group):
         # An edit that hangs from many names is one edit. Among few names, another one is news.
         has_few_owners = sum(number for _, number in times.most_common(3)) >= 0.8 * total
-        if not has_few_owners or (len(members) == 1 and total < RECURS):
-            return math.inf
-        is_varied = len(seldom) >= MANY_VARIANTS
-    elif max(example.subtlety for example in deeper) >= DROPPED:
-        # Any of these may be the odd one, so they are listed one by one unless they are a good part of the run.
-        is_varied = len(seldom) >= MANY_VARIANTS and sum(seldom) >= max(LARGE_SHARE * total, RARE_SHARE * in_all)
-    else:
-        is_varied = len(seldom) >= (SEVERAL_VARIANTS if level else MANY_VARIANTS) and sum(seldom) >= LARGE_SHARE * total
-    return max(RECURS, LARGE_SHARE * total) if is_varied else 0
+        if not has_few_owners or (len(finer) == 1 and total < RECURS):
+            return set(finer)
+        return minor if len(seldom) >= MANY_VARIANTS else set()
+    if len(seldom) >= MANY_VARIANTS and sum(times[label] for label in seldom) >= LARGE_SHARE * in_all:
+        return minor
+    # Any subtle edit may be the odd one, so short of a good part of the run they are listed one by one.
+    subtle = {label for label, group in examples.items() if any(each.subtlety >= DROPPED for each in group)}
+    plain = [times[label] for label in seldom - subtle]
+    is_varied = len(plain) >= (SEVERAL_VARIANTS if level else MANY_VARIANTS) and sum(plain) >= LARGE_SHARE * total
+    return minor - subtle if is_varied else set()
 
 
 def _by_label(variants: Iterable[_Variant], level: int) -> dict[str, list[_Variant]]:

@@ -26,13 +26,13 @@ MOST_TERMS = 7
 BINDING = frozenset(["for", "lambda", "=", "import", "elif"])
 SELF = ("self", "this", "cls")
 NO_NAMES = KEYWORDS | {"format", F_STRING, TEMPLATE}
-NO_TERMS = PUNCTUATION | {".", "=", "\\"}
+NO_TERMS = PUNCTUATION | {".", "=", "\\", "$", "`", '"', "'"}
 
 
 def rewrite(removed: Sequence[str], added: Sequence[str], syntax: Syntax) -> Edit:
     """Names a rewrite by the keywords, operators and functions that only one side has."""
     old, new = _terms(removed, syntax), _terms(added, syntax)
-    in_old, in_new = (set(WORDS.findall(" ".join(side))) for side in (removed, added))
+    in_old, in_new = (set(re.findall(r"\w+", " ".join(side))) for side in (removed, added))
     # The key of a placeholder is no word of the text.
     in_new.update(re.findall(r"(?:%\(|\{)(\w+)[)}!:]", " ".join(removed)))
     gone = [term for term in old if term not in new and term not in in_new]
@@ -44,7 +44,7 @@ def rewrite(removed: Sequence[str], added: Sequence[str], syntax: Syntax) -> Edi
     is_swap = all(any(map(_tells, side)) for side in (gone, come))
     if len(gone) + len(come) > MOST_TERMS or not (is_lost or is_new or is_swap):
         return Edit(tuple(dict.fromkeys(labels)))
-    subtlety = SMALL if "for" in removed else DECISIVE if is_swap else DROPPED
+    subtlety = SMALL if "for" in removed else DECISIVE if is_swap else DROPPED if is_new or "not" in gone else SMALL
     return Edit(tuple(dict.fromkeys([*labels, _exchange(gone, come)])), subtlety)
 
 
@@ -69,7 +69,10 @@ def _terms(tokens: Sequence[str], syntax: Syntax) -> dict[str, bool]:
                 fields = " ".join(re.findall(r"\{([^{}]*?)(?:![rsa])?(?::[^{}\]]*)?\}", string.body))
                 terms = _terms([each.strip() for each in tokens_of(fields, syntax)], syntax) | terms
                 terms[TEMPLATE if string.quote == "`" else F_STRING] = True
-            terms = dict.fromkeys(WORDS.findall(re.sub(rf"\$|{FIELD}|{PLACEHOLDER}", " ", string.body)), False) | terms
+            terms = (
+                dict.fromkeys(WORDS.findall(re.sub(rf"\$|\\[nrt]|{FIELD}|{PLACEHOLDER}", " ", string.body)), False)
+                | terms
+            )
         elif token not in NO_TERMS and not is_comment(token, syntax):
             is_called = following == "("
             is_plain = (is_value(token, syntax) or token in SELF) and not is_called

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Set
 from functools import cache
-from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from orchestrator.core.hunks import between_equal_ends
@@ -15,13 +14,17 @@ Syntax = Literal["prose", "hash", "slash"]
 PROSE_FILES = (".md", ".mdx", ".rst", ".txt", ".html", ".adoc", ".csv", ".tsv", ".tex", ".xml")
 SLASH_FILES = re.compile(r"\.([cm]?[jt]sx?|vue|c|cc|[ch]pp|h|cs|java|kt|scala|go|rs|swift|dart|php|s?css|json5?)$")
 # Unlike \w, this keeps a letter's accents and vowel signs in its word.
-WORD = r"[^\s!-#%-/:-@\[-^`{-~«»\u2010-\u2027\u3001-\u3011\uff01-\uff0f]+"
+WORD = r"[^\s!-/:-@\[-^`{-~«»\u2010-\u2027\u3001-\u3011\uff01-\uff0f]+"
 APOSTROPHE = r"(?:['\u2019](?:[stdm]|re|ve|ll)\b(?!'))?"
 NUMBER = r"\d+(?:\.\d+)+\w*"
 OPERATOR = r"[=!]==|\*\*=?|//=?|<<=?|>>>?=?|[-+*/%&|^<>=!:]=|&&|\|\||->|=>|<>|::|\+\+|--|\?\?|\.\.\."
-QUOTED = r'''"""(?s:.*?)(?:"""|\Z)|\'\'\'(?s:.*?)\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`]{,2000}`'''
+QUOTED = (
+    r'''"""(?s:.*?)(?:"""|\Z)|\'\'\'(?s:.*?)\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\]){,2000}+`'''
+)
 PLACEHOLDER = r"\{\w*(?:[!:][^\s{}]*)?\}|%(?:\(\w+\))?[-#0-9.]*[A-Za-z]"
-COMMENTS = {"hash": r"#.*", "slash": r"(?<!:)//.*|/\*(?s:.*?)(?:\*/|\Z)"}
+REGEX = r"(?:(?<=[(,=:])|(?<=[(,=:] ))/(?![*/ ])(?:\\.|\[(?:\\.|[^]\\\n])*+\]|[^/\\\n]){1,300}+/"
+# A regular expression is no comment, but it may hold what looks like the start of one.
+COMMENTS = {"hash": r"#.*", "slash": rf"{REGEX}|(?<!:)//.*|/\*(?s:.*?)(?:\*/|\Z)"}
 CLOSING_MARKS = {'"""': '"""', "'''": "'''", "`": "`", "/*": "*/"}
 STRING = re.compile(r"""([A-Za-z]{,2})("{3}|'{3}|["'`])(.*?)(?:\2)?""", re.DOTALL)
 PERCENT_FIELD = re.compile(r"%(?:\(\w+\))?[-#0-9.]*[A-Za-z]")
@@ -63,7 +66,7 @@ def is_comment(token: str, syntax: Syntax) -> bool:
 
 
 def is_word(token: str) -> bool:
-    return token[:1].isdigit() or WORDS.fullmatch(token) is not None
+    return token[:1].isdigit() or WORDS.fullmatch(token.replace("$", "_")) is not None
 
 
 def is_value(token: str, syntax: Syntax) -> bool:
@@ -72,8 +75,13 @@ def is_value(token: str, syntax: Syntax) -> bool:
 
 
 def is_balanced(text: str) -> bool:
-    depths = [0, *accumulate(1 if mark in OPENING else -1 for mark in re.findall(r"[][(){}]", text))]
-    return depths[-1] == min(depths) == 0
+    opened = []
+    for mark in re.findall(r"[][(){}]", text):
+        if mark in OPENING:
+            opened.append(mark)
+        elif not opened or opened.pop() + mark not in ("()", "[]", "{}"):
+            return False
+    return not opened
 
 
 def lost_and_gained(old: str, new: str, ignored: Set[str]) -> tuple[set[str], set[str]]:
@@ -108,4 +116,4 @@ def _token(syntax: Syntax) -> re.Pattern[str]:
         return re.compile(
             rf"\s*(?:{PLACEHOLDER}|\\[nrt](?![a-z])|{NUMBER}|\\?{WORD}{APOSTROPHE}|`+|#+|={{4,}}|-{{3,}}|~{{3,}}|{OPERATOR}|\S)"
         )
-    return re.compile(rf"\s*(?:[bBfFrRuU]{{,2}}(?:{QUOTED})|{COMMENTS[syntax]}|{NUMBER}|{WORD}|{OPERATOR}|\S)")
+    return re.compile(rf"\s*(?:[bBfFrRuU]{{,2}}(?:{QUOTED})|{COMMENTS[syntax]}|{NUMBER}|(?:{WORD}|\$)+|{OPERATOR}|\S)")

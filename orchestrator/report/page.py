@@ -31,6 +31,7 @@ from orchestrator.report.table import value_text
 from orchestrator.report.text import item_without_keys, shown
 from orchestrator.views.accuracy import interval_text, remarks_on, share_text, verdicts_text
 from orchestrator.views.agreement import has_evidence, promise_text, sample_text, uncertified_text, worst_first
+from orchestrator.views.disputed import in_words
 from orchestrator.views.failures import by_reason
 from orchestrator.views.preview import AUTHORS
 from orchestrator.views.status import awaits_first_bill, submissions_text
@@ -151,6 +152,7 @@ def _environment() -> Environment:
     )
     environment.globals |= {"address": _address, "WORKERS": WORKERS, "AUTHORS": AUTHORS}
     environment.filters |= {
+        "in_words": in_words,
         "counted": count,
         "in_step": in_step,
         "by_worker": by_worker,

@@ -11,10 +11,11 @@ from orchestrator.planning.audit import Audit
 from orchestrator.planning.preview import Preview
 from orchestrator.planning.trial import Trial
 from orchestrator.views.agreement import evidence_lines, has_evidence, promise_text
+from orchestrator.views.disputed import in_words
 from orchestrator.views.wording import count, dollars, duration
 
 MOST_PATTERNS = 10
-MOST_RESULTS = 5
+MOST_DISPUTED = 5
 AUTHORS = {
     "recipe": "from the recipe",
     "planner": "by the planner",
@@ -52,11 +53,15 @@ def preview_parts(preview: Preview, spent: Spending, earlier: Spending | None = 
         yield from _trial(preview.trial)
     if preview.audit.asked:
         yield from _audit(preview.audit, bool(plan.disputed))
+    if plan.script and plan.disputed and not has_evidence(preview.agreement):
+        yield Paragraph(f"The sub-agent gets these instead of the script: {_some(plan.disputed, 'other pattern')}.")
     if has_evidence(preview.agreement):
         yield Paragraph(f"Agreement: {promise_text(preview.agreement)}", "heading")
         yield from map(Paragraph, evidence_lines(preview.agreement))
         if plan.script and plan.disputed:
-            yield Paragraph(f"The sub-agent gets the rows for which the script gives {_some(plan.disputed)}.")
+            yield Paragraph(
+                f"The sub-agent gets the rows for which the script gives {_some(plan.disputed, 'other result')}."
+            )
     if tried := preview.agent_passed + len(preview.agent_failures):
         yield Paragraph(f"Trial of the sub-agent: {preview.agent_passed} of {tried} passed at the first try", "heading")
         yield from _failures(preview.agent_failures)
@@ -104,9 +109,9 @@ def _audit(audit: Audit, disputed: bool) -> Iterator[Paragraph]:
         yield Paragraph(f"They differ on {', '.join(differing)}. {ruling}", "warning")
 
 
-def _some(results: Sequence[str]) -> str:
-    named = ", ".join(results[:MOST_RESULTS])
-    return named if len(results) <= MOST_RESULTS else f"{named} or {count(len(results) - MOST_RESULTS, 'other result')}"
+def _some(disputed: Sequence[str], others: str) -> str:
+    named, more = "; ".join(map(in_words, disputed[:MOST_DISPUTED])), len(disputed) - MOST_DISPUTED
+    return f"{named} or {count(more, others)}" if more > 0 else named
 
 
 def _failures(failures: Sequence[Rejected | Deferred]) -> Iterator[Paragraph]:
