@@ -83,7 +83,8 @@ def test_a_mixed_line_counts_under_each_edit_and_only_its_odd_one_is_rare():
 def test_a_dropped_not_does_not_hide_among_turned_comparisons_or_behind_rewrites():
     pairs = [(f"if not {name} == 1:\n", f"if {name} != 1:\n") for name in NAMES]
     pairs += [("a = dict([b])\n", "a = {b}\n"), ("if not ready:\n", "if ready:\n")]
-    assert [(each.label, each.times) for each in patterns_of(pairs)][0] == ("removes `not`", 1)
+    first = patterns_of(pairs)[0]
+    assert (first.label, first.times) == ("removes `not`", 1)
 
 
 def test_an_added_line_has_its_own_number():

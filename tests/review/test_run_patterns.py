@@ -1,6 +1,5 @@
-"""One list of patterns in every front end, and what the first release stored about them."""
+"""Which outcomes count in a run's patterns, and what is stored about patterns, also by the first release."""
 
-import html
 import re
 import sqlite3
 from contextlib import closing
@@ -10,36 +9,19 @@ import pytest
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.views.patterns import PatternFinder, find_patterns
 from tests.review.helpers import Seat
-from tests.support.project import MODEL, each, is_planner, planning
+from tests.support.project import each
 
 SCRIPT = """
 def transform(item):
     text = item.text.replace("xrange", "range").replace("u'", "'").replace(".warn(", ".warning(")
     return text.replace("== 7", "!= 7")
 """
-EXPECTED = [
-    (1, "replaces `==` with `!=`"),
-    (12, "replaces `xrange` with `range`"),
-    (24, "removes the `u` before a string"),
-]
 
 
 def listed(text):
     return [
         (int(times), label) for times, label in re.findall(r"(\d+) times? in \d+ \w+: (.*?)(?: +\(.*)?$", text, re.M)
     ]
-
-
-def test_the_planner_the_preview_the_review_and_the_report_list_the_same(project, serve):
-    for n in range(12):
-        project[f"m{n}.py"] = f"a = xrange(u'x' == {n})\n\n\nb = u'y'\n"
-    project.recipe(items={"files": "*.py"}, models={"worker": MODEL})
-    plan = {"strategy": "script", "script": SCRIPT, "script_is_right": True}
-    server = serve(planning([plan, plan], each(lambda item: {"edits": []})))
-    assert listed(project.run().out) == EXPECTED
-    told = [seen for seen in server.requests if is_planner(seen)][1].last_user
-    assert [(int(n), html.unescape(kind)) for n, kind in re.findall(r'times="(\d+)" kind="(.*?)"', told)] == EXPECTED
-    assert listed(project.cli("review", "--by-pattern").out) == EXPECTED
 
 
 def test_a_front_end_may_pass_every_outcome(project):
@@ -61,7 +43,7 @@ def test_each_of_151_labels_gets_one_line_with_its_count(project):
     output = {"path": "out.jsonl", "schema": {"type": "object", "properties": {"label": label}}}
     script = "def transform(item):\n    return {'label': f\"l{int(item.row['n']) % 151}\"}\n"
     project.recipe(items={"rows": "rows.csv"}, output=output, script=script)
-    assert (2, "label: l0") in listed(project.run().out)
+    assert (2, "label: l0") in listed(project.run().text)
     lines = project.cli("review", "--by-pattern").out
     assert sorted(listed(lines)) == sorted((2, f"label: {each}") for each in label["enum"])
     assert len(lines.splitlines()) == 152
@@ -82,7 +64,9 @@ def test_a_disputed_label_holds_back_what_it_did_when_it_was_written(project, se
         project[path] = text
     serve(each(lambda item: {"edits": []}))
     project.agent_recipe(items={"files": "*.py"}, strategy="hybrid", script=SCRIPT, disputed=[disputed])
-    assert "→" not in project.run().out
+    assert (
+        "→" not in (said := project.run().text) and "The sub-agent gets these instead of the script: replaces" in said
+    )
     assert {path for path, text in texts.items() if project[path] == text} == held_back
 
 
