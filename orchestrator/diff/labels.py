@@ -2,17 +2,29 @@
 
 import json
 import re
+from typing import NamedTuple
 
 from orchestrator.core.keys import redact
 
 LONGEST_CODE = 60
 CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
 GAP = "…"
+# How easily an edit is missed while it changes what code does. One that is neither has 0.
+SMALL, DROPPED, DECISIVE = 1, 2, 3
+
+
+class Edit(NamedTuple):
+    labels: tuple[str, ...]
+    """From the roughest to the most exact."""
+    subtlety: int = 0
+
+    def placed(self, where: str) -> "Edit":
+        return Edit(tuple(label + where for label in self.labels), 0 if "comment" in where else self.subtlety)
 
 
 def code(text: str) -> str:
-    """On one line, and cut after a whole word if it is long."""
-    text = " ".join(text.split())
+    """On one line, and cut after a whole word if it is long. Rules of any length are alike."""
+    text = re.sub(r"([-=~])\1{3,}", rf"\1\1\1{GAP}", " ".join(text.split()))
     if len(text) > LONGEST_CODE:
         text = (re.sub(r"\w+$", "", text[: LONGEST_CODE + 1]) or text)[:LONGEST_CODE].rstrip() + GAP
     if "`" not in text:
