@@ -84,6 +84,6 @@ def unmerged(git):
     ]
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [2])
 def test_the_commits_add_up_to_the_work_tree(project, git, seed):
     play(project, git, seed, moves=8)

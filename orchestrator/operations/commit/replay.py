@@ -117,8 +117,8 @@ class Replay:
                 continue
             for count, change in enumerate(series, 1):
                 state |= dict.fromkeys(change.paths) | {change.file.path: change.file.after}
-                # That no file is there may just as well mean that it never was in git.
-                if any(state.values()) and self._git_has(state):
+                # Halfway, that no file is there may just as well mean that it never was in git.
+                if (any(state.values()) or count == len(series)) and self._git_has(state):
                     done |= {each.key for each in series[:count]}
         return done
 
