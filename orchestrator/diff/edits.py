@@ -27,6 +27,8 @@ IN_A_STRING, IN_A_COMMENT = " in a string", " in a comment"
 # Lines with more unlike edits than this have been rewritten, and their pieces would tell nothing.
 MOST_EDITS = 5
 MOST_TOKENS, MOST_HUNKS = 1000, 100
+# Of longer texts, only what lies from around the first difference to around the last is split into tokens.
+LONGEST_TEXT, AROUND = 20_000, 200
 NEGATIONS = ("not", "!")
 GO_TOGETHER = (({*NEGATIONS}, {*COMPARISONS, "is", "in"}), ({"function"}, {"=>"}))
 Tokens = tuple[str, ...]
@@ -34,6 +36,12 @@ Tokens = tuple[str, ...]
 
 def edits_between(old: str, new: str, syntax: Syntax) -> Sequence[Edit]:
     """At least one."""
+    if len(old) + len(new) > LONGEST_TEXT:
+        start, end, _, new_end = between_equal_ends(old, new)
+        if end + new_end - 2 * start > LONGEST_TEXT:
+            return [_rewrite(syntax)]
+        start = max(0, start - AROUND)
+        old, new = old[start : end + AROUND], new[start : new_end + AROUND]
     removed, added = tokens_of(old, syntax), tokens_of(new, syntax)
     start, end, _, new_end = between_equal_ends(removed, added)
     if end + new_end - 2 * start > MOST_TOKENS:
@@ -85,7 +93,13 @@ def _code_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[Edit]:
         if is_one_token and (inner := _within(left[start], right[new_start], syntax)):
             yield from inner
         else:
-            yield code_edit(old, new, group, syntax)
+            # With only the tokens around it, an edit is the same in many lines, and is named once.
+            skipped, new_skipped = start - min(2, start, new_start), new_start - min(2, start, new_start)
+            near = old[skipped : group[-1].end + 1], new[new_skipped : group[-1].new_end + 1]
+            yield _named(*near, tuple(hunk.shifted(-skipped, -new_skipped) for hunk in group), syntax)
+
+
+_named = lru_cache(maxsize=2000)(code_edit)
 
 
 def _apart(hunk: Hunk, old: list[str], new: list[str]) -> list[Hunk]:

@@ -47,5 +47,6 @@ def field_text(key: str, value: object) -> str:
 
 def replacement(old: str, new: str) -> str:
     if old and new:
-        return f"replaces {code(old)} with {code(new)}"
+        one, two = code(old), code(new)
+        return f"changes {one}" if one == two else f"replaces {one} with {two}"
     return f"removes {code(old)}" if old else f"adds {code(new)}"

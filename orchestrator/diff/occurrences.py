@@ -20,8 +20,6 @@ from orchestrator.diff.tokens import CLOSING_MARKS, Syntax, open_marks, syntax_o
 # Further into a line than this, no guess is made at whether a match is in a string or a comment.
 LONGEST_LEAD = 2000
 CONTEXT_LINES, LONGEST_CONTEXT = 2, 200
-# Longer texts are compared only from their first difference to their last.
-LONGEST_TEXT = 20_000
 UNCHANGED, NOT_IN_TEXT = "no change", "changed, but not in its text"
 SECRETS = "changes a file that holds secrets"
 LONGEST_IMPORT = 60
@@ -123,7 +121,7 @@ def _edits(removed: str, added: str, syntax: Syntax, mark: str = "") -> Sequence
         if old_indent != new_indent:
             found.append(indent_edit(old_indent, new_indent))
     if one != two:
-        found += edits_between(*_near_the_change(one, two), syntax)
+        found += edits_between(one, two, syntax)
     return found
 
 
@@ -143,16 +141,6 @@ def _in_import(edit: Edit) -> Edit:
     if verb in ("removes", "adds") and not edit.labels[0].endswith(("string", "comment", "file", "lines", "of a line")):
         return Edit((f"{verb} names in an import", f"{edit.labels[-1]} in an import"))
     return Edit(("rewrites an import",)) if edit.labels[0] == REWRITES else edit
-
-
-def _near_the_change(old: str, new: str) -> tuple[str, str]:
-    if len(old) + len(new) <= LONGEST_TEXT:
-        return old, new
-    start, end, _, new_end = between_equal_ends(old, new)
-    start = max(0, start - LONGEST_CONTEXT)
-    if max(end, new_end) - start > LONGEST_TEXT:
-        return old[start : start + LONGEST_TEXT], new[start : start + LONGEST_TEXT]
-    return old[start : end + LONGEST_CONTEXT], new[start : new_end + LONGEST_CONTEXT]
 
 
 def _context(lines: Sequence[str]) -> str:

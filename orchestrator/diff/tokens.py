@@ -57,7 +57,7 @@ def tokens_of(text: str, syntax: Syntax) -> list[str]:
 
 
 def string_in(token: str) -> String | None:
-    found = STRING.fullmatch(token) if len(token) > 1 else None
+    found = STRING.fullmatch(token) if len(token) > 1 and not token.isalnum() else None
     return String(*found.groups()) if found else None
 
 
@@ -96,7 +96,8 @@ def lost_and_gained(old: str, new: str, ignored: Set[str]) -> tuple[set[str], se
 
 def open_marks(text: str, offsets: Iterable[int], syntax: Syntax) -> Iterator[str]:
     """For each of these rising offsets, what opened the string or comment that it is in, or an empty text."""
-    spans = _spans(syntax).finditer(text) if syntax != "prose" else iter(())
+    is_possible = syntax != "prose" and any(mark in text for mark in CLOSING_MARKS)
+    spans = _spans(syntax).finditer(text) if is_possible else iter(())
     span = next(spans, None)
     for offset in offsets:
         while span and span.end() <= offset:
