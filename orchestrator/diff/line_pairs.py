@@ -13,7 +13,7 @@ REACH = 4
 LONGEST_STATEMENT = 30
 LONGEST_COMPARED = 2000
 # These are on so many lines that they come and go by chance.
-STAYING = KEYWORDS - {"return"}
+STAYING = KEYWORDS - {"return", "yield"}
 
 
 def smallest_hunks(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:

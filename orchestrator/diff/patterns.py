@@ -16,13 +16,14 @@ NEAR = 2
 # So many variants that hardly recur, with such a share of their kind, are the rule and not exceptions to it.
 SEVERAL_VARIANTS, MANY_VARIANTS, LARGE_SHARE = 3, 8, 0.1
 RARE_TIMES, RARE_SHARE = 2, 0.01
+Labels = tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Occurrence:
     """One edit in one item. A line with several edits is the place of several occurrences."""
 
-    labels: tuple[str, ...]
+    labels: Labels
     """Its pattern, from the roughest description to the most exact."""
     before: str = ""
     after: str = ""
@@ -78,14 +79,14 @@ class _Variant:
 
     example: Occurrence
     name: str
-    beside: list[tuple[str, ...]]
+    beside: list[Labels]
     """The labels of the edits near the example, or about the same names."""
     sites: list[int] = field(default_factory=list)
 
 
 class Patterns:
     def __init__(self, *, with_locations: bool = False) -> None:
-        self._variants: dict[tuple[str, ...], _Variant] = {}
+        self._variants: dict[Labels, _Variant] = {}
         # A site is a place with one or more occurrences. Each is known by its index in these.
         self._items, self._locations = array("q"), list[Location]() if with_locations else None
 
@@ -109,28 +110,8 @@ class Patterns:
                 groups[label] += group
         patterns = {label: self._pattern(label, group) for label, group in groups.items()}
         mark_rare(list(patterns.values()))
-        pattern_of = {each.example.labels: patterns[label] for label, group in groups.items() for each in group}
-        words, kin = Counter[str](), Counter[tuple[str, ...]]()
-        for labels, each in self._variants.items():
-            kin[labels[:2]] += len(each.sites)
-        for pattern in patterns.values():
-            words.update(dict.fromkeys(_words(pattern.label), pattern.times))
-
-        def oddness(pattern: Pattern) -> tuple[int, ...]:
-            if not pattern.is_rare:
-                return 1, pattern.times
-            example = pattern.example
-            # One that has only the words of common edits is a variant of those.
-            company = min((words[word] for word in _words(pattern.label)), default=0)
-            if example.has_owner and company > RECURS * pattern.times:
-                return 0, pattern.times, company
-            if any(each.example.subtlety == DECISIVE for each in groups[pattern.label]):
-                return -DECISIVE if pattern.times == 1 else -DROPPED, pattern.times, len(_words(pattern.label)), company
-            # An edit among other rare ones is a piece of a rewrite.
-            is_piece = any(pattern_of[labels].is_rare for labels in self._variants[example.labels].beside)
-            return 0 if is_piece else -example.subtlety, max(pattern.times, kin[example.labels[:2]]), company
-
-        return sorted(patterns.values(), key=lambda pattern: (oddness(pattern), pattern.label))
+        ranking = _Ranking(patterns, groups)
+        return sorted(patterns.values(), key=lambda pattern: (ranking.place_of(pattern), pattern.label))
 
     def _pattern(self, label: str, group: Sequence[_Variant]) -> Pattern:
         first = min(group, key=lambda variant: variant.sites[0])
@@ -144,6 +125,33 @@ class Patterns:
         return pattern
 
 
+class _Ranking:
+    def __init__(self, patterns: dict[str, Pattern], groups: dict[str, list[_Variant]]) -> None:
+        self._groups = groups
+        self._rare, self._of_form, self._with_word = set[Labels](), Counter[Labels](), Counter[str]()
+        for label, pattern in patterns.items():
+            self._with_word.update(dict.fromkeys(_words(label), pattern.times))
+            for variant in groups[label]:
+                self._of_form[variant.example.labels[:2]] += len(variant.sites)
+                if pattern.is_rare:
+                    self._rare.add(variant.example.labels)
+
+    def place_of(self, pattern: Pattern) -> tuple[int, ...]:
+        """Rare patterns come first, and of those the subtlest."""
+        if not pattern.is_rare:
+            return 1, pattern.times
+        example, group, words = pattern.example, self._groups[pattern.label], _words(pattern.label)
+        # One that has only the words of common edits is a variant of those.
+        company = min((self._with_word[word] for word in words), default=0)
+        if example.has_owner and company > RECURS * pattern.times:
+            return 0, pattern.times, company
+        if any(each.example.subtlety == DECISIVE for each in group):
+            return -DECISIVE if pattern.times == 1 else -DROPPED, pattern.times, len(words), company
+        # An edit among other rare ones is a piece of a rewrite.
+        is_piece = any(not self._rare.isdisjoint(each.beside) for each in group if each.example is example)
+        return 0 if is_piece else -example.subtlety, max(pattern.times, self._of_form[example.labels[:2]]), company
+
+
 def mark_rare(patterns: Sequence[Pattern]) -> None:
     """Among many patterns of one size none is rare, however small its share."""
     total, most = sum(each.times for each in patterns), max((each.times for each in patterns), default=0)
@@ -152,7 +160,7 @@ def mark_rare(patterns: Sequence[Pattern]) -> None:
         pattern.is_rare = pattern.times <= limit and pattern.times * 5 <= most
 
 
-def _beside(occurrence: Occurrence, others: Iterable[Occurrence]) -> list[tuple[str, ...]]:
+def _beside(occurrence: Occurrence, others: Iterable[Occurrence]) -> list[Labels]:
     if (own := occurrence.hunk) is None:
         return []
     return [
