@@ -146,9 +146,7 @@ class _Ranking:
         if example.has_owner and company > RECURS * pattern.times:
             return 0, pattern.times, company
         if any(each.example.subtlety == DECISIVE for each in group):
-            # A word that is changed in several places was probably meant to be. An operator is always worth a look.
-            is_meant = pattern.times > 1 and words
-            return -DROPPED if is_meant else -DECISIVE, pattern.times, len(words), company
+            return -DECISIVE if pattern.times == 1 else -DROPPED, pattern.times, len(words), company
         # An edit among other rare ones is a piece of a rewrite.
         is_piece = any(not self._rare.isdisjoint(each.beside) for each in group if each.example is example)
         return 0 if is_piece else -example.subtlety, max(pattern.times, self._of_form[example.labels[:2]]), company
