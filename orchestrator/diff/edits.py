@@ -6,11 +6,13 @@ from functools import lru_cache
 
 from orchestrator.core.hunks import Hunk, between_equal_ends, hunks
 from orchestrator.diff.labels import Edit
-from orchestrator.diff.names import code_edit, space_edit, string_edits, text_edit
+from orchestrator.diff.names import ADDS_A_HINT, REPLACES_CODE, code_edit, space_edit, string_edits, text_edit
 from orchestrator.diff.related import related
 from orchestrator.diff.rewrites import REWRITES
+from orchestrator.diff.slips import REORDERS, slips_in
 from orchestrator.diff.tokens import (
     FIELD,
+    IDEOGRAPHS,
     PERCENT_FIELD,
     String,
     Syntax,
@@ -25,6 +27,7 @@ MOST_EDITS = 5
 MOST_TOKENS = 1000
 # Of longer texts, only what lies from around the first difference to around the last is split into tokens.
 LONGEST_TEXT, AROUND = 20_000, 200
+JOINER = re.compile(f"[-./{IDEOGRAPHS}]")
 Tokens = tuple[str, ...]
 
 
@@ -52,7 +55,12 @@ def edits_between(old: str, new: str, syntax: Syntax) -> Sequence[Edit]:
 def _edits(old: Tokens, new: Tokens, syntax: Syntax) -> Sequence[Edit]:
     find = _text_edits if syntax == "prose" else _code_edits
     found = list(dict.fromkeys(find(old, new, syntax)))
-    return found if len({edit.labels[:2] for edit in found}) <= MOST_EDITS else [_rewrite(syntax)]
+    kinds = {edit.labels[0] for edit in found}
+    if len({edit.labels[:2] for edit in found if edit.labels[0] != ADDS_A_HINT}) > MOST_EDITS:
+        return [_rewrite(syntax)]
+    if REORDERS not in kinds and kinds & {REWRITES, REPLACES_CODE}:
+        found += slips_in([token.strip() for token in old], [token.strip() for token in new], syntax)
+    return found
 
 
 def _rewrite(syntax: Syntax) -> Edit:
@@ -63,8 +71,8 @@ def _text_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[Edit]:
     left, right = [token.strip() for token in old], [token.strip() for token in new]
     found: list[Hunk] = []
     for hunk in hunks(left, right):
-        # Words that only a hyphen or a dot parts are read as one.
-        if found and hunk.start - found[-1].end == 1 and old[found[-1].end] in ("-", ".", "/"):
+        # Words that only a hyphen, a dot or one ideograph parts are read as one.
+        if found and hunk.start - found[-1].end == 1 and JOINER.fullmatch(old[found[-1].end]):
             hunk = hunk._replace(start=found[-1].start, new_start=found.pop().new_start)
         found.append(hunk)
     edits = [text_edit(old[hunk.start : hunk.end], new[hunk.new_start : hunk.new_end]) for hunk in found]

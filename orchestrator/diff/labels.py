@@ -2,13 +2,14 @@
 
 import json
 import re
+import zlib
 from typing import NamedTuple
 
 from orchestrator.core.keys import redact
 
 LONGEST_CODE = 60
 CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
-GAP = "…"
+GAP, AFTER = "…", " after "
 # How easily an edit is missed while it changes what code does. One that is neither has 0.
 SMALL, DROPPED, DECISIVE = 1, 2, 3
 
@@ -17,9 +18,16 @@ class Edit(NamedTuple):
     labels: tuple[str, ...]
     """From the roughest to the most exact."""
     subtlety: int = 0
+    checksum: int = 0
+    """Of the edit's text, if the labels show only a part of it."""
 
     def placed(self, where: str) -> "Edit":
-        return Edit(tuple(label + where for label in self.labels), 0 if "comment" in where else self.subtlety)
+        labels = tuple(label + where for label in self.labels)
+        return Edit(labels, 0 if "comment" in where else self.subtlety, self.checksum)
+
+
+def checksum_of(text: str) -> int:
+    return zlib.crc32(" ".join(text.split()).encode(errors="replace"))
 
 
 def code(text: str) -> str:

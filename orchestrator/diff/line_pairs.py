@@ -1,9 +1,10 @@
 """Cuts a file's changed lines into the smallest hunks that make sense on their own."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from orchestrator.core.hunks import Hunk, hunks, line_by_line
-from orchestrator.diff.tokens import KEYWORDS, lost_and_gained
+from orchestrator.diff.tokens import CLOSING_MARKS, KEYWORDS, lost_and_gained
 
 LEAST_LIKENESS = 0.6
 # More lines than this that come or go at once are one change.
@@ -14,6 +15,7 @@ LONGEST_STATEMENT = 30
 LONGEST_COMPARED = 2000
 # These are on so many lines that they come and go by chance.
 STAYING = KEYWORDS - {"return", "yield"}
+BLOCK_MARK = re.compile(r"""[rRuU]?("{3}|'{3}|/\*)""")
 
 
 def smallest_hunks(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
@@ -23,6 +25,26 @@ def smallest_hunks(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
         if index == len(found) or found[index].start - found[index - 1].end > REACH:
             joined += _joined(found[start:index], old, new)
             start = index
+    return _with_blank_lines(joined, old, new)
+
+
+def _with_blank_lines(found: list[Hunk], old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
+    """Blank lines that come or go together with the lines next to them are no change of their own."""
+
+    def is_blank(hunk: Hunk) -> bool:
+        return not any(map(str.strip, (*old[hunk.start : hunk.end], *new[hunk.new_start : hunk.new_end])))
+
+    joined, was_blank = list[Hunk](), False
+    for hunk in found:
+        last = joined[-1] if joined else None
+        if last and (last.end, last.new_end) == (hunk.start, hunk.new_start):
+            is_one_sided = last.start == hunk.end or last.new_start == hunk.new_end
+            if is_one_sided and (was_blank or is_blank(hunk)):
+                joined[-1] = Hunk(last.start, hunk.end, last.new_start, hunk.new_end)
+                was_blank = was_blank and is_blank(hunk)
+                continue
+        joined.append(hunk)
+        was_blank = is_blank(hunk)
     return joined
 
 
@@ -37,16 +59,43 @@ def _split(old: Sequence[str], new: Sequence[str]) -> Iterator[Hunk]:
         if hunk.end - hunk.start == hunk.new_end - hunk.new_start == 1:
             yield hunk
         elif hunk.start < hunk.end or hunk.new_start < hunk.new_end:
-            parts = _by_likeness(left[hunk.start : hunk.end], right[hunk.new_start : hunk.new_end])
+            parts = _around_docstring(left[hunk.start : hunk.end], right[hunk.new_start : hunk.new_end])
             yield from (part.shifted(hunk.start, hunk.new_start) for part in parts)
         position, new_position = hunk.end, hunk.new_end
+
+
+def _around_docstring(old: list[str], new: list[str]) -> list[Hunk]:
+    """A docstring or a block comment that comes or goes is a hunk of its own, apart from the code beside it."""
+    is_shorter = len(new) < len(old)
+    few, many = (new, old) if is_shorter else (old, new)
+    block = _docstring_in(many)
+    # In the middle of lines that all come or go, it is a part of them.
+    if not block or any(BLOCK_MARK.search(line) for line in few) or (not few and any(many[: block.start])):
+        return _by_likeness(old, new)
+    cut = len(few) if block.stop == len(many) else min(len(few), block.start)
+    own = Hunk(block.start, block.stop, cut, cut) if is_shorter else Hunk(cut, cut, block.start, block.stop)
+    below = _by_likeness(old[own.end :], new[own.new_end :])
+    above = _by_likeness(old[: own.start], new[: own.new_start])
+    return [*above, own, *(hunk.shifted(own.end, own.new_end) for hunk in below)]
+
+
+def _docstring_in(lines: list[str]) -> range | None:
+    """The first one, if it has its lines to itself."""
+    start = next((index for index, line in enumerate(lines) if BLOCK_MARK.search(line)), None)
+    if start is None or not (opening := BLOCK_MARK.match(lines[start])):
+        return None
+    closing = CLOSING_MARKS[opening[1]]
+    for index, line in enumerate([lines[start][opening.end() :], *lines[start + 1 :]], start):
+        if closing in line:
+            return range(start, index + 1) if line.endswith(closing) else None
+    return None
 
 
 def _by_likeness(old: list[str], new: list[str]) -> list[Hunk]:
     """Tells the lines that were edited from those that came or went."""
     whole, is_shorter = Hunk(0, len(old), 0, len(new)), len(new) < len(old)
     if len(old) == len(new):
-        return line_by_line([whole])
+        return line_by_line([whole]) if old else []
     few, many = (new, old) if is_shorter else (old, new)
     if len(many) - len(few) > MOST_SINGLE_LINES:
         return [whole]

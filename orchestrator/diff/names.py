@@ -2,11 +2,24 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from orchestrator.core.hunks import Hunk
-from orchestrator.diff.labels import DECISIVE, DROPPED, GAP, LONGEST_CODE, SMALL, Edit, code, replacement
+from orchestrator.diff.labels import (
+    AFTER,
+    DECISIVE,
+    DROPPED,
+    GAP,
+    LONGEST_CODE,
+    SMALL,
+    Edit,
+    checksum_of,
+    code,
+    replacement,
+)
 from orchestrator.diff.outlines import form_of, outlines
 from orchestrator.diff.rewrites import REARRANGES, REWRITES, rewrite
+from orchestrator.diff.slips import REORDERS
 from orchestrator.diff.tokens import (
     FIELD,
     KEYWORDS,
@@ -18,17 +31,22 @@ from orchestrator.diff.tokens import (
     is_balanced,
     is_comment,
     is_word,
-    string_in,
     tokens_of,
 )
 
-AFTER = " after "
+REPLACES_CODE, ADDS_A_HINT = "replaces a little code", "adds a type hint"
+FROM_A_LIST, TO_A_LIST = " from a call or list", " to a call or list"
 MOST_WORDS = 8
+# A longer block of lines is not looked into for whether it is all comment.
+LONGEST_BLOCK = 20_000
+TYPE_HINT = re.compile(r"""(?:: |\s*-> ?)(['"]?[A-Za-z_][\w\s.,|\[\]'"]*)""")
 # What can turn a condition or a sum into another, if it comes, goes or changes on its own.
 OPERATORS = frozenset(
     """== != === !== < <= > >= + - * / // % ** += -= *= /= & | ^ ~ ! && || ?? ++ -- not and or is in
     True False None true false null break continue return raise throw yield await""".split()  # noqa: SIM905
 )
+TYPESCRIPT_TYPE = re.compile(r"(string|number|boolean|any|void|unknown)\b|[A-Z][a-z]")
+DOCSTRING = re.compile(r"""[rRuU]?("{3}|'{3}).*\1""", re.DOTALL)
 IMPORT = re.compile(r"\s*(import|from \S+ import|use|using|#include)\b")
 
 
@@ -43,6 +61,13 @@ def code_edit(old: Sequence[str], new: Sequence[str], group: Sequence[Hunk], syn
         return _reordering(old[whole.start : whole.end], new[whole.new_start : whole.new_end])
     if all(is_comment(token, syntax) for token in changed):
         return lines_edit("removes" if len(removed) > len(added) else "adds", max(removed, added, key=len), syntax)
+    if edit := _commenting(before, after, syntax):
+        return edit
+    hint = TYPE_HINT.fullmatch(after) if not removed and len(group) == 1 else None
+    if hint and (syntax == "hash" or TYPESCRIPT_TYPE.match(hint[1])):
+        return Edit((ADDS_A_HINT, f"adds the type hint {code(hint[1])}"))
+    if sorted(changed) == ["(", ")"] and len(group) == 2 and not (removed and added):
+        return Edit((f"{'removes' if removed else 'adds'} a pair of brackets",), SMALL)
     if len(group) == 1 and len(changed) <= 3 and OPERATORS.issuperset(changed):
         return Edit((as_written,), DECISIVE)
     if len(removed) == len(added) == 1 and all(map(is_word, changed)):
@@ -61,9 +86,12 @@ def text_edit(old: Sequence[str], new: Sequence[str]) -> Edit:
     if max(len(old), len(new)) > MOST_WORDS:
         return Edit(("rewords text",))
     before, after = "".join(old), "".join(new)
-    if len({re.sub(rf"{FIELD}|{PLACEHOLDER}|[\s{{}}]", "", text) for text in (before, after)}) == 1:
-        return Edit(("changes placeholders", replacement(before, after)))
     as_written, words = replacement(before, after), [WORDS.findall(text.replace("_", " ")) for text in (before, after)]
+    if "".join(before.split()) == "".join(after.split()):
+        return Edit(("changes the spaces within a line", as_written), SMALL)
+    if len({re.sub(rf"{FIELD}|{PLACEHOLDER}|[\s{{}}]", "", text) for text in (before, after)}) == 1:
+        is_other_name = all(re.search(r"\{[A-Za-z_]", text) for text in (before, after))
+        return Edit(("changes placeholders", as_written), DECISIVE if is_other_name else 0)
     if words[0] == words[1]:
         is_operator = OPERATORS.issuperset((before + " " + after).split())
         return Edit(("changes punctuation", as_written), DECISIVE if is_operator else SMALL)
@@ -71,7 +99,8 @@ def text_edit(old: Sequence[str], new: Sequence[str]) -> Edit:
         return Edit(("changes upper or lower case", as_written), SMALL)
     if all(word[0].isdigit() for side in words for word in side):
         return Edit(("changes a number", as_written), DECISIVE)
-    return Edit(("rewords text", as_written), DECISIVE)
+    is_cut = max(len(before), len(after)) > LONGEST_CODE
+    return Edit(("rewords text", as_written), DECISIVE, checksum_of(f"{before} {after}") if is_cut else 0)
 
 
 def string_edits(old: String, new: String) -> list[Edit]:
@@ -97,7 +126,12 @@ def space_edit(old: str, new: str) -> Edit:
 
 def indent_edit(old: str, new: str) -> Edit:
     if ("\t" in old) != ("\t" in new) and old and new:
-        return Edit((f"indents with {'spaces instead of tabs' if chr(9) in old else 'tabs instead of spaces'}",))
+        # A line that has changed its depth on the way then has another ratio than the rest.
+        tabs, spaces = abs(old.count("\t") - new.count("\t")), abs(old.count(" ") - new.count(" "))
+        width = f"{spaces / tabs:.3g} spaces"
+        return Edit(
+            (f"indents with {width} for each tab" if "\t" in old else f"indents with a tab for {width}",), SMALL
+        )
     return Edit((f"indents a line {'more' if len(new) > len(old) else 'less'}",), DROPPED)
 
 
@@ -105,33 +139,61 @@ def lines_edit(verb: str, lines: Sequence[str], syntax: Syntax) -> Edit:
     """For whole lines that come or go."""
     if not (filled := [line.strip() for line in lines if line.strip()]):
         return Edit((f"{verb} blank lines",))
-    first = tokens_of(filled[0][: 10 * LONGEST_CODE], syntax)
-    if all(is_comment(line, syntax) for line in filled):
-        return Edit((f"{verb} a comment", f"{verb} the comment {code(filled[0])}"))
-    if syntax != "prose" and (string := string_in(first[0])) and len(string.quote) == 3:
+    text, first = "\n".join(filled), code(filled[0])
+    is_cut = len(filled) > 1 or len(text) > LONGEST_CODE
+    return _lines_edit(verb, filled, first, syntax)._replace(checksum=checksum_of(text) if is_cut else 0)
+
+
+def _lines_edit(verb: str, lines: Sequence[str], first: str, syntax: Syntax) -> Edit:
+    text = "\n".join(lines)
+    tokens = tokens_of(text, syntax) if syntax != "prose" and len(text) < LONGEST_BLOCK else []
+    if tokens and all(_is_whole_comment(token.strip(), syntax) for token in tokens):
+        return Edit((f"{verb} a comment", f"{verb} the comment {code(text)}"))
+    if len(tokens) == 1 and DOCSTRING.fullmatch(text):
         return Edit((f"{verb} a docstring",))
-    if syntax != "prose" and IMPORT.match(filled[0]) and (len(filled) == 1 or filled[0].endswith(tuple("({,\\"))):
-        return Edit(
-            (f"{verb} an import", f"{verb} {'the import' if filled[1:] else 'a line'} {code(' '.join(filled))}")
-        )
-    if len(filled) > 1:
-        return Edit((f"{verb} several lines", f"{verb} several lines, the first being {code(filled[0])}"))
-    exact = f"{verb} a line {code(filled[0])}"
+    if tokens and _is_one_import(lines):
+        return Edit((f"{verb} an import", f"{verb} {'the import' if lines[1:] else 'a line'} {code(text)}"))
+    if len(lines) > 1:
+        return Edit((f"{verb} several lines", f"{verb} several lines, the first being {first}"))
     if syntax == "prose":
-        return Edit((f"{verb} a line of text", exact), DROPPED)
-    form = form_of(first, syntax)
-    return Edit((f"{verb} a line", f"{verb} a line of the form {code(form)}", exact), DROPPED)
+        return Edit((f"{verb} a line of text", f"{verb} a line {first}"), DROPPED)
+    form = form_of(tokens[:LONGEST_CODE], syntax)
+    forms = [f"{verb} a line of the form {code(form)}"] if form.strip(GAP) else []
+    return Edit((f"{verb} a line", *forms, f"{verb} a line {first}"), DROPPED)
+
+
+def _is_whole_comment(token: str, syntax: Syntax) -> bool:
+    """One that is left open takes in the code after it."""
+    return is_comment(token, syntax) and (not token.startswith("/*") or token.endswith("*/"))
+
+
+def _is_one_import(lines: Sequence[str]) -> bool:
+    return bool(IMPORT.match(lines[0])) and all(
+        line.partition("#")[0].rstrip().endswith(tuple("({,\\")) or following.startswith((")", "}"))
+        for line, following in pairwise(lines)
+    )
+
+
+def _commenting(old: str, new: str, syntax: Syntax) -> Edit | None:
+    for verb, active, inactive in (("comments out", old, new), ("uncomments", new, old)):
+        is_code = active.strip() and not is_comment(active.strip(), syntax)
+        if is_code and is_comment(inactive.strip(), syntax) and "".join(active.split()) in "".join(inactive.split()):
+            return Edit((f"{verb} code", f"{verb} {code(active)}"), DECISIVE)
+    return None
 
 
 def _outlined(removed: list[str], added: list[str], labels: list[str], *, is_one_place: bool) -> Edit:
     old, new = (set(WORDS.findall(" ".join(side))) for side in (removed, added))
     changed = removed + added
     if old - new - KEYWORDS and new - old - KEYWORDS and "for" not in old:
-        return Edit(("replaces a little code", *labels), DECISIVE)
+        return Edit((REPLACES_CODE, *labels), DECISIVE)
     if not is_one_place or len(changed) > MOST_WORDS or PUNCTUATION.issuperset(changed) or old & new:
         return Edit((REWRITES, *labels))
     if removed and added:
-        return Edit(("replaces a little code", *labels), SMALL)
+        return Edit((REPLACES_CODE, *labels), SMALL)
+    if "," in (changed[0], changed[-1]):
+        where = FROM_A_LIST if removed else TO_A_LIST
+        labels = [re.sub(r"(?<=`), ?|,(?=`$)", "", label, count=1) + where for label in labels]
     is_argument = "," in changed and "self" not in changed
     return Edit((f"{'removes' if removed else 'adds'} a little code", *labels), DROPPED if is_argument else SMALL)
 
@@ -140,12 +202,17 @@ def _reordering(old: Sequence[str], new: Sequence[str]) -> Edit:
     before, after = "".join(old).strip(), "".join(new).strip()
     one, two = ([token.strip() for token in side if token.strip() != "not"] for side in (old, new))
     if one == two:
-        return Edit(("moves `not`",))
+        # Only `not a in b` and `not a is b` keep their sense when the `not` moves.
+        return (
+            Edit(("moves `not`",))
+            if {"and", "or"}.isdisjoint(one)
+            else Edit((REORDERS, replacement(before, after)), DECISIVE)
+        )
     if "\n" in before + after or not (is_balanced(before) and is_balanced(after)):
         return Edit((REARRANGES,))
     if "," not in one and {"==", "!=", "===", "!=="}.intersection(one):
         return Edit(("swaps the sides of a test for equality",))
-    return Edit(("changes the order within a line", replacement(before, after)), DECISIVE)
+    return Edit((REORDERS, replacement(before, after)), DECISIVE)
 
 
 def _owner(old: Sequence[str], start: int) -> str:

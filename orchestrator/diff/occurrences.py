@@ -9,9 +9,10 @@ from orchestrator.core.hunks import Hunk, between_equal_ends
 from orchestrator.core.keys import holds_secrets, redact
 from orchestrator.core.text import split_lines, text_of
 from orchestrator.diff.edits import IN_A_COMMENT, IN_A_STRING, edits_between
-from orchestrator.diff.labels import SMALL, Edit
+from orchestrator.diff.files import kind_of, renaming, unseen_edits
+from orchestrator.diff.labels import AFTER, DECISIVE, DROPPED, Edit, checksum_of
 from orchestrator.diff.line_pairs import smallest_hunks
-from orchestrator.diff.names import AFTER, IMPORT, indent_edit, lines_edit
+from orchestrator.diff.names import FROM_A_LIST, IMPORT, TO_A_LIST, indent_edit, lines_edit
 from orchestrator.diff.patterns import SNIPPET, Occurrence
 from orchestrator.diff.rewrites import REWRITES
 from orchestrator.diff.shapes import LONGEST_LABEL, general, owner_of, setting_of
@@ -29,18 +30,23 @@ NAMES = re.compile(r"[\w\s,)\\]{,200}")
 def occurrences_in(changes: Sequence[FileChange]) -> Iterator[Occurrence]:
     for change in pair_renames(changes):
         path, origin = change.path, change.renamed_from
-        suffix = path.rpartition(".")[2] if "." in path else "other"
         if origin:
-            yield Occurrence(("renamed", f"renamed to a .{suffix} file"), origin, path, path=path)
+            yield from (Occurrence(edit.labels, origin, path, path=path) for edit in renaming(origin, path))
+        if change.before and change.after:
+            for edit in unseen_edits(change.before, change.after):
+                yield Occurrence(edit.labels, path=path, subtlety=edit.subtlety)
         if any(map(holds_secrets, f"{path}/{origin}".split("/"))):
             yield Occurrence((SECRETS,), path=path)
             continue
         # Before the text is cut or split, after which a key would no longer be recognised.
         before, after = redact(text_of(change.before)), redact(text_of(change.after))
         if change.before is None:
-            yield Occurrence((f"created a .{suffix} file",), "", after[:SNIPPET], path=path)
+            yield Occurrence((f"created {kind_of(path)}",), "", after[:SNIPPET], path=path, checksum=checksum_of(after))
         elif change.after is None:
-            yield Occurrence((f"deleted a .{suffix} file",), before[:SNIPPET], path=path)
+            yield Occurrence((f"deleted {kind_of(path)}",), before[:SNIPPET], path=path)
+        elif before.strip() and not after.strip():
+            whole = Hunk(0, len(split_lines(before)), 0, len(split_lines(after)))
+            yield Occurrence(("empties a file",), before[:SNIPPET], line=1, path=path, hunk=whole, subtlety=DECISIVE)
         else:
             yield from _in_file(split_lines(before), split_lines(after), path)
 
@@ -77,30 +83,34 @@ def _in_file(old: list[str], new: list[str], path: str) -> Iterator[Occurrence]:
     moved = gone & come - {""}
     offsets = [0, *accumulate(map(len, old))]
     marks = open_marks("".join(old), (offsets[hunk.start] for hunk in found), syntax)
-    for index, (hunk, (removed, added), mark) in enumerate(zip(found, texts, marks, strict=True)):
-        if not (removed + added).strip() and _follows_or_leads(found, texts, index):
-            continue
+    for hunk, (removed, added), mark in zip(found, texts, marks, strict=True):
         if not (removed and added) and (removed + added).strip() in moved:
-            edits: Sequence[Edit] = [Edit(("moves a line",), 0 if IMPORT.match(removed + added) else SMALL)]
+            edits: Sequence[Edit] = [_move(removed + added)]
+        elif _is_shuffled(old[hunk.start : hunk.end], new[hunk.new_start : hunk.new_end]):
+            edits = [_move(removed)]
         else:
             edits = _edits(removed, added, syntax, mark)
             if removed and syntax != "prose" and _is_import(old, hunk, bool(added)):
                 edits = [_in_import(edit) for edit in edits]
         above, below = old[max(0, hunk.start - CONTEXT_LINES) : hunk.start], old[hunk.end : hunk.end + CONTEXT_LINES]
         shown = (*_snippets(removed, added), hunk.start + 1, _context(above), _context(below), path, hunk)
-        for labels, subtlety in edits:
+        for labels, subtlety, checksum in edits:
             has_owner = len(labels) > 1 and labels[-1].startswith(labels[-2] + AFTER)
-            yield Occurrence(labels, *shown, subtlety, has_owner)
+            yield Occurrence(labels, *shown, subtlety, has_owner, checksum)
 
 
-def _follows_or_leads(found: Sequence[Hunk], texts: Sequence[tuple[str, str]], index: int) -> bool:
-    """Whether blank lines come or go together with the lines next to them, and so are no change of their own."""
-    if all(texts[index]):
+def _is_shuffled(old: Sequence[str], new: Sequence[str]) -> bool:
+    if len(old) < 2 or len(old) != len(new):
         return False
-    if index and found[index - 1].end == found[index].start and not all(texts[index - 1]):
-        return True
-    after = texts[index + 1] if index + 1 < len(found) and found[index + 1].start == found[index].end else ("", "")
-    return bool("".join(after).strip()) and not all(after)
+    one, two = list(map(str.strip, old)), list(map(str.strip, new))
+    return one != two and sorted(one) == sorted(two)
+
+
+def _move(text: str) -> Edit:
+    """Imports that are sorted must not hide a statement that moves."""
+    if all(IMPORT.match(line) for line in split_lines(text) if line.strip()):
+        return Edit(("moves an import",))
+    return Edit(("moves a line",), DROPPED)
 
 
 def _edits(removed: str, added: str, syntax: Syntax, mark: str = "") -> Sequence[Edit]:
@@ -139,7 +149,8 @@ def _in_import(edit: Edit) -> Edit:
     """Names that leave or join an import must not hide an argument that leaves or joins a call."""
     verb = edit.labels[-1].split()[0]
     if verb in ("removes", "adds") and not edit.labels[0].endswith(("string", "comment", "file", "lines", "of a line")):
-        return Edit((f"{verb} names in an import", f"{edit.labels[-1]} in an import"))
+        exact = edit.labels[-1].removesuffix(FROM_A_LIST).removesuffix(TO_A_LIST)
+        return Edit((f"{verb} names in an import", f"{exact} in an import"))
     return Edit(("rewrites an import",)) if edit.labels[0] == REWRITES else edit
 
 

@@ -27,7 +27,8 @@ def outlines(old: Sequence[str], new: Sequence[str], group: Sequence[Hunk], synt
     if exact[0] == exact[1] or not all(map(_is_readable, exact)):
         return []
     form = form_of(removed, syntax), form_of(added, syntax)
-    if not "".join(form).strip(f"{GAP} ,.") or form[0] == form[1]:
+    # A side that is all gap would stand for anything.
+    if any(side and not side.strip(f"{GAP} ,.") for side in form) or form[0] == form[1]:
         return [replacement(*exact)]
     return list(dict.fromkeys([replacement(*form), replacement(*exact)]))
 
@@ -62,8 +63,9 @@ def _outline(tokens: Sequence[str], other: Container[str], syntax: Syntax) -> st
 
 
 def form_of(tokens: Sequence[str], syntax: Syntax) -> str:
-    """A gap stands for each name and string, except a function that is called at the start."""
-    call = tokens[0].strip() if list(tokens[1:2]) == ["("] else ""
+    """A gap stands for each name and string, except a function or an own method that is called at the start."""
+    start = 2 if [token.strip() for token in tokens[:2]] in (["self", "."], ["this", "."]) else 0
+    call = tokens[start].strip() if list(tokens[start + 1 : start + 2]) == ["("] else ""
 
     def shown(token: str) -> str:
         return f'"{GAP}"' if string_in(token) else GAP if token != call and is_value(token, syntax) else token

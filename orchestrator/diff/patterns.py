@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from orchestrator.core.hunks import Hunk
-from orchestrator.diff.labels import DECISIVE, DROPPED, pieces_of
+from orchestrator.diff.labels import AFTER, DECISIVE, DROPPED, pieces_of
 from orchestrator.diff.tokens import KEYWORDS, WORDS
 
 SNIPPET = 600
@@ -16,6 +16,9 @@ NEAR = 2
 # So many variants that hardly recur, with such a share of their kind, are the rule and not exceptions to it.
 SEVERAL_VARIANTS, MANY_VARIANTS, LARGE_SHARE = 3, 8, 0.1
 RARE_TIMES, RARE_SHARE = 2, 0.01
+# With this share, a few names or one text are the rule.
+MAJORITY = 0.8
+DIFFERENT = ", with differences"
 Labels = tuple[str, ...]
 
 
@@ -40,6 +43,19 @@ class Occurrence:
     """Above 0 if it is small, and of a kind that changes what code does. The more so, the higher."""
     has_owner: bool = False
     """Whether the last label only adds the name that the edit hangs from."""
+    checksum: int = 0
+    """Tells apart texts of which the labels show only the start."""
+
+    @property
+    def exact_label(self) -> str:
+        """Stands for this very edit in what is stored. It is not shown."""
+        return f"{self.labels[-1]} #{self.checksum:x}" if self.checksum else self.labels[-1]
+
+    @property
+    def possible_patterns(self) -> set[str]:
+        """Every label that it may be listed under, depending on the rest of the run."""
+        differing = self.labels if self.checksum else self.labels[:-1]
+        return {*self.labels, *(label + DIFFERENT for label in differing)}
 
     @property
     def new_line(self) -> int:
@@ -86,7 +102,7 @@ class _Variant:
 
 class Patterns:
     def __init__(self, *, with_locations: bool = False) -> None:
-        self._variants: dict[Labels, _Variant] = {}
+        self._variants: dict[tuple[Labels, int], _Variant] = {}
         # A site is a place with one or more occurrences. Each is known by its index in these.
         self._items, self._locations = array("q"), list[Location]() if with_locations else None
 
@@ -98,9 +114,9 @@ class Patterns:
                 self._items.append(item)
                 if self._locations is not None:
                     self._locations.append(Location(item, *last))
-            if (variant := self._variants.get(occurrence.labels)) is None:
+            if (variant := self._variants.get(key := (occurrence.labels, occurrence.checksum))) is None:
                 beside = _beside(occurrence, occurrences[max(0, index - 3) : index + 4])
-                variant = self._variants[occurrence.labels] = _Variant(occurrence, name, beside)
+                variant = self._variants[key] = _Variant(occurrence, name, beside)
             variant.sites.append(len(self._items) - 1)
 
     def unusual_first(self) -> list[Pattern]:
@@ -121,7 +137,7 @@ class Patterns:
         if locations := self._locations:
             pattern.locations = [locations[site] for site in sites]
             for variant in group:
-                pattern.variants.setdefault(variant.example.labels[-1], []).extend(locations[n] for n in variant.sites)
+                pattern.variants.setdefault(variant.example.exact_label, []).extend(locations[n] for n in variant.sites)
         return pattern
 
 
@@ -176,14 +192,26 @@ def _grouped(members: list[_Variant], level: int, in_all: int) -> Iterator[tuple
     """These share their label at this level. Finer labels tell them apart, unless nearly all of those differ."""
     finer = _by_label((each for each in members if len(each.example.labels) > level + 1), level + 1)
     merged = _too_varied(finer, sum(len(each.sites) for each in members), level, in_all)
-    rest = [each for each in members if len(each.example.labels) == level + 1]
-    for label, group in finer.items():
-        if label in merged:
-            rest += group
-        else:
+    label = members[0].example.labels[level]
+    usual, different = _by_text([each for each in members if len(each.example.labels) == level + 1])
+    # Under a name that says all of an edit, one that does more would hide. The roughest names do not claim to.
+    is_exact = level > 0 and bool(usual)
+    for finer_label, group in finer.items():
+        if finer_label not in merged:
             yield from _grouped(group, level + 1, in_all)
-    if rest:
-        yield members[0].example.labels[level], rest
+        elif is_exact and not finer_label.startswith(label + AFTER):
+            different += group
+        else:
+            usual += group
+    yield from ((name, group) for name, group in ((label, usual), (label + DIFFERENT, different)) if group)
+
+
+def _by_text(variants: list[_Variant]) -> tuple[list[_Variant], list[_Variant]]:
+    """Of variants with the same labels: the one with the usual text and the others, or all if no text is usual."""
+    commonest = max(variants, key=lambda each: len(each.sites), default=None)
+    if commonest and len(commonest.sites) >= MAJORITY * sum(len(each.sites) for each in variants):
+        return [commonest], [each for each in variants if each is not commonest]
+    return variants, []
 
 
 def _too_varied(finer: dict[str, list[_Variant]], total: int, level: int, in_all: int) -> set[str]:
@@ -194,7 +222,7 @@ def _too_varied(finer: dict[str, list[_Variant]], total: int, level: int, in_all
     seldom = {label for label, number in times.items() if number < RECURS}
     if all(each.has_owner and len(each.labels) == level + 2 for group in examples.values() for each in group):
         # An edit that hangs from many names is one edit. Among few names, another one is news.
-        has_few_owners = sum(number for _, number in times.most_common(3)) >= 0.8 * total
+        has_few_owners = sum(number for _, number in times.most_common(3)) >= MAJORITY * total
         if not has_few_owners or (len(finer) == 1 and total < RECURS):
             return set(finer)
         return minor if len(seldom) >= MANY_VARIANTS else set()

@@ -17,6 +17,8 @@ SLASH_FILES = re.compile(r"\.([cm]?[jt]sx?|vue|c|cc|[ch]pp|h|cs|java|kt|scala|go
 WORD = r"[^\s!-/:-@\[-^`{-~«»\u2010-\u2027\u3001-\u3011\uff01-\uff0f]+"
 APOSTROPHE = r"(?:['\u2019](?:[stdm]|re|ve|ll)\b(?!'))?"
 NUMBER = r"\d+(?:\.\d+)+\w*"
+# These scripts have no spaces between words, so in prose each sign is a token.
+IDEOGRAPHS = "\u3041-\u30ff\u3400-\u9fff"
 OPERATOR = r"[=!]==|\*\*=?|//=?|<<=?|>>>?=?|[-+*/%&|^<>=!:]=|&&|\|\||->|=>|<>|::|\+\+|--|\?\?|\.\.\."
 QUOTED = (
     r'''"""(?s:.*?)(?:"""|\Z)|\'\'\'(?s:.*?)\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\]){,2000}+`'''
@@ -24,7 +26,7 @@ QUOTED = (
 PLACEHOLDER = r"\{\w*(?:[!:][^\s{}]*)?\}|%(?:\(\w+\))?[-#0-9.]*[A-Za-z]"
 REGEX = r"(?:(?<=[(,=:])|(?<=[(,=:] ))/(?![*/ ])(?:\\.|\[(?:\\.|[^]\\\n])*+\]|[^/\\\n]){1,300}+/"
 # A regular expression is no comment, but it may hold what looks like the start of one.
-COMMENTS = {"hash": r"#.*", "slash": rf"{REGEX}|(?<!:)//.*|/\*(?s:.*?)(?:\*/|\Z)"}
+COMMENTS = {"hash": r"(?<![\w/{$])#.*", "slash": rf"{REGEX}|(?<!:)//.*|/\*(?s:.*?)(?:\*/|\Z)"}
 CLOSING_MARKS = {'"""': '"""', "'''": "'''", "`": "`", "/*": "*/"}
 STRING = re.compile(r"""([A-Za-z]{,2})("{3}|'{3}|["'`])(.*?)(?:\2)?""", re.DOTALL)
 PERCENT_FIELD = re.compile(r"%(?:\(\w+\))?[-#0-9.]*[A-Za-z]")
@@ -114,7 +116,9 @@ def _spans(syntax: Syntax) -> re.Pattern[str]:
 @cache
 def _token(syntax: Syntax) -> re.Pattern[str]:
     if syntax == "prose":
+        word = WORD.replace("]+", f"{IDEOGRAPHS}]+")
+        rules = "`+|#+|={4,}|-{3,}|~{3,}"
         return re.compile(
-            rf"\s*(?:{PLACEHOLDER}|\\[nrt](?![a-z])|{NUMBER}|\\?{WORD}{APOSTROPHE}|`+|#+|={{4,}}|-{{3,}}|~{{3,}}|{OPERATOR}|\S)"
+            rf"\s*(?:{PLACEHOLDER}|\\[nrt](?![a-z])|{NUMBER}|\\?{word}{APOSTROPHE}|{rules}|{OPERATOR}|\S)"
         )
     return re.compile(rf"\s*(?:[bBfFrRuU]{{,2}}(?:{QUOTED})|{COMMENTS[syntax]}|{NUMBER}|(?:{WORD}|\$)+|{OPERATOR}|\S)")

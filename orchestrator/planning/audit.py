@@ -10,6 +10,7 @@ from orchestrator.core.proposal import Proposal, partition
 from orchestrator.core.text import text_of
 from orchestrator.core.threads import off_loop
 from orchestrator.diff.occurrences import UNCHANGED
+from orchestrator.diff.patterns import Pattern
 from orchestrator.planning.survey import spaced
 from orchestrator.planning.trial import Trial, Trials
 from orchestrator.recipe.schema import Recipe
@@ -49,13 +50,21 @@ def choose(trial: Trial, cleared: Container[str] = (), seen: Container[int] = ()
     always = [pattern for pattern in patterns if pattern.label.startswith((UNCHANGED, LEFT))][-1:] + patterns[-1:]
     most = min(MOST, max(FEWEST, trial.items // 4))
     chosen: list[int] = []
-    for pattern in (*patterns[:1], *always, *patterns):
+    # Many one-off edits of one kind must not use up the audit.
+    first_of_kind: dict[str, Pattern] = {}
+    for pattern in patterns:
+        first_of_kind.setdefault(_kind(pattern), pattern)
+    for pattern in (*patterns[:1], *always, *first_of_kind.values(), *patterns):
         if len(chosen) < most and pattern.items.isdisjoint(chosen):
             chosen.append(trial.control(pattern, seen))
     typical = sorted(trial.sizes.values())[len(trial.sizes) // 2] if trial.sizes else 0
     others = [number for number, size in trial.sizes.items() if size <= 2 * typical and number not in chosen]
     others = [number for number in others if number not in trial.trivial] or others
     return chosen + spaced(others[::-1], max(0, FEWEST - len(chosen)))
+
+
+def _kind(pattern: Pattern) -> str:
+    return pattern.example.labels[0]
 
 
 async def audit(trials: Trials, script: Script, agent: AgentWorker, trial: Trial, numbers: Sequence[int]) -> Audit:
@@ -95,11 +104,17 @@ def _in_doubt(recipe: Recipe, trial: Trial, ours: Proposal, theirs: Proposal) ->
     by_script, by_agent = occurrences_of(ours, recipe), occurrences_of(theirs, recipe)
     same_lines = {(occurrence.before, occurrence.after) for occurrence in by_agent}
     differing = [occurrence for occurrence in by_script if (occurrence.before, occurrence.after) not in same_lines]
-    # On a line with several edits, those that both have made are not in doubt.
-    same_edits = {(occurrence.before, occurrence.labels) for occurrence in by_agent}
-    differing = [each for each in differing if (each.before, each.labels) not in same_edits] or differing
+    # On a line with several edits, those that both have made are not in doubt, if another explains the difference.
+    same_edits = {(occurrence.before, occurrence.exact_label) for occurrence in by_agent}
+    explained = {each.before for each in differing if (each.before, each.exact_label) not in same_edits}
+    in_doubt = {
+        label
+        for each in differing
+        if each.before not in explained or (each.before, each.exact_label) not in same_edits
+        for label in each.possible_patterns
+    }
     patterns = [pattern.label for pattern in trial.patterns if ours.item.number in pattern.items]
-    return [label for label in patterns if any(label in occurrence.labels for occurrence in differing)] or patterns[:1]
+    return [label for label in patterns if label in in_doubt] or patterns[:1]
 
 
 def disputed_in(trial: Trial, disagreements: Sequence[Disagreement], agreed: Sequence[int]) -> list[str]:
@@ -107,6 +122,10 @@ def disputed_in(trial: Trial, disagreements: Sequence[Disagreement], agreed: Seq
     doubts = Counter(label for each in disagreements for label in each.patterns)
     backed = {pattern.label: len(pattern.items.intersection(agreed)) for pattern in trial.patterns}
     patterns = {label for label, times in doubts.items() if times >= backed[label]}
+    # Exact names part one mistake into several patterns, of which the audit may not have reached all.
+    kinds = {_kind(pattern) for pattern in trial.patterns if pattern.label in patterns}
+    compared = {*agreed, *(each.script.item.number for each in disagreements)}
+    patterns |= {each.label for each in trial.patterns if _kind(each) in kinds and each.items.isdisjoint(compared)}
     return sorted(
         patterns | {item_label(each.script.item) for each in disagreements if patterns.isdisjoint(each.patterns)}
     )

@@ -11,6 +11,7 @@ from itertools import islice
 from orchestrator.core.changes import FileChange
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
+from orchestrator.core.keys import keys_read_once
 from orchestrator.core.proposal import Deferred, Draft, NotLanded, Proposal, Rejected, partition
 from orchestrator.core.protocols import Check, Sink, Source, Step, Worker, check_all, load_all
 from orchestrator.core.stop import Stop
@@ -230,6 +231,7 @@ class Trials:
             trial.keep_failure(failure)
 
 
+@keys_read_once()
 def _add_patterns(patterns: Patterns, answers: Answers, proposals: Sequence[Proposal], recipe: Recipe) -> None:
     for proposal in proposals:
         item, given = proposal.item, proposal.input

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from orchestrator.core.hunks import Hunk
 from orchestrator.diff.answers import FREE_TEXT
+from orchestrator.diff.files import UNSEEN_IN_TEXT
 from orchestrator.diff.labels import field_text
 from orchestrator.diff.patterns import SNIPPET, Location
 from orchestrator.diff.shapes import Labels, Shape, listed_as, shapes_in
@@ -62,7 +63,8 @@ class Verdicts:
                         if {(field_text(key, value)[:SNIPPET], place), (FREE_TEXT, place)} & released:
                             fields[place].add(key)
         listed = listed_as(times)
-        for pattern in self._patterns:
+        # The release did not list these, so no verdict of its can be about them.
+        for pattern in (each for each in self._patterns if not each.label.startswith(UNSEEN_IN_TEXT)):
             place_of = {place[1]: place for place in pattern.places & judged}
             for label, locations in pattern.variants.items():
                 is_kept = dict[Place, bool]()

@@ -40,9 +40,9 @@ def _left_in(proposal: Proposal, recipe: Recipe) -> list[Occurrence]:
 
 def labels_of(proposal: Proposal, recipe: Recipe) -> set[str]:
     """Every label by which a plan may dispute this proposal, also as the first release spelt them."""
-    labels = {label for occurrence in occurrences_of(proposal, recipe) for label in occurrence.labels}
+    labels = {label for occurrence in occurrences_of(proposal, recipe) for label in occurrence.possible_patterns}
     shapes = {label for shape in shapes_in(proposal.changes) for label in shape.labels}
-    if NOT_IN_TEXT in labels and not shapes:
+    if proposal.changes and not shapes:
         shapes = {UNCHANGED}
     return {item_label(proposal.item), *labels, *shapes}
 
