@@ -21,7 +21,7 @@ function dedented(lines) {
 }
 
 function drawExample(pattern, href) {
-  const entry = entriesOf(pattern.items[0]).find((each) => !each.isPast);
+  const entry = entriesOf(pattern.items[0]).find((each) => each.state !== TAKEN_BACK);
   const [mark] = occurrenceMarks(entry, pattern);
   const lines = mark?.lines.map((index) => mark.diff.lines[index]) ?? [];
   const sides = ["-", "+"].map((side) => lines.filter(([sign]) => sign === side));
