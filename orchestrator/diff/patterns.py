@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from orchestrator.core.hunks import Hunk
-from orchestrator.diff.labels import pieces_of
+from orchestrator.diff.labels import DECISIVE, DROPPED, pieces_of
 from orchestrator.diff.tokens import KEYWORDS, WORDS
 
 SNIPPET = 600
 RECURS = 5
 NEAR = 2
 # So many variants that hardly recur, with such a share of their kind, are the rule and not exceptions to it.
-MANY_VARIANTS, LARGE_SHARE = 8, 0.1
+SEVERAL_VARIANTS, MANY_VARIANTS, LARGE_SHARE = 3, 8, 0.1
 RARE_TIMES, RARE_SHARE = 2, 0.01
 
 
@@ -116,18 +116,19 @@ class Patterns:
         for pattern in patterns.values():
             words.update(dict.fromkeys(_words(pattern.label), pattern.times))
 
-        def oddness(pattern: Pattern) -> tuple[float, ...]:
+        def oddness(pattern: Pattern) -> tuple[int, ...]:
             if not pattern.is_rare:
                 return 1, pattern.times
-            variant = self._variants[pattern.example.labels]
-            # An edit among other rare ones is a piece of a rewrite.
-            stands_out = not any(pattern_of[each].is_rare for each in variant.beside)
+            example = pattern.example
             # One that has only the words of common edits is a variant of those.
             company = min((words[word] for word in _words(pattern.label)), default=0)
-            is_variant = pattern.example.has_owner and company > RECURS * pattern.times
-            labels = pattern.example.labels
-            subtlety = pattern.example.subtlety if stands_out and not is_variant else 0
-            return -subtlety, max(pattern.times, kin[labels[:2]]), company
+            if example.has_owner and company > RECURS * pattern.times:
+                return 0, pattern.times, company
+            if any(each.example.subtlety == DECISIVE for each in groups[pattern.label]):
+                return -DECISIVE if pattern.times == 1 else -DROPPED, pattern.times, len(_words(pattern.label)), company
+            # An edit among other rare ones is a piece of a rewrite.
+            is_piece = any(pattern_of[labels].is_rare for labels in self._variants[example.labels].beside)
+            return 0 if is_piece else -example.subtlety, max(pattern.times, kin[example.labels[:2]]), company
 
         return sorted(patterns.values(), key=lambda pattern: (oddness(pattern), pattern.label))
 
@@ -165,32 +166,37 @@ def _beside(occurrence: Occurrence, others: Iterable[Occurrence]) -> list[tuple[
 
 def _grouped(members: list[_Variant], level: int, in_all: int) -> Iterator[tuple[str, list[_Variant]]]:
     """These share their label at this level. Finer labels tell them apart, unless nearly all of those differ."""
-    label = members[0].example.labels[level]
-    rest = [each for each in members if len(each.example.labels) == level + 1]
     finer = _by_label((each for each in members if len(each.example.labels) > level + 1), level + 1)
-    times = Counter({name: sum(len(each.sites) for each in group) for name, group in finer.items()})
-    total = sum(len(each.sites) for each in members)
-    seldom = [number for number in times.values() if number < RECURS]
-    by_owner = all(
-        each.example.has_owner and len(each.example.labels) == level + 2 for g in finer.values() for each in g
-    )
-    # Small edits are listed one by one unless they are a good part of the run, since any of them may be the odd one.
-    floor = RARE_SHARE * in_all if members[0].example.subtlety else 0
-    if by_owner and (
-        (total < RECURS and len(members) == 1) or sum(number for _, number in times.most_common(3)) < 0.8 * total
-    ):
-        least = total + 1.0
-    elif len(seldom) >= MANY_VARIANTS and (by_owner or sum(seldom) >= max(LARGE_SHARE * total, floor)):
-        least = max(RECURS, LARGE_SHARE * total)
-    else:
-        least = 0
-    for name, group in finer.items():
-        if times[name] >= least:
-            yield from _grouped(group, level + 1, in_all)
-        else:
+    merged = _too_varied(finer, sum(len(each.sites) for each in members), level, in_all)
+    rest = [each for each in members if len(each.example.labels) == level + 1]
+    for label, group in finer.items():
+        if label in merged:
             rest += group
+        else:
+            yield from _grouped(group, level + 1, in_all)
     if rest:
-        yield label, rest
+        yield members[0].example.labels[level], rest
+
+
+def _too_varied(finer: dict[str, list[_Variant]], total: int, level: int, in_all: int) -> set[str]:
+    """The finer labels that are not worth a pattern each."""
+    times = Counter({label: sum(len(each.sites) for each in group) for label, group in finer.items()})
+    examples = {label: [each.example for each in group] for label, group in finer.items()}
+    minor = {label for label, number in times.items() if number < max(RECURS, LARGE_SHARE * total)}
+    seldom = {label for label, number in times.items() if number < RECURS}
+    if all(each.has_owner and len(each.labels) == level + 2 for group in examples.values() for each in group):
+        # An edit that hangs from many names is one edit. Among few names, another one is news.
+        has_few_owners = sum(number for _, number in times.most_common(3)) >= 0.8 * total
+        if not has_few_owners or (len(finer) == 1 and total < RECURS):
+            return set(finer)
+        return minor if len(seldom) >= MANY_VARIANTS else set()
+    if len(seldom) >= MANY_VARIANTS and sum(times[label] for label in seldom) >= LARGE_SHARE * in_all:
+        return minor
+    # Any subtle edit may be the odd one, so short of a good part of the run they are listed one by one.
+    subtle = {label for label, group in examples.items() if any(each.subtlety >= DROPPED for each in group)}
+    plain = [times[label] for label in seldom - subtle]
+    is_varied = len(plain) >= (SEVERAL_VARIANTS if level else MANY_VARIANTS) and sum(plain) >= LARGE_SHARE * total
+    return minor - subtle if is_varied else set()
 
 
 def _by_label(variants: Iterable[_Variant], level: int) -> dict[str, list[_Variant]]:

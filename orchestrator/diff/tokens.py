@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Iterable, Iterator, Set
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -14,18 +14,24 @@ Syntax = Literal["prose", "hash", "slash"]
 PROSE_FILES = (".md", ".mdx", ".rst", ".txt", ".html", ".adoc", ".csv", ".tsv", ".tex", ".xml")
 SLASH_FILES = re.compile(r"\.([cm]?[jt]sx?|vue|c|cc|[ch]pp|h|cs|java|kt|scala|go|rs|swift|dart|php|s?css|json5?)$")
 # Unlike \w, this keeps a letter's accents and vowel signs in its word.
-WORD = r"[^\s!-#%-/:-@\[-^`{-~«»\u2010-\u2027\u3001-\u3011\uff01-\uff0f]+"
+WORD = r"[^\s!-/:-@\[-^`{-~«»\u2010-\u2027\u3001-\u3011\uff01-\uff0f]+"
 APOSTROPHE = r"(?:['\u2019](?:[stdm]|re|ve|ll)\b(?!'))?"
 NUMBER = r"\d+(?:\.\d+)+\w*"
 OPERATOR = r"[=!]==|\*\*=?|//=?|<<=?|>>>?=?|[-+*/%&|^<>=!:]=|&&|\|\||->|=>|<>|::|\+\+|--|\?\?|\.\.\."
-QUOTED = r'''"""(?s:.*?)(?:"""|\Z)|\'\'\'(?s:.*?)\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`]*`'''
+QUOTED = (
+    r'''"""(?s:.*?)(?:"""|\Z)|\'\'\'(?s:.*?)\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\]){,2000}+`'''
+)
 PLACEHOLDER = r"\{\w*(?:[!:][^\s{}]*)?\}|%(?:\(\w+\))?[-#0-9.]*[A-Za-z]"
-COMMENTS = {"hash": r"#.*", "slash": r"(?<!:)//.*|/\*(?s:.*?)(?:\*/|\Z)"}
+REGEX = r"(?:(?<=[(,=:])|(?<=[(,=:] ))/(?![*/ ])(?:\\.|\[(?:\\.|[^]\\\n])*+\]|[^/\\\n]){1,300}+/"
+# A regular expression is no comment, but it may hold what looks like the start of one.
+COMMENTS = {"hash": r"#.*", "slash": rf"{REGEX}|(?<!:)//.*|/\*(?s:.*?)(?:\*/|\Z)"}
+CLOSING_MARKS = {'"""': '"""', "'''": "'''", "`": "`", "/*": "*/"}
 STRING = re.compile(r"""([A-Za-z]{,2})("{3}|'{3}|["'`])(.*?)(?:\2)?""", re.DOTALL)
 PERCENT_FIELD = re.compile(r"%(?:\(\w+\))?[-#0-9.]*[A-Za-z]")
 FIELD = r"\{[^{}]*\}"
 WORDS = re.compile(WORD)
 OPENING, CLOSING = frozenset("([{"), frozenset(")]}")
+COMPARISONS = frozenset(["==", "!=", "===", "!==", "<", "<=", ">", ">="])
 PUNCTUATION = frozenset("()[]{},:;")
 # The words that give a statement its form in the usual languages. Any other word is a name.
 KEYWORDS = frozenset(
@@ -60,11 +66,22 @@ def is_comment(token: str, syntax: Syntax) -> bool:
 
 
 def is_word(token: str) -> bool:
-    return token[:1].isdigit() or WORDS.fullmatch(token) is not None
+    return token[:1].isdigit() or WORDS.fullmatch(token.replace("$", "_")) is not None
+
+
+def is_value(token: str, syntax: Syntax) -> bool:
+    """Whether it is a name, a number, a string or a comment, and so not a part of the code's form."""
+    return (is_word(token) and token not in KEYWORDS) or bool(string_in(token)) or is_comment(token, syntax)
 
 
 def is_balanced(text: str) -> bool:
-    return sum(map(text.count, OPENING)) == sum(map(text.count, CLOSING))
+    opened = []
+    for mark in re.findall(r"[][(){}]", text):
+        if mark in OPENING:
+            opened.append(mark)
+        elif not opened or opened.pop() + mark not in ("()", "[]", "{}"):
+            return False
+    return not opened
 
 
 def lost_and_gained(old: str, new: str, ignored: Set[str]) -> tuple[set[str], set[str]]:
@@ -77,8 +94,26 @@ def lost_and_gained(old: str, new: str, ignored: Set[str]) -> tuple[set[str], se
     return {word for word in changed if counts[word] > 0}, {word for word in changed if counts[word] < 0}
 
 
+def open_marks(text: str, offsets: Iterable[int], syntax: Syntax) -> Iterator[str]:
+    """For each of these rising offsets, what opened the string or comment that it is in, or an empty text."""
+    spans = _spans(syntax).finditer(text) if syntax != "prose" else iter(())
+    span = next(spans, None)
+    for offset in offsets:
+        while span and span.end() <= offset:
+            span = next(spans, None)
+        is_inside = span and span.start() < offset
+        yield next(filter(span[0].startswith, CLOSING_MARKS), "") if span and is_inside else ""
+
+
+@cache
+def _spans(syntax: Syntax) -> re.Pattern[str]:
+    return re.compile(f"{QUOTED}|{COMMENTS[syntax]}")
+
+
 @cache
 def _token(syntax: Syntax) -> re.Pattern[str]:
     if syntax == "prose":
-        return re.compile(rf"\s*(?:{PLACEHOLDER}|\\[nrt](?![a-z])|{NUMBER}|\\?{WORD}{APOSTROPHE}|`+|#+|{OPERATOR}|\S)")
-    return re.compile(rf"\s*(?:[bBfFrRuU]{{,2}}(?:{QUOTED})|{COMMENTS[syntax]}|{NUMBER}|{WORD}|{OPERATOR}|\S)")
+        return re.compile(
+            rf"\s*(?:{PLACEHOLDER}|\\[nrt](?![a-z])|{NUMBER}|\\?{WORD}{APOSTROPHE}|`+|#+|={{4,}}|-{{3,}}|~{{3,}}|{OPERATOR}|\S)"
+        )
+    return re.compile(rf"\s*(?:[bBfFrRuU]{{,2}}(?:{QUOTED})|{COMMENTS[syntax]}|{NUMBER}|(?:{WORD}|\$)+|{OPERATOR}|\S)")

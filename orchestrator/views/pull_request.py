@@ -1,12 +1,13 @@
 """A short description of each part of a `commit`, to paste into a pull request."""
 
 import posixpath
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.core.changes import FileChange
-from orchestrator.core.keys import holds_secrets, redact
+from orchestrator.core.keys import holds_secrets, keys_read_once, redact
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import changes_in
 from orchestrator.operations.commit.commit import CommittedPart
@@ -34,7 +35,8 @@ class _Share:
 
 
 def descriptions(ledger: Ledger, choices: Choices, parts: Sequence[CommittedPart], prefix: str) -> list[str]:
-    shares = _shares(ledger, parts, prefix)
+    with keys_read_once():
+        shares = _shares(ledger, parts, prefix)
     return [
         "\n\n".join(filter(None, _paragraphs(ledger, choices, part, shares[index], prefix))) + "\n"
         for index, part in enumerate(parts)
@@ -136,10 +138,10 @@ def _has_secrets(change: FileChange) -> bool:
 
 
 def _label(pattern: RunPattern) -> str:
-    pieces = []
-    for at, piece in enumerate(pattern.pieces):
-        pieces.append((code(piece.strip() or piece) if piece else "nothing") if at % 2 else prose(piece))
-    return in_step(" ".join(filter(None, pieces)).replace(" ,", ","), pattern.step and code(pattern.step))
+    pieces = (code(piece) if at % 2 else prose(piece) for at, piece in enumerate(pattern.pieces) if piece)
+    # The spaces keep two code spans from running into each other.
+    label = re.sub(r"(?<=`) (?=[,;)])", "", " ".join(filter(None, pieces)))
+    return in_step(label, pattern.step and code(pattern.step))
 
 
 def _amount(share: _Share) -> str:
