@@ -1,15 +1,16 @@
 """One pass over the batches: the figures of each, its entries, and the patterns among them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from orchestrator.core.changes import Batch, Outcome
+from orchestrator.ledger.items import ItemStatus
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.reviews import Cost
 from orchestrator.operations.undo import Place
-from orchestrator.report.entries import TAKEN_BACK, Entries, Entry, abridged
-from orchestrator.report.text import script_json, shown, without_secrets
+from orchestrator.report.entries import TAKEN_BACK, Entries, Entry
+from orchestrator.report.text import script_json, shown, status_without_secrets, without_secrets
 from orchestrator.views.failures import FailureGroup
 from orchestrator.views.patterns import PatternFinder, RunPattern
 from orchestrator.views.wording import WORKERS, dollars
@@ -39,6 +40,7 @@ class BatchRow(NamedTuple):
 
 @dataclass
 class Contents:
+    maker: Entries
     batches: list[BatchRow] = field(default_factory=list)
     entries: dict[Place, str] = field(default_factory=dict)
     """As the elements of a JSON list, which take a fraction of the records' memory."""
@@ -47,11 +49,12 @@ class Contents:
     size: int = 0
     added: int = 0
     removed: int = 0
-    """These two count what is in place."""
+    files: set[str] = field(default_factory=set)
+    """These three count what is in place, as `diff --stat` does."""
 
     def add(self, entries: Sequence[Entry], *, whole: bool = False) -> None:
         place = (entries[0].batch, entries[0].item)
-        if self.size > MOST_CHARACTERS and not whole and (short := [*map(abridged, entries)]) != entries:
+        if self.size > MOST_CHARACTERS and not whole and (short := [*map(self.maker.abridged, entries)]) != entries:
             entries = short
             self.abridged.add(place)
         self.entries[place] = script_json(entries)[1:-1]
@@ -59,36 +62,51 @@ class Contents:
 
 
 def read_contents(ledger: Ledger, maker: Entries, failures: Sequence[FailureGroup]) -> Contents:
-    """Failures come first, so that they have room."""
-    found, finder = Contents(), PatternFinder(ledger)
+    """Failures come first, so that they have room. Then comes the last step, whose results the others lead up to."""
+    found, finder = Contents(maker), PatternFinder(ledger)
     for number, group in enumerate(failures, 1):
         for failure in group.failures:
             found.add([maker.of_unfinished(failure, number)])
-    for batch in ledger.batches.all():
-        outcomes, entries = ledger.batches.outcomes(batch.number), list[Entry]()
-        for stored in outcomes:
-            outcome = without_secrets(stored)
-            finder.add(batch, outcome)
-            found.add(own := maker.of_outcome(batch, outcome, stored))
-            entries += own
-        cost = ledger.reviews.cost(batch.number, [outcome.item.number for outcome in outcomes])
-        found.batches.append(_row(batch, outcomes, entries, cost))
-        added, removed = _line_counts([each for each in entries if each.state != TAKEN_BACK])
-        found.added, found.removed = found.added + added, found.removed + removed
-    for step in ledger.steps:
-        for state in ("undone", "pending"):
-            for status in step.items.statuses(state):
-                found.add([maker.of_unfinished(status)])
+    for step in reversed(ledger.steps):
+        for batch in step.batches.all():
+            _add_batch(ledger, batch, found, finder)
+    found.batches.sort(key=lambda row: row.number)
+    for status in _without_work(ledger):
+        found.add([maker.of_unfinished(status_without_secrets(status))])
     found.patterns = finder.unusual_first()
-    _restore_examples(ledger, maker, found)
+    _restore_examples(ledger, found)
     return found
 
 
-def _restore_examples(ledger: Ledger, maker: Entries, found: Contents) -> None:
+def _add_batch(ledger: Ledger, batch: Batch, found: Contents, finder: PatternFinder) -> None:
+    outcomes, entries = ledger.batches.outcomes(batch.number), list[Entry]()
+    for stored in outcomes:
+        outcome = without_secrets(stored)
+        finder.add(batch, outcome)
+        found.add(own := found.maker.of_outcome(batch, outcome, stored))
+        entries += own
+    cost = ledger.reviews.cost(batch.number, [outcome.item.number for outcome in outcomes])
+    found.batches.append(_row(batch, outcomes, entries, cost))
+    in_place = [each for each in entries if each.state != TAKEN_BACK]
+    added, removed = _line_counts(in_place)
+    found.added, found.removed = found.added + added, found.removed + removed
+    found.files.update(diff.path for entry in in_place for diff in entry.diffs if diff.path)
+
+
+def _without_work(ledger: Ledger) -> Iterator[ItemStatus]:
+    """The items that have no outcome in place, and have not failed."""
+    for step in ledger.steps:
+        yield from step.items.statuses("undone")
+        yield from step.items.statuses("pending")
+    retired = [item for item, state in ledger.items.states(ledger.items.retired()).items() if state == "retired"]
+    yield from ledger.items.statuses_among([item for item in retired if not ledger.batches.holding(item)])
+
+
+def _restore_examples(ledger: Ledger, found: Contents) -> None:
     items = {pattern.locations[0].item for pattern in found.patterns[:PATTERNS_KEPT]}
     for number, item in found.abridged & {(ledger.batches.holding(item), item) for item in items}:
         stored = next(each for each in ledger.batches.outcomes(number) if each.item.number == item)
-        found.add(maker.of_outcome(ledger.batches.get(number), without_secrets(stored), stored), whole=True)
+        found.add(found.maker.of_outcome(ledger.batches.get(number), without_secrets(stored), stored), whole=True)
         found.abridged.remove((number, item))
 
 

@@ -64,7 +64,7 @@ def peak_text(ledger: Ledger, batches: Sequence[BatchRow]) -> str:
     return (
         "merged notes"
         if ledger.requests.totals("notes").peak == peak
-        else "is in no batch: it tested the model, or its items have not landed"
+        else "is in no batch: it warmed up or tested the model, or its items have not landed"
     )
 
 

@@ -1,5 +1,6 @@
 """The records that the page's script reads. They are lists in JSON, and the names of their fields go with them."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -69,7 +70,7 @@ def run_json(
             "stepSize": 2**STEP_BITS,
             "steps": steps,
             "batches": contents.batches,
-            "patterns": [_pattern(each, entries) for each in contents.patterns],
+            "patterns": [*_patterns(contents.patterns, entries)],
             "reasons": [shown(group.reason) for group in failures],
             "abridged": len(contents.abridged),
         }
@@ -82,10 +83,19 @@ def entries_json(contents: Contents) -> Iterator[str]:
         yield f"[{part}]"
 
 
-def _pattern(pattern: RunPattern, entries: Entries) -> Pattern:
+def _patterns(patterns: Sequence[RunPattern], entries: Entries) -> Iterator[Pattern]:
+    """Names are cut short, so two patterns may have the same one."""
+    seen = Counter[str]()
+    for pattern in patterns:
+        name = digest(script_json([pattern.step, shown(pattern.label), value_text(pattern.value)]).encode())[:8]
+        seen[name] += 1
+        yield _pattern(pattern, name if seen[name] == 1 else f"{name}-{seen[name]}", entries)
+
+
+def _pattern(pattern: RunPattern, address: str, entries: Entries) -> Pattern:
     table = entries.tables[step_of(pattern.locations[0].item)] if pattern.kind == "answer" else None
     return Pattern(
-        digest(script_json([pattern.step, shown(pattern.label)]).encode())[:8],
+        address,
         pattern.kind,
         [shown(piece) for piece in pattern.pieces],
         shown(pattern.amount),

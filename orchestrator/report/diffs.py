@@ -31,7 +31,10 @@ class Diff(NamedTuple):
 def file_diffs(outcome: Outcome, stored: Outcome, batch: int) -> Iterator[Diff]:
     """`outcome` is the stored one without its secrets."""
     for change, original in zip(pair_renames(outcome.changes), pair_renames(stored.changes), strict=True):
-        yield _diff(change.path, diff_lines.path_text(change), _kind(change), _file_lines(change, original), batch)
+        diff = _diff(change.path, diff_lines.path_text(change), _kind(change), _file_lines(change, original), batch)
+        # Lines that are withheld count too.
+        added, removed = (diff.added, diff.removed) if change == original else diff_lines.line_counts(original)
+        yield diff._replace(added=added, removed=removed)
 
 
 def field_diff(column: str, old: str, new: str, batch: int) -> Diff:

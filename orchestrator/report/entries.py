@@ -13,13 +13,13 @@ from orchestrator.ledger.scope import step_of
 from orchestrator.ledger.verdicts import VerdictStore
 from orchestrator.report.diffs import Diff, file_diffs
 from orchestrator.report.table import Cell, Table
-from orchestrator.report.text import clipped, item_without_keys, shown, without_keys
+from orchestrator.report.text import clipped, shown, without_keys
 from orchestrator.views.diff_lines import remark
 from orchestrator.views.wording import count
 
-TAKEN_BACK, RETIRED = "taken back", "retired"
+TAKEN_BACK = "taken back"
 MOST_ROWS = 5_000
-LONGEST_WHEN_FULL = 80
+LONGEST_WHEN_FULL = 100
 
 
 class Detail(NamedTuple):
@@ -35,7 +35,7 @@ class Entry(NamedTuple):
     """0 for none."""
     name: str
     state: str
-    """The item's, unless this work on it is taken back or retired."""
+    """The item's, unless this work on it is taken back. A refresh or a new round may have retired or replaced it."""
     tags: list[str]
     given: list[Cell]
     result: list[Cell]
@@ -49,7 +49,10 @@ class Entry(NamedTuple):
 class Entries:
     def __init__(self, ledger: Ledger) -> None:
         self.tables = [Table(step.recipe) if step.recipe.output else None for step in ledger.steps]
-        self._retired = ledger.items.retired()
+        self._retired = ledger.items.states(ledger.items.retired())
+        self._labels = {
+            label for table in self.tables if table for each in table.columns().result for label in each.labels
+        }
         self._verdicts = {(each.batch, each.item): each.verdict for each in VerdictStore(ledger).drawn()}
         self._samples = defaultdict[int, list[str]](list)
         for step in ledger.steps:
@@ -60,7 +63,7 @@ class Entries:
     def of_outcome(self, batch: Batch, outcome: Outcome, stored: Outcome) -> list[Entry]:
         """`outcome` is the stored one without its secrets."""
         item, table = outcome.item, self.tables[batch.step]
-        state = RETIRED if item.number in self._retired else outcome.state
+        state = self._retired.get(item.number, outcome.state)
         entry = self._entry(item, batch.number, state if outcome.undone_after is None else TAKEN_BACK)
         entry.tags.extend(self._tags(batch, outcome))
         entry.details.extend(_history(outcome))
@@ -75,10 +78,30 @@ class Entries:
         ]
 
     def of_unfinished(self, status: ItemStatus, reason: int = 0) -> Entry:
-        entry = self._entry(item_without_keys(status.item), 0, status.state)
+        """The status is without its secrets."""
+        entry = self._entry(status.item, 0, status.state)
         if status.error:
             entry.details.insert(0, _detail("Why it failed", status.error))
         return entry._replace(reason=reason)
+
+    def abridged(self, entry: Entry) -> Entry:
+        """For a report that is full. Names and labels stay, so that all counts and filters hold."""
+        way = f"diff --batch {entry.batch}" if entry.batch else "status --json"
+        left_out = f"The report is full: orchestrator {way}"
+        return entry._replace(
+            given=[*map(self._short_cell, entry.given)],
+            result=[*map(self._short_cell, entry.result)],
+            diffs=[diff._replace(lines=[remark(left_out)]) for diff in entry.diffs if diff.path],
+            details=[detail._replace(lines=[left_out]) for detail in entry.details],
+        )
+
+    def _short_cell(self, cell: Cell) -> Cell:
+        if isinstance(cell, list):
+            return [*map(self._short_value, cell)]
+        return cell and self._short_value(cell)
+
+    def _short_value(self, value: str) -> str:
+        return value if len(value) <= LONGEST_WHEN_FULL or value in self._labels else clipped(value, LONGEST_WHEN_FULL)
 
     def _entry(self, item: Item, batch: int, state: str) -> Entry:
         table = self.tables[step_of(item.number)]
@@ -99,22 +122,6 @@ class Entries:
             "skipped" if verdict == "skipped" else f"judged {verdict}": verdict,
         }
         return [tag for tag, holds in tags.items() if holds]
-
-
-def abridged(entry: Entry) -> Entry:
-    """For a report that is full. Names and labels stay, so that all counts and filters hold."""
-    way = f"diff --batch {entry.batch}" if entry.batch else "status --json"
-    left_out = f"The report is full: orchestrator {way}"
-
-    def short(cells: list[Cell]) -> list[Cell]:
-        return [clipped(cell, LONGEST_WHEN_FULL) if isinstance(cell, str) else cell for cell in cells]
-
-    return entry._replace(
-        given=short(entry.given),
-        result=short(entry.result),
-        diffs=[diff._replace(lines=[remark(left_out)]) for diff in entry.diffs if diff.path],
-        details=[detail._replace(lines=[left_out]) for detail in entry.details],
-    )
 
 
 def _inputs(item: Item, *, has_table: bool) -> Iterator[Detail]:

@@ -17,9 +17,8 @@ from markupsafe import Markup
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import keys_read_once
 from orchestrator.core.plan import Plan
-from orchestrator.ledger.items import ItemStatus
 from orchestrator.ledger.ledger import Ledger, StepLedger
-from orchestrator.ledger.status import StepStatus
+from orchestrator.ledger.status import Status, StepStatus
 from orchestrator.operations.status import current_status
 from orchestrator.recipe.paths import LEDGER_FILE
 from orchestrator.recipe.schema import Recipe
@@ -28,8 +27,8 @@ from orchestrator.report.charts import charts_of, peak_text
 from orchestrator.report.data import entries_json, run_json
 from orchestrator.report.entries import Entries
 from orchestrator.report.flags import flags_of
-from orchestrator.report.table import value_text
-from orchestrator.report.text import item_without_keys, shown
+from orchestrator.report.table import label_text
+from orchestrator.report.text import shown, status_without_secrets
 from orchestrator.views.accuracy import interval_text, remarks_on, share_text, verdicts_text
 from orchestrator.views.agreement import has_evidence, promise_text, sample_text, uncertified_text, worst_first
 from orchestrator.views.disputed import in_words
@@ -46,11 +45,13 @@ SCRIPTS = (
     "elements",
     "filters",
     "marks",
-    "diffs",
+    "lines",
+    "blocks",
     "table",
     "patterns",
     "labels",
     "batches",
+    "heading",
     "items",
     "main",
 )
@@ -90,8 +91,8 @@ def _open_output(output: Path) -> AbstractContextManager[TextIO]:
 
 def _render(ledger: Ledger) -> Iterator[str]:
     with ledger.database.snapshot():
-        status, entries = current_status(ledger, failures=0), Entries(ledger)
-        failures = by_reason(_without_keys(each) for step in ledger.steps for each in step.items.failures())
+        status, entries = _without_places(current_status(ledger, failures=0), ledger), Entries(ledger)
+        failures = by_reason(status_without_secrets(each) for step in ledger.steps for each in step.items.failures())
         contents = read_contents(ledger, entries, failures)
         notes = {note.number: note for step in ledger.steps for note in step.notes.all()}
         script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in SCRIPTS)])
@@ -105,7 +106,7 @@ def _render(ledger: Ledger) -> Iterator[str]:
                 steps=[_section(*pair, contents.batches) for pair in zip(ledger.steps, status.steps, strict=True)],
                 # Names alone: a report is passed around, and where things are kept is no one else's business.
                 workspace=PurePath(ledger.setup.root).name,
-                files_changed=len(ledger.batches.changed_paths()) - len(ledger.batches.renames()),
+                files_changed=len(contents.files),
                 notes=sorted(notes.values(), key=lambda note: (note.state != "active", not note.pinned)),
                 failures=failures,
                 flags=[flag for step in ledger.steps for flag in flags_of(step)],
@@ -121,8 +122,14 @@ def _render(ledger: Ledger) -> Iterator[str]:
         )
 
 
-def _without_keys(failure: ItemStatus) -> ItemStatus:
-    return replace(failure, item=item_without_keys(failure.item))
+def _without_places(status: Status, ledger: Ledger) -> Status:
+    """Its messages name files in full for the terminal."""
+
+    def relative(text: str) -> str:
+        text = text.replace(f"{ledger.folder.absolute()}/", f"{ledger.name}/")
+        return text.replace(f"{ledger.setup.root}/", "").replace(ledger.setup.root, PurePath(ledger.setup.root).name)
+
+    return replace(status, reason=status.reason and relative(status.reason), problems=[*map(relative, status.problems)])
 
 
 def _section(step: StepLedger, standing: StepStatus, batches: list[BatchRow]) -> StepSection:
@@ -165,7 +172,8 @@ def _environment() -> Environment:
         "interval": interval_text,
         "verdicts": verdicts_text,
         "as_dict": asdict,
-        "value_text": value_text,
+        "label_text": label_text,
+        "shown": shown,
         "file_name": os.path.basename,
         "dollars": dollars,
         "number": "{:,}".format,

@@ -9,7 +9,7 @@ from orchestrator.recipe.fields import field_schemas
 from orchestrator.recipe.labels import labels_of
 from orchestrator.recipe.schema import Recipe
 from orchestrator.report.diffs import Diff, field_diff
-from orchestrator.report.text import clipped, shown
+from orchestrator.report.text import clipped, shown, without_keys
 from orchestrator.sources.output_rows import declared_fields, our_columns, own_fields, result_columns, split_result
 
 Cell = str | list[str] | None
@@ -59,7 +59,7 @@ class Table:
         return Columns(
             [Column(shown(name), []) for name in self._given],
             [
-                Column(shown(self.name_of(field)), [value_text(each) for each in labels_of(schemas.get(field), root)])
+                Column(shown(self.name_of(field)), [*map(label_text, labels_of(schemas.get(field), root))])
                 for field in self._result
             ],
         )
@@ -67,6 +67,11 @@ class Table:
 
 def value_text(value: object) -> str:
     return clipped(value if isinstance(value, str) else as_json(value))
+
+
+def label_text(value: object) -> str:
+    """For a value whose keys are not gone yet."""
+    return value_text(without_keys(value) if isinstance(value, str) else value)
 
 
 def _cells(columns: dict[str, None], fields: dict[str, Any]) -> list[Cell]:

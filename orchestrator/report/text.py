@@ -9,6 +9,7 @@ from orchestrator.core.changes import Content, Outcome
 from orchestrator.core.item import Item
 from orchestrator.core.keys import holds_secrets, redact
 from orchestrator.core.text import text_of
+from orchestrator.ledger.items import ItemStatus
 from orchestrator.views.wording import visible
 
 # A report is passed around, and may be made in a shell where the run's keys are not set.
@@ -16,6 +17,7 @@ LOOKS_LIKE_A_KEY = re.compile(
     r"sk-ant-[a-z]+\d\d-[\w-]{20,}|sk-(?:proj|svcacct|admin)-[\w-]{60,}|sk-[A-Za-z0-9]{48,}|hf_[A-Za-z]{34,}"
 )
 WITHHELD = "(This kind of file holds secrets, so its text is not shown.)\n"
+NOT_QUOTED = "(What was said is not shown, since it may quote a file that holds secrets.)"
 LONGEST_TEXT = 20_000
 
 
@@ -55,12 +57,25 @@ def without_secrets(outcome: Outcome) -> Outcome:
     secret = {name for pair in names if any(map(is_secret, pair)) for name in pair}
     changes = (replace(c, before=side(c.path, c.before), after=side(c.path, c.after)) for c in outcome.changes)
     result = outcome.result and _data_without_keys(outcome.result)
-    return replace(outcome, item=item_without_keys(outcome.item), changes=tuple(changes), result=result)
+    printed = outcome.check_output
+    if printed.strip() and (secret or _has_secret_file(outcome.item)):
+        printed = NOT_QUOTED
+    item = item_without_keys(outcome.item)
+    return replace(outcome, item=item, changes=tuple(changes), result=result, check_output=printed)
+
+
+def status_without_secrets(status: ItemStatus) -> ItemStatus:
+    error = status.error and (NOT_QUOTED if _has_secret_file(status.item) else without_keys(status.error))
+    return replace(status, item=item_without_keys(status.item), error=error)
+
+
+def _has_secret_file(item: Item) -> bool:
+    return any(is_secret(path) for path in (item.path, item.target) if path)
 
 
 def item_without_keys(item: Item) -> Item:
-    text, row, rows, values = _data_without_keys([item.text, item.row, item.rows, item.values])
-    return replace(item, text=text, row=row, rows=rows, values=values)
+    path, text, row, rows, values = _data_without_keys([item.path, item.text, item.row, item.rows, item.values])
+    return replace(item, path=path, text=text, row=row, rows=rows, values=values)
 
 
 def _data_without_keys(value: Any) -> Any:

@@ -64,7 +64,7 @@ def test_each_summary_of_a_troubled_run_leads_to_its_items(project, serve, repor
         page.search(words)
         assert page.texts(NAMES) == names
     page.search("the new 3")
-    page.click("#view a", "taken back or retired (1)")
+    page.click("#view a", "taken back or outdated (1)")
     assert page.texts(NAMES) == ["f003.txt"]
 
     light = page.value("getComputedStyle(document.body).backgroundColor")

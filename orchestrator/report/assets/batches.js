@@ -4,6 +4,7 @@ const BATCH_CHOICES = {
   step: (batch) => [steps[batch.step].name],
   worker: (batch) => [batch.worker],
   tag: (batch) => batch.tags,
+  flag: (batch) => (batch.flag ? [batch.flag] : []),
 };
 
 function batchColumns() {

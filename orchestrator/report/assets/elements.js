@@ -2,10 +2,14 @@
 
 const PAGE = 100;
 const AROUND_WORDS = 80;
+const COLLATOR = new Intl.Collator("en", { numeric: true });
 
 const byId = (id) => document.getElementById(id);
 const number = (value) => value.toLocaleString("en");
 const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : noun.endsWith("ch") ? "es" : "s"}`;
+
+// A blank value would leave nothing to see or to click.
+const valueName = (value) => (value.trim() ? value : value ? `“${value}”` : "(empty)");
 
 function make(name, className, ...children) {
   const element = document.createElement(name);
@@ -66,8 +70,10 @@ function excerpt(text, words, most) {
   });
 }
 
+const pagesFor = (total) => Math.ceil(total / PAGE);
+
 function pager(address, page, total) {
-  const last = Math.ceil(total / PAGE);
+  const last = pagesFor(total);
   if (last < 2) return null;
   const to = (text, other) =>
     other !== page && other >= 1 && other <= last && link(address.with({ page: other }), "", text);
@@ -77,7 +83,7 @@ function pager(address, page, total) {
 }
 
 // One page of a list, between the links to the others.
-function paged(address, list, draw, page = address.position("page", Math.ceil(list.length / PAGE))) {
+function paged(address, list, draw, page = address.position("page", pagesFor(list.length))) {
   const shown = list.slice((page - 1) * PAGE, page * PAGE);
   return [pager(address, page, list.length), draw(shown), pager(address, page, list.length)];
 }
@@ -93,7 +99,7 @@ function chip(address, key, ...text) {
 function chooser(address, key, title, counts) {
   const chosen = address.get(key);
   const choices = new Map(chosen === null || counts.has(chosen) ? counts : [[chosen, 0], ...counts]);
-  const options = [...choices].map(([value, times]) => new Option(`${value || "(empty)"} (${number(times)})`, value));
+  const options = [...choices].map(([value, times]) => new Option(`${valueName(value)} (${number(times)})`, value));
   const select = Object.assign(make("select", "", new Option("all"), options), { id: `filter-${key}` });
   select.selectedIndex = [...choices.keys()].indexOf(chosen) + 1;
   select.onchange = () => (location.hash = address.with({ [key]: select.selectedIndex ? select.value : null }));
@@ -117,13 +123,13 @@ function sorted(address, list, valueOf) {
   const [, minus, key] = /^(-?)(.*)$/s.exec(address.get("sort") ?? "");
   const read = key && valueOf(key);
   if (!read) return list;
-  const collator = new Intl.Collator("en", { numeric: true });
   const keyed = list.map((each) => ({ each, text: String(read(each) ?? "") }));
   // Each text is compared by its rank, since a collator is slow and a column has few labels.
-  const texts = [...new Set(keyed.map(({ text }) => text))];
+  const texts = [...new Set(keyed.map(({ text }) => text))].filter(Boolean);
   const areNumbers = texts.every((text) => !Number.isNaN(Number(text)));
-  texts.sort(areNumbers ? (one, two) => one - two : collator.compare);
+  texts.sort(areNumbers ? (one, two) => one - two : COLLATOR.compare);
   const ranks = new Map(texts.map((text, rank) => [text, minus ? -rank : rank]));
+  ranks.set("", texts.length);
   return keyed.sort((one, two) => ranks.get(one.text) - ranks.get(two.text)).map(({ each }) => each);
 }
 

@@ -8,7 +8,7 @@ const LONGEST_VALUE = 100;
 const CHOICES = {
   step: (entry) => [entry.step.name],
   state: (entry) => [entry.state],
-  worker: (entry) => (entry.worker && entry.state !== RETIRED ? [entry.worker] : []),
+  worker: (entry) => (entry.worker && !entry.isOutdated ? [entry.worker] : []),
   tag: (entry) => entry.tags,
 };
 
@@ -60,9 +60,10 @@ const FILTERS = {
   item: (value) => [nameOf(value), (entry) => entry.item === Number(value)],
   name: (value) => [value, (entry) => entry.name === value],
   file: (value) => [value, (entry) => entry.diffs.some((diff) => diff.path === value)],
+  flag: (value) => [`flagged: ${value}`, (entry) => batches[entry.batch - 1]?.flag === value],
   reason: (value) => [`failed: ${run.reasons[value - 1] ?? value}`, (entry) => entry.reason === Number(value)],
   from: (value) => {
-    const made = new Set(entries.filter((each) => each.origins.includes(Number(value))).map((each) => each.item));
+    const made = new Set(madeFrom(Number(value)).map((each) => each.item));
     return [`made from ${nameOf(value)}`, (entry) => made.has(entry.item)];
   },
   into: (value) => {
@@ -77,7 +78,7 @@ const FILTERS = {
     const hasValue = (entry) => !(values && entry.step.has_records) || values(entry).includes(pattern.value);
     return [
       `pattern ${pattern.number}`,
-      (entry) => !entry.isPast && pattern.itemSet.has(entry.item) && hasValue(entry),
+      (entry) => entry.state !== TAKEN_BACK && pattern.itemSet.has(entry.item) && hasValue(entry),
     ];
   },
   q: (value, address) => {
@@ -97,7 +98,7 @@ function filtersOf(address) {
       return { key, text, test };
     }
     const values = valuesFor(key);
-    const text = `${key.replace(/^(given|result)\./, "")}: ${value || "(empty)"}`;
+    const text = `${key.replace(/^(given|result)\./, "")}: ${valueName(value)}`;
     return { key, text, test: (entry) => values?.(entry).includes(value) };
   });
 }
@@ -105,9 +106,9 @@ function filtersOf(address) {
 class Matches {
   constructor(address) {
     this.filters = filtersOf(address);
-    // One batch or one item is shown whole. Otherwise work that is no longer in place has to be asked for.
-    const isWhole = ["batch", "item", "name", "past"].some((key) => address.query.has(key));
-    this.withPast = isWhole || [TAKEN_BACK, RETIRED].includes(address.get("state"));
+    // One batch, item or pattern is shown whole. Otherwise work that is no longer in place has to be asked for.
+    const isWhole = ["batch", "item", "name", "pattern", "past"].some((key) => address.query.has(key));
+    this.withPast = isWhole || [TAKEN_BACK, ...OUTDATED].includes(address.get("state"));
     const passing = this.passing(this.filters);
     this.entries = passing.filter((entry) => this.withPast || !entry.isPast);
     this.hidden = passing.length - this.entries.length;
@@ -117,11 +118,14 @@ class Matches {
     return entries.filter((entry) => filters.every(({ test }) => test(entry)));
   }
 
-  // How many entries each value of this filter would give, with the other filters as they are.
+  // How many rows or items each value of this filter would give, with the other filters as they are.
   counts(key) {
     const others = this.filters.filter((filter) => filter.key !== key);
     const isSet = others.length < this.filters.length;
     const rest = isSet ? this.passing(others).filter((entry) => this.withPast || !entry.isPast) : this.entries;
-    return tally(rest, valuesFor(key));
+    // An item's rows share all but their cells.
+    const isSameWork = (entry, before) => entry.item === before?.item && entry.batch === before.batch;
+    const counted = Object.hasOwn(CHOICES, key) ? rest.filter((entry, n) => !isSameWork(entry, rest[n - 1])) : rest;
+    return tally(counted, valuesFor(key));
   }
 }

@@ -3,7 +3,6 @@
 function drawCounts(step, column, rows) {
   const counts = tally(rows, valuesFor(column.key));
   const given = counts.size;
-  if (given < 2 && !column.labels.length) return [];
   for (const label of column.labels) if (!counts.has(label)) counts.set(label, 0);
   const [most] = counts.values();
   const labels = [...counts].map(([label, times]) => {
@@ -11,7 +10,7 @@ function drawCounts(step, column, rows) {
     const element = link(
       href,
       times ? "" : "quiet",
-      make("span", "", label || "(empty)"),
+      make("span", "", valueName(label)),
       " ",
       make("span", "end", number(times)),
     );

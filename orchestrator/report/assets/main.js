@@ -38,22 +38,39 @@ function show() {
   // A control that was drawn anew keeps the focus. After a link, it goes to what the link led to.
   const control = byId(focused)?.matches("input, select, button, a") && byId(focused);
   (control || Object.assign(target, { tabIndex: -1 })).focus({ preventScroll: true });
-  scrollFor(target, Boolean(draw));
+  if (control && control.closest(".wide")) control.scrollIntoView({ inline: "center" });
+  if (history.state) restore(history.state);
+  else if (draw) scrollToCurrent();
+  else if (target.id === "summary") scrollTo(0, 0);
+  else target.scrollIntoView();
   isTyping = false;
 }
 
-function scrollFor(target, isView) {
-  if (history.state) return scrollTo(0, history.state.top);
-  if (!isView && target.id !== "summary") return target.scrollIntoView();
+function scrollToCurrent() {
   scrollTo(0, 0);
   const current = document.querySelector("#view .current");
   if (!isTyping && current?.getBoundingClientRect().bottom > innerHeight * 0.75)
     current.scrollIntoView({ block: "center" });
 }
 
-// The browser would restore the scrolling before the view is drawn again, so each place in the history keeps its own.
-function rememberScrolling() {
-  history.replaceState({ top: scrollY }, "");
+const onShow = (selector) => [...document.querySelectorAll(`main > :not([hidden]) ${selector}`)];
+
+// The browser would restore the scrolling before the view is drawn again, so each place in the history keeps its own,
+// with the folds that it depends on and the link by which the reader left.
+function remember() {
+  const focused = document.activeElement.getAttribute("href");
+  history.replaceState({ top: scrollY, open: onShow("details").map((each) => each.open), focused }, "");
+}
+
+function restore({ top, open, focused }) {
+  onShow("details").forEach((each, index) => {
+    each.open = open[index];
+    if (each.open) each.fill?.();
+  });
+  scrollTo(0, top);
+  const isInSight = (each) => each.getBoundingClientRect().top > 0;
+  const left = onShow("a").find((each) => each.getAttribute("href") === focused && isInSight(each));
+  left?.focus({ preventScroll: true });
 }
 
 // A search keeps the filters that are on show. Typing on replaces the address, so that Back leaves the search at once.
@@ -94,8 +111,9 @@ function onKey(event) {
 
 history.scrollRestoration = "manual";
 search.addEventListener("input", afterPause(searchForTyped));
-addEventListener("scroll", afterPause(rememberScrolling));
-addEventListener("click", (event) => event.target.closest("a, .pattern") && rememberScrolling(), { capture: true });
+addEventListener("scroll", afterPause(remember));
+addEventListener("toggle", afterPause(remember), { capture: true });
+addEventListener("click", (event) => event.target.closest("a, .pattern") && remember(), { capture: true });
 addEventListener("keydown", onKey);
 addEventListener("hashchange", show);
 show();

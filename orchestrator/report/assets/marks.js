@@ -5,6 +5,8 @@ function linesWhere(diff, test) {
   return diff.lines.flatMap((line, index) => (test(line) ? [index] : []));
 }
 
+const linesWithWords = (diff, words) => linesWhere(diff, (line) => !isRemark(line) && words.test(lineText(line)));
+
 function occurrenceMarks(entry, pattern) {
   return entry.diffs.flatMap((diff) => {
     const found = (pattern.occurrences.get(entry.item) ?? []).filter(({ path }) => path === diff.path);
@@ -22,7 +24,7 @@ function occurrenceMarks(entry, pattern) {
 // An old line and the line that it became count as one place.
 function wordMarks(diff, words) {
   const marks = [];
-  for (const index of linesWhere(diff, (line) => line[0] !== "\\" && words.test(lineText(line)))) {
+  for (const index of linesWithWords(diff, words)) {
     const isPair = marks.at(-1)?.lines.at(-1) === index - 1 && diff.lines[index - 1][0] + diff.lines[index][0] === "-+";
     if (isPair) marks.at(-1).lines.push(index);
     else marks.push({ diff, lines: [index] });
@@ -36,7 +38,7 @@ const lineKey = ([sign, line]) => (sign === "-" ? `-${line}` : String(line));
 function marker(address) {
   const [pattern, words, line] = [patternOf(address), wordsOf(address), address.get("line")];
   if (pattern) return (entry) => occurrenceMarks(entry, pattern);
-  if (words) return (entry) => entry.diffs.flatMap((diff) => (diff.path ? wordMarks(diff, words) : []));
+  if (words) return (entry) => fileDiffs(entry).flatMap((diff) => wordMarks(diff, words));
   if (!line) return () => [];
   return (entry) =>
     entry.diffs

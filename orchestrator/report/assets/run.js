@@ -1,7 +1,8 @@
 // The run's records, as report/data.py wrote them, with the links between them.
 
 const TAKEN_BACK = "taken back";
-const RETIRED = "retired";
+// A refresh or a new round of findings has put such an item out of the counts.
+const OUTDATED = ["retired", "replaced"];
 
 const run = JSON.parse(document.getElementById("run").textContent);
 
@@ -23,6 +24,19 @@ function grouped(values, keyOf) {
   }
   return groups;
 }
+
+// Neighbours with the same key stay together.
+function runsOf(list, keyOf) {
+  const runs = [];
+  for (const each of list) {
+    if (runs.length && keyOf(runs.at(-1)[0]) === keyOf(each)) runs.at(-1).push(each);
+    else runs.push([each]);
+  }
+  return runs;
+}
+
+// The others are of fields that a result rewrites.
+const fileDiffs = (entry) => entry.diffs.filter((diff) => diff.path);
 
 const steps = records("Step", run.steps).map((step) => {
   // A column's key is its name in an address.
@@ -48,8 +62,9 @@ for (const entry of entries) {
   entry.worker = batches[entry.batch - 1]?.worker;
   if (entry.diffs.length) entry.diffs = records("Diff", entry.diffs);
   if (entry.details.length) entry.details = records("Detail", entry.details);
-  // A retired item's changes to files stay in place, but its result has left the output.
-  entry.isPast = entry.state === TAKEN_BACK || (entry.state === RETIRED && !entry.diffs.some((diff) => diff.path));
+  entry.isOutdated = OUTDATED.includes(entry.state);
+  // An outdated item's changes to files stay in place, but its result has left the output.
+  entry.isPast = entry.state === TAKEN_BACK || (entry.isOutdated && !fileDiffs(entry).length);
 }
 // An item's present state comes before its earlier work, and that the latest first.
 entries.sort((one, two) => one.item - two.item || one.isPast - two.isPast || two.batch - one.batch);
@@ -65,8 +80,14 @@ function entriesOf(item) {
   return entries.slice(low, high);
 }
 
+const countItems = (list) => new Set(list.map((entry) => entry.item)).size;
+
+const madeFrom = (item) => entries.filter((entry) => entry.origins.includes(item));
+
 const cellOf = (entry, column) => entry[column.side][column.index] ?? null;
 
 const valuesOf = (cell) => (cell === null ? [] : Array.isArray(cell) ? cell : [cell]);
+
+const isRemark = ([sign]) => sign === "\\";
 
 const lineText = ([, , pieces]) => pieces.join("");

@@ -2,6 +2,8 @@
 
 const LONG_CELL = 60;
 const LONGEST_CELL = 240;
+// With more columns of input than this, the results come first, where they need no scrolling.
+const FEW_COLUMNS = 4;
 
 function drawValues(entry, column, look) {
   const rewritten = column.side === "result" && entry.diffs.find((diff) => !diff.path && diff.title === column.name);
@@ -37,27 +39,25 @@ function drawTable(address, list, look) {
   const [given, result] = ["given", "result"].map((side) => step.columns.filter((column) => column.side === side));
   // The column of paths is the one of names.
   const named = list.every((entry) => entry.name === entry.given[0]) && given.shift();
-  const header = (column) => sortingHeader(address, column.key, column.name, column.side);
+  const header = (column) => sortingHeader(address, column.key, valueName(column.name), column.side);
+  const inOrder = (...sides) => (given.length > FEW_COLUMNS ? sides.reverse() : sides);
   const headers = [
     named ? header(named) : make("th", "", "Item"),
-    given.map(header),
-    result.length ? result.map(header) : make("th", "result", "result"),
+    inOrder(given.map(header), result.length ? result.map(header) : make("th", "result", "result")),
     make("th", "", "By"),
   ];
   const rows = list.map((entry) => {
-    const name = make(
-      "th",
-      "",
-      link(itemsHash({ item: entry.item }), "", highlighted(named ? entry.name : shortName(entry), look.words)),
-    );
+    const name = make("th", "", itemLink(entry, "", highlighted(named ? entry.name : shortName(entry), look.words)));
     name.scope = "row";
     const by = entry.batch && link(itemsHash({ batch: entry.batch }), "", `${entry.worker}, batch\u00a0${entry.batch}`);
     return make(
       "tr",
       entry.isPast ? "past" : "",
       name,
-      given.map((column) => drawCell(entry, column, look)),
-      resultCells(entry, result, look),
+      inOrder(
+        given.map((column) => drawCell(entry, column, look)),
+        resultCells(entry, result, look),
+      ),
       cell("By", "by", by, stateTags(entry)),
     );
   });
@@ -66,6 +66,9 @@ function drawTable(address, list, look) {
 
 // The table's own columns have a list entry's text, and the path that a row came from.
 function shortName(entry) {
-  const isText = entry.step.columns[0]?.key === "given.item" && entry.given[0]?.startsWith(entry.name);
-  return isText ? `item ${entry.item % run.stepSize}` : (/^row .*?(?= of )/.exec(entry.name)?.[0] ?? entry.name);
+  const { columns } = entry.step;
+  if (columns[0]?.key === "given.item" && String(entry.given[0]).startsWith(entry.name))
+    return `item ${entry.item % run.stepSize}`;
+  const path = columns.find((column) => column.key === "given.path");
+  return path ? entry.name.replace(` of ${cellOf(entry, path)}`, "") : entry.name;
 }
