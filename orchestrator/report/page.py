@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
@@ -124,12 +125,14 @@ def _render(ledger: Ledger) -> Iterator[str]:
 
 def _without_places(status: Status, ledger: Ledger) -> Status:
     """Its messages name files in full for the terminal."""
+    folders = "|".join(re.escape(str(folder)) for folder in (ledger.setup.root, ledger.folder.absolute().parent))
+    place = re.compile(rf"(?<![\w./-])(?:{folders})(?![\w.-])")
+    reason, problems = status.reason and place.sub(".", status.reason), [place.sub(".", p) for p in status.problems]
+    return replace(status, reason=reason, problems=problems)
 
-    def relative(text: str) -> str:
-        text = text.replace(f"{ledger.folder.absolute()}/", f"{ledger.name}/")
-        return text.replace(f"{ledger.setup.root}/", "").replace(ledger.setup.root, PurePath(ledger.setup.root).name)
 
-    return replace(status, reason=status.reason and relative(status.reason), problems=[*map(relative, status.problems)])
+def _without_model_folder(text: str) -> str:
+    return re.sub(r"\blocal//.*/(?=[^/]*\.gguf)", "local/…/", text)
 
 
 def _section(step: StepLedger, standing: StepStatus, batches: list[BatchRow]) -> StepSection:
@@ -174,6 +177,7 @@ def _environment() -> Environment:
         "as_dict": asdict,
         "label_text": label_text,
         "shown": shown,
+        "without_model_folder": _without_model_folder,
         "file_name": os.path.basename,
         "dollars": dollars,
         "number": "{:,}".format,

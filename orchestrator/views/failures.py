@@ -21,7 +21,8 @@ ADVICE = {
     '"old" must match': "The model's edits did not fit the file. Raise `batch.attempts`, or choose another model.",
     "the script deferred it": "The plan has no worker after the script. Extend the script, or add `instructions` "
     "so that a sub-agent takes what it defers.",
-    r"[Tt]he script|transform |\w+(?::(?s:.*))?\n  line \d": "Mend the script, which is shown under Plan.",
+    # An exception is followed by the script's lines.
+    r"[Tt]he script|transform |\w+(?::(?s:.*))?\n  line \d": "Mend the script (see Plan), or else the item.",
     "the result does not fit": "Say in `instructions` what the field may hold, or widen the schema.",
     "command |what the command did": "Mend the recipe's `command`.",
     r"[\d,]+ findings? remain": "No further round was likely to help. What earlier rounds changed is in place. "

@@ -73,13 +73,18 @@ def test_the_address_is_the_view_and_no_filter_is_hidden(migration, page):
     page.forward()
     page.reload()
     assert page.value("search.value") == "f111"
+    page.call("Emulation.setEmulatedMedia", media="print")
+    assert len(page.texts(".chip")) == 2
+    page.call("Emulation.setEmulatedMedia", media="screen")
     page.click(".chip", "batch 2")
     assert page.texts("#view a.name") == ["f111.txt"]
 
     page.click("nav a", "Changes")
+    page.click("#view button", "Fold all")
     page.click("#view a.name", "f060")
     page.back()
-    assert page.is_on_screen("#view a.name", "f060")
+    assert page.is_on_screen("#view a.name", "f060") and page.texts("#view .line") == []
+    assert page.texts(":focus") == ["f060.txt"]
     page.click(".pager a", "Next page")
     assert page.texts("#view a.name")[0] == "f101.txt"
     page.click("nav a", "Overview")
@@ -114,3 +119,26 @@ def test_an_example_has_each_lines_own_number_and_findings_stand_above_their_dif
     assert ["10", "old call"] in page.value(numbers) and ["12", "new call"] in page.value(numbers)
     page.click("#summary a", "2 → 0")
     assert "2 findings line 1: old top line 10: old call" in page.text("#view .detail")
+
+
+def test_the_counts_hold_over_rounds_of_findings_and_a_refresh(project, report, page):
+    project["a.txt"], project["b.txt"], project["gone.txt"] = "old old\n", "old\n", "stuck old\n"
+    project["stuck1.txt"], project["stuck2.txt"] = "stuck old\n", "stuck old\nold\n"
+    script = "def transform(item):\n    return None if 'stuck' in item.text else item.text.replace('old', 'new', 1)\n"
+    project.recipe(items={"findings": "grep -Hn old *.txt"}, script=script)
+    project.run(code=1)
+    (project.root / "gone.txt").unlink()
+    project.cli("resume", "--refresh", "--yes", code=1)
+    page.open(report())
+    assert (
+        page.texts("#failures summary") == ["2 items findings remain"]
+        and "earlier rounds" in page.texts("#failures")[0]
+    )
+    page.click("#summary a", "1 retired")
+    assert page.texts("#view a.name") == ["gone.txt"]
+    page.click("nav a", "Changes")
+    assert page.text("#view h1 small") == "4 items, 1 replaced item, changes to 2 files"
+    assert page.texts("#view a.name") == ["a.txt", "a.txt", "b.txt", "stuck1.txt", "stuck2.txt"]
+    page.click("nav a", "Patterns")
+    page.click(".pattern b a", "no change")
+    assert "stuck1.txt" in page.texts("#view a.name")

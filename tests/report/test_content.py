@@ -1,5 +1,7 @@
 """What goes into the page. No browser is needed."""
 
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from orchestrator.core.changes import Content, FileChange, Outcome
 from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.runs import writing
 from orchestrator.report import batches
 from orchestrator.report.diffs import MOST_LINES, file_diffs
 from orchestrator.report.entries import Entries
@@ -44,6 +47,23 @@ def test_a_full_report_keeps_its_names_and_the_odd_edit(project, monkeypatch):
     assert "oops" in entries[1, 29] and "f030.txt" in entries[1, 30] and "The report is full" in entries[1, 30]
 
 
+def test_a_full_report_keeps_long_labels_and_gives_its_room_to_the_last_step(project, monkeypatch):
+    project.fill_rows(2)
+    label, text = "long label " * 20, "free text " * 20
+    schema = {"type": "object", "properties": {"label": {"enum": [label]}, "text": {"type": "string"}}}
+    script = f"def transform(item):\n    return {{'label': {label!r}, 'text': {text!r}}}\n"
+    sources = {"first": {"rows": "rows.csv"}, "last": {"from": "first", "group_by": []}}
+    steps = [{"name": k, "items": v, "output": {"path": f"{k}.csv", "schema": schema}} for k, v in sources.items()]
+    project.recipe_file.write_text(json.dumps({"task": "Label.", "script": script, "steps": steps}))
+    project.run()
+    monkeypatch.setattr(batches, "MOST_CHARACTERS", 10)
+    monkeypatch.setattr(batches, "PATTERNS_KEPT", 0)
+    with Ledger(project.ledger_file().parent) as ledger:
+        last, *first = batches.read_contents(ledger, Entries(ledger), []).entries.values()
+    assert "2 rows in this group" in last and "left out" not in last
+    assert [(label in entry, text in entry) for entry in first] == [(True, False)] * 2
+
+
 def test_what_is_cut_or_cannot_be_seen_is_said():
     long = diff_of(b"", b"x\n" * (MOST_LINES + 5))
     assert (long.added, long.lines[-1].pieces) == (MOST_LINES + 5, ["5 more lines: orchestrator diff --batch 7"])
@@ -57,13 +77,20 @@ def test_what_is_cut_or_cannot_be_seen_is_said():
 def test_keys_and_the_workspaces_place_never_appear(project, report):
     key, unset = "secretfirst-secretsecond", "sk-ant-api03-" + "Q" * 40
     project["f.txt"], project["g.txt"] = f"old {key} {unset}\n", f"{'x' * 590}{key} old\n"
-    project[".env.txt"] = "PASSWORD=hunter old\n"
-    project.recipe(script=REPLACE.replace('"old"', '" "'), task=f"Use {key}")
-    project.run()
+    project[".env.txt"], project[".env.bad.txt"] = "PASSWORD=hunter old\n", "PASSWORD=hunter bad\n"
+    project.recipe(
+        items={"files": ["*.txt", ".env.txt", ".env.bad.txt"]},
+        script=REPLACE.replace('"old"', '" "'),
+        task=f"Use {key}".ljust(178, ".") + unset,
+        check="grep hunter {path}; ! grep -q bad {path}",
+    )
+    project.run(code=1)
+    with writing(project.ledger_file().parent) as ledger:
+        ledger.steps[0].step_state.output_problem = f"The results are in {ledger.folder}/out.csv."
     project.env["OPENAI_API_KEY"] = key
     page = report().read_text()
-    assert "[key]" in page
-    for secret in ("secretfir", "secretsecond", "QQQQ", "hunter", str(project.outside)):
+    assert "[key]" in page and "+3</span>" in page and "are in ./runs/" in page
+    for secret in ("secretfir", "secretsecond", "QQQQ", "PASSWORD", str(project.outside)):
         assert secret not in page
 
 

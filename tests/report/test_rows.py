@@ -1,8 +1,10 @@
 """Results in a browser: the table, the counts of labels, the certificate and a pipeline."""
 
+import json
 from collections import Counter
 
 from tests.planning.test_certificates import job, plan  # noqa: F401
+from tests.report.browser import SETTLED
 from tests.steps.test_pipelines import model  # noqa: F401
 from tests.support.documents import pdf
 from tests.support.project import LABELS, each, parity, planning
@@ -86,7 +88,10 @@ def test_a_summary_leads_back_through_the_steps_to_its_document(project, model, 
     assert page.texts("#view [data-column=word]") == ["ant", "bear", "ant"]
     page.click("#view a", "3 later items")
     assert page.texts("#view [data-column=letter]") == ["a", "b", "a"]
-    page.open(report(), "#items?step=extract")
+    page.open(report(), "#items?sort=given.path")
+    assert len(page.texts("#view table")) == len(page.texts("#view h3")) == 3
+    page.open(report(), "#items?step=extract&state=done")
+    assert page.texts("#filter-state")[0].endswith("done (3)")
     assert "Its list is empty" in page.text() and "5 rows from 3 items" in page.text("#view h1")
 
 
@@ -105,3 +110,28 @@ def test_a_document_is_named_and_a_rewritten_field_is_marked(project, serve, rep
     project.run()
     page.open(report(), "#items")
     assert page.texts("#view [data-column=title_result] :is(del, ins)") == ["teh", "the"]
+
+
+def test_odd_labels_and_many_columns(project, report, page):
+    labels = ["", " ", "a&b=#+%", "__proto__", "x" * 400 + "1", "x" * 400 + "2"]
+    rows = [{"item": [n], "path": "p", "id": f"Bank of {n}"} | {f"c{k}": n * k for k in range(30)} for n in range(6)]
+    project["rows.jsonl"] = "".join(f"{json.dumps(row)}\n" for row in rows)
+    project.recipe(
+        items={"rows": "rows.jsonl", "id": "id"},
+        output={"path": "out.jsonl", "schema": {"type": "object", "properties": {"label": {"enum": labels}}}},
+        script=f"def transform(item):\n    return {{'label': {labels}[item.row['c1']]}}\n",
+    )
+    project.run()
+    page.open(report())
+    assert page.texts(".labels a")[:2] == ["(empty) 1", "“ ” 1"]
+    for selector in (".labels a", ".pattern b a"):
+        found = []
+        for address in page.value(f"[...document.querySelectorAll('{selector}')].map(each => each.hash)"):
+            page.value(f"location.hash = {json.dumps(address)}; {SETTLED}")
+            found += page.texts(FIRST_CELLS)
+        assert sorted(found) == [f"row Bank of {n}" for n in range(6)]
+        page.click("nav a", "Patterns")
+    page.click("nav a", "Rows")
+    assert page.texts("#view thead th")[:2] == ["Item", "label"]
+    page.click("#view thead a", "c29")
+    assert 0 < page.value("document.activeElement.getBoundingClientRect().x") < 1200

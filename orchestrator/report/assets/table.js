@@ -22,7 +22,7 @@ function drawValues(entry, column, look) {
 }
 
 function drawCell(entry, column, look) {
-  const element = cell(column.name, column.side, drawValues(entry, column, look));
+  const element = cell(valueName(column.name), column.side, drawValues(entry, column, look));
   element.classList.toggle("long", element.textContent.length > LONG_CELL);
   return element;
 }
