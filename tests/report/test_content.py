@@ -127,4 +127,4 @@ def test_a_run_that_waits_for_a_batch_api_says_so(project, serve, report):
     project.run("--engine", "batch", "--detach")
     page = report().read_text()
     assert "2 requests in 1 submission." in page and "No bill yet" in page
-    assert "No batch needed a model" not in page
+    assert "No batch needed" not in page

@@ -133,10 +133,11 @@ def test_markup_escapes_and_broken_unicode_show_as_text(project, serve, report, 
     project.run(code=1)
     with writing(project.ledger_file().parent) as ledger:
         ledger.notes.add(f"{MARKUP}\x07\ud800", MARKUP, "user")
+        ledger.steps[0].models = ["local//home/my models/small.gguf"]
     page.open(report())
     for section in ("summary", "failures", "plan", "notes", "unusual"):
         assert MARKUP in page.texts(f"#{section}")[0]
-    assert "\\x07\\ud800" in page.text("#notes")
+    assert "\\x07\\ud800" in page.text("#notes") and "local/…/small.gguf" in page.text("#plan")
     page.click("nav a", "Changes")
     assert page.texts("#view .added") == [f"new {MARKUP} \\x1b[31m \\u202e", "new café"]
     page.search("alert(1)> {{ 7*7 }} &amp; [")
