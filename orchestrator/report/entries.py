@@ -13,8 +13,9 @@ from orchestrator.ledger.scope import step_of
 from orchestrator.ledger.verdicts import VerdictStore
 from orchestrator.report.diffs import Diff, file_diffs
 from orchestrator.report.table import Cell, Table
-from orchestrator.report.text import clipped, shown, without_keys
+from orchestrator.report.text import clipped, shown
 from orchestrator.views.diff_lines import remark
+from orchestrator.views.secrets import without_keys
 from orchestrator.views.wording import count
 
 TAKEN_BACK = "taken back"

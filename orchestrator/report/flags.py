@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from orchestrator.core.changes import Batch
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.state import CONTRADICTED
-from orchestrator.report.text import WITHHELD, is_secret
+from orchestrator.views.secrets import WITHHELD, is_secret
 
 
 @dataclass(frozen=True, slots=True)

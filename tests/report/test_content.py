@@ -13,8 +13,8 @@ from orchestrator.ledger.runs import writing
 from orchestrator.report import batches
 from orchestrator.report.diffs import MOST_LINES, file_diffs
 from orchestrator.report.entries import Entries
-from orchestrator.report.text import without_secrets
 from orchestrator.views.diff_lines import file_lines
+from orchestrator.views.secrets import without_secrets
 from tests.support.project import MODEL, REPLACE, each, replace_old
 
 TEXTS = st.lists(st.sampled_from(["a", "b", " ", "\n", "\n", "(", "é"]), max_size=40).map("".join)
