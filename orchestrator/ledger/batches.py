@@ -178,6 +178,12 @@ class BatchStore:
             WHERE path = ? AND batch > ? AND before IS NULL AND undone_after IS NULL"""
         return {item for (item,) in self._db.execute(query, (os.fsencode(path), batch))}
 
+    def editors_since(self, batch: int, path: str) -> set[int]:
+        """The items, still in place, that changed a file of this name in a later batch."""
+        query = """SELECT item FROM changes JOIN outcomes USING (batch, item)
+            WHERE path = ? AND batch > ? AND before IS NOT NULL AND undone_after IS NULL"""
+        return {item for (item,) in self._db.execute(query, (os.fsencode(path), batch))}
+
     def holding(self, item: int) -> int:
         """The batch in which this item is in place, or 0."""
         return self._db.number("SELECT batch FROM outcomes WHERE item = ? AND undone_after IS NULL", item)

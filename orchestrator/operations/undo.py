@@ -135,6 +135,10 @@ def _reversed(job: Job, batches: dict[int, list[Outcome]], *, force: bool) -> li
         for path in (change.path for outcome in batches[number] for change in outcome.changes if not change.after):
             if job.ledger.batches.creators_since(number, path) - going and (root / path).exists():
                 reversal.refuse(path, "a later batch has given its name to another file")
+        # The later change is recorded under the new name, where nothing would find it any more.
+        for path in (change.path for outcome in batches[number] for change in outcome.changes if change.renamed_from):
+            if job.ledger.batches.editors_since(number, path) - going and (root / path).exists():
+                reversal.refuse(path, "a later batch has changed it under its new name")
     if not force and (outputs := list(filter(None, map(missing_output, _steps_of(job.ledger, batches))))):
         raise _not_here(max(batches), outputs)
     changes = reversal.changes()

@@ -193,3 +193,16 @@ def test_an_early_verify_at_end_is_not_run_again_without_new_work(project):
     project.run()
     project.cli("resume", "--yes", "--refresh")
     assert project.texts() == ["old 1\na\nb\n"]
+
+
+def test_a_rename_is_not_undone_from_under_a_later_edit(project):
+    project.fill(1)
+    move = 'def transform(item):\n    return Change(rename_to="f001.md")\n'
+    edit = 'def transform(item):\n    return item.text + "more\\n"\n'
+    steps = [{"name": "move", "script": move}, {"name": "edit", "items": {"files": "*.md"}, "script": edit}]
+    project.recipe(steps=steps)
+    project.run()
+    assert "f001.md: a later batch has changed it" in project.cli("undo", "--batch", "1", code=1).err
+    assert project["f001.md"] == "old 1\nmore\n" and not project.status()["problems"]
+    project.cli("undo", "--item", "f001.md")
+    assert project["f001.txt"] == "old 1\n"
