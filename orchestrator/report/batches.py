@@ -10,10 +10,10 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.reviews import Cost
 from orchestrator.operations.undo import Place
 from orchestrator.report.entries import TAKEN_BACK, Entries, Entry
-from orchestrator.report.text import script_json, shown, status_without_secrets
+from orchestrator.report.text import script_json, shown
 from orchestrator.views.failures import FailureGroup
 from orchestrator.views.patterns import PatternFinder, RunPattern
-from orchestrator.views.secrets import without_secrets
+from orchestrator.views.secrets import status_without_secrets, without_secrets
 from orchestrator.views.wording import WORKERS, dollars
 
 # Past this much, a browser is slow to open the page, so later entries are abridged.

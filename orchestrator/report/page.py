@@ -29,12 +29,13 @@ from orchestrator.report.data import entries_json, run_json
 from orchestrator.report.entries import Entries
 from orchestrator.report.flags import flags_of
 from orchestrator.report.table import label_text
-from orchestrator.report.text import shown, status_without_secrets
+from orchestrator.report.text import shown
 from orchestrator.views.accuracy import interval_text, remarks_on, share_text, verdicts_text
 from orchestrator.views.agreement import has_evidence, promise_text, sample_text, uncertified_text, worst_first
 from orchestrator.views.disputed import in_words
 from orchestrator.views.failures import by_reason
 from orchestrator.views.preview import AUTHORS
+from orchestrator.views.secrets import status_without_secrets
 from orchestrator.views.status import awaits_first_bill, submissions_text
 from orchestrator.views.wording import WORKERS, by_worker, count, dollars, in_step
 from orchestrator.workspace.files import replacing
