@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from orchestrator.core.changes import FileChange, Outcome, pair_renames
 from orchestrator.core.text import text_of
-from orchestrator.report.text import WITHHELD, clipped, shown
+from orchestrator.report.text import clipped, shown
 from orchestrator.views import diff_lines
 from orchestrator.views.diff_lines import Line, remark
+from orchestrator.views.secrets import WITHHELD
 from orchestrator.views.wording import count
 
 MOST_LINES = 20_000
@@ -31,7 +32,10 @@ class Diff(NamedTuple):
 def file_diffs(outcome: Outcome, stored: Outcome, batch: int) -> Iterator[Diff]:
     """`outcome` is the stored one without its secrets."""
     for change, original in zip(pair_renames(outcome.changes), pair_renames(stored.changes), strict=True):
-        yield _diff(change.path, diff_lines.path_text(change), _kind(change), _file_lines(change, original), batch)
+        diff = _diff(change.path, diff_lines.path_text(change), _kind(change), _file_lines(change, original), batch)
+        # Lines that are withheld count too.
+        added, removed = (diff.added, diff.removed) if change == original else diff_lines.line_counts(original)
+        yield diff._replace(added=added, removed=removed)
 
 
 def field_diff(column: str, old: str, new: str, batch: int) -> Diff:
