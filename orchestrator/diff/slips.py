@@ -5,7 +5,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from orchestrator.diff.labels import DECISIVE, Edit, code
-from orchestrator.diff.tokens import COMPARISONS, FIELD, String, Syntax, is_comment, is_value, string_in, tokens_of
+from orchestrator.diff.tokens import (
+    COMPARISONS,
+    FIELD,
+    String,
+    Syntax,
+    is_comment,
+    is_value,
+    is_word,
+    string_in,
+    tokens_of,
+)
 
 REORDERS = "changes the order within a line"
 # Code with one of these has an order of its own, as when a loop becomes a comprehension.
@@ -48,7 +58,7 @@ def _in_placeholders(old: Sequence[str], new: Sequence[str], syntax: Syntax) -> 
     one, two = ([string.body for string in _strings(side)] for side in (old, new))
     # A string that stays, moves into a field, or was a name or the key of a field is no part of the text.
     in_fields = (each.body for string in _strings(new) for each in _strings(_code_in(string, syntax)))
-    others = {*in_fields, *old, *_keys(old), *set(one).intersection(two)}
+    others = {*in_fields, *filter(is_word, old), *_keys(old), *set(one).intersection(two)}
     before, after = ("".join(body for body in side if body not in others) for side in (one, two))
     style = BRACE_STYLE if "format" in old and "%" not in old else PERCENT_STYLE
     if not (before and after) or ("format" in old and "%" in old) or NESTED_FIELD.search(after):
