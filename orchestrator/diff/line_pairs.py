@@ -34,17 +34,18 @@ def _with_blank_lines(found: list[Hunk], old: Sequence[str], new: Sequence[str])
     def is_blank(hunk: Hunk) -> bool:
         return not any(map(str.strip, (*old[hunk.start : hunk.end], *new[hunk.new_start : hunk.new_end])))
 
-    joined, was_blank = list[Hunk](), False
-    for hunk in found:
-        last = joined[-1] if joined else None
-        if last and (last.end, last.new_end) == (hunk.start, hunk.new_start):
-            is_one_sided = last.start == hunk.end or last.new_start == hunk.new_end
-            if is_one_sided and (was_blank or is_blank(hunk)):
-                joined[-1] = Hunk(last.start, hunk.end, last.new_start, hunk.new_end)
-                was_blank = was_blank and is_blank(hunk)
-                continue
-        joined.append(hunk)
-        was_blank = is_blank(hunk)
+    joined = found[:1]
+    for hunk in found[1:]:
+        last = joined[-1]
+        # They touch, and both only add or both only remove.
+        is_run = (last.start, last.new_end) == (hunk.end, hunk.new_start) or (last.end, last.new_start) == (
+            hunk.start,
+            hunk.new_end,
+        )
+        if is_run and (is_blank(hunk) or is_blank(last)):
+            joined[-1] = Hunk(last.start, hunk.end, last.new_start, hunk.new_end)
+        else:
+            joined.append(hunk)
     return joined
 
 

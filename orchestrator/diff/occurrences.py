@@ -155,6 +155,8 @@ def _in_import(edit: Edit) -> Edit:
 
 
 def _context(lines: Sequence[str]) -> str:
+    if len(text := "".join(lines)) <= LONGEST_CONTEXT:
+        return text
     return "".join(line if len(line) <= LONGEST_CONTEXT else f"{line[:LONGEST_CONTEXT]}…\n" for line in lines)
 
 

@@ -20,11 +20,11 @@ NUMBER = r"\d+(?:\.\d+)+\w*"
 # These scripts have no spaces between words, so in prose each sign is a token.
 IDEOGRAPHS = "\u3041-\u30ff\u3400-\u9fff"
 OPERATOR = r"[=!]==|\*\*=?|//=?|<<=?|>>>?=?|[-+*/%&|^<>=!:]=|&&|\|\||->|=>|<>|::|\+\+|--|\?\?|\.\.\."
-QUOTED = (
-    r'''"""(?s:.*?)(?:"""|\Z)|\'\'\'(?s:.*?)\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\]){,2000}+`'''
-)
+TRIPLE_QUOTED = r'"""(?s:.*?)(?:"""|\Z)|' + r"'{3}(?s:.*?)'{3}"
+# An escaped quote opens nothing. Otherwise a line of them would be searched to its end once for each.
+QUOTED = TRIPLE_QUOTED + r"""|(?<!\\)(?:"(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'|`(?:\\.|[^`\\]){,2000}+`)"""
 PLACEHOLDER = r"\{\w*(?:[!:][^\s{}]*)?\}|%(?:\(\w+\))?[-#0-9.]*[A-Za-z]"
-REGEX = r"(?:(?<=[(,=:])|(?<=[(,=:] ))/(?![*/ ])(?:\\.|\[(?:\\.|[^]\\\n])*+\]|[^/\\\n]){1,300}+/"
+REGEX = r"(?:(?<=[(,=:])|(?<=[(,=:] ))/(?![*/ ])(?:\\.|\[(?:\\.|[^]\\\n]){,100}+\]|[^/\\\n]){1,300}+/"
 # A regular expression is no comment, but it may hold what looks like the start of one.
 COMMENTS = {"hash": r"(?<![\w/{$])#.*", "slash": rf"{REGEX}|(?<!:)//.*|/\*(?s:.*?)(?:\*/|\Z)"}
 CLOSING_MARKS = {'"""': '"""', "'''": "'''", "`": "`", "/*": "*/"}
