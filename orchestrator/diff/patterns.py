@@ -11,7 +11,9 @@ from orchestrator.diff.labels import AFTER, DECISIVE, DROPPED, pieces_of
 from orchestrator.diff.tokens import KEYWORDS, WORDS
 
 SNIPPET = 600
+# An edit that occurs this often is no accident.
 RECURS = 5
+# Edits with at most this many lines between them may be pieces of one rewrite.
 NEAR = 2
 # So many variants that hardly recur, with such a share of their kind, are the rule and not exceptions to it.
 SEVERAL_VARIANTS, MANY_VARIANTS, LARGE_SHARE = 3, 8, 0.1
@@ -142,13 +144,15 @@ class Patterns:
 
 
 class _Ranking:
+    """Orders the rare patterns. benchmarks/odd_edits.py measures what a change to it does."""
+
     def __init__(self, patterns: dict[str, Pattern], groups: dict[str, list[_Variant]]) -> None:
         self._groups = groups
-        self._rare, self._of_form, self._with_word = set[Labels](), Counter[Labels](), Counter[str]()
+        self._rare, self._times_by_form, self._times_by_word = set[Labels](), Counter[Labels](), Counter[str]()
         for label, pattern in patterns.items():
-            self._with_word.update(dict.fromkeys(_words(label), pattern.times))
+            self._times_by_word.update(dict.fromkeys(_words(label), pattern.times))
             for variant in groups[label]:
-                self._of_form[variant.example.labels[:2]] += len(variant.sites)
+                self._times_by_form[variant.example.labels[:2]] += len(variant.sites)
                 if pattern.is_rare:
                     self._rare.add(variant.example.labels)
 
@@ -158,14 +162,14 @@ class _Ranking:
             return 1, pattern.times
         example, group, words = pattern.example, self._groups[pattern.label], _words(pattern.label)
         # One that has only the words of common edits is a variant of those.
-        company = min((self._with_word[word] for word in words), default=0)
-        if example.has_owner and company > RECURS * pattern.times:
-            return 0, pattern.times, company
+        rarest_word = min((self._times_by_word[word] for word in words), default=0)
+        if example.has_owner and rarest_word > RECURS * pattern.times:
+            return 0, pattern.times, rarest_word
         if any(each.example.subtlety == DECISIVE for each in group):
-            return -DECISIVE if pattern.times == 1 else -DROPPED, pattern.times, len(words), company
+            return -DECISIVE if pattern.times == 1 else -DROPPED, pattern.times, len(words), rarest_word
         # An edit among other rare ones is a piece of a rewrite.
         is_piece = any(not self._rare.isdisjoint(each.beside) for each in group if each.example is example)
-        return 0 if is_piece else -example.subtlety, max(pattern.times, self._of_form[example.labels[:2]]), company
+        return 0 if is_piece else -example.subtlety, max(pattern.times, self._times_by_form[example.labels[:2]]), rarest_word
 
 
 def mark_rare(patterns: Sequence[Pattern]) -> None:
@@ -188,17 +192,17 @@ def _beside(occurrence: Occurrence, others: Iterable[Occurrence]) -> list[Labels
     ]
 
 
-def _grouped(members: list[_Variant], level: int, in_all: int) -> Iterator[tuple[str, list[_Variant]]]:
+def _grouped(members: list[_Variant], level: int, run_total: int) -> Iterator[tuple[str, list[_Variant]]]:
     """These share their label at this level. Finer labels tell them apart, unless nearly all of those differ."""
     finer = _by_label((each for each in members if len(each.example.labels) > level + 1), level + 1)
-    merged = _too_varied(finer, sum(len(each.sites) for each in members), level, in_all)
+    merged = _too_varied(finer, sum(len(each.sites) for each in members), level, run_total)
     label = members[0].example.labels[level]
     usual, different = _by_text([each for each in members if len(each.example.labels) == level + 1])
     # Under a name that says all of an edit, one that does more would hide. The roughest names do not claim to.
     is_exact = level > 0 and bool(usual)
     for finer_label, group in finer.items():
         if finer_label not in merged:
-            yield from _grouped(group, level + 1, in_all)
+            yield from _grouped(group, level + 1, run_total)
         elif is_exact and not finer_label.startswith(label + AFTER):
             different += group
         else:
@@ -214,7 +218,7 @@ def _by_text(variants: list[_Variant]) -> tuple[list[_Variant], list[_Variant]]:
     return variants, []
 
 
-def _too_varied(finer: dict[str, list[_Variant]], total: int, level: int, in_all: int) -> set[str]:
+def _too_varied(finer: dict[str, list[_Variant]], total: int, level: int, run_total: int) -> set[str]:
     """The finer labels that are not worth a pattern each."""
     times = Counter({label: sum(len(each.sites) for each in group) for label, group in finer.items()})
     examples = {label: [each.example for each in group] for label, group in finer.items()}
@@ -226,7 +230,7 @@ def _too_varied(finer: dict[str, list[_Variant]], total: int, level: int, in_all
         if not has_few_owners or (len(finer) == 1 and total < RECURS):
             return set(finer)
         return minor if len(seldom) >= MANY_VARIANTS else set()
-    if len(seldom) >= MANY_VARIANTS and sum(times[label] for label in seldom) >= LARGE_SHARE * in_all:
+    if len(seldom) >= MANY_VARIANTS and sum(times[label] for label in seldom) >= LARGE_SHARE * run_total:
         return minor
     # Any subtle edit may be the odd one, so short of a good part of the run they are listed one by one.
     subtle = {label for label, group in examples.items() if any(each.subtlety >= DROPPED for each in group)}

@@ -7,6 +7,7 @@ import pytest
 from orchestrator.core.changes import Content, FileChange
 from orchestrator.diff.occurrences import occurrences_in
 from orchestrator.diff.patterns import Patterns
+from orchestrator.diff.tokens import tokens_of
 from tests.review.test_pattern_names import patterns_of
 
 LINES = [
@@ -66,6 +67,15 @@ def test_many_odd_variants_do_not_join_the_routine_pattern():
         ("replaces `set([…])` with `{…}`, with differences", 9),
         ("replaces `set([…])` with `{…}`", 20),
     ]
+
+
+def test_an_escaped_quote_opens_no_string():
+    assert tokens_of('\\"a\\" + "b"', "hash")[-2:] == [" +", ' "b"']
+
+
+def test_the_planner_can_dispute_every_pattern_by_its_name():
+    pairs = [("a\n", f"{HEADER}a\n")] * 9 + [("a\n", f"{HEADER}boom()\na\n")]
+    assert [each.label in each.example.possible_patterns for each in patterns_of(pairs)] == [True, True]
 
 
 def labels_of(*changes):
