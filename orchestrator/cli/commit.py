@@ -1,6 +1,7 @@
 """The `commit` command."""
 
 import os
+import shlex
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
@@ -36,7 +37,9 @@ def commit(
     only: Annotated[
         list[str] | None, Option("--only", metavar="GLOB", help=f"Commit just these, and what goes with them: {FILES}")
     ] = None,
-    skip: Annotated[list[str] | None, Option("--skip", metavar="GLOB", help=f"Leave these out: {FILES}")] = None,
+    skip: Annotated[
+        list[str] | None, Option("--skip", metavar="GLOB", help=f"Leave these out, from later commits too: {FILES}")
+    ] = None,
     verify: Annotated[
         bool, Option("--verify", help="Run the recipe's verify on each part alone, and commit only if all pass.")
     ] = False,
@@ -93,13 +96,19 @@ def _verdict(part: "CommittedPart") -> str:
         return ""
     if not part.verdict.passed:
         return ". Not verified: no command had a file to check"
-    return ". It passes alone, in a mirror" if part.verdict.in_a_mirror else ". It passes alone"
+    where = ", in a mirror" if part.verdict.in_a_mirror else ""
+    if unjudged := part.verdict.cannot_judge:
+        return f". It passes {', '.join(part.verdict.passed)} alone{where}, and {', '.join(unjudged)} cannot judge it"
+    return f". It passes alone{where}"
 
 
 def _warn(made: "Committed") -> None:
     for reason in dict.fromkeys(made.left_out.values()):
         paths = [path for path, why in made.left_out.items() if why == reason]
         warn(f"Left out ({reason}): {some(paths)}")
+    if paths := made.still_skipped:
+        way = f"`--only {shlex.quote(paths[0])}` commits it" if len(paths) == 1 else "`--only PATH` commits each"
+        warn(f"Still left out, after an earlier --skip: {some(paths)}. {way}.")
     if made.missing:
         warn(f"Committed from the run's ledger, though the workspace lacks the change: {some(made.missing)}")
     if made.uncommitted:

@@ -2,7 +2,7 @@
 
 import re
 
-from orchestrator.core.keys import redact
+from orchestrator.views.secrets import without_keys
 from orchestrator.views.wording import visible
 
 # A backslash does not stop a mention or a link to an issue. A code span does.
@@ -11,7 +11,7 @@ _SPECIAL = re.compile(r"[\\`*_\[\]<>#@&|~$/]|[.:]\S*\w|GH-\d", re.IGNORECASE)
 
 
 def code(text: str) -> str:
-    text = visible(redact(text)).replace("\n", "\\n")
+    text = visible(without_keys(text)).replace("\n", "\\n")
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     # Markdown takes one space off each end.
     pad = " " if text.strip(" `") != text or not text else ""
@@ -26,4 +26,4 @@ def prose(text: str) -> str:
             return code(found[1]) + found[2]
         return (code(found[3]) if _SPECIAL.search(found[3]) else found[3]) + found[4]
 
-    return _WORD.sub(word, visible(" ".join(redact(text).split())))
+    return _WORD.sub(word, visible(" ".join(without_keys(text).split())))

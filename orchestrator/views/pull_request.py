@@ -1,13 +1,11 @@
 """A short description of each part of a `commit`, to paste into a pull request."""
 
-import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from orchestrator.core.changes import FileChange
-from orchestrator.core.keys import holds_secrets, keys_read_once, redact
+from orchestrator.core.keys import keys_read_once
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import changes_in
 from orchestrator.operations.commit.commit import CommittedPart
@@ -15,6 +13,7 @@ from orchestrator.operations.commit.messages import work_in
 from orchestrator.operations.commit.plan import Choices
 from orchestrator.views.markdown import code, prose
 from orchestrator.views.patterns import PatternFinder, RunPattern
+from orchestrator.views.secrets import without_keys, without_secrets
 from orchestrator.views.wording import count, in_step, shortened
 
 MOST_LISTED, FILES_NAMED = 5, 3
@@ -54,7 +53,7 @@ def _paragraphs(
     for index in sorted({each.step for each in part.changesets}):
         step = ledger.steps[index]
         label = f"Step {code(step.step_name)}" if step.step_name else "Task"
-        yield f"**{label}:** {prose(shortened(step.recipe.task, LONGEST_TASK))}"
+        yield f"**{label}:** {prose(_short(step.recipe.task, LONGEST_TASK))}"
     yield _bullets("", list(_facts(ledger, choices, part)))
     yield _bullets("Checks", list(_checks(ledger, part)))
     common = sorted((each for each in shares if not each.is_odd), key=lambda each: -each.times.total())
@@ -67,13 +66,13 @@ def _paragraphs(
 def _facts(ledger: Ledger, choices: Choices, part: CommittedPart) -> Iterator[str]:
     kind = {"folder": "Folder", "owner": "Owners", None: "Part"}[choices.by]
     mixed = ". These files go together, so they are a part of their own" if part.part.is_mixed else ""
-    yield f"{kind}: {code(shortened(part.part.title, LONGEST_TASK))}{mixed}"
+    yield f"{kind}: {code(_short(part.part.title, LONGEST_TASK))}{mixed}"
     yield f"Size: {size_of(part)}"
     if 0 < len(part.files) <= FILES_NAMED:
         yield f"Files: {_named([each.path for each in part.files])}"
     work, *flags = work_in(ledger, part.changesets)
     yield f"Work: {work or 'none is left.'}"
-    yield from (prose(shortened(flag, LONGEST_TEXT)) for flag in flags[:MOST_LISTED])
+    yield from (prose(_short(flag, LONGEST_TEXT)) for flag in flags[:MOST_LISTED])
     if part.part.builds_on:
         yield f"Builds on: {_named(part.part.builds_on)}, whose files it imports"
 
@@ -112,8 +111,7 @@ def _shares(ledger: Ledger, parts: Sequence[CommittedPart], prefix: str) -> dict
     finder, shares = PatternFinder(ledger), defaultdict[int, list[_Share]](list)
     for batch, outcomes in (kept for step in ledger.steps if not step.recipe.output for kept in step.batches.kept()):
         for outcome in outcomes:
-            if not any(map(_has_secrets, outcome.changes)):
-                finder.add(batch, outcome)
+            finder.add(batch, without_secrets(outcome))
     owners: dict[tuple[int, str], tuple[int, str]] = {}
     for index, part in enumerate(parts):
         committed = {path for each in part.files for path in (each.path, each.renamed_from)}
@@ -131,10 +129,8 @@ def _shares(ledger: Ledger, parts: Sequence[CommittedPart], prefix: str) -> dict
     return shares
 
 
-def _has_secrets(change: FileChange) -> bool:
-    """A pattern's name is not the exact text, so a key in it could no longer be found and hidden."""
-    texts = (side.data.decode("latin-1") for side in (change.before, change.after) if side)
-    return holds_secrets(posixpath.basename(change.path)) or any(redact(text) != text for text in texts)
+def _short(text: str, most: int) -> str:
+    return shortened(without_keys(text), most)
 
 
 def _label(pattern: RunPattern) -> str:

@@ -1,6 +1,7 @@
 """However a run is cut into commits, and whatever is undone or merged in between, they add up to the work tree."""
 
 import random
+import re
 
 import pytest
 import yaml
@@ -73,7 +74,10 @@ def play(project, git, seed, moves):
                 pytest.skip("A rename was undone under a later edit, which then counts as missing.")
     for branch in unmerged(git):
         git.merge(branch)
-    project.cli("commit", *chance.choice([[], ["--squash"], ["--by", "folder"]]))
+    flags = chance.choice([[], ["--squash"], ["--by", "folder"]])
+    while skipped := re.search(r"earlier --skip: (\S+\.txt)", project.cli("commit", *flags).err):
+        assert git.changes()
+        assert skipped[1] not in project.cli("commit", "--only", skipped[1]).err.partition("Still left out")[2]
     assert git.changes() == []
     assert "nothing left" in project.cli("commit", "--by", "owner").out
 

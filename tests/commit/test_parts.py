@@ -30,7 +30,7 @@ def test_only_takes_a_whole_group_and_skip_leaves_a_file_for_later(project, git)
     assert git.files_of("HEAD") == ["a/1.txt", "a/2.txt"]
     assert "go together with: b/4.txt" in project.cli("commit", "--skip", "b/3*").err
     assert git.changes() == [" M b/3.txt"]
-    project.cli("commit")
+    project.cli("commit", "--only", "b/3.txt")
     assert (git.subjects()[-1], git.changes()) == (f"{TASK} (part of batch 2)", [])
 
 

@@ -4,6 +4,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
 from orchestrator.core.errors import Conflict, InputError
@@ -18,6 +20,7 @@ from orchestrator.operations.commit.changesets import (
     paths_in,
     within,
 )
+from orchestrator.operations.commit.lists import ChangeList
 from orchestrator.operations.commit.parts import Area, Part, as_name, cut, part_of
 from orchestrator.operations.commit.target import HEADS, Target, branches, require_name
 from orchestrator.operations.commit.trailers import Holdings
@@ -66,6 +69,11 @@ class PartBranches:
     def _open(self, name: str, left: Sequence[Changeset]) -> OpenBranch | None:
         git, folder, tip = self._git, self._run_folder, self._tips[name]
         own = Holdings(git, folder, tip, beyond=self._base)
+        if own.unlisted or own.unlisted_skips:
+            raise Conflict(
+                f"Nothing was committed, because the run's folder does not say what {name} holds. Put back its "
+                "commits/ folder, or delete that branch, or start afresh with another name for --branch."
+            )
         if not own.commits:
             return None
         held, newer = Holdings(git, folder, tip), Holdings(git, folder, self._base, beyond=tip)
@@ -80,6 +88,18 @@ class PartBranches:
         if newer.commits and not paths:
             return None  # It has been squashed or rebased onto HEAD.
         return OpenBranch(own.part, held, paths, undone, self._run.paths_held(newer))
+
+    def undone(self) -> list[Changeset]:
+        return [each for branch in self.open.values() for each in branch.undone]
+
+    def skipped(self, on_head: ChangeList) -> ChangeList:
+        """What HEAD or an open branch has skipped, and no branch has taken since."""
+        skipped = reduce(or_, (branch.held.skipped for branch in self.open.values()), on_head)
+        taken = [each.listed for branch in self.open.values() for each in branch.held.commits.values()]
+        return ChangeList(
+            skipped.changes.difference(*(each.changes for each in taken)),
+            skipped.taken_back.difference(*(each.taken_back for each in taken)),
+        )
 
     def assign(self, sets: Sequence[set[str]], area_of: Callable[[str], Area]) -> dict[Part, Target]:
         """Files stay on the branch that has earlier changes to them, or merging both branches would clash."""

@@ -8,6 +8,7 @@ from functools import cache, partial
 from orchestrator.core.changes import Batch, Content, FileChange, Outcome, digest, pair_renames
 from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import Ledger, StepLedger
+from orchestrator.operations.commit.lists import ChangeKey, ChangeList
 from orchestrator.operations.commit.trailers import Holding, Holdings
 from orchestrator.workspace import files
 from orchestrator.workspace.history import rebased
@@ -32,7 +33,7 @@ class Change:
         return (self.file.renamed_from, self.file.path) if self.file.renamed_from else (self.file.path,)
 
     @property
-    def key(self) -> tuple[int, str]:
+    def key(self) -> ChangeKey:
         """What a commit's list calls it."""
         return self.batch, self.paths[0] if self.undoes else self.file.path
 
@@ -65,8 +66,11 @@ class Changeset:
         if self.batch is None:
             assert self.whole
             return self.whole
-        keys = {change.key for change in self.changes}
-        return Holding(taken_back=keys) if self.is_undo else Holding(changes=keys)
+        return Holding(listed=list_of(self.changes))
+
+
+def list_of(changes: Sequence[Change]) -> ChangeList:
+    return ChangeList({each.key for each in changes if not each.undoes}, {each.key for each in changes if each.undoes})
 
 
 def changes_in(changesets: Iterable[Changeset]) -> Iterator[Change]:
@@ -78,7 +82,6 @@ def paths_in(changesets: Iterable[Changeset]) -> set[str]:
 
 
 def narrowed(changesets: Sequence[Changeset], keeps: Callable[[Change], bool]) -> list[Changeset]:
-    """`keeps` is asked about each change once, in their order."""
     found = ((each, list(filter(keeps, each.changes))) for each in changesets)
     return [
         each if len(kept) == len(each.changes) else replace(each, changes=kept, whole=None)
@@ -127,7 +130,7 @@ class RunChanges:
         """The files that these commits have changed."""
         paths = {self.outputs[step] for step in held.results if step in self.outputs}
         for holding in held.commits.values():
-            paths |= {path for _, path in holding.changes | holding.taken_back}
+            paths |= {path for _, path in holding.listed.changes | holding.listed.taken_back}
             for batch in holding.batches | {batch for batch, _ in holding.undone}:
                 whole = batch in holding.batches
                 outcomes = (
@@ -148,16 +151,16 @@ class RunChanges:
     def _changes_of(self, commit: str, held: Holdings) -> list[Change]:
         """In the order in which they were made."""
         holding, undone, made = held.commits[commit], [], []
-        listed = (batch for batch, _ in (*holding.undone, *holding.changes, *holding.taken_back))
+        listed = (batch for batch, _ in (*holding.undone, *holding.listed.changes, *holding.listed.taken_back))
         for batch in sorted({*holding.batches, *listed}):
             for outcome in self._outcomes(batch):
                 item = outcome.item
                 for change in pair_renames(outcome.changes):
                     origin = held.commit_with(batch, item.number, change.path)
-                    if (batch, item.number) in holding.undone or (batch, change.path) in holding.taken_back:
+                    if (batch, item.number) in holding.undone or (batch, change.path) in holding.listed.taken_back:
                         if origin and origin != commit:
                             undone.append(self._undoing(change, batch, item, origin, held))
-                    elif batch in holding.batches or (batch, change.path) in holding.changes:
+                    elif batch in holding.batches or (batch, change.path) in holding.listed.changes:
                         made.append(Change(change, batch, item))
         return [*reversed(undone), *made]
 

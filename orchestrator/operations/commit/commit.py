@@ -14,6 +14,7 @@ from orchestrator.git.command import FileStat, Git
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import Changeset, paths_in
 from orchestrator.operations.commit.index import following
+from orchestrator.operations.commit.lists import store_skipped
 from orchestrator.operations.commit.parts import Part
 from orchestrator.operations.commit.plan import Choices, CommitPlan, PlannedPart
 from orchestrator.operations.commit.target import (
@@ -66,6 +67,8 @@ class Committed:
     """Empty unless parts were asked for."""
     left_out: dict[str, str]
     """The reason, by path from the workspace."""
+    still_skipped: list[str]
+    """The files that an earlier `--skip` keeps out."""
     later: list[str]
     """The files that `--only` has left."""
     missing: list[str]
@@ -93,7 +96,7 @@ async def commit_run(
             verdicts: Sequence[Verdict | None] = [None] * len(planned)
             if commands and planned:
                 async with open_job(ledger, ledger.setup, lock, options, watcher) as job:
-                    verdicts = await verify_parts(job, git, commands, planned)
+                    verdicts = await verify_parts(job, git, commands, plan, planned)
             parts = _write(git, ledger, choices, planned, verdicts, watcher.stop)
             described = parts if choices.has_parts else []
             with interruptible(watcher.stop):
@@ -106,6 +109,8 @@ async def commit_run(
             if tips:
                 with following(git, plan.replays[plan.target.tip]) if choices.branch is None else nullcontext():
                     move(git, tips, f"orchestrator commit {ledger.name}")
+            elif plan.selection.to_remember:
+                store_skipped(ledger.folder, plan.target.label, plan.selection.to_remember)
             return Committed(
                 ledger.name,
                 plan.target.label,
@@ -113,6 +118,7 @@ async def commit_run(
                 len({path for each in planned for path in each.files}),
                 described,
                 _left_out(git, plan),
+                sorted(plan.selection.still_skipped),
                 sorted(plan.selection.later),
                 missing,
                 _uncommitted(git, ledger, plan, tips.get(plan.target), missing) if tips else [],

@@ -9,6 +9,7 @@ from orchestrator.core.keys import redact
 from orchestrator.ledger.database import storable
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import Changeset, changes_in
+from orchestrator.operations.commit.lists import ChangeList
 from orchestrator.operations.commit.parts import Part
 from orchestrator.operations.commit.trailers import Holding, spans
 
@@ -22,8 +23,8 @@ def batch_message(ledger: Ledger, changeset: Changeset, holding: Holding) -> str
     return _message(task, _title(changeset), work_in(ledger, [changeset]), holding.trailers(ledger.folder))
 
 
-def squashed_message(ledger: Ledger, changesets: Sequence[Changeset]) -> str:
-    holding, split = Holding(), set[int]()
+def squashed_message(ledger: Ledger, changesets: Sequence[Changeset], skipped: ChangeList) -> str:
+    holding, split = Holding(skipped=skipped), set[int]()
     titles = []
     for each in changesets:
         holding.add(each.holding)
@@ -38,8 +39,8 @@ def squashed_message(ledger: Ledger, changesets: Sequence[Changeset]) -> str:
     return _message(task, "", notes, holding.trailers(ledger.folder))
 
 
-def part_message(ledger: Ledger, changesets: Sequence[Changeset], part: Part) -> str:
-    holding = Holding(part=part.title)
+def part_message(ledger: Ledger, changesets: Sequence[Changeset], part: Part, skipped: ChangeList) -> str:
+    holding = Holding(listed=ChangeList(part=part.title), skipped=skipped)
     for each in changesets:
         holding.add(each.listed)
     task, notes = _task(ledger, changesets)
@@ -67,10 +68,6 @@ def work_in(ledger: Ledger, changesets: Sequence[Changeset]) -> list[str]:
     return [" ".join([*sentences, *results]), *flags]
 
 
-def subject_of(task: str) -> str:
-    return SENTENCE_END.split(task)[0].removesuffix(".")
-
-
 def _title(changeset: Changeset) -> str:
     if (batch := changeset.batch) is None:
         return "results"
@@ -90,7 +87,7 @@ def _task(ledger: Ledger, changesets: Sequence[Changeset]) -> tuple[str, list[st
 def _message(task: str, title: str, notes: list[str], trailers: str) -> str:
     task = " ".join(CONTROLS.sub(" ", storable(redact(task))).split())
     ending = f" ({title})" if title else ""
-    subject, room = subject_of(task), SUBJECT_WIDTH - len(ending)
+    subject, room = SENTENCE_END.split(task)[0].removesuffix("."), SUBJECT_WIDTH - len(ending)
     if len(subject) > room:
         subject = subject[: room - 3].rsplit(" ", 1)[0] + "..."
     body = [CONTROLS.sub(" ", redact(note)) for note in notes]

@@ -12,6 +12,7 @@ from orchestrator.git.command import Git
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.branches import PartBranches
 from orchestrator.operations.commit.changesets import Changeset, RunChanges, changes_in, within
+from orchestrator.operations.commit.lists import load_skipped
 from orchestrator.operations.commit.messages import batch_message, part_message, squashed_message
 from orchestrator.operations.commit.parts import By, Part, area_finder, as_name, cut, imported_first
 from orchestrator.operations.commit.replay import Files, Replay
@@ -82,6 +83,11 @@ class CommitPlan:
             if part.lacking:
                 part.drafts = self._drafts(part, self.replays[part.target.tip])
 
+    def whole_change(self) -> Files:
+        """All that the run would change on the target, whatever is chosen."""
+        changes = list(changes_in(self._left))
+        return Replay(self._git, self.target.tip, changes).apply(changes)
+
     def _target(self) -> Target:
         git, branch = self._git, self._choices.branch
         if branch is None:
@@ -93,20 +99,19 @@ class CommitPlan:
     def _cut(self) -> tuple[list[PlannedPart], Selection]:
         git, ledger, choices, target = self._git, self._ledger, self._choices, self.target
         skip = files_named("--skip", choices.skip, ledger, self.outputs.values())
-        only = files_named("--only", choices.only, ledger, self.outputs.values()) or None
+        only = files_named("--only", choices.only, ledger, self.outputs.values())
         area_of = area_finder(choices.by, git, target.tip, self._notice) if choices.by else None
         run, held = RunChanges(ledger, self.outputs), Holdings(git, ledger.folder, target.tip)
-        if held.unlisted:
-            self._notice(
-                f"The run's folder does not say what these commits hold: {some([c[:10] for c in held.unlisted])}. "
-                "They may be from a copy of the run. Their changes count as committed by hand."
-            )
-        left = run.left(held)
+        self._require_lists(held)
+        self._left = left = run.left(held)
         branches = (
             PartBranches(git, choices.branch or "", ledger.folder, run, left) if choices.has_part_branches else None
         )
-        undone = [each for branch in (branches.open.values() if branches else ()) for each in branch.undone]
-        selection = Selection([*undone, *left], only, skip, self._notice)
+        undone, earlier = [], held.skipped | load_skipped(ledger.folder, target.label)
+        if branches:
+            undone, earlier = branches.undone(), branches.skipped(earlier)
+        selection = Selection([*undone, *left], only, skip, earlier)
+        selection.tell(self._notice)
         chosen = selection.of(left)
         if area_of is None:
             part = Part(", ".join(choices.only) or "all changes", as_name(" ".join(choices.only)))
@@ -123,15 +128,27 @@ class CommitPlan:
                 planned.append(PlannedPart(part, its, target.tip, wanted, wanted))
         return planned, selection
 
+    def _require_lists(self, held: Holdings) -> None:
+        if held.unlisted_skips and not self._choices.only:
+            raise Conflict(
+                f"Nothing was committed, because the run's folder does not say what --skip left out of "
+                f"{some(held.unlisted_skips)}. Put back its commits/ folder, or name the files to commit with --only."
+            )
+        if held.unlisted:
+            self._notice(
+                f"The run's folder does not say what these commits hold: {some(held.unlisted)}. It may be an older "
+                "copy. Their changes count as committed by hand, so an undo of them is yours to commit."
+            )
+
     def _drafts(self, planned: PlannedPart, replay: Replay) -> list[CommitDraft]:
-        ledger, changesets = self._ledger, planned.lacking
+        ledger, changesets, skipped = self._ledger, planned.lacking, self.selection.to_remember
         if self._choices.by or self._choices.squash:
             if not (files := replay.apply(changes_in(changesets))):
                 return []
             if self._choices.by:
-                return [CommitDraft(part_message(ledger, changesets, planned.part), files)]
-            return [CommitDraft(squashed_message(ledger, changesets), files)]
-        holding, drafts = Holding(), []
+                return [CommitDraft(part_message(ledger, changesets, planned.part, skipped), files)]
+            return [CommitDraft(squashed_message(ledger, changesets, skipped), files)]
+        holding, drafts = Holding(skipped=skipped), []
         for each in changesets:
             # A changeset that changes nothing is named in the next commit, so that it is not tried again.
             holding.add(each.holding)

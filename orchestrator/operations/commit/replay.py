@@ -10,6 +10,7 @@ from orchestrator.core.errors import ItemError
 from orchestrator.diff.merge import distance, is_lost, merge
 from orchestrator.git.command import EXECUTABLE, REGULAR, SUBMODULE, Blob, Git, TreeEntry, folders_of, joined, records
 from orchestrator.operations.commit.changesets import Change
+from orchestrator.operations.commit.lists import ChangeKey
 from orchestrator.operations.commit.ties import connected
 from orchestrator.workspace import files
 
@@ -17,7 +18,7 @@ FILTERS = ("filter", "ident", "working-tree-encoding")
 LINE_ENDS = ("text", "eol", "crlf")
 Files = dict[str, Blob | None]
 """None stands for no file."""
-Deleted = dict[tuple[int, str], Blob | None]
+Deleted = dict[ChangeKey, Blob | None]
 """By the key of a change that deletes a file, that file as it was."""
 
 
@@ -102,13 +103,13 @@ class Replay:
         prefix = self._git.prefix
         return FileChange(prefix + file.path, file.before, file.after, file.renamed_from and prefix + file.renamed_from)
 
-    def _done_already(self, changes: Sequence[Change]) -> set[tuple[int, str]]:
+    def _done_already(self, changes: Sequence[Change]) -> set[ChangeKey]:
         """Of a series of changes to a file, those up to the version that git has, as after a merge without trailers."""
         series_of = {path: n for n, paths in enumerate(connected(each.paths for each in changes)) for path in paths}
         all_series: dict[int, list[Change]] = defaultdict(list)
         for change in changes:
             all_series[series_of[change.file.path]].append(change)
-        done: set[tuple[int, str]] = set()
+        done: set[ChangeKey] = set()
         for series in (each for each in all_series.values() if len(each) > 1):
             state: dict[str, Content | None] = {}
             for change in reversed(series):

@@ -7,57 +7,76 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notify
 from orchestrator.core.wording import some
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.operations.commit.changesets import Change, Changeset, changes_in, narrowed, paths_in
-from orchestrator.operations.commit.ties import tied
+from orchestrator.operations.commit.changesets import Change, Changeset, changes_in, list_of, narrowed, paths_in
+from orchestrator.operations.commit.lists import ChangeList
+from orchestrator.operations.commit.ties import connected, tied
 from orchestrator.workspace.naming import paths_named
 
 
-def files_named(flag: str, names: Sequence[str], ledger: Ledger, outputs: Collection[str]) -> set[str]:
+def files_named(flag: str, names: Sequence[str], ledger: Ledger, outputs: Collection[str]) -> list[set[str]]:
+    """The files that each name stands for."""
     known = {*ledger.batches.ever_changed_paths(), *outputs} if names else set()
-    paths = set[str]()
-    for name in names:
-        if not (found := paths_named(name, known, Path(ledger.setup.root))):
+    found = [paths_named(name, known, Path(ledger.setup.root)) for name in names]
+    for name, paths in zip(names, found, strict=True):
+        if not paths:
             raise InputError(
                 f"{flag} {name}: the run has not changed such a file. Give a path, a folder or a glob from the "
                 "workspace, such as 'src/**/*.py'. `orchestrator diff --stat` lists the files."
             )
-        paths |= found
-    return paths
+    return found
 
 
 class Selection:
-    """Of these changesets. `only` is None if all files are wanted."""
+    """`only` and `skip` are from `files_named`. `earlier` is what earlier commands have skipped."""
 
-    def __init__(self, changesets: Sequence[Changeset], only: set[str] | None, skip: set[str], notice: Notify) -> None:
-        sets = tied(changesets)
-        self.sets = [paths for paths in sets if only is None or not paths.isdisjoint(only)]
+    def __init__(
+        self, changesets: Sequence[Changeset], only: list[set[str]], skip: list[set[str]], earlier: ChangeList
+    ) -> None:
+        self._only, skip_now = set[str]().union(*only), set[str]().union(*skip)
+        self.sets = [paths for paths in tied(changesets) if not only or not paths.isdisjoint(self._only)]
         """The files that go together, for each such set that is wanted."""
-        self._paths, self._skip = set[str]().union(*self.sets), skip
-        chosen = self.of(changesets)
-        kept = paths_in(chosen)
-        self.later = paths_in(changesets) - self._paths
+        self._wanted = set[str]().union(*self.sets)
+        self._skip = skip_now | _still_skipped(changesets, earlier, only)
+        self._chosen = self.of(changesets)
+        skipped = _skipped(changesets, skip_now)
+        self.to_remember = list_of(skipped)
+        self.skipped = {change.file.path for change in skipped}
+        self.still_skipped = {change.file.path for change in _skipped(changesets, self._skip)} - self.skipped
+        self.later = paths_in(changesets) - self._wanted - self._skip
         """The files that `--only` leaves."""
-        self.skipped = self._left_out(changesets, chosen)
-        if only is not None and (added := sorted(kept - only)):
-            notice(f"Also taken, since they go together with files that --only names: {some(added)}")
-        parted = (paths for paths in self.sets if not paths.isdisjoint(self.skipped))
-        if rest := sorted(path for paths in parted for path in paths & kept - self.skipped):
-            notice(f"Taken without the skipped files that they go together with: {some(rest)}")
-        imported = {path for change in changes_in(chosen) if change.item for path in change.item.after}
-        if needed := sorted(imported & (self.later | self.skipped)):
-            notice(f"Left for later, though the chosen files import them and were changed after them: {some(needed)}")
 
     def of(self, changesets: Sequence[Changeset]) -> list[Changeset]:
-        skipped = set(self._skip)
+        skipped = set(map(id, _skipped(changesets, self._skip)))
+        return narrowed(changesets, lambda change: change.file.path in self._wanted and id(change) not in skipped)
 
-        def keeps(change: Change) -> bool:
-            if skipped.isdisjoint(change.paths):
-                return change.file.path in self._paths
-            skipped.update(change.paths)  # What follows a skipped rename has to wait too.
-            return False
+    def tell(self, notice: Notify) -> None:
+        """Says where the choice is other than the flags read, or parts files that need each other."""
+        taken, skipped = paths_in(self._chosen), self.skipped | self.still_skipped
+        if self._only and (added := sorted(taken - self._only)):
+            notice(f"Also taken, since they go together with files that --only names: {some(added)}")
+        parted = (paths for paths in self.sets if not paths.isdisjoint(skipped))
+        if rest := sorted(path for paths in parted for path in paths & taken - skipped):
+            notice(f"Taken without the skipped files that they go together with: {some(rest)}")
+        imported = {path for change in changes_in(self._chosen) if change.item for path in change.item.after}
+        if needed := sorted(imported & (self.later | skipped)):
+            notice(f"Left out, though the chosen files import them and were changed after them: {some(needed)}")
 
-        return narrowed(changesets, keeps)
 
-    def _left_out(self, changesets: Sequence[Changeset], chosen: Sequence[Changeset]) -> set[str]:
-        taken = set(map(id, changes_in(chosen)))
-        return {change.file.path for change in changes_in(changesets) if id(change) not in taken} & self._paths
+def _skipped(changesets: Sequence[Changeset], paths: set[str]) -> list[Change]:
+    paths, found = set(paths), []
+    for change in changes_in(changesets):
+        if not paths.isdisjoint(change.paths):
+            paths.update(change.paths)  # What follows a skipped rename has to wait too.
+            found.append(change)
+    return found
+
+
+def _still_skipped(changesets: Sequence[Changeset], earlier: ChangeList, only: list[set[str]]) -> set[str]:
+    """A file stays out, under all its names, until `--only` asks for it. A wider folder or glob does not do that."""
+    changes = list(changes_in(changesets))
+    paths = {it.file.path for it in changes if it.key in (earlier.taken_back if it.undoes else earlier.changes)}
+    files = [names for names in connected(change.paths for change in changes) if not names.isdisjoint(paths)]
+    skipped = set[str]().union(*files)
+    were_skipped = skipped | {path for _, path in earlier.changes | earlier.taken_back}
+    asked_for = set[str]().union(*(named for named in only if named <= were_skipped))
+    return set[str]().union(*(names for names in files if names.isdisjoint(asked_for)))

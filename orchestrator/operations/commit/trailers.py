@@ -1,10 +1,8 @@
 """How a commit says what of a run it holds, so that a later `commit` adds only what a branch lacks.
 
-Whole batches are named in the trailer itself. Any other choice of changes may be thousands long, so it is listed in the
-run's folder, and the trailer has the hash of that list.
+Whole batches are named in the trailer itself. For any other choice of changes, it has the name of a stored list.
 """
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,16 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from orchestrator.core.changes import digest
 from orchestrator.git.command import Git
-from orchestrator.workspace import files
+from orchestrator.operations.commit import lists
+from orchestrator.operations.commit.lists import ChangeKey, ChangeList
 
 SPAN = re.compile(r"(\d{1,7})(?:-(\d{1,7}))?")
 PAIR = re.compile(r"(\d{1,7})/(\d{1,12})")
 RESULT = re.compile(r"(?:(\d{1,4})/)?([0-9A-Za-z]+)")
-LIST_NAME = re.compile(r"[0-9a-f]{16}")
-LISTS = "commits"
-"""In a run's folder."""
 
 
 @dataclass
@@ -33,46 +28,28 @@ class Holding:
     """Batch and item of each outcome that is left out of `batches`, or else taken back."""
     results: dict[int, str] = field(default_factory=dict)
     """By the index of a step, the name of a version of its output file."""
-    changes: set[tuple[int, str]] = field(default_factory=set)
-    """Batch and path of each single change."""
-    taken_back: set[tuple[int, str]] = field(default_factory=set)
-    part: str = ""
-    """Its title, if `--by` made the commit."""
+    listed: ChangeList = field(default_factory=ChangeList)
+    """Single changes, of batches that it does not hold whole."""
+    skipped: ChangeList = field(default_factory=ChangeList)
+    """What `--skip` has left out of the command that made it."""
 
     def add(self, later: Self) -> None:
         self.batches |= later.batches
         self.undone |= later.undone
         self.results |= later.results
-        self.changes |= later.changes
-        self.taken_back |= later.taken_back
-        self.part = later.part or self.part
+        self.listed |= later.listed
+        self.skipped |= later.skipped
 
     def trailers(self, run_folder: Path) -> str:
-        """Stores the list that they name."""
+        """Stores the lists that they name."""
         values = {
             "Batches": spans(self.batches, " "),
             "Undone": " ".join(f"{batch}/{item}" for batch, item in sorted(self.undone)),
             "Results": " ".join(f"{step + 1}/{name}" if step else name for step, name in sorted(self.results.items())),
-            "Part": self._store(run_folder / LISTS) if self.changes or self.taken_back or self.part else "",
+            "Part": lists.store(run_folder, self.listed) if self.listed else "",
+            "Skipped": lists.store(run_folder, self.skipped) if self.skipped else "",
         }
         return "".join(f"Orchestrator-{key}: {run_folder.name} {value}\n" for key, value in values.items() if value)
-
-    def _store(self, folder: Path) -> str:
-        text = json.dumps({"part": self.part, "changes": sorted(self.changes), "taken_back": sorted(self.taken_back)})
-        name = digest(text.encode())[:16]
-        folder.mkdir(exist_ok=True)
-        with files.replacing(folder / f"{name}.json") as stream:
-            stream.write(text)
-        return name
-
-
-def _stored(folder: Path, name: str) -> Holding | None:
-    file = folder / f"{name}.json"
-    if not (LIST_NAME.fullmatch(name) and file.is_file() and digest(data := file.read_bytes()).startswith(name)):
-        return None
-    listed = json.loads(data)
-    changes, taken_back = ({(batch, path) for batch, path in listed[key]} for key in ("changes", "taken_back"))
-    return Holding(changes=changes, taken_back=taken_back, part=listed["part"])
 
 
 def spans(numbers: Iterable[int], separator: str = ", ") -> str:
@@ -90,13 +67,16 @@ class Holdings:
         self.commits: dict[str, Holding] = {}
         """Oldest first."""
         self.unlisted: list[str] = []
-        """The commits whose list is not in the run's folder."""
+        """The commits whose list of changes is not in the run's folder."""
+        self.unlisted_skips: list[str] = []
+        """The same for their list of what was skipped."""
+        self.skipped = ChangeList()
         self.results: dict[int, str] = {}
         self.part = ""
         self._by_batch: dict[int, list[str]] = defaultdict(list)
-        self._by_change: dict[tuple[int, str], str] = {}
+        self._by_change: dict[ChangeKey, str] = {}
         self._undone: set[tuple[int, int]] = set()
-        self._taken_back: set[tuple[int, str]] = set()
+        self._taken_back: set[ChangeKey] = set()
         if tip:
             self._read(git, run_folder, [tip, f"^{beyond}"] if beyond else [tip])
 
@@ -116,7 +96,9 @@ class Holdings:
     def _read(self, git: Git, run_folder: Path, revisions: list[str]) -> None:
         run = run_folder.name
         # `git merge --squash` indents the messages that it quotes.
-        trailer = re.compile(rf"^[ \t]*Orchestrator-(Batches|Undone|Results|Part): {re.escape(run)} (.*)$", re.M)
+        trailer = re.compile(
+            rf"^[ \t]*Orchestrator-(Batches|Undone|Results|Part|Skipped): {re.escape(run)} (.*)$", re.M
+        )
         options = ("--topo-order", "--reverse", "--fixed-strings", f"--grep={run}", "--format=%x00%H%n%B")
         for message in git.line("rev-list", *options, *revisions, "--").split("\0")[1:]:
             commit, holding = message.partition("\n")[0], Holding()
@@ -124,19 +106,20 @@ class Holdings:
                 if found := _parsed(key, value.strip(), run_folder):
                     holding.add(found)
                 else:
-                    self.unlisted.append(commit)
+                    (self.unlisted_skips if key == "Skipped" else self.unlisted).append(commit[:10])
             if holding != Holding():
                 self._add(commit, holding)
 
     def _add(self, commit: str, holding: Holding) -> None:
         self.commits[commit] = holding
         self.results |= holding.results
-        self.part = holding.part or self.part
+        self.part = holding.listed.part or self.part
+        self.skipped |= holding.skipped
         for batch in holding.batches:
             self._by_batch[batch].append(commit)
-        self._by_change |= dict.fromkeys(holding.changes, commit)
+        self._by_change |= dict.fromkeys(holding.listed.changes, commit)
         self._undone |= {(batch, item) for batch, item in holding.undone if batch not in holding.batches}
-        self._taken_back |= holding.taken_back
+        self._taken_back |= holding.listed.taken_back
 
 
 def _parsed(key: str, value: str, run_folder: Path) -> Holding | None:
@@ -147,4 +130,6 @@ def _parsed(key: str, value: str, run_folder: Path) -> Holding | None:
     if key == "Results":
         found = filter(None, map(RESULT.fullmatch, value.split()))
         return Holding(results={int(result[1] or 1) - 1: result[2] for result in found})
-    return _stored(run_folder / LISTS, value)
+    if (listed := lists.load(run_folder, value)) is None:
+        return None
+    return Holding(skipped=listed) if key == "Skipped" else Holding(listed=listed)

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from orchestrator.core.errors import Conflict, InputError
@@ -12,7 +13,7 @@ from orchestrator.git.checkout import Checkouts
 from orchestrator.git.command import Git
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.scope import step_of
-from orchestrator.operations.commit.plan import PlannedPart
+from orchestrator.operations.commit.plan import CommitPlan, PlannedPart
 from orchestrator.operations.commit.target import write_trees
 from orchestrator.operations.consent import agree_to_commands
 from orchestrator.operations.open import Job
@@ -81,10 +82,12 @@ def verifications(ledger: Ledger, options: Options, watcher: Watcher) -> list[Ve
     return found
 
 
-async def verify_parts(job: Job, git: Git, commands: list[Verification], parts: Sequence[PlannedPart]) -> list[Verdict]:
+async def verify_parts(
+    job: Job, git: Git, commands: list[Verification], plan: CommitPlan, parts: Sequence[PlannedPart]
+) -> list[Verdict]:
     """Raises if any part cannot stand alone, or if no command can judge it."""
     with tempfile.TemporaryDirectory(dir=job.children.scratch) as folder:
-        verifier = _PartVerifier(job, git, commands, Checkouts(git, Path(folder)), parts)
+        verifier = _PartVerifier(job, git, commands, Checkouts(git, Path(folder)), plan)
         verdicts = []
         for number, part in enumerate(parts, 1):
             job.events.activity(f"Verifying {part.part.title} alone ({number} of {len(parts)})")
@@ -102,9 +105,9 @@ async def verify_parts(job: Job, git: Git, commands: list[Verification], parts: 
 
 class _PartVerifier:
     def __init__(
-        self, job: Job, git: Git, commands: list[Verification], checkouts: Checkouts, parts: Sequence[PlannedPart]
+        self, job: Job, git: Git, commands: list[Verification], checkouts: Checkouts, plan: CommitPlan
     ) -> None:
-        self._job, self._git, self._commands, self._checkouts, self._parts = job, git, commands, checkouts, parts
+        self._job, self._git, self._commands, self._checkouts, self._plan = job, git, commands, checkouts, plan
         self._shell = job.shell_for(commands[0].step.recipe)
         self._results: dict[tuple[str, ...], CommandResult] = {}
         self._told: set[str] = set()
@@ -148,13 +151,16 @@ class _PartVerifier:
             hidden = sorted(path for path in self._checkouts.of(base) if path.removeprefix(git.prefix) not in ours)
             lacking = f"\nThe copy lacks what you have not committed: {some(hidden)}" if hidden else ""
             return _Excuse(f"{failed.name} fails on the base too, without any part", _end_of(result) + lacking)
-        if any(each.step > failed.step.index for each in part.whole):
-            # A later step may well break what an earlier one's command asks for.
-            files = {path: blob for each in self._parts for path, blob in each.files.items()}
-            (everything,) = write_trees(git, part.target.tip, [files])
-            if (result := await self._run(failed, everything, paths)) and not result.ok:
-                return _Excuse(f"{failed.name} no longer passes after the later steps", _end_of(result))
+        # A later step may well break what an earlier one's command asks for.
+        has_later_steps = any(each.step > failed.step.index for each in part.whole)
+        if has_later_steps and (result := await self._run(failed, self._whole_change, paths)) and not result.ok:
+            return _Excuse(f"{failed.name} no longer passes after the later steps", _end_of(result))
         return None
+
+    @cached_property
+    def _whole_change(self) -> str:
+        (tree,) = write_trees(self._git, self._plan.target.tip, [self._plan.whole_change()])
+        return tree
 
     async def _run(self, each: Verification, tree: str, paths: list[str]) -> CommandResult | None:
         """None if the command takes paths, and the tree has none of them."""
@@ -166,7 +172,7 @@ class _PartVerifier:
         )
         result = None
         for given in calls:
-            if (key := (command.run, tree, *given)) not in self._results:
+            if (key := (command.run, repr(each.step.recipe.params), tree, *given)) not in self._results:
                 self._results[key] = await self._run_in_a_copy(each, self._contents(tree), given)
             if not (result := self._results[key]).ok:
                 break
