@@ -43,6 +43,10 @@ ALL_VARIABLES = KEY_VARIABLES + OTHER_KEY_VARIABLES + HEADER_VARIABLES
 # Local servers are given placeholders such as "none" or "lm-studio". Hiding those would garble ordinary text.
 SHORTEST_KEY = 8
 PLACEHOLDER = re.compile(r"[a-z._-]{,12}|[A-Z._-]{,12}|sk-no-key-required")
+# What is passed around may be made in a shell where the run's keys are not set.
+LOOKS_LIKE_A_KEY = re.compile(
+    r"sk-ant-[a-z]+\d\d-[\w-]{20,}|sk-(?:proj|svcacct|admin)-[\w-]{60,}|sk-[A-Za-z0-9]{48,}|hf_[A-Za-z]{34,}"
+)
 REDACTED = "[key]"
 MASK = re.compile(rf"\[key:({'|'.join(ALL_VARIABLES)}):[0-9a-f]{{6}}\]")
 # Set inside a git hook, these would point a child's git at another repository or index.
@@ -86,6 +90,11 @@ def redact(text: str) -> str:
     for key in _keys() if (read := _READ.get()) is None else read:
         text = text.replace(key, REDACTED)
     return text
+
+
+def without_keys(text: str) -> str:
+    """For text that is passed around. To be called before it is cut or split: half a key would no longer be found."""
+    return LOOKS_LIKE_A_KEY.sub(REDACTED, redact(text))
 
 
 def mask(text: str) -> str:

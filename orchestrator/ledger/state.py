@@ -174,6 +174,8 @@ class StepState(State):
     """The user has let the run go on past this step as it stands."""
     blame_items = Stored("blame_items", False)
     """Whether items fail even if `verify` turns all of them down alike."""
+    checks_changed_after = Stored("checks_changed_after", 0)
+    """The latest batch that landed under another `check`, `verify` or `verify_at_end` than the recipe has now."""
     verify_at_end_problem = Stored[str | None]("verify_at_end", None)
     output_problem = Stored[str | None]("output_problem", None)
     results_due = Stored("results_due", False)

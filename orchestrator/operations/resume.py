@@ -101,6 +101,9 @@ async def resume(
         if any(_file_and_spelling(step.recipe) != _file_and_spelling(new.recipe) for step, new in known):
             read_corrections(ledger, Workspace(Path(setup.root)), notice)  # From the file that is left behind.
         with ledger.transaction():
+            for step, new in known:
+                if _checks(step.recipe) != _checks(new.recipe):
+                    step.step_state.checks_changed_after = ledger.batches.latest()
             ledger.save_setup(setup)
             ledger.requests.pictures.measure(options.conversation.pictures if options.conversation else ())
             is_changed = bool(edited or options.model or options.model_flags or options.planner_effort)
@@ -117,6 +120,10 @@ async def resume(
 
 def _file_and_spelling(recipe: Recipe) -> tuple[str, bool] | None:
     return (recipe.output.path, recipe.output.formula_guard) if recipe.output else None
+
+
+def _checks(recipe: Recipe) -> list[str | None]:
+    return [command.run if command else None for command in (recipe.check, recipe.verify, recipe.verify_at_end)]
 
 
 def _has_items_to_do(step: StepLedger, retry: bool) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from orchestrator.core.changes import Batch, Outcome
 from orchestrator.core.item import Item
+from orchestrator.core.keys import without_keys
 from orchestrator.core.markup import as_json
 from orchestrator.ledger.items import ItemStatus
 from orchestrator.ledger.ledger import Ledger
@@ -15,7 +16,6 @@ from orchestrator.report.diffs import Diff, file_diffs
 from orchestrator.report.table import Cell, Table
 from orchestrator.report.text import clipped, shown
 from orchestrator.views.diff_lines import remark
-from orchestrator.views.secrets import without_keys
 from orchestrator.views.wording import count
 
 TAKEN_BACK = "taken back"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from orchestrator.core.item import Item
+from orchestrator.core.keys import without_keys
 from orchestrator.core.markup import as_json
 from orchestrator.recipe.fields import field_schemas
 from orchestrator.recipe.labels import labels_of
@@ -11,7 +12,6 @@ from orchestrator.recipe.schema import Recipe
 from orchestrator.report.diffs import Diff, field_diff
 from orchestrator.report.text import clipped, shown
 from orchestrator.sources.output_rows import declared_fields, our_columns, own_fields, result_columns, split_result
-from orchestrator.views.secrets import without_keys
 
 Cell = str | list[str] | None
 """A list of plain values stays a list, so that each can be counted and filtered by."""

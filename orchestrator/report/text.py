@@ -2,7 +2,7 @@
 
 import json
 
-from orchestrator.views.secrets import without_keys
+from orchestrator.core.keys import without_keys
 from orchestrator.views.wording import visible
 
 LONGEST_TEXT = 20_000

@@ -2,7 +2,7 @@
 
 import re
 
-from orchestrator.views.secrets import without_keys
+from orchestrator.core.keys import without_keys
 from orchestrator.views.wording import visible
 
 # A backslash does not stop a mention or a link to an issue. A code span does.

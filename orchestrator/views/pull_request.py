@@ -5,15 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from orchestrator.core.keys import keys_read_once
+from orchestrator.core.keys import keys_read_once, without_keys
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import changes_in
 from orchestrator.operations.commit.commit import CommittedPart
 from orchestrator.operations.commit.messages import work_in
 from orchestrator.operations.commit.plan import Choices
+from orchestrator.operations.commit.verify import Verdict
 from orchestrator.views.markdown import code, prose
 from orchestrator.views.patterns import PatternFinder, RunPattern
-from orchestrator.views.secrets import without_keys, without_secrets
+from orchestrator.views.secrets import without_secrets
 from orchestrator.views.wording import count, in_step, shortened
 
 MOST_LISTED, FILES_NAMED = 5, 3
@@ -55,7 +56,7 @@ def _paragraphs(
         label = f"Step {code(step.step_name)}" if step.step_name else "Task"
         yield f"**{label}:** {prose(_short(step.recipe.task, LONGEST_TASK))}"
     yield _bullets("", list(_facts(ledger, choices, part)))
-    yield _bullets("Checks", list(_checks(ledger, part)))
+    yield _bullets("Checks", [*_checks_in_the_run(ledger, part), *_checks_alone(part.verdict)])
     common = sorted((each for each in shares if not each.is_odd), key=lambda each: -each.times.total())
     yield _bullets("Main changes", _capped([f"{_label(each.pattern)}: {_amount(each)}" for each in common]))
     odd = [f"{_label(each.pattern)}: {_named([prefix + it for it in each.times])}" for each in shares if each.is_odd]
@@ -77,33 +78,41 @@ def _facts(ledger: Ledger, choices: Choices, part: CommittedPart) -> Iterator[st
         yield f"Builds on: {_named(part.part.builds_on)}, whose files it imports"
 
 
-def _checks(ledger: Ledger, part: CommittedPart) -> Iterator[str]:
+def _checks_in_the_run(ledger: Ledger, part: CommittedPart) -> list[str]:
     """Commands are named by their keys, since their text may hold a secret."""
-    indexes, passed = {each.step for each in part.changesets if not each.is_undo}, []
-    for step in (ledger.steps[index] for index in sorted(indexes)):
+    passed, failed, unknown = list[str](), list[str](), list[str]()
+    work = [each for each in part.changesets if not each.is_undo]
+    is_final = ledger.state[0] == "finished" and not ledger.batches.has_undone()
+    for step in (ledger.steps[index] for index in sorted({each.step for each in work})):
         recipe, name = step.recipe, step.step_name and code(step.step_name)
-        passed += [in_step("`check` on each item", name)] if recipe.check else []
-        passed += [in_step("`verify` after each batch", name)] if recipe.verify and not recipe.output else []
-        if not recipe.verify_at_end:
-            continue
+        first = min(each.batch.number if each.batch else 1 for each in work if each.step == step.index)
+        has_run = first > step.step_state.checks_changed_after
+        if recipe.check:
+            (passed if has_run else unknown).append(in_step("`check` on each item", name))
+        if recipe.verify and not recipe.output:
+            (passed if has_run else unknown).append(in_step("`verify` after each batch", name))
         if step.step_state.verify_at_end_problem:
-            yield f"**Failed** on the whole change: {in_step('`verify_at_end`', name)}"
-        elif ledger.state[0] == "finished" and not ledger.batches.has_undone():
-            passed.append(in_step("`verify_at_end`", name))
-        else:
-            yield f"Not known to have run on the change as it is now: {in_step('`verify_at_end`', name)}"
-    if passed:
-        yield f"Passed during the run, beside its other changes: {', '.join(passed)}"
-    elif not any(step.recipe.verify_at_end for step in ledger.steps):
-        yield "No test or other command checked this during the run"
-    verdict = part.verdict
+            failed.append(in_step("`verify_at_end`", name))
+        elif recipe.verify_at_end:
+            (passed if has_run and is_final else unknown).append(in_step("`verify_at_end`", name))
+    results = {
+        "**Failed** on the whole change": failed,
+        "Passed during the run, beside its other changes": passed,
+        "Not known to have run on the change as it is now": unknown,
+    }
+    lines = [f"{result}: {', '.join(names)}" for result, names in results.items() if names]
+    return lines or ["No test or other command checked this during the run"]
+
+
+def _checks_alone(verdict: Verdict | None) -> Iterator[str]:
     if verdict and verdict.passed:
         caveat = ". That was in a mirror, where an editable install sees all parts" if verdict.in_a_mirror else ""
         yield f"Passed with this part alone: {prose(', '.join(verdict.passed))}{caveat}"
     else:
         yield "Not checked: this part alone"
     if verdict and verdict.cannot_judge:
-        yield f"**Fails**, but not because of this part: {prose(', '.join(verdict.cannot_judge))}"
+        names = prose(", ".join(verdict.cannot_judge))
+        yield f"**Fails** with this part, but also on the base or on the whole change: {names}"
 
 
 def _shares(ledger: Ledger, parts: Sequence[CommittedPart], prefix: str) -> dict[int, list[_Share]]:
@@ -112,21 +121,29 @@ def _shares(ledger: Ledger, parts: Sequence[CommittedPart], prefix: str) -> dict
     for batch, outcomes in (kept for step in ledger.steps if not step.recipe.output for kept in step.batches.kept()):
         for outcome in outcomes:
             finder.add(batch, without_secrets(outcome))
-    owners: dict[tuple[int, str], tuple[int, str]] = {}
+    places = _places(parts, prefix)
+    # Flags are among the part's facts already.
+    for pattern in (each for each in finder.unusual_first() if not each.label.startswith("flagged")):
+        times = defaultdict[int, Counter[str]](Counter)
+        for location in pattern.locations:
+            if place := places.get((location.item, location.path)):
+                index, path = place
+                times[index][path] += 1
+        for index in times:
+            shares[index].append(_Share(pattern, times[index]))
+    return shares
+
+
+def _places(parts: Sequence[CommittedPart], prefix: str) -> dict[tuple[int, str], tuple[int, str]]:
+    """By an item's number and a path, the index of the part and the file. No path stands for the item's first file."""
+    places: dict[tuple[int, str], tuple[int, str]] = {}
     for index, part in enumerate(parts):
         committed = {path for each in part.files for path in (each.path, each.renamed_from)}
         for change in changes_in(part.changesets):
             if change.item and not change.undoes and prefix + change.file.path in committed:
-                owners[change.item.number, change.file.path] = index, change.file.path
-                owners.setdefault((change.item.number, ""), (index, change.file.path))
-    for pattern in finder.unusual_first():
-        times = defaultdict[int, Counter[str]](Counter)
-        for location in pattern.locations:
-            if found := owners.get((location.item, location.path)):
-                times[found[0]][found[1]] += 1
-        for index in () if pattern.label.startswith("flagged") else times:
-            shares[index].append(_Share(pattern, times[index]))
-    return shares
+                places[change.item.number, change.file.path] = index, change.file.path
+                places.setdefault((change.item.number, ""), (index, change.file.path))
+    return places
 
 
 def _short(text: str, most: int) -> str:

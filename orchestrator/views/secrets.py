@@ -1,26 +1,16 @@
 """Takes keys and secret files out of what is passed around, such as a report or a pull request's description."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
 from orchestrator.core.changes import Content, Outcome
 from orchestrator.core.item import Item
-from orchestrator.core.keys import holds_secrets, redact
+from orchestrator.core.keys import holds_secrets, without_keys
 from orchestrator.core.text import text_of
 from orchestrator.ledger.items import ItemStatus
 
-# The text may be made in a shell where the run's keys are not set.
-LOOKS_LIKE_A_KEY = re.compile(
-    r"sk-ant-[a-z]+\d\d-[\w-]{20,}|sk-(?:proj|svcacct|admin)-[\w-]{60,}|sk-[A-Za-z0-9]{48,}|hf_[A-Za-z]{34,}"
-)
 WITHHELD = "(This kind of file holds secrets, so its text is not shown.)\n"
 NOT_QUOTED = "(What was said is not shown, since it may quote a file that holds secrets.)"
-
-
-def without_keys(text: str) -> str:
-    """To be called before text is cut or split: half a key would no longer be found."""
-    return LOOKS_LIKE_A_KEY.sub("[key]", redact(text))
 
 
 def is_secret(path: str) -> bool:

@@ -29,6 +29,8 @@ def test_a_skip_belongs_to_its_branch_even_if_it_leaves_nothing_to_commit(projec
     assert "nothing left" in project.cli("commit", "--skip", "*/*.txt").out
     assert "Still left out" in project.cli("commit").err
     assert git.subjects() == ["mine"]
+    git("commit", "--message=By hand", "a")
+    assert "--skip: b/2.txt. " in project.cli("commit").err
 
 
 def test_lists_that_are_missing_or_newer(project, git):

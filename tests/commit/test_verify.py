@@ -54,16 +54,36 @@ def test_each_step_verifies_its_own_files_and_a_later_step_may_outdate_it(projec
     assert (log.read_text(), git.changes()) == ("a/1.txt a/2.txt\n", [])
 
 
+def test_a_later_step_does_not_excuse_what_the_whole_change_passes(project, git):
+    project["a/1.txt"], project["b/2.txt"] = "old\n", "old\n"
+    git.save()
+    first = {"name": "swap", "script": REPLACE, "verify_at_end": "cmp a/1.txt b/2.txt"}
+    project.recipe(steps=[first, {"name": "mark", "script": APPEND, "verify": "true"}])
+    project.run()
+    assert "a cannot stand alone" in project.cli("commit", "--only", "a", "--verify", code=1).err
+
+
+def test_a_check_that_was_added_afterwards_is_not_said_to_have_passed(project, git):
+    git.start(1)
+    project.recipe(script=REPLACE, check="false")
+    project.cli("resume", "--recipe", project.recipe_file, "--yes")
+    text = project[project.cli("commit", "--by", "folder").out.split("Description: ")[1].split()[0]]
+    assert "Not known to have run on the change as it is now: `check`" in text
+    assert "Passed" not in text
+
+
 def test_a_description_tells_of_its_part_alone_and_of_no_secret(project, git):
     project.env["OPENAI_API_KEY"] = "sk-0123456789abcdef"
     for n in range(6):
         project[f"a/{n}.txt"] = "old\n"
     project["a/odd.txt"], project["a/.env"], project["b/1.txt"] = "odd\n", "hunter\n", "elsewhere\n"
+    project["a/key.txt"] = f"sk-ant-api03-{'Q' * 40}odd\n"
     script = (
         'def transform(item):\n    return item.text.replace("old", "new").replace("odd", "x").replace("hun", "x")\n'
     )
     items = {"files": ["**/*.txt", "a/.env"]}
-    git.start_with([], script=script, items=items, task="Ask @bob, sk-0123456789abcdef. Fixes #12")
+    task = f"Ask @bob, sk-0123456789abcdef. sk-ant-api03-{'Q' * 700} Fixes #12"
+    git.start_with([], script=script, items=items, task=task)
     assert "has neither" in project.cli(*BY_FOLDER, code=2).err
     path = project.cli("commit", "--by", "folder", "--branch", "job").out.split("Description: ")[1].split()[0]
     text = project[path]
@@ -77,7 +97,7 @@ def test_a_description_tells_of_its_part_alone_and_of_no_secret(project, git):
     ):
         assert expected in text
     assert "`a/odd.txt`" in text.partition("Worth a look")[2]
-    for hidden in ("hunter", "xter", "sk-0123", "b/1.txt"):
+    for hidden in ("hunter", "xter", "sk-0123", "QQ", "b/1.txt"):
         assert hidden not in text + git("log", "job/a")
 
 

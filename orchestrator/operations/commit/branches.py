@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from operator import or_
+from operator import or_, sub
 from pathlib import Path
 
 from orchestrator.core.errors import Conflict, InputError
@@ -94,12 +94,9 @@ class PartBranches:
 
     def skipped(self, on_head: ChangeList) -> ChangeList:
         """What HEAD or an open branch has skipped, and no branch has taken since."""
-        skipped = reduce(or_, (branch.held.skipped for branch in self.open.values()), on_head)
-        taken = [each.listed for branch in self.open.values() for each in branch.held.commits.values()]
-        return ChangeList(
-            skipped.changes.difference(*(each.changes for each in taken)),
-            skipped.taken_back.difference(*(each.taken_back for each in taken)),
-        )
+        held = [branch.held for branch in self.open.values()]
+        skipped = reduce(or_, (each.skipped for each in held), on_head)
+        return reduce(sub, (commit.listed for each in held for commit in each.commits.values()), skipped)
 
     def assign(self, sets: Sequence[set[str]], area_of: Callable[[str], Area]) -> dict[Part, Target]:
         """Files stay on the branch that has earlier changes to them, or merging both branches would clash."""

@@ -37,6 +37,9 @@ class Change:
         """What a commit's list calls it."""
         return self.batch, self.paths[0] if self.undoes else self.file.path
 
+    def is_on(self, listed: ChangeList) -> bool:
+        return self.key in (listed.taken_back if self.undoes else listed.changes)
+
     def is_in(self, held: Holdings) -> bool:
         """Whether these commits have made the batch's change, even if they have taken it back again."""
         return self.item is not None and held.commit_with(self.batch, self.item.number, self.key[1]) is not None

@@ -31,6 +31,9 @@ class ChangeList:
     def __or__(self, later: "ChangeList") -> "ChangeList":
         return ChangeList(self.changes | later.changes, self.taken_back | later.taken_back, later.part or self.part)
 
+    def __sub__(self, other: "ChangeList") -> "ChangeList":
+        return ChangeList(self.changes - other.changes, self.taken_back - other.taken_back, self.part)
+
 
 def store(run_folder: Path, listed: ChangeList) -> str:
     """Gives the name for a trailer, which is a hash of the list."""

@@ -5,7 +5,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 
-from orchestrator.core.keys import redact
+from orchestrator.core.keys import without_keys
 from orchestrator.ledger.database import storable
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import Changeset, changes_in
@@ -85,12 +85,12 @@ def _task(ledger: Ledger, changesets: Sequence[Changeset]) -> tuple[str, list[st
 
 
 def _message(task: str, title: str, notes: list[str], trailers: str) -> str:
-    task = " ".join(CONTROLS.sub(" ", storable(redact(task))).split())
+    task = " ".join(CONTROLS.sub(" ", storable(without_keys(task))).split())
     ending = f" ({title})" if title else ""
     subject, room = SENTENCE_END.split(task)[0].removesuffix("."), SUBJECT_WIDTH - len(ending)
     if len(subject) > room:
         subject = subject[: room - 3].rsplit(" ", 1)[0] + "..."
-    body = [CONTROLS.sub(" ", redact(note)) for note in notes]
+    body = [CONTROLS.sub(" ", without_keys(note)) for note in notes]
     if subject != task.removesuffix("."):
         body.insert(0, task)
     paragraphs = [textwrap.fill(text, SUBJECT_WIDTH, break_long_words=False, break_on_hyphens=False) for text in body]

@@ -11,8 +11,8 @@ from orchestrator.core.wording import some
 from orchestrator.git.command import Git
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.branches import PartBranches
-from orchestrator.operations.commit.changesets import Changeset, RunChanges, changes_in, within
-from orchestrator.operations.commit.lists import load_skipped
+from orchestrator.operations.commit.changesets import Changeset, RunChanges, changes_in, list_of, within
+from orchestrator.operations.commit.lists import ChangeList, load_skipped
 from orchestrator.operations.commit.messages import batch_message, part_message, squashed_message
 from orchestrator.operations.commit.parts import By, Part, area_finder, as_name, cut, imported_first
 from orchestrator.operations.commit.replay import Files, Replay
@@ -110,7 +110,7 @@ class CommitPlan:
         undone, earlier = [], held.skipped | load_skipped(ledger.folder, target.label)
         if branches:
             undone, earlier = branches.undone(), branches.skipped(earlier)
-        selection = Selection([*undone, *left], only, skip, earlier)
+        selection = Selection([*undone, *left], only, skip, earlier - self._committed_by_hand(earlier))
         selection.tell(self._notice)
         chosen = selection.of(left)
         if area_of is None:
@@ -127,6 +127,14 @@ class CommitPlan:
             else:
                 planned.append(PlannedPart(part, its, target.tip, wanted, wanted))
         return planned, selection
+
+    def _committed_by_hand(self, skipped: ChangeList) -> ChangeList:
+        """A skipped change that the user has committed since no longer holds its file back."""
+        if not (changes := [change for change in changes_in(self._left) if change.is_on(skipped)]):
+            return ChangeList()
+        replay = Replay(self._git, self.target.tip, changes)
+        lacking = {*replay.apply(changes), *replay.conflicts, *replay.left_out}
+        return list_of([each for each in changes if lacking.isdisjoint(self._git.prefix + it for it in each.paths)])
 
     def _require_lists(self, held: Holdings) -> None:
         if held.unlisted_skips and not self._choices.only:

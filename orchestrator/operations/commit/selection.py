@@ -74,7 +74,7 @@ def _skipped(changesets: Sequence[Changeset], paths: set[str]) -> list[Change]:
 def _still_skipped(changesets: Sequence[Changeset], earlier: ChangeList, only: list[set[str]]) -> set[str]:
     """A file stays out, under all its names, until `--only` asks for it. A wider folder or glob does not do that."""
     changes = list(changes_in(changesets))
-    paths = {it.file.path for it in changes if it.key in (earlier.taken_back if it.undoes else earlier.changes)}
+    paths = {change.file.path for change in changes if change.is_on(earlier)}
     files = [names for names in connected(change.paths for change in changes) if not names.isdisjoint(paths)]
     skipped = set[str]().union(*files)
     were_skipped = skipped | {path for _, path in earlier.changes | earlier.taken_back}

@@ -28,7 +28,7 @@ MOST_PATHS = 1_000
 IN_A_MIRROR = (
     "So it runs in a mirror in another folder. What reaches the workspace by an editable install, an absolute path or "
     "a link in an ignored folder sees all parts at once, so a part that cannot stand alone may pass. "
-    "It can write to ignored folders."
+    "It shares your ignored folders, so what one part builds there stays: clean your build output afterwards."
 )
 
 
