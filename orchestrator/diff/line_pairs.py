@@ -37,12 +37,9 @@ def _with_blank_lines(found: list[Hunk], old: Sequence[str], new: Sequence[str])
     joined = found[:1]
     for hunk in found[1:]:
         last = joined[-1]
-        # They touch, and both only add or both only remove.
-        is_run = (last.start, last.new_end) == (hunk.end, hunk.new_start) or (last.end, last.new_start) == (
-            hunk.start,
-            hunk.new_end,
-        )
-        if is_run and (is_blank(hunk) or is_blank(last)):
+        both_add = last.start == hunk.end and last.new_end == hunk.new_start
+        both_remove = last.new_start == hunk.new_end and last.end == hunk.start
+        if (both_add or both_remove) and (is_blank(hunk) or is_blank(last)):
             joined[-1] = Hunk(last.start, hunk.end, last.new_start, hunk.new_end)
         else:
             joined.append(hunk)

@@ -169,7 +169,11 @@ class _Ranking:
             return -DECISIVE if pattern.times == 1 else -DROPPED, pattern.times, len(words), rarest_word
         # An edit among other rare ones is a piece of a rewrite.
         is_piece = any(not self._rare.isdisjoint(each.beside) for each in group if each.example is example)
-        return 0 if is_piece else -example.subtlety, max(pattern.times, self._times_by_form[example.labels[:2]]), rarest_word
+        return (
+            0 if is_piece else -example.subtlety,
+            max(pattern.times, self._times_by_form[example.labels[:2]]),
+            rarest_word,
+        )
 
 
 def mark_rare(patterns: Sequence[Pattern]) -> None:

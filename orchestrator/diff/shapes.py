@@ -23,6 +23,8 @@ PROSE = (".md", ".rst", ".txt", ".html", ".adoc", ".csv")
 MOST_TOKENS = 400
 LONGEST_LABEL = 100
 LONGEST_CACHED = 1200
+# Up to the first, the release compared every line. Beyond the second its way takes too long.
+EXACT_UP_TO, MOST_LINES = 2000, 3000
 RECURS = 5
 # The label that adds the name which a change hangs from. Many such names are no news.
 OWNER_LEVEL = 3
@@ -45,6 +47,10 @@ def shapes_in(changes: Sequence[FileChange]) -> Iterator[Shape]:
             yield Shape((f"{'created' if change.before is None else 'deleted'} a .{suffix} file",), change.path)
         else:
             yield from _edits(text_of(change.before), text_of(change.after), change.path)
+
+
+def is_shape(label: str) -> bool:
+    return "→" in label or label.startswith(("renamed", "created", "deleted"))
 
 
 def listed_as(times: Mapping[Labels, int]) -> dict[Labels, str]:
@@ -75,7 +81,7 @@ def _by_label(shapes: Iterable[Labels], level: int) -> dict[str, list[Labels]]:
 def _edits(before: str, after: str, path: str) -> Iterator[Shape]:
     old, new = split_lines(before), split_lines(after)
     quotes = counted = 0
-    for hunk in line_by_line(hunks(old, new)):
+    for hunk in line_by_line(_changed_lines(old, new)):
         removed, added = "".join(old[hunk.start : hunk.end]), "".join(new[hunk.new_start : hunk.new_end])
         labels, lead = _describe(removed, added)
         if not path.endswith(PROSE):
@@ -83,6 +89,15 @@ def _edits(before: str, after: str, path: str) -> Iterator[Shape]:
             if setting := setting_of(quotes, lead):
                 labels = tuple(label + setting for label in labels)
         yield Shape(labels, path, hunk)
+
+
+def _changed_lines(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
+    """Aligned as the release did, since other hunks have other shapes."""
+    start, end, _, new_end = between_equal_ends(old, new)
+    if max(end, new_end) - start > MOST_LINES:
+        return hunks(old, new)
+    matcher = SequenceMatcher(None, old[start:end], new[start:new_end], autojunk=new_end - start > EXACT_UP_TO)
+    return [Hunk(*bounds).shifted(start, start) for tag, *bounds in matcher.get_opcodes() if tag != "equal"]
 
 
 def _describe(removed: str, added: str) -> tuple[tuple[str, ...], str]:

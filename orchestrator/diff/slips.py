@@ -24,7 +24,7 @@ PERCENT_STYLE = re.compile(r"%%|%(?:\(\w+\))?([-+#0-9.]*[A-Za-z])")
 BRACE_STYLE = re.compile(rf"\{{\{{|\}}\}}|({FIELD})")
 NESTED_FIELD = re.compile(r"(?<!\{)\{[^{}]+\{")
 FIELD_KEY = re.compile(r"%\((\w+)\)|\{(\w+)")
-FIELD_FORMAT = re.compile(r"(?:!([rsa]))?(?::([^\]'\"):]*+))?\}$")
+FIELD_FORMAT = re.compile(r"(?:!([rsa]))?(?::([^\]'\"):}]*))?\}$")
 
 
 def slips_in(old: Sequence[str], new: Sequence[str], syntax: Syntax) -> Iterator[Edit]:

@@ -26,8 +26,9 @@ class Verdicts:
         known = (
             {(storable(label), place) for each in patterns for label, place in self._marks(each)} if self._kept else ()
         )
-        # What is stored under no label of today was stored by the first release.
-        if released := self._kept.difference(known):
+        # What is stored for an item in place under no label of today was stored by the first release.
+        in_place = {place for pattern in patterns for place in pattern.places} if self._kept else set()
+        if released := {(label, place) for label, place in self._kept.difference(known) if place in in_place}:
             self._kept |= set(self._covered_by(released))
 
     def keep(self, pattern: RunPattern) -> None:

@@ -1,6 +1,7 @@
 """The patterns in a proposal: what it changes, and what it leaves."""
 
 import json
+from collections.abc import Set
 
 from orchestrator.core.item import Item
 from orchestrator.core.proposal import Proposal
@@ -9,7 +10,7 @@ from orchestrator.diff.answers import A_RESULT, Answers
 from orchestrator.diff.occurrences import NOT_IN_TEXT, UNCHANGED, matches_in, occurrences_in
 from orchestrator.diff.patch import patch_text
 from orchestrator.diff.patterns import SNIPPET, Occurrence
-from orchestrator.diff.shapes import LONGEST_LABEL, shapes_in
+from orchestrator.diff.shapes import LONGEST_LABEL, is_shape, shapes_in
 from orchestrator.recipe.labels import all_fields_with_labels
 from orchestrator.recipe.schema import Recipe
 
@@ -38,13 +39,12 @@ def _left_in(proposal: Proposal, recipe: Recipe) -> list[Occurrence]:
     return [occurrence for occurrence in left if occurrence.before in as_given]
 
 
-def labels_of(proposal: Proposal, recipe: Recipe) -> set[str]:
-    """Every label by which a plan may dispute this proposal, also as the first release spelt them."""
+def is_disputed(proposal: Proposal, recipe: Recipe, disputed: Set[str]) -> bool:
+    """The labels may also be spelt as in the first release, for which only a change of text was a change."""
     labels = {label for occurrence in occurrences_of(proposal, recipe) for label in occurrence.possible_patterns}
-    shapes = {label for shape in shapes_in(proposal.changes) for label in shape.labels}
-    if proposal.changes and not shapes:
-        shapes = {UNCHANGED}
-    return {item_label(proposal.item), *labels, *shapes}
+    if proposal.changes and (UNCHANGED in disputed or any(map(is_shape, disputed))):
+        labels |= {label for shape in shapes_in(proposal.changes) for label in shape.labels} or {UNCHANGED}
+    return item_label(proposal.item) in disputed or not labels.isdisjoint(disputed)
 
 
 def answers_for(recipe: Recipe) -> Answers:

@@ -15,7 +15,7 @@ from orchestrator.core.wording import some
 from orchestrator.ledger.samples import Covered
 from orchestrator.process.scripts import ScriptInput, ScriptOutcome
 from orchestrator.recipe.schema import Recipe
-from orchestrator.workers.occurrences import candidate_text, labels_of
+from orchestrator.workers.occurrences import candidate_text, is_disputed
 from orchestrator.workspace.workspace import Moment, Workspace
 
 SCRIPT_BATCH = 50
@@ -105,7 +105,7 @@ class Script:
         return Deferred(given.with_attempt(attempt), reason)
 
     def _unless_disputed(self, result: WorkerResult) -> WorkerResult:
-        if isinstance(result, Proposal) and not self.disputed.isdisjoint(labels_of(result, self._recipe)):
+        if isinstance(result, Proposal) and is_disputed(result, self._recipe, self.disputed):
             return Deferred(result.input, "the sub-agent contradicted the script on such a change")
         return result
 

@@ -6,6 +6,8 @@ from contextlib import closing
 
 import pytest
 
+from orchestrator.core.changes import Content, FileChange
+from orchestrator.diff.shapes import shapes_in
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.views.patterns import PatternFinder, find_patterns
 from tests.review.helpers import Seat
@@ -68,6 +70,11 @@ def test_a_disputed_label_holds_back_what_it_did_when_it_was_written(project, se
         "→" not in (said := project.run().text) and "The sub-agent gets these instead of the script: replaces" in said
     )
     assert {path for path, text in texts.items() if project[path] == text} == held_back
+
+
+def test_lines_are_paired_into_shapes_as_the_release_did():
+    change = FileChange("m.py", Content(b"a\na\na\n", 0), Content(b"b\na\nb\n", 0))
+    assert [shape.labels[0] for shape in shapes_in([change])] == ["no lines → 1 line", "a few lines → 1 line"]
 
 
 def undecided(project):
