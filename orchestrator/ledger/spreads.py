@@ -37,17 +37,29 @@ class CorrectedPattern:
 @dataclass(frozen=True)
 class Spread:
     step: int
-    redone: list[int]
+    redone: list[tuple[int, int]]
+    """The batch and the item of each new answer."""
     comment: str
     patterns: Sequence[CorrectedPattern]
     not_offered: int
     """How many more patterns the redo corrected."""
 
     @classmethod
-    def from_data(cls, patterns: list[dict[str, Any]], **rest: Any) -> Self:
+    def from_data(cls, redone: list[list[int]], patterns: list[dict[str, Any]], **rest: Any) -> Self:
         for each in patterns:
             each["others"] = [OtherItem(*other) for other in each["others"]]
-        return cls(patterns=[CorrectedPattern(**each) for each in patterns], **rest)
+        places = [(batch, item) for batch, item in redone]
+        return cls(redone=places, patterns=[CorrectedPattern(**each) for each in patterns], **rest)
+
+    @property
+    def items(self) -> set[int]:
+        """Those that were redone."""
+        return {item for _, item in self.redone}
+
+    @property
+    def places(self) -> set[tuple[int, int]]:
+        """Of the others."""
+        return {other.place for each in self.patterns for other in each.others}
 
     @property
     def examples(self) -> dict[int, list[str]]:
@@ -55,8 +67,9 @@ class Spread:
         return dict(islice({each.example: each.lines for each in self.patterns}.items(), MOST_EXAMPLES))
 
     def among(self, in_place: Set[tuple[int, int]]) -> Self | None:
-        """Without the items that were undone, redone or set since. None if none is left, or the redo was undone."""
+        """Without the items that were undone, redone or set since. None if that is all of them, or an example."""
         left = [replace(each, others=[it for it in each.others if it.place in in_place]) for each in self.patterns]
         patterns = [each for each in left if each.others]
-        is_redo_in_place = any(item in self.redone for _, item in in_place)
-        return replace(self, patterns=patterns) if patterns and is_redo_in_place else None
+        examples = {each.example for each in self.patterns}
+        stands = all((batch, item) in in_place for batch, item in self.redone if item in examples)
+        return replace(self, patterns=patterns) if patterns and stands else None

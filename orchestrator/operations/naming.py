@@ -19,14 +19,18 @@ Files = Sequence[tuple[str, int]]
 class Named:
     """The numbers of items. Those that a refresh has retired are among them, since their work may be in place."""
 
-    items: set[int]
+    by_name: dict[str, set[int]]
     one_by_one: set[int]
     """Those that were named by their own id or path."""
+
+    @property
+    def items(self) -> set[int]:
+        return set[int]().union(*self.by_name.values())
 
 
 def items_named(ledger: Ledger, names: Iterable[str]) -> Named:
     """STEP:NAME looks in one step. A name that stands for no item is an error."""
-    named = Named(set(), set())
+    named = Named({}, set())
     for name in names:
         step_name, _, rest = name.partition(":")
         readings: list[tuple[Ledger | StepLedger, str]] = [
@@ -39,7 +43,7 @@ def items_named(ledger: Ledger, names: Iterable[str]) -> Named:
                 f"This run has no item {name!r}. Give an id, or a path, a folder or a glob from the workspace. "
                 "In a glob, * stays within a folder, and ** goes through all."
             )
-        named.items.update(found)
+        named.by_name[name] = found
         named.one_by_one.update(exact)
     return named
 
@@ -50,6 +54,9 @@ def outcomes_named(step: StepLedger, outcomes: Sequence[Outcome], name: str) -> 
         return exact
     if step.step_name and name.startswith(f"{step.step_name}:"):
         return outcomes_named(step, outcomes, name.partition(":")[2])
+    # The id of an item that is not here must not pass for a folder that is.
+    if numbers := {item.number for item in step.items.named(name)}:
+        return [each for each in outcomes if each.item.number in numbers]
     own = [(path, each.item.number) for each in outcomes for path in (each.item.path, each.item.target) if path]
     changed = [(change.path, each.item.number) for each in outcomes for change in each.changes]
     ids = {each.item.number: each.item.id for each in outcomes if not each.item.path}

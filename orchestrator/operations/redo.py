@@ -1,9 +1,9 @@
 """A review's redo: takes items back, and has the sub-agent do them again with the user's comment."""
 
-from collections.abc import Collection
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from orchestrator.core.changes import Batch, Outcome
+from orchestrator.core.changes import Batch, FileChange, Outcome
 from orchestrator.core.errors import InputError, Interrupted, OrchestratorError
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
@@ -23,6 +23,7 @@ from orchestrator.planning.reuse import withdraw_procedure
 from orchestrator.sinks.output_file import write_results
 from orchestrator.sinks.review import ask_again, sent_back
 from orchestrator.sinks.verify import Verifier
+from orchestrator.workspace.drafts import rebased
 from orchestrator.workspace.journal import Journal
 
 
@@ -34,12 +35,15 @@ class Redone:
 
 
 async def redo_items(
-    name: str, places: Collection[Place], comment: str, options: Options, watcher: Watcher, *, pin: bool = False
+    name: str, comments: Mapping[Place, str], options: Options, watcher: Watcher, *, pin: str = ""
 ) -> Redone:
-    """Only these items are worked on. If it raises, they are still in place, unless the error is `Interrupted`."""
+    """Only these items are worked on, each with its comment. `pin` becomes a pinned note.
+
+    If it raises, they are still in place, unless the error is `Interrupted`.
+    """
     async with writable(name, options, watcher) as job:
         ledger, before = job.ledger, job.ledger.batches.latest()
-        if not (batches := in_place(ledger, places)):
+        if not (batches := in_place(ledger, comments)):
             raise InputError("These items have been taken back already. `orchestrator resume --retry` does them again.")
         step, *others = (ledger.steps[index] for index in {ledger.batches.get(number).step for number in batches})
         if others:
@@ -53,16 +57,15 @@ async def redo_items(
             )
         if not step.agreed_plan:
             raise InputError("This run's edited recipe has no agreed plan yet. Run `orchestrator resume` first.")
-        again = {
-            number: attempts_for(ledger.batches.get(number), outcomes, places, comment)
-            for number, outcomes in batches.items()
-        }
 
-        def record() -> None:
-            for number, attempts in again.items():
-                ask_again(step, number, attempts)
+        def record(reverted: Sequence[FileChange]) -> None:
+            # A draft that lacked the edits made since would be dropped, and the first answer's work with it.
+            now = {change.path: change.after for change in reverted}
+            for number, outcomes in batches.items():
+                drafts = [replace(each, changes=rebased(each.changes, now)) for each in outcomes]
+                ask_again(step, number, attempts_for(ledger.batches.get(number), drafts, comments))
             if pin:
-                add_note(step, comment, pinned=True)
+                add_note(step, pin, pinned=True)
 
         shell, setup, models = job.shell_for(step.recipe), ledger.setup, step.models
         verifier = Verifier(step, shell)
@@ -82,27 +85,30 @@ async def redo_items(
             if pin:
                 # A pin that does not fit is refused before any file is touched.
                 with ledger.database.rehearsal():
-                    add_note(step, comment, pinned=True)
+                    add_note(step, pin, pinned=True)
             if step.recipe.verify:
                 job.events.activity("Running verify before the first change")
                 changes = (change for outcomes in batches.values() for each in outcomes for change in each.changes)
                 await verifier.require_green([change.path for change in changes if change.after])
             take_back(replace(job, workspace=shell.workspace), batches, also=record)
-            problems = await _work(job, step, opened, [each.item.number for kept in again.values() for each in kept])
+            problems = await _work(job, step, opened, [each.item.number for kept in batches.values() for each in kept])
         if not ledger.items.tally().pending:
             problems += await _go_on(job, options, watcher)
             withdraw_procedure(step)  # The plan may have just been saved, and it made what the user sent back.
         return Redone(range(before + 1, ledger.batches.latest() + 1), problems)
 
 
-def attempts_for(batch: Batch, outcomes: list[Outcome], places: Collection[Place], comment: str) -> list[Attempt]:
+def attempts_for(batch: Batch, outcomes: list[Outcome], comments: Mapping[Place, str]) -> list[Attempt]:
     """The other items of a group come back too, and are told whom the comment is about."""
-    named = [each.item.name for each in outcomes if (batch.number, each.item.number) in places]
-    aside = f"About {some(named)}, which this item goes together with. Keep this draft unless it must follow: {comment}"
+    named = [each.item for each in outcomes if (batch.number, each.item.number) in comments]
+    aside = (
+        f"About {some([item.name for item in named])}, which this item goes together with. "
+        f"Keep this draft unless it must follow: {comments[batch.number, named[0].number]}"
+    )
     return [
         sent_back(
             Proposal(Input(Attempt(each.item, comment=each.comment)), batch.worker, each.changes, each.result),
-            comment if each.item.name in named else aside,
+            comments.get((batch.number, each.item.number), aside),
         )
         for each in outcomes
     ]

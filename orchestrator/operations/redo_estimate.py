@@ -14,10 +14,11 @@ from orchestrator.core.text import text_of
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.requests import Charge
 from orchestrator.ledger.spreads import Spread
-from orchestrator.operations.options import Options, Watcher
+from orchestrator.operations.open import Job
+from orchestrator.operations.options import Options
 from orchestrator.operations.redo import attempts_for
 from orchestrator.operations.step import open_step
-from orchestrator.operations.undo import Place, in_place, writable
+from orchestrator.operations.undo import Place, in_place
 from orchestrator.planning.estimate import Estimate, estimate, measure
 from orchestrator.planning.survey import Workload, answers_grow
 from orchestrator.sinks.verify import Verifier
@@ -33,7 +34,7 @@ MOST_READ = 500
 class PlannedRedo:
     occurrences: Mapping[Place, int]
     """The items, each with how many places in it are to be corrected."""
-    comment: str
+    comments: Mapping[Place, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,26 +44,23 @@ class RedoEstimates:
     budget_left: Charge
 
 
-async def estimate_redos(
-    name: str, spread: Spread, planned: Sequence[PlannedRedo], options: Options, watcher: Watcher
-) -> RedoEstimates:
+async def estimate_redos(job: Job, spread: Spread, planned: Sequence[PlannedRedo], options: Options) -> RedoEstimates:
     """It asks no model."""
-    async with writable(name, options, watcher) as job:
-        step = job.ledger.steps[spread.step]
-        shell = job.shell_for(step.recipe)
-        async with open_step(job, step, shell, Verifier(step, shell), options) as opened:
-            opened.workers.models.in_rounds = False
-            await opened.workers.prepare_redo()
-            agent, source = opened.workers.agent, source_for(step.recipe, shell.workspace, lambda _: None)
-            estimates = [
-                _estimate(step, agent, spread, each, _workload(step, source, shell.workspace, each)) if agent else None
-                for each in planned
-            ]
-            return RedoEstimates(estimates, opened.workers.models.budget.left())
+    step = job.ledger.steps[spread.step]
+    shell = job.shell_for(step.recipe)
+    async with open_step(job, step, shell, Verifier(step, shell), options) as opened:
+        opened.workers.models.in_rounds = False
+        await opened.workers.prepare_redo()
+        agent, source = opened.workers.agent, source_for(step.recipe, shell.workspace, lambda _: None)
+        estimates = [
+            _estimate(step, agent, spread, each, _workload(step, source, shell.workspace, each)) if agent else None
+            for each in planned
+        ]
+        return RedoEstimates(estimates, opened.workers.models.budget.left())
 
 
 def _estimate(step: StepLedger, agent: AgentWorker, spread: Spread, planned: PlannedRedo, work: Workload) -> Estimate:
-    about_items = step.requests.exchanges(role="worker", items=spread.redone)
+    about_items = step.requests.exchanges(role="worker", items=sorted(spread.items))
     exchanges = list(dropwhile(lambda each: REVIEWED not in each.sent.text, about_items))
     rates = measure(step, agent, exchanges)
     if rates and not (step.recipe.output or answers_grow(step.recipe)):
@@ -77,7 +75,7 @@ def _workload(step: StepLedger, source: Source, workspace: Workspace, planned: P
     """The items as a request would hold them. Of very many, only some are read."""
     work, pairs = Workload(), list[tuple[Outcome, Attempt]]()
     for number, outcomes in in_place(step.run, planned.occurrences).items():
-        attempts = attempts_for(step.batches.get(number), outcomes, planned.occurrences, planned.comment)
+        attempts = attempts_for(step.batches.get(number), outcomes, planned.comments)
         pairs += zip(outcomes, attempts, strict=True)
     for outcome, attempt in pairs[:: len(pairs) // MOST_READ + 1]:
         with suppress(ItemError):

@@ -61,10 +61,13 @@ async def undo_items(
             names = [job.ledger.items.get(number).name for number in sorted(own)]
             job.notice(f"Your corrections stay: {some(names)}. To drop one, give its id.")
         places = [(batches.holding(number) if batch is None else batch, number) for number in wanted]
-        if not (found := in_place(job.ledger, places)):
+        found = in_place(job.ledger, places)
+        going = {outcome.item.number for kept in found.values() for outcome in kept}
+        if absent := [typed for typed, numbers in named.by_name.items() if going.isdisjoint(numbers)]:
             where = "" if batch is None else f" in batch {batches.get(batch).number}"
             raise InputError(
-                f"Nothing of {', '.join(items)} is in place{where}. `orchestrator diff --stat` lists what is."
+                f"Nothing of {', '.join(absent)} is in place{where}, so nothing was taken back. "
+                "`orchestrator diff --stat` lists what is."
             )
         return _take_back_named(job, found, wanted, force=options.force)
 
@@ -114,7 +117,25 @@ async def writable(name: str | None, options: Options, watcher: Watcher) -> Asyn
                 follow_results(job)
 
 
-def _reversed(job: Job, batches: dict[int, list[Outcome]], *, force: bool) -> list[FileChange]:
+def stuck(job: Job, places: Collection[Place]) -> set[Place]:
+    """Those that cannot be taken back, since a later edit is in the way. It changes nothing."""
+
+    def goes_back(batches: dict[int, list[Outcome]]) -> bool:
+        try:
+            _reversal(job, batches, force=False).changes()
+        except Conflict:
+            return False
+        return True
+
+    found, batches = set[Place](), in_place(job.ledger, places)
+    for number, kept in {} if goes_back(batches) else batches.items():
+        for together in [kept] if kept[0].item.group else ([each] for each in kept if each.changes):
+            if not goes_back({number: together}):
+                found.update((number, each.item.number) for each in together)
+    return found
+
+
+def _reversal(job: Job, batches: dict[int, list[Outcome]], *, force: bool) -> Reversal:
     root, going = job.workspace.root, {outcome.item.number for kept in batches.values() for outcome in kept}
     reversal, retired = Reversal(root), job.ledger.items.retired()
     # The later work would still count as done, and nothing would ever make this change again.
@@ -141,9 +162,17 @@ def _reversed(job: Job, batches: dict[int, list[Outcome]], *, force: bool) -> li
                 reversal.refuse(path, "a later batch has changed it under its new name")
     if not force and (outputs := list(filter(None, map(missing_output, _steps_of(job.ledger, batches))))):
         raise _not_here(max(batches), outputs)
+    return reversal
+
+
+def _writes(job: Job, reversal: Reversal) -> list[FileChange]:
     changes = reversal.changes()
     if reversal.absent:
         job.notice(f"Left as they are, since the change was not in them: {some(sorted(reversal.absent))}")
+    if blocked := [name for change in changes if (name := job.workspace.read_only(change))]:
+        raise Conflict(
+            f"Nothing was changed. Read-only: {', '.join(blocked)}. Allow writing (chmod u+w), and try again."
+        )
     return changes
 
 
@@ -164,18 +193,14 @@ def take_back(
     job: Job,
     batches: dict[int, list[Outcome]],
     rewind_to: int | None = None,
-    also: Callable[[], None] | None = None,
+    also: Callable[[Sequence[FileChange]], None] | None = None,
     *,
     force: bool = False,
 ) -> TakenBack:
-    """What `also` records is in the same transaction."""
+    """`also` gets what was written, and what it records is in the same transaction."""
     ledger, journal = job.ledger, Journal(job.workspace, job.ledger)
     with interruptible(job.stop):
-        changes = _reversed(job, batches, force=force)
-    if blocked := [name for change in changes if (name := job.workspace.read_only(change))]:
-        raise Conflict(
-            f"Nothing was changed. Read-only: {', '.join(blocked)}. Allow writing (chmod u+w), and try again."
-        )
+        changes = _writes(job, _reversal(job, batches, force=force))
     outcomes = [outcome for kept in batches.values() for outcome in kept]
     touched = _steps_of(ledger, batches)
     # A rewind also reopens failures, in whatever step they are.
@@ -197,7 +222,7 @@ def take_back(
             ledger.batches.mark_undone(number, [outcome.item.number for outcome in kept])
         ledger.notes.follow_batches(rewind_to)
         if also:
-            also()
+            also(changes)
         if rewind_to is not None:
             ledger.items.reopen_after(rewind_to)
             ledger.requests.forget_replays()

@@ -52,7 +52,8 @@ class RunPattern:
     @property
     def amount(self) -> str:
         items = count(len(self.places), self.noun)
-        return in_step(items if self.kind == "warning" else f"{count(self.times, 'time')} in {items}", self.step)
+        is_once_each = self.kind == "warning" or (self.kind != "change" and self.times == len(self.places))
+        return in_step(items if is_once_each else f"{count(self.times, 'time')} in {items}", self.step)
 
 
 class PatternFinder:

@@ -1,5 +1,6 @@
 """Where else a redo's comment may apply: the other items that have a pattern which the redo removed or changed."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,14 +11,19 @@ from orchestrator.core.hunks import Hunk, hunks
 from orchestrator.core.keys import redact
 from orchestrator.core.markup import as_json
 from orchestrator.core.text import split_lines, text_of
+from orchestrator.diff.labels import code
+from orchestrator.diff.occurrences import UNCHANGED
+from orchestrator.diff.tokens import WORD
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.spreads import CorrectedPattern, OtherItem, Spread
 from orchestrator.sources.rows import shown_part
 from orchestrator.views.patterns import PatternFinder, RunPattern
-from orchestrator.views.wording import shortened
+from orchestrator.views.wording import count, shortened
 
-MOST_OFFERED = 5
+MOST_OFFERED, MOST_WORDS_NAMED = 5, 3
 EXAMPLE_LINES, LONGEST_LINE = 6, 200
+# Chinese and Japanese have no spaces, so there each character counts as a word.
+WORDS = re.compile(rf"[\u3040-\u9fff]|{WORD}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,15 +35,17 @@ class SentBack:
     comment: str
 
     @property
-    def items(self) -> list[int]:
-        return sorted(each.item.number for each in self.outcomes)
+    def items(self) -> set[int]:
+        return {each.item.number for each in self.outcomes}
 
-    def is_about(self, later: "SentBack") -> bool:
-        return set(later.items) <= set(self.items)
 
-    def continued_by(self, later: "SentBack") -> "SentBack":
-        """The other items are still like the first answer, so they need both comments."""
-        return replace(self, comment=f"{self.comment} {later.comment}")
+def with_later(earlier: Sequence[SentBack], later: SentBack) -> list[SentBack]:
+    """All of them, the latest first. A second comment on an item joins the first, as the others still need both."""
+    for each in earlier:
+        if later.items <= each.items:
+            joined = replace(each, comment=f"{each.comment} {later.comment}")
+            return [joined, *(other for other in earlier if other is not each)]
+    return [later, *earlier]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +54,8 @@ class Redo:
 
     old: Outcome
     new: Outcome
+    batch: int
+    """That of the new outcome."""
 
     @property
     def created(self) -> list[str]:
@@ -63,10 +73,10 @@ class Redo:
             yield "-", as_json({key: old.get(key) for key in keys})
             yield "+", as_json({key: new.get(key) for key in keys})
         for path in dict.fromkeys(change.path for change in (*self.old.changes, *self.new.changes)):
-            before, after = (split_lines(redact(text)) for text in self._texts(path))
-            for hunk in hunks(before, after):
-                yield from (("-", line) for line in before[hunk.start : hunk.end][: EXAMPLE_LINES // 2])
-                yield from (("+", line) for line in after[hunk.new_start : hunk.new_end])
+            first, second = (split_lines(redact(text)) for text in self._texts(path))
+            for hunk in hunks(first, second):
+                yield from (("-", line) for line in first[hunk.start : hunk.end][: EXAMPLE_LINES // 2])
+                yield from (("+", line) for line in second[hunk.new_start : hunk.new_end])
 
     def _texts(self, path: str) -> tuple[str, str]:
         """As the first answer left the file, and as the second did."""
@@ -80,6 +90,10 @@ class Redo:
     def changed_in(self, path: str) -> list[Hunk]:
         return hunks(*map(split_lines, self._texts(path)))
 
+    def words_gone_from(self, path: str) -> set[str]:
+        first, second = (set(WORDS.findall(redact(text))) for text in self._texts(path))
+        return first - second
+
 
 def find_spread(step: StepLedger, sent_back: SentBack) -> Spread | None:
     """The patterns that the redo corrected most often come first. None if no other item has any of them."""
@@ -89,7 +103,8 @@ def find_spread(step: StepLedger, sent_back: SentBack) -> Spread | None:
     if not any(corrected for _, corrected in found):
         found = [(each, _touched(each, redos)) for each in patterns]
     left_out, offered = {*sent_back.items, *step.items.retired()}, []
-    for pattern, corrected in found:
+    for whole, corrected in found:
+        pattern = _narrowed(step, whole, redos)
         times = Counter(location.item for location in pattern.locations)
         places = sorted((batch, item) for batch, item in pattern.places if item > 0 and item not in left_out)
         if corrected and (others := [OtherItem(batch, item, times[item]) for batch, item in places]):
@@ -99,7 +114,8 @@ def find_spread(step: StepLedger, sent_back: SentBack) -> Spread | None:
     offered.sort(key=lambda each: (-each.corrected, len(each.others)))
     if not offered:
         return None
-    return Spread(step.index, sent_back.items, sent_back.comment, offered[:MOST_OFFERED], len(offered[MOST_OFFERED:]))
+    redone = [(each.batch, number) for number, each in redos.items()]
+    return Spread(step.index, redone, sent_back.comment, offered[:MOST_OFFERED], len(offered[MOST_OFFERED:]))
 
 
 def _with_old_outcomes(step: StepLedger, sent_back: SentBack) -> tuple[dict[int, Redo], list[RunPattern]]:
@@ -113,9 +129,10 @@ def _with_old_outcomes(step: StepLedger, sent_back: SentBack) -> tuple[dict[int,
         for outcome in outcomes if batch.worker != USER else ():
             finder.add(batch, outcome)
             if (before := old.get(number := outcome.item.number)) and outcome.comment:
-                redos[number] = Redo(before, outcome)
+                redos[number] = Redo(before, outcome, batch.number)
                 finder.add(batch, replace(before, item=replace(before.item, number=-number)))
-    return redos, [each for each in finder.unusual_first() if each.kind in ("change", "answer")]
+    patterns = finder.unusual_first()
+    return redos, [each for each in patterns if each.kind in ("change", "answer") or each.label == UNCHANGED]
 
 
 def _gone(pattern: RunPattern, redos: dict[int, Redo]) -> Counter[int]:
@@ -136,6 +153,22 @@ def _touched(pattern: RunPattern, redos: dict[int, Redo]) -> Counter[int]:
     return +touched
 
 
+def _narrowed(step: StepLedger, pattern: RunPattern, redos: dict[int, Redo]) -> RunPattern:
+    """New files are all one pattern. If the redo took words out of one, only those that have such a word are alike."""
+    sent_back = [(redos[-each.item], each.path) for each in pattern.locations if -each.item in redos]
+    if not (gone := {word for redo, path in sent_back if path in redo.created for word in redo.words_gone_from(path)}):
+        return pattern
+    files, places, words = {(each.item, each.path) for each in pattern.locations}, set(), Counter[str]()
+    for batch, outcomes in step.batches.kept():
+        for number, change in ((each.item.number, change) for each in outcomes for change in each.changes):
+            if (number, change.path) in files and (has := gone.intersection(WORDS.findall(text_of(change.after)))):
+                places.add((batch.number, number))
+                words.update(sorted(has))
+    named = " or ".join(code(word) for word, _ in words.most_common(MOST_WORDS_NAMED))
+    more = f" or {count(len(words) - MOST_WORDS_NAMED, 'more word')}" if len(words) > MOST_WORDS_NAMED else ""
+    return replace(pattern, label=f"{pattern.label} with {named}{more}", places=places)
+
+
 def _meets(change: Hunk, place: Hunk) -> bool:
     if change.start == change.end or place.new_start == place.new_end:
         return change.start <= place.new_end and place.new_start <= change.end
@@ -150,8 +183,8 @@ def comment_for(step: StepLedger, spread: Spread) -> str:
     examples = list(map(step.items.get, spread.examples))
     lines = [
         f"As in {', '.join(shortened(item.name, LONGEST_LINE) for item in examples)}: {spread.comment}",
-        "The user said that of another item with the same pattern. Do the same here if it applies, and otherwise "
-        "keep your answer.",
+        "The user said that of another item with the same pattern. Judge whether it applies to this one, and if so "
+        "do the same. In all else, come to the same result as your last answer did.",
     ]
     for item in examples:
         row = shown_part(item, step.recipe.items) if item.row and item.rows is None else item.row

@@ -1,11 +1,13 @@
 """Holds a saved draft against the workspace, which may have moved on since."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from orchestrator.core.changes import fingerprint
+from orchestrator.core.changes import Content, FileChange, fingerprint
 from orchestrator.core.errors import ItemError
 from orchestrator.core.item import DraftFile, SavedDraft
 from orchestrator.core.wording import some
+from orchestrator.diff.merge import merge
 from orchestrator.workspace.workspace import Workspace
 
 
@@ -23,6 +25,19 @@ def without_files(draft: SavedDraft | None, lost: list[str]) -> SavedDraft | Non
 
 def loss_text(lost: list[str]) -> str:
     return f"The draft has lost its change to {some(lost)}, because that has changed meanwhile. Make it again."
+
+
+def rebased(changes: Sequence[FileChange], now: Mapping[str, Content | None]) -> tuple[FileChange, ...]:
+    """The changes as if they had been made to the files in `now`, wherever the two merge."""
+    moved = {change.path: change for change in changes}
+    for change in changes:
+        origin = change.renamed_from or change.path
+        base, file = moved[origin].before, now.get(origin)
+        if base and file and change.after and (data := merge(base.data, change.after.data, file.data)) is not None:
+            mode = file.mode if change.after.mode == base.mode else change.after.mode
+            moved[change.path] = replace(change, after=replace(change.after, data=data, mode=mode))
+            moved[origin] = replace(moved[origin], before=replace(base, data=file.data, mode=file.mode))
+    return tuple(moved.values())
 
 
 def _is_unchanged(file: DraftFile, workspace: Workspace) -> bool:

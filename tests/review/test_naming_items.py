@@ -23,6 +23,7 @@ def test_diff_and_undo_take_folders_and_globs_and_undo_all_or_nothing(project):
     assert [name for name in FILES if f" {name} " in shown] == ["[id].txt", "src/a.txt", "src/b.txt"]
     assert "no item 'docs/'" in project.cli("undo", "--item", "src", "--item", "docs/", code=2).err
     assert "no item ''" in project.cli("undo", "--item", "", code=2).err
+    assert "Nothing of src is" in project.cli("undo", "--batch", "1", "--item", "i.txt", "--item", "src", code=2).err
     project["src/b.txt"] = "mine\n"
     assert "src/b.txt" in project.cli("undo", "--item", "src", code=1).err
     project["src/b.txt"] = "new\n"
@@ -51,6 +52,13 @@ def test_the_keys_of_a_review_take_folders_and_globs(project):
     shown = review(project, "n lib nowhere/", "y src/{a,b}.txt, [id].txt", "n ./lib/ **/c.*", "q").out
     assert "No such item" in shown and "3 items kept, 2 undone, 1 to review" in shown
     assert changed(project) == ["[id].txt", "i.txt", "src/a.txt", "src/b.txt"]
+
+
+def test_the_id_of_an_item_in_another_batch_is_not_taken_for_a_folder(project):
+    project["2/a.txt"] = project["b.txt"] = "old\n"
+    project.recipe(script=REPLACE, batch={"size": 1})
+    project.run()
+    assert "No such item" in review(project, "n 2", "q").out and project.counts() == {"done": 2}
 
 
 def test_an_item_is_found_by_the_files_that_it_made_and_in_every_step(project, serve):

@@ -58,6 +58,6 @@ def test_results_are_grouped_by_value_and_retries_come_first(project, serve):
     titles = [line for line in project.cli("review", "--by-pattern").out.splitlines() if line[2] == "."]
     assert titles == [
         " 1. 2 items: passed only on a retry",
-        " 2. 2 times in 2 items: label: even",
-        " 3. 3 times in 3 items: label: odd",
+        " 2. 2 items: label: even",
+        " 3. 3 items: label: odd",
     ]

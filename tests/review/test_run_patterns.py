@@ -20,7 +20,8 @@ def transform(item):
 
 def listed(text):
     return [
-        (int(times), label) for times, label in re.findall(r"(\d+) times? in \d+ \w+: (.*?)(?: +\(.*)?$", text, re.M)
+        (int(times), label)
+        for times, label in re.findall(r"(\d+) (?:times? in \d+ \w+|items?|files?): (.*?)(?: +\(.*)?$", text, re.M)
     ]
 
 

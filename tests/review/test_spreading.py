@@ -137,17 +137,19 @@ def test_an_offer_has_both_comments_and_a_number_for_each_pattern_and_can_be_dro
     assert "No offer is open" in review(project, "q", flags=["--spread"]).out
 
 
-def test_a_correction_to_a_target_is_offered_for_the_other_targets(project, serve):
+def test_a_correction_to_a_target_is_offered_for_the_targets_that_have_a_word_which_it_took_out(project, serve):
     def write(item):
-        return {"files": [{"path": item.attributes["target"], "text": "Hallo Du\n"}]}
+        return {
+            "files": [{"path": item.attributes["target"], "text": "Hallo Duo\n" if item.id == "3" else "Hallo Du\n"}]
+        }
 
     edit = {"edits": [{"old": "Du", "new": "Sie"}]}
     serve(lambda seen: each((lambda _: edit) if "<review" in seen.last_user else write)(seen))
-    project.fill(2)
+    project.fill(3)
     project.agent_recipe(items={"files": "*.txt", "target": "de/{name}"})
     project.run()
-    review(project, "r de/f001.txt", "Be formal.", "n", "o", "q")
-    assert project["de/f002.txt"] == "Hallo Sie\n"
+    shown = review(project, "r de/f001.txt", "Be formal.", "n", "o", "q").out
+    assert "created a .txt file with `Du`\n  1 other file" in shown and project["de/f002.txt"] == "Hallo Sie\n"
 
 
 def test_later_steps_follow_a_spread_and_their_outdated_results_do_not_wait_for_review(project, serve):
@@ -168,3 +170,58 @@ def test_later_steps_follow_a_spread_and_their_outdated_results_do_not_wait_for_
     assert "later steps then follow" in shown and "23 items kept." in shown and "label = odd" not in shown
     assert ' {"n": "20", "label": "even"}\n and 2 more, of 22' in shown
     assert project["sums.jsonl"] == '{"label": "even", "n": 1}\n'
+
+
+def test_an_edit_by_hand_goes_into_the_draft_and_one_that_is_in_the_way_holds_up_no_other_file(project, serve):
+    serve(each(corrects))
+    prepare(project)
+    project.run()
+    project["f002.txt"] = project["f002.txt"].replace("\n\n\n", "\n\nmine\n\n")
+    project["f003.txt"] = project["f003.txt"].replace("new(", "mine(")
+    shown = review(project, *REDO, "o", "q").out
+    assert "2 other files" in shown and "in the way of a redo: f003.txt" in shown
+    assert project["f002.txt"] == "import sys\n\nmine\n\nx = better(y)\n"
+    assert calls(project) == ["better", "better", "mine", "better"]
+
+
+def test_an_offer_outlives_a_quit_but_not_its_example(project, serve):
+    serve(each(corrects))
+    prepare(project)
+    project.run()
+    review(project, *REDO, "q")
+    shown = review(project, "q", "n", flags=["--spread"]).out
+    assert "3 other files" in shown and "Keep batch" not in shown
+    project.cli("undo", "--item", "f001.txt")
+    project.cli("resume", "--retry", "--yes")
+    assert "No offer is open" in review(project, "n", flags=["--spread"]).out and project.counts() == {"done": 6}
+
+
+def test_each_row_is_shown_the_example_of_its_own_label(project, serve):
+    def answer(seen):
+        turn = "<review" in seen.last_user
+        return each(lambda item: {"result": {"label": ["odd", "even"][(int(item.row["n"]) + turn) % 2]}})(seen)
+
+    server = serve(answer)
+    project.fill_rows(4)
+    project.rows_recipe()
+    project.run()
+    review(project, "r 1 2", "Swapped.", "n", "o", "q")
+    said = re.findall(r'<review of="(\d)">\n.*\nAs in (.*?):', "".join(each.last_user for each in server.requests))
+    assert sorted(said) == [("3", "row 1"), ("4", "row 2")]
+
+
+def test_a_change_that_was_missed_is_offered_for_the_other_unchanged_files(project, serve):
+    serve(each(corrects))
+    prepare(project)
+    project.fill(4, "x = new(y)\n")
+    project.run()
+    review(project, *REDO, "q")
+    assert "no change\n  3 other files" in review(project, "o", flags=["--spread"]).out
+    assert calls(project) == ["better"] * 4
+
+
+def test_the_piped_answers_to_a_redo_of_an_unknown_item_are_not_read_as_keys(project):
+    prepare(project)
+    project.run()
+    assert "stops at 'r f003.txt'" in review(project, "r f003.txt", "Call better.", "n", code=1).err
+    assert project.counts() == {"done": 6}

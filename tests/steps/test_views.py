@@ -54,7 +54,7 @@ def test_the_terminal_and_the_api_name_each_step(project, stopped):
     assert "(step label): worker" in project.cli("log", "--batch", "3").out
     assert "Batch 2 of 3 (step move)" in project.cli("review", "--batch", "2").out
     patterns = project.cli("review", "--by-pattern").out
-    assert "3 times in 3 files (step convert)" in patterns and "2 times in 2 items (step label): label: odd" in patterns
+    assert "3 times in 3 files (step convert)" in patterns and "2 items (step label): label: odd" in patterns
 
     assert "(step convert)" in project.cli("notes", "--add", "Mind the gap.", "--step", "convert").out
     assert [note["step"] for note in json.loads(project.cli("notes", "--json").out)] == ["convert"]

@@ -1,6 +1,6 @@
 """Carries out a review's verdicts. The workspace is locked only while one of them changes it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.review.sheet import Choice
@@ -53,17 +53,17 @@ class Actions:
         except InputError as error:
             self._complain(str(error))
             return None
-        new = await self._redo(places, choice.comment, pin=choice.pin)
+        new = await self._redo(dict.fromkeys(places, choice.comment), pin=choice.comment if choice.pin else "")
         step = step_of(choice.outcomes[0].item.number)
         if new and (more := await self.spreading.after_redo(SentBack(step, choice.outcomes, choice.comment))):
             return range(new.start, more.stop)
         return new
 
-    async def _redo(self, places: Collection[Place], comment: str, *, pin: bool = False) -> range | None:
+    async def _redo(self, comments: Mapping[Place, str], *, pin: str = "") -> range | None:
         ledger, failed_before = self.ledger, self.ledger.items.tally().failed
         try:
             with self._terminal.display.drawing("Taking the items back"):
-                redone = await redo_items(ledger.name, places, comment, self._options, self._terminal, pin=pin)
+                redone = await redo_items(ledger.name, comments, self._options, self._terminal, pin=pin)
         except (Conflict, InputError, Paused) as error:
             self._complain(str(error))
             return None

@@ -63,7 +63,8 @@ def review(
                 await SampleReview(actions, sample).run(fresh=fresh)
             else:
                 first = await actions.spreading.ask_about_stored() if spread else []
-                await (PatternReview(actions).run() if by_pattern else BatchReview(actions).run(start, first))
+                if first is not None:
+                    await (PatternReview(actions).run() if by_pattern else BatchReview(actions).run(start, first))
                 actions.sum_up()
 
         terminal.run(go_through())

@@ -12,7 +12,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.options import Options
 from orchestrator.sinks.review import Decision, Offer
 from orchestrator.views.changes import batch_text, cost_text
-from orchestrator.views.spread import SentBack
+from orchestrator.views.spread import SentBack, with_later
 from orchestrator.views.wording import in_step
 
 KEYS = {
@@ -57,16 +57,10 @@ class LiveReview:
             case "undo":
                 return Decision("drop", items)
             case "redo":
-                self._remember(SentBack(offer.step.index, choice.outcomes, choice.comment))
+                sent_back = SentBack(offer.step.index, choice.outcomes, choice.comment)
+                self._sent_back = with_later(self._sent_back, sent_back)
                 return Decision("redo", items, choice.comment, choice.pin)
         return Decision("stop")
-
-    def _remember(self, sent_back: SentBack) -> None:
-        for index, earlier in enumerate(self._sent_back):
-            if earlier.is_about(sent_back):
-                self._sent_back[index] = earlier.continued_by(sent_back)
-                return
-        self._sent_back.append(sent_back)
 
     def offer_to_spread(self, run: str, options: Options) -> None:
         """Only after the run is it known which items have what its redos corrected.
@@ -79,5 +73,5 @@ class LiveReview:
         screen = Screen(terminal, console(stderr=True))
         with Ledger(options.runs_dir / run) as ledger:
             spreading = Actions(ledger, options, terminal, screen).spreading
-            if sum(terminal.run(spreading.show(each)) for each in self._sent_back):
+            if sum(terminal.run(spreading.show(each)) for each in reversed(self._sent_back)):
                 screen.say("`orchestrator review --spread` asks whether to redo them too.", "bold")

@@ -43,13 +43,13 @@ class PatternList:
         yield Text.assemble((f" {title} ", "bold reverse"), (" the unusual first", "dim"))
         for number, (pattern, undecided) in enumerate(zip(self.patterns, self.undecided(), strict=True), 1):
             verdict = "" if undecided else "kept" if pattern.places & still_there else "undone"
-            for index, line in enumerate(self._pattern_lines(number, pattern, verdict)):
+            for index, line in enumerate(self._pattern_lines(number, pattern, verdict, width)):
                 if width:
                     # Patterns often differ only in the last words of their names, so a name may take more rows.
                     line.truncate(width if index else max(width, LONGEST_HEADING), overflow="ellipsis")
                 yield line
 
-    def _pattern_lines(self, number: int, pattern: RunPattern, verdict: str) -> Iterator[Text]:
+    def _pattern_lines(self, number: int, pattern: RunPattern, verdict: str, width: int | None) -> Iterator[Text]:
         line = Text.assemble((f"{number:>{max(2, len(str(len(self.patterns))))}}. ", "bold magenta"))
         if verdict:
             line.append(f"{verdict}: ", "green")
@@ -58,12 +58,15 @@ class PatternList:
         line.append(f"{pattern.amount}: ", "bold")
         yield line.append(one_line(pattern.label), "yellow" if pattern.kind == "warning" else "")
         if not verdict and (pattern.is_rare or pattern.kind != "answer" or not self._is_long):
-            yield from _example_lines(pattern)
+            yield from _example_lines(pattern, width)
 
 
-def _example_lines(pattern: RunPattern) -> Iterator[Text]:
+def _example_lines(pattern: RunPattern, width: int | None) -> Iterator[Text]:
     example, where = pattern.example, one_line(pattern.example.path or pattern.where)
-    yield Text(f"    {where}:{example.new_line}" if example.line else f"    {where}", "dim")
+    where += f":{example.new_line}" if example.line else ""
+    if example.path and width and len(where) > (room := width - 4):
+        where = f"…{where[1 - room :]}"  # The end of a path says most.
+    yield Text(f"    {where}", "dim")
     if example.labels == (A_RESULT,):
         for text, style in ((example.before, ""), (example.after, "green")):
             if text:

@@ -26,7 +26,7 @@ MORE = "There is more: Enter shows it."
 class Screen:
     def __init__(self, terminal: Terminal, out: Console) -> None:
         self._terminal, self._out = terminal, out
-        self._is_typed = terminal.can_ask
+        self.is_typed = terminal.can_ask
         self._rest: Iterator[Text] = iter(())
         self._has_more = False
 
@@ -37,7 +37,7 @@ class Screen:
     @property
     def awaits_a_person(self) -> bool:
         """False if the next reply comes from a pipe, or was typed ahead."""
-        return self._is_typed and not select.select([sys.stdin], [], [], 0)[0]
+        return self.is_typed and not select.select([sys.stdin], [], [], 0)[0]
 
     def say(self, text: str, style: str = "") -> None:
         self._terminal.display.stop_drawing()
@@ -58,7 +58,7 @@ class Screen:
 
     def _turn_page(self) -> None:
         self._terminal.display.stop_drawing()
-        height = max(5, self._out.height - PROMPT_ROWS) if self._is_typed and self._out.file.isatty() else None
+        height = max(5, self._out.height - PROMPT_ROWS) if self.is_typed and self._out.file.isatty() else None
         for rows in rendered(self._out, islice(self._rest, height)):
             self._out.file.write(rows)
             if self._terminal.stop.asked:

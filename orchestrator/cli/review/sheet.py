@@ -13,7 +13,7 @@ from orchestrator.cli.review.occurrences import occurrence_lines
 from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.text import Prose, one_line, safe, styled
 from orchestrator.core.changes import Outcome
-from orchestrator.core.errors import InputError
+from orchestrator.core.errors import InputError, OrchestratorError
 from orchestrator.diff.patterns import Location
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.operations.naming import outcomes_named
@@ -136,15 +136,22 @@ async def choose(
         elif action not in ABOUT_ITEMS or (action == "keep" and not names):
             return Choice(action, in_place)
         elif not (chosen := _chosen(screen, step, in_place, names.strip())):
-            continue
+            _stop_piped_answers(screen, action, reply)
         elif action == "set" and len(chosen) > 1:
             screen.say("A value is set for one item at a time. Type s and its [id].", "red")
+            _stop_piped_answers(screen, action, reply)
         elif action != "redo":
             return Choice(action, chosen, bool(names))
         elif comment := await screen.ask("What should be different? (empty cancels)"):
             pin = await screen.agrees("Pin the comment for the rest of the run?")
             return Choice(action, chosen, bool(names), comment, pin)
     return Choice("quit")
+
+
+def _stop_piped_answers(screen: Screen, action: Action, reply: str) -> None:
+    """The answers to the questions that are now not asked would be read as keys, and an `n` would undo the batch."""
+    if action in ("redo", "set") and not screen.is_typed:
+        raise OrchestratorError(f"The review stops at {reply!r}, since the next lines are its answers and not keys.")
 
 
 def show_help(screen: Screen, keys: Mapping[str, str], reply: str) -> None:

@@ -1,6 +1,6 @@
 """The offer to redo the other items that have a pattern which a redo has corrected."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,9 +9,10 @@ from rich.text import Text
 
 from orchestrator.cli.text import one_line
 from orchestrator.core.wording import some
-from orchestrator.ledger.ledger import Ledger, StepLedger
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.spreads import CorrectedPattern, Spread
-from orchestrator.operations.options import Options, Watcher
+from orchestrator.operations.open import Job
+from orchestrator.operations.options import Options
 from orchestrator.operations.redo_estimate import PlannedRedo, RedoEstimates, estimate_redos
 from orchestrator.operations.undo import Place
 from orchestrator.planning.estimate import Estimate
@@ -29,11 +30,11 @@ class SpreadOffer:
     """One for each pattern, and last for all of them together."""
 
     @classmethod
-    async def priced(cls, ledger: Ledger, spread: Spread, options: Options, watcher: Watcher) -> Self:
-        step, patterns = ledger.steps[spread.step], spread.patterns
+    async def priced(cls, job: Job, step: StepLedger, spread: Spread, options: Options) -> Self:
+        patterns = spread.patterns
         choices = [*([each] for each in patterns), *([patterns] if len(patterns) > 1 else [])]
         planned = [_planned(step, spread, each) for each in choices]
-        return cls(step, spread, await estimate_redos(ledger.name, spread, planned, options, watcher))
+        return cls(step, spread, await estimate_redos(job, spread, planned, options))
 
     @property
     def _has_choices(self) -> bool:
@@ -65,8 +66,7 @@ class SpreadOffer:
             yield Text.assemble((lead, "bold magenta"), one_line(pattern.label))
             yield from (Text(" " * len(lead) + line) for line in self._details(pattern, estimate))
         if self._has_choices:
-            items = {other.item for each in patterns for other in each.others}
-            yield Text(f"  In all, {count(len(items), patterns[0].noun)}: {_cost_text(whole)}")
+            yield Text(f"  In all, {count(len(self.spread.places), patterns[0].noun)}: {_cost_text(whole)}")
         if more := self.spread.not_offered:
             yield Text(f"Not offered: {count(more, 'more pattern')} that it corrected. See `review --by-pattern`.")
         if any(each.is_listed for each in self.step.run.steps[self.step.index + 1 :]):
@@ -99,10 +99,17 @@ class SpreadOffer:
 
 
 def _planned(step: StepLedger, spread: Spread, patterns: Sequence[CorrectedPattern]) -> PlannedRedo:
-    occurrences = Counter[Place]()
-    for pattern in patterns:
-        occurrences.update({each.place: each.occurrences for each in pattern.others})
-    return PlannedRedo(occurrences, comment_for(step, replace(spread, patterns=patterns)))
+    """Each item is shown the examples of the patterns that it has itself."""
+    occurrences, held = Counter[Place](), defaultdict[Place, tuple[int, ...]](tuple)
+    for index, pattern in enumerate(patterns):
+        for other in pattern.others:
+            occurrences[other.place] += other.occurrences
+            held[other.place] += (index,)
+    comments = {
+        indexes: comment_for(step, replace(spread, patterns=[patterns[index] for index in indexes]))
+        for indexes in set(held.values())
+    }
+    return PlannedRedo(occurrences, {place: comments[indexes] for place, indexes in held.items()})
 
 
 def _cost_text(estimate: Estimate | None) -> str:
