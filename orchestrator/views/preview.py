@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from orchestrator.core.proposal import Deferred, Proposal, Rejected
+from orchestrator.diff.answers import Answer
 from orchestrator.diff.patterns import Pattern
 from orchestrator.ledger.status import Spending
 from orchestrator.planning.audit import Audit
@@ -72,7 +73,9 @@ def preview_parts(preview: Preview, spent: Spending, earlier: Spending | None = 
 
 
 def pattern_text(pattern: Pattern) -> str:
-    return f"{count(pattern.times, 'time')} in {count(len(pattern.items), 'item')}: {pattern.label}"
+    is_once_each = isinstance(pattern, Answer) and pattern.times == len(pattern.items)
+    times = "" if is_once_each else f"{count(pattern.times, 'time')} in "
+    return f"{times}{count(len(pattern.items), 'item')}: {pattern.label}"
 
 
 def _trial(trial: Trial) -> Iterator[PreviewPart]:

@@ -160,8 +160,9 @@ def test_a_value_is_set_in_review(project):
     project.fill_rows(3)
     script_job(project)
     project.run()
-    said = words(review(project, "s", "s 1", "neither", "s 1", "1", "s 2", "odd", "q", code=1))
-    assert "one item at a time" in said and "1=even 2=odd" in said and "'neither' is not one of" in said
+    assert "one item at a time" in words(review(project, "s", "n", code=1))
+    said = words(review(project, "s 1", "neither", "s 1", "1", "s 2", "odd", "q", code=1))
+    assert "1=even 2=odd" in said and "'neither' is not one of" in said
     assert lines(project) == ["1,even,user", "2,odd,user", "3,odd,script"]
 
 
