@@ -21,7 +21,9 @@ def transform(item):
 def listed(text):
     return [
         (int(times), label)
-        for times, label in re.findall(r"(?<!on )\b(\d+) (?:times? in \d+ \w+|items?|files?): (.*?)(?: +\(.*)?$", text, re.M)
+        for times, label in re.findall(
+            r"(?<!on )\b(\d+) (?:times? in \d+ \w+|items?|files?): (.*?)(?: +\(.*)?$", text, re.M
+        )
     ]
 
 
