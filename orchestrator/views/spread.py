@@ -19,6 +19,7 @@ from orchestrator.ledger.spreads import CorrectedPattern, OtherItem, Spread
 from orchestrator.sources.rows import shown_part
 from orchestrator.views.patterns import PatternFinder, RunPattern
 from orchestrator.views.wording import count, shortened
+from orchestrator.workspace.drafts import rebased
 
 MOST_OFFERED, MOST_WORDS_NAMED = 5, 3
 EXAMPLE_LINES, LONGEST_LINE = 6, 200
@@ -129,8 +130,11 @@ def _with_old_outcomes(step: StepLedger, sent_back: SentBack) -> tuple[dict[int,
         for outcome in outcomes if batch.worker != USER else ():
             finder.add(batch, outcome)
             if (before := old.get(number := outcome.item.number)) and outcome.comment:
-                redos[number] = Redo(before, outcome, batch.number)
-                finder.add(batch, replace(before, item=replace(before.item, number=-number)))
+                # What someone else has edited between the two answers is no part of the correction.
+                files = {change.path: change.before for change in outcome.changes}
+                first = replace(before, changes=rebased(before.changes, files))
+                redos[number] = Redo(first, outcome, batch.number)
+                finder.add(batch, replace(first, item=replace(first.item, number=-number)))
     patterns = finder.unusual_first()
     return redos, [each for each in patterns if each.kind in ("change", "answer") or each.label == UNCHANGED]
 

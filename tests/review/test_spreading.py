@@ -176,10 +176,10 @@ def test_an_edit_by_hand_goes_into_the_draft_and_one_that_is_in_the_way_holds_up
     serve(each(corrects))
     prepare(project)
     project.run()
-    project["f002.txt"] = project["f002.txt"].replace("\n\n\n", "\n\nmine\n\n")
+    project.fill(2, "import sys\n\nmine\n\nx = new(y)\n")
     project["f003.txt"] = project["f003.txt"].replace("new(", "mine(")
     shown = review(project, *REDO, "o", "q").out
-    assert "2 other files" in shown and "in the way of a redo: f003.txt" in shown
+    assert "2 other files" in shown and "in the way of a redo: f003.txt" in shown and "+ mine" not in shown
     assert project["f002.txt"] == "import sys\n\nmine\n\nx = better(y)\n"
     assert calls(project) == ["better", "better", "mine", "better"]
 
