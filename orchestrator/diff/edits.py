@@ -6,7 +6,15 @@ from functools import lru_cache
 
 from orchestrator.core.hunks import Hunk, between_equal_ends, hunks
 from orchestrator.diff.labels import Edit
-from orchestrator.diff.names import ADDS_A_HINT, REPLACES_CODE, code_edit, space_edit, string_edits, text_edit
+from orchestrator.diff.names import (
+    ADDS_A_HINT,
+    REPLACES_CODE,
+    code_edit,
+    space_edit,
+    string_edits,
+    text_edit,
+    with_owner,
+)
 from orchestrator.diff.related import related
 from orchestrator.diff.rewrites import REWRITES
 from orchestrator.diff.slips import REORDERS, slips_in
@@ -76,8 +84,13 @@ def _text_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[Edit]:
             hunk = hunk._replace(start=found[-1].start, new_start=found.pop().new_start)
         found.append(hunk)
     edits = [text_edit(old[hunk.start : hunk.end], new[hunk.new_start : hunk.new_end]) for hunk in found]
-    is_reworded = len(set(edits)) > MOST_EDITS or _rewrite(syntax) in edits
-    return iter([_rewrite(syntax)] if is_reworded else edits)
+    if len(set(edits)) > MOST_EDITS or _rewrite(syntax) in edits:
+        yield _rewrite(syntax)
+        return
+    for edit, hunk in zip(edits, found, strict=True):
+        # Prose quotes code too. A dot with a space after it only ends a sentence.
+        is_code = syntax == "prose" and len("".join(old[max(0, hunk.start - 2) : hunk.start + 1]).split()) == 1
+        yield with_owner(edit, old, hunk.start) if is_code else edit
 
 
 def _code_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[Edit]:

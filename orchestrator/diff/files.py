@@ -23,7 +23,8 @@ def kind_of(path: str) -> str:
 
 def renaming(old: str, new: str) -> Iterator[Edit]:
     for edit in edits_between(old, new, "prose"):
-        yield Edit((RENAMES, *(f"{RENAMES}: {label}" for label in edit.labels[1:])))
+        # A third label would name what stands before the dot, which is each file's own name.
+        yield Edit((RENAMES, *(f"{RENAMES}: {label}" for label in edit.labels[1:2])))
 
 
 def unseen_edits(before: Content, after: Content) -> Iterator[Edit]:

@@ -78,8 +78,7 @@ def code_edit(old: Sequence[str], new: Sequence[str], group: Sequence[Hunk], syn
         edit = _outlined(removed, added, labels, is_one_place=len(group) == 1)
     else:
         return rewrite(removed, added, syntax)
-    owner = _owner(old, whole.start)
-    return edit._replace(labels=(*edit.labels, edit.labels[-1] + owner)) if owner else edit
+    return with_owner(edit, old, whole.start)
 
 
 def text_edit(old: Sequence[str], new: Sequence[str]) -> Edit:
@@ -215,9 +214,13 @@ def _reordering(old: Sequence[str], new: Sequence[str]) -> Edit:
     return Edit((REORDERS, replacement(before, after)), DECISIVE)
 
 
-def _owner(old: Sequence[str], start: int) -> str:
+def with_owner(edit: Edit, old: Sequence[str], start: int) -> Edit:
     """Names what the edit hangs from, since `log.warn` and `catalog.warn` are different things."""
     lead = [token.strip() for token in old[max(0, start - 2) : start]]
     if len(lead) == 2 and lead[1] == "." and is_word(lead[0]):
-        return AFTER + code("".join(lead))
-    return AFTER + code(lead[-1]) if lead and "." in old[start : start + 1] and is_word(lead[-1]) else ""
+        owner = "".join(lead)
+    elif lead and "." in old[start : start + 1] and is_word(lead[-1]):
+        owner = lead[-1]
+    else:
+        return edit
+    return edit._replace(labels=(*edit.labels, edit.labels[-1] + AFTER + code(owner)))

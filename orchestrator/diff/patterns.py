@@ -230,8 +230,9 @@ def _too_varied(finer: dict[str, list[_Variant]], total: int, level: int, run_to
     seldom = {label for label, number in times.items() if number < RECURS}
     if all(each.has_owner and len(each.labels) == level + 2 for group in examples.values() for each in group):
         # An edit that hangs from many names is one edit. Among few names, another one is news.
-        has_few_owners = sum(number for _, number in times.most_common(3)) >= MAJORITY * total
-        if not has_few_owners or (len(finer) == 1 and total < RECURS):
+        bare = total - times.total()
+        has_few_owners = sum(sorted([*times.values(), bare])[-3:]) >= MAJORITY * total
+        if not has_few_owners or (len(finer) == 1 and not bare and total < RECURS):
             return set(finer)
         return minor if len(seldom) >= MANY_VARIANTS else set()
     if len(seldom) >= MANY_VARIANTS and sum(times[label] for label in seldom) >= LARGE_SHARE * run_total:

@@ -46,8 +46,9 @@ class ReviewStore:
 
     def __init__(self, database: Database, scope: Scope) -> None:
         self._db, self._ours = database, scope.holds("+item")
-        # A retired item's changes to files stay in place, but its result has left the output.
-        is_current = f"(result IS NULL OR item NOT IN ({RETIRED_ITEMS}))"
+        # A retired item's changes to files stay in place. Whatever else was said of it no longer holds.
+        has_changes = "EXISTS (SELECT 1 FROM changes WHERE batch = outcomes.batch AND item = outcomes.item)"
+        is_current = f"(item NOT IN ({RETIRED_ITEMS}) OR {has_changes})"
         self._in_place = f"FROM outcomes WHERE undone_after IS NULL AND {self._ours} AND {is_current}"
 
     def keep(self, batch: int, items: Iterable[int]) -> None:

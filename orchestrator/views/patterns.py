@@ -33,6 +33,8 @@ class RunPattern:
     """The item that the example is from."""
     times: int
     places: set[Place]
+    ids: set[str]
+    """Those of its items. They are fewer than its places if a refresh or a later round has done an item again."""
     noun: str
     step: str | None
     locations: list[Location]
@@ -51,8 +53,8 @@ class RunPattern:
 
     @property
     def amount(self) -> str:
-        items = count(len(self.places), self.noun)
-        is_once_each = self.kind == "warning" or (self.kind != "change" and self.times == len(self.places))
+        items = count(len(self.ids), self.noun)
+        is_once_each = self.kind == "warning" or (self.kind != "change" and self.times == len(self.ids))
         return in_step(items if is_once_each else f"{count(self.times, 'time')} in {items}", self.step)
 
 
@@ -63,8 +65,8 @@ class PatternFinder:
 
     def add(self, batch: Batch, outcome: Outcome) -> None:
         """Takes any outcome, and counts those that a worker made and that are still in force."""
-        # A retired item's changes to files stay in place, but its result has left the output.
-        is_outdated = outcome.result is not None and outcome.item.number in self._retired
+        # A retired item's changes to files stay in place. Whatever else was said of it no longer holds.
+        is_outdated = not outcome.changes and outcome.item.number in self._retired
         # A verdict on the run's work must not take the user's corrections with it.
         if outcome.undone_after is None and not is_outdated and batch.worker != USER:
             self._steps[batch.step].add(batch, outcome)
@@ -98,13 +100,13 @@ class _StepPatterns:
     def __init__(self, step: StepLedger) -> None:
         self._step, self._noun = step.step_name, "item"
         self._changes, self._answers = Patterns(with_locations=True), answers_for(step.recipe)
-        self._places: dict[int, Place] = {}
+        self._places, self._ids = dict[int, Place](), dict[int, str]()
         self._warnings: dict[str, Pattern] = {}
         self._lines_lost, self._losses = list[int](), list[_Loss]()
 
     def add(self, batch: Batch, outcome: Outcome) -> None:
         item = outcome.item
-        self._places[item.number] = (batch.number, item.number)
+        self._places[item.number], self._ids[item.number] = (batch.number, item.number), item.id
         self._noun = "file" if item.path else "item"
         occurrences = list(occurrences_in(outcome.changes))
         if outcome.result is not None:
@@ -155,6 +157,7 @@ class _StepPatterns:
             found.name,
             found.times,
             {self._places[item] for item in found.items},
+            {self._ids[item] for item in found.items},
             self._noun,
             self._step,
             locations,

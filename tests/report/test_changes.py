@@ -140,5 +140,6 @@ def test_the_counts_hold_over_rounds_of_findings_and_a_refresh(project, report, 
     assert page.text("#view h1 small") == "4 items, 1 replaced item, changes to 2 files"
     assert page.texts("#view a.name") == ["a.txt", "a.txt", "b.txt", "stuck1.txt", "stuck2.txt"]
     page.click("nav a", "Patterns")
-    page.click(".pattern b a", "no change")
-    assert "stuck1.txt" in page.texts("#view a.name")
+    assert "no change" not in page.text() and "3 times in 2 files" in page.text()
+    page.click(".pattern b a", "old")
+    assert page.texts("#view a.name") == ["a.txt", "a.txt", "b.txt"]

@@ -136,3 +136,11 @@ def test_an_open_field_has_patterns_only_if_its_values_clearly_repeat():
 )
 def test_what_a_plan_disputes_is_shown_in_words(stored, shown):
     assert in_words(stored) == shown
+
+
+@pytest.mark.parametrize("path", ["m.py", "m.md"])
+@pytest.mark.parametrize("usual", ["warn(a)\n", "log.warn(a)\n"])
+def test_the_same_word_after_another_name_is_a_pattern_of_its_own(path, usual):
+    texts = [usual] * 30 + ["warnings.warn(a)\n"]
+    odd, _ = patterns_of([(text, text.replace("warn(", "warning(")) for text in texts], path)
+    assert (odd.label, odd.is_rare) == ("replaces `warn` with `warning` after `warnings.`", True)

@@ -114,3 +114,13 @@ def test_a_verdict_does_not_spread_when_an_undo_regroups_the_rest(project):
     seat.leaves("9 items kept")
     project.cli("undo", "--item", "other.py")
     assert undecided(project) == ["replaces `warn` with `warning` after `catalog.`"]
+
+
+def test_a_file_that_was_done_twice_counts_once(project):
+    project.fill(2)
+    project.recipe(script=SCRIPT.replace("xrange", "old"))
+    project.run()
+    project["f001.txt"] += "old again\n"
+    project.cli("resume", "--refresh", "--yes")
+    said = project.cli("review", "--by-pattern").out
+    assert "3 times in 2 files" in said and "1 pattern in 2 files" in said

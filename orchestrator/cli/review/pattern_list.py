@@ -38,8 +38,9 @@ class PatternList:
         return self._verdicts.undecided()
 
     def lines(self, width: int | None) -> Iterator[Text]:
-        places, still_there = places_of(self.patterns), self._ledger.reviews.in_place()
-        title = f"{count(len(self.patterns), 'pattern')} in {counted(places, self.patterns)}"
+        items = {(pattern.step, name) for pattern in self.patterns for name in pattern.ids}
+        still_there = self._ledger.reviews.in_place()
+        title = f"{count(len(self.patterns), 'pattern')} in {counted(len(items), self.patterns)}"
         yield Text.assemble((f" {title} ", "bold reverse"), (" the unusual first", "dim"))
         for number, (pattern, undecided) in enumerate(zip(self.patterns, self.undecided(), strict=True), 1):
             verdict = "" if undecided else "kept" if pattern.places & still_there else "undone"
@@ -91,5 +92,5 @@ def places_of(patterns: Iterable[RunPattern]) -> set[Place]:
     return {place for pattern in patterns for place in pattern.places}
 
 
-def counted(places: set[Place], patterns: Iterable[RunPattern]) -> str:
-    return count(len(places), "file" if {pattern.noun for pattern in patterns} == {"file"} else "item")
+def counted(items: int, patterns: Iterable[RunPattern]) -> str:
+    return count(items, "file" if {pattern.noun for pattern in patterns} == {"file"} else "item")

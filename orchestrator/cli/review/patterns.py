@@ -106,7 +106,7 @@ class PatternReview:
         others = (each for each in self._list.patterns if each.kind != "warning" and each not in patterns)
         mixed = set() if all(each.kind == "warning" for each in patterns) else places & places_of(others)
         if mixed:
-            self._screen.say(f"Undo takes whole items back, with the other changes in {counted(mixed, patterns)}.")
+            self._screen.say(f"Undo takes whole items back, with the other changes in {counted(len(mixed), patterns)}.")
         return (not mixed or await self._screen.agrees("Go ahead?")) and await self._actions.undo(places)
 
     async def _open(self, pattern: RunPattern) -> bool:
