@@ -53,7 +53,8 @@ def edits_between(old: str, new: str, syntax: Syntax) -> Sequence[Edit]:
         return [_rewrite(syntax)]
     # The name that an edit hangs from, or the call that it is in, may become part of its label.
     if start and (removed[start - 1] in (".", "(") or "." in removed[start : start + 1]):
-        start, end, new_end = max(0, start - 2), end + 1, new_end + 1
+        lead = 3 if removed[start - 1] == "(" else 2  # The third tells a definition from a call.
+        start, end, new_end = max(0, start - lead), end + 1, new_end + 1
     # The cache would keep a long text alive.
     find = _edits if len(old) + len(new) < 1000 else _edits.__wrapped__
     return find(tuple(removed[start:end]), tuple(added[start:new_end]), syntax) or [space_edit(old, new)]
@@ -109,7 +110,7 @@ def _code_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[Edit]:
             yield from inner
         else:
             # With only the tokens around it, an edit is the same in many lines, and is named once.
-            skipped, new_skipped = start - min(2, start, new_start), new_start - min(2, start, new_start)
+            skipped, new_skipped = start - min(3, start, new_start), new_start - min(3, start, new_start)
             near = old[skipped : group[-1].end + 1], new[new_skipped : group[-1].new_end + 1]
             yield _named(*near, tuple(hunk.shifted(-skipped, -new_skipped) for hunk in group), syntax)
 

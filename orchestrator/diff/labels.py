@@ -21,8 +21,15 @@ class Edit(NamedTuple):
     checksum: int = 0
     """Of the edit's text, if the labels show only a part of it."""
 
+    @property
+    def owner(self) -> str:
+        """What the last label adds, if that is only the name which the edit hangs from."""
+        *rougher, last = self.labels
+        return last.removeprefix(rougher[-1]) if rougher and last.startswith(rougher[-1] + AFTER) else ""
+
     def placed(self, where: str) -> "Edit":
-        labels = tuple(label + where for label in self.labels)
+        *rougher, last = self.labels
+        labels = (*(label + where for label in rougher), last.removesuffix(self.owner) + where + self.owner)
         return Edit(labels, 0 if "comment" in where else self.subtlety, self.checksum)
 
 

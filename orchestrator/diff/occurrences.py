@@ -10,7 +10,7 @@ from orchestrator.core.keys import holds_secrets, redact
 from orchestrator.core.text import split_lines, text_of
 from orchestrator.diff.edits import IN_A_COMMENT, IN_A_STRING, edits_between
 from orchestrator.diff.files import kind_of, renaming, unseen_edits
-from orchestrator.diff.labels import AFTER, DECISIVE, DROPPED, Edit, checksum_of
+from orchestrator.diff.labels import DECISIVE, DROPPED, Edit, checksum_of
 from orchestrator.diff.line_pairs import smallest_hunks
 from orchestrator.diff.names import FROM_A_LIST, IMPORT, TO_A_LIST, indent_edit, lines_edit
 from orchestrator.diff.patterns import SNIPPET, Occurrence
@@ -94,9 +94,8 @@ def _in_file(old: list[str], new: list[str], path: str) -> Iterator[Occurrence]:
                 edits = [_in_import(edit) for edit in edits]
         above, below = old[max(0, hunk.start - CONTEXT_LINES) : hunk.start], old[hunk.end : hunk.end + CONTEXT_LINES]
         shown = (*_snippets(removed, added), hunk.start + 1, _context(above), _context(below), path, hunk)
-        for labels, subtlety, checksum in edits:
-            has_owner = len(labels) > 1 and labels[-1].startswith(labels[-2] + AFTER)
-            yield Occurrence(labels, *shown, subtlety, has_owner, checksum)
+        for edit in edits:
+            yield Occurrence(edit.labels, *shown, edit.subtlety, bool(edit.owner), edit.checksum)
 
 
 def _is_shuffled(old: Sequence[str], new: Sequence[str]) -> bool:

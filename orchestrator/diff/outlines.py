@@ -37,7 +37,9 @@ def _with_call(old: Sequence[str], group: Sequence[Hunk]) -> Sequence[Hunk]:
     """An edit that empties or fills a call's brackets is named with that call."""
     start, end, new_start, new_end = group[0]
     is_enclosed = start >= 2 and old[start - 1] == "(" and ")" in old[end : end + 1] and is_word(old[start - 2].strip())
-    if len(group) == 1 and is_enclosed and new_start >= 2 and (start == end or new_start == new_end):
+    # Each definition has a name of its own, which says nothing about the edit.
+    is_defined = start >= 3 and old[start - 3].strip() in ("class", "def", "function")
+    if len(group) == 1 and is_enclosed and not is_defined and new_start >= 2 and (start == end or new_start == new_end):
         return [Hunk(start - 2, end + 1, new_start - 2, new_end + 1)]
     return group
 

@@ -25,6 +25,7 @@ def patterns_of(pairs, path="m.py"):
     [
         ("m.py", "t.assertEquals(a)\n", "t.assertEqual(a)\n", ["replaces `assertEquals` with `assertEqual`"]),
         ("m.py", "class A(object):\n", "class A:\n", ["removes `(object)`"]),
+        ("m.py", "class A(object):\n", "class A():\n", ["removes `object`"]),
         ("m.py", "if a == 0:\n", "if a != 0:\n", ["replaces `==` with `!=`"]),
         ("m.py", "a\n", "import os\na\n", ["adds a line `import os`"]),
         ("m.py", "a = u'x'\n", "a = 'x'\n", ["removes the `u` before a string"]),
@@ -144,3 +145,9 @@ def test_the_same_word_after_another_name_is_a_pattern_of_its_own(path, usual):
     texts = [usual] * 30 + ["warnings.warn(a)\n"]
     odd, _ = patterns_of([(text, text.replace("warn(", "warning(")) for text in texts], path)
     assert (odd.label, odd.is_rare) == ("replaces `warn` with `warning` after `warnings.`", True)
+
+
+def test_a_word_in_comments_after_many_names_is_one_pattern():
+    texts = [f"a  # {name}.warn(b)\n" for name in NAMES] + ["a  # warn(b)\n"]
+    [only] = patterns_of([(text, text.replace("warn", "warning")) for text in texts])
+    assert only.label == "replaces `warn` with `warning` in a comment"
