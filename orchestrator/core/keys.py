@@ -153,3 +153,8 @@ def holds_secrets(file_name: str) -> bool:
     """Says whether a file is one that tools and scripts must not read."""
     name = file_name.lower()
     return name in (".env", ".envrc", ".netrc", ".npmrc", ".pypirc") or name.startswith(".env.")
+
+
+def is_secret(path: str) -> bool:
+    """Says whether a path leads to such a file, or through a folder of such a name."""
+    return any(map(holds_secrets, path.split("/")))

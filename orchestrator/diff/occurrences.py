@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from orchestrator.core.changes import FileChange, pair_renames
 from orchestrator.core.hunks import Hunk, between_equal_ends
-from orchestrator.core.keys import holds_secrets, redact
+from orchestrator.core.keys import is_secret, redact
 from orchestrator.core.text import split_lines, text_of
 from orchestrator.diff.edits import IN_A_COMMENT, IN_A_STRING, edits_between
 from orchestrator.diff.files import kind_of, renaming, unseen_edits
@@ -35,7 +35,7 @@ def occurrences_in(changes: Sequence[FileChange]) -> Iterator[Occurrence]:
         if change.before and change.after:
             for edit in unseen_edits(change.before, change.after):
                 yield Occurrence(edit.labels, path=path, subtlety=edit.subtlety)
-        if any(map(holds_secrets, f"{path}/{origin}".split("/"))):
+        if is_secret(f"{path}/{origin}"):
             yield Occurrence((SECRETS,), path=path)
             continue
         # Before the text is cut or split, after which a key would no longer be recognised.

@@ -65,7 +65,7 @@ def _terms(tokens: Sequence[str], syntax: Syntax) -> dict[str, bool]:
     terms: dict[str, bool] = {}
     for token, following in zip(tokens, [*tokens[1:], ""], strict=False):
         if string := string_in(token):
-            if "f" in string.prefix.lower() or string.quote == "`":
+            if string.has_code:
                 fields = " ".join(re.findall(r"\{([^{}]*?)(?:![rsa])?(?::[^{}\]]*)?\}", string.body))
                 terms = _terms([each.strip() for each in tokens_of(fields, syntax)], syntax) | terms
                 terms[TEMPLATE if string.quote == "`" else F_STRING] = True

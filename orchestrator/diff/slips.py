@@ -34,7 +34,7 @@ def slips_in(old: Sequence[str], new: Sequence[str], syntax: Syntax) -> Iterator
         return
     if swapped := _swapped(old, new, syntax):
         yield Edit((REORDERS, f"puts {code(swapped[1])} before {code(swapped[0])}"), DECISIVE)
-    if any(map(_has_code, _strings(new))) or "format" in new:
+    if _has_code(new) or "format" in new:
         yield from _in_placeholders(old, new, syntax)
 
 
@@ -47,7 +47,7 @@ def _swapped(old: Sequence[str], new: Sequence[str], syntax: Syntax) -> tuple[st
         return None  # As when `0 < a` becomes `a > 0`, which has a name of its own.
     one, two = Counter(_values(old, syntax)), Counter(_values(new, syntax))
     # A value that moves into an f-string passes the strings that continue it.
-    passed = set(filter(string_in, new)) if any(map(_has_code, _strings(new))) else set()
+    passed = set(filter(string_in, new)) if _has_code(new) else set()
     kept = {value for value in one if one[value] == two[value] == 1} - passed
     pairs = zip(*([value for value in side if value in kept] for side in (one, two)), strict=True)
     return next(((first, second) for first, second in pairs if first != second), None)
@@ -71,7 +71,7 @@ def _in_placeholders(old: Sequence[str], new: Sequence[str], syntax: Syntax) -> 
 
 def _values(tokens: Sequence[str], syntax: Syntax) -> Iterator[str]:
     for token, following in zip(tokens, [*tokens[1:], ""], strict=False):
-        if (string := string_in(token)) and _has_code(string):
+        if (string := string_in(token)) and string.has_code:
             yield from _values(_code_in(string, syntax), syntax)
         elif is_value(token, syntax) and following != "(" and not is_comment(token, syntax):
             yield token
@@ -83,16 +83,16 @@ def _strings(tokens: Sequence[str]) -> list[String]:
 
 def _keys(tokens: Sequence[str]) -> list[str]:
     """The names or numbers by which placeholders pick their values."""
-    plain = (string.body for string in _strings(tokens) if not _has_code(string))
+    plain = (string.body for string in _strings(tokens) if not string.has_code)
     return ["".join(found) for body in plain for found in FIELD_KEY.findall(body)]
 
 
-def _has_code(string: String) -> bool:
-    return "f" in string.prefix.lower() or string.quote == "`"
+def _has_code(tokens: Sequence[str]) -> bool:
+    return any(string.has_code for string in _strings(tokens))
 
 
 def _code_in(string: String, syntax: Syntax) -> list[str]:
-    fields = BRACE_STYLE.findall(string.body) if _has_code(string) else []
+    fields = BRACE_STYLE.findall(string.body) if string.has_code else []
     return [token.strip() for token in tokens_of(" , ".join(field[1:-1] for field in fields), syntax)]
 
 

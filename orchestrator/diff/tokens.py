@@ -48,6 +48,11 @@ class String(NamedTuple):
     quote: str
     body: str
 
+    @property
+    def has_code(self) -> bool:
+        """Whether it is an f-string or a template string."""
+        return "f" in self.prefix.lower() or self.quote == "`"
+
 
 def syntax_of(path: str) -> Syntax:
     return "prose" if path.lower().endswith(PROSE_FILES) else "slash" if SLASH_FILES.search(path) else "hash"

@@ -129,6 +129,11 @@ class Git:
         if lines := [f"{entry.mode} {entry.object_id}\t{path}" for path, entry in entries.items() if entry]:
             self.run("update-index", "-z", "--index-info", feed=joined(lines), index=index)
 
+    def uncommitted(self, *paths: str) -> list[str]:
+        """The edited and untracked files, the tracked ones first. The user's index is left as it is."""
+        status = ("--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        return [record[3:] for record in records(self.run(*status, "--", *paths))]
+
     def differences(self, old: str | None, new: str) -> list[FileStat]:
         """Between two trees or commits, as a pull request would count them."""
         old = old or self.line("hash-object", "-t", "tree", "--stdin")

@@ -23,7 +23,7 @@ from orchestrator.planning.reuse import withdraw_procedure
 from orchestrator.sinks.output_file import write_results
 from orchestrator.sinks.review import ask_again, sent_back
 from orchestrator.sinks.verify import Verifier
-from orchestrator.workspace.drafts import rebased
+from orchestrator.workspace.drafts import merged_onto
 from orchestrator.workspace.journal import Journal
 
 
@@ -62,7 +62,7 @@ async def redo_items(
             # A draft that lacked the edits made since would be dropped, and the first answer's work with it.
             now = {change.path: change.after for change in reverted}
             for number, outcomes in batches.items():
-                drafts = [replace(each, changes=rebased(each.changes, now)) for each in outcomes]
+                drafts = [replace(each, changes=merged_onto(each.changes, now)) for each in outcomes]
                 ask_again(step, number, attempts_for(ledger.batches.get(number), drafts, comments))
             if pin:
                 add_note(step, pin, pinned=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from orchestrator.core.errors import InputError, ItemError
-from orchestrator.core.keys import holds_secrets, redact
+from orchestrator.core.keys import is_secret, redact
 from orchestrator.core.markup import size_of
 from orchestrator.recipe.schema import Recipe
 from orchestrator.sources.documents.reader import reference_text
@@ -29,7 +29,7 @@ def read_context(recipe: Recipe, workspace: Workspace) -> dict[str, str]:
 
 def _read(workspace: Workspace, path: str) -> str:
     path = workspace.resolve(path)
-    if any(map(holds_secrets, path.split("/"))):
+    if is_secret(path):
         raise ItemError("a file of this name may hold secrets")
     if (text := reference_text(workspace, path)) is None:
         raise ItemError(f"there is no such file in {workspace.root}")

@@ -54,11 +54,9 @@ class Pattern(NamedTuple):
     """These two are for an answer."""
 
 
-def run_json(
-    ledger: Ledger, status: Status, contents: Contents, entries: Entries, failures: Sequence[FailureGroup]
-) -> str:
+def run_json(ledger: Ledger, status: Status, contents: Contents, failures: Sequence[FailureGroup]) -> str:
     steps = []
-    for step, standing, table in zip(ledger.steps, status.steps, entries.tables, strict=True):
+    for step, standing, table in zip(ledger.steps, status.steps, contents.maker.tables, strict=True):
         given, result = table.columns() if table else ([], [])
         promise = promise_text(standing.agreement) if has_evidence(standing.agreement) else ""
         has_records = bool(step.recipe.output and step.recipe.output.each)
@@ -70,7 +68,7 @@ def run_json(
             "stepSize": 2**STEP_BITS,
             "steps": steps,
             "batches": contents.batches,
-            "patterns": [*_patterns(contents.patterns, entries)],
+            "patterns": [*_patterns(contents.patterns, contents.maker)],
             "reasons": [shown(group.reason) for group in failures],
             "abridged": len(contents.abridged),
         }

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.core.changes import Batch
+from orchestrator.core.keys import is_secret
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.state import CONTRADICTED
-from orchestrator.views.secrets import WITHHELD, is_secret
+from orchestrator.views.secrets import WITHHELD
 
 
 @dataclass(frozen=True, slots=True)

@@ -93,9 +93,9 @@ def _open_output(output: Path) -> AbstractContextManager[TextIO]:
 
 def _render(ledger: Ledger) -> Iterator[str]:
     with ledger.database.snapshot():
-        status, entries = _without_places(current_status(ledger, failures=0), ledger), Entries(ledger)
+        status = _without_places(current_status(ledger, failures=0), ledger)
         failures = by_reason(status_without_secrets(each) for step in ledger.steps for each in step.items.failures())
-        contents = read_contents(ledger, entries, failures)
+        contents = read_contents(ledger, Entries(ledger), failures)
         notes = {note.number: note for step in ledger.steps for note in step.notes.all()}
         script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in SCRIPTS)])
         yield from (
@@ -115,7 +115,7 @@ def _render(ledger: Ledger) -> Iterator[str]:
                 charts=charts_of(ledger, status, contents.batches),
                 peak_text=peak_text(ledger, contents.batches),
                 contents=contents,
-                run=Markup(run_json(ledger, status, contents, entries, failures)),
+                run=Markup(run_json(ledger, status, contents, failures)),
                 entries=map(Markup, entries_json(contents)),
                 style=Markup(_asset("page.css")),
                 script=Markup(script),

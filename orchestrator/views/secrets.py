@@ -5,16 +5,12 @@ from typing import Any
 
 from orchestrator.core.changes import Content, Outcome
 from orchestrator.core.item import Item
-from orchestrator.core.keys import holds_secrets, without_keys
+from orchestrator.core.keys import is_secret, without_keys
 from orchestrator.core.text import text_of
 from orchestrator.ledger.items import ItemStatus
 
 WITHHELD = "(This kind of file holds secrets, so its text is not shown.)\n"
 NOT_QUOTED = "(What was said is not shown, since it may quote a file that holds secrets.)"
-
-
-def is_secret(path: str) -> bool:
-    return any(map(holds_secrets, path.split("/")))
 
 
 def without_secrets(outcome: Outcome) -> Outcome:

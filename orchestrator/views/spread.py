@@ -19,7 +19,7 @@ from orchestrator.ledger.spreads import CorrectedPattern, OtherItem, Spread
 from orchestrator.sources.rows import shown_part
 from orchestrator.views.patterns import PatternFinder, RunPattern
 from orchestrator.views.wording import count, shortened
-from orchestrator.workspace.drafts import rebased
+from orchestrator.workspace.drafts import merged_onto
 
 MOST_OFFERED, MOST_WORDS_NAMED = 5, 3
 EXAMPLE_LINES, LONGEST_LINE = 6, 200
@@ -104,11 +104,11 @@ def find_spread(step: StepLedger, sent_back: SentBack) -> Spread | None:
     if not any(corrected for _, corrected in found):
         found = [(each, _touched(each, redos)) for each in patterns]
     left_out, offered = {*sent_back.items, *step.items.retired()}, []
-    for whole, corrected in found:
+    for whole, corrected in (pair for pair in found if pair[1]):
         pattern = _narrowed(step, whole, redos)
         times = Counter(location.item for location in pattern.locations)
         places = sorted((batch, item) for batch, item in pattern.places if item > 0 and item not in left_out)
-        if corrected and (others := [OtherItem(batch, item, times[item]) for batch, item in places]):
+        if others := [OtherItem(batch, item, times[item]) for batch, item in places]:
             [(example, _)] = corrected.most_common(1)
             names, lines = (pattern.label, list(pattern.variants), pattern.noun), redos[example].lines()
             offered.append(CorrectedPattern(*names, corrected.total(), example, lines, others))
@@ -132,7 +132,7 @@ def _with_old_outcomes(step: StepLedger, sent_back: SentBack) -> tuple[dict[int,
             if (before := old.get(number := outcome.item.number)) and outcome.comment:
                 # What someone else has edited between the two answers is no part of the correction.
                 files = {change.path: change.before for change in outcome.changes}
-                first = replace(before, changes=rebased(before.changes, files))
+                first = replace(before, changes=merged_onto(before.changes, files))
                 redos[number] = Redo(first, outcome, batch.number)
                 finder.add(batch, replace(first, item=replace(first.item, number=-number)))
     patterns = finder.unusual_first()

@@ -27,7 +27,7 @@ def loss_text(lost: list[str]) -> str:
     return f"The draft has lost its change to {some(lost)}, because that has changed meanwhile. Make it again."
 
 
-def rebased(changes: Sequence[FileChange], now: Mapping[str, Content | None]) -> tuple[FileChange, ...]:
+def merged_onto(changes: Sequence[FileChange], now: Mapping[str, Content | None]) -> tuple[FileChange, ...]:
     """The changes as if they had been made to the files in `now`, wherever the two merge."""
     moved = {change.path: change for change in changes}
     for change in changes:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from orchestrator.core.changes import Content, FileChange, fingerprint
 from orchestrator.core.errors import ItemError
-from orchestrator.core.keys import holds_secrets
+from orchestrator.core.keys import is_secret
 from orchestrator.core.text import LARGEST_FILE, TextFile, decode, refuse_document
 from orchestrator.ledger.records import ErrorColumn
 from orchestrator.ledger.traces import file_digest
@@ -155,7 +155,7 @@ class Workspace:
 
     def may_show(self, path: str) -> bool:
         """Says whether a model that asks for this resolved path may see it."""
-        return not (any(map(holds_secrets, path.split("/"))) or self.tree.ignored(path) or self._is_withheld(path))
+        return not (is_secret(path) or self.tree.ignored(path) or self._is_withheld(path))
 
     def _is_withheld(self, path: str) -> bool:
         for file in self.withheld:

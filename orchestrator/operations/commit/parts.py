@@ -9,7 +9,7 @@ from typing import Literal
 from orchestrator.core.events import Notify
 from orchestrator.core.wording import some_lines
 from orchestrator.git.codeowners import LOCATIONS, read_codeowners
-from orchestrator.git.command import Git, records
+from orchestrator.git.command import Git
 from orchestrator.operations.commit.changesets import Changeset, changes_in
 from orchestrator.sources.order import cycles
 
@@ -48,8 +48,7 @@ def area_finder(by: By, git: Git, base: str | None, notice: Notify) -> Callable[
     owners = read_codeowners(git, base)
     if lines := [f"line {number}: {why}" for number, why in owners.skipped.items()]:
         notice(f"These lines of {owners.path} are skipped, as GitHub skips them:{some_lines(lines)}")
-    status = ("--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    if records(git.run(*status, "--", *LOCATIONS[: LOCATIONS.index(owners.path) + 1])):
+    if git.uncommitted(*LOCATIONS[: LOCATIONS.index(owners.path) + 1]):
         notice(f"The owners are those of the committed {owners.path}. What you have not committed does not count.")
 
     def owners_of(path: str) -> Area:

@@ -18,7 +18,7 @@ def record_uncommitted(ledger: Ledger) -> None:
     with suppress(InputError):  # The workspace need not be in a repository.
         git = Git(Path(ledger.setup.root))
         ours = {git.prefix + path for path in ledger.batches.changed_paths()}
-        paths = [path for path in _dirty(git) if path not in ours][:MOST_RECORDED]
+        paths = [path for path in git.uncommitted() if path not in ours][:MOST_RECORDED]
         found, known = Uncommitted(git.commit_at("HEAD"), paths), ledger.run_state.uncommitted
         if paths and found not in known:
             ledger.run_state.uncommitted = (*known, found)
@@ -26,7 +26,7 @@ def record_uncommitted(ledger: Ledger) -> None:
 
 def left_uncommitted(git: Git, ledger: Ledger, commit: str) -> list[str]:
     """The files that were edited while the run's checks passed, and whose edits `commit` lacks."""
-    dirty = set(_dirty(git))
+    dirty = set(git.uncommitted())
     if commit != git.commit_at("HEAD"):
         dirty &= _differing(git, commit)
     stopped = ledger.run_state.stopped
@@ -37,12 +37,6 @@ def left_uncommitted(git: Git, ledger: Ledger, commit: str) -> list[str]:
         earlier = git.tree(each.commit and git.commit_at(each.commit))
         left |= {path for path in each.paths if path in dirty or earlier.get(path) == tree.get(path)}
     return sorted(left)
-
-
-def _dirty(git: Git) -> list[str]:
-    """Tracked files first. The user's index is left as it is."""
-    output = git.run("--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    return [record[3:] for record in records(output)]
 
 
 def _differing(git: Git, commit: str) -> set[str]:
