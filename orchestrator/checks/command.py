@@ -1,4 +1,8 @@
-"""Tries each proposal by itself before anything lands: in a private copy, or where there is none, in place."""
+"""Runs the recipe's `check` on each proposal before it lands.
+
+The command runs in a private copy. Where there is none, it runs in the workspace itself, or in a mirror if the
+workspace must not be touched.
+"""
 
 import json
 import re
@@ -21,7 +25,7 @@ from orchestrator.workspace.copy import Contents
 from orchestrator.workspace.in_place import InPlace, Shell
 from orchestrator.workspace.journal import left_alone
 
-# Of a passing check. It is stored for every item.
+# A passing check's output is stored for every item, so only this many bytes of it are kept.
 LONGEST_OUTPUT = 600
 IN_PLACE = (
     "So each change is written to the workspace itself, checked and taken back, one at a time. "
@@ -45,11 +49,12 @@ class CheckRequest:
     """Files that stand in place of the workspace's own."""
     paths: Sequence[str]
     row: bytes
+    """In a job with `output`: the output row, which the command reads from standard input."""
 
 
 class CheckRunner(Protocol):
     async def check(self, request: CheckRequest) -> CommandResult | None:
-        """None if there is no private copy to run it in."""
+        """Returns None if there is no private copy to run the command in."""
 
     async def check_in_mirror(self, request: CheckRequest) -> CommandResult: ...
 
@@ -64,20 +69,20 @@ class CommandCheck(Check):
 
     async def check(self, proposals: Sequence[Proposal]) -> list[Proposal | Rejected]:
         """A group is checked when all its items have proposals, and then each with the changes of all in place."""
-        if not (proposals and proposals[0].together):
-            alone = await self._check_each([proposal for proposal in proposals if not proposal.item.group], ())
-            return [*alone, *(proposal for proposal in proposals if proposal.item.group)]
+        if proposals and proposals[0].together:
+            return await self._check_group(proposals)
+        checked = await all_of(self._checked(each, each.changes) for each in proposals if not each.item.group)
+        return [*checked, *(each for each in proposals if each.item.group)]
+
+    async def _check_group(self, proposals: Sequence[Proposal]) -> list[Proposal | Rejected]:
         changes = [change for proposal in proposals for change in proposal.changes]
         if uses_paths(self._command):
-            return await self._check_each(proposals, changes)
-        if isinstance(verdict := await self._checked(proposals[0], changes), Proposal):
-            return [replace(proposal, check_output=verdict.check_output) for proposal in proposals]
-        return [reject(proposal, verdict.reason, verdict.kind) for proposal in proposals]
-
-    async def _check_each(
-        self, proposals: Sequence[Proposal], beside: Sequence[FileChange]
-    ) -> list[Proposal | Rejected]:
-        return await all_of(self._checked(proposal, beside or proposal.changes) for proposal in proposals)
+            return await all_of(self._checked(proposal, changes) for proposal in proposals)
+        # The command would be the same for every item, so it runs once.
+        checked = await self._checked(proposals[0], changes)
+        if isinstance(checked, Rejected):
+            return [reject(proposal, checked.reason, checked.kind) for proposal in proposals]
+        return [replace(proposal, check_output=checked.check_output) for proposal in proposals]
 
     async def _checked(self, proposal: Proposal, changes: Sequence[FileChange]) -> Proposal | Rejected:
         if proposal.changes and not proposal.paths and uses_paths(self._command):

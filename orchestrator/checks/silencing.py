@@ -61,7 +61,11 @@ def _silenced(proposal: Proposal) -> Iterator[str]:
         is_own = proposal.item.findings and proposal.item.path in (change.path, change.renamed_from)
         if is_own and (change.renamed_from or not text_of(change.after).strip()):
             yield f"the change deletes, empties or renames {proposal.item.path}"
-    # Tests may move from one file to another, so they are counted over all of them.
+    yield from _lost_tests(changes)
+
+
+def _lost_tests(changes: Sequence[FileChange]) -> Iterator[str]:
+    """Tests may move from one file to another, so they are counted over all of them."""
     with_tests = [c for c in changes if re.search(TEST, f"{text_of(c.before)}\n{text_of(c.after)}", re.MULTILINE)]
     for noun, pattern in (("a test", TEST), ("an assertion", ASSERTION)):
         lost = {c.path: _count(pattern, text_of(c.before)) - _count(pattern, text_of(c.after)) for c in with_tests}
@@ -70,9 +74,8 @@ def _silenced(proposal: Proposal) -> Iterator[str]:
     for change in with_tests:
         before, after = text_of(change.before), text_of(change.after)
         # A class may give way to plain functions, but under another name its tests would not be found.
-        if _count(TEST_CLASS, before) > _count(TEST_CLASS, after) and _count(OTHER_CLASS, after) > _count(
-            OTHER_CLASS, before
-        ):
+        has_lost_class = _count(TEST_CLASS, after) < _count(TEST_CLASS, before)
+        if has_lost_class and _count(OTHER_CLASS, after) > _count(OTHER_CLASS, before):
             yield f"the change renames a class of tests in {change.path}"
 
 

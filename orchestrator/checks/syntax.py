@@ -91,10 +91,10 @@ PARSERS = {name: language for language in LANGUAGES for name in language.files.s
 
 class SyntaxCheck(Check):
     def __init__(self) -> None:
-        self._sound = set[int]()
+        self._parsed = set[int]()
 
     async def check(self, proposals: Sequence[Proposal]) -> list[Proposal | Rejected]:
-        errors = (broken_syntax(_changes_to_parse(proposal), self._sound) for proposal in proposals)
+        errors = (broken_syntax(_changes_to_parse(proposal), self._parsed) for proposal in proposals)
         return [reject(each, error) if error else each for each, error in zip(proposals, errors, strict=True)]
 
 
@@ -109,18 +109,22 @@ def _changes_to_parse(proposal: Proposal) -> list[FileChange]:
     ]
 
 
-def broken_syntax(changes: Sequence[FileChange], sound: set[int] | None = None) -> str | None:
-    """`sound` remembers the texts that have parsed, since the run meets again what its trial has seen."""
-    sound = set() if sound is None else sound
+def broken_syntax(changes: Sequence[FileChange], parsed: set[int] | None = None) -> str | None:
+    """Says which file these changes break, if any.
+
+    `parsed` remembers the texts that have parsed, since the run meets again what its trial has seen.
+    """
+    parsed = set() if parsed is None else parsed
     for change in pair_renames(changes):
         old_path = change.renamed_from or change.path
         if not (change.before and change.after and _language(old_path)):
             continue
-        if (seen := hash((change.path, change.after.data))) in sound:
+        if (seen := hash((change.path, change.after.data))) in parsed:
             continue
-        if (error := _error(change.path, text_of(change.after))) and not _error(old_path, text_of(change.before)):
+        if not (error := _error(change.path, text_of(change.after))):
+            parsed.add(seen)
+        elif not _error(old_path, text_of(change.before)):
             return f"{change.path} parsed before the change, and is now {error}"
-        sound.add(seen)
     return None
 
 

@@ -24,13 +24,13 @@ class Content:
 
 
 def fingerprint(content: Content | None) -> str:
-    """Names a file's bytes, or its absence."""
+    """Returns a hash of the file's bytes, or an empty string if there is no such file."""
     return digest(content.data) if content else ""
 
 
 @dataclass(frozen=True, slots=True)
 class FileChange:
-    """None means that there is no such file. A rename is a deletion and a creation."""
+    """One file before and after. None means that there is no such file. A rename is a deletion and a creation."""
 
     path: str
     before: Content | None
@@ -63,6 +63,8 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class Batch:
+    """A batch that has landed, as the ledger lists it."""
+
     number: int
     worker: str
     plan: int

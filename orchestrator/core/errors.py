@@ -2,7 +2,7 @@
 
 
 class OrchestratorError(Exception):
-    """Not a bug: shown without a traceback."""
+    """An error that is not a bug, so it is shown without a traceback."""
 
     exit_code = 1
 

@@ -30,7 +30,7 @@ BRACKETS = (")", "]", "}", "{")
 @dataclass(frozen=True, slots=True)
 class Excerpt:
     text: str
-    """Whole lines, with a mark for each gap."""
+    """The lines that are shown, with a mark for each gap."""
     spans: tuple[range, ...]
     """Where its parts lie in the file, in characters."""
 
@@ -57,7 +57,7 @@ def excerpt(text: str, places: Collection[int]) -> Excerpt | None:
 
 
 def header(lines: Sequence[str]) -> range:
-    """The imports ahead of the first definition, or else the first lines. A licence says nothing to a model."""
+    """Finds the imports ahead of the first definition, or else the first lines. A licence above them is left out."""
     end = next((n for n, line in enumerate(lines) if DEFINITION.match(line) and not _indent(line)), len(lines))
     if imports := [n for n in range(end) if IMPORT.match(lines[n][:200])]:
         return range(imports[0], min(_block(lines, imports[-1]).stop, imports[0] + LONGEST_HEADER))
@@ -83,7 +83,11 @@ class Outline:
         return self._openers[place] if place < len(self._lines) else ()
 
     def around(self, place: int) -> Iterator[int]:
-        """The place's definition if that is short, or else the largest block in it that is, and what encloses those."""
+        """Yields the lines to show for a place.
+
+        They are its neighbours, the first lines of the blocks that enclose it, and its whole definition. If that is
+        too long, the largest block around the place that is short enough is shown instead.
+        """
         lines, enclosing = self._lines, self.openers(place)
         yield from range(max(0, place - NEAR_LINES), min(len(lines), place + NEAR_LINES + 1))
         for start in enclosing:

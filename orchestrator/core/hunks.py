@@ -36,7 +36,7 @@ class Hunk(NamedTuple):
 
 
 def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
-    """In order, with at least one equal element between each and the next."""
+    """Returns the differences in order. At least one equal element lies between each and the next."""
     if len(old) == len(new) and (found := _in_place(old, new)):
         return found
     changed = between_equal_ends(old, new)
@@ -86,7 +86,7 @@ def between_equal_ends(old: Sequence[Hashable], new: Sequence[Hashable]) -> Hunk
 
 
 def numbered(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[list[int], list[int]]:
-    """One number for each distinct element. rapidfuzz compares hashes, which anything else might share."""
+    """Gives each distinct element a number. rapidfuzz compares hashes, and two different lines might share one."""
     number_of = dict(zip(chain(old, new), count())).__getitem__
     return list(map(number_of, old)), list(map(number_of, new))
 
@@ -100,11 +100,11 @@ def _in_place(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
 
 
 def _candidates(old: list[int], new: list[int]) -> Iterator[list[Hunk]]:
-    """Ways to align two sequences, in the order of preference."""
+    """Yields several alignments of the two sequences, the preferred one first."""
     from rapidfuzz.distance import Indel, Levenshtein
 
-    # Levenshtein's rule keeps an edit among repeated lines in its place, where a merge needs it. The longest common
-    # subsequence would as soon add a line here and drop its like over there.
+    # Levenshtein's rule keeps an edit among repeated lines in its place, which a merge relies on. The longest common
+    # subsequence might instead add a line in one place and remove an equal line in another.
     whole = Hunk(0, len(old), 0, len(new))
     nearest = _joined(old, new, _aligned(old, new, whole, Levenshtein.opcodes))
     yield nearest

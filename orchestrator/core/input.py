@@ -16,13 +16,15 @@ from orchestrator.core.text import TextFile, split_lines
 
 @dataclass(frozen=True)
 class Input:
+    """What a worker is given: an attempt, with the item's content as its source has just loaded it."""
+
     attempt: Attempt
     text: str | None = None
-    """As it is in the workspace."""
+    """The item's text as it is in the workspace, without any draft."""
     row: dict[str, Any] | None = None
     file: TextFile | None = None
     basis: dict[str, Content | None] = field(default_factory=dict)
-    """The item's file and its target."""
+    """The item's file and its target, as they were read. A proposal lands only if they are still the same."""
     may_excerpt: bool = False
     matching: re.Pattern[str] | None = None
     """What an excerpt is to show, besides the findings."""
@@ -31,7 +33,7 @@ class Input:
     is_document: bool = False
     """Whether `text` was made from a file that is not plain text, such as a PDF."""
     document_digest: str | None = None
-    """Of that file. It is not in `basis`, since it may be too large to keep in memory."""
+    """The hash of such a file. The file is not in `basis`, since it may be too large to keep in memory."""
     pictures: tuple[Picture, ...] = ()
     rows: list[dict[str, Any]] | None = None
     """With `group_by`: the rows that have the values in `row`."""
@@ -51,7 +53,7 @@ class Input:
 
     @cached_property
     def body(self) -> str:
-        """As a model reads it."""
+        """The item as a model reads it."""
         if self.rows is not None:
             return "".join(f"{as_json(row)}\n" for row in self.rows)
         if self.drafted_text is None:
@@ -60,7 +62,7 @@ class Input:
 
     @cached_property
     def fingerprint(self) -> str:
-        """It is equal for items that differ only in their ids. A draft or an excerpt does not change it."""
+        """A hash that is equal for items which differ only in their ids. A draft or an excerpt does not change it."""
         item, text = self.item, self.body if self.text is None else self.text
         said = f"{(item.path, item.target, item.values)!r}{text}{item.findings or ''}"
         said += "".join(picture.digest for picture in self.pictures)
@@ -69,7 +71,7 @@ class Input:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """With their lines as they are in the draft."""
+        """The item's findings, with their line numbers as they are in the draft."""
         return [replace(each, line=_moved(each.line - 1, self._drafted_hunks) + 1) for each in self.item.findings]
 
     @cached_property
@@ -105,6 +107,7 @@ class Input:
 
 
 def _moved(line: int, changed: list[Hunk]) -> int:
+    """Returns where a line, counted from 0, stands after these changes."""
     shift = 0
     for hunk in changed:
         if line < hunk.start:

@@ -13,7 +13,7 @@ def exact_interval(hits: int, size: int) -> tuple[float, float]:
 
 
 def binomial_at_most(hits: int, size: int, share: float) -> float:
-    """The chance of at most so many hits."""
+    """Returns the chance of at most `hits` hits in `size` draws, if each draw hits with the chance `share`."""
     if hits >= size or share == 0:
         return 1.0
     if share == 1:

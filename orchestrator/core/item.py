@@ -1,4 +1,4 @@
-"""One file, row or list entry."""
+"""An item is one file, row or list entry. An attempt is an item together with what its earlier tries taught."""
 
 import json
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ class Finding:
     """What a linter, a compiler or a test says about a place in a file."""
 
     line: int
-    """From 1. It is 0 for a finding about the whole file."""
+    """Lines count from 1. A finding about the whole file has 0."""
     column: int | None
     message: str
 
@@ -23,24 +23,25 @@ class Item:
     """A source fills in `path`, `row` or `text`, and `id` if it has ids of its own. Listing adds the rest."""
 
     number: int = 0
-    """Unique in the run. The first step counts from 1."""
+    """The number is unique in the run. The first step counts from 1."""
     id: str = ""
     """Its number within the step as text, or the value of the recipe's `id` column. A refresh keeps it."""
     path: str | None = None
-    """For a file: relative to the workspace, with links resolved."""
+    """A file's path, relative to the workspace and with links resolved."""
     row: dict[str, Any] | None = None
     text: str | None = None
-    """For a list entry. A file's text is read when its turn comes."""
+    """A list entry's text. A file's text is not kept here, but read when its turn comes."""
     values: dict[str, str] = field(default_factory=dict)
     """This item's value for each `for_each` name."""
     target: str | None = None
+    """With `items.target`: the file that the item writes in place of its own."""
     problem: str | None = None
     """Why the item cannot be worked on, if that is plain from listing it."""
     findings: tuple[Finding, ...] = ()
     found_in: str | None = None
     """The fingerprint of the file that the findings are about."""
     group: str | None = None
-    """Items with the same one are checked, verified, landed and undone as one."""
+    """Items of the same group are checked, verified, landed and undone as one."""
     after: tuple[str, ...] = ()
     """The files whose items must land first."""
     rows: list[dict[str, Any]] | None = None
@@ -48,7 +49,7 @@ class Item:
     missing: int = 0
     """For an aggregate: how many items with its values did not finish before this step."""
     unplaced: int = 0
-    """How many did not finish before they had such values, and so may be missing from any aggregate."""
+    """How many items failed before their values were known. They may be missing from any aggregate."""
     origins: tuple[int, ...] = ()
     """With `items.from`: the numbers of the earlier step's items that it was made from."""
     hidden: tuple[str, ...] = ()
@@ -73,7 +74,10 @@ class Item:
         return f"row {self.id} of {row['path']}" if self.origins and "path" in row else f"row {self.id}"
 
     def key(self, *, by_id: bool) -> str:
-        """What a later listing knows it by: the source's own id, or else its path or content. Equal rows share one."""
+        """A refresh recognises the item by this: the source's own id, or else its path or content.
+
+        Equal rows without ids have the same key.
+        """
         return self.id if by_id else json.dumps([self.path, self.row, self.text, self.values], sort_keys=True)
 
 
@@ -93,7 +97,10 @@ class DraftFile:
     """None deletes the file."""
     raw: str | None = None
     mode: int = 0
-    """The bytes, read as Latin-1, and the mode, if the draft also changes the mode, the encoding or the line ends."""
+    """`raw` and `mode` are set if the draft changes the mode, the encoding or the line ends.
+
+    `raw` holds the file's bytes read as Latin-1, so that JSON can store them.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +110,7 @@ class SavedDraft:
     worker: str
     files: tuple[DraftFile, ...]
     rename_to: str | None = None
-    """For the item's own file, which `files` has under its old name."""
+    """The new name of the item's own file. `files` has that file under its old name."""
     reason: str = ""
     """Why it has not landed."""
 
@@ -124,14 +131,15 @@ class Attempt:
     tries: int = 0
     """How many answers of the worker that has it have failed."""
     failure: str = ""
+    """Why the last answer failed."""
     candidate: str = ""
     """The answer that failed."""
     also_show: tuple[str, ...] = ()
     """Other files that the last answer changed without having seen them."""
     restarts: int = 0
-    """How often its files changed under it."""
+    """How often the item started again because someone else had changed its files."""
     comment: str = ""
-    """What the user said on sending it back. Only a worker that can read may do such an item."""
+    """What the user said on sending it back. Such an item needs a worker that can follow a comment."""
     rejected: str = ""
     """The answer that the user sent back."""
     is_misfit: bool = False
@@ -148,7 +156,7 @@ class Attempt:
 
     @property
     def files(self) -> set[str]:
-        """Those that it is known to change."""
+        """The files that the item is known to change."""
         return {*filter(None, [self.item.own_file]), *self.also_show, *(self.draft.texts if self.draft else ())}
 
     @property

@@ -43,7 +43,7 @@ ALL_VARIABLES = KEY_VARIABLES + OTHER_KEY_VARIABLES + HEADER_VARIABLES
 # Local servers are given placeholders such as "none" or "lm-studio". Hiding those would garble ordinary text.
 SHORTEST_KEY = 8
 PLACEHOLDER = re.compile(r"[a-z._-]{,12}|[A-Z._-]{,12}|sk-no-key-required")
-# What is passed around may be made in a shell where the run's keys are not set.
+# A report may be made in a shell where the run's keys are not set, so keys are also recognised by their form.
 LOOKS_LIKE_A_KEY = re.compile(
     r"sk-ant-[a-z]+\d\d-[\w-]{20,}|sk-(?:proj|svcacct|admin)-[\w-]{60,}|sk-[A-Za-z0-9]{48,}|hf_[A-Za-z]{34,}"
 )
@@ -76,7 +76,7 @@ def _keys_in(variable: str) -> list[str]:
 
 @contextmanager
 def keys_read_once() -> Iterator[None]:
-    """For showing a whole run. Otherwise `redact` spends most of its time in looking at the environment."""
+    """Wraps many calls of `redact`, which would otherwise spend most of their time reading the environment."""
     token = _READ.set(_keys())
     try:
         yield
@@ -93,7 +93,10 @@ def redact(text: str) -> str:
 
 
 def without_keys(text: str) -> str:
-    """For text that is passed around. To be called before it is cut or split: half a key would no longer be found."""
+    """Like `redact`, but also hides whatever looks like a key. This is for text that users share, such as a report.
+
+    Call it before the text is cut or split, since half a key would no longer be found.
+    """
     return LOOKS_LIKE_A_KEY.sub(REDACTED, redact(text))
 
 
@@ -137,13 +140,16 @@ def child_environment(in_use: Collection[str] = ()) -> dict[str, str]:
         name: value
         for name, value in os.environ.items()
         if name not in variables and not GIT_LOCATION.fullmatch(name)
-        # What PATH holds is a folder's name, and no command is found without it.
+        # PATH stays even if a folder's name happens to hold a key, since no command is found without it.
         if name == "PATH" or not any(key in value for key in keys)
     }
 
 
 def worker_environment(in_use: Collection[str], passed_on: Collection[str]) -> dict[str, str]:
-    """For a program that may call a model of its own. Of all that looks like a key, it gets only what is passed on."""
+    """Returns the environment of the recipe's `command`, which may call a model of its own.
+
+    A variable that looks like a key is left out unless `passed_on` names it.
+    """
     rest = child_environment({*ALL_VARIABLES, *in_use})
     passed = {name: os.environ[name] for name in passed_on if name in os.environ}
     return {name: value for name, value in rest.items() if not SECRET_VARIABLE.search(name)} | passed

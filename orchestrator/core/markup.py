@@ -27,7 +27,7 @@ def as_json(value: object) -> str:
 
 
 def element(tag: str, text: str, attributes: Mapping[str, str | None] | None = None) -> str:
-    """Attributes that are None are left out."""
+    """Wraps the escaped text in a tag. Attributes that are None are left out."""
     safe = escape(text)
     shown = {**(attributes or {}), "escaped": ESCAPE_NOTE if safe != text else None}
     opening = "".join(f" {name}={_quoted(value)}" for name, value in shown.items() if value is not None)
@@ -40,7 +40,7 @@ def _quoted(value: str) -> str:
 
 
 def clip(text: str, size: int) -> str:
-    """At most about `size` bytes: the start and the end, with the cut marked."""
+    """Cuts the text to about `size` bytes. Its start and its end stay, and a mark says how much is left out."""
     data = text.encode(errors="replace")
     if len(data) <= size:
         return text
@@ -50,4 +50,5 @@ def clip(text: str, size: int) -> str:
 
 
 def size_of(text: str) -> int:
+    """Returns the text's size in bytes of UTF-8."""
     return len(text) if text.isascii() else len(text.encode(errors="replace"))

@@ -16,13 +16,13 @@ LONGEST_SIDE, LARGEST_PICTURE, MOST_PICTURES = 1_568, 2**20, 20
 @dataclass(frozen=True, slots=True)
 class Picture:
     digest: str
-    """Two pictures with the same one are the same picture."""
+    """Two pictures with the same digest are the same picture."""
     media_type: str
     width: int
     height: int
     """Both are 0 if the size is not known."""
     read: Callable[[], bytes] = field(compare=False, repr=False)
-    """A scan of 500 pages is drawn a few pages at a time, when they are sent."""
+    """Gives the bytes. It is a function so that the pages of a long scan are drawn only when they are sent."""
     caption: str = ""
     """What a model is told that it is, such as `page 3`."""
     offset: int = 0
@@ -38,7 +38,7 @@ class Picture:
 
     @property
     def tokens(self) -> int:
-        """As Anthropic counts them: one for each patch."""
+        """The picture's size in tokens, as Anthropic counts them: one for each square patch."""
         patches = -(-self.width // PATCH_PIXELS) * -(-self.height // PATCH_PIXELS)
         return min(MOST_TOKENS, patches or MOST_TOKENS)
 

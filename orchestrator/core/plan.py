@@ -22,7 +22,7 @@ class Plan:
     disputed: list[str] = field(default_factory=list)
     """Shapes of change on which the sub-agent contradicted the script. The script may not make them."""
     certificates: list[int] | None = None
-    """The numbers of the samples that cover the script's results. None if it has had none."""
+    """The numbers of the samples that cover the script's results. None if the script has never been sampled."""
 
     @property
     def has_agent(self) -> bool:
@@ -30,5 +30,5 @@ class Plan:
 
     @property
     def has_unproven_script(self) -> bool:
-        """In a job with `output`, such a script may not run yet. The user's own script is the user's choice."""
+        """Whether a model wrote the script and no sample has tested it. In a job with `output`, it may not run yet."""
         return bool(self.script) and self.author != "recipe" and self.certificates is None

@@ -22,17 +22,18 @@ class Draft:
     """What a worker wants for one item. The step's sink turns it into a proposal, or refuses it."""
 
     text: str | None = None
-    """For the item's target if it has one, or else for its own file."""
+    """The new text of the item's target if it has one, or else of its own file."""
     result: dict[str, Any] | None = None
     rename_to: str | None = None
     delete: bool = False
     files: dict[str, str | None] = field(default_factory=dict)
+    """The new text of other files, by path. None deletes a file."""
     by_user: bool = False
     """Whether the user's own code made it. Then odd characters in it are the user's choice, and no accident."""
     contents: dict[str, Content | None] = field(default_factory=dict)
     """Files as a program left them, byte for byte. A draft with these has nothing else."""
     forms: dict[str, Content] = field(default_factory=dict)
-    """By path, a file whose mode, encoding and line ends the text takes in place of the workspace's."""
+    """For some paths, a file whose mode, encoding and line ends the new text takes instead of the present file's."""
 
     @classmethod
     def of(cls, saved: SavedDraft | None, item: Item) -> Self:
@@ -41,7 +42,8 @@ class Draft:
         files = saved.texts
         is_deleted = files.get(item.own_file or "", "") is None
         forms = {f.path: Content(f.raw.encode("latin-1"), f.mode) for f in saved.files if f.raw is not None}
-        return cls(files.pop(item.own_file or "", None), None, saved.rename_to, is_deleted, files, forms=forms)
+        text = files.pop(item.own_file or "", None)
+        return cls(text=text, rename_to=saved.rename_to, delete=is_deleted, files=files, forms=forms)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,9 +77,15 @@ class Proposal(_Result):
     def outcome(self) -> Outcome:
         """What the ledger records if it lands."""
         return Outcome(
-            self.item, self.changes, self.result, self.attempt.tries + 1, self.cache_key,
-            check_output=self.check_output, comment=self.attempt.comment, approved=self.approved,
-        )  # fmt: skip
+            self.item,
+            self.changes,
+            self.result,
+            tries=self.attempt.tries + 1,
+            cache_key=self.cache_key,
+            check_output=self.check_output,
+            comment=self.attempt.comment,
+            approved=self.approved,
+        )
 
     @property
     def basis(self) -> dict[str, Content | None]:
@@ -86,7 +94,7 @@ class Proposal(_Result):
 
     @property
     def paths(self) -> list[str]:
-        """The files that there are for this item afterwards, its own first."""
+        """The item's files that exist once it has landed. Its own file comes first."""
         own = self.item.own_file
         after = ({own: self.input.basis.get(own)} if own else {}) | {c.path: c.after for c in self.changes}
         renamed = [change.path for change in self.changes if change.renamed_from]
@@ -102,7 +110,7 @@ class Proposal(_Result):
             raise ItemError(f"its target, {target}, was not written")
 
     def saved(self, reason: str = "", without: Container[str] = ()) -> SavedDraft | None:
-        """Its changes as text. None if there are none, or if one is not text."""
+        """Returns its changes as text, or None if there are none or one of them is not text."""
         try:
             files = tuple(_as_text(change) for change in pair_renames(self.changes) if change.path not in without)
         except ItemError:
@@ -111,7 +119,7 @@ class Proposal(_Result):
         return SavedDraft(self.worker, files, rename_to, reason) if files else None
 
     def as_draft(self, reason: str, without: Container[str] = ()) -> SavedDraft | None:
-        """For a next try to go on from. Nothing can be made of a file that was emptied or deleted."""
+        """Returns what a next try can go on from. That is None if the item's own file was emptied or deleted."""
         draft = self.saved(reason, without)
         return draft if draft and (draft.texts.get(self.item.own_file or "", "-") or "").strip() else None
 
@@ -141,9 +149,9 @@ class Rejected(_Result):
     - gave_up: the worker says that it cannot be done.
     - permanent: no other try can help.
     - batch_too_large: the item is not to blame until it has been tried in a smaller batch.
-    - stale: a file changed under it.
+    - stale: one of its files was changed while it was worked on.
     - needs_file: the answer changes a file that the worker must see first.
-    - overruled: another batch decided first.
+    - overruled: the answer goes against a decision that another batch has made meanwhile.
     - blocked: a file may not be written.
     - sent_back: the user wants it done again.
     - asked: the worker wants to be shown the item in another form, which its attempt now says.
@@ -197,7 +205,7 @@ WorkerResult = Proposal | NotLanded
 
 
 def partition(results: Iterable[WorkerResult]) -> tuple[list[Proposal], list[NotLanded]]:
-    """Both lists are in the order of the items."""
+    """Parts the proposals from the other results. Both lists are in the order of the items."""
     ordered = sorted(results, key=lambda result: result.input.attempt.item.number)
     return [r for r in ordered if isinstance(r, Proposal)], [r for r in ordered if not isinstance(r, Proposal)]
 
@@ -207,5 +215,5 @@ def reject(proposal: Proposal, reason: str, kind: RejectionKind = "wrong") -> Re
 
 
 def commonest(reasons: Iterable[str]) -> str:
-    """Reasons are compared by their first lines."""
+    """Returns the first line that most of these reasons begin with."""
     return Counter(reason.partition("\n")[0][:200] for reason in reasons).most_common(1)[0][0]

@@ -15,6 +15,8 @@ from orchestrator.core.proposal import Deferred, Draft, NotLanded, Proposal, Rej
 
 
 class Source(Protocol):
+    """Lists a step's items, and loads each when its turn comes."""
+
     def items(self) -> Iterator[Item]:
         """Raises `InputError`, perhaps after some items, if they cannot be listed."""
 
@@ -30,6 +32,8 @@ class Retry:
 
 
 class Worker(Protocol):
+    """Answers a batch of items. A step has one or more workers, and each may defer an item to the next."""
+
     name: str
     """The ledger records it with each batch."""
     keeps_order: bool = False
@@ -45,9 +49,9 @@ class Worker(Protocol):
         return sys.maxsize
 
     def accepts(self, attempt: Attempt) -> bool:
-        """Whether it takes this item. By default it takes none that has used a try, has a comment or has passed it.
+        """Says whether it takes this item. An item that no worker accepts goes to the last one.
 
-        An item that no worker accepts goes to the last one.
+        By default it refuses an item that has used a try or has a comment, and one that it has handed on before.
         """
         return not (attempt.tries or attempt.comment or self.name in attempt.passed)
 
@@ -70,11 +74,15 @@ class Worker(Protocol):
 
 
 class Check(Protocol):
+    """Something that a proposal must pass before it lands."""
+
     async def check(self, proposals: Sequence[Proposal]) -> list[Proposal | Rejected]:
         """Judges each proposal by itself."""
 
 
 class Sink(Protocol):
+    """Turns drafts into proposals, and lands proposals: it writes their changes or results, and records them."""
+
     def validate(self, given: Input, draft: Draft, worker: str) -> Proposal:
         """Raises `ItemError` for a draft that this step may not carry out."""
 
@@ -87,10 +95,10 @@ class Sink(Protocol):
 
 
 class LandingHook(Protocol):
-    """Keeps something of its own in step with the batches that land."""
+    """Takes part in each landing. The notes use this, so that they are recorded together with their batch."""
 
     def admit(self, proposals: Sequence[Proposal]) -> list[Proposal | Rejected]:
-        """It is asked at the moment of landing, when no other batch can come between."""
+        """May still reject a proposal. It is called at the moment of landing, when no other batch can come between."""
 
     def record(self, batch: int, proposals: Sequence[Proposal]) -> None:
         """It is called in the transaction that records the batch."""
@@ -107,6 +115,8 @@ class Chore(Protocol):
 
 @dataclass(frozen=True)
 class Step:
+    """All that the loop needs to know of a step."""
+
     source: Source
     workers: Sequence[Worker]
     """The cheapest comes first. A chore may change the list."""

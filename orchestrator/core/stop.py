@@ -10,11 +10,11 @@ from orchestrator.core.errors import Interrupted
 
 @dataclass
 class Stop:
-    """Set from outside, such as by the first Ctrl-C: batches in flight land, and no more start."""
+    """A request to stop, such as the first Ctrl-C. The batches in flight land, and no more start."""
 
     asked: bool = False
     on_asked: Callable[[], None] | None = None
-    """For whoever asks to call. None while there is nothing to let finish, and the run may be cancelled at once."""
+    """Called when the stop is asked for. While it is None, nothing is in flight and the run may be cancelled."""
 
     def ask(self) -> None:
         self.asked = True
@@ -23,6 +23,7 @@ class Stop:
 
     @contextmanager
     def gently(self, on_asked: Callable[[], None]) -> Iterator[None]:
+        """Inside the block, a request to stop calls `on_asked` and lets the work in flight finish."""
         outer = self.on_asked
 
         def both() -> None:
@@ -43,7 +44,7 @@ _waiting = ContextVar("cancellable", default=False)
 
 @contextmanager
 def interruptible(stop: Stop) -> Iterator[None]:
-    """The block must change nothing, since the signal's handler may raise Interrupted anywhere in it."""
+    """Lets the first Ctrl-C raise Interrupted anywhere in the block, which must therefore change nothing."""
     token = _inside.set(True)
     try:
         if stop.asked:
@@ -55,7 +56,7 @@ def interruptible(stop: Stop) -> Iterator[None]:
 
 @contextmanager
 def cancellable() -> Iterator[None]:
-    """For a long wait that holds up the event loop. A signal that would cancel the work raises Interrupted in it."""
+    """Wraps a long wait that blocks the event loop. A signal that would cancel the run raises Interrupted there."""
     token = _waiting.set(True)
     try:
         yield

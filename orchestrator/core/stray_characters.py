@@ -22,7 +22,7 @@ SHOWN_AFTER = 12
 
 
 def refuse_stray_characters(text: str, *given: str) -> None:
-    """Raises ItemError. What the texts that the model was `given` hold is no accident."""
+    """Raises ItemError for such a character, unless it also stands in a text that the model was `given`."""
     if (start := next(_strays(text, given), None)) is None:
         return
     escape = ESCAPES.get(text[start], f"\\u{ord(text[start]):04x}")

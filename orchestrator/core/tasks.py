@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 async def all_of(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """If one raises, the others are cancelled and waited for, since each may have something to clean up."""
+    """Like `asyncio.gather`, but if one raises, the others are cancelled and given the time to clean up."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
         return await asyncio.gather(*tasks)

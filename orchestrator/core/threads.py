@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 async def off_loop(compute: Callable[[], T]) -> T:
-    """For work that writes nothing. Unlike `asyncio.to_thread`, it is left behind if the program stops meanwhile."""
+    """Like `asyncio.to_thread`, but the program does not wait for it on exit. So `compute` must write nothing."""
     future = Future[T]()
 
     def run() -> None:

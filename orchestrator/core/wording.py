@@ -9,6 +9,6 @@ def some(names: list[str]) -> str:
 
 
 def some_lines(lines: list[str]) -> str:
-    """Each on a line of its own, to follow a colon."""
+    """Puts each on an indented line of its own. The text is meant to follow a colon."""
     more = [f"and {len(lines) - MOST_NAMED:,} more"] if len(lines) > MOST_NAMED else []
     return "".join(f"\n  {line}" for line in (*lines[:MOST_NAMED], *more))

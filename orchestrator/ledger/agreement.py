@@ -10,6 +10,8 @@ from orchestrator.ledger.samples import Difference, LabelFigures, Sample
 
 @dataclass(frozen=True, slots=True)
 class Sampled:
+    """One sample, as users are shown it."""
+
     size: int
     population: int
     disagreed: int
@@ -20,8 +22,9 @@ class Sampled:
     """A recipe in which this sample's script is the user's own."""
     worker: str
     taken: int
+    """For the student: how many rows it was sure enough of to take."""
     labels: list[LabelFigures]
-    """The last two are for the student."""
+    """For the student: its figures by label."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +43,7 @@ class Agreement:
 
 
 def read_agreement(step: StepLedger) -> Agreement | None:
-    """None where nothing is promised: in a job without `output`, and for the user's own script."""
+    """Returns None where nothing is promised: in a job without `output`, and for the user's own script."""
     if not step.outline.output:
         return None
     plan, store = step.plan(), step.samples
@@ -71,16 +74,15 @@ def most_wrong(step: StepLedger, certificates: Sequence[int] | None) -> int:
 
 def _sampled(step: StepLedger, sample: Sample) -> Sampled:
     file = step.samples.recipe_with_script(sample.number)
-    recipe = str(file) if file.exists() else None
     return Sampled(
-        sample.size,
-        sample.population,
-        sample.disagreed,
-        sample.state,
-        sample.model,
-        sample.differences,
-        recipe,
-        sample.worker,
-        sample.taken,
-        sample.labels,
+        size=sample.size,
+        population=sample.population,
+        disagreed=sample.disagreed,
+        state=sample.state,
+        model=sample.model,
+        differences=sample.differences,
+        recipe=str(file) if file.exists() else None,
+        worker=sample.worker,
+        taken=sample.taken,
+        labels=sample.labels,
     )

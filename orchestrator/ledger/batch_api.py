@@ -1,6 +1,7 @@
 """What is at a provider's batch API: the submissions, and the forks that wait for their replies.
 
-Their items stay pending, and are not handed out meanwhile.
+A fork is one batch's conversation. While it waits, its items stay pending and are not handed out. The table `forks`
+holds the `PendingRequest`s, and the table `seats` says which items each one is about.
 """
 
 import json
@@ -18,13 +19,14 @@ from orchestrator.models.provider import Fault, FaultKind
 
 PAGE = 200
 Stage = Literal["waiting", "out", "back"]
+"""A request waits to be submitted, is out at the provider, or is back with a reply or a fault."""
 PendingRole = Literal["asked", "leader", "twin"]
 
 
 @dataclass(frozen=True, slots=True)
 class Submission:
     tag: str
-    """Random, and part of each request's id: by this it is found again."""
+    """A random text that is part of each request's id, by which the submission is found again after a kill."""
     model: str
     account: str
     requests: int
@@ -34,7 +36,7 @@ class Submission:
     remote_id: str | None = None
     """None while it is only an intent: the provider may or may not have it."""
     done: int = 0
-    """Requests, as last reported."""
+    """How many requests the provider last reported as done."""
 
     @property
     def name(self) -> str:
@@ -56,7 +58,7 @@ class SubmissionStore:
         return [Submission(*row[:-1]) for row in self._db.execute("SELECT * FROM submissions WHERE open ORDER BY sent")]
 
     def remote_ids(self) -> set[str]:
-        """Of closed ones too."""
+        """Returns the provider's ids of all submissions, open or closed."""
         return {name for (name,) in self._db.execute("SELECT remote_id FROM submissions WHERE remote_id IS NOT NULL")}
 
 
@@ -83,7 +85,7 @@ class PendingRequest:
     fork: SavedFork
     stage: Stage
     ticket: Ticket | None
-    """Of its latest request."""
+    """The ticket of the latest time that it was sent."""
     faults: int
     fault: Fault | None
     """What came back in place of a reply."""
@@ -105,14 +107,14 @@ class PendingItem:
 
 class PendingRequestStore:
     def __init__(self, database: Database, scope: Scope) -> None:
-        self._db, self._our_seats, self._prefix = database, scope.holds("+item"), scope.file_name("")
+        self._db, self._our_items, self._prefix = database, scope.holds("+item"), scope.file_name("")
         self._pictures = PictureStore(database)
         # A fork that has lost its items belongs to whichever step is at work, which collects its bill.
-        others = f"SELECT 1 FROM seats WHERE fork = forks.number AND NOT {self._our_seats}"
+        others = f"SELECT 1 FROM seats WHERE fork = forks.number AND NOT {self._our_items}"
         self._ours = "1" if scope.step is None else f"NOT EXISTS ({others})"
 
     def park(self, fork: SavedFork, briefing: str, number: int | None = None) -> int:
-        """With a `number`, that fork waits again and keeps its seats and its briefing."""
+        """Stores a fork and gives its number. With a `number`, that fork waits again, and keeps its items."""
         self._pictures.keep(picture for turn in fork.turns for picture in turn.pictures)
         turns = [turn.to_data() for turn in fork.turns]
         rest = [fork.answer_tokens, fork.item_bytes, fork.seen, fork.told, fork.since, fork.max_output]
@@ -122,8 +124,8 @@ class PendingRequestStore:
         cursor = self._db.execute(query, (number, fork.model, fork.checkpoint, briefing, body))
         return number or cursor.lastrowid or 0
 
-    def add_items(self, fork: int, seats: Iterable[PendingItem]) -> None:
-        rows = [(seat.item, seat.key, seat.target, seat.restarts, seat.role, fork) for seat in seats]
+    def add_items(self, fork: int, items: Iterable[PendingItem]) -> None:
+        rows = [(each.item, each.key, each.target, each.restarts, each.role, fork) for each in items]
         self._db.executemany("INSERT INTO seats VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     def items_of(self, fork: int) -> list[PendingItem]:
@@ -131,8 +133,8 @@ class PendingRequestStore:
         return [PendingItem(*row) for row in self._db.execute(query, (fork,))]
 
     def asked(self, last: int) -> list[int]:
-        """The items of all the forks up to number `last`, less the twins."""
-        query = f"SELECT item FROM seats WHERE role != 'twin' AND item <= ? AND {self._our_seats}"
+        """Returns the items up to number `last` that some fork asks about. Twins are not among them."""
+        query = f"SELECT item FROM seats WHERE role != 'twin' AND item <= ? AND {self._our_items}"
         return [item for (item,) in self._db.execute(query, (last,))]
 
     def models_waited_for(self) -> list[str]:
@@ -141,7 +143,7 @@ class PendingRequestStore:
 
     def led_by(self, key: str) -> int:
         """The fork that asks about an item with this content, or 0."""
-        return self._db.number(f"SELECT fork FROM seats WHERE key = ? AND role = 'leader' AND {self._our_seats}", key)
+        return self._db.number(f"SELECT fork FROM seats WHERE key = ? AND role = 'leader' AND {self._our_items}", key)
 
     def share(self, fork: int, item: int) -> None:
         """This item's twins get the answer that the ledger keeps for it."""
@@ -153,7 +155,10 @@ class PendingRequestStore:
         )
 
     def stop_sharing(self, key: str) -> None:
-        """Items with this content are asked about one by one. Led by each in turn, they would take a round each."""
+        """From now on, each item with this content is asked about by itself.
+
+        Otherwise each would become the leader in turn, and they would take one round each.
+        """
         self._db.execute("INSERT OR IGNORE INTO unshared VALUES (?)", (self._prefix + key,))
 
     def is_shared(self, key: str) -> bool:
@@ -166,9 +171,9 @@ class PendingRequestStore:
         return next(self._select("number = ?", number))
 
     def at(self, stage: Stage, last: int) -> Iterator[PendingRequest]:
-        """Those that are waiting or back, and have an item up to number `last`."""
-        seated = f"EXISTS (SELECT 1 FROM seats WHERE fork = number AND item <= ? AND {self._our_seats})"
-        return self._select(f"stage = ? AND submission IS NULL AND {seated}", stage, last)
+        """Yields the requests at this stage, `waiting` or `back`, that have an item up to number `last`."""
+        has_item = f"EXISTS (SELECT 1 FROM seats WHERE fork = number AND item <= ? AND {self._our_items})"
+        return self._select(f"stage = ? AND submission IS NULL AND {has_item}", stage, last)
 
     def out_with(self, tag: str, number: int | None = None) -> Iterator[PendingRequest]:
         if number is None:
@@ -176,7 +181,7 @@ class PendingRequestStore:
         return self._select("number = ? AND +stage = 'out' AND +submission = ?", number, tag)
 
     def first_item_of(self, tag: str) -> int:
-        """0 if no item waits for this submission any more."""
+        """Returns the lowest number of an item that waits for this submission, or 0 if none does."""
         query = "SELECT min(item) FROM forks JOIN seats ON fork = number WHERE stage = 'out' AND submission = ?"
         return self._db.number(query, tag)
 
@@ -207,7 +212,7 @@ class PendingRequestStore:
             self._db.execute("DELETE FROM forks WHERE number = ?", (number,))
 
     def release_outdated(self, briefing: str | None) -> int:
-        """Those that were asked under another briefing. Gives how many of their items had been sent."""
+        """Drops the forks that were made under another briefing. Gives how many of their items had been sent."""
         outdated = f"SELECT number FROM forks WHERE briefing IS NOT ? AND {self._ours}"
         sent = f"SELECT count(*) FROM seats WHERE role != 'twin' AND fork IN ({outdated} AND stage != 'waiting')"
         with self._db.transaction():
@@ -216,7 +221,7 @@ class PendingRequestStore:
         return count
 
     def release_unsendable(self, checkpoint: str, models: Sequence[str]) -> None:
-        """Those that wait for a model or a checkpoint that the run no longer has."""
+        """Drops the forks that wait for a model or a checkpoint which the run no longer has."""
         usable = "checkpoint = ? AND model IN (SELECT value FROM json_each(?))"
         unusable = f"SELECT number FROM forks WHERE stage = 'waiting' AND NOT ({usable}) AND {self._ours}"
         self._release(unusable, checkpoint, json.dumps(models))
@@ -236,7 +241,7 @@ class PendingRequestStore:
         self._db.execute("DELETE FROM forks WHERE stage != 'out' AND number NOT IN (SELECT fork FROM seats)")
 
     def _select(self, condition: str, *values: object) -> Iterator[PendingRequest]:
-        """Read by the page, so the ledger may be written in between."""
+        """Reads a page at a time, so the caller may write to the ledger in between."""
         query = f"""SELECT number, model, checkpoint, body, stage, request, tokens, usd, faults, kind, fault
             FROM forks WHERE {condition} AND number > ? ORDER BY number LIMIT {PAGE}"""
         after, page = 0, None
@@ -244,10 +249,7 @@ class PendingRequestStore:
             page = self._db.execute(query, (*values, after)).fetchall()
             for after, model, checkpoint, body, stage, request, tokens, usd, faults, kind, fault in page:
                 turns, *rest = json.loads(unmask(body))
-                fork = SavedFork(
-                    model, checkpoint, tuple(Turn.from_data(it, self._pictures.get) for it in turns), *rest
-                )
+                said = tuple(Turn.from_data(turn, self._pictures.get) for turn in turns)
                 ticket = Ticket(request, "worker", Charge(tokens, usd)) if request else None
-                yield PendingRequest(
-                    after, fork, stage, ticket, faults, Fault(FaultKind(kind), fault) if kind else None
-                )
+                ending = Fault(FaultKind(kind), fault) if kind else None
+                yield PendingRequest(after, SavedFork(model, checkpoint, said, *rest), stage, ticket, faults, ending)

@@ -20,7 +20,7 @@ class Correction:
     item: Item
     result: dict[str, Any]
     fingerprint: str = ""
-    """Of the item's file, if it is one."""
+    """The fingerprint of the item's file, if the item is a file."""
     twin: int | None = None
     """How many equal rows came before it. None once it has been set aside."""
     is_unique: bool = False
@@ -36,7 +36,7 @@ class CorrectionStore:
         self._step, self._db = step, step.database
 
     def record(self, results: Sequence[tuple[Item, dict[str, Any]]]) -> int:
-        """Each takes the place of whatever its item had. Gives the number of their batch."""
+        """Lands these results as one batch, in place of whatever their items had. Gives the batch's number."""
         step = self._step
         with step.transaction():
             for item, _ in results:
@@ -54,13 +54,13 @@ class CorrectionStore:
         return (item.path and file_digest(f"{self._step.setup.root}/{item.path}")) or ""
 
     def fingerprint_then(self, item: Item) -> str:
-        """Of the item's file as it was when the item was done."""
+        """Returns the fingerprint that the item's file had when the item was done."""
         query = "SELECT fingerprint FROM inputs WHERE item = ? AND path = ?"
         row = item.path and self._db.execute(query, (item.number, os.fsencode(item.path))).fetchone()
         return row[0] if row else self.fingerprint_now(item)
 
     def in_place(self, *, retired: bool = False) -> Iterator[tuple[Item, dict[str, Any]]]:
-        """Those of the listed items, or else those whose items a refresh has retired or replaced."""
+        """Yields the corrections of the listed items. With `retired`, yields those of the items that have left."""
         query = f"""SELECT items.*, result FROM batches CROSS JOIN outcomes ON outcomes.batch = batches.number
             CROSS JOIN states USING (item) CROSS JOIN items ON items.number = item
             WHERE worker = ? AND undone_after IS NULL AND ({IS_RETIRED}) = ? AND {self._step.scope.holds("+item")}"""
@@ -68,7 +68,7 @@ class CorrectionStore:
             yield load_item(*item), json.loads(result)
 
     def waiting(self) -> list[Correction]:
-        """The newest first."""
+        """Returns the corrections whose rows are not in the list at present, newest first."""
         query = """SELECT id, item, result, fingerprint, twin, is_unique FROM waiting_corrections
             WHERE step = ? ORDER BY rowid DESC"""
         return [
@@ -77,7 +77,7 @@ class CorrectionStore:
         ]
 
     def add_waiting(self, corrections: Iterable[Correction]) -> None:
-        """One for the same row as an earlier one takes its place."""
+        """A new correction replaces an earlier one for the same row."""
         rows = (
             (each.key, each.twin, *dump_item(each.item)[1:], json.dumps(each.result), each.fingerprint, each.is_unique)
             for each in corrections
@@ -87,7 +87,7 @@ class CorrectionStore:
             self._db.executemany(query, rows)
 
     def set_waiting(self, corrections: Sequence[Correction]) -> None:
-        """In the order that `waiting` gives."""
+        """Replaces all waiting corrections with these, which are newest first."""
         with self._db.transaction():
             self._db.execute("DELETE FROM waiting_corrections WHERE step = ?", (self._step.index,))
             self.add_waiting(reversed(corrections))

@@ -10,14 +10,17 @@ from orchestrator.recipe.schema import Recipe
 
 
 def other_steps(step: StepLedger, *, later: bool = False) -> Iterator[StepLedger]:
-    """Those of the earlier or the later runs on its workspace, newest first, each open until the next is asked for."""
+    """Yields the steps of the earlier runs on this workspace, or with `later` of the later runs, newest first.
+
+    Each is open only until the next is asked for.
+    """
     for ledger in Runs(step.folder.parent).working_on(Path(step.setup.root)):
         if ledger.name != step.name and (ledger.name > step.name) == later and not ledger.setup.dry:
             yield from sorted(ledger.steps, key=lambda each: each.step_name != step.step_name)
 
 
 def steps_of_job(runs: Runs, setup: Setup, recipe: Recipe) -> Iterator[StepLedger]:
-    """Those that have done this job, newest first. A new run takes over from the first."""
+    """Yields the steps that have done this job, newest first. A new run takes over from the first."""
     for ledger in runs.working_on(Path(setup.root)):
         if not ledger.setup.dry:
             steps = sorted(ledger.steps, key=lambda each: each.step_name != recipe.name)
@@ -25,7 +28,11 @@ def steps_of_job(runs: Runs, setup: Setup, recipe: Recipe) -> Iterator[StepLedge
 
 
 def does_job(step: StepLedger, setup: Setup, recipe: Recipe) -> bool:
-    """One of the recipe's place, the task and the output path may differ, but no parameter that was set."""
+    """Says whether the step did the same job as this recipe.
+
+    The parameters must agree, and so must two of these three: the recipe's place, the task, and the output path.
+    A job that has no output is compared by its `items` instead.
+    """
     ours, theirs = recipe, step.recipe
     if bool(ours.output) != bool(theirs.output):
         return False

@@ -1,4 +1,4 @@
-"""One SQLite file per run: the only truth about it."""
+"""Opens a run's SQLite file. `Ledger` is the whole run, and `StepLedger` is one step's view of it."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from orchestrator.ledger.database import Database
 from orchestrator.ledger.intents import IntentStore
 from orchestrator.ledger.items import ItemStore
 from orchestrator.ledger.listing import ListingStore
-from orchestrator.ledger.location import Location, Locator, Whereabouts
+from orchestrator.ledger.location import RecordedLocation, Locator, PresentLocation
 from orchestrator.ledger.notes import NoteStore
 from orchestrator.ledger.predictions import PredictionStore
 from orchestrator.ledger.records import RunState, Setup, StepOutline
@@ -74,13 +74,13 @@ class Ledger:
 
     @property
     def setup(self) -> Setup:
-        """With the paths as they are now, wherever the run was started."""
-        found = self.whereabouts
+        """What the run was started with. Its paths are those of today, even if the folders have been moved."""
+        found = self.present_location
         return replace(self.recorded_setup, root=str(found.root), recipe_path=found.recipe_path)
 
     @property
     def steps(self) -> list["StepLedger"]:
-        """After the setup has been saved with an edited recipe, these are new objects."""
+        """One view for each step. Saving the setup with an edited recipe replaces them with new objects."""
         if not self._steps:
             outlines = self.recorded_setup.outlines
             scopes = map(Scope, range(len(outlines))) if len(outlines) > 1 else [WHOLE_RUN]
@@ -93,41 +93,41 @@ class Ledger:
         return self.intents.is_unsettled() or any(step.step_state.results_due for step in self.steps)
 
     @cached_property
-    def whereabouts(self) -> Whereabouts:
-        return Locator(self.database, self.recorded_setup, self.location).find(self._near)
+    def present_location(self) -> PresentLocation:
+        return Locator(self.database, self.recorded_setup, self.recorded_location).find(self._near)
 
     @property
-    def location(self) -> Location | None:
+    def recorded_location(self) -> RecordedLocation | None:
         return self.run_state.location
 
     @property
     def recorded_setup(self) -> Setup:
-        """With the paths as they were when it was last written."""
+        """The setup as it is stored, with the paths that it had when it was last written."""
         setup = self.run_state.setup
         assert setup
         return setup
 
     def works_on(self, root: Path) -> bool:
-        return self.is_set_up and self.whereabouts.root == root and not self.whereabouts.original
+        return self.is_set_up and self.present_location.root == root and not self.present_location.original
 
     def save_setup(self, setup: Setup) -> None:
-        original = self.whereabouts.original if self.is_set_up else None
+        original = self.present_location.original if self.is_set_up else None
         if self.is_set_up and self.recorded_setup.recipe_json != setup.recipe_json:
             self._steps = []
         with self.transaction():
             self.run_state.setup = setup
             if not original and os.path.isdir(setup.root):
                 self.run_state.location = self._location_now(setup)
-        self.whereabouts = Whereabouts(Path(setup.root), setup.recipe_path, original)
+        self.present_location = PresentLocation(Path(setup.root), setup.recipe_path, original)
 
     def record_location(self) -> None:
-        """For a run that has been moved. From then on it needs no search, whatever becomes of its files."""
+        """Stores where a moved run is now, so that its workspace need not be searched for again."""
         setup = self.setup
-        if self.location != self._location_now(setup) or self.recorded_setup.root != setup.root:
+        if self.recorded_location != self._location_now(setup) or self.recorded_setup.root != setup.root:
             self.save_setup(setup)
 
-    def _location_now(self, setup: Setup) -> Location:
-        return Location(str(self.folder.resolve()), os.stat(setup.root).st_ino)
+    def _location_now(self, setup: Setup) -> RecordedLocation:
+        return RecordedLocation(str(self.folder.resolve()), os.stat(setup.root).st_ino)
 
     def amend_setup(self, **changes: Any) -> None:
         self.save_setup(replace(self.setup, **changes))
@@ -140,7 +140,7 @@ class Ledger:
 
     @property
     def state(self) -> tuple[RunState, str | None]:
-        """As last recorded, with the reason for a pause. A killed run still says `running`."""
+        """The state as last recorded, and the reason for a pause. A killed run still says `running`."""
         state, reason = self.run_state.state
         return state, reason
 
@@ -170,7 +170,7 @@ class StepLedger:
 
     @property
     def conversation(self) -> Checkpoint | None:
-        """The caller's own, from which every batch starts. Its pictures are in memory."""
+        """The conversation that a Python caller gave as the start of every batch, with its pictures in memory."""
         saved, pictures = self.setup.conversation, self.requests.pictures
         return Checkpoint.from_json(saved, lambda digest: pictures.load(pictures.get(digest))) if saved else None
 
@@ -194,7 +194,7 @@ class StepLedger:
 
     @property
     def source_step(self) -> "StepLedger | None":
-        """The one that `items.from` names."""
+        """The step that `items.from` names."""
         name = self.outline.from_step
         return next(each for each in self.run.steps if each.step_name == name) if name else None
 
@@ -215,7 +215,7 @@ class StepLedger:
 
     @property
     def models(self) -> list[str] | None:
-        """The planner's and the worker's, once they have been chosen."""
+        """The names of the planner's model and the worker's, once they have been chosen."""
         return self.step_state.models if self.index else self.run.recorded_setup.models
 
     @models.setter
@@ -236,7 +236,7 @@ class StepLedger:
         return Plan(**json.loads(unmask(row[0]))) if row else None
 
     def plans(self) -> list[tuple[int, Plan]]:
-        """With their numbers, oldest first, also those that are no longer in force."""
+        """Returns every plan that the step has had, with its number, oldest first."""
         query = f"SELECT number, body FROM plans WHERE {self.scope.holds('number')} ORDER BY number"
         return [(number, Plan(**json.loads(unmask(body)))) for number, body in self.database.execute(query)]
 

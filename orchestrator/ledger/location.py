@@ -13,44 +13,46 @@ from orchestrator.recipe.paths import LEDGER_FILE
 
 
 @dataclass(frozen=True, slots=True)
-class Location:
+class RecordedLocation:
     """Where the run was when it was last written. A ledger of format 1 knows only its workspace's path."""
 
     folder: str
-    """The run's own, with links resolved."""
+    """The run's own folder, with links resolved."""
     root_inode: int
-    """A renamed folder keeps it, but a new folder may get that of a deleted one. So it is never proof alone."""
+    """A renamed folder keeps its inode, but a new folder may get that of a deleted one. So this alone is no proof."""
 
 
 @dataclass(frozen=True, slots=True)
-class Whereabouts:
+class PresentLocation:
+    """Where the run's workspace and recipe are now."""
+
     root: Path
-    """The recorded one, if no other was found. So it need not exist."""
+    """If no workspace was found, this is the recorded one. So it need not exist."""
     recipe_path: str
     original: Path | None = None
     """If this run's folder was copied without its workspace: the run that `root` belongs to."""
 
 
 class Locator:
-    def __init__(self, database: Database, setup: Setup, recorded: Location | None) -> None:
+    def __init__(self, database: Database, setup: Setup, recorded: RecordedLocation | None) -> None:
         self._db, self._setup, self._recorded = database, setup, recorded
         self._folder, self._old_root = database.path.parent.resolve(), Path(setup.root)
 
-    def find(self, near: Path) -> Whereabouts:
+    def find(self, near: Path) -> PresentLocation:
         """`near` is where the user is. It is tried for a workspace that has left its runs folder behind."""
         original = self._original()
         root = self._moved_along(original)
         if root is None and original:
-            return Whereabouts(self._old_root, self._setup.recipe_path, original)
+            return PresentLocation(self._old_root, self._setup.recipe_path, original)
         root = root or self._moved_alone(near) or self._old_root
-        return Whereabouts(root, self._recipe_path(root))
+        return PresentLocation(root, self._recipe_path(root))
 
     @cached_property
     def _traces(self) -> Traces:
         return Traces(self._db, self._setup)
 
     def _layouts(self) -> Iterator[tuple[Path, Path]]:
-        """Where the run's folder may have been, each with where the workspace is if the two have moved together."""
+        """Yields pairs: where the run's folder may have been, and where the workspace is if the two moved together."""
         if self._recorded:
             old = Path(self._recorded.folder)
             if old != self._folder:
@@ -71,6 +73,7 @@ class Locator:
         return None
 
     def _moved_along(self, original: Path | None) -> Path | None:
+        """Finds a workspace that was moved or copied together with the run's folder."""
         roots = [
             root
             for old, root in self._layouts()
@@ -93,6 +96,7 @@ class Locator:
         return found[0].resolve() if found else None
 
     def _moved_alone(self, near: Path) -> Path | None:
+        """Finds a workspace that was moved while the run's folder stayed."""
         is_gone = not os.path.isdir(self._old_root)
         if not is_gone and (not self._recorded or self._has_inode(self._old_root)):
             return None

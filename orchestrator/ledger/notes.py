@@ -13,7 +13,7 @@ from orchestrator.ledger.database import Database, storable
 from orchestrator.ledger.scope import Scope
 
 NoteOrigin = Literal["batch", "user", "procedure", "merge"]
-State = Literal["active", "merged", "removed", "taken_back"]
+NoteState = Literal["active", "merged", "removed", "taken_back"]
 # A note that was not added through one of several steps holds for them all if it is the user's, or else for the first.
 STEP = "coalesce((SELECT step FROM note_steps WHERE note = notes.number), iif(source = 'user', NULL, 0))"
 COLUMNS = f"number, notes.text, notes.key, source, batch, pinned, state, {STEP}"
@@ -25,7 +25,7 @@ MARK_LENGTH = 16
 
 @dataclass(frozen=True, slots=True)
 class Note:
-    """With a key it is a decision, and without one a lesson."""
+    """A note with a key is a decision, and one without is a lesson."""
 
     number: int
     text: str
@@ -34,7 +34,7 @@ class Note:
     batch: int | None
     """The batch that said it first, or for a merge the latest batch at the time."""
     pinned: bool
-    state: State
+    state: NoteState
     step: int | None = None
     """The index of the step that it holds for. None if it holds for all."""
 
@@ -44,7 +44,7 @@ def words_in(text: str) -> list[str]:
 
 
 def cue_of(key: str) -> str:
-    """The word by which an item calls for a decision: `invoice` for `term:invoice`."""
+    """Returns the word that makes a decision relevant to an item: `invoice` for the key `term:invoice`."""
     return max(reversed(words_in(key.partition(":")[2]) or words_in(key)), key=len, default="")
 
 
@@ -76,19 +76,19 @@ class NoteStore:
         return list(self._select("1 ORDER BY number"))
 
     def get(self, number: int) -> Note:
-        if number < 2**63 and (note := next(self._select("number = ?", number), None)):
+        if 0 < number < 2**63 and (note := next(self._select("number = ?", number), None)):
             return note
         raise InputError(f"This run has no note {number}. `orchestrator notes --all` lists them.")
 
     def active(self) -> Iterator[Note]:
-        """In the order in which they get a place in the working set: pinned, the user's own, then the latest said."""
+        """Yields the notes in the order in which a request gets them: pinned, the user's own, then the latest said."""
         return self._select("state = 'active' ORDER BY pinned DESC, source = 'user' DESC, said DESC, number DESC")
 
     def count(self) -> int:
         return self._number("count(*)", "state = 'active'")
 
     def users_mark(self, told: Collection[int] | None = None) -> str:
-        """Names the user's active notes, or those among the notes that a request was `told`. Empty if none."""
+        """Returns a hash of the user's active notes, or of those that a request was `told`. It is empty for none."""
         if told is None:
             notes = self._select("state = 'active' AND pinned IN (0, 1) AND (source = 'user') = 1")
         elif not told:
@@ -135,7 +135,7 @@ class NoteStore:
         return number
 
     def _hold_for_all_steps(self, number: int, identity: str) -> None:
-        """It takes the place of what single steps have said under the same key, or in the same words."""
+        """The user's note replaces what single steps have said under the same key, or in the same words."""
         self._db.execute("DELETE FROM note_steps WHERE note = ?", (number,))
         query = "UPDATE notes SET state = 'removed', pinned = 0 WHERE identity = ? AND state = 'active' AND number != ?"
         self._db.execute(query, (identity, number))
@@ -156,7 +156,11 @@ class NoteStore:
             self.follow_batches()
 
     def follow_batches(self, rewound_to: int | None = None) -> None:
-        """After an undo or a rewind: a note goes with the last batch that said it, and a merge with any source."""
+        """Brings the notes in line with an undo or a rewind.
+
+        A note is taken back once no batch that said it is in place. A merged note is taken back with any of its
+        sources, and the other sources then count again.
+        """
         kept = """SELECT max(batch) FROM note_batches JOIN outcomes USING (batch)
             WHERE note = number AND undone_after IS NULL"""
         counts = "state IN ('active', 'merged')"
@@ -171,7 +175,7 @@ class NoteStore:
             self._db.execute(f"UPDATE notes SET state = 'active' WHERE state = 'merged' AND number NOT IN ({held})")
 
     def decisions_for(self, text: str) -> list[Note]:
-        """Those whose key the text names."""
+        """Returns the decisions whose key the text names."""
         condition = """state = 'active' AND number IN (
             SELECT number FROM notes WHERE cue IN (SELECT value FROM json_each(?1))
             UNION SELECT number FROM notes WHERE cue >= ?2 AND instr(?3, cue)) ORDER BY number"""
@@ -180,7 +184,7 @@ class NoteStore:
         return sorted(notes, key=lambda note: len(set(words_in((note.key or "").partition(":")[2])) - found))
 
     def search(self, text: str, *, rare_only: bool = False) -> list[Note]:
-        """The best matches first. With `rare_only`, a word that many notes hold calls for none of them."""
+        """Returns the best matches first. With `rare_only`, words that many notes hold are not searched for."""
         query = "SELECT term, doc FROM note_terms WHERE term IN (SELECT value FROM json_each(?)) ORDER BY doc LIMIT ?"
         terms = self._db.execute(query, (json.dumps(sorted(stems(text))), MOST_TERMS)).fetchall()
         most = max(10, self._db.number("SELECT max(number) FROM notes") // 20)

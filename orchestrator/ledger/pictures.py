@@ -19,12 +19,12 @@ class PictureStore:
                 self._db.execute("INSERT INTO pictures VALUES (?, ?, ?, ?, ?)", row)
 
     def measure(self, pictures: Iterable[Picture]) -> None:
-        """Gives their sizes to those that were stored when there was no way to tell them."""
+        """Fills in the width and height of pictures that were stored while Pillow was not installed."""
         rows = [(each.width, each.height, each.digest) for each in pictures]
         self._db.executemany("UPDATE pictures SET width = ?, height = ? WHERE digest = ? AND width = 0", rows)
 
     def get(self, digest: str) -> Picture:
-        """Its bytes stay in the ledger until they are read."""
+        """The picture's bytes stay in the ledger until they are read."""
         row = self._db.execute("SELECT media_type, width, height FROM pictures WHERE digest = ?", (digest,)).fetchone()
         if row is None:
             raise InputError(f"A picture is missing from {self._db.path}. Restore the run's folder from a backup.")

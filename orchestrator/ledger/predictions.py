@@ -39,7 +39,7 @@ class PredictionStore:
         return {each.item: each for each in self._where(f"is_certified AND {AMONG}", json.dumps(items))}
 
     def landed(self) -> Iterator[Prediction]:
-        """Those that are their rows' results now, in the order of the rows."""
+        """Yields the predictions that are their rows' results now, in the order of the rows."""
         worker = (
             "SELECT worker FROM states JOIN batches ON number = batch WHERE item = predictions.item AND state = 'done'"
         )
@@ -57,12 +57,12 @@ class PredictionStore:
         return [(json.loads(result), count) for result, count in rows]
 
     def certify(self, sample: int, confidence: float, asked: Sequence[int]) -> None:
-        """The others stay too, as a record that their rows are the sub-agent's."""
+        """Certifies the predictions above this threshold. The others stay, to show that the sub-agent gets them."""
         query = f"UPDATE predictions SET is_certified = 1 WHERE {self._above}"
         self._db.execute(query, (sample, confidence, json.dumps(asked)))
 
     def count_certified(self, sample: int, most: int) -> int:
-        """Of the rows that are still in the list. It stops counting at `most`."""
+        """Counts the sample's certified rows that are still in the list, up to `most`."""
         rows = f"SELECT 1 FROM predictions WHERE {self._ours} AND sample = ? AND is_certified AND {IS_LISTED} LIMIT ?"
         return self._db.number(f"SELECT count(*) FROM ({rows})", sample, most)
 

@@ -1,4 +1,4 @@
-"""What the ledger stores, as the rest of the program sees it."""
+"""What a run was started with, as the ledger stores it."""
 
 import json
 from dataclasses import dataclass, field
@@ -36,9 +36,9 @@ class Setup:
     model: str | None = None
     planner_model: str | None = None
     models: list[str] | None = None
-    """The planner's and the worker's, once they have been chosen. Like `agreed_plan`, it is the first step's."""
+    """The planner's model and the worker's, once they are chosen. This and `agreed_plan` are the first step's."""
     model_flags: dict[str, str | float] = field(default_factory=dict)
-    """Keys of a model's long form, for all roles."""
+    """The model settings that were given as flags, such as the temperature. They hold for all roles."""
     planner_effort: str | None = None
     budget_usd: float | None = None
     budget_tokens: int | None = None
@@ -47,7 +47,6 @@ class Setup:
     engine: EngineName = "local"
     conversation: str | None = None
     """A caller's own checkpoint, as JSON, with which the run's checkpoint begins."""
-
     pass_env: list[str] = field(default_factory=list)
     """The names of the keys that the recipe's `command` may have."""
     error_column: ErrorColumn = "of a file"

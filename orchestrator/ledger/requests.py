@@ -19,6 +19,8 @@ Role = Literal["planner", "worker", "notes"]
 
 @dataclass(frozen=True, slots=True)
 class Charge:
+    """An amount that counts against the budget."""
+
     tokens: int = 0
     usd: float = 0.0
 
@@ -43,7 +45,9 @@ class Totals:
     """The worst case for requests whose bill never came: those in flight, or cut off by a kill or the network."""
     unconfirmed_usd: float = 0.0
     dropped: int = 0
+    """The tokens that were dropped from the context when their batches ended."""
     peak: int = 0
+    """The input tokens of the largest request."""
 
     @property
     def tokens(self) -> int:
@@ -65,6 +69,8 @@ class Ticket:
 
 @dataclass(frozen=True, slots=True)
 class Bill:
+    """What a request turned out to cost."""
+
     usage: Usage | None
     usd: float | None
     unconfirmed: Charge
@@ -74,6 +80,8 @@ class Bill:
 
 @dataclass(frozen=True, slots=True)
 class Exchange:
+    """A stored request with its reply, as `log` shows it."""
+
     number: int
     role: Role
     model: str
@@ -99,7 +107,10 @@ _READ = f"SELECT {', '.join(f'sum({name})' for name in _SUMS)}, max(peak) FROM t
 
 
 class RequestStore:
-    """Each step has its own replay keys. All else is about the whole run."""
+    """A reply that is stored under a replay key is used again when the same thing is asked, so it is paid for once.
+
+    Each step has its own replay keys. All else here is about the whole run.
+    """
 
     def __init__(self, database: Database, scope: Scope = WHOLE_RUN) -> None:
         self._db, self._prefix = database, "" if scope.step is None else f"{scope.step}/"
@@ -109,7 +120,7 @@ class RequestStore:
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """One commit, and one update of the totals, for all that is begun and settled inside."""
+        """Records all that is begun and settled inside with one commit, and one update of the totals."""
         if self._changes is not None:
             yield
             return
@@ -130,7 +141,7 @@ class RequestStore:
     def begin(
         self, role: Role, model: str, conversation: Conversation, reserved: Charge, items: Sequence[int]
     ) -> Ticket:
-        """Until the request is settled, it counts at its worst case."""
+        """Records a request before it is sent. Until it is settled, it counts at its worst case, `reserved`."""
         checkpoint, sent = conversation.base, redact(json.dumps(conversation.turns[-1].to_data()))
         with self.together():
             if checkpoint.hash not in self._stored:
@@ -146,7 +157,7 @@ class RequestStore:
         return Ticket(number, role, reserved)
 
     def settle(self, ticket: Ticket, bill: Bill, ending: Reply | str, replay_key: str | None = None) -> None:
-        """`ending` is the reply, or what came instead."""
+        """Replaces the worst case with the bill. `ending` is the reply, or the text of the fault that came instead."""
         usage = bill.usage or Usage()
         counts = (usage.input, usage.cache_read, usage.cache_write, usage.output)
         unconfirmed = (bill.unconfirmed.tokens - ticket.reserved.tokens, bill.unconfirmed.usd - ticket.reserved.usd)
@@ -173,7 +184,7 @@ class RequestStore:
         return Totals() if row[0] is None else Totals(*row)
 
     def first_answers(self, checkpoint: str) -> dict[int, int]:
-        """By a request's number, for how many items it brought the first reply under this checkpoint."""
+        """Maps each request's number to how many items got their first reply under this checkpoint from it."""
         query = """SELECT first, count(*) FROM (
                 SELECT min(request) AS first FROM requests JOIN asked ON request = number
                 WHERE checkpoint = ? AND fault IS NULL AND input IS NOT NULL GROUP BY item

@@ -26,7 +26,7 @@ COST = """WITH shares AS (
 
 @dataclass(frozen=True, slots=True)
 class Cost:
-    """A request about several items is shared equally among them."""
+    """What some items have cost. A request about several items is shared equally among them."""
 
     requests: int
     tokens: int
@@ -57,13 +57,13 @@ class ReviewStore:
             self._db.executemany(query, [(batch, item) for item in items])
 
     def keep_patterns(self, marks: Iterable[tuple[str, tuple[int, int]]]) -> None:
-        """Each is a label with a (batch, item). The item's changes of other patterns still wait."""
+        """Each mark is a pattern's label with a (batch, item). That item's other patterns still wait for review."""
         rows = [(storable(label), *place) for label, place in marks]
         with self._db.transaction():
             self._db.executemany("INSERT OR IGNORE INTO kept_patterns VALUES (?, ?, ?)", rows)
 
     def kept_patterns(self) -> set[tuple[str, tuple[int, int]]]:
-        """Of the items that still wait."""
+        """Returns the marks that `keep_patterns` has stored, for the items that still wait."""
         waiting = self.waiting()
         rows = self._db.execute("SELECT label, batch, item FROM kept_patterns")
         return {(label, (batch, item)) for label, batch, item in rows if (batch, item) in waiting}
@@ -95,7 +95,7 @@ class ReviewStore:
         return bool(self._db.number(query))
 
     def cost(self, batch: int, items: Sequence[int]) -> Cost:
-        """Of these items in this batch, which need not have landed yet. Their failed tries count too."""
+        """Returns the cost of these items in this batch, which need not have landed. Failed tries count too."""
         requests, tokens, usd, unpriced, peak = self._db.execute(
             COST, {"batch": batch, "items": json.dumps(items)}
         ).fetchone()

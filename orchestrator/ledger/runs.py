@@ -19,7 +19,7 @@ RUN_NAME = re.compile(r"\d{8}-\d{6}-\d{3}-.*")
 
 
 def try_lock(descriptor: int, kind: int, patience: float = 0) -> bool:
-    """The kernel drops such a lock when its process dies, so none is ever stale."""
+    """Tries for `patience` seconds. The kernel drops the lock when its process dies, so no lock is ever stale."""
     deadline = time.monotonic() + patience
     while True:
         try:
@@ -48,7 +48,7 @@ def is_alive(folder: Path) -> bool:
 
 @contextmanager
 def writing(folder: Path, near: Path = Path()) -> Iterator[Ledger]:
-    """The run's ledger, for this process alone."""
+    """Opens the run's ledger for writing, which only one process may do at a time."""
     with opened(folder) as descriptor:
         # A reader that asks whether the run is alive holds the lock for an instant.
         if not try_lock(descriptor, fcntl.LOCK_EX, patience=1):
@@ -64,7 +64,7 @@ class Runs:
             raise InputError(f"{folder} is a file, so it cannot hold runs. Name a folder with --runs-dir.")
 
     def folders(self) -> list[Path]:
-        """Newest first."""
+        """Returns the folder of each run, newest first."""
         return sorted((path.parent for path in self.folder.glob(f"*/{LEDGER_FILE}")), reverse=True)
 
     def ledgers(self, near: Path = Path(), first: Iterable[Path] = ()) -> Iterator[Ledger]:
@@ -114,7 +114,7 @@ class Runs:
 
     @contextmanager
     def create(self, label: str, *, keep_blank: bool = True) -> Iterator[Ledger]:
-        """A new run's ledger. A run that is refused before anything was spent or changed leaves no trace."""
+        """Opens a new run's ledger. A run that is refused before anything was spent or changed leaves no trace."""
         had_folder = self.folder.exists()
         self.folder.mkdir(parents=True, exist_ok=True)
         self._remove_abandoned()
@@ -135,7 +135,7 @@ class Runs:
 
     @contextmanager
     def _new_folder(self, label: str) -> Iterator[Path]:
-        """Made and locked. The runs folder itself is never locked: it may be the workspace, or lie above it."""
+        """Makes and locks a run's folder. The runs folder is never locked, since it may be or hold the workspace."""
         label = re.sub(r"[^A-Za-z0-9_]+", "-", label).strip("-")[:40] or "run"
         while True:
             # In UTC, so that names sort by age across a change of clocks.

@@ -21,6 +21,8 @@ Covered = tuple[int, bytes]
 
 @dataclass(frozen=True, slots=True)
 class Difference:
+    """A row of a sample on which the sub-agent gave another answer."""
+
     item: str
     given: str
     """The start of the row or file."""
@@ -46,10 +48,10 @@ class LabelFigures:
 
 @dataclass(frozen=True)
 class Sample:
-    """One that has passed is a certificate. The student's can lapse, by an edited recipe or a rewind."""
+    """A sample that has passed is a certificate. The student's lapses if the recipe is edited or the run rewound."""
 
     number: int
-    """From 1 in each step."""
+    """Each step counts from 1."""
     subject: str
     """Names the script, the sub-agent's checkpoint and the promise. Each subject is sampled once."""
     model: str
@@ -57,23 +59,24 @@ class Sample:
     population: int
     """How many of the script's results it was drawn from."""
     allowance: int
-    """How many of those outside the sample may be wrong."""
+    """How many of the results outside the sample may be wrong."""
     rows: list[int]
-    """In the order of the draw. Once it is decided, only those that were asked about."""
+    """The items in the order of the draw. Once the sample has passed or failed, only the asked ones are kept."""
     kinds: dict[str, int]
     """How often the script gives each result. Empty if there are too many kinds to tell good ones from bad."""
     state: Literal["open", "passed", "failed", "lapsed"] = "open"
     agreed: dict[str, int] = field(default_factory=dict)
     differed: dict[str, int] = field(default_factory=dict)
-    """Both count rows by the script's result."""
+    """`agreed` and `differed` count the rows by the script's result."""
     differences: list[Difference] = field(default_factory=list)
-    """The first few."""
+    """The first few rows that differed."""
     most_wrong: int = 0
     """If it passed: the bound on the wrong results outside the sample."""
     worker: str = "script"
     taken: int = 0
+    """For the student: how many rows it was sure enough of to take."""
     labels: list[LabelFigures] = field(default_factory=list)
-    """These two are for the student, which takes only the rows that it is surest of."""
+    """For the student: its figures by label."""
 
     @property
     def disagreed(self) -> int:

@@ -1,4 +1,4 @@
-"""Where a redo's comment may apply too, kept until the user takes the offer or turns it down."""
+"""The offer to redo other items with the comment of a redo. It is kept until the user takes it or turns it down."""
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ class CorrectedPattern:
     lines: list[str]
     """The first few that the redo changed there, each after its sign."""
     others: list[OtherItem]
-    """Those that still have the pattern."""
+    """The other items that still have the pattern."""
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,12 @@ class Spread:
 
     @property
     def items(self) -> set[int]:
-        """Those that were redone."""
+        """The items that were redone."""
         return {item for _, item in self.redone}
 
     @property
     def places(self) -> set[tuple[int, int]]:
-        """Of the others."""
+        """The (batch, item) of each item that is on offer."""
         return {other.place for each in self.patterns for other in each.others}
 
     @property
@@ -67,7 +67,10 @@ class Spread:
         return dict(islice({each.example: each.lines for each in self.patterns}.items(), MOST_EXAMPLES))
 
     def among(self, in_place: Set[tuple[int, int]]) -> Self | None:
-        """Without the items that were undone, redone or set since. None if that is all of them, or an example."""
+        """Drops the items that have been undone, redone or corrected since the offer was made.
+
+        Returns None if no item is left, or if a redone item that serves as an example is gone.
+        """
         left = [replace(each, others=[it for it in each.others if it.place in in_place]) for each in self.patterns]
         patterns = [each for each in left if each.others]
         examples = {each.example for each in self.patterns}

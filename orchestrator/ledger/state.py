@@ -7,7 +7,7 @@ from typing import Generic, TypeVar, cast
 
 from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database
-from orchestrator.ledger.location import Location
+from orchestrator.ledger.location import RecordedLocation
 from orchestrator.ledger.records import RunState, Setup, Uncommitted
 from orchestrator.ledger.spreads import Spread
 from orchestrator.models.profile import Profile
@@ -17,7 +17,9 @@ CONTRADICTED = "made by a learnt script that the sub-agent later contradicted, o
 """With an item's name after it, the flag of such a script's batches."""
 
 
-class State:
+class StoredValues:
+    """The base of a class whose attributes are `Stored`. The keys of a later step end in its index."""
+
     def __init__(self, database: Database, step: int = 0) -> None:
         self.database = database
         self.suffix = f":{step}" if step else ""
@@ -32,7 +34,7 @@ class Stored(Generic[T]):
     def __init__(self, key: str, default: T, record: Callable[..., object] | None = None) -> None:
         self._key, self._default, self._record = key, default, record
 
-    def __get__(self, state: State, owner: type) -> T:
+    def __get__(self, state: StoredValues, owner: type) -> T:
         row = state.database.execute("SELECT value FROM meta WHERE key = ?", (self._key + state.suffix,)).fetchone()
         if row is None or (value := json.loads(unmask(row[0]))) is None:
             return self._default
@@ -40,7 +42,7 @@ class Stored(Generic[T]):
             value = [self._record(**each) for each in value] if isinstance(value, list) else self._record(**value)
         return cast(T, value)
 
-    def __set__(self, state: State, value: T) -> None:
+    def __set__(self, state: StoredValues, value: T) -> None:
         text = mask(json.dumps(value, default=asdict))
         state.database.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (self._key + state.suffix, text))
 
@@ -56,7 +58,7 @@ class Round:
     on_trial: list[int] = field(default_factory=list)
     """The first round's items, until they have been judged."""
     decision: int = 0
-    """The latest one when the round went out."""
+    """The number of the latest decision among the notes when the round went out."""
 
 
 @dataclass(frozen=True)
@@ -80,11 +82,11 @@ class FindingRounds:
 
 @dataclass(frozen=True)
 class Draw:
-    """The random order of `review --sample`, and what it was last laid over."""
+    """The random order of `review --sample`, and how far the run had come when the sample was last drawn."""
 
     seed: str
     batch: int
-    """The latest one at the time."""
+    """The latest batch at the time."""
     populations: list[int]
     """How many items of each step there were to draw from."""
 
@@ -94,7 +96,7 @@ class Lessons:
     """How far the student has been taught. Rows are named by their numbers."""
 
     after_batch: int = 0
-    """Earlier batches answered another task."""
+    """The student learns only from later batches, since the earlier ones answered another task."""
     random: list[int] = field(default_factory=list)
     """The latest rows that were drawn at random."""
     latest: list[int] = field(default_factory=list)
@@ -115,9 +117,9 @@ class Contradiction:
     agent: str
 
 
-class WholeRunState(State):
+class WholeRunState(StoredValues):
     setup = Stored[Setup | None]("setup", None, Setup)
-    location = Stored[Location | None]("location", None, Location)
+    location = Stored[RecordedLocation | None]("location", None, RecordedLocation)
     state = Stored[tuple[RunState, str | None]]("state", ("running", None))
     stopped = Stored[float | None]("stopped", None)
     uncommitted = Stored[Sequence[Uncommitted]]("uncommitted", (), Uncommitted)
@@ -132,12 +134,12 @@ class WholeRunState(State):
     profiles = Stored[Sequence[Profile]]("profiles", (), Profile)
     draw = Stored[Draw | None]("draw", None, Draw)
     spreads = Stored[Sequence[Spread]]("spreads", (), Spread.from_data)
-    """The latest first."""
+    """The open offers to spread a redo, the latest first."""
     power_cut = Stored("power_cut", False)
     """Recovery has found lost writes, and has not restored all of them yet."""
 
 
-class StepState(State):
+class StepState(StoredValues):
     listed_after = Stored[int | None]("listed_after", None)
     """How much the earlier steps had landed and taken back when the items were last listed."""
     refresh_due = Stored("refresh_due", False)
@@ -148,7 +150,7 @@ class StepState(State):
     """The mark of the user's notes that the step started with, which were carried over from an earlier run."""
     agreed_plan = Stored("agreed_plan", False)
     models = Stored[list[str] | None]("models", None)
-    """For these two, ask the `StepLedger`: the first step keeps them in the setup."""
+    """Read `agreed_plan` and `models` through the `StepLedger`, because the first step keeps them in the setup."""
     plan = Stored("plan", 0)
     plan_key = Stored[str | None]("plan_key", None)
     """Where the result cache keeps the plan."""
@@ -159,7 +161,7 @@ class StepState(State):
     """The Arrow schema of the Parquet file that the rows were listed from."""
     checkpoint_tokens = Stored("checkpoint_tokens", 0)
     notes_room = Stored("notes_room", 0)
-    """In bytes. A small context budget can make it less than the recipe asks for."""
+    """The bytes that notes may take in a request. A small context budget can make it less than the recipe asks for."""
     next_consolidation = Stored("next_consolidation", 0)
     """The batch after which notes may be merged again."""
     next_lesson = Stored[float | None]("next_lesson", None)

@@ -56,7 +56,7 @@ class Flag:
 @dataclass(frozen=True, slots=True)
 class Submitted:
     id: str | None
-    """The provider's. None while it is unsure whether the submission arrived."""
+    """The provider's id. It is None while it is unsure whether the submission arrived."""
     model: str
     sent: str
     requests: int
@@ -89,7 +89,7 @@ class Status:
     recipe: str
     root: str
     strategy: Strategy | None
-    """That of the step at work, or else of the last step with a plan."""
+    """The strategy of the step at work, or else of the last step with a plan."""
     batches: int
     items: Tally
     context: ContextUse
@@ -100,13 +100,13 @@ class Status:
     """What is wrong apart from items: `verify_at_end`, the output file, missing changes or a changed rows file."""
     engine: EngineName
     submissions: list[Submitted]
-    """Those that are at a provider's batch API, as last seen."""
+    """The submissions that are at a provider's batch API, as last seen."""
     missing: list[str] = field(default_factory=list)
     """The files that lack work which `items` counts as done."""
     workers: dict[str, int] = field(default_factory=dict)
     """How many of the finished items each kind of worker did."""
     agreement: Agreement | None = None
-    """That of the step with the lowest bound."""
+    """The agreement of the step with the lowest bound."""
     steps: list[StepStatus] = field(default_factory=list)
     retired: int = 0
     """How many items a refresh found to have left the list. `items` does not count them."""
@@ -116,18 +116,25 @@ class Status:
 
 def read_spending(ledger: Ledger) -> tuple[ContextUse, Spending]:
     total = ledger.requests.totals()
-    counts = (total.requests, total.input, total.cache_read, total.cache_write, total.output)
-    usd = None if total.unpriced or (total.unconfirmed_usd > 1e-9 and not total.tokens) else round(total.usd, 9)
-    unconfirmed = (total.unconfirmed_tokens, abs(round(total.unconfirmed_usd, 9)))
-    return (
-        ContextUse(max(step.step_state.checkpoint_tokens for step in ledger.steps), total.peak, total.dropped),
-        Spending(*counts, usd, ledger.requests.totals("planner").tokens, *unconfirmed),
+    has_no_bill_yet = total.unconfirmed_usd > 1e-9 and not total.tokens
+    spending = Spending(
+        requests=total.requests,
+        input_tokens=total.input,
+        cache_read_tokens=total.cache_read,
+        cache_write_tokens=total.cache_write,
+        output_tokens=total.output,
+        usd=None if total.unpriced or has_no_bill_yet else round(total.usd, 9),
+        planner_tokens=ledger.requests.totals("planner").tokens,
+        unconfirmed_tokens=total.unconfirmed_tokens,
+        unconfirmed_usd=abs(round(total.unconfirmed_usd, 9)),  # Rounding can leave -0.0.
     )
+    checkpoint_tokens = max(step.step_state.checkpoint_tokens for step in ledger.steps)
+    return ContextUse(checkpoint_tokens, total.peak, total.dropped), spending
 
 
 def read_status(ledger: Ledger, *, failures: int | None = None) -> Status:
-    """From the ledger alone; `current_status` also looks at the workspace. `failures` limits how many are listed."""
-    # Asked first: a run that ends in between has recorded how.
+    """Reads the ledger alone, whereas `current_status` also looks at the workspace. `failures` limits their list."""
+    # This is asked first. If the run ends in between, the state that is read below says how it ended.
     alive = is_alive(ledger.folder)
     with ledger.database.snapshot():
         setup, (state, reason) = ledger.setup, ledger.state

@@ -16,7 +16,7 @@ SAMPLE = 40
 
 
 def file_digest(file: Path | str) -> str | None:
-    """None unless it is a regular file that can be read."""
+    """Returns the file's hash, or None unless it is a regular file that can be read."""
     if not os.path.isfile(file):
         return None
     try:
@@ -39,13 +39,13 @@ class Traces:
         self._written = [(os.fsdecode(path), after) for path, after in database.execute(query)]
 
     def has_names(self, folder: Path) -> bool:
-        """Whether it has half of the run's files, under their old names or their new."""
+        """Whether the folder has half of the run's files, under their old names or their new."""
         groups = self._names()
         found = sum(any(os.path.lexists(folder / name) for name in names) for names in groups)
         return found > 0 and 2 * found >= len(groups)
 
     def has_work(self, folder: Path) -> bool:
-        """Whether it also has a file exactly as the run wrote it."""
+        """Whether the folder has those names, and also a file exactly as the run wrote it."""
         if not self.has_names(folder):
             return False
         return any(file_digest(folder / path) == after for path, after in self._written) or self._has_output(folder)
@@ -60,7 +60,7 @@ class Traces:
         return not self._rows or bool(self._db.number(query, json.dumps(file_digest(folder / self._rows))))
 
     def are_none(self) -> bool:
-        """As for a list of entries of which none is done."""
+        """Whether the run names no file to recognise its workspace by, as with a list of which nothing is done."""
         return not self._names()
 
     def _has_output(self, folder: Path) -> bool:

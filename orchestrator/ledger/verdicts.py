@@ -37,10 +37,12 @@ DRAWN = f"""SELECT position, verdicts.item, verdicts.batch, verdict, judged.resu
 
 @dataclass(frozen=True, slots=True)
 class Drawn:
+    """An item at its position in the random order."""
+
     position: int
     item: int
     batch: int
-    """The one whose work on the item is judged."""
+    """The batch whose work on the item is judged."""
     verdict: Verdict | None
     is_corrected: bool
     """Whether the user has given the item another result. Then the run's was wrong, whatever the verdict."""
@@ -55,7 +57,7 @@ class Accuracy:
     accuracy: float | None
     """The share of the judged items that is right. None if all were skipped."""
     interval: tuple[float, float]
-    """It holds whether the skipped items are right or wrong."""
+    """The interval is valid no matter whether the skipped items are right or wrong."""
     confidence: float
     right: int
     wrong: int
@@ -90,7 +92,7 @@ class VerdictStore:
                 yield from (place for place in self._db.execute(query) if place[0] not in kept)
 
             def rank(place: tuple[int, int]) -> bytes:
-                populations[step_of(place[0])] += 1
+                populations[step_of(place[0])] += 1  # Each candidate is ranked once, so this counts them.
                 return hashlib.sha256(f"{seed} {place[0]}".encode()).digest()
 
             first = heapq.nsmallest(size, candidates(), key=rank)
@@ -105,7 +107,7 @@ class VerdictStore:
         return draw
 
     def drawn(self) -> list[Drawn]:
-        """In their order."""
+        """Returns every drawn item, judged or not, in the random order."""
         found = []
         for position, item, batch, verdict, result, mended, is_gone in self._db.execute(f"{DRAWN} ORDER BY position"):
             is_corrected = mended is not None and json.loads(mended) != json.loads(result)
@@ -117,7 +119,7 @@ class VerdictStore:
         return [each for position, each in enumerate(drawn, 1) if each.position == position]
 
     def sample(self) -> list[Drawn]:
-        """Those that count."""
+        """Returns the drawn items that count: those ahead of the first one without a verdict."""
         return list(takewhile(lambda each: each.verdict, self._in_a_row(self.drawn())))
 
     def judge(self, drawn: Drawn, verdict: Verdict) -> None:
@@ -126,11 +128,11 @@ class VerdictStore:
             self._db.execute(query, (verdict, drawn.item, drawn.batch))
 
     def count_given(self) -> int:
-        """The finished items that only the user has given a result. No sample holds them."""
+        """Counts the finished items that only the user has given a result. No sample holds them."""
         return self._db.number(f"SELECT count(*) FROM ({FINISHED}) WHERE work IS NULL")
 
     def accuracy(self, step: int | None = None) -> Accuracy | None:
-        """Of the whole run, or of the step with this index. None until one of its items is in the sample."""
+        """Returns the accuracy of the run, or of the step with this index. None until the sample has an item of it."""
         if (draw := self._ledger.run_state.draw) is None:
             return None
         if not (sample := [each for each in self.sample() if step in (None, step_of(each.item))]):

@@ -34,7 +34,7 @@ def tell_of_earlier_runs(runs: Runs, setup: Setup, notice: Notify) -> None:
 
 def _tell_of_changes(ledger: Ledger, root: Path, notice: Notify) -> bool:
     setup, again = ledger.setup, "This is a new run, which works on those files again."
-    if setup.root != str(root) or ledger.whereabouts.original:
+    if setup.root != str(root) or ledger.present_location.original:
         if is_copy := Traces(ledger.database, setup).has_work(root):
             notice(f"The changes of the earlier run {ledger.name}, made in {setup.root}, are in place here. {again}")
         return is_copy

@@ -77,7 +77,7 @@ async def locked_run(name: str | None, options: Options, watcher: Watcher) -> As
 
 def _own_workspace(ledger: Ledger, here: Path) -> Path:
     """Refuses where the user would take the command for changing another folder than it does."""
-    root, original = ledger.whereabouts.root, ledger.whereabouts.original
+    root, original = ledger.present_location.root, ledger.present_location.original
     if original:
         raise InputError(
             f"Run {ledger.name} was copied here without its workspace, so it can only be read. To change {root}, use "
@@ -89,7 +89,7 @@ def _own_workspace(ledger: Ledger, here: Path) -> Path:
             f"changes, give this command in its new place, with --runs-dir {ledger.folder.parent}."
         )
     is_related = here.is_relative_to(root) or root.is_relative_to(here)
-    was_started_here = ledger.location is not None and ledger.folder.resolve().is_relative_to(here)
+    was_started_here = ledger.recorded_location is not None and ledger.folder.resolve().is_relative_to(here)
     if not (is_related or was_started_here) and Traces(ledger.database, ledger.setup).has_names(here):
         raise InputError(
             f"This folder looks like a copy of {root}, but run {ledger.name} would change that one, so nothing was "
@@ -144,7 +144,7 @@ async def recover(lock: Lock, runs: Runs, options: Options, watcher: Watcher, ow
 
 def _was_cut_off(ledger: Ledger, root: Path) -> bool:
     setup, own_root = ledger.setup, Path(ledger.setup.root)
-    is_here = not (setup.dry or ledger.whereabouts.original) and own_root.is_relative_to(root) and own_root.is_dir()
+    is_here = not (setup.dry or ledger.present_location.original) and own_root.is_relative_to(root) and own_root.is_dir()
     return is_here and (ledger.state[0] == "running" or ledger.is_unsettled)
 
 

@@ -38,7 +38,7 @@ def describe_exit(code: int) -> str:
 
 
 class Child:
-    """When it exits, the rest of its process group is killed, its output is delivered, and `exited` is set."""
+    """One child process. When it exits, its process group is killed, its output is delivered, and `exited` is set."""
 
     def __init__(
         self, process: subprocess.Popen[bytes], marker: str, on_stdout: OnOutput, on_stderr: OnOutput | None
@@ -51,12 +51,12 @@ class Child:
         self._stdin = process.stdin
         self._unsent = bytearray()
         self._last_input = False
-        self._sinks = {process.stdout: on_stdout}
+        self._readers = {process.stdout: on_stdout}
         if process.stderr and on_stderr:
-            self._sinks[process.stderr] = on_stderr
-        for pipe in (self._stdin, *self._sinks):
+            self._readers[process.stderr] = on_stderr
+        for pipe in (self._stdin, *self._readers):
             os.set_blocking(pipe.fileno(), False)
-        for pipe in self._sinks:
+        for pipe in self._readers:
             self._loop.add_reader(pipe, self._read, pipe)
         threading.Thread(target=self._reap, args=(process,), daemon=True).start()
 
@@ -114,7 +114,7 @@ class Child:
         except BlockingIOError:
             return False
         if data:
-            self._sinks[pipe](data)
+            self._readers[pipe](data)
         else:
             self._loop.remove_reader(pipe)
         return bool(data)
@@ -127,7 +127,7 @@ class Child:
 
     def _finish(self, code: int) -> None:
         self._close_input()
-        for pipe in self._sinks:
+        for pipe in self._readers:
             for _ in range(_LAST_READS):
                 if not self._read(pipe):
                     break
@@ -150,7 +150,7 @@ class Children:
     def __init__(self, hold: Sequence[int] = (), *, outside: Path | None = None, in_ray: bool = False) -> None:
         self._hold = tuple(hold)
         self.secret_variables: Collection[str] = ()
-        """Those that the run's models use. Shell commands do not get them."""
+        """The environment variables that hold the keys of the run's models. Shell commands do not get them."""
         self._shield = _SHIELD if in_ray else ()
         self._scratch = scratch.new_path(outside)
         self._marker = scratch.marker(self._scratch)
@@ -234,7 +234,7 @@ class Children:
         return child
 
     def _forget(self, child: Child) -> None:
-        # Its number may soon belong to a stranger.
+        # The system may soon give its pid to another process, which the guardian must not kill.
         with self._mutex:
             self._running.discard(child)
             if not self._closed:
@@ -242,7 +242,7 @@ class Children:
 
     def _tell(self, line: str) -> None:
         assert self._guardian and self._guardian.stdin
-        with suppress(BrokenPipeError):  # Its successor will be told everything.
+        with suppress(BrokenPipeError):  # If it has died, the next guardian is told of every child.
             self._guardian.stdin.write(f"{line}\n".encode())
 
     def _live_guardian(self) -> subprocess.Popen[bytes]:

@@ -56,7 +56,7 @@ def tidy(text: str, cwd: Path) -> str:
 
 
 def telling_part(text: str, size: int) -> str:
-    """At most `size` characters: both ends, and from between them the first lines that tell of a failure."""
+    """Cuts the text to `size` characters. Both ends stay, and so do the first lines between that tell of a failure."""
     if len(text) <= size:
         return text
     end, room, telling = max(1, size // 4), size // 2 - 2 * len(_GAP), list[str]()
@@ -69,7 +69,7 @@ def telling_part(text: str, size: int) -> str:
 
 
 def plain_text(output: str) -> str:
-    """Without a terminal's escapes, and with one kind of line ending."""
+    """Removes a terminal's escapes, and makes every line end a line feed."""
     return ESCAPES.sub("", re.sub(r"\r+\n?", "\n", output))
 
 

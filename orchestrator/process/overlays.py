@@ -26,7 +26,7 @@ _TRIAL_FOLDER = ".orchestrator-trial.tmp"
 
 
 class NoOverlay(Exception):
-    """The message says why, as a clause."""
+    """The workspace cannot be covered with an overlay. The message says why, as a clause."""
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,15 @@ class Overlays:
     """How the private copies of one workspace are mounted."""
 
     covered: Sequence[Path]
-    """The first holds the workspace. A second is a git folder that lies elsewhere."""
+    """The folders that get an overlay. The first holds the workspace, and a second is a git folder elsewhere."""
     scratch: Path
-    """Its file system can hold the layers."""
+    """A scratch folder whose file system can hold the layers."""
     foreign: Sequence[str]
     """What the user may write to in the workspace, but the kernel will not copy for them. See `is_foreign`."""
 
 
 def find_overlays(root: Path, children: Children) -> Overlays:
-    """Mounts one for a trial. Raises NoOverlay."""
+    """Finds a way to mount an overlay, and tries it once. Raises NoOverlay if there is none."""
     if os.environ.get(SWITCH) == "0":
         raise NoOverlay(f"{SWITCH} is 0")
     if sys.platform != "linux":
@@ -119,7 +119,7 @@ def _scratch_folders(covered: Sequence[Path], children: Children) -> Iterator[Pa
 
 
 def _try(root: Path, covered: Sequence[Path], folder: Path) -> bool:
-    """Says whether the command's namespace knows every owner that ours does."""
+    """Mounts an overlay with its layers in `folder`. Returns whether its namespace knows every owner that ours does."""
     with scratch.must_have_room(folder):
         layers = Path(tempfile.mkdtemp(dir=folder))
         argv = [*launcher(covered, layers, root), "/bin/sh", "-c", _TRIAL, "sh", str(covered[0] / _TRIAL_FOLDER)]

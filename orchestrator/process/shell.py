@@ -33,6 +33,8 @@ class CannotFill(Exception):
 
 @dataclass(frozen=True)
 class Filled:
+    """A command whose placeholders have become references to these variables."""
+
     script: str
     variables: dict[str, str]
 
@@ -111,7 +113,7 @@ def uses(command: Command, *placeholders: str) -> bool:
 
 
 def require_found(key: str, command: Command, result: CommandResult) -> None:
-    """A program that is not installed is no item's fault."""
+    """Stops the run if the command's program is not installed, since that is no item's fault."""
     missing = _NOT_FOUND.search(result.output)
     if missing and result.code == 127 and missing[1] in command.run.split():
         raise InputError(f"`{key}` cannot run, because {missing[1]} was not found. Install it, or mend the command.")

@@ -1,1 +1,1 @@
-"""The user's files: reading, changing, taking changes back, diffs."""
+"""The user's files: reading them, changing them, taking changes back, and the copies that commands run in."""

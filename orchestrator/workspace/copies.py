@@ -47,7 +47,7 @@ class Copies:
         return str(found) if isinstance(found, NoOverlay) else None
 
     def is_to_blame(self, result: CommandResult) -> bool:
-        """Says whether a command has failed because it ran in a private copy. Then no more of those are handed out."""
+        """Says whether a command failed because it ran in a private copy. If so, all later copies are mirrors."""
         if result.ok or not _CANNOT_RENAME.search(result.output):
             return False
         self._overlays = NoOverlay("it renames a folder, which an overlay cannot do")
@@ -129,7 +129,7 @@ class Copies:
         idle.append(copy)
 
     def _foreign(self, overlays: Overlays) -> list[str]:
-        """A file that the run has made in a shared folder takes that folder's group."""
+        """Adds the run's own files to the foreign ones, since a file made in a shared folder takes its group."""
         if not overlays.foreign:
             return []
         paths = list(overlays.foreign)

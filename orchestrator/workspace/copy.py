@@ -26,10 +26,12 @@ class Written:
     others: list[str] = field(default_factory=list)
     """What else it wrote to: folders, links, ignored paths, and files too large for a change."""
     folders: set[str] = field(default_factory=set)
-    """Those of the others that are folders."""
+    """The paths in `others` that are folders."""
 
 
 class Copy(Protocol):
+    """A private copy or a mirror. `Copies` hands them out."""
+
     folder: Path
     """This lies outside the workspace, and holds files that the command is to be given."""
 
@@ -41,7 +43,7 @@ class Copy(Protocol):
         stdin: bytes = b"",
         worker: WorkerSetting | None = None,
     ) -> CommandResult:
-        """This is called once for each time that the copy is opened."""
+        """Runs the command. Open the copy anew for each command."""
 
     def written(self) -> Written: ...
 
@@ -67,7 +69,7 @@ def read_back(workspace: Workspace, shown: Contents, copy: Path, paths: Iterable
 
 
 def _is_folder(copy: Path, root: Path, path: str) -> bool:
-    """In the copy, or in the workspace if the command has removed it."""
+    """Looks in the copy, or in the workspace if the command has removed the path."""
     file = (root if _is_gone(copy, path) else copy) / path
     return file.is_dir() and not file.is_symlink()
 

@@ -1,4 +1,4 @@
-"""Holds a saved draft against the workspace, which may have moved on since."""
+"""Compares a saved draft with the workspace, whose files may have changed since the draft was made."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from orchestrator.workspace.workspace import Workspace
 
 
 def lost_files(draft: SavedDraft | None, workspace: Workspace) -> list[str]:
-    """Those that someone else has changed. Their drafted text would undo that change."""
+    """Returns the draft's files that someone else has changed. Writing their drafted text would undo that change."""
     return [file.path for file in draft.files if not _is_unchanged(file, workspace)] if draft else []
 
 

@@ -1,4 +1,4 @@
-"""The run's changes as one series, and the way that a file has taken through them."""
+"""Follows a file through the run's changes, renames and undos."""
 
 import os
 from collections import defaultdict
@@ -15,7 +15,7 @@ from orchestrator.workspace.undo import reverse
 
 
 def as_it_stands(batches: BatchStore) -> Iterator[tuple[Batch, list[Outcome]]]:
-    """The kept batches. Where one built on a change that has been undone since, that change is taken out of it."""
+    """Yields the kept batches. Where one built on a change that has been undone since, that change is taken out."""
     for batch, outcomes in batches.kept():
         yield (
             batch,
@@ -27,6 +27,7 @@ def as_it_stands(batches: BatchStore) -> Iterator[tuple[Batch, list[Outcome]]]:
 
 
 def rebased(batches: BatchStore, batch: int, change: FileChange) -> FileChange:
+    """Returns a batch's change as if the earlier changes that have been undone since had never been made."""
     for undone in batches.undone_since(batch, change.path):
         try:
             change = replace(change, before=reverse(undone, change.before), after=reverse(undone, change.after))
@@ -36,7 +37,7 @@ def rebased(batches: BatchStore, batch: int, change: FileChange) -> FileChange:
 
 
 def as_one(ledger: Ledger, first: Version, last: Version) -> FileChange:
-    """A series of changes to one file, without the earlier ones that have been undone since."""
+    """Joins a series of changes to one file, leaving out the earlier changes that have been undone since."""
     try:
         change = ledger.blobs.load(first.path, first.before or None, 0, last.after or None, 0)
         return rebased(ledger.batches, first.batch, change)
@@ -59,7 +60,7 @@ class Renames:
         return next((each for each in self._by_old_name.get(path, ()) if each.batch >= since), None)
 
     def name_now(self, path: str, since: int) -> str:
-        """Of the file that had this name when batch `since` began."""
+        """Returns the present name of the file that had this name when batch `since` began."""
         while rename := self.first(path, since):
             path, since = rename.new, rename.batch + 1
         return path
@@ -80,7 +81,7 @@ class FileHistory:
         return file_digest(f"{self._root}/{path}") or ""
 
     def was_made_or_deleted(self, path: str) -> bool:
-        """By any step, even if that has been taken back."""
+        """Whether any step has created or deleted the file, even if that has been taken back."""
         return any(not (each.before and each.after) for each in self._versions.get(path, ()))
 
     def has_vanished(self, path: str, since: int) -> bool:
@@ -99,7 +100,7 @@ class FileHistory:
         return (name, self.fingerprint(name)) in stages
 
     def was_written_over(self, path: str, batch: int) -> bool:
-        """By an item of this very step, after that batch."""
+        """Whether an item of this very step has changed the file after that batch."""
         return any(step_of(each.item) == self._step.index for each in self._ours(path, batch + 1))
 
     def is_own_work(self, path: str) -> bool:
@@ -107,6 +108,7 @@ class FileHistory:
         return any(self.is_as_left(path, "", each.batch) for each in self._ours(path, 0) if not each.before)
 
     def _ours(self, path: str, since: int) -> Iterator[Version]:
+        """Yields the file's changes that are in place, by this step or a later one, from batch `since` on."""
         for each in self._versions.get(path, ()):
             if each.batch >= since and not each.is_undone and step_of(each.item) >= self._step.index:
                 yield each

@@ -1,4 +1,4 @@
-"""One writer to a workspace. The lock is on the folder itself, so nothing is left in it."""
+"""Lets only one command at a time write to a workspace. The lock is on the folder itself, so no file is left in it."""
 
 import fcntl
 import json
@@ -25,6 +25,7 @@ class Lock:
     descriptors: tuple[int, ...]
 
     def sign(self, run: Path) -> None:
+        """Notes in the user's state folder which run writes here, so that the next command can recover that run."""
         text = json.dumps({"version": 1, "run": str(run), "from_root": os.path.relpath(run.resolve(), self.root)})
         for note in _notes(self.root):
             with suppress(OSError):  # The note is a help, and the lock does not rest on it.
@@ -60,7 +61,7 @@ def _holder(root: Path, runs: Runs) -> str:
 
 
 def _notes(root: Path) -> list[Path]:
-    """One is named after the folder's path, and one after its inode, which survives a rename."""
+    """Returns the files that `sign` writes: one named after the path, and one after the inode, which a rename keeps."""
     found = root.stat()
     names = (digest(os.fsencode(root))[:32], f"inode-{found.st_dev}-{found.st_ino}")
     return [user_state_path("orchestrator") / "workspaces" / f"{name}.json" for name in names]

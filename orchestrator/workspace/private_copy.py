@@ -26,7 +26,10 @@ from orchestrator.workspace.workspace import Workspace
 
 
 class Dates:
-    """Python's bytecode and other caches know a file by its size and its second, so no two contents share a second."""
+    """Chooses the modification time of each replaced file, so that no two of its contents share a second.
+
+    Python's bytecode and other caches recognise a file by its size and the second in which it was changed.
+    """
 
     def __init__(self) -> None:
         self._latest: dict[Path, tuple[int, float]] = {}
@@ -55,7 +58,7 @@ class PrivateCopy:
         self._since = 0
 
     def show(self, contents: Contents, own_folders: Sequence[str]) -> None:
-        """The layer is kept from one command to the next, because a dry run's grows with every batch."""
+        """Makes the layer hold these files. Only differences are written, since a dry run's layer keeps growing."""
         self._since = time.time_ns()
         stale = [path for path, content in self._shown.items() if content is None or contents.get(path) != content]
         for path in stale:

@@ -18,7 +18,7 @@ from orchestrator.workspace.journal import is_torn
 class Restoration:
     restored: list[str] = field(default_factory=list)
     edited: list[str] = field(default_factory=list)
-    """Changed by someone since, and left alone."""
+    """The files that someone has changed since. They are left alone."""
 
 
 def restore_lost_writes(root: Path, ledger: Ledger, *, torn_only: bool) -> Restoration:

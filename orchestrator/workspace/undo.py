@@ -21,9 +21,12 @@ class Reversal:
         self._conflicts: dict[str, str] = {}
 
     def take_back(self, outcomes: Iterable[Outcome], *, force: bool) -> bool:
-        """False if they changed files, and that is not here. With `force`, a file without its change is not in the way.
+        """Returns False if the outcomes changed files, and the workspace has none of those changes.
 
-        The best evidence decides. A new file outlives a stash, and a deleted one may never have been on this branch.
+        Edits decide that if there are any, then creations, then deletions. The last two are weaker evidence: a new
+        file outlives a stash, and a deleted one may never have been on this branch.
+
+        With `force`, a file that lacks its change is no conflict.
         """
         edits, creations, deletions = list[bool](), list[bool](), list[bool]()
         for outcome in outcomes:
@@ -51,7 +54,7 @@ class Reversal:
         return False
 
     def _is_renamed(self, old: FileChange, new: FileChange) -> bool:
-        """Also true if only its name has been put back, and it still has the batch's edit."""
+        """Whether the rename is in place. That includes a file that has its old name back but keeps the edit."""
         at_old = self._now(old.path)
         if self._now(new.path) is not None and at_old != old.before:
             return True
@@ -96,7 +99,7 @@ class Reversal:
 
 
 def reverse(change: FileChange, now: Content | None) -> Content | None:
-    """`now` without the change, and with every later edit."""
+    """Returns `now` without the change, and with every later edit. Raises ItemError if the two conflict."""
     before, after = change.before, change.after
     if now in (after, before):
         return before

@@ -50,3 +50,6 @@ def test_syntax_is_judged_only_where_it_parsed_before(path, good, bad):
     assert path in broken_syntax([change(good, bad, path)])
     assert broken_syntax([change(bad, f"{bad} ", path)]) is None
     assert broken_syntax([change(bad, good, path)]) is None
+    parsed = set()
+    assert broken_syntax([change(f"{bad} ", bad, path)], parsed) is None
+    assert path in broken_syntax([change(good, bad, path)], parsed)
