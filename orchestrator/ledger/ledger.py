@@ -19,7 +19,7 @@ from orchestrator.ledger.database import Database
 from orchestrator.ledger.intents import IntentStore
 from orchestrator.ledger.items import ItemStore
 from orchestrator.ledger.listing import ListingStore
-from orchestrator.ledger.location import RecordedLocation, Locator, PresentLocation
+from orchestrator.ledger.location import Locator, PresentLocation, RecordedLocation
 from orchestrator.ledger.notes import NoteStore
 from orchestrator.ledger.predictions import PredictionStore
 from orchestrator.ledger.records import RunState, Setup, StepOutline

@@ -144,7 +144,9 @@ async def recover(lock: Lock, runs: Runs, options: Options, watcher: Watcher, ow
 
 def _was_cut_off(ledger: Ledger, root: Path) -> bool:
     setup, own_root = ledger.setup, Path(ledger.setup.root)
-    is_here = not (setup.dry or ledger.present_location.original) and own_root.is_relative_to(root) and own_root.is_dir()
+    if setup.dry or ledger.present_location.original:
+        return False
+    is_here = own_root.is_relative_to(root) and own_root.is_dir()
     return is_here and (ledger.state[0] == "running" or ledger.is_unsettled)
 
 
