@@ -26,7 +26,8 @@ def _follow(job: Job, step: StepLedger) -> bool:
     workspace = job.shell_for(step.recipe).workspace
     behind = f"Step {step.step_name} and those after it still have their old rows"
     try:
-        list_step(step, source_for(step.recipe, workspace, job.notice, step=step), workspace, job.notice, job.stop)
+        source = source_for(step.recipe, workspace, job.source_settings, job.notice, step=step)
+        list_step(step, source, workspace, job.notice, job.stop)
     except InputError as error:
         job.notice(f"{behind}: {error}")
         return False

@@ -24,13 +24,13 @@ async def read_source(job: Job, recipe: Recipe, shell: Shell, step: StepLedger |
     if command := recipe.items.findings:
         result = await shell.run(command, capture=True)
         require_found("items.findings", command, result)
-        return source_for(recipe, shell.workspace, job.notice, result)
+        return source_for(recipe, shell.workspace, job.source_settings, job.notice, result)
     if recipe.items.command is None:
-        return source_for(recipe, shell.workspace, job.notice, step=step)
+        return source_for(recipe, shell.workspace, job.source_settings, job.notice, step=step)
     result = await shell.run(Command(run=recipe.items.command), capture=True)
     if not result.ok:
         raise InputError(f"items.command {result.failure}")
-    return source_for(recipe, shell.workspace, job.notice, result)
+    return source_for(recipe, shell.workspace, job.source_settings, job.notice, result)
 
 
 def record_items(job: Job, step: StepLedger, source: Source, shell: Shell, options: Options) -> None:

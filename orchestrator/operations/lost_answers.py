@@ -12,6 +12,7 @@ from orchestrator.planning.estimate import estimate
 from orchestrator.planning.lost_answers import MOST_LOOKED_UP, USERS_NOTES, LostAnswers, Recall, find_lost_answers
 from orchestrator.sources.files import file_encoding
 from orchestrator.sources.listing import source_for
+from orchestrator.sources.source import SourceSettings
 from orchestrator.workers.pool import WorkerPool
 from orchestrator.workspace.workspace import Workspace
 
@@ -35,7 +36,6 @@ def tell_what_note_costs(step: StepLedger, notice: Notify) -> None:
         return
     with closing(ResultCache()) as cache:
         workspace = Workspace(root, file_encoding(step.recipe))
-        workspace.converts_html = step.run.run_state.converts_html
         lost = _among_pending(step, workspace, cache, step.scope.last, waiting)
     # With any other cause, the answers were lost before the note.
     if lost and lost.causes == [USERS_NOTES]:
@@ -45,5 +45,6 @@ def tell_what_note_costs(step: StepLedger, notice: Notify) -> None:
 def _among_pending(
     step: StepLedger, workspace: Workspace, cache: ResultCache, last: int, recall: Recall
 ) -> LostAnswers | None:
-    source, attempts = source_for(step.recipe, workspace, lambda _: None), step.items.spread(MOST_LOOKED_UP, last)
+    source = source_for(step.recipe, workspace, SourceSettings.of(step.run, step.setup), lambda _: None)
+    attempts = step.items.spread(MOST_LOOKED_UP, last)
     return find_lost_answers(step, source, cache, attempts, step.items.count_pending(last), recall)

@@ -18,12 +18,12 @@ from orchestrator.models.catalog import DEFAULTS
 from orchestrator.models.vendors import secret_variables
 from orchestrator.operations.options import Options, Watcher
 from orchestrator.process.children import Children
-from orchestrator.recipe.paths import SAVED_INPUT
 from orchestrator.recipe.schema import Recipe, steps_from_json
 from orchestrator.sinks.output_file import remove_temporary, write_results
 from orchestrator.sinks.verify import Verifier
 from orchestrator.sources.files import file_encoding
 from orchestrator.sources.hidden_columns import withheld_files
+from orchestrator.sources.source import SourceSettings
 from orchestrator.workspace.copies import Copies
 from orchestrator.workspace.in_place import Shell
 from orchestrator.workspace.journal import Journal
@@ -36,6 +36,7 @@ from orchestrator.workspace.workspace import Workspace
 class Job:
     ledger: Ledger
     workspace: Workspace
+    source_settings: SourceSettings
     children: Children
     cache: ResultCache
     events: Events
@@ -49,9 +50,6 @@ class Job:
         workspace = Workspace(self.workspace.root, file_encoding(recipe))
         steps = [step.recipe for step in self.ledger.steps] if self.ledger.is_set_up else []
         workspace.withheld = withheld_files(steps, recipe, workspace.root)
-        workspace.error_column = self.workspace.error_column
-        workspace.piped_rows = self.ledger.folder / SAVED_INPUT
-        workspace.converts_html = not self.ledger.is_set_up or self.ledger.run_state.converts_html
         journal, copies = Journal(workspace, self.ledger), Copies(workspace, self.children)
         return Shell(workspace, journal, copies, self.children, recipe.params, self.ledger.folder, self.events)
 
@@ -114,14 +112,15 @@ async def open_job(
     ledger: Ledger, setup: Setup, lock: Lock | None, options: Options, watcher: Watcher
 ) -> AsyncIterator[Job]:
     workspace = Workspace(Path(setup.root))
-    workspace.error_column = setup.error_column
     ledger.database.anchor_to(workspace.root)
     if lock:
         lock.sign(ledger.folder)
     async with Children(lock.descriptors if lock else (), outside=workspace.root) as children:
         children.secret_variables = _secret_variables(ledger, setup, options)
         with closing(ResultCache(reuse=setup.use_cache and options.use_cache)) as cache:
-            yield Job(ledger, workspace, children, cache, Events(watcher.emit), watcher.stop)
+            yield Job(
+                ledger, workspace, SourceSettings.of(ledger, setup), children, cache, Events(watcher.emit), watcher.stop
+            )
 
 
 def _secret_variables(ledger: Ledger, setup: Setup, options: Options) -> set[str]:

@@ -51,7 +51,10 @@ async def estimate_redos(job: Job, spread: Spread, planned: Sequence[PlannedRedo
     async with open_step(job, step, shell, Verifier(step, shell), options) as opened:
         opened.workers.models.in_rounds = False
         await opened.workers.prepare_redo()
-        agent, source = opened.workers.agent, source_for(step.recipe, shell.workspace, lambda _: None)
+        agent, source = (
+            opened.workers.agent,
+            source_for(step.recipe, shell.workspace, job.source_settings, lambda _: None),
+        )
         estimates = [
             _estimate(step, agent, spread, each, _workload(step, source, shell.workspace, each)) if agent else None
             for each in planned

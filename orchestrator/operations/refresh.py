@@ -79,7 +79,7 @@ def list_step(
                 step.items.add(map(numbering.complete, found))
             place_corrections(step, notice)
             step.step_state.rows_digest = digest
-            if types := input_types(step.recipe.items, workspace):
+            if types := input_types(step, workspace):
                 step.step_state.input_types = types
             mark_listed(step)
     except InputError:

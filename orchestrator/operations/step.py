@@ -64,7 +64,7 @@ class OpenStep:
     ) -> None:
         self._job, self._ledger, self._workspace, self._options = job, ledger, shell.workspace, options
         recipe, workspace, hooks = ledger.recipe, shell.workspace, [NoteKeeper(ledger.notes, ledger.recipe.facts)]
-        source = source_for(recipe, workspace, job.notice)
+        source = source_for(recipe, workspace, job.source_settings, job.notice)
         sink = (
             RowSink(ledger, workspace, job.events.emit, hooks, options.check_result)
             if recipe.output

@@ -29,7 +29,7 @@ class AggregateSource(BaseSource):
         """In the order of their first rows."""
         items, found, unplaced = self.recipe.items, dict[str, _Aggregate](), 0
         source = (ResultSource if items.from_step else RowSource)(
-            self.recipe, self.workspace, self.notice, step=self.step
+            self.recipe, self.workspace, self.settings, self.notice, step=self.step
         )
         for item in source.selected():
             key = _key(item.row or {}, items.group_by or ())

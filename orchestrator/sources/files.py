@@ -117,7 +117,7 @@ def _large_file_holds(path: str, pattern: re.Pattern[str], encoding: str | None)
 class FileSource(BaseSource):
     @cached_property
     def documents(self) -> Documents:
-        return Documents(self.recipe, self.workspace)
+        return Documents(self.recipe, self.workspace, converts_html=self.settings.converts_html)
 
     def items(self) -> Iterator[Item]:
         finder = FileFinder(self.recipe, self.workspace.root, self.notice, self.documents)

@@ -22,7 +22,7 @@ from orchestrator.sources.findings import FindingSource
 from orchestrator.sources.order import arranged
 from orchestrator.sources.results import ResultSource
 from orchestrator.sources.rows import RowSource
-from orchestrator.sources.source import BaseSource, ListSource
+from orchestrator.sources.source import BaseSource, ListSource, SourceSettings
 from orchestrator.sources.targets import Targets, combinations
 from orchestrator.workspace.globs import fits_locale, matches
 from orchestrator.workspace.tree import Tree
@@ -42,13 +42,14 @@ SOURCES: dict[str, type[BaseSource]] = {
 def source_for(
     recipe: Recipe,
     workspace: Workspace,
+    settings: SourceSettings,
     notice: Callable[[str], None],
     command_result: CommandResult | None = None,
     step: StepLedger | None = None,
 ) -> Source:
     items = recipe.items
     kind = "finding" if items.findings else "result" if items.from_step and items.kind == "row" else items.kind
-    return SOURCES[kind](recipe, workspace, notice, command_result, step)
+    return SOURCES[kind](recipe, workspace, settings, notice, command_result, step)
 
 
 def list_items(
@@ -56,7 +57,7 @@ def list_items(
 ) -> Iterator[Item]:
     """What a new run would list. An `InputError` can come at any point, so read to the end before starting work."""
     workspace = Workspace(root)
-    source = source_for(recipe, workspace, notice, CommandResult(True, 0, "", command_output or b""))
+    source = source_for(recipe, workspace, SourceSettings(), notice, CommandResult(True, 0, "", command_output or b""))
     return map(Numbering(recipe, workspace.tree).complete, find_items(source, recipe, workspace.tree, notice))
 
 

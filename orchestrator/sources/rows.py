@@ -13,6 +13,7 @@ from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.core.markup import clip
+from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.records import ErrorColumn
 from orchestrator.recipe.paths import STREAM
 from orchestrator.recipe.problems import choices
@@ -23,7 +24,7 @@ from orchestrator.sources.json_rows import json_rows
 from orchestrator.sources.output_rows import ERROR
 from orchestrator.sources.row_ids import RowIds
 from orchestrator.sources.rows_file import Row, RowsFile
-from orchestrator.sources.source import BaseSource, NoItems
+from orchestrator.sources.source import BaseSource, NoItems, SourceSettings
 from orchestrator.sources.where import Where
 from orchestrator.sources.workbook import workbook_rows
 from orchestrator.workspace.workspace import Workspace
@@ -69,22 +70,25 @@ def _format(source: RowsFile) -> str:
     return row_format(f"rows{source.ending}")
 
 
-def _rows_file(items: Items, workspace: Workspace, notice: Callable[[str], None]) -> RowsFile:
+def _rows_file(items: Items, workspace: Workspace, settings: SourceSettings, notice: Callable[[str], None]) -> RowsFile:
     assert items.rows
     if items.rows == STREAM:
-        if workspace.piped_rows is None or not workspace.piped_rows.exists():
+        if settings.piped_rows is None or not settings.piped_rows.exists():
             fix = "Start a new run with the rows piped in, or save them in a file and name that."
             raise InputError(f"items.rows is '-', but only `run` and `plan` read standard input. {fix}")
-        return RowsFile(workspace.piped_rows, STANDARD_INPUT, items, notice, is_piped=True)
+        return RowsFile(settings.piped_rows, STANDARD_INPUT, items, notice, is_piped=True)
     if workspace.tree.resolve(items.rows) is None:
         fix = "Copy the file in, or see --root."
         raise InputError(f"items.rows: {items.rows} is a link that leaves the workspace. {fix}")
     return RowsFile(workspace.tree.root / items.rows, items.rows, items, notice)
 
 
-def input_types(items: Items, workspace: Workspace) -> str | None:
-    """Those of a Parquet file's columns, for a Parquet output to keep. Call it once the rows have been read."""
-    if not items.rows or _format(source := _rows_file(items, workspace, lambda _: None)) != "parquet":
+def input_types(step: StepLedger, workspace: Workspace) -> str | None:
+    """The types of a Parquet file's columns, for a Parquet output to keep. Call it once the rows have been read."""
+    if not step.recipe.items.rows:
+        return None
+    source = _rows_file(step.recipe.items, workspace, SourceSettings.of(step.run, step.setup), lambda _: None)
+    if _format(source) != "parquet":
         return None
     from orchestrator.sources.parquet import column_types, types_to_text
 
@@ -131,9 +135,9 @@ class RowSource(BaseSource):
     def read(self) -> Iterator[tuple[int, Item]]:
         """Each row after its line. One that did not finish in the job that wrote it has a `problem`."""
         items = self.recipe.items
-        kind = self.workspace.error_column
+        kind = self.settings.error_column
         errors_are_data = kind == "data" or any(column == ERROR for _, column in items.named_columns)
-        for row in _rows_in(_rows_file(items, self.workspace, self.notice)):
+        for row in _rows_in(_rows_file(items, self.workspace, self.settings, self.notice)):
             error = None if errors_are_data else row.values.get(ERROR)
             yield row.line, Item(row=row.values, problem=_unfinished(error, kind) if error else None)
 

@@ -3,13 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from orchestrator.core.changes import Content
 from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
-from orchestrator.ledger.ledger import StepLedger
+from orchestrator.ledger.ledger import Ledger, StepLedger
+from orchestrator.ledger.records import ErrorColumn, Setup
 from orchestrator.process.shell import CommandResult
+from orchestrator.recipe.paths import SAVED_INPUT
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workspace.drafts import lost_files, without_files
 from orchestrator.workspace.workspace import Workspace
@@ -24,10 +27,29 @@ class NoItems(InputError):
         """False if it may be a mistake, as when a glob matches no file at all."""
 
 
+@dataclass(frozen=True, slots=True)
+class SourceSettings:
+    """What a run, and not its recipe, decides about how items are read. The defaults are for a listing with no run."""
+
+    piped_rows: Path | None = None
+    """Where the run keeps what it read from standard input."""
+    error_column: ErrorColumn = "of a file"
+    """Says whether an `_error` column marks the rows that an earlier job did not finish, or is ordinary data."""
+    converts_html: bool = True
+    """False in a run that began without the packages that read HTML as text. Such a run goes on as it began."""
+
+    @classmethod
+    def of(cls, ledger: Ledger, setup: Setup) -> "SourceSettings":
+        """The setup is given apart, because a new run has not stored it yet."""
+        converts_html = not ledger.is_set_up or ledger.run_state.converts_html
+        return cls(ledger.folder / SAVED_INPUT, setup.error_column, converts_html)
+
+
 @dataclass
 class BaseSource(ABC):
     recipe: Recipe
     workspace: Workspace
+    settings: SourceSettings
     notice: Callable[[str], None]
     command_result: CommandResult | None = None
     """Of the command that lists the items, if there is one."""

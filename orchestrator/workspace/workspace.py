@@ -12,7 +12,6 @@ from orchestrator.core.changes import Content, FileChange, fingerprint
 from orchestrator.core.errors import ItemError
 from orchestrator.core.keys import is_secret
 from orchestrator.core.text import LARGEST_FILE, TextFile, decode, refuse_document
-from orchestrator.ledger.records import ErrorColumn
 from orchestrator.ledger.traces import file_digest
 from orchestrator.recipe.paths import LEDGER_FILE
 from orchestrator.workspace import files
@@ -32,13 +31,8 @@ class Workspace:
         self.root = root.resolve()
         self.encoding = encoding
         """The recipe's, for files that are not UTF-8."""
-        self.converts_html = True
-        """False in a run that began with no way to read HTML as text, which goes on as it began."""
         self.withheld: tuple[Path, ...] = ()
         """Files that no model may see, under any name."""
-        self.piped_rows: Path | None = None
-        """Where the run keeps what it read from standard input."""
-        self.error_column: ErrorColumn = "of a file"
         self.tree = Tree(self.root)
         self.new_file_mode = files.default_mode()
         self.overlay: dict[str, Content | None] = {}

@@ -88,7 +88,9 @@ def _set_up(job: Job, candidate: Candidate, shell: Shell, options: Options) -> N
         else:
             ledger.save_setup(setup)
             ledger.run_state.candidate = candidate.key
-            source = _RowsWithoutGold(candidate.recipe, shell.workspace, lambda _: None, fields=candidate.sample.fields)
+            source = _RowsWithoutGold(
+                candidate.recipe, shell.workspace, job.source_settings, lambda _: None, fields=candidate.sample.fields
+            )
             record_items(job, step := ledger.steps[0], source, shell, options)
             step.step_state.notes_room = candidate.recipe.budget.notes_tokens * BYTES_PER_TOKEN
             for note in candidate.pins:

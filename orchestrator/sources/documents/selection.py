@@ -33,8 +33,9 @@ def names_source(path: str, items: Items) -> bool:
 
 
 class Documents:
-    def __init__(self, recipe: Recipe, workspace: Workspace) -> None:
+    def __init__(self, recipe: Recipe, workspace: Workspace, *, converts_html: bool = True) -> None:
         self.reader, self._recipe, self._workspace = DocumentReader(workspace), recipe, workspace
+        self._converts_html = converts_html
         self._are_read = bool(recipe.output or recipe.items.target)
         self._converted_unasked: list[str] = []
         self._unsearched: list[str] = []
@@ -62,7 +63,7 @@ class Documents:
     def _reads_html_as_text(self) -> bool:
         if self._recipe.items.html:
             return self._recipe.items.html == "text"
-        return self._workspace.converts_html and prefers_html_as_text(self._recipe) and has_packages()
+        return self._converts_html and prefers_html_as_text(self._recipe) and has_packages()
 
     def explained(self, path: str, problem: str) -> str:
         """Why a file is not plain text, with the way to read it if it is a document."""
