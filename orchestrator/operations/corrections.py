@@ -12,9 +12,9 @@ from orchestrator.ledger.runs import Runs
 from orchestrator.ledger.scope import step_of
 from orchestrator.notes.editing import copy_pinned_notes, pinned_notes
 from orchestrator.operations.open import Job
-from orchestrator.sinks.carried_corrections import copy_corrections, place_corrections
-from orchestrator.sinks.corrections import take_corrections
-from orchestrator.sinks.output_file import follow_corrections, has_output_file, write_results
+from orchestrator.sinks.output.carried_corrections import copy_corrections, place_corrections
+from orchestrator.sinks.output.corrections import take_corrections
+from orchestrator.sinks.output.file import follow_corrections, has_output_file, write_results
 from orchestrator.workspace.presence import is_same_file
 from orchestrator.workspace.workspace import Workspace
 

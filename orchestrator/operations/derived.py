@@ -4,7 +4,7 @@ from orchestrator.core.errors import InputError, Interrupted
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.operations.open import Job
 from orchestrator.operations.refresh import list_step
-from orchestrator.sinks.output_file import write_results
+from orchestrator.sinks.output.file import write_results
 from orchestrator.sources.listing import source_for
 
 

@@ -26,7 +26,7 @@ from orchestrator.operations.step import open_step
 from orchestrator.planning.retraction import Retraction
 from orchestrator.planning.reuse import save_procedure
 from orchestrator.planning.student.advice import require_packages
-from orchestrator.sinks.output_file import would_change_output, write_results
+from orchestrator.sinks.output.file import would_change_output, write_results
 from orchestrator.sinks.verify import Verifier
 from orchestrator.workspace.in_place import Shell
 from orchestrator.workspace.journal import Journal

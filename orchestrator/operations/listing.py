@@ -9,7 +9,7 @@ from orchestrator.operations.options import Options
 from orchestrator.operations.refresh import list_step, mark_listed
 from orchestrator.process.shell import require_found
 from orchestrator.recipe.schema import Command, Recipe
-from orchestrator.sinks.output_file import has_output_file, output_file
+from orchestrator.sinks.output.file import has_output_file, output_file
 from orchestrator.sources.listing import source_for
 from orchestrator.sources.source import NoItems
 from orchestrator.workspace.globs import has_folder

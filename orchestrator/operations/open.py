@@ -19,7 +19,7 @@ from orchestrator.models.vendors import secret_variables
 from orchestrator.operations.options import Options, Watcher
 from orchestrator.process.children import Children
 from orchestrator.recipe.schema import Recipe, steps_from_json
-from orchestrator.sinks.output_file import remove_temporary, write_results
+from orchestrator.sinks.output.file import remove_temporary, write_results
 from orchestrator.sinks.verify import Verifier
 from orchestrator.sources.files import file_encoding
 from orchestrator.sources.hidden_columns import withheld_files

@@ -20,7 +20,7 @@ from orchestrator.operations.rows_file import require_same_rows
 from orchestrator.operations.step import OpenStep, open_step
 from orchestrator.operations.undo import Place, in_place, take_back, writable
 from orchestrator.planning.reuse import withdraw_procedure
-from orchestrator.sinks.output_file import write_results
+from orchestrator.sinks.output.file import write_results
 from orchestrator.sinks.review import ask_again, sent_back
 from orchestrator.sinks.verify import Verifier
 from orchestrator.workspace.drafts import merged_onto

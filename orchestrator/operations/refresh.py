@@ -19,8 +19,8 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.listing import KnownItem
 from orchestrator.ledger.scope import step_of
 from orchestrator.operations.rows_file import rows_digest
-from orchestrator.sinks.carried_corrections import place_corrections
-from orchestrator.sinks.output_format import with_room
+from orchestrator.sinks.output.carried_corrections import place_corrections
+from orchestrator.sinks.output.table import with_room
 from orchestrator.sources.listing import Numbering, find_items
 from orchestrator.sources.output_rows import ERROR
 from orchestrator.sources.rows import input_types, shown_part, without_empty_error

@@ -29,7 +29,7 @@ from orchestrator.recipe.load import declared_params, parse_steps, read_recipe_t
 from orchestrator.recipe.paths import SAVED_INPUT, suffix
 from orchestrator.recipe.schema import Model, Models, Recipe, steps_to_json
 from orchestrator.sources.files import file_encoding
-from orchestrator.sources.rows import require_pyarrow
+from orchestrator.sources.tables.reader import require_pyarrow
 from orchestrator.workspace.lock import Lock
 from orchestrator.workspace.workspace import Workspace
 

@@ -7,7 +7,7 @@ from orchestrator.core.wording import some
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.status import Status, read_status
 from orchestrator.operations.rows_file import REFRESH, rows_change
-from orchestrator.sinks.output_versions import missing_output
+from orchestrator.sinks.output.versions import missing_output
 from orchestrator.workspace.presence import missing_changes
 
 BRING_BACK = "After a stash or a change of branch, `git stash pop` or switching back brings them back."

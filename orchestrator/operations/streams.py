@@ -19,8 +19,8 @@ from orchestrator.ledger.traces import file_digest
 from orchestrator.operations.options import Options, Watcher
 from orchestrator.recipe.paths import SAVED_INPUT, STREAM, is_stream
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sinks.formats.registry import format_of
-from orchestrator.sinks.output_format import step_table
+from orchestrator.sinks.output.formats.registry import format_of
+from orchestrator.sinks.output.table import step_table
 
 _PIPE_THEM = "Pipe the rows in, as in `orchestrator run RECIPE --yes < rows.csv`, or name a file in items.rows."
 

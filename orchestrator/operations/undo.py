@@ -18,8 +18,8 @@ from orchestrator.operations.open import Job, locked_run, open_job, writing_to
 from orchestrator.operations.options import Options, Watcher
 from orchestrator.planning.retraction import withdraw_predictions
 from orchestrator.planning.reuse import withdraw_procedure
-from orchestrator.sinks.output_file import write_results
-from orchestrator.sinks.output_versions import missing_output
+from orchestrator.sinks.output.file import write_results
+from orchestrator.sinks.output.versions import missing_output
 from orchestrator.workspace.files import Moved
 from orchestrator.workspace.journal import Journal
 from orchestrator.workspace.undo import Reversal

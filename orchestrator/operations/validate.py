@@ -18,8 +18,8 @@ from orchestrator.planning.reuse import kind_of
 from orchestrator.recipe.load import load_steps
 from orchestrator.recipe.paths import STREAM
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sinks.output_file import has_output_file, output_file
-from orchestrator.sinks.output_format import with_room
+from orchestrator.sinks.output.file import has_output_file, output_file
+from orchestrator.sinks.output.table import with_room
 from orchestrator.sources.files import file_encoding
 from orchestrator.sources.listing import list_items
 from orchestrator.sources.source import NoItems

@@ -15,7 +15,7 @@ from orchestrator.recipe.problems import KeyPath, Problems, choices, dotted, nea
 from orchestrator.recipe.schema import Command, Model, Recipe, Student
 from orchestrator.recipe.syntax import QUOTE_IT
 
-# Commands get parameters as data when they run; the rest is data itself.
+# Where `${name}` is not filled in. Commands get their parameters when they run, and the other keys hold data.
 _UNFILLED = re.compile(
     r"(check|verify|verify_at_end|command|items\.findings|tools\.[^.]+)(\.run)?$|items\.command|items\.list|examples|params"
 )
@@ -33,7 +33,7 @@ def keys_of(model: type[BaseModel]) -> dict[str, Any]:
 
 
 def fields_of(model: type[BaseModel]) -> dict[str, FieldInfo]:
-    """By their keys. A step's name is read before its other keys."""
+    """The fields by their keys in a recipe. A step's `name` is left out, because `steps.py` reads it."""
     fields = {field.alias or name: field for name, field in model.model_fields.items()}
     return {key: field for key, field in fields.items() if (model, key) != (Recipe, "name")}
 

@@ -10,7 +10,7 @@ DEEPEST = 8
 
 
 def row_fields(output: Output) -> dict[str, Any]:
-    """Each with its schema. With `each`, the fields of the list's elements stand in the list's place."""
+    """A row's fields with their schemas. With `each`, the fields of the list's elements take the list's place."""
     fields: dict[str, Any] = {}
     for name, part in output.result_schema.get("properties", {}).items():
         fields |= element_fields(output) if name == output.each else {name: part}
@@ -18,7 +18,7 @@ def row_fields(output: Output) -> dict[str, Any]:
 
 
 def row_schema(output: Output) -> Schema:
-    """For reading the cells of one row. The list stays among the properties, since a reference may lead through it."""
+    """The schema of one row with `each`. The list stays among its properties, since a reference may lead through it."""
     schema, element = output.result_schema, resolved(list_schema(output).get("items"), output.result_schema)
     required = [*schema.get("required", ()), *element.get("required", ())]
     return schema | {"properties": schema.get("properties", {}) | row_fields(output), "required": required}
@@ -38,7 +38,7 @@ def element_fields(output: Output) -> dict[str, Any]:
 
 
 def list_schema(output: Output) -> Schema:
-    """Of the field that `each` names."""
+    """The schema of the field that `each` names."""
     return resolved(output.result_schema.get("properties", {}).get(output.each), output.result_schema)
 
 

@@ -37,14 +37,15 @@ def read_recipe_text(path: Path) -> str:
     if len(data) > LARGEST_RECIPE:
         raise InputError(f"{path}: {_TOO_LARGE}")
     try:
-        return plain_text(data.decode(marked_encoding(data) or "utf-8"))
+        return normalized(data.decode(marked_encoding(data) or "utf-8"))
     except UnicodeDecodeError as error:
         # A guessed encoding could garble text that the job then writes into every file.
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: this line is not valid UTF-8. Save the recipe as UTF-8.") from None
 
 
-def plain_text(text: str) -> str:
+def normalized(text: str) -> str:
+    """Drops the byte-order mark, and makes every line end a line feed."""
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -53,7 +54,7 @@ def parse_steps(text: str, name: str, settings: Mapping[str, str]) -> list[Recip
     if len(text) > LARGEST_RECIPE:
         raise InputError(f"{name}: {_TOO_LARGE}")
     problems = Problems(name)
-    root = parse_nodes(plain_text(text), problems)
+    root = parse_nodes(normalized(text), problems)
     if not isinstance(root, MappingNode):
         cause = "the recipe is empty" if root is None else "this is not a set of 'key: value' lines"
         raise InputError(f"{name}:{root.line if root else 1}: {cause}. {_SMALLEST}")
@@ -94,7 +95,7 @@ def _convert(node: MappingNode, values: dict[str, str], problems: Problems) -> d
 
 
 def declared_params(text: str) -> set[str]:
-    root = parse_nodes(plain_text(text), Problems("the recipe"))
+    root = parse_nodes(normalized(text), Problems("the recipe"))
     node = root.values.get("params") if isinstance(root, MappingNode) else None
     return set(node.values) if isinstance(node, MappingNode) else set()
 

@@ -1,10 +1,9 @@
 """What `output` and `examples` must satisfy. jsonschema is slow to import, so only jobs with output load it."""
 
-import posixpath
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.recipe.paths import STREAM, is_stream, suffix
+from orchestrator.recipe.paths import STREAM, folded_path, is_stream, suffix
 from orchestrator.recipe.problems import Found, KeyPath, choices, dotted, near_match
 from orchestrator.recipe.results import follow, result_validator
 from orchestrator.recipe.schema import Recipe
@@ -31,8 +30,8 @@ def output_problems(recipe: Recipe) -> Found:
     if not recipe.output.formula_guard and suffix(path) != ".csv":
         fix = "Remove it, or write '-.csv' for CSV" if path == STREAM else "Remove it"
         yield ("output", "formula_guard"), f"only CSV has that guard, and '{path}' keeps text as it is. {fix}."
-    for read in () if is_stream(path) else (recipe.items.rows, *recipe.context):
-        if read and posixpath.normpath(read).casefold() == posixpath.normpath(path).casefold():
+    for read in (recipe.items.rows, *recipe.context):
+        if read and not is_stream(path) and folded_path(read) == folded_path(path):
             yield ("output", "path"), f"would overwrite the job's input, {read}. Choose another name."
     yield from _schema_problems(recipe.output.result_schema)
 

@@ -10,7 +10,7 @@ LEDGER_FILE = "ledger.sqlite"
 STREAM = "-"
 """Standard input in `items.rows`, and standard output in `output.path`."""
 SAVED_INPUT = "standard-input"
-"""In a run's folder."""
+"""The file in a run's folder that keeps the rows which were piped in."""
 
 
 def suffix(path: str) -> str:
@@ -25,6 +25,11 @@ def rows_suffix(path: str) -> str:
 def is_stream(output_path: str | None) -> bool:
     """An ending after the dash chooses the format, as in `-.csv`."""
     return output_path is not None and posixpath.splitext(output_path)[0] == STREAM
+
+
+def folded_path(path: str) -> str:
+    """Is the same for two spellings of one file, also on a file system that ignores letter case."""
+    return posixpath.normpath(path).casefold()
 
 
 def leaves_workspace(path: str) -> bool:

@@ -51,7 +51,7 @@ def check_sources(steps: Sequence[tuple[Recipe, Problems]]) -> None:
                 problems.at(place, message)
         if problems.touches("output") or not recipe.name:
             return  # What follows would only echo that.
-        earlier[recipe.name or ""] = recipe
+        earlier[recipe.name] = recipe
 
 
 def _source_problems(items: Items, name: str, earlier: Mapping[str, Recipe]) -> Found:

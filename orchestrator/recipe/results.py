@@ -1,6 +1,7 @@
-"""Holds results to a JSON Schema, and follows its references. jsonschema is slow to import, so it is loaded late."""
+"""Validates results and follows a schema's references. jsonschema is slow to import, so it is loaded late."""
 
 import copy
+import json
 import unicodedata
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -8,6 +9,10 @@ from functools import cache, reduce
 from operator import getitem
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+    from jsonschema.protocols import Validator
 
 # One value's spelling can decide, through `if`, which enum holds for another.
 MOST_PASSES = 4
@@ -29,9 +34,13 @@ def follow(reference: str, root: Any) -> Any:
     return target
 
 
-if TYPE_CHECKING:
-    from jsonschema import ValidationError
-    from jsonschema.protocols import Validator
+def is_valid_json(result: object) -> bool:
+    """Python's values can hold what JSON cannot: NaN, infinity and half of a surrogate pair."""
+    try:
+        json.dumps(result, ensure_ascii=False, allow_nan=False).encode()
+    except ValueError:
+        return False
+    return True
 
 
 def result_validator(schema: dict[str, Any]) -> "Validator":

@@ -18,21 +18,22 @@ from orchestrator.recipe.paths import (
 )
 from orchestrator.recipe.pipeline_rules import each_problems, selection_problems
 from orchestrator.recipe.problems import Found, KeyPath, Problems, choices
-from orchestrator.recipe.schema import ROW_SUFFIXES, SOURCES, Command, Items, Recipe, delimiter_of, row_format
+from orchestrator.recipe.schema import (
+    ROW_SUFFIXES,
+    SOURCES,
+    SOURCES_OF_KEY,
+    Command,
+    Items,
+    Recipe,
+    delimiter_of,
+    row_format,
+)
 
 _ONE_PATH = re.compile(r"(?<!\$)\{path\}")
 _TOOL_NAME = re.compile(r"[\w-]{1,40}")
 _ANY_PATHS = re.compile(r"(?<!\$)\{paths?\}")
 # A backslash before a name separates folders. Before a bracket, say, it is a glob's escape.
 _WINDOWS_OR_CONTROL = re.compile(r"\\[\w*.]{2}|[\0-\x1f]")
-_ONLY_WITH = {
-    **dict.fromkeys(("exclude", "matching", "order", "together"), ("files", "command", "findings")),
-    **dict.fromkeys(("sheet", "delimiter"), ("rows",)),
-    **dict.fromkeys(("id", "columns", "where", "group_by"), ("rows", "from")),
-    **dict.fromkeys(("for_each", "target"), ("files", "command", "rows", "list", "from")),
-    "encoding": ("files", "command", "findings", "rows"),
-    "html": ("files", "command"),
-}
 
 
 def script_problem(script: str) -> tuple[int, str] | None:
@@ -67,12 +68,14 @@ def check_rules(recipe: Recipe, problems: Problems) -> None:
         (_html, ("items", "output")),
         (_job_kind, ("items", "output", "writable")),
     )
-    for rule in [rule for rule, keys in rules if not any(map(problems.touches, keys))]:
+    applicable = [rule for rule, keys in rules if not any(map(problems.touches, keys))]
+    for rule in applicable:
         for place, message in rule(recipe):
             problems.at(place, message)
-    # It reads the schema, which the rules above have now found sound or not.
-    for place, message in () if problems.touches("output") else each_problems(recipe):
-        problems.at(place, message)
+    # This rule reads the schema, so it runs only once the rules above have found that sound.
+    if not problems.touches("output"):
+        for place, message in each_problems(recipe):
+            problems.at(place, message)
     if recipe.script is not None and (found := script_problem(recipe.script)):
         line, message = found
         first = problems.lines.get(("script", 0))  # known for a `|` block, whose lines are the file's
@@ -182,7 +185,7 @@ def _items(recipe: Recipe) -> Found:
         return
     if not given[sources[0]]:
         yield ("items", sources[0]), "is empty. Name at least one item."
-    for key, owners in _ONLY_WITH.items():
+    for key, owners in SOURCES_OF_KEY.items():
         if key in given and sources[0] not in owners:
             yield ("items", key), f"goes with {' or '.join(owners)}, not with {sources[0]}. Remove it."
     for number, entry in enumerate(items.entries or []):
@@ -199,12 +202,12 @@ def _items(recipe: Recipe) -> Found:
 
 
 def _order(items: Items) -> Found:
-    for key in ("order", "together") if items.for_each and not items.target else ():
+    if not items.for_each or items.target:
+        return
+    fault = "cannot go with for_each, whose items change one file in turn. Make each value a step."
+    for key in ("order", "together"):
         if getattr(items, key):
-            yield (
-                ("items", key),
-                "cannot go with for_each, whose items change one file in turn. Make each value a step.",
-            )
+            yield ("items", key), fault
 
 
 def _html(recipe: Recipe) -> Found:

@@ -11,7 +11,7 @@ import yaml
 from orchestrator.core.errors import InputError
 from orchestrator.recipe import params
 from orchestrator.recipe.json_values import as_number
-from orchestrator.recipe.load import parse_steps, plain_text
+from orchestrator.recipe.load import normalized, parse_steps
 from orchestrator.recipe.nodes import ListNode, MappingNode, Node, ScalarNode, parse_nodes
 from orchestrator.recipe.problems import Problems
 from orchestrator.recipe.schema import Example
@@ -48,7 +48,7 @@ def planned_recipe(
     html_as_text: bool = False,
 ) -> str:
     """The recipe's own context and examples stay; those given here follow, unless they are there already."""
-    source = plain_text(source_text)
+    source = normalized(source_text)
     index, recipe = next(pair for pair in enumerate(parse_steps(source, _NAME, settings)) if pair[1].name == step)
     top = _as_written(_root(source))
     own, defaults = (top, {}) if step is None else (top["steps"][index], top)

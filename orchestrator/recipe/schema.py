@@ -13,6 +13,15 @@ from orchestrator.recipe.paths import rows_suffix
 RECIPE_VERSION = 1
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 SOURCES = ("files", "rows", "list", "command", "findings", "from")
+SOURCES_OF_KEY = {
+    **dict.fromkeys(("exclude", "matching", "order", "together"), ("files", "command", "findings")),
+    **dict.fromkeys(("sheet", "delimiter"), ("rows",)),
+    **dict.fromkeys(("id", "columns", "where", "group_by"), ("rows", "from")),
+    **dict.fromkeys(("for_each", "target"), ("files", "command", "rows", "list", "from")),
+    "encoding": ("files", "command", "findings", "rows"),
+    "html": ("files", "command"),
+}
+"""For each of the other keys under `items`, the sources that it can go with."""
 ROW_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".parquet")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
@@ -58,7 +67,7 @@ class Items(RecipeSection):
 
     @property
     def named_columns(self) -> list[tuple[str, str]]:
-        """The columns that the rows must have, each after the key that names it."""
+        """The columns that the rows must have, each as a pair of the key that names it and the column."""
         keys = {"columns": self.columns, "where": self.where, "group_by": self.group_by}
         return [(key, column) for key, columns in keys.items() for column in columns or ()]
 
@@ -216,7 +225,7 @@ class Recipe(RecipeSection):
 
     @property
     def own_strategy(self) -> Strategy | None:
-        """For a recipe that names its workers, and so needs no planner."""
+        """The strategy of a recipe that names its own workers. None if it needs a planner."""
         if not (self.script or self.instructions or self.command):
             return None
         has_agent = self.strategy in ("agent", "hybrid") or (

@@ -25,7 +25,7 @@ def summaries() -> dict[str, str]:
 
 
 def files_of(name: str | None, *, sample: bool) -> dict[str, bytes]:
-    """Returns the files by their paths in the copy, with the recipe in the sample's folder. None is the starter."""
+    """Returns the files of a shipped recipe by their paths in the copy. Without a name, it is the starter."""
     if name is None:
         return {RECIPE_FILE: (_home() / STARTER_FILE).read_bytes()}
     if name not in (known := summaries()):
@@ -33,7 +33,9 @@ def files_of(name: str | None, *, sample: bool) -> dict[str, bytes]:
             f"No shipped recipe is called {name!r}. {choices(name, known)} Without a name, init writes a starter."
         )
     files, workspace = {RECIPE_FILE: (_home() / name / RECIPE_FILE).read_bytes()}, _home() / name / "sample"
-    for file in sorted(workspace.rglob("*")) if sample else []:
+    if not sample:
+        return files
+    for file in sorted(workspace.rglob("*")):
         # pip compiles the samples' Python files when it installs them.
         if file.is_file() and "__pycache__" not in (path := file.relative_to(workspace)).parts:
             files[path.as_posix()] = file.read_bytes()

@@ -1,34 +1,21 @@
 """Splits a recipe with `steps` into one mapping for each step, with the top-level keys filled in as defaults."""
 
-import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from orchestrator.recipe.nodes import ListNode, MappingNode, Node, ScalarNode, is_null
-from orchestrator.recipe.paths import STREAM, is_stream
+from orchestrator.recipe.paths import STREAM, folded_path, is_stream
 from orchestrator.recipe.problems import Problems
-from orchestrator.recipe.schema import SOURCES, Recipe
+from orchestrator.recipe.schema import SOURCES, SOURCES_OF_KEY, Recipe
 
 STEP_NAME = re.compile(r"[\w-]{1,40}")
 MOST_STEPS = 100
 RUN_KEYS = ("version", "params", "prices")
 RUN_BUDGET = ("usd", "tokens")
 _MERGED = ("items", "models", "batch", "budget", "script_limits")
-_ROW_KEYS, _FILE_KEYS = (
-    ("id", "columns", "sheet", "delimiter", "where", "group_by"),
-    ("exclude", "matching", "order", "together", "html"),
-)
 _EDITING_KEYS = ("target", "order", "together")
-_UNFIT_FOR = {
-    "files": _ROW_KEYS,
-    "command": _ROW_KEYS,
-    "findings": (*_ROW_KEYS, "for_each", "target"),
-    "rows": _FILE_KEYS,
-    "from": (*_FILE_KEYS, "sheet", "delimiter", "encoding"),
-    "list": (*_ROW_KEYS, *_FILE_KEYS, "encoding"),
-}
 _HOW = "Start each step with '- name: NAME', and put its keys below that."
 
 
@@ -108,12 +95,12 @@ def _overlay(below: MappingNode, above: MappingNode) -> MappingNode:
 
 
 def _default_items(default: MappingNode, own: MappingNode) -> MappingNode:
-    """What describes the default source does not hold for another, but what is excluded stays excluded."""
+    """The default keys under `items` that a step takes. With a source of its own, it drops those of another source."""
     if (source := _source_in(own)) is None:
         return default
     if _source_in(default):
         default = default.without(*(default.values.keys() - {"exclude"}))
-    return default.without(*_UNFIT_FOR[source])
+    return default.without(*(key for key, sources in SOURCES_OF_KEY.items() if source not in sources))
 
 
 def _source_in(items: MappingNode) -> str | None:
@@ -148,9 +135,10 @@ def drop_unfit_defaults(data: dict[str, Any], inherited: Collection[str]) -> Non
     for key, ruled_out in unfit.items():
         if ruled_out and key in inherited:
             data.pop(key, None)
-    for key in _EDITING_KEYS if has_output and data.get("items") else ():
-        if f"items.{key}" in inherited:
-            data["items"].pop(key, None)
+    if has_output and data.get("items"):
+        for key in _EDITING_KEYS:
+            if f"items.{key}" in inherited:
+                data["items"].pop(key, None)
     if "examples" in inherited and "examples" in data:
         other_kind = "after" if has_output else "result"
         data["examples"] = [example for example in data["examples"] if other_kind not in (example or {})]
@@ -160,14 +148,12 @@ def check_outputs(steps: Sequence[tuple[Recipe, Problems]]) -> None:
     """A step's output file must not replace what an earlier step wrote, or the rows that one read."""
     uses: dict[str, str] = {}
     for recipe, problems in steps:
-        path = recipe.output.path if recipe.output else None
-        written = path and ("standard output" if is_stream(path) else _same_file(path))
-        read = recipe.items.rows and (
-            "standard input" if recipe.items.rows == STREAM else _same_file(recipe.items.rows)
-        )
+        rows, path = recipe.items.rows, recipe.output.path if recipe.output else None
+        read = rows and ("standard input" if rows == STREAM else folded_path(rows))
+        written = path and ("standard output" if is_stream(path) else folded_path(path))
         if written and (use := uses.get(written)):
             problems.at(("output", "path"), f"'{path}' is {use}. Give this step a file of its own.")
-        if recipe.items.rows == STREAM and (use := uses.get(read or "")):
+        if rows == STREAM and (use := uses.get(read or "")):
             problems.at(
                 ("items", "rows"), f"'-' is {use}, and can be read once. Take that step's rows with items.from."
             )
@@ -175,7 +161,3 @@ def check_outputs(steps: Sequence[tuple[Recipe, Problems]]) -> None:
             uses.setdefault(read, f"the input of step {problems.step}")
         if written:
             uses.setdefault(written, f"the output of step {problems.step} too")
-
-
-def _same_file(path: str) -> str:
-    return posixpath.normpath(path).casefold()

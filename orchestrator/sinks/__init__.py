@@ -1,1 +1,1 @@
-"""Where proposals land: in the workspace's files, or as rows of an output file."""
+"""Where proposals land: in the workspace's files, or as results, from which `output/` writes the output file."""

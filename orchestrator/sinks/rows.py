@@ -1,6 +1,5 @@
 """The sink of a step with `output`: each proposal is a result, which must fit the schema. No file is changed."""
 
-import json
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from orchestrator.core.input import Input
 from orchestrator.core.proposal import CheckResult, Draft, Proposal
 from orchestrator.core.protocols import LandingHook
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.recipe.results import respelled, result_validator
+from orchestrator.recipe.results import is_valid_json, respelled, result_validator
 from orchestrator.sinks.recording import RecordingSink
 from orchestrator.workspace.workspace import Workspace
 
@@ -32,6 +31,7 @@ class RowSink(RecordingSink):
     ) -> None:
         super().__init__(ledger, workspace, emit, hooks)
         self._check_result = check_result
+        self._valid: set[str] = set()
 
     def _as_proposal(self, given: Input, draft: Draft, worker: str) -> Proposal:
         return Proposal(given, worker, result=self._valid_result(draft))
@@ -42,10 +42,8 @@ class RowSink(RecordingSink):
         # Labels repeat, and the validator is slow.
         if repr(draft.result) in self._valid:
             return draft.result
-        try:
-            json.dumps(draft.result, ensure_ascii=False, allow_nan=False).encode()
-        except ValueError:
-            raise ItemError("the result holds NaN, infinity or broken Unicode") from None
+        if not is_valid_json(draft.result):
+            raise ItemError("the result holds NaN, infinity or broken Unicode")
         result, errors = respelled(draft.result, self._validator)
         if errors:
             raise Misfit(f"the result does not fit the schema at {errors[0].json_path}: {errors[0].message[:600]}")
@@ -59,7 +57,3 @@ class RowSink(RecordingSink):
     def _validator(self) -> "Validator":
         assert self._recipe.output
         return result_validator(self._recipe.output.result_schema)
-
-    @cached_property
-    def _valid(self) -> set[str]:
-        return set()

@@ -32,7 +32,7 @@ class Verifier:
         """What `verify` was given when it last passed."""
 
     async def run(self, intent: Intent) -> tuple[CommandResult, Effects]:
-        """For an intent that has been written."""
+        """Runs `verify` on an intent whose files have been written."""
         return await self._in_place.run(intent, intent.verify_paths or ())
 
     def roll_back(self, effects: Effects) -> RollBack:
@@ -64,7 +64,7 @@ class Verifier:
         tell(self._notice, self._journal.roll_back(intent, rewritten, cut_off=True))
 
     async def require_green(self, paths: Sequence[str]) -> None:
-        """A `verify` that fails by itself would have every item blamed."""
+        """Raises InputError if `verify` fails with no change at all, since every item would then be blamed."""
         present = {path: content for path in paths if (content := _read(self._workspace.root / path))}
         if self._command is None or (not present and uses_paths(self._command)):
             return
@@ -101,7 +101,11 @@ def _read(file: Path) -> Content | None:
 
 
 class Suspects:
-    """The items that have failed `verify` alone while no change has passed it yet."""
+    """The items that have failed `verify` alone while no change has passed it yet.
+
+    Until one change passes, the cause may be `verify` itself and not the items. So their failures are held back, and
+    the run pauses if several fail in the same words.
+    """
 
     def __init__(self, ledger: StepLedger) -> None:
         self._ledger = ledger
@@ -119,7 +123,7 @@ class Suspects:
         self._in_doubt = False
 
     def sample(self, failed_together: Sequence[Proposal]) -> list[Proposal]:
-        """Those to verify alone before halving. They lie far apart, since true culprits are often neighbours."""
+        """Picks items to verify alone before halving. They lie far apart, since true culprits are often neighbours."""
         count = len(failed_together)
         if not self._in_doubt or count <= MOST_ALIKE:
             return []

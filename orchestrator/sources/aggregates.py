@@ -21,20 +21,20 @@ class _Aggregate:
     key: dict[str, Any]
     rows: list[dict[str, Any]] = field(default_factory=list)
     origins: dict[int, None] = field(default_factory=dict)
+    """The numbers of the earlier step's items that the rows were made from, in order and each once."""
     missing: int = 0
 
 
 class AggregateSource(BaseSource):
     def items(self) -> Iterator[Item]:
-        """In the order of their first rows."""
+        """The aggregates come in the order of their first rows."""
         items, found, unplaced = self.recipe.items, dict[str, _Aggregate](), 0
-        source = (ResultSource if items.from_step else RowSource)(
-            self.recipe, self.workspace, self.settings, self.notice, step=self.step
-        )
+        source_class = ResultSource if items.from_step else RowSource
+        source = source_class(self.recipe, self.workspace, self.settings, self.notice, step=self.step)
         for item in source.selected():
             key = _key(item.row or {}, items.group_by or ())
             if item.problem and None in key.values():
-                unplaced += 1
+                unplaced += 1  # It failed before it got these values, so it may belong to any aggregate.
                 continue
             aggregate = found.setdefault(json.dumps(key, sort_keys=True), _Aggregate(key))
             if item.problem:

@@ -37,12 +37,12 @@ _SARIF_RUNS = re.compile(r'"runs"\s*:\s*\[')
 @dataclass(frozen=True, slots=True)
 class Reported:
     path: str
-    """As the tool wrote it. There may be no such file."""
+    """The path as the tool wrote it. There may be no such file."""
     finding: Finding
 
 
 def read_findings(output: bytes, is_file: Callable[[str], bool]) -> list[Reported]:
-    """Whether a file exists tells where a path with a colon or a space in it ends."""
+    """`is_file` is needed to tell where a path ends, since a path may hold a colon or a space."""
     text = output.decode("utf-8-sig", "surrogateescape")
     if (start := _SARIF_START.search(text)) and _SARIF_RUNS.search(text, start.end() - 1):
         found = list(_from_sarif(text, start.end() - 1))
@@ -52,7 +52,7 @@ def read_findings(output: bytes, is_file: Callable[[str], bool]) -> list[Reporte
 
 
 def _on_disk(path: str) -> str:
-    """The same bytes as this locale spells them."""
+    """Decodes the path's bytes as this locale decodes file names."""
     return os.fsdecode(path.encode(errors="surrogateescape"))
 
 
@@ -67,6 +67,7 @@ def _unwrapped(text: str) -> list[str]:
 
 
 def _from_lines(lines: list[str], is_file: Callable[[str], bool]) -> list[Reported]:
+    """A note or an indented line is added to the message of the finding above it."""
     found: list[Reported] = []
     above, may_go_on = "", False
     for line in lines:
@@ -74,9 +75,8 @@ def _from_lines(lines: list[str], is_file: Callable[[str], bool]) -> list[Report
             reported: Reported | None = Reported(arrow[1], Finding(int(arrow[2]), int(arrow[3]), above))
         else:
             reported = None if line[:1].isspace() else _from_line(line, is_file)
-        is_note = reported is not None and reported.finding.message.startswith(
-            (_NOTE, _NOTE.lstrip()) if arrow else _NOTE
-        )
+        note_starts = (_NOTE, _NOTE.lstrip()) if arrow else _NOTE
+        is_note = reported is not None and reported.finding.message.startswith(note_starts)
         if reported and not is_note:
             found.append(reported)
         elif found and may_go_on and (is_note or line[:1].isspace()) and not _QUOTED_SOURCE.match(line):

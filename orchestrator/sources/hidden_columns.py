@@ -8,7 +8,8 @@ from pathlib import Path
 from orchestrator.core.markup import as_json
 from orchestrator.recipe.schema import Recipe
 from orchestrator.sources.columns import find_column
-from orchestrator.sources.rows import read_rows, shown_row
+from orchestrator.sources.rows import shown_row
+from orchestrator.sources.tables.reader import read_rows
 
 HIDDEN = "[hidden]"
 
@@ -17,14 +18,13 @@ def files_with_hidden_columns(recipe: Recipe, root: Path) -> tuple[Path, ...]:
     """The rows file, and the output file, which repeats every column."""
     if recipe.items.rows is None or recipe.items.columns is None:
         return ()
-    names = (
-        [recipe.items.rows, recipe.output.path] if recipe.output and recipe.items.kind == "row" else [recipe.items.rows]
-    )
-    return tuple(root / name for name in names)
+    if recipe.output and recipe.items.kind == "row":
+        return root / recipe.items.rows, root / recipe.output.path
+    return (root / recipe.items.rows,)
 
 
 def withheld_files(steps: Sequence[Recipe], own: Recipe, root: Path) -> tuple[Path, ...]:
-    """What one step hides, no other step's model may read, unless those are the very rows that it is shown whole."""
+    """The files with any step's hidden columns, except for a rows file that step `own` is shown in full anyway."""
     files = dict.fromkeys(file for recipe in (own, *steps) for file in files_with_hidden_columns(recipe, root))
     files |= dict.fromkeys(root / path for path in _later_outputs_with_hidden_columns(steps))
     if own.items.rows and own.items.columns is None:
@@ -56,7 +56,7 @@ def context_without_hidden_columns(recipe: Recipe, root: Path, path: str) -> str
 
 
 def without_hidden_values(failure: str, whole: Mapping[str, object] | None, shown: Mapping[str, object] | None) -> str:
-    """A check is given the whole row, and may print it."""
+    """Blanks the hidden values in a check's output. The check is given the whole row, and may have printed it."""
     if not (whole and shown):
         return failure
     columns = {find_column(name, whole) for name in shown}

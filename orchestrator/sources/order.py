@@ -17,11 +17,11 @@ from orchestrator.workspace.tree import Tree
 Graph = Mapping[str, list[str]]
 
 
-def arranged(found: Iterable[Item], keys: Items, tree: Tree) -> Iterator[Item]:
-    """Each group's items come side by side, after all that they wait for."""
+def arranged(found: Iterable[Item], options: Items, tree: Tree) -> Iterator[Item]:
+    """Sorts the items so that each group's are side by side, and come after all the items that they wait for."""
     items = {item.path or "": item for item in found}
-    imported = _imported(items, keys, tree) if keys.order else {}
-    unit_of = {path: _unit(path, keys) for path in items}
+    imported = _imported(items, options, tree) if options.order else {}
+    unit_of = {path: _unit(path, options) for path in items}
     members, graph = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     for path, unit in unit_of.items():
         members[unit].append(path)
@@ -29,27 +29,28 @@ def arranged(found: Iterable[Item], keys: Items, tree: Tree) -> Iterator[Item]:
     for units in cycles(graph):
         paths = sorted(path for unit in units for path in members[unit])
         # A folder is a group even with one file, since `for_each` may make several items of that.
-        group = min(units) if len(paths) > 1 or keys.for_each else None
+        group = min(units) if len(paths) > 1 or options.for_each else None
         for path in paths:
             after = tuple(other for other in imported.get(path, ()) if unit_of[other] not in units)
-            if group and (problem := items[path].problem) and not keys.findings:
+            if group and (problem := items[path].problem) and not options.findings:
                 raise InputError(f"{path} goes together with other files, and none can land without it, but {problem}.")
             yield replace(items[path], group=None if items[path].problem else group, after=after)
 
 
-def _unit(path: str, keys: Items) -> str:
-    if keys.together is None:
+def _unit(path: str, options: Items) -> str:
+    """Names what is ordered as a whole: the file itself, its folder, or all files."""
+    if options.together is None:
         return path
-    return f"{posixpath.dirname(path) or '.'}/" if keys.together == "folder" else "all"
+    return f"{posixpath.dirname(path) or '.'}/" if options.together == "folder" else "all"
 
 
-def _imported(items: Mapping[str, Item], keys: Items, tree: Tree) -> dict[str, list[str]]:
+def _imported(items: Mapping[str, Item], options: Items, tree: Tree) -> dict[str, list[str]]:
     """For each item, the other items that it imports."""
     imports, found = Imports({*tree.files(), *(path for path, item in items.items() if not item.problem)}), {}
     for path in (path for path, item in items.items() if path.endswith(PYTHON + SCRIPTS) and not item.problem):
         with suppress(ItemError):  # The item fails with that reason when its turn comes.
             if content := files.read(tree.root / path):
-                found[path] = sorted(imports.of(path, decode(content.data, keys.encoding).text) & items.keys())
+                found[path] = sorted(imports.of(path, decode(content.data, options.encoding).text) & items.keys())
     return found
 
 

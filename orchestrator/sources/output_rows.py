@@ -28,7 +28,7 @@ class OutputRow:
 
 
 def output_rows(step: StepLedger) -> Iterator[OutputRow]:
-    """One for each item, or with `output.each` for each element of a finished item's list."""
+    """Yields a row for each item, or with `output.each` for each element of a finished item's list."""
     each = step.recipe.output and step.recipe.output.each
     for status in step.items.statuses():
         row = OutputRow(status.item, status.result, status.error or NOT_FINISHED.get(status.state), status.worker)
@@ -39,7 +39,7 @@ def output_rows(step: StepLedger) -> Iterator[OutputRow]:
 
 
 def split_result(result: dict[str, Any], each: str) -> Iterator[dict[str, Any]]:
-    """For each element of the list: its fields, and the result's other fields."""
+    """Yields a row for each element of the list, with the element's fields and the result's other fields."""
     others = {name: value for name, value in result.items() if name != each}
     for element in result.get(each) or ():
         fields = element if isinstance(element, dict) else {each: element}
@@ -49,6 +49,7 @@ def split_result(result: dict[str, Any], each: str) -> Iterator[dict[str, Any]]:
 
 
 def our_columns(recipe: Recipe) -> tuple[str, ...]:
+    """The columns that orchestrator itself adds to the output."""
     return (BY, ERROR) if recipe.output and recipe.output.provenance else (ERROR,)
 
 
@@ -57,6 +58,7 @@ def declared_fields(recipe: Recipe) -> list[str]:
 
 
 def own_fields(item: Item, ours: Collection[str]) -> dict[str, Any]:
+    """The part of an output row that comes from the item: its path, text or columns, and its `for_each` values."""
     if item.row is None:
         return ({"item": item.text} if item.path is None else {"path": item.path}) | item.values
     if missing := item.missing + item.unplaced:
@@ -68,7 +70,7 @@ def own_fields(item: Item, ours: Collection[str]) -> dict[str, Any]:
 
 
 def input_columns(own: Collection[str], ours: Collection[str]) -> dict[str, str]:
-    """New names for the errors and workers of an earlier job, whose output is this one's input."""
+    """Gives new names to `_error` and `_by` in an input that is the output of an earlier job."""
     return {name: unused_name(f"{name}_input", own) for name in ours if name in own}
 
 
@@ -104,5 +106,5 @@ def all_fields(row: OutputRow, names: dict[str, str], ours: Collection[str]) -> 
 
 
 def output_row(recipe: Recipe, row: OutputRow) -> dict[str, Any]:
-    """One row by itself."""
+    """The fields of a single row, with its columns named as if there were no other rows."""
     return all_fields(row, scan_columns(recipe, [row])[1], our_columns(recipe))

@@ -60,7 +60,7 @@ class ResultSource(RowSource):
         return scan_columns(self._earlier.recipe, output_rows(self._earlier))
 
     def _tell_of_renamed(self) -> None:
-        """Whoever names a field of the result would otherwise get the input's column of that name, and not know."""
+        """Warns of a name that both the earlier step's input and its result have, since it means the input's column."""
         renamed = {field: column for field, column in self._columns[1].items() if field != column}
         named = self.recipe.items.named_columns
         for key, column in named:
@@ -80,7 +80,7 @@ class ResultSource(RowSource):
 
 
 def _promised_columns(step: StepLedger) -> Iterator[str]:
-    """Those that the recipe lets the step's rows have, even if none has them this time."""
+    """The columns that the recipe lets the step's rows have, even if no row has them this time."""
     yield from declared_fields(step.recipe)
     if step.recipe.items.kind == "aggregate":
         yield MISSING
@@ -89,7 +89,7 @@ def _promised_columns(step: StepLedger) -> Iterator[str]:
 
 
 def _hidden_columns(item: Item, step: StepLedger) -> tuple[str, ...]:
-    """The count of missing items is among them, so that a change in it makes no row be paid for again."""
+    """What later steps do not show. `_missing` is hidden too, or each change in that count would cost a request."""
     if item.rows is not None:
         return (MISSING,) if item.missing or item.unplaced else ()
     if (columns := step.recipe.items.columns) is None:
@@ -102,11 +102,12 @@ def _hidden_columns(item: Item, step: StepLedger) -> tuple[str, ...]:
 def _unfinished(step: StepLedger) -> Iterator[Item]:
     """The step's own unfinished items, and those that never reached it. Each has the columns known so far."""
     tally, items, unplaced = step.items.tally(), step.recipe.items, 0
-    for status in step.items.statuses() if tally.done < tally.total or items.kind == "aggregate" else ():
-        item, unplaced = status.item, status.item.unplaced
-        # An aggregate with no rows only stands for those that are missing from it.
-        missing = item.missing + (status.state != "done" and item.rows != [])
-        yield from repeat(Item(row=own_fields(item, our_columns(step.recipe)), problem=UNFINISHED), missing)
+    if tally.done < tally.total or items.kind == "aggregate":
+        for status in step.items.statuses():
+            item, unplaced = status.item, status.item.unplaced
+            # An aggregate with no rows only stands for those that are missing from it.
+            missing = item.missing + (status.state != "done" and item.rows != [])
+            yield from repeat(Item(row=own_fields(item, our_columns(step.recipe)), problem=UNFINISHED), missing)
     yield from repeat(Item(row={}, problem=UNFINISHED), unplaced)
     if items.kind == "row" and (earlier := step.source_step):
         yield from filter(Where(items.where).keeps, _unfinished(earlier))

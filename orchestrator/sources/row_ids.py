@@ -1,17 +1,17 @@
-"""Reads each row's id from the column that `items.id` names, and holds the ids to being unique."""
+"""Reads each row's id from the column that `items.id` names, and refuses an id that occurs twice."""
 
 import sqlite3
 
 from orchestrator.core.errors import InputError
 from orchestrator.recipe.problems import choices
 from orchestrator.sources.columns import find_column
-from orchestrator.sources.rows_file import Row
+from orchestrator.sources.tables.rows_file import Row
 
 _OR_REMOVE = "or remove items.id to have the rows numbered"
 
 
 class RowIds:
-    """Those that were seen wait in a temporary database, so that memory stays flat."""
+    """The ids seen so far are kept in a temporary database, so that memory does not grow with the file."""
 
     def __init__(self, wanted: str, name: str) -> None:
         self._wanted, self._name = wanted, name

@@ -1,12 +1,8 @@
-"""Rows as items, from CSV, TSV, JSON, JSON Lines, xlsx and Parquet."""
+"""`items.rows`: each row of a file is an item. The files themselves are read in `tables/`."""
 
-import gzip
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from orchestrator.core.errors import InputError, ItemError
@@ -17,57 +13,18 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.records import ErrorColumn
 from orchestrator.recipe.paths import STREAM
 from orchestrator.recipe.problems import choices
-from orchestrator.recipe.schema import Items, row_format
+from orchestrator.recipe.schema import Items
 from orchestrator.sources.columns import find_column
-from orchestrator.sources.delimited import delimited_rows
-from orchestrator.sources.json_rows import json_rows
 from orchestrator.sources.output_rows import ERROR
 from orchestrator.sources.row_ids import RowIds
-from orchestrator.sources.rows_file import Row, RowsFile
 from orchestrator.sources.source import BaseSource, NoItems, SourceSettings
+from orchestrator.sources.tables.reader import rows_in
+from orchestrator.sources.tables.rows_file import Row, RowsFile
 from orchestrator.sources.where import Where
-from orchestrator.sources.workbook import workbook_rows
 from orchestrator.workspace.workspace import Workspace
 
 LONGEST_ERROR = 200
 STANDARD_INPUT = "standard input"
-
-
-def require_pyarrow(name: str) -> None:
-    if find_spec("pyarrow") is None:
-        raise InputError(f"{name}: Parquet needs pyarrow. Install this package with its extra: pip install '.[tables]'")
-
-
-def _parquet_rows(source: RowsFile) -> Iterator[Row]:
-    require_pyarrow(source.name)
-    from orchestrator.sources.parquet import parquet_rows
-
-    return parquet_rows(source)
-
-
-_READERS = {"workbook": workbook_rows, "parquet": _parquet_rows, "json": json_rows, "delimited": delimited_rows}
-
-
-def read_rows(path: Path, name: str, options: Items, notice: Callable[[str], None]) -> Iterator[Row]:
-    """`name` stands for the file in messages, and its ending gives the format."""
-    return _rows_in(RowsFile(path, name, options, notice))
-
-
-def _rows_in(source: RowsFile) -> Iterator[Row]:
-    try:
-        if source.path.is_dir():
-            raise source.error(None, "this is a folder. Name one file, or join the folder's files into one.")
-        if not source.path.is_file():
-            raise source.error(None, "there is no such file. items.rows is relative to the workspace (see --root).")
-        yield from _READERS[_format(source)](source)
-    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise source.error(None, f"the gzip data is cut short or damaged ({error}). Copy it again.") from None
-    except OSError as error:
-        raise source.error(None, f"it cannot be read: {error.strerror}. Check its permissions.") from None
-
-
-def _format(source: RowsFile) -> str:
-    return row_format(f"rows{source.ending}")
 
 
 def _rows_file(items: Items, workspace: Workspace, settings: SourceSettings, notice: Callable[[str], None]) -> RowsFile:
@@ -88,9 +45,9 @@ def input_types(step: StepLedger, workspace: Workspace) -> str | None:
     if not step.recipe.items.rows:
         return None
     source = _rows_file(step.recipe.items, workspace, SourceSettings.of(step.run, step.setup), lambda _: None)
-    if _format(source) != "parquet":
+    if source.format != "parquet":
         return None
-    from orchestrator.sources.parquet import column_types, types_to_text
+    from orchestrator.sources.tables.parquet import column_types, types_to_text
 
     return types_to_text(column_types(source))
 
@@ -103,17 +60,17 @@ def shown_row(row: Mapping[str, Any], columns: Sequence[str] | None) -> dict[str
 
 
 def shown_part(item: Item, items: Items) -> dict[str, Any]:
-    """Of an item that is one row. What an earlier step hid stays hidden, unless `columns` names it."""
+    """The columns of an item's row that a worker sees. Those that an earlier step hid need naming in `columns`."""
     row = item.row or {}
-    return shown_row(
-        row, [name for name in row if name not in item.hidden] if item.hidden and not items.columns else items.columns
-    )
+    if item.hidden and not items.columns:
+        return {name: value for name, value in row.items() if name not in item.hidden}
+    return shown_row(row, items.columns)
 
 
 def without_empty_error(row: Mapping[str, Any]) -> dict[str, Any]:
-    """An output file has `_error` only while some row is unfinished, which makes the others no different.
+    """Drops an empty `_error`, and an empty `_error_input`, which is what a later step calls that column.
 
-    A step that reads such a file hands the column on as `_error_input`.
+    An output file has the column only while some row is unfinished. Its coming and going must not change the others.
     """
     return {name: value for name, value in row.items() if value or not name.startswith(ERROR)}
 
@@ -133,16 +90,16 @@ class RowSource(BaseSource):
             self.notice(f"Rows of {self.name} that have an {ERROR} are no data, and fail at no cost: {unfinished:,}.")
 
     def read(self) -> Iterator[tuple[int, Item]]:
-        """Each row after its line. One that did not finish in the job that wrote it has a `problem`."""
+        """Yields each row with its line number. A row that an earlier job did not finish gets a `problem`."""
         items = self.recipe.items
         kind = self.settings.error_column
         errors_are_data = kind == "data" or any(column == ERROR for _, column in items.named_columns)
-        for row in _rows_in(_rows_file(items, self.workspace, self.settings, self.notice)):
+        for row in rows_in(_rows_file(items, self.workspace, self.settings, self.notice)):
             error = None if errors_are_data else row.values.get(ERROR)
             yield row.line, Item(row=row.values, problem=_unfinished(error, kind) if error else None)
 
     def known_columns(self) -> list[str]:
-        """Those that are there even if no row has a value for them."""
+        """The columns that count as existing even if no row has a value for them."""
         return []
 
     def selected(self) -> Iterator[Item]:

@@ -52,13 +52,13 @@ class BaseSource(ABC):
     settings: SourceSettings
     notice: Callable[[str], None]
     command_result: CommandResult | None = None
-    """Of the command that lists the items, if there is one."""
+    """The result of the command that lists the items, if the recipe has one."""
     step: StepLedger | None = None
-    """The step in its run, which listing an earlier step's rows needs."""
+    """The step's own ledger, through which `items.from` finds the earlier step."""
 
     @abstractmethod
     def items(self) -> Iterator[Item]:
-        """Each has a `path`, a `row` or a `text`, and an `id` if the source has ids of its own.
+        """Each item has a `path`, a `row` or a `text`, and an `id` if the source has ids of its own.
 
         Listing adds numbers, `for_each` values and targets.
         """
@@ -70,6 +70,7 @@ class BaseSource(ABC):
         return Input(self.with_valid_draft(attempt), item.text, item.row, basis=self.read_target(item))
 
     def with_valid_draft(self, attempt: Attempt) -> Attempt:
+        """Drops from an earlier try's draft the files that someone else has changed since."""
         lost = lost_files(attempt.draft, self.workspace)
         return replace(attempt, draft=without_files(attempt.draft, lost)) if lost else attempt
 

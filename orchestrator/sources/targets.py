@@ -19,7 +19,7 @@ _LONGEST_NAME = 255
 
 
 def combinations(items: Items) -> list[dict[str, str]]:
-    """Each way to pick one value per `for_each` name. With no names, the one empty way."""
+    """Each way to pick one value per `for_each` name. With no names, there is one empty combination."""
     return [dict(zip(items.for_each, values, strict=True)) for values in itertools.product(*items.for_each.values())]
 
 
@@ -41,7 +41,7 @@ def target_ending(template: str, path: str) -> str:
 
 
 def targets_among(items: Items, paths: list[str], tree: Tree) -> set[str]:
-    """Those of the files that are the target of another."""
+    """The paths that are the target of another path in the list, and so were written by an earlier run."""
     if not items.target:
         return set()
     if "{id}" in items.target:

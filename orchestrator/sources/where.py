@@ -12,7 +12,7 @@ from orchestrator.sources.columns import find_column
 
 
 class Where:
-    """It remembers what it has seen, so that a misspelt value does not go unnoticed."""
+    """The filter. It remembers which values it has met, so that it can point out one that is misspelt."""
 
     def __init__(self, wanted: Mapping[str, Sequence[str]]) -> None:
         self._wanted = wanted
@@ -33,7 +33,7 @@ class Where:
 
     def _matches(self, column: str, cell: Any) -> bool:
         """A list matches if one of its elements does."""
-        cells = cell or [None] if isinstance(cell, list) else [cell]
+        cells = (cell or [None]) if isinstance(cell, list) else [cell]
         found = {(column, value) for value in self._wanted[column] for each in cells if _is_spelt(each, value)}
         self._unseen -= found
         if not found and len(others := self._others[column]) < MOST_NAMED:

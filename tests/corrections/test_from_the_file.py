@@ -7,9 +7,9 @@ import pytest
 
 from orchestrator import open_run
 from orchestrator.recipe.load import parse_steps
-from orchestrator.sinks import output_file
-from orchestrator.sinks.respelling import is_respelling
-from orchestrator.sinks.typed_result import ResultReader
+from orchestrator.sinks.output import file as output_file
+from orchestrator.sinks.output.reformatting import is_reformatted
+from orchestrator.sinks.output.result_reader import ResultReader
 from tests.corrections.helpers import asked, by_user, edit, job, lines, script_job, words
 from tests.review.helpers import review
 from tests.safety.helpers import every_kill, sql
@@ -109,7 +109,7 @@ def test_rows_that_can_no_longer_be_told_apart_are_not_guessed_at(project):
     ],
 )
 def test_what_saving_can_make_of_a_cell(written, found, expected):
-    assert is_respelling(written, found) == expected
+    assert is_reformatted(written, found) == expected
 
 
 @pytest.mark.parametrize(

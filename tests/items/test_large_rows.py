@@ -8,10 +8,8 @@ import pytest
 
 from orchestrator.core.errors import InputError
 from orchestrator.recipe.schema import Items
-from orchestrator.sources import delimited, json_rows, workbook
-from orchestrator.sources import rows_file as row_source
-from orchestrator.sources import workbook as workbook_sizes
-from orchestrator.sources.rows import read_rows
+from orchestrator.sources.tables import delimited, json_rows, rows_file, workbook, workbook_sizes
+from orchestrator.sources.tables.reader import read_rows
 
 LIMIT = 2**16
 HUGE = "x" * 200 * LIMIT
@@ -20,7 +18,7 @@ HUGE = "x" * 200 * LIMIT
 @pytest.fixture
 def read(tmp_path, write, monkeypatch):
     """Reads under a lower limit, so that a row far above it is still quick to write."""
-    for module in (delimited, json_rows, row_source, workbook, workbook_sizes):
+    for module in (delimited, json_rows, rows_file, workbook, workbook_sizes):
         monkeypatch.setattr(module, "LARGEST_ROW", LIMIT)
 
     def start(name, content, **options):

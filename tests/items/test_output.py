@@ -6,8 +6,8 @@ import pytest
 
 from orchestrator.core.item import Item
 from orchestrator.recipe.load import parse_steps
-from orchestrator.sinks.formats.registry import format_of
-from orchestrator.sinks.output_format import output_table
+from orchestrator.sinks.output.formats.registry import format_of
+from orchestrator.sinks.output.table import output_table
 from orchestrator.sources.output_rows import OutputRow, output_row
 
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from orchestrator.core.errors import InputError
 from orchestrator.recipe.schema import Items
-from orchestrator.sources.rows import read_rows, shown_row
+from orchestrator.sources.rows import shown_row
+from orchestrator.sources.tables.reader import read_rows
 
 CLEAN = 'id,text,price\n007,Café,"1,5"\n8,"a ""b""",2026-01-02\n'
 ROWS = [{"id": "007", "text": "Café", "price": "1,5"}, {"id": "8", "text": 'a "b"', "price": "2026-01-02"}]

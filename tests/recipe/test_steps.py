@@ -62,6 +62,13 @@ def test_steps_take_the_defaults_that_apply_to_them():
     assert Draft7Validator(recipe_schema()).is_valid(yaml.safe_load(RECIPE))
 
 
+def test_a_default_under_items_is_left_out_where_the_steps_source_cannot_take_it():
+    defaults = "task: t\nitems: {html: source, exclude: old, id: key}\n"
+    lint, pages = parse(defaults + "steps: [{name: a, items: {findings: ruff}}, {name: b, items: {files: x}}]")
+    assert lint.items.model_fields_set == {"findings", "exclude"}
+    assert pages.items.model_fields_set == {"files", "exclude", "html"}
+
+
 def test_the_stored_form_reads_back():
     steps = parse(RECIPE)
     again = steps_from_json(steps_to_json(steps))

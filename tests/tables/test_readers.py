@@ -12,10 +12,10 @@ import pytest
 
 from orchestrator.core.errors import InputError
 from orchestrator.recipe.schema import Items
-from orchestrator.sinks.formats.base import OutputTable
-from orchestrator.sinks.formats.parquet import Parquet
-from orchestrator.sources.parquet import types_to_text
-from orchestrator.sources.rows import read_rows
+from orchestrator.sinks.output.formats.base import OutputTable
+from orchestrator.sinks.output.formats.parquet import Parquet
+from orchestrator.sources.tables.parquet import types_to_text
+from orchestrator.sources.tables.reader import read_rows
 
 MOMENT = 1_769_853_600_123_456_789
 BERLIN = pa.timestamp("ns", "Europe/Berlin")

@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import orchestrator
-from orchestrator.sinks.formats.base import OutputTable, Unwritable
-from orchestrator.sinks.formats.parquet import Parquet
-from orchestrator.sinks.formats.workbook import MOST_ROWS, Cell, Xlsx
+from orchestrator.sinks.output.formats.base import OutputTable, Unwritable
+from orchestrator.sinks.output.formats.parquet import Parquet
+from orchestrator.sinks.output.formats.workbook import MOST_ROWS, Cell, Xlsx
 from tests.support.project import Project
 
 SCHEMA = {

@@ -6,8 +6,8 @@ from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.text import one_line
 from orchestrator.recipe.labels import values_of
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sinks.respelling import as_text
-from orchestrator.sinks.typed_result import ResultReader
+from orchestrator.sinks.output.reformatting import as_text
+from orchestrator.sinks.output.result_reader import ResultReader
 
 EMPTY = '""'
 MOST_LISTED = 30

@@ -19,7 +19,7 @@ from orchestrator.operations.commit.replay import Files, Replay
 from orchestrator.operations.commit.selection import Selection, files_named
 from orchestrator.operations.commit.target import CommitDraft, Target, at_branch, at_head
 from orchestrator.operations.commit.trailers import Holding, Holdings
-from orchestrator.sinks.output_file import has_output_file, output_file
+from orchestrator.sinks.output.file import has_output_file, output_file
 from orchestrator.workspace.workspace import Workspace
 
 

@@ -10,7 +10,7 @@ from orchestrator.sources.documents.conversion import Kind
 
 HEAD = 4096
 PACKAGES = ("bs4", "lxml", "markdownify", "PIL", "pptx", "pypdfium2")
-INSTALL = "install this package with its extra: pip install '.[documents]'"
+INSTALL = "run this in your clone of orchestrator: pip install '.[documents]'"
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +88,7 @@ def prefers_html_as_text(recipe: Recipe) -> bool:
 
 
 def may_convert_html_unasked(recipe: Recipe) -> bool:
+    """Whether the recipe could list an HTML file, and would read it as text without saying so in `items.html`."""
     items = recipe.items
     may_list = items.command or any(is_html(glob) or not re.search(r"\.\w+$", glob) for glob in items.files or ())
     return bool(may_list) and items.html is None and prefers_html_as_text(recipe) and has_packages()

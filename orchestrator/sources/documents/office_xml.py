@@ -90,7 +90,7 @@ class XmlReader:
     def __init__(self, part: Part) -> None:
         self.part = part
         self.pictures: list[Part] = []
-        """Those that the text so far has said are not shown."""
+        """The pictures that the text so far has marked as not shown."""
         self.rules: dict[str, Callable[[Element], str]] = {
             "t": lambda element: element.text or "",
             "br": lambda _: "\n",

@@ -82,7 +82,7 @@ class Parsers:
 
 
 def _start() -> subprocess.Popen[bytes]:
-    """In a session of its own, Ctrl-C does not reach it and so fails no document."""
+    """The child gets a session of its own, so that Ctrl-C does not reach it and make a document fail."""
     return subprocess.Popen(
         [sys.executable, "-P", "-m", child.__name__],
         env=child_environment(ALL_VARIABLES),

@@ -34,7 +34,7 @@ class DocumentReader:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._readings: dict[str, Converted] = {}
-        """The one that was used last comes last."""
+        """A cache of conversions, with the most recently used one last."""
         self._size = 0
         self._lock = threading.Lock()
 
@@ -45,7 +45,7 @@ class DocumentReader:
             return None  # Reading it as text names the cause.
 
     def require_readable(self, path: str, found: FileType) -> None:
-        """Raises ItemError for what is plain without a parser."""
+        """Raises ItemError for the faults that can be seen without parsing the file."""
         if found.kind is None:
             raise ItemError(f"it is {found.name}; {found.advice}")
         if not has_packages():

@@ -88,8 +88,10 @@ class Documents:
         try:
             self.require_usable(path, found)
         except ItemError as error:
-            self._unsearched += [path] if items.pattern else []
-            self._unreadable += [path] if found.kind and not has_packages() else []
+            if items.pattern:
+                self._unsearched.append(path)
+            if found.kind and not has_packages():
+                self._unreadable.append(path)
             return not items.pattern, str(error)
         if not items.pattern:
             return True, None
@@ -98,7 +100,8 @@ class Documents:
         except ItemError as error:
             return True, str(error)
         is_match = bool(items.pattern.search(reading.text))
-        self._unsearched += [path] if reading.pictures and not is_match else []
+        if reading.pictures and not is_match:
+            self._unsearched.append(path)
         return is_match, None
 
     def tell(self, notice: Callable[[str], None], files: int) -> None:

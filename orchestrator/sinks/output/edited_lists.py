@@ -8,12 +8,12 @@ from functools import cached_property
 from orchestrator.core.wording import some
 from orchestrator.ledger.items import ItemStatus
 from orchestrator.recipe.fields import element_fields, row_schema
-from orchestrator.sinks.formats.base import Cells
-from orchestrator.sinks.output_edits import Edit, EditedOutput
-from orchestrator.sinks.output_format import own_cells
-from orchestrator.sinks.output_pairs import Pair, pair_rows
-from orchestrator.sinks.respelling import as_text, outline
-from orchestrator.sinks.typed_result import ResultReader
+from orchestrator.sinks.output.edits import EditedOutput, RowEdit
+from orchestrator.sinks.output.formats.base import Cells
+from orchestrator.sinks.output.pairing import Pair, pair_rows
+from orchestrator.sinks.output.reformatting import as_text, loose_form
+from orchestrator.sinks.output.result_reader import ResultReader
+from orchestrator.sinks.output.table import own_cells
 from orchestrator.sources.output_rows import ERROR, split_result
 
 
@@ -22,10 +22,10 @@ class EditedLists(EditedOutput):
     def gives_text(self) -> bool:
         return False
 
-    def absorb(self, edits: Sequence[Edit]) -> None:
+    def absorb(self, edits: Sequence[RowEdit]) -> None:
         """The run writes the whole file anew, so its copy need not follow."""
 
-    def edits(self) -> list[Edit]:
+    def edits(self) -> list[RowEdit]:
         changed = {self._owner(pair) for pair in self._pairs() if not self._is_unchanged(pair)}
         if not changed:
             return []
@@ -56,7 +56,7 @@ class EditedLists(EditedOutput):
         return pair_rows(self._written_rows(), self._found_rows(), self._columns)
 
     def _key(self, cells: Cells) -> str:
-        return json.dumps([outline(cells.get(name)) for name in self._columns.inputs])
+        return json.dumps([loose_form(cells.get(name)) for name in self._columns.inputs])
 
     def _owner(self, pair: Pair) -> str:
         row = pair.written or pair.found
@@ -66,7 +66,7 @@ class EditedLists(EditedOutput):
     def _is_unchanged(self, pair: Pair) -> bool:
         return bool(pair.written and pair.found and not self._changed_cells(pair.written.values, pair.found.values))
 
-    def _edit(self, status: ItemStatus, kept: Sequence[Pair]) -> Edit | None:
+    def _edit(self, status: ItemStatus, kept: Sequence[Pair]) -> RowEdit | None:
         """None if the user's copy is from before the item was done."""
         output = self._step.recipe.output
         assert output and output.each
@@ -89,7 +89,7 @@ class EditedLists(EditedOutput):
                 for name in others & row.keys()
                 if row[name] != was.get(name) and (pair.written or row[name])
             }
-        return Edit(status, 0, {}, given | {output.each: elements})
+        return RowEdit(status, 0, {}, given | {output.each: elements})
 
     def _spelt(self, row: Cells) -> str:
         return self._cells_text([self.format.cell(row.get(name)) for name in self._columns.results])

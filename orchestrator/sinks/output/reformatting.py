@@ -1,4 +1,4 @@
-"""Tells a cell that a spreadsheet or an editor has only saved in its own way from one that the user has changed."""
+"""A spreadsheet reformats cells when it saves a file, as 007 becomes 7. This tells that from an edit by the user."""
 
 import json
 import re
@@ -21,8 +21,8 @@ def as_text(value: Any) -> str:
     return "" if value is None else json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
-def outline(value: Any) -> str:
-    """What is left of a cell however it is saved. Cells that differ in meaning may share it."""
+def loose_form(value: Any) -> str:
+    """A form of the cell that reformatting does not change, for matching rows. Different values may share one."""
     text = _tidied(as_text(value))
     if _DATE.fullmatch(text):
         return _date_parts(text)
@@ -32,8 +32,8 @@ def outline(value: Any) -> str:
     return text if text.isascii() else text.encode("cp1252", "replace").decode("cp1252")
 
 
-def is_respelling(written: Any, found: Any) -> bool:
-    """Whether saving the file could have made the one of the other."""
+def is_reformatted(written: Any, found: Any) -> bool:
+    """Whether merely saving the file could have turned the written cell into the one that is found."""
     before, after = as_text(written), as_text(found)
     if before == after or (old := _tidied(before)) == (new := _tidied(after)):
         return True
@@ -49,7 +49,7 @@ def is_respelling(written: Any, found: Any) -> bool:
 
 
 def has_more_digits(written: str, found: str) -> bool:
-    """As 3.10 has than 3.1. A spreadsheet only takes such digits away."""
+    """Whether digits were added, as in 3.10 for 3.1. A spreadsheet only ever takes such digits away."""
     return found.startswith(written) and bool(_NUMBER.fullmatch(written) and _NUMBER.fullmatch(found))
 
 

@@ -1,4 +1,4 @@
-"""Finds the results that the user has changed in the output file, by holding it against what the run last wrote."""
+"""Finds the results that the user has changed in the output file, by comparing it with what the run last wrote."""
 
 import json
 from collections import Counter
@@ -14,35 +14,36 @@ from orchestrator.core.wording import some
 from orchestrator.ledger.items import ItemStatus
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.recipe.labels import can_be_text
-from orchestrator.sinks.formats.base import Cells
-from orchestrator.sinks.formats.registry import format_of
-from orchestrator.sinks.output_format import columns_of, own_cells
-from orchestrator.sinks.output_pairs import Pair, pair_rows
-from orchestrator.sinks.respelling import as_text, is_respelling
+from orchestrator.sinks.output.formats.base import Cells
+from orchestrator.sinks.output.formats.registry import format_of
+from orchestrator.sinks.output.pairing import Pair, pair_rows
+from orchestrator.sinks.output.reformatting import as_text, is_reformatted
+from orchestrator.sinks.output.table import columns_of, own_cells
 from orchestrator.sources.columns import find_column
 from orchestrator.sources.output_rows import BY, ERROR, output_rows
-from orchestrator.sources.rows_file import Row
+from orchestrator.sources.tables.rows_file import Row
 from orchestrator.workspace import files
 
 
 @dataclass(frozen=True, slots=True)
-class Edit:
+class RowEdit:
     status: ItemStatus
     place: int
-    """Among the rows that the run wrote."""
+    """The row's index among those that the run wrote."""
     cells: Cells
-    """Those that the user has changed, by column."""
+    """The cells that the user has changed, by column."""
     given: Cells
-    """By field. If the item has no result now, this holds the row's other values too."""
+    """The same values by the result's field. If the item has no result yet, the row's other values are here too."""
 
 
 @dataclass
-class _Findings:
+class _Differences:
     changed: dict[int, tuple[Row, Cells]] = field(default_factory=dict)
     """By place: the row as it was written, and the cells that differ."""
     unknown: list[int] = field(default_factory=list)
-    respelled: list[int] = field(default_factory=list)
-    """Both hold lines of the user's file."""
+    """The lines of the user's file whose rows match none that the run wrote."""
+    reformatted: list[int] = field(default_factory=list)
+    """The lines whose results differ only in the way that a spreadsheet's saving would explain."""
 
 
 class EditedOutput:
@@ -63,9 +64,9 @@ class EditedOutput:
         """Whether the values of an edit have yet to be read as the schema wants them."""
         return self.format.has_text_cells
 
-    def edits(self) -> list[Edit]:
+    def edits(self) -> list[RowEdit]:
         """Raises `InputError` if the file is no longer a table."""
-        found = _Findings()
+        found = _Differences()
         for pair in pair_rows(self._written_rows(), self._found_rows(), self._columns):
             self._compare(pair, found)
         if found.unknown:
@@ -73,23 +74,24 @@ class EditedOutput:
                 f"{self._name} has rows that match none that the run wrote, so their values are not taken as "
                 f"corrections: {_lines(found.unknown)}. Rows are known by their input columns, or by items.id."
             )
-        if found.respelled:
+        if found.reformatted:
             self._notice(
                 f"{self._name} has results that differ only as if a spreadsheet had saved them, which is no "
-                f"correction: {_lines(found.respelled)}. If you meant it, set the value in `orchestrator review`."
+                f"correction: {_lines(found.reformatted)}. If you meant it, set the value in `orchestrator review`."
             )
         edits = list(self._with_items(found.changed))
         if lost := len(found.changed) - len(edits):
             self._notice(f"Edits to {self._name} are for rows that the run no longer has ({lost:,}).")
         return edits
 
-    def _compare(self, pair: Pair, found: _Findings) -> None:
+    def _compare(self, pair: Pair, found: _Differences) -> None:
         if pair.found is None or (pair.written and pair.written.values == pair.found.values):
             return
         theirs, names = pair.found.values, self._columns.results.values()
         is_blank = not any(as_text(theirs.get(name)).strip() for name in names)
         if pair.written is None:
-            found.unknown += [] if is_blank else [pair.found.line]
+            if not is_blank:
+                found.unknown.append(pair.found.line)
             return
         if is_blank and theirs.get(ERROR):
             return  # The user's copy is from before the row was done.
@@ -97,7 +99,7 @@ class EditedOutput:
         cells = self._changed_cells(ours, theirs)
         for name in (name for name in self._results_in(theirs) if name not in cells):
             if _is_other_text(ours.get(name), theirs.get(name), name in self._text_columns):
-                found.respelled.append(pair.found.line)
+                found.reformatted.append(pair.found.line)
         if cells:
             found.changed[pair.written.line] = pair.written, cells
 
@@ -112,8 +114,8 @@ class EditedOutput:
             if self.format.is_edit(ours.get(name), theirs.get(name), holds_text=name in self._text_columns)
         }
 
-    def _with_items(self, changed: dict[int, tuple[Row, Cells]]) -> Iterator[Edit]:
-        """Equal rows are written in the order of their items."""
+    def _with_items(self, changed: dict[int, tuple[Row, Cells]]) -> Iterator[RowEdit]:
+        """Finds the item of each changed row. Among equal rows, the nth row belongs to the nth item."""
         if not changed:
             return
         wanted, seen, places = {self._inputs(row.values) for row, _ in changed.values()}, Counter[str](), {}
@@ -130,7 +132,7 @@ class EditedOutput:
                     row, cells = changed[place]
                     known = cells if status.result else row.values | cells
                     given = {name: known[column] for name, column in self._columns.results.items() if column in known}
-                    yield Edit(status, place, cells, given)
+                    yield RowEdit(status, place, cells, given)
 
     def _inputs(self, row: Cells) -> str:
         return json.dumps(
@@ -138,8 +140,8 @@ class EditedOutput:
             sort_keys=True,
         )
 
-    def absorb(self, edits: Sequence[Edit]) -> None:
-        """Puts them into the run's copy. From then on they are no edits, and the ledger says what the rows hold."""
+    def absorb(self, edits: Sequence[RowEdit]) -> None:
+        """Writes recorded corrections into the run's copy, so that they are not found as edits again."""
         cells = {edit.place: edit.cells for edit in edits}
 
         def rows() -> Iterator[Cells]:
@@ -162,7 +164,7 @@ class EditedOutput:
         return (Row(place, row) for place, row in enumerate(self.format.rows(self._written)))
 
     def _found_rows(self) -> Iterator[Row]:
-        """Under the run's names for the columns."""
+        """The rows of the user's copy, with each column spelt as the run spells it."""
         ours, renamed = [*self._columns.inputs, *self._columns.results.values(), BY, ERROR], dict[str, str]()
         for row in self.format.edited_rows(self._file, self._name, self._written):
             if not renamed and self.format.has_header:
@@ -178,7 +180,7 @@ class EditedOutput:
 
 
 def _is_saved_again(written: Cells, found: Cells) -> bool:
-    return all(name in (BY, ERROR) or is_respelling(written.get(name), found.get(name)) for name in written | found)
+    return all(name in (BY, ERROR) or is_reformatted(written.get(name), found.get(name)) for name in written | found)
 
 
 def _is_other_text(written: Any, found: Any, holds_text: bool) -> bool:

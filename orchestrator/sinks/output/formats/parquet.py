@@ -11,11 +11,11 @@ import pyarrow.parquet as pq
 
 from orchestrator.core.encodings import escape_surrogates
 from orchestrator.recipe.schema import Items
-from orchestrator.sinks.formats.base import Cells, Format, OutputTable, Table
-from orchestrator.sinks.formats.column_types import Shape, fitted
-from orchestrator.sources.arrow_values import codec_for
-from orchestrator.sources.parquet import Types, column_types, parquet_rows, types_from_text
-from orchestrator.sources.rows_file import RowsFile
+from orchestrator.sinks.output.formats.base import Cells, Format, OutputTable, Table
+from orchestrator.sinks.output.formats.column_types import SeenTypes, fitted
+from orchestrator.sources.tables.arrow_values import codec_for
+from orchestrator.sources.tables.parquet import Types, column_types, parquet_rows, types_from_text
+from orchestrator.sources.tables.rows_file import RowsFile
 
 ROWS_AT_ONCE, CHARACTERS_AT_ONCE = 1024, 2**22
 GROUP_BYTES, GROUP_ROWS = 2**22, 2**16
@@ -60,8 +60,8 @@ class _Column:
     """It keeps the type that it came with, unless one of its values would not be read back the same."""
 
     def __init__(self, name: str, schema: Any, known: pa.DataType | None) -> None:
-        self.name, self._shape = name, Shape()
-        self._shape.expect(schema)
+        self.name, self._seen = name, SeenTypes()
+        self._seen.expect(schema)
         if known is not None and pa.types.is_dictionary(known):
             # The order of the categories is not among the values, and a wrong one would be worse than none.
             known = pa.dictionary(known.index_type, known.value_type)
@@ -69,7 +69,7 @@ class _Column:
 
     def see(self, values: list[Any]) -> None:
         for value in values:
-            self._shape.see(value)
+            self._seen.see(value)
         if self._codec:
             with suppress(pa.ArrowException, ArithmeticError, AttributeError, TypeError, ValueError):
                 if self._codec.values(self.array(values)) == values:
@@ -77,7 +77,7 @@ class _Column:
             self._known = self._codec = None
 
     def arrow_type(self) -> pa.DataType:
-        return self._known if self._codec else self._shape.arrow_type()
+        return self._known if self._codec else self._seen.arrow_type()
 
     def array(self, values: list[Any]) -> pa.Array:
         kind = self.arrow_type()

@@ -7,17 +7,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import starmap
 from pathlib import Path
-from typing import Any
 
 from orchestrator.core.changes import USER
-from orchestrator.sinks.formats.base import Format, Table, Unreadable
-from orchestrator.sinks.output_format import Columns
-from orchestrator.sinks.output_pairs import pair_rows
-from orchestrator.sinks.respelling import is_respelling
+from orchestrator.sinks.output.formats.base import Cells, Format, Table, Unreadable
+from orchestrator.sinks.output.pairing import pair_rows
+from orchestrator.sinks.output.reformatting import is_reformatted
+from orchestrator.sinks.output.table import Columns
 from orchestrator.sources.output_rows import BY, ERROR
-from orchestrator.sources.rows_file import Row as PlacedRow
+from orchestrator.sources.tables.rows_file import Row
 
-Row = dict[str, Any]
 ABSENT = object()
 
 
@@ -42,13 +40,13 @@ def merge_rows(base: Path, ours: Path, theirs: Path, form: Format, columns: Colu
     # A row whose other input columns a refresh has changed is known by its key.
     named = [name for name in columns.key if name in shared]
     successors = _pair(old.rows, new.rows, [[*inputs, *new_inputs], *filter(None, (shared, named))])
-    placed, outdated = list[tuple[int | None, Row]](), 0
+    placed, outdated = list[tuple[int | None, Cells]](), 0
     for origin, row in zip(origins, edited.rows, strict=True):
         if origin is None:
             placed.append((None, row))
         elif (successor := successors[origin]) is None:
             outdated += not all(
-                is_respelling(old.rows[origin].get(name), row.get(name)) for name in old.rows[origin] | row
+                is_reformatted(old.rows[origin].get(name), row.get(name)) for name in old.rows[origin] | row
             )
         else:
             merged, has_lost = _merged(old.rows[origin], new.rows[successor], row, results)
@@ -71,7 +69,7 @@ def merge_rows(base: Path, ours: Path, theirs: Path, form: Format, columns: Colu
 def _origins(old: Table, edited: Table, columns: Columns) -> list[int | None]:
     """For each of the user's rows, the index of the one that the run wrote. A row of their own has none."""
     origins: list[int | None] = [None] * len(edited.rows)
-    for pair in pair_rows(starmap(PlacedRow, enumerate(old.rows)), starmap(PlacedRow, enumerate(edited.rows)), columns):
+    for pair in pair_rows(starmap(Row, enumerate(old.rows)), starmap(Row, enumerate(edited.rows)), columns):
         if pair.written and pair.found:
             origins[pair.found.line] = pair.written.line
     return origins
@@ -85,17 +83,17 @@ def has_same_rows(ours: Path, theirs: Path, form: Format) -> bool:
         return False
     names = [*_inputs(new, [BY]), ERROR]
 
-    def counted(rows: list[Row]) -> Counter[str]:
+    def counted(rows: list[Cells]) -> Counter[str]:
         return Counter(_key({name: form.comparable(cell) for name, cell in row.items()}, names) for row in rows)
 
     return counted(new) == counted(found)
 
 
-def _inputs(rows: Sequence[Row], results: Collection[str]) -> list[str]:
+def _inputs(rows: Sequence[Cells], results: Collection[str]) -> list[str]:
     return [name for name in dict.fromkeys(name for row in rows for name in row) if name not in results]
 
 
-def _pair(rows: Sequence[Row], others: Sequence[Row], keys: Sequence[Sequence[str]]) -> list[int | None]:
+def _pair(rows: Sequence[Cells], others: Sequence[Cells], keys: Sequence[Sequence[str]]) -> list[int | None]:
     """For each row, the index of the other that is equal in the first key's columns, or failing that in the next's."""
     found: list[int | None] = [None] * len(rows)
     for names in keys:
@@ -112,15 +110,15 @@ def _pair(rows: Sequence[Row], others: Sequence[Row], keys: Sequence[Sequence[st
     return found
 
 
-def _key(row: Row, names: Sequence[str]) -> str:
+def _key(row: Cells, names: Sequence[str]) -> str:
     return json.dumps([row.get(name) for name in names], sort_keys=True)
 
 
-def _differ(one: Row, other: Row, names: Collection[str]) -> bool:
+def _differ(one: Cells, other: Cells, names: Collection[str]) -> bool:
     return any(one.get(name, ABSENT) != other.get(name, ABSENT) for name in names)
 
 
-def _in_our_order(placed: Sequence[tuple[int | None, Row]]) -> list[Row]:
+def _in_our_order(placed: Sequence[tuple[int | None, Cells]]) -> list[Cells]:
     """For a user who has not sorted the file. A row of their own stays behind the one that it followed."""
     ranked, rank = [], -1
     for index, row in placed:
@@ -129,13 +127,13 @@ def _in_our_order(placed: Sequence[tuple[int | None, Row]]) -> list[Row]:
     return [row for _, row in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def _merged(old: Row, new: Row, edited: Row, results: Collection[str]) -> tuple[Row, bool]:
+def _merged(old: Cells, new: Cells, edited: Cells, results: Collection[str]) -> tuple[Cells, bool]:
     """Also tells whether an edit has given way to the result for a changed input."""
     row, is_corrected, has_lost = {}, False, False
     for name in dict.fromkeys([*new, *edited]):
         before, ours, theirs = (side.get(name, ABSENT) for side in (old, new, edited))
         # Who gave the result follows from the other cells, and how a spreadsheet spells a cell is no edit.
-        if (name == BY and BY in results) or (name in old and is_respelling(before, edited.get(name))):
+        if (name == BY and BY in results) or (name in old and is_reformatted(before, edited.get(name))):
             theirs = before
         if theirs not in (before, ours) and ours != before:
             if not _differ(old, new, _inputs([old, new], results)):
@@ -149,7 +147,7 @@ def _merged(old: Row, new: Row, edited: Row, results: Collection[str]) -> tuple[
     return row, has_lost
 
 
-def _columns(old: Table, new: Table, edited: Table, rows: Sequence[Row]) -> list[str]:
+def _columns(old: Table, new: Table, edited: Table, rows: Sequence[Cells]) -> list[str]:
     """A column that either side has taken out stays only while a cell needs it."""
     added = [name for name in new.columns if name not in edited.columns]
     filled = {name for row in rows for name in row}

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from orchestrator.recipe.schema import delimiter_of
-from orchestrator.sources.rows_file import LARGEST_ROW, Row, RowsFile
-from orchestrator.sources.table import SAMPLE, Record, header_place, table_rows, without_gaps
+from orchestrator.sources.tables.grid import SAMPLE, Record, header_place, table_rows, without_gaps
+from orchestrator.sources.tables.rows_file import LARGEST_ROW, Row, RowsFile
 
 _SEPARATORS = ("\t", ",", ";", "|")
 _NO_SEPARATOR = "\x1f"
@@ -30,9 +30,9 @@ class _Reading:
 
     def lines(self) -> Iterator[str]:
         with self.source.open_text(self.encoding, newline="") as file:
-            # A line that is cut here is still too long for `parsed`, even once its mark is gone.
+            # A line that is cut short here is still over the limit in `parsed`, even without its byte-order mark.
             for number, line in enumerate(iter(lambda: file.readline(LARGEST_ROW + 2), "")):
-                # Files joined end to end have a mark on each part, and DOS tools end a file with Ctrl-Z.
+                # Files joined end to end have a byte-order mark on each part, and DOS tools end a file with Ctrl-Z.
                 if number >= self.skipped and line != "\x1a":
                     yield line.removeprefix("\ufeff")
 

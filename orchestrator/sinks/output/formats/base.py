@@ -9,9 +9,9 @@ from typing import Any, BinaryIO
 
 from orchestrator.core.errors import InputError
 from orchestrator.recipe.schema import Items
-from orchestrator.sinks.respelling import is_respelling
-from orchestrator.sources.rows import read_rows
-from orchestrator.sources.rows_file import Row
+from orchestrator.sinks.output.reformatting import is_reformatted
+from orchestrator.sources.tables.reader import read_rows
+from orchestrator.sources.tables.rows_file import Row
 
 Cells = dict[str, Any]
 
@@ -28,12 +28,12 @@ class Unwritable(Exception):
 class OutputTable:
     header: list[str]
     rows: Callable[[], Iterable[Cells]]
-    """From the start each time it is called. A row need not have every column."""
+    """Yields the rows from the start each time it is called. A row need not have every column."""
     is_ascii: bool = False
     schemas: Mapping[str, Any] = field(default_factory=dict)
     """The JSON Schema of each column that has one."""
     input_types: str | None = None
-    """Those of the Parquet file that the rows came from."""
+    """The column types of the Parquet file that the rows came from."""
     reused_names: Collection[str] = ()
     """Grouping drops that file's columns, so a later result may have the name of one, but not its type."""
 
@@ -73,26 +73,26 @@ class Format(ABC):
         return value
 
     def comparable(self, cell: Any) -> Any:
-        """What is left of a cell however its column is typed and its file is saved."""
+        """A form of the cell that depends neither on its column's type nor on how the file was saved."""
         return cell
 
     def require_room(self, number: int, row: Cells) -> None:  # noqa: B027
         """Raises `Unwritable` if the format has no room for this row, as the table's row of that number."""
 
     def unguarded(self, cell: str) -> str:
-        """Without what `cell` has added to keep it text."""
+        """Removes what the method `cell` has added to keep a spreadsheet from running the text."""
         return str(cell)
 
     @abstractmethod
     def header(self, written: Path) -> list[str]:
-        """Of a file that the run wrote."""
+        """Reads the column names of a file that the run wrote."""
 
     @abstractmethod
     def rows(self, written: Path) -> Iterator[Cells]:
-        """Of a file that the run wrote."""
+        """Reads the rows of a file that the run wrote."""
 
     def edited_rows(self, file: Path, name: str, written: Path) -> Iterator[Row]:
-        """Of the user's copy of `written`, however that was saved. Raises `InputError` if it is no table."""
+        """Reads the user's copy of `written`, however that was saved. Raises `InputError` if it is no table."""
         return read_rows(file, name, Items(), lambda _: None)
 
     def load(self, file: Path, inputs: Collection[str] | None = None) -> Table:
@@ -109,9 +109,9 @@ class Format(ABC):
         return table
 
     def is_edit(self, written: Any, found: Any, *, holds_text: bool) -> bool:
-        """Whether only a person would have made the one cell of the other. In a field of text, 3.1 and 3.10 differ."""
+        """Whether a person, and no saving program, has changed the cell. In a field of text, 3.1 and 3.10 differ."""
         is_retyped = holds_text and isinstance(written, str) and isinstance(found, str) and written != found
-        return (is_retyped and self.is_retyped(written, found)) or not is_respelling(written, found)
+        return (is_retyped and self.is_retyped(written, found)) or not is_reformatted(written, found)
 
     def is_retyped(self, written: str, found: str) -> bool:
         """For two spellings of a text: whether no program would have saved the one as the other."""

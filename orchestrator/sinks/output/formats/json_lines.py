@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from orchestrator.sinks.formats.base import Cells, Format, OutputTable, Table, Unreadable
+from orchestrator.sinks.output.formats.base import Cells, Format, OutputTable, Table, Unreadable
 
 
 class JsonLines(Format):

@@ -15,13 +15,13 @@ from orchestrator.diff.merge import merge
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.recipe.paths import is_stream
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sinks.corrections import has_refused_values, take_corrections
-from orchestrator.sinks.formats.base import Format, OutputTable, Unreadable, Unwritable
-from orchestrator.sinks.formats.json_lines import JsonLines
-from orchestrator.sinks.formats.registry import format_of
-from orchestrator.sinks.output_edits import EditedOutput
-from orchestrator.sinks.output_format import Columns, step_table
-from orchestrator.sinks.output_merge import Clash, Merged, has_same_rows, merge_rows
+from orchestrator.sinks.output.corrections import has_refused_values, take_corrections
+from orchestrator.sinks.output.edits import EditedOutput
+from orchestrator.sinks.output.formats.base import Format, OutputTable, Unreadable, Unwritable
+from orchestrator.sinks.output.formats.json_lines import JsonLines
+from orchestrator.sinks.output.formats.registry import format_of
+from orchestrator.sinks.output.merge import Clash, Merged, has_same_rows, merge_rows
+from orchestrator.sinks.output.table import Columns, step_table
 from orchestrator.sources.output_rows import BY
 from orchestrator.workspace import files
 from orchestrator.workspace.presence import is_same_file, last_written
@@ -29,6 +29,7 @@ from orchestrator.workspace.workspace import Workspace
 
 LARGEST_MERGE = 32 * 2**20
 USUAL_COMPRESSION = 10
+"""An xlsx or Parquet file counts as this many times its size, since a merge holds it unpacked in memory."""
 _BOTH_CHANGED = "has been edited in rows that the run also changes"
 _TOO_LARGE = "has edits besides corrections, and is too large to merge"
 
@@ -49,12 +50,12 @@ def output_file(recipe: Recipe, workspace: Workspace) -> Path:
 
 
 def has_output_file(recipe: Recipe) -> bool:
-    """Standard output is written by the command line, once the run has ended."""
+    """False for standard output, which the command line writes once the run has ended."""
     return recipe.output is not None and not is_stream(recipe.output.path)
 
 
 def remove_temporary(recipe: Recipe, workspace: Workspace) -> None:
-    """After a kill."""
+    """Removes the half-written file that a killed run may have left."""
     if has_output_file(recipe):
         with suppress(InputError):  # The path is in other use by now.
             files.temporary(output_file(recipe, workspace)).unlink(missing_ok=True)
@@ -86,7 +87,7 @@ def follow_corrections(step: StepLedger, file: Path, workspace: Workspace, notic
 
 
 def _finish_last_write(step: StepLedger, file: Path) -> None:
-    """After a kill. Otherwise the run's own results would pass for the user's edits."""
+    """Updates the run's copy if a kill came just after a write. Otherwise new results would pass for edits."""
     if (written := last_written(step, file)) != step.last_written(file.name):
         written.replace(step.last_written(file.name))
 
@@ -98,50 +99,54 @@ def would_change_output(step: StepLedger, workspace: Workspace) -> bool:
     file, form = output_file(step.recipe, workspace), format_of(step.recipe)
     if not file.exists():
         return step.items.tally().total > 0
-    with tempfile.NamedTemporaryFile(dir=step.folder, suffix=file.suffix) as draft:
+    with tempfile.NamedTemporaryFile(dir=step.folder, suffix=file.suffix) as latest:
         try:
-            form.write(cast(BinaryIO, draft.file), step_table(step)[0])
+            form.write(cast(BinaryIO, latest.file), step_table(step)[0])
         except Unwritable:
             return True
-        draft.flush()
-        return not has_same_rows(Path(draft.name), file, form)
+        latest.flush()
+        return not has_same_rows(Path(latest.name), file, form)
 
 
 def _write(step: StepLedger, file: Path, seen: files.Stamp | None, notice: Callable[[str], None]) -> str | None:
-    """The run's folder keeps what was last written, as the base for a merge with the user's edits."""
+    """Writes the file, or returns why it could not.
+
+    It works with three files in the run's folder: `latest` has the results as they are now, `last` is what was written
+    before, and `merged` is `latest` with the edits that the user has made since `last`.
+    """
     recipe, folder, last = step.recipe, step.folder, step.last_written(file.name)
     assert recipe.output
-    draft, merged = (folder / step.scope.file_name(f"{kind}-{file.name}") for kind in ("latest", "merged"))
+    latest, merged = (folder / step.scope.file_name(f"{kind}-{file.name}") for kind in ("latest", "merged"))
     merged.unlink(missing_ok=True)
     if seen and not last.exists() and not _has_results(step):
         return None  # An earlier run's results are worth more than a file with none.
     table, columns = step_table(step)
     try:
-        with draft.open("wb") as stream:
+        with latest.open("wb") as stream:
             format_of(recipe).write(stream, table)
     except Unwritable as reason:
-        return _not_written(recipe.output.path, draft, table, reason)
-    source = draft
+        return _not_written(recipe.output.path, latest, table, reason)
+    source = latest
     if seen and not last.exists():
-        if not is_same_file(draft, file):
+        if not is_same_file(latest, file):
             notice(f"{recipe.output.path} was replaced. Its old content is in {_back_up(file, folder)}.")
     elif seen and not is_same_file(last, file):
         try:
-            source = _with_edits(step, file, draft, merged, columns, notice)
+            source = _with_edits(step, file, latest, merged, columns, notice)
         except _LeftAlone as why:
-            return _left_alone(recipe.output.path, draft, str(why))
-    # In this order on the disk, or after a power cut old results would pass for the user's edits.
-    files.flush(folder, [draft.name, merged.name])
+            return _left_alone(recipe.output.path, latest, str(why))
+    # The files must reach the disk in this order, or after a power cut old results would pass for the user's edits.
+    files.flush(folder, [latest.name, merged.name])
     if not (is_same_file(source, file) or _replace(file, source, seen)):
-        return _left_alone(recipe.output.path, draft, _BOTH_CHANGED)
+        return _left_alone(recipe.output.path, latest, _BOTH_CHANGED)
     files.flush(file.parent, [file.name])
-    draft.replace(last)
+    latest.replace(last)
     merged.unlink(missing_ok=True)
     return None
 
 
 def _has_results(step: StepLedger) -> bool:
-    """To be given no rows is a result too. Files, though, may have left the list by being done."""
+    """No input rows give an empty output. No files do not, since files may drop out of the list once they are done."""
     tally = step.items.tally()
     if not tally.total and step.recipe.items.kind in ("row", "aggregate"):
         return True
@@ -149,23 +154,24 @@ def _has_results(step: StepLedger) -> bool:
 
 
 def _with_edits(
-    step: StepLedger, file: Path, draft: Path, merged: Path, columns: Columns, notice: Callable[[str], None]
+    step: StepLedger, file: Path, latest: Path, merged: Path, columns: Columns, notice: Callable[[str], None]
 ) -> Path:
-    """Gives the file that is to take the place of the user's edited copy: `draft`, or else `merged`."""
+    """Gives the file that is to take the place of the user's edited copy: `latest`, or else `merged`."""
     form, last, name = format_of(step.recipe), step.last_written(file.name), step.outline.output
-    size = (file.stat().st_size + draft.stat().st_size) * (USUAL_COMPRESSION if form.is_binary else 1)
+    size = (file.stat().st_size + latest.stat().st_size) * (USUAL_COMPRESSION if form.is_binary else 1)
     is_large = size > LARGEST_MERGE
-    if (form.is_binary or not is_large) and BY not in columns.ours and not _has_news(form, last, draft):
+    if (form.is_binary or not is_large) and BY not in columns.ours and not _has_news(form, last, latest):
         shutil.copyfile(file, merged)  # The user's copy stays as it is, to the byte.
         return merged
     with suppress(InputError):  # A file that cannot be read is left alone below.
         if extras := form.extras(file):
             raise _LeftAlone(f"has {extras} of yours that writing it would lose")
-    # Nothing tells one item's records apart, so a merge could put an edit on the wrong one. Corrections are in `draft`.
+    # With `output.each`, the rows of one item cannot be told apart, so a merge could put an edit on the wrong one.
+    # Such a file is written anew, and `latest` already has the corrections.
     has_lists = bool(step.recipe.output and step.recipe.output.each)
     if has_lists and has_refused_values(step, last, file):
         raise _LeftAlone("has values of yours that need mending")
-    both = None if is_large or has_lists else _merged(last, draft, file, form, columns)
+    both = None if is_large or has_lists else _merged(last, latest, file, form, columns)
     if both:
         merged.write_bytes(both.data)
     elif not has_lists and not EditedOutput(step, last, file, lambda _: None).is_only_saved_again():
@@ -177,25 +183,25 @@ def _with_edits(
         )
     elif not both or (form.is_binary and not is_same_file(merged, file)):
         notice(f"{name} is written in the run's own format. Your copy is in {_back_up(file, step.folder)}.")
-    return merged if both else draft
+    return merged if both else latest
 
 
-def _has_news(form: Format, last: Path, draft: Path) -> bool:
-    if is_same_file(last, draft):
+def _has_news(form: Format, last: Path, latest: Path) -> bool:
+    if is_same_file(last, latest):
         return False
     # In a binary file, a correction that was typed as text has other bytes than the number that it stands for.
     return not form.is_binary or any(
-        old != new for old, new in itertools.zip_longest(form.rows(last), form.rows(draft))
+        old != new for old, new in itertools.zip_longest(form.rows(last), form.rows(latest))
     )
 
 
-def _merged(last: Path, draft: Path, file: Path, form: Format, columns: Columns) -> Merged | None:
+def _merged(last: Path, latest: Path, file: Path, form: Format, columns: Columns) -> Merged | None:
     try:
-        return merge_rows(last, draft, file, form, columns)
+        return merge_rows(last, latest, file, form, columns)
     except (Clash, Unwritable):
         return None
     except Unreadable:
-        data = None if form.is_binary else merge(last.read_bytes(), draft.read_bytes(), file.read_bytes())
+        data = None if form.is_binary else merge(last.read_bytes(), latest.read_bytes(), file.read_bytes())
         return None if data is None else Merged(data)
 
 
@@ -240,9 +246,9 @@ def _replace(file: Path, source: Path, seen: files.Stamp | None) -> bool:
     return True
 
 
-def _not_written(path: str, draft: Path, table: OutputTable, reason: Unwritable) -> str:
-    draft.unlink()
-    with (whole := draft.with_suffix(".jsonl")).open("wb") as stream:
+def _not_written(path: str, latest: Path, table: OutputTable, reason: Unwritable) -> str:
+    latest.unlink()
+    with (whole := latest.with_suffix(".jsonl")).open("wb") as stream:
         JsonLines().write(stream, table)
     return (
         f"{path} was not written, because {reason}. All the results are in {whole}. To have them written at no cost, "
@@ -250,8 +256,8 @@ def _not_written(path: str, draft: Path, table: OutputTable, reason: Unwritable)
     )
 
 
-def _left_alone(path: str, draft: Path, why: str) -> str:
+def _left_alone(path: str, latest: Path, why: str) -> str:
     return (
         f"{path} {why}, so it was left alone. The results are in "
-        f"{draft}. To have them written to {path}, move your copy away and run `orchestrator resume`."
+        f"{latest}. To have them written to {path}, move your copy away and run `orchestrator resume`."
     )

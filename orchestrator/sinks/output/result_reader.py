@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import Any
 
 from orchestrator.core.errors import Misfit
-from orchestrator.recipe.results import respelled, result_validator
+from orchestrator.recipe.results import is_valid_json, respelled, result_validator
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sinks.formats.base import Format
-from orchestrator.sinks.formats.registry import format_of
+from orchestrator.sinks.output.formats.base import Format
+from orchestrator.sinks.output.formats.registry import format_of
 
 LEFT_OUT = object()
 LONGEST_REASON = 200
@@ -27,7 +27,10 @@ class ResultReader:
         self._validator = result_validator(self._schema)
 
     def read(self, start: Mapping[str, Any], given: Mapping[str, Any], *, is_text: bool) -> dict[str, Any]:
-        """`start` with the `given` fields in their first reading that the schema takes. It may still not be valid."""
+        """Sets the `given` fields in a copy of `start`. The result may still be invalid, which `valid` will say.
+
+        Text can mean several values, as 7 may be a number or text. Each field takes the first that the schema allows.
+        """
         result = dict(start)
         for name, value in given.items():
             readings = _readings(self._format.unguarded(value), start.get(name)) if is_text else [value]
@@ -45,11 +48,9 @@ class ResultReader:
         return not any(error.absolute_path and error.absolute_path[0] == name for error in errors)
 
     def valid(self, result: dict[str, Any]) -> dict[str, Any]:
-        """In the schema's spelling. Raises `Misfit` with the reason."""
-        try:
-            json.dumps(result, ensure_ascii=False, allow_nan=False).encode()
-        except ValueError:
-            raise Misfit("it holds NaN, infinity or broken Unicode") from None
+        """Returns the result with its labels spelt as the schema spells them. Raises `Misfit` with the reason."""
+        if not is_valid_json(result):
+            raise Misfit("it holds NaN, infinity or broken Unicode")
         result, errors = respelled(result, self._validator)
         if errors:
             place, reason = ".".join(map(str, errors[0].absolute_path)), errors[0].message
@@ -61,7 +62,7 @@ class ResultReader:
 
 
 def _readings(cell: str, before: Any) -> list[Any]:
-    """Text comes first, unless the field held something else."""
+    """The values that a cell may mean. Text comes first, unless the field held another type before."""
     if not (word := cell.strip()):
         return [None, ""]
     if word.lower() in ("true", "false"):

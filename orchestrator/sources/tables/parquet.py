@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from orchestrator.core.wording import some
-from orchestrator.sources.arrow_values import Codec, codec_for
 from orchestrator.sources.columns import unused_name
-from orchestrator.sources.rows_file import LARGEST_ROW, Row, RowsFile
+from orchestrator.sources.tables.arrow_values import Codec, codec_for
+from orchestrator.sources.tables.rows_file import LARGEST_ROW, Row, RowsFile
 
 ROWS_AT_ONCE, BYTES_AT_ONCE = 1024, 2**20
 Types = dict[str, pa.DataType]
@@ -94,7 +94,7 @@ def _values(name: str, codec: Codec, array: pa.Array, source: RowsFile) -> list[
 
 
 def _has_nan(array: pa.Array) -> bool:
-    """At any depth."""
+    """Looks inside lists and structs too."""
     if pa.types.is_floating(array.type):
         return any(math.isnan(number) for number in array.to_pylist() if number is not None)
     if isinstance(array, pa.ExtensionArray):

@@ -141,7 +141,7 @@ def _since_epoch(text: str) -> int:
 
 def _duration(nanoseconds: int) -> str:
     seconds, rest = divmod(abs(nanoseconds), _BILLION)
-    return f"{'-' * (nanoseconds < 0)}PT{seconds}{_fraction(rest)}S"
+    return f"{'-' if nanoseconds < 0 else ''}PT{seconds}{_fraction(rest)}S"
 
 
 def _length(text: str) -> int:
@@ -153,7 +153,7 @@ def _fraction(nanoseconds: int) -> str:
 
 
 def _single_float(number: float) -> Any:
-    """With the fewest digits that give the same 32 bits, so that 0.1 does not read as 0.10000000149."""
+    """Gives the number with the fewest digits that has the same 32 bits, so that 0.1 is not 0.10000000149."""
     if not math.isfinite(number):
         return plain_value(number)
     bits = struct.pack("f", number)

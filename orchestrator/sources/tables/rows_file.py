@@ -12,7 +12,7 @@ from typing import IO, Any, TextIO, cast
 from orchestrator.core.encodings import SET_ENCODING, Encoding, find_encoding, marked_encoding
 from orchestrator.core.errors import InputError
 from orchestrator.recipe.paths import rows_suffix, suffix
-from orchestrator.recipe.schema import Items
+from orchestrator.recipe.schema import Items, row_format
 
 LARGEST_ROW = 2**24
 """In characters. Readers stop here, so that one row cannot fill the memory."""
@@ -21,7 +21,7 @@ _CHUNK = 2**20
 _PARQUET = re.compile(rb"PAR1[\0-\x08\x0e-\x1f]")
 # JSON below a comment or a code fence should get the JSON reader's error, and not pass for a column of text.
 _JSON = re.compile(r"[\s\ufeff]*+(?:(?://|/\*|#|```).*\s++)*+[\[{]")
-_GZIP = b"\x1f\x8b"
+_GZIP, _ZIP, _OLD_OFFICE = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,20 +34,25 @@ class Row:
 class RowsFile:
     path: Path
     name: str
-    """As the recipe writes it."""
+    """The path as the recipe writes it, for messages."""
     options: Items
     notice: Callable[[str], None]
     is_piped: bool = False
-    """Then it has no name that could give its format."""
+    """Piped rows have no file name, so their first bytes have to tell the format."""
 
     @property
     def ending(self) -> str:
         return self._ending_by_content() if self.is_piped else rows_suffix(self.name)
 
+    @property
+    def format(self) -> str:
+        return row_format(f"rows{self.ending}")
+
     def _ending_by_content(self) -> str:
         with self.open_bytes() as file:
             start = file.read(4096)
-        if ending := ".parquet" if _PARQUET.match(start) else ".xlsx" if start.startswith(b"PK\x03\x04") else None:
+        if _PARQUET.match(start) or start.startswith(_ZIP):
+            ending = ".xlsx" if start.startswith(_ZIP) else ".parquet"
             if self._is_gzipped():
                 raise self.error(None, f"a {ending} file cannot be read while it is gzipped. Unpack it with zcat.")
             return ending
@@ -55,7 +60,7 @@ class RowsFile:
         return ".json" if _JSON.match(text) and not self.options.delimiter else ".csv"
 
     def open_bytes(self) -> IO[bytes]:
-        """Unpacked, if the file is gzipped."""
+        """Opens the file, and unpacks it on the fly if it is gzipped."""
         is_gzipped = self._is_gzipped()
         if suffix(self.name) == ".gz" and not is_gzipped:
             raise self.error(None, "this is no gzip file. Copy it again, or take .gz off its name if it is unpacked.")
@@ -76,11 +81,11 @@ class RowsFile:
         return self.error(line, f"this row is over the limit of {LARGEST_ROW:,} characters. {fix}")
 
     def encoding(self) -> str:
-        """One that reads the whole file: its mark's, the recipe's, UTF-8, or else Windows-1252."""
+        """Finds an encoding for the whole file: its byte-order mark's, the recipe's, UTF-8, or else Windows-1252."""
         with self.open_bytes() as file:
             start = file.read(4096)
         stated = marked_encoding(start) or self.options.encoding
-        if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        if start.startswith((_ZIP, _OLD_OFFICE)):
             raise self.error(None, "this is a workbook or an archive, not text. Save it as .xlsx or .csv.")
         if _PARQUET.match(start):
             raise self.error(None, "this is Parquet, not text. Give it the ending .parquet.")
@@ -115,7 +120,7 @@ class RowsFile:
         return None
 
     def _holds_utf8(self) -> bool:
-        """Whether UTF-8's characters are at least as many as the faults. A few can arise by chance."""
+        """Whether valid UTF-8 sequences are at least as many as invalid ones. A few valid ones can arise by chance."""
         good = bad = 0
         with self.open_text("utf-8", errors="replace") as file:
             while chunk := file.read(_CHUNK):

@@ -7,7 +7,7 @@ from itertools import islice
 
 from orchestrator.recipe.schema import Items
 from orchestrator.sources.columns import folded, unused_name
-from orchestrator.sources.rows_file import Row, RowsFile
+from orchestrator.sources.tables.rows_file import Row, RowsFile
 
 SAMPLE = 60
 MOST_TITLE_ROWS = 10

@@ -10,8 +10,8 @@ from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.recipe.fields import field_schemas, row_fields
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sinks.formats.base import OutputTable, Unwritable
-from orchestrator.sinks.formats.registry import format_of
+from orchestrator.sinks.output.formats.base import OutputTable, Unwritable
+from orchestrator.sinks.output.formats.registry import format_of
 from orchestrator.sources.columns import find_column
 from orchestrator.sources.output_rows import (
     ERROR,
@@ -27,13 +27,13 @@ from orchestrator.sources.output_rows import (
 
 @dataclass(frozen=True, slots=True)
 class Columns:
-    """Under the names that they have in the file."""
+    """The output's columns by their role, under the names that they have in the file."""
 
     inputs: list[str]
     key: list[str]
     """The inputs that a row is known by when its others have changed. Empty if the recipe names none."""
     results: dict[str, str]
-    """By the result's field."""
+    """The column of each field of the result."""
     ours: tuple[str, ...]
     """`_error`, and `_by` if it is asked for."""
 
@@ -43,8 +43,8 @@ class Columns:
         return Columns(inputs, key if key == self.key else [], results, self.ours)
 
 
-def columns_of(recipe: Recipe, outcomes: Iterable[OutputRow]) -> Columns:
-    return _as_columns(recipe, *scan_columns(recipe, outcomes))
+def columns_of(recipe: Recipe, rows: Iterable[OutputRow]) -> Columns:
+    return _as_columns(recipe, *scan_columns(recipe, rows))
 
 
 def _as_columns(recipe: Recipe, own: Collection[str], results: dict[str, str]) -> Columns:
@@ -64,24 +64,24 @@ def own_cells(recipe: Recipe, item: Item) -> dict[str, Any]:
     return {spelt(name): spelt(value) for name, value in own_fields(item, our_columns(recipe)).items()}
 
 
-def output_table(recipe: Recipe, outcomes: Callable[[], Iterable[OutputRow]]) -> tuple[OutputTable, Columns]:
-    """Goes through the outcomes once for the header, since JSON rows need not share columns."""
+def output_table(recipe: Recipe, rows: Callable[[], Iterable[OutputRow]]) -> tuple[OutputTable, Columns]:
+    """Goes through the rows once for the header, since JSON rows need not share columns."""
     ours, unfinished, is_ascii = our_columns(recipe), False, True
 
-    def noted(outcome: OutputRow) -> OutputRow:
+    def noted(row: OutputRow) -> OutputRow:
         nonlocal unfinished, is_ascii
-        unfinished = unfinished or outcome.why_unfinished is not None
-        is_ascii = is_ascii and all(map(_is_ascii, (own_fields(outcome.item, ours), outcome.result, outcome.error)))
-        return outcome
+        unfinished = unfinished or row.why_unfinished is not None
+        is_ascii = is_ascii and all(map(_is_ascii, (own_fields(row.item, ours), row.result, row.error)))
+        return row
 
-    own, names = scan_columns(recipe, map(noted, outcomes()))
+    own, names = scan_columns(recipe, map(noted, rows()))
     header = [*own, *names.values(), *(name for name in ours if name != ERROR or unfinished)]
-    table = OutputTable(header, lambda: (all_fields(outcome, names, ours) for outcome in outcomes()), is_ascii)
+    table = OutputTable(header, lambda: (all_fields(row, names, ours) for row in rows()), is_ascii)
     return table, _as_columns(recipe, own, names)
 
 
 def step_table(step: StepLedger) -> tuple[OutputTable, Columns]:
-    """With the types that the schema and the input give its columns."""
+    """The step's table, with the column types that its schema and its input give."""
     assert step.recipe.output
     table, columns = output_table(step.recipe, lambda: output_rows(step))
     schemas = {columns.results[field]: schema for field, schema in field_schemas(step.recipe.output).items()}

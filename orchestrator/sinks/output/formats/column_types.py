@@ -14,15 +14,15 @@ _EXAMPLES = {"string": "", "integer": 0, "number": 0.0, "boolean": False, "array
 
 
 @dataclass
-class Shape:
+class SeenTypes:
     """What has been seen in one column, or at one place inside its values."""
 
     depth: int = 0
     kinds: set[type] = field(default_factory=set)
     lowest: int = 0
     highest: int = 0
-    element: "Shape | None" = None
-    fields: dict[str, "Shape"] = field(default_factory=dict)
+    element: "SeenTypes | None" = None
+    fields: dict[str, "SeenTypes"] = field(default_factory=dict)
 
     def expect(self, schema: Any) -> None:
         """So that a column has its type even when no row has a value yet."""
@@ -46,16 +46,16 @@ class Shape:
         if kind is int:
             self.lowest, self.highest = min(self.lowest, value), max(self.highest, value)
         elif kind is list and self.depth < DEEPEST:
-            self.element = self.element or Shape(self.depth + 1)
+            self.element = self.element or SeenTypes(self.depth + 1)
             for each in value:
                 self.element.see(each)
         elif kind is dict and self.depth < DEEPEST and len(self.fields) <= MOST_FIELDS:
             for name, each in value.items():
                 self._field(name).see(each)
 
-    def _field(self, name: str) -> "Shape":
+    def _field(self, name: str) -> "SeenTypes":
         if name not in self.fields:
-            self.fields[name] = Shape(self.depth + 1)
+            self.fields[name] = SeenTypes(self.depth + 1)
         return self.fields[name]
 
     def arrow_type(self) -> pa.DataType:
@@ -71,12 +71,12 @@ class Shape:
         if self.kinds == {list} and self.element:
             return pa.list_(self.element.arrow_type())
         if self.kinds == {dict} and 0 < len(self.fields) <= MOST_FIELDS:
-            return pa.struct({escape_surrogates(name): shape.arrow_type() for name, shape in self.fields.items()})
+            return pa.struct({escape_surrogates(name): seen.arrow_type() for name, seen in self.fields.items()})
         return pa.string()
 
 
 def fitted(value: Any, kind: pa.DataType) -> Any:
-    """The value for a type that `Shape` gave. Where that is text, any other value becomes JSON."""
+    """The value for a type that `SeenTypes` gave. Where that is text, any other value becomes JSON."""
     if value is None:
         return None
     if isinstance(kind, pa.ListType):

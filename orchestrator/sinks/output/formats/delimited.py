@@ -13,10 +13,10 @@ from typing import Any, BinaryIO
 
 from orchestrator.core.encodings import marked_encoding
 from orchestrator.recipe.schema import Items
-from orchestrator.sinks.formats.base import Cells, Format, OutputTable, Table, Unreadable
-from orchestrator.sinks.respelling import has_more_digits
-from orchestrator.sources.rows import read_rows
-from orchestrator.sources.rows_file import LARGEST_ROW, Row
+from orchestrator.sinks.output.formats.base import Cells, Format, OutputTable, Table, Unreadable
+from orchestrator.sinks.output.reformatting import has_more_digits
+from orchestrator.sources.tables.reader import read_rows
+from orchestrator.sources.tables.rows_file import LARGEST_ROW, Row
 
 _FORMULA = re.compile(r"[\t\r]|\s*[-+=@\uff0b\uff0d\uff1d\uff20]")
 _HARMLESS = re.compile(r" *[-+]([.,]?\d[\d.,]*([eE][-+]?\d+)?%?)? *", re.ASCII)
@@ -36,7 +36,8 @@ class Csv(Format):
         writer.writerows([self.cell(row.get(column)) for column in table.header] for row in table.rows())
 
     def rewrite(self, out: BinaryIO, header: list[str], rows: Callable[[], Iterable[Cells]], like: Path) -> None:
-        out.write(codecs.BOM_UTF8 * _has_mark(like))
+        if _has_mark(like):
+            out.write(codecs.BOM_UTF8)
         writer = csv.DictWriter(codecs.getwriter("utf-8")(out), header)
         writer.writeheader()
         writer.writerows(rows())

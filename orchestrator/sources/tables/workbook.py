@@ -3,136 +3,20 @@
 import datetime
 import re
 import warnings
-import zipfile
-from collections.abc import Container, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
-from xml.parsers import expat
 
 from orchestrator.core.errors import InputError
 from orchestrator.recipe.problems import choices
 from orchestrator.sources.columns import find_column
-from orchestrator.sources.rows_file import LARGEST_ROW, Row, RowsFile
-from orchestrator.sources.table import Record, table_rows, without_gaps
+from orchestrator.sources.tables.grid import Record, table_rows, without_gaps
+from orchestrator.sources.tables.number_formats import is_for_numbers, number_text
+from orchestrator.sources.tables.rows_file import LARGEST_ROW, Row, RowsFile
+from orchestrator.sources.tables.workbook_sizes import refuse_large_rows
 
-# A quoted text, an escaped character, padding, a colour or condition or currency, or any one character.
-_TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]|.', re.DOTALL)
-_DIGITS = re.compile(r"[#?,]*(?:(0[0,]*)?(?<!,)(?:\.(0*)[#?]*)?)")
-_PLACEHOLDERS = frozenset("0#?,.")
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
 _NOTES_SHEET = re.compile(r"read ?me|instructions|about|info|legend|cover", re.IGNORECASE)
-
-
-def refuse_large_rows(source: RowsFile) -> None:
-    with zipfile.ZipFile(source.path) as archive:
-        parts = [part for part in archive.infolist() if part.filename.endswith(".xml")]
-        # Most text is not in the sheets but in one list of shared strings, to which cells point by number.
-        large: set[str] = set()
-        for part in parts:
-            if part.filename.lower().endswith("sharedstrings.xml") and part.file_size > LARGEST_ROW:
-                large = _Scan(source, ()).read(archive, part)
-        for part in parts:
-            if "worksheets/" in part.filename and (large or part.file_size > LARGEST_ROW):
-                _Scan(source, large).read(archive, part)
-    if large:
-        raise source.error(None, f"it holds a text of over {LARGEST_ROW:,} characters that no cell uses. Save it anew.")
-
-
-class _Scan:
-    """Counts the characters of each row or shared string as they pass."""
-
-    def __init__(self, source: RowsFile, large_strings: Container[str]) -> None:
-        self._source = source
-        self._large_strings = large_strings
-        self._found: set[str] = set()
-        self._line = self._strings = self._size = 0
-        self._is_shared = False
-
-    def read(self, archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> set[str]:
-        """Raises at a row that is too large. Gives the numbers of the shared strings that are."""
-        parser = expat.ParserCreate()
-        parser.buffer_text = True
-        parser.StartElementHandler, parser.CharacterDataHandler = self._start, self._text
-        # Whether damage matters is for openpyxl to say: it may be in a sheet that is never read.
-        with archive.open(part) as stream, suppress(expat.ExpatError):
-            parser.ParseFile(stream)
-        return self._found
-
-    def _start(self, name: str, attributes: dict[str, str]) -> None:
-        name = name.rpartition(":")[2]
-        if name == "row":
-            written = attributes.get("r", "")
-            self._line, self._size = int(written) if written.isdecimal() else self._line + 1, 0
-        elif name == "si":
-            self._strings, self._size = self._strings + 1, 0
-        elif name == "c":
-            self._is_shared = attributes.get("t") == "s"
-
-    def _text(self, text: str) -> None:
-        self._size += len(text)
-        if self._size > LARGEST_ROW and self._strings:
-            self._found.add(str(self._strings - 1))
-        elif self._size > LARGEST_ROW or (self._is_shared and text in self._large_strings):
-            raise self._source.too_large(self._line)
-
-
-@dataclass(frozen=True, slots=True)
-class _Shown:
-    whole_digits: int = 0
-    decimals: int = 0
-    factor: int = 1
-    sign: str = ""
-
-
-def number_text(value: float, number_format: str) -> str:
-    sections = _sections(number_format)
-    # They are for positive numbers, negative numbers and zero. The first stands in for any that is missing.
-    place = 1 if value < 0 else 2 if value == 0 else 0
-    shown = sections[place if place < len(sections) else 0]
-    value *= shown.factor
-    # A spreadsheet holds 15 digits; more would show the noise of binary fractions.
-    text = str(value) if isinstance(value, int) else f"{value:.15g}"
-    if "e" not in text:
-        whole, _, fraction = text.partition(".")
-        fraction = fraction.ljust(shown.decimals, "0")
-        text = whole.zfill(shown.whole_digits + whole.startswith("-")) + (f".{fraction}" if fraction else "")
-    return text + shown.sign
-
-
-def is_for_numbers(number_format: str) -> bool:
-    """Whether it has a place for a digit. The zeros that follow seconds are their decimals."""
-    tokens = _TOKEN.findall(re.sub(r"(?i)(s\]?)[.,]0+", r"\1", number_format))
-    return not {"0", "#", "?"}.isdisjoint(tokens[: tokens.index(";")] if ";" in tokens else tokens)
-
-
-@lru_cache(maxsize=256)
-def _sections(number_format: str) -> list[_Shown]:
-    sections: list[list[str]] = [[]]
-    for token in _TOKEN.findall(number_format):
-        if token.startswith(("[<", "[>", "[=")):
-            return [_Shown()]
-        if token == ";":
-            sections.append([])
-        # Padding, colours and locales show nothing. A currency, as in [$€-407], does.
-        elif token[0] not in "_*[" or re.match(r"\[\$[^-]", token):
-            sections[-1].append(token)
-    return [_section(tokens) for tokens in sections]
-
-
-def _section(tokens: list[str]) -> _Shown:
-    """What is not understood, such as a fraction or a comma that divides by a thousand, shows the stored number."""
-    places = [place for place, token in enumerate(tokens) if token in _PLACEHOLDERS]
-    if not places or not (digits := _DIGITS.fullmatch("".join(tokens[places[0] : places[-1] + 1]))):
-        return _Shown()
-    around = tokens[: places[0]] + tokens[places[-1] + 1 :]
-    words = re.sub(r'[-+()\s"\\]', "", "".join(around))
-    whole_digits, decimals = (digits[1] or "").count("0"), len(digits[2] or "")
-    # Only a bare % multiplies. One that is quoted or escaped is a label.
-    if around.count("%") == 1 == words.count("%"):
-        return _Shown(whole_digits, decimals, 100, "%")
-    return _Shown(whole_digits, decimals, 1, words) if words in ("", "%") else _Shown()
 
 
 def workbook_rows(source: RowsFile) -> Iterator[Row]:
@@ -181,7 +65,7 @@ def _opened(source: RowsFile, values: bool) -> Iterator[Any]:
     # openpyxl is slow to import, and most jobs have no workbook.
     from openpyxl.cell.read_only import ReadOnlyCell
 
-    from orchestrator.sources.workbook_loader import load_workbook
+    from orchestrator.sources.tables.workbook_loader import load_workbook
 
     with source.path.open("rb") as file:
         with _reading(source):

@@ -21,11 +21,11 @@ from openpyxl.writer.excel import ExcelWriter
 
 from orchestrator.core.encodings import escape_surrogates
 from orchestrator.recipe.schema import Items
-from orchestrator.sinks.formats.base import Cells, Format, OutputTable, Unwritable
-from orchestrator.sinks.respelling import is_respelling
+from orchestrator.sinks.output.formats.base import Cells, Format, OutputTable, Unwritable
+from orchestrator.sinks.output.reformatting import is_reformatted
 from orchestrator.sources.columns import unused_name
-from orchestrator.sources.rows_file import Row, RowsFile
-from orchestrator.sources.workbook import cell_text, has_formulas, sheet_names, stored_rows
+from orchestrator.sources.tables.rows_file import Row, RowsFile
+from orchestrator.sources.tables.workbook import cell_text, has_formulas, sheet_names, stored_rows
 
 SHEET = "results"
 MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 2**20 - 1, 2**14, 2**15 - 1
@@ -109,7 +109,7 @@ class Xlsx(Format):
         # Saving changes no text but its line ends. Yet a program such as pandas makes a number of the text 007.
         if holds_text and all(isinstance(getattr(cell, "stored", None), str) for cell in (written, found)):
             return bool(self.comparable(written) != self.comparable(found))
-        return not is_respelling(written, found)
+        return not is_reformatted(written, found)
 
     def extras(self, file: Path) -> str | None:
         source = _source(file, file.name)

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 from orchestrator.core.nesting import refuse_deep_nesting
 from orchestrator.recipe.problems import choices
 from orchestrator.sources.columns import find_column
-from orchestrator.sources.rows_file import LARGEST_ROW, Row, RowsFile
+from orchestrator.sources.tables.rows_file import LARGEST_ROW, Row, RowsFile
 
 _CHUNK = 2**16
 _SPACE = re.compile(r"[\s\ufeff\x1a]*")

@@ -9,11 +9,11 @@ from orchestrator.core.wording import some, some_lines
 from orchestrator.ledger.corrections import CorrectionStore
 from orchestrator.ledger.earlier_runs import does_job, has_written, other_steps
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.sinks.carried_corrections import describe, place_corrections, without_old_fields
-from orchestrator.sinks.edited_lists import EditedLists
-from orchestrator.sinks.output_edits import Edit, EditedOutput
-from orchestrator.sinks.output_versions import is_older_version
-from orchestrator.sinks.typed_result import ResultReader
+from orchestrator.sinks.output.carried_corrections import as_corrections, place_corrections, without_old_fields
+from orchestrator.sinks.output.edited_lists import EditedLists
+from orchestrator.sinks.output.edits import EditedOutput, RowEdit
+from orchestrator.sinks.output.result_reader import ResultReader
+from orchestrator.sinks.output.versions import is_older_version
 from orchestrator.workspace import files
 from orchestrator.workspace.presence import is_same_file, last_written
 
@@ -63,8 +63,8 @@ def has_refused_values(step: StepLedger, written: Path, file: Path) -> bool:
 
 
 def _validated(
-    step: StepLedger, output: EditedOutput, edits: list[Edit]
-) -> tuple[list[tuple[Edit, dict[str, Any]]], list[str]]:
+    step: StepLedger, output: EditedOutput, edits: list[RowEdit]
+) -> tuple[list[tuple[RowEdit, dict[str, Any]]], list[str]]:
     """The edits that give a valid result, each with that result, and why the others are refused."""
     reader, is_text, taken, refused = ResultReader(step.recipe), output.gives_text, [], []
     for edit in edits:
@@ -96,7 +96,7 @@ def _take_from_earlier_run(step: StepLedger, file: Path, notice: Notify) -> None
     if restored := before.difference(numbers):
         statuses = (each for each in writer.items.statuses() if each.item.number in restored)
         edited += [(each.item, without_old_fields(each.result, writer, step)) for each in statuses if each.result]
-    CorrectionStore(step).add_waiting(describe(writer, edited))
+    CorrectionStore(step).add_waiting(as_corrections(writer, edited))
     if edited and step.is_listed:
         place_corrections(step, notice)
 
@@ -106,7 +106,7 @@ def _edited(step: StepLedger, written: Path, file: Path, notice: Notify) -> Edit
     return (EditedLists if step.recipe.output.each else EditedOutput)(step, written, file, notice)
 
 
-def _edits(step: StepLedger, output: EditedOutput, written: Path, file: Path, notice: Notify) -> list[Edit]:
+def _edits(step: StepLedger, output: EditedOutput, written: Path, file: Path, notice: Notify) -> list[RowEdit]:
     if is_older_version(step, written, file):
         notice(f"{step.outline.output} is older than what run {step.name} wrote, so no corrections are read from it.")
         return []

@@ -10,9 +10,9 @@ from functools import partial
 from itertools import chain, groupby, starmap, zip_longest
 from operator import itemgetter
 
-from orchestrator.sinks.output_format import Columns
-from orchestrator.sinks.respelling import as_text, outline
-from orchestrator.sources.rows_file import Row
+from orchestrator.sinks.output.reformatting import as_text, loose_form
+from orchestrator.sinks.output.table import Columns
+from orchestrator.sources.tables.rows_file import Row
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +24,10 @@ class Pair:
 
 
 def pair_rows(written: Iterable[Row], found: Iterable[Row], columns: Columns) -> Iterator[Pair]:
-    """In no order. Rows match by their inputs as written, or else as a spreadsheet saves them, or else by their key."""
+    """Rows are matched by their exact inputs, then by their inputs however they are formatted, and then by their key.
+
+    The pairs come in no particular order.
+    """
     pairs = _match(_side_by_side(written, found, columns), partial(_exact, columns.inputs), columns)
     for names in filter(None, (columns.inputs, columns.key)):
         pairs = _match(pairs, partial(_loose, names), columns)
@@ -36,7 +39,7 @@ def _exact(names: Iterable[str], row: Row) -> str:
 
 
 def _loose(names: Iterable[str], row: Row) -> str:
-    return json.dumps([outline(row.values.get(name)) for name in names])
+    return json.dumps([loose_form(row.values.get(name)) for name in names])
 
 
 def _side_by_side(written: Iterable[Row], found: Iterable[Row], columns: Columns) -> Iterator[Pair]:

@@ -2,10 +2,10 @@
 
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sinks.formats.base import Format
-from orchestrator.sinks.formats.delimited import Csv
-from orchestrator.sinks.formats.json_lines import JsonLines
-from orchestrator.sources.rows import require_pyarrow
+from orchestrator.sinks.output.formats.base import Format
+from orchestrator.sinks.output.formats.delimited import Csv
+from orchestrator.sinks.output.formats.json_lines import JsonLines
+from orchestrator.sources.tables.reader import require_pyarrow
 
 
 def format_of(recipe: Recipe) -> Format:
@@ -14,12 +14,12 @@ def format_of(recipe: Recipe) -> Format:
         case ".csv":
             return Csv(is_for_spreadsheets=recipe.output.formula_guard)
         case ".xlsx":
-            from orchestrator.sinks.formats.workbook import Xlsx
+            from orchestrator.sinks.output.formats.workbook import Xlsx
 
             return Xlsx()
         case ".parquet":
             require_pyarrow(recipe.output.path)
-            from orchestrator.sinks.formats.parquet import Parquet
+            from orchestrator.sinks.output.formats.parquet import Parquet
 
             return Parquet()
     return JsonLines()

@@ -8,6 +8,7 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.workspace.presence import is_same_file
 
 PENDING = "pending: the run has not finished"
+"""How `_error` starts in a pending row. It repeats `sources.output_rows`, which `status` does not import."""
 
 
 def missing_output(step: StepLedger) -> str | None:
@@ -38,7 +39,7 @@ def _pending_rows(step: StepLedger, written: Path, file: Path) -> int:
         with file.open("rb") as stream:
             return sum(line.count(PENDING.encode()) for line in stream)
     # Imported here, so that `status` starts quickly when the file is as it was.
-    from orchestrator.sinks.formats.registry import format_of
+    from orchestrator.sinks.output.formats.registry import format_of
     from orchestrator.sources.output_rows import ERROR
 
     try:
