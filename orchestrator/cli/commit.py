@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from orchestrator.operations.commit.plan import Choices
 
 COMMITS_LISTED = 20
-FILES = "a path, a folder or a glob; may be repeated."
+FILES = "Give a path, a folder or a glob. It can be repeated."
 
 
 def commit(
@@ -35,18 +35,27 @@ def commit(
         ),
     ] = None,
     only: Annotated[
-        list[str] | None, Option("--only", metavar="GLOB", help=f"Commit just these, and what goes with them: {FILES}")
+        list[str] | None,
+        Option("--only", metavar="GLOB", help=f"Commit only these files and those that go with them. {FILES}"),
     ] = None,
     skip: Annotated[
-        list[str] | None, Option("--skip", metavar="GLOB", help=f"Leave these out, from later commits too: {FILES}")
+        list[str] | None,
+        Option("--skip", metavar="GLOB", help=f"Leave these files out, also from later commits. {FILES}"),
     ] = None,
     verify: Annotated[
-        bool, Option("--verify", help="Run the recipe's verify on each part alone, and commit only if all pass.")
+        bool,
+        Option(
+            "--verify",
+            help="Run the recipe's verify on each folder's or owner's changes alone, and commit only if all pass.",
+        ),
     ] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Agree to the commands that --verify runs.")] = False,
     runs_dir: flags.RunsDir = flags.RUNS,
 ) -> None:
-    """Make one git commit per kept batch, folder or owner. Your own changes stay uncommitted."""
+    """Turn a run's changes into git commits.
+
+    By default each batch becomes one commit. Changes that you made yourself stay uncommitted.
+    """
     from orchestrator.cli.terminal import Terminal
     from orchestrator.operations.commit.commit import commit_run
     from orchestrator.operations.commit.plan import Choices

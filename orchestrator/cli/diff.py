@@ -11,7 +11,6 @@ from rich.text import Text
 from typer import Option
 
 from orchestrator.cli import flags
-from orchestrator.cli.flags import RUNS
 from orchestrator.cli.pager import print_lines, write_out
 from orchestrator.cli.text import Prose, console, one_line, remark, safe, styled, warn
 from orchestrator.core.changes import FileChange, pair_renames
@@ -84,13 +83,16 @@ def _field_lines(item: Item, key: str, value: object) -> Iterator[Text]:
 
 def diff(
     name: flags.RunName = None,
-    batch: Annotated[int | None, Option("--batch", help="Only this batch.")] = None,
+    batch: Annotated[int | None, Option("--batch", metavar="N", help="Only this batch.")] = None,
     items: flags.Items = None,
     stat: Annotated[bool, Option("--stat", help="Count the changed lines of each file.")] = False,
     no_pager: Annotated[bool, Option("--no-pager", help="Do not use $PAGER on a terminal.")] = False,
-    runs_dir: flags.RunsDir = RUNS,
+    runs_dir: flags.RunsDir = flags.RUNS,
 ) -> None:
-    """Show the changes, batch by batch. In a pipe, a patch that `git apply` takes."""
+    """Show what a run has changed, batch by batch.
+
+    In a pipe or a file, the output is a patch for `git apply`.
+    """
     with Ledger(Runs(runs_dir).find(name)) as ledger, ledger.database.snapshot():
         if not print_diff(ledger, batch, items=items or (), stat=stat, paged=not no_pager):
             what = f"Run {ledger.name}" if batch is None else f"Batch {batch}"

@@ -13,11 +13,17 @@ INDENT = 29
 
 
 def doctor(
-    model: Annotated[str | None, Option("--model", help="The model to try. Default: those of your key.")] = None,
+    model: Annotated[
+        str | None,
+        Option("--model", metavar="MODEL", help="The model to try. Default: the models that your API key selects."),
+    ] = None,
     root: flags.Root = flags.HERE,
     runs_dir: flags.UnusedRunsDir = flags.RUNS,
 ) -> None:
-    """Try a model and this machine for a cent or less, and say what to change."""
+    """Check that a model and this machine work, and say what to fix.
+
+    The test requests cost a cent or less.
+    """
     from orchestrator.operations.start import workspace_root
 
     raise Exit(int(asyncio.run(_print_lines(model, workspace_root(root)))))

@@ -23,19 +23,26 @@ GOLD = "The column with the right answers, or FIELD=COLUMN. Repeat it for severa
 @with_run_flags(without=NOT_FOR_EVAL)
 def eval(
     options: "Options",
-    recipes: Annotated[list[Path], Argument(metavar="RECIPE", help="Recipes that read the same rows.")],
+    recipes: Annotated[list[Path], Argument(metavar="RECIPE", help="One recipe, or several that read the same rows.")],
     gold: Annotated[list[str], Option("--gold", metavar="COLUMN", help=GOLD)],
     sample: Annotated[int, Option("--sample", metavar="N", min=1, help="How many random rows to score.")] = 200,
-    seed: Annotated[int, Option("--seed", help="Another seed draws other rows.")] = 0,
-    models: Annotated[list[str] | None, Option("--model", metavar="M", help="A model to score.")] = None,
-    efforts: Annotated[list[str] | None, Option("--effort", metavar="LEVEL", help=f"To score: {EFFORTS}.")] = None,
-    sizes: Annotated[list[int] | None, Option("--batch-size", metavar="N", min=1, help="A size to score.")] = None,
-    step: Annotated[str | None, Option("--step", metavar="NAME", help="The step to score, of several.")] = None,
+    seed: Annotated[int, Option("--seed", metavar="N", help="The seed of the random sample.")] = 0,
+    models: Annotated[list[str] | None, Option("--model", metavar="MODEL", help="A model to score.")] = None,
+    efforts: Annotated[
+        list[str] | None, Option("--effort", metavar="LEVEL", help=f"An effort to score: {EFFORTS}.")
+    ] = None,
+    sizes: Annotated[
+        list[int] | None, Option("--batch-size", metavar="N", min=1, help="A batch size to score.")
+    ] = None,
+    step: Annotated[
+        str | None, Option("--step", metavar="NAME", help="The step to score, if the recipe has several.")
+    ] = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Score models, efforts, batch sizes or recipes against a gold column. Writes no output file.
+    """Measure accuracy and cost on rows with known answers.
 
-    Repeat --model, --effort or --batch-size to compare them.
+    Give several recipes, or repeat --model, --effort or --batch-size, to compare them on the same random sample. No
+    output file is written.
     """
     from orchestrator.cli.preview import preview_lines
     from orchestrator.cli.terminal import Terminal

@@ -33,31 +33,65 @@ def _shipped_names() -> list[str]:
     return list(summaries())
 
 
-RecipeFile = Annotated[Path, Argument(metavar="RECIPE", help="A YAML recipe.")]
+# The headings of `--help`, for the commands that have many flags.
+MODELS, COST, LARGE_JOBS, PERMISSIONS = "Models", "Cost", "Large jobs", "Permissions"
+
+RecipeFile = Annotated[Path, Argument(metavar="RECIPE", help="The YAML file that describes the job.")]
 RunName = Annotated[
     str | None,
-    Argument(metavar="[RUN]", autocompletion=_run_names, help="A run's name, or part of it. Default: the latest."),
+    Argument(metavar="RUN", autocompletion=_run_names, help="A run's name, or part of it. Default: the latest run."),
 ]
 ShippedName = Annotated[
-    str | None, Argument(metavar="[NAME]", autocompletion=_shipped_names, help="A shipped recipe; see --list.")
+    str | None,
+    Argument(metavar="NAME", autocompletion=_shipped_names, help="An example recipe. --list shows their names."),
 ]
 Items = Annotated[
     list[str] | None,
     Option("--item", metavar="ITEM", help="Only these items: an id, a path, a folder or a glob. It can be repeated."),
 ]
-RunsDir = Annotated[Path, Option("--runs-dir", help="Where runs are kept.")]
+RunsDir = Annotated[Path, Option("--runs-dir", metavar="DIR", help="The folder in which runs are kept.")]
 # Every command takes it, so that a wrapper can always pass it.
 UnusedRunsDir = Annotated[Path, Option("--runs-dir", hidden=True)]
-Root = Annotated[Path, Option("--root", help="The workspace.")]
-Set = Annotated[list[str] | None, Option("--set", metavar="K=V", help="Give a parameter a value.")]
-Model = Annotated[str | None, Option("--model", help="The model for all roles, such as local.")]
-PlannerModel = Annotated[str | None, Option("--planner-model", help="The planner's model.")]
-BudgetUsd = Annotated[
-    float | None, Option("--budget-usd", min=0, callback=finite_dollars, help="Cap on the run's total cost.")
+Root = Annotated[Path, Option("--root", metavar="DIR", help="The workspace: the folder that the job works in.")]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter of the recipe. It can be repeated.")
 ]
-BudgetTokens = Annotated[int | None, Option("--budget-tokens", min=0, help="Cap on the run's total tokens.")]
-NoSandbox = Annotated[bool, Option("--no-sandbox", help="Run the script with your own rights.")]
-Force = Annotated[bool, Option("--force", help="Count changes that are not in the workspace as taken back.")]
+Model = Annotated[
+    str | None,
+    Option("--model", metavar="MODEL", help="The model to use: PROVIDER/NAME, or local.", rich_help_panel=MODELS),
+]
+PlannerModel = Annotated[
+    str | None,
+    Option("--planner-model", metavar="MODEL", help="Another model for making the plan.", rich_help_panel=MODELS),
+]
+BudgetUsd = Annotated[
+    float | None,
+    Option(
+        "--budget-usd",
+        metavar="USD",
+        min=0,
+        callback=finite_dollars,
+        help="The most that the whole run may cost.",
+        rich_help_panel=COST,
+    ),
+]
+BudgetTokens = Annotated[
+    int | None,
+    Option(
+        "--budget-tokens", metavar="N", min=0, help="The most tokens that the whole run may use.", rich_help_panel=COST
+    ),
+]
+NoSandbox = Annotated[
+    bool,
+    Option(
+        "--no-sandbox",
+        help="Run the plan's script outside the sandbox, with your own rights.",
+        rich_help_panel=PERMISSIONS,
+    ),
+]
+Force = Annotated[
+    bool, Option("--force", help="Go on even if the changes are no longer in the workspace, as after git stash.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 RUNS, HERE = Path("runs"), Path()

@@ -7,19 +7,29 @@ from typing import Annotated
 from typer import Option
 
 from orchestrator.cli import flags
-from orchestrator.cli.flags import HERE, RUNS
 from orchestrator.cli.text import remark, say
 from orchestrator.views.wording import count
 
 
 def init(
     name: flags.ShippedName = None,
-    listing: Annotated[bool, Option("--list", help="List the shipped recipes.")] = False,
-    into: Annotated[Path | None, Option("--into", help="The folder. Default: NAME for a sample, else here.")] = None,
-    no_sample: Annotated[bool, Option("--no-sample", help="Write only recipe.yaml.")] = False,
-    runs_dir: flags.UnusedRunsDir = RUNS,
+    listing: Annotated[bool, Option("--list", help="List the example recipes.")] = False,
+    into: Annotated[
+        Path | None,
+        Option(
+            "--into",
+            metavar="DIR",
+            help="Where to write. Default: the folder NAME if there are sample files, or else here.",
+        ),
+    ] = None,
+    no_sample: Annotated[bool, Option("--no-sample", help="Write only recipe.yaml, without the sample files.")] = False,
+    runs_dir: flags.UnusedRunsDir = flags.RUNS,
 ) -> None:
-    """Write a starter recipe, or copy a shipped one with its sample. Never overwrites."""
+    """Write a starter recipe, or copy an example.
+
+    A recipe is a YAML file that describes a job. With NAME, this copies that example and its sample files. It never
+    overwrites a file.
+    """
     from orchestrator.recipe.shipped import RECIPE_FILE, files_of, summaries, write_new
 
     if listing:
@@ -28,10 +38,10 @@ def init(
             say(f"{each:{width}}  {summary}")
         return
     files = files_of(name, sample=not no_sample)
-    folder = into or (Path(name) if name and not no_sample else HERE)
+    folder = into or (Path(name) if name and not no_sample else flags.HERE)
     write_new(folder, files)
     command = f"orchestrator run {RECIPE_FILE}"
-    if folder != HERE:
+    if folder != flags.HERE:
         command = f"cd {shlex.quote(str(folder))} && {command}"
     if samples := len(files) - 1:
         say(f"Wrote {folder / RECIPE_FILE} and {count(samples, 'sample file')}.")

@@ -8,7 +8,6 @@ from rich.text import Text
 from typer import Option
 
 from orchestrator.cli import flags
-from orchestrator.cli.flags import RUNS
 from orchestrator.cli.text import console, remark, styled
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.requests import Exchange
@@ -21,12 +20,12 @@ from orchestrator.views.wording import dollars, in_step
 
 def log(
     name: flags.RunName = None,
-    batch: Annotated[int | None, Option("--batch", help="Only requests about this batch's items.")] = None,
+    batch: Annotated[int | None, Option("--batch", metavar="N", help="Only requests about this batch's items.")] = None,
     items: flags.Items = None,
-    planner: Annotated[bool, Option("--planner", help="Only the planner's requests.")] = False,
-    runs_dir: flags.RunsDir = RUNS,
+    planner: Annotated[bool, Option("--planner", help="Only the requests that made the plan.")] = False,
+    runs_dir: flags.RunsDir = flags.RUNS,
 ) -> None:
-    """Show what the models were asked and answered."""
+    """Show what the models were asked and what they answered."""
     with Ledger(Runs(runs_dir).find(name)) as ledger, ledger.database.snapshot():
         numbers = None
         if batch is not None:

@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import os
 import sys
+from collections.abc import Callable
 from typing import Annotated, Literal, NoReturn
 
 import typer
@@ -26,6 +28,7 @@ from orchestrator.cli import (
     validate,
 )
 from orchestrator.cli.expansion import refuse_expanded_glob
+from orchestrator.cli.help import CommandsUnderHeadings, FlagsUnderHeadings
 from orchestrator.cli.review.command import review
 from orchestrator.cli.text import remark
 from orchestrator.core.errors import Interrupted, OrchestratorError
@@ -40,39 +43,26 @@ def completion(
     shell: Annotated[Literal["bash", "zsh", "fish"], typer.Argument(metavar="SHELL", help="bash, zsh or fish.")],
     runs_dir: flags.UnusedRunsDir = flags.RUNS,
 ) -> None:
-    """Print a shell's completion script."""
+    """Print the script that gives your shell tab completion.
+
+    \b
+    In bash: eval "$(orchestrator completion bash)"
+    In zsh:  eval "$(orchestrator completion zsh)"
+    In fish: orchestrator completion fish | source
+    """
     from typer.completion import get_completion_script  # type: ignore[attr-defined]
 
     print(get_completion_script(prog_name="orchestrator", complete_var="_ORCHESTRATOR_COMPLETE", shell=shell))
 
 
-# In the order of `--help`.
-COMMANDS = (
-    run.run,
-    run.do,
-    run.plan,
-    evaluate.eval,
-    run.resume,
-    run.cancel,
-    status.status,
-    status.runs,
-    diff.diff,
-    log.log,
-    undo.undo,
-    undo.rewind,
-    review,
-    report.report,
-    commit.commit,
-    notes.notes,
-    procedures.procedures,
-    validate.validate,
-    doctor.doctor,
-    init.init,
-    prune.prune,
-    validate.schema,
-    completion,
-    mcp.mcp,
-)
+# As `--help` lists them.
+COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Everyday commands": (init.init, run.run, run.do, status.status, diff.diff, run.resume, undo.undo, commit.commit),
+    "Before a run": (validate.validate, run.plan, evaluate.eval, doctor.doctor),
+    "Looking at a run": (review, report.report, log.log, notes.notes),
+    "Managing runs": (status.runs, undo.rewind, run.cancel, prune.prune, procedures.procedures),
+    "Editors, shells and coding agents": (validate.schema, completion, mcp.mcp),
+}
 
 
 def _print_version(asked: bool) -> None:
@@ -88,29 +78,53 @@ def _overview(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Run a repetitive LLM job in batches from one saved checkpoint, with a ledger, resume and undo."""
+    """Do one task on many files or rows, with a script where that is enough and a model where it is not.
+
+    \b
+    To start, write a recipe with `orchestrator init`, edit it, and then type
+    `orchestrator run recipe.yaml`. `orchestrator init --list` shows examples,
+    and `orchestrator COMMAND --help` explains a command.
+    """
 
 
-def main() -> None:
-    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
-    # On its way out, Python would search all that was imported for cycles, which takes a tenth of a short command.
-    atexit.register(gc.freeze)
+def _app() -> typer.Typer:
     app = typer.Typer(
+        cls=CommandsUnderHeadings,
         no_args_is_help=True,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_overview)
-    # Setting every command up takes longer than a short one does.
-    for command in [each for each in COMMANDS if [each.__name__] == sys.argv[1:2]] or COMMANDS:
-        app.command()(command)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    headings = {command: heading for heading, commands in COMMANDS.items() for command in commands}
+    # Setting every command up takes longer than a short one does, so only the one that was typed is set up.
+    typed = [command for command in headings if [command.__name__] == sys.argv[1:2]]
+    for command in typed or headings:
+        app.command(cls=FlagsUnderHeadings, rich_help_panel=headings[command])(command)
+    return app
+
+
+def _prepare_streams() -> None:
+    """As in git, a closed stream (`>&-`) becomes the null device. The next file to be opened would take its place."""
+    for name, descriptor in (("stdout", 1), ("stderr", 2)):
+        if getattr(sys, name) is None:
+            if (null := os.open(os.devnull, os.O_WRONLY)) != descriptor:
+                os.dup2(null, descriptor)
+                os.close(null)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, "w", closefd=False))
+        getattr(sys, name).reconfigure(errors="backslashreplace")
+
+
+def main() -> None:
+    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+    # On its way out, Python would search all that was imported for cycles, which takes a tenth of a short command.
+    atexit.register(gc.freeze)
+    _prepare_streams()
     try:
         with plain_errors():
             refuse_expanded_glob(sys.argv[1:])
-            app(prog_name="orchestrator")
+            _app()(prog_name="orchestrator")
     except OrchestratorError as error:
         _leave(error)
     except KeyboardInterrupt:

@@ -13,32 +13,49 @@ DEFAULT_BUDGET_USD = 5.0
 
 
 def mcp(
-    root: Annotated[Path | None, Option("--root", help="The workspace. Default: the current folder.")] = None,
+    root: Annotated[
+        Path | None, Option("--root", metavar="DIR", help="The folder that runs work in. Default: the current one.")
+    ] = None,
     budget_usd: Annotated[
         float | None,
         Option(
             "--budget-usd",
+            metavar="USD",
             min=0,
             callback=flags.finite_dollars,
-            help="Cap on all that this server spends. With neither cap given: 5.",
+            help="The most that all runs together may cost. Default: 5, unless --budget-tokens is given.",
         ),
     ] = None,
     budget_tokens: Annotated[
-        int | None, Option("--budget-tokens", min=0, help="The same in tokens, for a model with no known price.")
+        int | None,
+        Option(
+            "--budget-tokens", metavar="N", min=0, help="The same limit in tokens, for a model with no known price."
+        ),
     ] = None,
     allow_commands: Annotated[
-        bool, Option("--allow-commands", help="Let the agent's recipes run shell commands with your rights.")
+        bool,
+        Option(
+            "--allow-commands",
+            help="Let the agent's recipes run shell commands with your rights.",
+            rich_help_panel=flags.PERMISSIONS,
+        ),
     ] = False,
     no_sandbox: flags.NoSandbox = False,
     model: flags.Model = None,
     planner_model: flags.PlannerModel = None,
     runs_dir: Annotated[
-        Path | None, Option("--runs-dir", help="Where runs are kept. Default: runs in the workspace.")
+        Path | None,
+        Option("--runs-dir", metavar="DIR", help="The folder in which runs are kept. Default: runs, under --root."),
     ] = None,
 ) -> None:
-    """Serve as a tool for a coding agent, over MCP on standard input and output."""
+    """Let a coding agent start and inspect runs, over MCP.
+
+    The agent starts this command itself, and talks to it on standard input and output.
+    """
     if find_spec("mcp") is None or find_spec("mcp.server.mcpserver") is None:
-        raise InputError("`orchestrator mcp` needs version 2 of the MCP SDK: pip install 'chunk-orchestrator[mcp]'")
+        raise InputError(
+            "`orchestrator mcp` needs version 2 of the MCP SDK. In orchestrator's clone, run: pip install '.[mcp]'"
+        )
     # Some agents start their servers in / or the home folder, whatever project is open.
     if root is None and Path.cwd() in (Path("/"), Path.home().resolve()):
         raise InputError(f"The workspace would be all of {Path.cwd()}. Name the project's folder with --root.")

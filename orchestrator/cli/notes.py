@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Option
 
 from orchestrator.cli import flags
-from orchestrator.cli.flags import RUNS
 from orchestrator.cli.text import console, remark, say, styled, warn
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger, StepLedger
@@ -23,21 +22,29 @@ SOURCES = {"user": "yours", "procedure": "from a procedure", "merge": "merged"}
 def notes(
     name: flags.RunName = None,
     add: Annotated[str | None, Option("--add", metavar="TEXT", help="Add a note.")] = None,
-    key: Annotated[str | None, Option("--key", help="With --add: make it a decision under this key.")] = None,
+    key: Annotated[
+        str | None, Option("--key", metavar="KEY", help="With --add: store the note as the decision for this key.")
+    ] = None,
     pinned: Annotated[bool, Option("--pinned", help="With --add: put it in every request.")] = False,
     pin: Annotated[int | None, Option("--pin", metavar="N", help="Put note N in every request.")] = None,
-    unpin: Annotated[int | None, Option("--unpin", metavar="N", help="Let note N leave the working set.")] = None,
-    remove: Annotated[int | None, Option("--remove", metavar="N", help="Tell note N to no more batches.")] = None,
-    batch: Annotated[int | None, Option("--batch", help="Show what this batch was told.")] = None,
-    search: Annotated[str | None, Option("--search", metavar="WORDS", help="Find notes.")] = None,
-    step_name: Annotated[
-        str | None, Option("--step", metavar="NAME", help="Only this step. Without it, --add is for all.")
+    unpin: Annotated[int | None, Option("--unpin", metavar="N", help="Stop putting note N in every request.")] = None,
+    remove: Annotated[int | None, Option("--remove", metavar="N", help="Stop giving note N to batches.")] = None,
+    batch: Annotated[int | None, Option("--batch", metavar="N", help="Show the notes that batch N was given.")] = None,
+    search: Annotated[
+        str | None, Option("--search", metavar="WORDS", help="Show the notes that match these words.")
     ] = None,
-    everything: Annotated[bool, Option("--all", help="Also merged, removed and taken-back notes.")] = False,
+    step_name: Annotated[
+        str | None, Option("--step", metavar="NAME", help="Only this step. Without it, an added note is for all steps.")
+    ] = None,
+    everything: Annotated[bool, Option("--all", help="Also show merged, removed and undone notes.")] = False,
     as_json: flags.Json = False,
-    runs_dir: flags.RunsDir = RUNS,
+    runs_dir: flags.RunsDir = flags.RUNS,
 ) -> None:
-    """List, add, pin and remove a run's notes, also while it is going."""
+    """List or edit the notes that batches pass on to later ones.
+
+    A note is a short fact or decision, such as how a term is translated. You can edit the notes while the run is
+    going.
+    """
     if (key or pinned) and add is None:
         raise InputError("--key and --pinned go with --add TEXT.")
     is_edit = any(edit is not None for edit in (add, pin, unpin, remove))

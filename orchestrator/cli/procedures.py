@@ -8,7 +8,6 @@ from typing import Annotated
 from typer import Argument
 
 from orchestrator.cli import flags
-from orchestrator.cli.flags import RUNS
 from orchestrator.cli.text import console, indented, remark, say, styled, warn
 from orchestrator.core.errors import InputError
 from orchestrator.planning.procedures import Library, Procedure
@@ -22,12 +21,18 @@ class ProcedureAction(StrEnum):
 
 
 def procedures(
-    action: Annotated[ProcedureAction, Argument(help="What to do.")] = ProcedureAction.LIST,
-    name: Annotated[str | None, Argument(help="A procedure's name, for show and remove.")] = None,
+    action: Annotated[
+        ProcedureAction, Argument(metavar="ACTION", help="list (the default), show or remove.")
+    ] = ProcedureAction.LIST,
+    name: Annotated[str | None, Argument(metavar="NAME", help="A procedure's name, for show and remove.")] = None,
     as_json: flags.Json = False,
-    runs_dir: flags.RunsDir = RUNS,
+    runs_dir: flags.RunsDir = flags.RUNS,
 ) -> None:
-    """List, show and remove the plans that earlier runs have left."""
+    """List, show or remove the plans saved from earlier runs.
+
+    A procedure is the plan of a run that ended with no failure. A later run can use it instead of paying for a new
+    plan.
+    """
     library = Library()
     if action is ProcedureAction.LIST:
         _list_procedures(library.all(warn), as_json)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from orchestrator.cli import flags
-from orchestrator.cli.flags import RUNS
 from orchestrator.cli.text import say, size, warn
 from orchestrator.core.errors import InputError
 from orchestrator.views.wording import count
@@ -23,15 +22,22 @@ DEFAULT_AGE = "30d"
 def prune(
     older_than: Annotated[
         str | None,
-        Option("--older-than", metavar="AGE", help=f"Such as 12h, 7d or 2w. Default: {DEFAULT_AGE}, unless --keep."),
+        Option(
+            "--older-than",
+            metavar="AGE",
+            help=f"Only runs older than this, such as 12h, 7d or 2w. Default: {DEFAULT_AGE}, unless --keep is given.",
+        ),
     ] = None,
     keep: Annotated[int | None, Option("--keep", metavar="N", min=0, help="Keep the latest N runs.")] = None,
     unfinished: Annotated[bool, Option("--unfinished", help="Delete paused and interrupted runs too.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only list what would be deleted.")] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Delete without asking.")] = False,
-    runs_dir: flags.RunsDir = RUNS,
+    runs_dir: flags.RunsDir = flags.RUNS,
 ) -> None:
-    """Delete old runs, and with them the means to undo them. Their changes stay."""
+    """Delete the records of old runs.
+
+    Their changes to your files stay, and can no longer be undone.
+    """
     from orchestrator.ledger.runs import Runs
     from orchestrator.operations.prune import Policy, delete, finish_deletions, old_runs
 

@@ -16,7 +16,7 @@ def report(
     name: flags.RunName = None,
     runs_dir: flags.RunsDir = flags.RUNS,
 ) -> None:
-    """Write the run as one HTML file: summary, failures, patterns, cost and diffs."""
+    """Write a run's summary, failures and diffs as one HTML file."""
     from orchestrator.report.page import write_report
 
     with Ledger(Runs(runs_dir).find(name)) as ledger:

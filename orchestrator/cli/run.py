@@ -11,7 +11,6 @@ from typer import Argument, Exit, Option
 
 from orchestrator.cli import flags
 from orchestrator.cli.diff import print_diff
-from orchestrator.cli.flags import RUNS
 from orchestrator.cli.pager import print_lines, write_out
 from orchestrator.cli.run_flags import with_run_flags
 from orchestrator.cli.status import status_lines, what_next
@@ -26,12 +25,15 @@ if TYPE_CHECKING:
     from orchestrator.operations.options import Options
 
 
-Review = Annotated[bool, Option("--review", help="Ask before each batch lands.")]
+Review = Annotated[bool, Option("--review", help="Show each batch and ask before it is written.")]
 
 
 @with_run_flags()
 def run(options: "Options", recipe: flags.RecipeFile, review: Review = False) -> None:
-    """Plan a recipe, show the plan, ask, and run it. Continues an unfinished run of the same recipe."""
+    """Run a recipe, after showing its plan and asking you.
+
+    If a run of the same recipe is unfinished, this continues it.
+    """
     from orchestrator.recipe.load import read_recipe_text
 
     _run(recipe, read_recipe_text(recipe), options, review)
@@ -41,13 +43,26 @@ def run(options: "Options", recipe: flags.RecipeFile, review: Review = False) ->
 def do(
     options: "Options",
     task: Annotated[str, Argument(metavar="TASK", help="What to do with each file, in quotes.")],
-    globs: Annotated[list[str], Argument(metavar="GLOB...", help="Globs, files or folders.")],
-    matching: Annotated[str | None, Option("--matching", help="Only files that contain this regex.")] = None,
-    check: Annotated[str | None, Option("--check", help="A command that judges each file, {path}.")] = None,
-    verify: Annotated[str | None, Option("--verify", help="A command that judges each batch, {paths}.")] = None,
+    globs: Annotated[list[str], Argument(metavar="GLOB", help="The files: paths, folders or globs in quotes.")],
+    matching: Annotated[
+        str | None, Option("--matching", metavar="REGEX", help="Only the files whose text matches.")
+    ] = None,
+    check: Annotated[
+        str | None, Option("--check", metavar="COMMAND", help="A command that each changed file, {path}, must pass.")
+    ] = None,
+    verify: Annotated[
+        str | None,
+        Option("--verify", metavar="COMMAND", help="A command that must pass after each batch of files, {paths}."),
+    ] = None,
     review: Review = False,
 ) -> None:
-    """Run a task on some files, with no recipe. The same command again continues it."""
+    """Run a task on some files, without a recipe.
+
+    If the run stops, type the same command again to continue it.
+
+    \b
+    Example: orchestrator do "Add type hints." 'src/**/*.py'
+    """
     from orchestrator.operations.do import Typed, recipe_for
 
     typed = Typed(task=task, globs=globs, matching=matching, check=check, verify=verify)
@@ -58,9 +73,14 @@ def do(
 def plan(
     options: "Options",
     recipe: flags.RecipeFile,
-    save: Annotated[Path | None, Option("--save", help="Write the plan as a recipe that needs no planner.")] = None,
+    save: Annotated[
+        Path | None, Option("--save", metavar="FILE", help="Save the plan as a recipe that needs no planner.")
+    ] = None,
 ) -> None:
-    """Show the plan, its trial and an estimate. Changes nothing."""
+    """Show a recipe's plan, a trial of it and its estimated cost.
+
+    None of your files is changed. Making and trying a plan can call a model, which costs money.
+    """
     from orchestrator.cli.terminal import Terminal
     from orchestrator.operations.start import run_recipe
     from orchestrator.planning.saving import require_savable, save_plan
@@ -84,13 +104,20 @@ def plan(
 def resume(
     options: "Options",
     name: flags.RunName = None,
-    retry: Annotated[bool, Option("--retry", help="Also do failed and undone items.")] = False,
+    retry: Annotated[bool, Option("--retry", help="Also do the failed and the undone items again.")] = False,
     refresh: Annotated[bool, Option("--refresh", help="List the items again, and do new and changed ones.")] = False,
-    recipe: Annotated[Path | None, Option("--recipe", help="Use this edited recipe for what is left.")] = None,
-    resubmit: Annotated[bool, Option("--resubmit", help="Send a submission that is in doubt again.")] = False,
+    recipe: Annotated[
+        Path | None, Option("--recipe", metavar="FILE", help="Use this edited recipe for the remaining items.")
+    ] = None,
+    resubmit: Annotated[
+        bool, Option("--resubmit", help="Send requests again that may not have reached the batch API.")
+    ] = False,
     review: Review = False,
 ) -> None:
-    """Go on with a run, with its own recipe, models and workspace."""
+    """Continue a run that has stopped, or retry its failures.
+
+    The run keeps its own recipe, models and workspace. Finished items are not done again.
+    """
     from orchestrator.operations.resume import resume_run
 
     _carry_out(
@@ -100,8 +127,12 @@ def resume(
     )
 
 
-def cancel(name: flags.RunName = None, runs_dir: flags.RunsDir = RUNS) -> None:
-    """Cancel what a run has at a provider's batch API. The finished part is kept."""
+def cancel(name: flags.RunName = None, runs_dir: flags.RunsDir = flags.RUNS) -> None:
+    """Cancel a run's requests at a provider's batch API.
+
+    This is for runs that were started with --engine batch. The answers that are ready are kept. To stop any other
+    run, press Ctrl-C in its terminal.
+    """
     from orchestrator.cli.terminal import Terminal
     from orchestrator.operations.cancel import cancel_submissions
     from orchestrator.operations.options import Options

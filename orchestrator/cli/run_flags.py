@@ -1,4 +1,4 @@
-"""The flags that `run`, `do`, `plan` and `resume` share, and the `Options` that they make."""
+"""The flags that `run`, `do`, `plan`, `eval` and `resume` share, and the `Options` that they make."""
 
 import functools
 import inspect
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 from typer import Option
 
 from orchestrator.cli import flags
+from orchestrator.cli.flags import COST, LARGE_JOBS, MODELS, PERMISSIONS
 from orchestrator.core.errors import InputError
 from orchestrator.core.plan import Effort
 from orchestrator.ledger.records import EngineName
@@ -17,35 +18,67 @@ if TYPE_CHECKING:
 
 CommandFunction = Callable[..., None]
 EFFORTS = ", ".join(get_args(Effort))
-ENGINES = "batch: the provider's batch API, at half price. ray: a Ray cluster. A run keeps its own."
+ENGINES = (
+    "Where the work is done: on this machine (the default), at the provider's batch API for half the price, "
+    "or on a Ray cluster. A resumed run keeps its engine."
+)
+
+
+def _flag(usage: str, help: str, heading: str | None = None, *, least: int | None = None) -> Any:
+    name, _, metavar = usage.partition(" ")
+    return Option(name, metavar=metavar or None, help=help, rich_help_panel=heading, min=least)
+
+
+Limit = Annotated[int | None, _flag("--limit N", "Do the next N items, and then pause.", least=1)]
+DryRun = Annotated[bool, _flag("--dry-run", "Print the diff and change nothing. Requests still cost money.")]
+ExitCode = Annotated[bool, _flag("--exit-code", "With --dry-run: exit 1 if anything would change or fail.")]
+Fresh = Annotated[bool, _flag("--fresh", "Start a new run even if one is unfinished.")]
+KeepGoing = Annotated[bool, _flag("--keep-going", "Start the next step even if this one has failures.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Agree to the recipe's commands and to the plan without being asked.")]
+ModelEffort = Annotated[Effort | None, _flag("--effort LEVEL", f"How hard the models think: {EFFORTS}.", MODELS)]
+PlannerEffort = Annotated[Effort | None, _flag("--planner-effort LEVEL", "Another effort for making the plan.", MODELS)]
+Temperature = Annotated[float | None, _flag("--temperature T", "The models' temperature, from 0 to 2.", MODELS)]
+MaxOutput = Annotated[
+    int | None, _flag("--max-output N", "The most tokens in a reply, thinking included.", MODELS, least=16)
+]
+Window = Annotated[int | None, _flag("--window N", "The model's context window, in tokens.", MODELS, least=256)]
+Rpm = Annotated[int | None, _flag("--rpm N", "The most requests to send in a minute.", MODELS, least=1)]
+Tpm = Annotated[int | None, _flag("--tpm N", "The most tokens to use in a minute.", MODELS, least=256)]
+NoCache = Annotated[bool, _flag("--no-cache", "Reuse no plans or answers of other runs, and save none.", COST)]
+Engine = Annotated[EngineName | None, _flag("--engine", ENGINES, LARGE_JOBS)]
+Detach = Annotated[bool, _flag("--detach", "With --engine batch: submit the requests and exit.", LARGE_JOBS)]
+PassEnv = Annotated[
+    list[str] | None,
+    _flag("--pass-env NAME", "Let the recipe's command see the API key in this variable.", PERMISSIONS),
+]
 
 
 def read_options(
-    root: flags.Root = flags.HERE,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    exit_code: ExitCode = False,
+    limit: Limit = None,
     settings: flags.Set = None,
-    model: flags.Model = None,
-    planner_model: flags.PlannerModel = None,
-    effort: Annotated[Effort | None, Option(metavar="LEVEL", help=f"How hard the models think: {EFFORTS}.")] = None,
-    planner_effort: Annotated[Effort | None, Option(metavar="LEVEL", help="The planner's effort.")] = None,
-    temperature: Annotated[float | None, Option(help="The models' temperature, from 0 to 2.")] = None,
-    max_output: Annotated[int | None, Option(min=16, help="The most tokens in a reply, thinking included.")] = None,
-    window: Annotated[int | None, Option(min=256, help="The server's window, in tokens.")] = None,
-    rpm: Annotated[int | None, Option(min=1, help="The most requests a minute.")] = None,
-    tpm: Annotated[int | None, Option(min=256, help="The most tokens a minute.")] = None,
-    limit: Annotated[int | None, Option(min=1, help="Do this many items, then pause.")] = None,
+    fresh: Fresh = False,
+    keep_going: KeepGoing = False,
+    root: flags.Root = flags.HERE,
+    runs_dir: flags.RunsDir = flags.RUNS,
     budget_usd: flags.BudgetUsd = None,
     budget_tokens: flags.BudgetTokens = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Print the diff and change nothing.")] = False,
-    exit_code: Annotated[bool, Option("--exit-code", help="With --dry-run: exit 1 on any change or failure.")] = False,
-    fresh: Annotated[bool, Option("--fresh", help="Start a new run even if one is unfinished.")] = False,
-    keep_going: Annotated[bool, Option("--keep-going", help="Start the next step despite failures.")] = False,
-    no_cache: Annotated[bool, Option("--no-cache", help="Neither use nor keep plans and results across runs.")] = False,
-    pass_env: Annotated[list[str] | None, Option(metavar="NAME", help="Give this key to the recipe's command.")] = None,
+    no_cache: NoCache = False,
+    model: flags.Model = None,
+    planner_model: flags.PlannerModel = None,
+    effort: ModelEffort = None,
+    planner_effort: PlannerEffort = None,
+    temperature: Temperature = None,
+    max_output: MaxOutput = None,
+    window: Window = None,
+    rpm: Rpm = None,
+    tpm: Tpm = None,
+    engine: Engine = None,
+    detach: Detach = False,
+    pass_env: PassEnv = None,
     no_sandbox: flags.NoSandbox = False,
-    yes: Annotated[bool, Option("--yes", "-y", help="Agree to the recipe's commands and to the plan.")] = False,
-    runs_dir: flags.RunsDir = flags.RUNS,
-    engine: Annotated[EngineName | None, Option(help=ENGINES)] = None,
-    detach: Annotated[bool, Option("--detach", help="With the batch engine: submit, and do not wait.")] = False,
 ) -> "Options":
     from orchestrator.operations.options import Options
 
@@ -53,15 +86,15 @@ def read_options(
         raise InputError("--exit-code says whether a dry run would change anything. Add --dry-run, or leave it out.")
     if temperature is not None and not 0 <= temperature <= 2:
         raise InputError(f"--temperature is {temperature}. Give a number from 0 to 2.")
-    long_form: dict[str, str | float | None] = {"effort": effort, "temperature": temperature}
-    long_form |= {"max_output": max_output, "window": window, "rpm": rpm, "tpm": tpm}
+    model_flags: dict[str, str | float | None] = {"effort": effort, "temperature": temperature}
+    model_flags |= {"max_output": max_output, "window": window, "rpm": rpm, "tpm": tpm}
     return Options(
         root=root,
         has_streams=True,
         settings=flags.settings_of(settings),
         model=model,
         planner_model=planner_model,
-        model_flags={key: value for key, value in long_form.items() if value is not None},
+        model_flags={key: value for key, value in model_flags.items() if value is not None},
         planner_effort=planner_effort,
         limit=limit,
         budget_usd=budget_usd,

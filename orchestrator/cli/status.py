@@ -7,7 +7,6 @@ from dataclasses import asdict
 from rich.text import Text
 
 from orchestrator.cli import flags
-from orchestrator.cli.flags import RUNS
 from orchestrator.cli.text import console, indented, one_line, remark, say, styled, warn
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
@@ -32,8 +31,8 @@ from orchestrator.views.wording import count, dollars, in_step
 FAILURES_LISTED = 100
 
 
-def status(name: flags.RunName = None, as_json: flags.Json = False, runs_dir: flags.RunsDir = RUNS) -> None:
-    """Progress, failures with their reasons, and cost."""
+def status(name: flags.RunName = None, as_json: flags.Json = False, runs_dir: flags.RunsDir = flags.RUNS) -> None:
+    """Show a run's progress, failures and cost."""
     with Ledger(Runs(runs_dir).find(name)) as ledger:
         found = current_status(ledger, failures=None if as_json else FAILURES_LISTED)
     if as_json:
@@ -46,7 +45,7 @@ def status(name: flags.RunName = None, as_json: flags.Json = False, runs_dir: fl
         say(text, "dim")
 
 
-def runs(as_json: flags.Json = False, runs_dir: flags.RunsDir = RUNS) -> None:
+def runs(as_json: flags.Json = False, runs_dir: flags.RunsDir = flags.RUNS) -> None:
     """List the runs, newest first."""
     found = []
     for folder in Runs(runs_dir).folders():

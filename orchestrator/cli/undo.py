@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from orchestrator.cli import flags
-from orchestrator.cli.flags import RUNS
 from orchestrator.cli.text import one_line, remark, say
 from orchestrator.core.errors import InputError
 from orchestrator.core.wording import some
@@ -18,12 +17,15 @@ if TYPE_CHECKING:
 
 def undo(
     name: flags.RunName = None,
-    batch: Annotated[int | None, Option("--batch", help="The batch to take back.")] = None,
+    batch: Annotated[int | None, Option("--batch", metavar="N", help="The batch to take back.")] = None,
     items: flags.Items = None,
     force: flags.Force = False,
-    runs_dir: flags.RunsDir = RUNS,
+    runs_dir: flags.RunsDir = flags.RUNS,
 ) -> None:
-    """Take one batch or some items back, and keep the others."""
+    """Take back one batch or some items, and keep the rest.
+
+    Give --batch, --item or both. To take back a whole run, use `orchestrator rewind --to 0`.
+    """
     from orchestrator.cli.terminal import Terminal
     from orchestrator.operations.options import Options
     from orchestrator.operations.undo import undo_batch, undo_items
@@ -43,12 +45,15 @@ def undo(
 
 
 def rewind(
-    to: Annotated[int, Option("--to", min=0, help="The last batch to keep; 0 is the start.")],
+    to: Annotated[int, Option("--to", metavar="N", min=0, help="The last batch to keep. 0 takes back the whole run.")],
     name: flags.RunName = None,
     force: flags.Force = False,
-    runs_dir: flags.RunsDir = RUNS,
+    runs_dir: flags.RunsDir = flags.RUNS,
 ) -> None:
-    """Put files and progress back as they were after a batch."""
+    """Take back everything after a given batch.
+
+    The items of the later batches become pending, so `orchestrator resume` does them again.
+    """
     from orchestrator.cli.terminal import Terminal
     from orchestrator.operations.options import Options
     from orchestrator.operations.undo import rewind_run

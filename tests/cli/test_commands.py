@@ -77,3 +77,11 @@ def test_markup_and_escapes_in_files_and_failures_show_as_text(project):
 def test_reading_commands_load_no_sdk(project):
     code = "import sys, orchestrator.cli.main; print({'openai', 'anthropic', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_run_works_with_its_output_streams_closed(project):
+    project.fill(1)
+    project.recipe(script=REPLACE, verify="echo said && echo said >&2")
+    command = [sys.executable, "-m", "orchestrator", "run", project.recipe_file, "--yes"]
+    subprocess.run(["sh", "-c", '"$@" <&- >&- 2>&-', "sh", *command], cwd=project.root, check=True)
+    assert project.texts() == ["new 1\n"]

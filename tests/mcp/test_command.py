@@ -47,7 +47,7 @@ def test_a_server_that_cannot_start_says_why_on_standard_error(project):
     hide_the_sdk = partial(exec, "import sys; sys.modules['mcp'] = None", {})
     project.env["HOME"] = str(project.root)
     for flags, prepare, reason in (
-        ([], hide_the_sdk, "chunk-orchestrator[mcp]"),
+        ([], hide_the_sdk, "pip install '.[mcp]'"),
         ([], None, "--root"),
         (["--budget-usd", "inf"], None, "amount in dollars"),
     ):

@@ -6,28 +6,36 @@ from typing import Annotated
 from typer import Exit, Option
 
 from orchestrator.cli import flags
-from orchestrator.cli.flags import RUNS
 from orchestrator.cli.text import console, warn
 from orchestrator.core.errors import InputError
 
 
 def review(
     name: flags.RunName = None,
-    by_pattern: Annotated[bool, Option("--by-pattern", help="Show like changes once, the unusual first.")] = False,
-    batch: Annotated[int | None, Option("--batch", help="Start at this batch, even if it has a verdict.")] = None,
-    sample: Annotated[
-        int | None, Option("--sample", metavar="N", help="Judge N random finished items, for an accuracy.")
-    ] = None,
-    fresh: Annotated[bool, Option("--fresh", help="With --sample: forget its verdicts, and draw anew.")] = False,
-    spread: Annotated[
-        bool, Option("--spread", help="First offer to redo the items that are like those you redid.")
+    by_pattern: Annotated[
+        bool, Option("--by-pattern", help="Show each kind of change once, the unusual ones first.")
     ] = False,
-    model: Annotated[str | None, Option("--model", help="The model for a redo.")] = None,
+    batch: Annotated[
+        int | None, Option("--batch", metavar="N", help="Start at this batch, even if you have reviewed it.")
+    ] = None,
+    sample: Annotated[
+        int | None, Option("--sample", metavar="N", help="Judge N random items, to measure the run's accuracy.")
+    ] = None,
+    fresh: Annotated[
+        bool, Option("--fresh", help="With --sample: forget your verdicts and draw a new sample.")
+    ] = False,
+    spread: Annotated[
+        bool, Option("--spread", help="Start by offering to redo the items that are like those you redid.")
+    ] = False,
+    model: Annotated[str | None, Option("--model", metavar="MODEL", help="The model for a redo.")] = None,
     budget_usd: flags.BudgetUsd = None,
     budget_tokens: flags.BudgetTokens = None,
-    runs_dir: flags.RunsDir = RUNS,
+    runs_dir: flags.RunsDir = flags.RUNS,
 ) -> None:
-    """Go through the changes: keep, undo, redo with a comment, or set a value. Goes on where it was left."""
+    """Go through a run's changes, and keep, undo or redo each.
+
+    Your decisions are stored, so a review continues where you left it. Type ? at a prompt to see the keys.
+    """
     from orchestrator.cli.pager import print_lines
     from orchestrator.cli.review.actions import Actions
     from orchestrator.cli.review.batches import BatchReview
