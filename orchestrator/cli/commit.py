@@ -8,8 +8,7 @@ from typer import Option
 
 from orchestrator.cli import flags
 from orchestrator.cli.text import console, one_line, remark, say, styled, warn
-from orchestrator.core.wording import some
-from orchestrator.views.wording import count
+from orchestrator.core.wording import count, some
 
 if TYPE_CHECKING:
     from orchestrator.operations.commit.commit import Commit, Committed, CommittedPart

@@ -15,6 +15,7 @@ from orchestrator.cli.pager import print_lines, write_out
 from orchestrator.cli.text import Prose, console, one_line, remark, safe, styled, warn
 from orchestrator.core.changes import FileChange, pair_renames
 from orchestrator.core.item import Item
+from orchestrator.core.wording import count
 from orchestrator.diff.patch import patch
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
@@ -30,7 +31,7 @@ from orchestrator.views.diff_lines import (
     path_text,
     result_lines,
 )
-from orchestrator.views.wording import count, visible
+from orchestrator.views.wording import visible
 
 STYLES = {" ": "", "-": "red", "+": "green", "@": "cyan", "\\": "dim"}
 SIGNS = {"@": "", "\\": "\\ "}

@@ -8,7 +8,7 @@ from typer import Option
 
 from orchestrator.cli import flags
 from orchestrator.cli.text import remark, say
-from orchestrator.views.wording import count
+from orchestrator.core.wording import count
 
 
 def init(

@@ -10,8 +10,8 @@ from typer import Argument
 from orchestrator.cli import flags
 from orchestrator.cli.text import console, indented, remark, say, styled, warn
 from orchestrator.core.errors import InputError
+from orchestrator.core.wording import count
 from orchestrator.planning.procedures import Library, Procedure
-from orchestrator.views.wording import count
 
 
 class ProcedureAction(StrEnum):

@@ -9,7 +9,7 @@ from typer import Exit, Option
 from orchestrator.cli import flags
 from orchestrator.cli.text import say, size, warn
 from orchestrator.core.errors import InputError
-from orchestrator.views.wording import count
+from orchestrator.core.wording import count
 
 if TYPE_CHECKING:
     from orchestrator.operations.prune import OldRun

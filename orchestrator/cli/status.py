@@ -9,6 +9,7 @@ from rich.text import Text
 from orchestrator.cli import flags
 from orchestrator.cli.text import console, indented, one_line, remark, say, styled, warn
 from orchestrator.core.errors import InputError
+from orchestrator.core.wording import count
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.ledger.status import Status, read_status
@@ -26,7 +27,7 @@ from orchestrator.views.status import (
     tally_text,
     workers_text,
 )
-from orchestrator.views.wording import count, dollars, in_step
+from orchestrator.views.wording import dollars, in_step
 
 FAILURES_LISTED = 100
 

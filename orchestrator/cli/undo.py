@@ -8,8 +8,7 @@ from typer import Exit, Option
 from orchestrator.cli import flags
 from orchestrator.cli.text import one_line, remark, say
 from orchestrator.core.errors import InputError
-from orchestrator.core.wording import some
-from orchestrator.views.wording import count
+from orchestrator.core.wording import count, some
 
 if TYPE_CHECKING:
     from orchestrator.operations.undo import TakenBack

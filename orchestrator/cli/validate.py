@@ -2,7 +2,7 @@
 
 from orchestrator.cli import flags
 from orchestrator.cli.text import say, warn
-from orchestrator.views.wording import count
+from orchestrator.core.wording import count
 
 
 def validate(

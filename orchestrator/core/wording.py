@@ -1,6 +1,21 @@
-"""Names files in a message, however many there are."""
+"""Words that messages in every layer share: counts, lists of names and the names of workers."""
 
 MOST_NAMED = 10
+
+
+def count(number: int, noun: str) -> str:
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}{'es' if noun.endswith('ch') else 's'}"
+
+
+def worker_name(worker: str) -> str:
+    """The ledger says `agent` where people are told `sub-agent`."""
+    return "sub-agent" if worker == "agent" else worker
+
+
+def by_worker(worker: str) -> str:
+    return f"by the {worker_name(worker)}"
 
 
 def some(names: list[str]) -> str:

@@ -11,6 +11,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.keys import redact
 from orchestrator.core.markup import as_json, clip
 from orchestrator.core.proposal import Proposal
+from orchestrator.core.wording import count
 from orchestrator.diff.patch import patch_text
 from orchestrator.diff.patterns import Pattern
 from orchestrator.ledger.label_counts import count_labels
@@ -34,7 +35,7 @@ from orchestrator.views.status import (
     step_text,
     submissions_text,
 )
-from orchestrator.views.wording import count, dollars, in_step, shortened, visible
+from orchestrator.views.wording import dollars, in_step, shortened, visible
 
 LONGEST_REPLY = 8_000
 DIFF_PAGE = 6_000

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from orchestrator.core.changes import Batch, Outcome
+from orchestrator.core.wording import worker_name
 from orchestrator.ledger.items import ItemStatus
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.reviews import Cost
@@ -14,7 +15,7 @@ from orchestrator.report.text import script_json, shown
 from orchestrator.views.failures import FailureGroup
 from orchestrator.views.patterns import PatternFinder, RunPattern
 from orchestrator.views.secrets import status_without_secrets, without_secrets
-from orchestrator.views.wording import WORKERS, dollars
+from orchestrator.views.wording import dollars
 
 # Past this much, a browser is slow to open the page, so later entries are abridged.
 MOST_CHARACTERS = 50_000_000
@@ -128,7 +129,7 @@ def _row(batch: Batch, outcomes: Sequence[Outcome], entries: Sequence[Entry], co
         number=batch.number,
         step=batch.step,
         plan=batch.plan,
-        worker=WORKERS.get(batch.worker, batch.worker),
+        worker=worker_name(batch.worker),
         items=batch.items,
         tags=[tag for tag, holds in tags.items() if holds],
         flag=shown(batch.flag or ""),

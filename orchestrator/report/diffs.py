@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from orchestrator.core.changes import FileChange, Outcome, pair_renames
 from orchestrator.core.text import text_of
+from orchestrator.core.wording import count
 from orchestrator.report.text import clipped, shown
 from orchestrator.views import diff_lines
 from orchestrator.views.diff_lines import Line, remark
 from orchestrator.views.secrets import WITHHELD
-from orchestrator.views.wording import count
 
 MOST_LINES = 20_000
 GAP = remark("⋯")

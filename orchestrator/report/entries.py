@@ -8,6 +8,7 @@ from orchestrator.core.changes import Batch, Outcome
 from orchestrator.core.item import Item
 from orchestrator.core.keys import without_keys
 from orchestrator.core.markup import as_json
+from orchestrator.core.wording import count
 from orchestrator.ledger.items import ItemStatus
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.scope import step_of
@@ -16,7 +17,6 @@ from orchestrator.report.diffs import Diff, file_diffs
 from orchestrator.report.table import Cell, Table
 from orchestrator.report.text import clipped, shown
 from orchestrator.views.diff_lines import remark
-from orchestrator.views.wording import count
 
 TAKEN_BACK = "taken back"
 MOST_ROWS = 5_000

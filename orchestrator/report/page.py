@@ -18,6 +18,7 @@ from markupsafe import Markup
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import keys_read_once
 from orchestrator.core.plan import Plan
+from orchestrator.core.wording import by_worker, count, worker_name
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.status import Status, StepStatus
 from orchestrator.operations.status import current_status
@@ -37,7 +38,7 @@ from orchestrator.views.failures import by_reason
 from orchestrator.views.preview import AUTHORS
 from orchestrator.views.secrets import status_without_secrets
 from orchestrator.views.status import awaits_first_bill, submissions_text
-from orchestrator.views.wording import WORKERS, by_worker, count, dollars, in_step
+from orchestrator.views.wording import dollars, in_step
 from orchestrator.workspace.files import replacing
 
 # They become one script, and each uses only what those before it define.
@@ -162,12 +163,13 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"address": _address, "WORKERS": WORKERS, "AUTHORS": AUTHORS}
+    environment.globals |= {"address": _address, "AUTHORS": AUTHORS}
     environment.filters |= {
         "in_words": in_words,
         "counted": count,
         "in_step": in_step,
         "by_worker": by_worker,
+        "worker_name": worker_name,
         "promised": promise_text,
         "sampled": sample_text,
         "worst_first": worst_first,

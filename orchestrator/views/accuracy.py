@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator
 
+from orchestrator.core.wording import count
 from orchestrator.ledger.status import Status
 from orchestrator.ledger.verdicts import Accuracy
-from orchestrator.views.wording import count, in_step
+from orchestrator.views.wording import in_step
 
 
 def share_text(accuracy: Accuracy) -> str:

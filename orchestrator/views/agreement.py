@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import TypeGuard
 
 from orchestrator.core.markup import as_json
+from orchestrator.core.wording import count
 from orchestrator.ledger.agreement import Agreement, Sampled
 from orchestrator.ledger.samples import STUDENT, Difference, LabelFigures
-from orchestrator.views.wording import count, shortened
+from orchestrator.views.wording import shortened
 
 MOST_DIFFERENCES = 5
 VERDICTS = {
@@ -57,16 +58,16 @@ def worst_first(labels: Sequence[LabelFigures]) -> list[LabelFigures]:
     return sorted(labels, key=lambda each: (-each.missed / max(1, each.sampled), each.taught))
 
 
-def label_text(figures: LabelFigures) -> str:
+def _figures_text(figures: LabelFigures) -> str:
     return (
         f"{shortened(f'{figures.field}: {as_json(figures.label)}', 80)}: {count(figures.taught, 'example')}, "
         f"{count(figures.taken, 'row')} taken, {figures.missed:,} of {figures.sampled:,} missed in the sample"
     )
 
 
-def label_lines(labels: Sequence[LabelFigures]) -> Iterator[str]:
+def _figures_lines(labels: Sequence[LabelFigures]) -> Iterator[str]:
     yield "The promise is for all rows together. Nothing is promised for any one label, and a rare one can lose most."
-    yield from (f"  {label_text(each)}" for each in worst_first(labels)[:MOST_LABELS])
+    yield from (f"  {_figures_text(each)}" for each in worst_first(labels)[:MOST_LABELS])
     if (more := len(labels) - MOST_LABELS) > 0:
         yield f"  and {count(more, 'more label')}, which `status --json` and the report list"
 
@@ -86,7 +87,7 @@ def evidence_lines(agreement: Agreement) -> Iterator[str]:
         if sample is disputed:
             yield from (f"  {difference_text(each, sample.worker)}" for each in sample.differences[:MOST_DIFFERENCES])
     if certified := [sample for sample in agreement.samples if sample.labels and sample.state == "passed"]:
-        yield from label_lines(max(certified, key=lambda sample: sample.taken).labels)
+        yield from _figures_lines(max(certified, key=lambda sample: sample.taken).labels)
     if disputed and disputed.recipe:
         yield (
             "If it is the sub-agent that errs, read the script and make it your own, which needs no sample: "

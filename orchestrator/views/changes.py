@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from orchestrator.core.changes import Batch, Content, Outcome
 from orchestrator.core.item import Item
+from orchestrator.core.wording import by_worker, count
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.reviews import Cost
-from orchestrator.views.wording import by_worker, count, dollars, in_step
+from orchestrator.views.wording import dollars, in_step
 from orchestrator.workspace.history import as_it_stands
 
 ShownBatches = Iterator[tuple[Batch, list[Outcome]]]

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from orchestrator.core.wording import some
+from orchestrator.core.wording import count, some
 from orchestrator.operations.eval.evaluate import Evaluation, SampleCosts, Score
 from orchestrator.operations.eval.scores import Difference
 from orchestrator.views.preview import Paragraph
-from orchestrator.views.wording import count, dollars, shortened
+from orchestrator.views.wording import dollars, shortened
 
 LONGEST_VALUE, LONGEST_REASON = 60, 200
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from orchestrator.core.markup import as_json, size_of
+from orchestrator.core.wording import count
 from orchestrator.ledger.label_counts import LabelCounts
-from orchestrator.views.wording import count, shortened, visible
+from orchestrator.views.wording import shortened, visible
 
 LONGEST_NAME, LONGEST_LABEL = 40, 80
 SMALLEST_LINE = 150

@@ -6,6 +6,7 @@ from statistics import median
 from typing import Any, Literal, NamedTuple
 
 from orchestrator.core.changes import USER, Batch, Outcome
+from orchestrator.core.wording import count
 from orchestrator.diff.answers import FREE_TEXT, Answer, result_example
 from orchestrator.diff.labels import pieces_of
 from orchestrator.diff.occurrences import NOT_IN_TEXT, UNCHANGED, occurrences_in
@@ -13,7 +14,7 @@ from orchestrator.diff.patterns import Location, Occurrence, Pattern, Patterns
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.operations.undo import Place
 from orchestrator.views.diff_lines import given_fields, lines_lost
-from orchestrator.views.wording import count, in_step
+from orchestrator.views.wording import in_step
 from orchestrator.workers.occurrences import answers_for
 
 # A deletion is big if an item loses this many lines, and several times what the usual item loses.

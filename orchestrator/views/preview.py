@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from orchestrator.core.proposal import Deferred, Proposal, Rejected
+from orchestrator.core.wording import count
 from orchestrator.diff.answers import Answer
 from orchestrator.diff.patterns import Pattern
 from orchestrator.ledger.status import Spending
@@ -13,7 +14,7 @@ from orchestrator.planning.preview import Preview
 from orchestrator.planning.trial import Trial
 from orchestrator.views.agreement import evidence_lines, has_evidence, promise_text
 from orchestrator.views.disputed import in_words
-from orchestrator.views.wording import count, dollars, duration
+from orchestrator.views.wording import dollars, duration
 
 MOST_PATTERNS = 10
 MOST_DISPUTED = 5

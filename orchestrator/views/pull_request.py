@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.core.keys import keys_read_once, without_keys
+from orchestrator.core.wording import count
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import changes_in
 from orchestrator.operations.commit.commit import CommittedPart
@@ -15,7 +16,7 @@ from orchestrator.operations.commit.verify import Verdict
 from orchestrator.views.markdown import code, prose
 from orchestrator.views.patterns import PatternFinder, RunPattern
 from orchestrator.views.secrets import without_secrets
-from orchestrator.views.wording import count, in_step, shortened
+from orchestrator.views.wording import in_step, shortened
 
 MOST_LISTED, FILES_NAMED = 5, 3
 LONGEST_TASK, LONGEST_TEXT = 600, 200

@@ -11,6 +11,7 @@ from orchestrator.core.hunks import Hunk, hunks
 from orchestrator.core.keys import redact
 from orchestrator.core.markup import as_json
 from orchestrator.core.text import split_lines, text_of
+from orchestrator.core.wording import count
 from orchestrator.diff.labels import code
 from orchestrator.diff.occurrences import UNCHANGED
 from orchestrator.diff.tokens import WORD
@@ -18,7 +19,7 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.spreads import CorrectedPattern, OtherItem, Spread
 from orchestrator.sources.rows import shown_part
 from orchestrator.views.patterns import PatternFinder, RunPattern
-from orchestrator.views.wording import count, shortened
+from orchestrator.views.wording import shortened
 from orchestrator.workspace.drafts import merged_onto
 
 MOST_OFFERED, MOST_WORDS_NAMED = 5, 3

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from orchestrator.core.changes import USER
+from orchestrator.core.wording import by_worker, count
 from orchestrator.ledger.items import Tally
 from orchestrator.ledger.status import ContextUse, Failure, Spending, Status, StepStatus, Submitted
-from orchestrator.views.wording import by_worker, count, dollars, in_step, shortened
+from orchestrator.views.wording import dollars, in_step, shortened
 
 
 def spending_text(usage: Spending) -> str:

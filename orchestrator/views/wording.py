@@ -6,7 +6,6 @@ from orchestrator.core.keys import redact
 
 # Control characters, marks that hide in a line or reorder it, and bytes that were no text.
 UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]")
-WORKERS = {"agent": "sub-agent"}
 
 
 def visible(text: str) -> str:
@@ -18,12 +17,6 @@ def shortened(text: str, most: int) -> str:
     # Before the cut, which could leave half a key.
     text = " ".join(redact(text).split())
     return text if len(text) <= most else f"{text[: most // 2]} [...] {text[-(most // 2) :]}"
-
-
-def count(number: int, noun: str) -> str:
-    if number == 1:
-        return f"1 {noun}"
-    return f"{number:,} {noun}{'es' if noun.endswith('ch') else 's'}"
 
 
 def dollars(usd: float | None, /, *, precise: bool = False) -> str:
@@ -39,10 +32,6 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(1, round(seconds))} s"
     return f"{round(seconds / 60)} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
-
-
-def by_worker(worker: str) -> str:
-    return f"by the {WORKERS.get(worker, worker)}"
 
 
 def in_step(text: str, step: str | None) -> str:

@@ -10,6 +10,7 @@ from orchestrator.cli.terminal import Terminal
 from orchestrator.cli.undo import taken_lines
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import Conflict, InputError, Misfit, Paused
+from orchestrator.core.wording import count
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.scope import step_of
 from orchestrator.operations.corrections import is_output_edited, set_result
@@ -18,7 +19,6 @@ from orchestrator.operations.redo import redo_items
 from orchestrator.operations.undo import Place, undo_places, writable
 from orchestrator.sinks.review import require_comment
 from orchestrator.views.spread import SentBack
-from orchestrator.views.wording import count
 
 
 class Actions:

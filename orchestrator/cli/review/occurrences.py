@@ -6,9 +6,9 @@ from rich.text import Text
 
 from orchestrator.cli.diff import draw, title_of
 from orchestrator.core.changes import Outcome, pair_renames
+from orchestrator.core.wording import count
 from orchestrator.diff.patterns import Location
 from orchestrator.views.diff_lines import Line, file_lines
-from orchestrator.views.wording import count
 
 
 def occurrence_lines(outcome: Outcome, locations: Sequence[Location]) -> Iterator[Text]:

@@ -9,10 +9,10 @@ from rich.text import Text
 from orchestrator.cli.review.actions import Actions
 from orchestrator.cli.review.pattern_list import PatternList, counted, places_of
 from orchestrator.cli.review.sheet import action_of, choose, sheet_lines, show_help
+from orchestrator.core.wording import count
 from orchestrator.ledger.scope import step_of
 from orchestrator.operations.undo import in_place
 from orchestrator.views.patterns import RunPattern
-from orchestrator.views.wording import count
 
 LIST_KEYS = {
     "N": "open pattern N, to see its items and judge them one by one",

@@ -14,6 +14,7 @@ from orchestrator.cli.text import Prose, one_line
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.keys import redact
+from orchestrator.core.wording import by_worker, count
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.scope import step_of
 from orchestrator.ledger.status import read_status
@@ -21,7 +22,7 @@ from orchestrator.ledger.verdicts import Drawn, Verdict, VerdictStore
 from orchestrator.sources.documents.reader import reference_text
 from orchestrator.sources.files import file_encoding
 from orchestrator.views.accuracy import accuracy_text, remarks_on
-from orchestrator.views.wording import by_worker, count, in_step
+from orchestrator.views.wording import in_step
 from orchestrator.workspace.workspace import Workspace
 
 KEYS = {

@@ -14,10 +14,10 @@ from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.text import Prose, one_line, safe, styled
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError, OrchestratorError
+from orchestrator.core.wording import count
 from orchestrator.diff.patterns import Location
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.operations.naming import outcomes_named
-from orchestrator.views.wording import count
 
 Action = Literal["keep", "undo", "redo", "others", "set", "all", "skip", "back", "print", "whole", "quit"]
 KEYS: dict[str, Action] = {

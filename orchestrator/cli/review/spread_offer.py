@@ -8,7 +8,7 @@ from typing import Self
 from rich.text import Text
 
 from orchestrator.cli.text import one_line
-from orchestrator.core.wording import some
+from orchestrator.core.wording import count, some
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.spreads import CorrectedPattern, Spread
 from orchestrator.operations.open import Job
@@ -17,7 +17,7 @@ from orchestrator.operations.redo_estimate import PlannedRedo, RedoEstimates, es
 from orchestrator.operations.undo import Place
 from orchestrator.planning.estimate import Estimate
 from orchestrator.views.spread import comment_for
-from orchestrator.views.wording import count, dollars, in_step
+from orchestrator.views.wording import dollars, in_step
 
 STYLES = {"-": "red", "+": "green", ".": "dim"}
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from orchestrator.core.keys import without_keys
+from orchestrator.core.wording import by_worker, count
 from orchestrator.ledger.database import storable
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import Changeset, changes_in
@@ -57,14 +58,14 @@ def work_in(ledger: Ledger, changesets: Sequence[Changeset]) -> list[str]:
     for each in changesets:
         items = {change.item.number for change in changes_in([each]) if change.item}
         if each.batch is None:
-            results.append(f"Results for {_items(ledger.steps[each.step].items.tally().done)}.")
+            results.append(f"Results for {count(ledger.steps[each.step].items.tally().done, 'item')}.")
         elif each.is_undo:
             undone |= items
         else:
-            done["sub-agent" if each.batch.worker == "agent" else each.batch.worker] |= items
+            done[each.batch.worker] |= items
             flags |= {f"Flagged: {' '.join(each.batch.flag.split())}": None} if each.batch.flag else {}
-    sentences = [f"Takes back {_items(len(undone))}."] if undone else []
-    sentences += [f"{_items(len(items))} by the {worker}." for worker, items in done.items()]
+    sentences = [f"Takes back {count(len(undone), 'item')}."] if undone else []
+    sentences += [f"{count(len(items), 'item')} {by_worker(worker)}." for worker, items in done.items()]
     return [" ".join([*sentences, *results]), *flags]
 
 
@@ -95,7 +96,3 @@ def _message(task: str, title: str, notes: list[str], trailers: str) -> str:
         body.insert(0, task)
     paragraphs = [textwrap.fill(text, SUBJECT_WIDTH, break_long_words=False, break_on_hyphens=False) for text in body]
     return storable("\n\n".join([subject + ending, *paragraphs, trailers]))
-
-
-def _items(number: int) -> str:
-    return "1 item" if number == 1 else f"{number:,} items"
