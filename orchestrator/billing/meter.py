@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 from orchestrator.billing.budget import Budget, worst_case
 from orchestrator.ledger.requests import Bill, Charge, RequestStore, Role, Ticket
 from orchestrator.models.conversation import Conversation, estimate_tokens
+from orchestrator.models.limits import TokenLimits
 from orchestrator.models.prices import Pricing
 from orchestrator.models.probes import Sent
 from orchestrator.models.profile import ProfileKeeper
 from orchestrator.models.provider import Fault, Keep, Provider, Reply, Usage
-from orchestrator.models.room import Room
 
 T = TypeVar("T")
 
@@ -48,7 +48,7 @@ class Call:
 
 class Meter:
     def __init__(
-        self, provider: Provider, room: Room, profile: ProfileKeeper, budget: Budget, requests: RequestStore
+        self, provider: Provider, room: TokenLimits, profile: ProfileKeeper, budget: Budget, requests: RequestStore
     ) -> None:
         self._provider, self._room, self._budget, self._requests = provider, room, budget, requests
         self._profile, self._record = profile, Recorder(requests.together).write

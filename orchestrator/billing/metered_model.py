@@ -13,12 +13,12 @@ from orchestrator.ledger.requests import RequestStore, Role
 from orchestrator.models.catalog import Settings
 from orchestrator.models.conversation import Checkpoint, Conversation, Turn, estimate_tokens
 from orchestrator.models.faults import BadRequest, CutPrompt, EmptyReply, TooDense
+from orchestrator.models.limits import MOST_THINKING, TokenLimits
 from orchestrator.models.prices import Pricing, window_of
 from orchestrator.models.probes import ROUND_WINDOWS, SMALL_CAP, Prober, Sent, bare, without_items
 from orchestrator.models.profile import ProfileKeeper, without
 from orchestrator.models.provider import Abilities, Fault, FaultKind, Features, Keep, Provider, Reply, Usage
 from orchestrator.models.retries import HeldBack, Pacer
-from orchestrator.models.room import MOST_THINKING, Room
 from orchestrator.models.sight import Sight
 from orchestrator.models.streaming import StreamPolicy
 
@@ -74,7 +74,7 @@ class MeteredModel:
         """Answers are kept under it."""
         self.pricing, self.profile, self.requests, self._notice = pricing, served.profile, requests, notice
         given = settings.given.model_copy(update={"window": settings.given.window or window_of(self.name)})
-        self.limits = Room(self.abilities, given, self.profile, context_tokens)
+        self.limits = TokenLimits(self.abilities, given, self.profile, context_tokens)
         self.wanted = Features(
             tools=self.abilities.tools,
             cache_marks=self.abilities.cache is not None,

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from orchestrator.core.errors import InputError
+from orchestrator.models.environment import setting
 from orchestrator.models.provider import Provider
-from orchestrator.models.vendors import VENDORS, endpoint_of, setting, split_name, vendor_of
+from orchestrator.models.vendors import VENDORS, endpoint_of, split_name, vendor_of
 from orchestrator.recipe.schema import Model, Models, Recipe
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ import httpx2
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import headers_in
-from orchestrator.models.faults import Endpoint
-from orchestrator.models.vendors import setting
+from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.environment import setting
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 # Servers commonly close an idle connection after five seconds, and a request sent just then is lost.

@@ -8,15 +8,17 @@ from functools import partial
 
 from orchestrator.models import ollama
 from orchestrator.models.connection import Connection, longest_silence
-from orchestrator.models.conversation import Conversation, Json, count_tokens, narrowed
-from orchestrator.models.faults import CutPrompt, Endpoint
-from orchestrator.models.llama_api import LlamaApi
+from orchestrator.models.conversation import Conversation, Json, count_tokens
+from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.faults import CutPrompt
+from orchestrator.models.limits import PROMPT_SHARE_OF_WINDOW
+from orchestrator.models.llama_cpp.api import LlamaApi
+from orchestrator.models.llama_cpp.slots import Slots
+from orchestrator.models.llama_cpp.states import StateStore
 from orchestrator.models.protocols.chat import ChatCodec, OpenRouterCodec, texts_of
-from orchestrator.models.protocols.common import Codec, Codecs, count
+from orchestrator.models.protocols.common import Codec, Codecs
 from orchestrator.models.provider import USUAL_FEATURES, Abilities, FaultKind, Features, Keep, Reply, Usage
-from orchestrator.models.room import PROMPT_SHARE_OF_WINDOW
-from orchestrator.models.slots import Slots
-from orchestrator.models.states import States
+from orchestrator.models.schemas.answer_format import narrowed
 
 WORD = re.compile(r"[^\W\d_]+|\d+")
 # Servers that do not tokenize commonly report a quarter of the bytes, which must pass.
@@ -25,30 +27,9 @@ FEWEST_TOKENS_PER_WORD = 0.9
 # A smaller count is a placeholder, and a smaller shortfall proves nothing.
 SMALLEST_COUNT = 200
 SMALLEST_SHORTFALL = 200
-PROPS_SECONDS = 5.0
 # What a chat template adds to the text, at most.
 TEMPLATE_TOKENS = 400
 MORE_CONTEXT = "Give the server a larger context (OLLAMA_CONTEXT_LENGTH for Ollama) or lower budget.context_tokens."
-
-
-def read_props(props: object) -> Abilities | None:
-    """Returns what llama.cpp's `/props` says, or None if this is something else."""
-    if not isinstance(props, dict) or "default_generation_settings" not in props:
-        return None
-    template = str(props.get("chat_template") or "")
-    capabilities = props.get("chat_template_caps")
-    if isinstance(capabilities, dict) and "supports_tools" in capabilities:
-        tools = bool(capabilities["supports_tools"])
-    else:
-        tools = not template or "tools" in template or "chat_template_tool_use" in props
-    modalities = props.get("modalities")
-    return Abilities(
-        tools=tools,
-        window=count(props["default_generation_settings"], "n_ctx") or None,
-        slots=count(props, "total_slots") or None,
-        thinks=not template or re.search("think|reasoning", template) is not None,
-        sees=bool(modalities.get("vision")) if isinstance(modalities, dict) else None,
-    )
 
 
 def truncated(request: Json, counted: int) -> bool:
@@ -90,7 +71,7 @@ class CompatibleProvider:
         self._codecs = Codecs(OpenRouterCodec if self._vendor == "openrouter" else ChatCodec, model_id)
         self._notice, self._check_counts, self._tools_in_doubt = notice, check_counts, False
         root = endpoint.base_url.partition("?")[0].rstrip("/").removesuffix("/v1")
-        self._api = LlamaApi(self._connection, root, self._timeout)
+        self._llama_cpp = LlamaApi(self._connection, root, self._timeout)
         self._ollama = ollama.OllamaApi(self._connection, root, model_id, self._timeout)
         self._slots: Slots | None = None
         self._is_ollama = False
@@ -103,10 +84,10 @@ class CompatibleProvider:
     async def open(self) -> Abilities:
         if self._vendor in ("openrouter", "gemini"):
             return Abilities()
-        if abilities := read_props(await self._connection.get(f"{self._api.root}/props", PROPS_SECONDS)):
+        if abilities := await self._llama_cpp.abilities():
             # llama.cpp refuses a prompt that is too long, and has just said whether it takes tools.
             self._check_counts = False
-            if abilities.slots and await self._api.saves_slots():
+            if abilities.slots and await self._llama_cpp.saves_slots():
                 self._slots = self._open_slots(abilities.slots)
             return abilities
         abilities = await self._ollama.abilities() or (ollama.UNKNOWN if self._vendor == "ollama" else None)
@@ -133,8 +114,8 @@ class CompatibleProvider:
         await self._connection.close()
 
     def _open_slots(self, count: int) -> Slots | None:
-        states = States.open(hashlib.sha256(self._api.root.encode()).hexdigest()[:16], holds_files=False)
-        return Slots(self._api, count, states) if states else None
+        states = StateStore.open(hashlib.sha256(self._llama_cpp.root.encode()).hexdigest()[:16], holds_files=False)
+        return Slots(self._llama_cpp, count, states) if states else None
 
     async def _post(self, codec: Codec, conversation: Conversation, max_output: int, stream: bool, more: Json) -> Reply:
         # Where the schema has had to go in the prompt, narrowing it would change the prefix with every batch.

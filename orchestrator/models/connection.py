@@ -1,8 +1,6 @@
 """Sends one request through an official SDK, and turns whatever goes wrong into a `Fault`."""
 
 import asyncio
-import math
-import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -15,7 +13,9 @@ from orchestrator.core.errors import InputError
 from orchestrator.models.calls import BrokenStream, create_completion, create_message, create_response
 from orchestrator.models.clients import anthropic_client, openai_client
 from orchestrator.models.conversation import Checkpoint, Json
-from orchestrator.models.faults import Endpoint, TimedOut, Unavailable, sort_error
+from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.environment import number_setting
+from orchestrator.models.faults import TimedOut, Unavailable, sort_error
 from orchestrator.models.json_text import decode_body, without_surrogates
 from orchestrator.models.protocols.common import Codec
 from orchestrator.models.provider import Fault, FaultKind, Reply, Usage
@@ -148,9 +148,8 @@ def _is_about_credentials(error: BaseException) -> bool:
     return is_missing or type(error).__module__.startswith(CLOUD_LIBRARIES)
 
 
-def longest_silence(usual: float = SILENCE_SECONDS) -> float:
-    text = os.environ.get("ORCHESTRATOR_TIMEOUT", "").strip()
-    with suppress(ValueError):
-        if 0 < (seconds := float(text or usual)) < math.inf:
-            return seconds
-    raise InputError(f"ORCHESTRATOR_TIMEOUT is {text!r}. Set it to a number of seconds, such as 1800.")
+def longest_silence() -> float:
+    """Returns the seconds after which a request that gets no bytes back times out."""
+    return number_setting(
+        "ORCHESTRATOR_TIMEOUT", SILENCE_SECONDS, "a number of seconds, such as 1800", may_be_zero=False
+    )

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
+from orchestrator.core.markup import size_of
 from orchestrator.core.picture import Picture
 
 Json = dict[str, Any]
@@ -98,8 +99,8 @@ class Turn:
     def size(self) -> int:
         """Bytes that a model reads for this turn."""
         if self.native:
-            return _size(json.dumps(self.native.blocks, ensure_ascii=False))
-        return _size(self.visible if self.calls or self.results else self.text) + size_of_pictures(self.pictures)
+            return size_of(json.dumps(self.native.blocks, ensure_ascii=False))
+        return size_of(self.visible if self.calls or self.results else self.text) + size_of_pictures(self.pictures)
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ class Checkpoint:
     def size(self) -> int:
         """Bytes that a model reads for this prefix, the tools and the schema included."""
         definitions = json.dumps([[asdict(tool) for tool in self.tools], self.schema], ensure_ascii=False)
-        return _size(self.system) + _size(definitions) + sum(turn.size for turn in self.turns)
+        return size_of(self.system) + size_of(definitions) + sum(turn.size for turn in self.turns)
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,7 +175,7 @@ def estimate_tokens(size: int) -> int:
 
 def size_of_pictures(pictures: Iterable[Picture]) -> int:
     """The bytes of text that would take as many tokens, so that one measure serves for both."""
-    return sum(picture.tokens * BYTES_PER_TOKEN + _size(picture.caption) for picture in pictures)
+    return sum(picture.tokens * BYTES_PER_TOKEN + size_of(picture.caption) for picture in pictures)
 
 
 def count_tokens(text: str) -> int:
@@ -184,38 +185,12 @@ def count_tokens(text: str) -> int:
 
 def dense_size(text: str) -> int:
     """Its bytes, or for a text that is dense in tokens, such as digits, the bytes of prose that would take as many."""
-    return max(_size(text), count_tokens(text) * BYTES_PER_TOKEN)
-
-
-def _size(text: str) -> int:
-    return len(text.encode(errors="replace"))
+    return max(size_of(text), count_tokens(text) * BYTES_PER_TOKEN)
 
 
 TEXT: Json = {"type": "string"}
 
 
 def record(properties: Json, *required: str) -> Json:
+    """Returns the schema of an object that has these properties and no others."""
     return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
-
-
-def narrowed(conversation: Conversation) -> Conversation:
-    """Holds the answer to one entry for each of the batch's ids. A small model cannot do without that.
-
-    It is for servers that make a grammar of the schema. Where it is part of the prompt, this would break the cache.
-    """
-    schema = conversation.base.schema or {}
-    entry = schema.get("properties", {}).get("items", {}).get("items", {})
-    ids = [name for turn in conversation.turns[:1] for name in turn.item_ids]
-    if not ids or not ("id" in entry.get("properties", {}) or entry.get("type") == "array"):
-        return conversation
-    entries = [_entry_for(name, entry) for name in ids]
-    properties = {**schema["properties"], "items": {"type": "array", "prefixItems": entries}}
-    return replace(conversation, base=replace(conversation.base, schema={**schema, "properties": properties}))
-
-
-def _entry_for(item_id: str, entry: Json) -> Json:
-    """An entry is an object with an id, or a pair of a whole number and a label."""
-    if entry.get("type") != "array":
-        return {**entry, "properties": {**entry["properties"], "id": {"const": item_id}}}
-    _, label = entry["items"]["anyOf"]
-    return {"type": "array", "prefixItems": [{"const": int(item_id)}, label]}

@@ -4,16 +4,12 @@ import math
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from functools import partial
-from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
-from orchestrator.core.keys import REDACTED, SHORTEST_KEY, redact
+from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.json_text import decode_body
 from orchestrator.models.provider import Fault, FaultKind, Usage
 
-LONGEST_MESSAGE = 400
 NO_MONEY = re.compile(
     r"insufficient_quota|billing_error|credit_balance_exhausted|credit balance is too low|organization_on_hold"
     r"|spend_limit|usage_limit_exceeded|spend(ing)? limit|api usage limits|exceeded your current quota"
@@ -33,7 +29,6 @@ RATE_LIMITED = re.compile(r"rate_limit|slow_down|throttlingException")
 MAYBE_BILLED = (200, 502, 504, 520, 524)
 # Some servers answer 500, or put an error in an ordinary reply, where others refuse.
 UNCLEAR = (200, 500)
-SECRET_SEGMENT = re.compile(r"(?=[^/]*\d)[^/]{12,}")
 TIMEOUTS = (408, 504, 524)
 
 
@@ -72,38 +67,6 @@ class PictureFault(Fault):
 
 class EmptyReply(Fault):
     has_reasoning = False
-
-
-@dataclass(frozen=True, slots=True, repr=False)
-class Endpoint:
-    """Where a model is served, and the names by which a user changes that."""
-
-    name: str
-    base_url: str
-    key: str
-    url_variable: str
-    key_variable: str
-    headers: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def vendor(self) -> str:
-        return self.name.partition("/")[0]
-
-    def hide_key(self, text: str) -> str:
-        """Any header, and any part of the address but the API's version, may be a key too."""
-        address = urlsplit(self.base_url)
-        in_query = [value for name, value in parse_qsl(address.query) if name != "api-version"]
-        in_address = [unquote(address.password or ""), *in_query, *SECRET_SEGMENT.findall(unquote(address.path))]
-        encoded = (form(part) for part in in_address for form in (quote, quote_plus, partial(quote, safe="/=")))
-        in_headers = (value.removeprefix("Bearer ") for value in self.headers.values())
-        for secret in (self.key, address.password or "", *in_address, *encoded, *in_headers):
-            text = text.replace(secret, REDACTED) if len(secret) >= SHORTEST_KEY else text
-        return redact(text)
-
-    def quote(self, text: str) -> str:
-        """Returns a server's words, fit to show and store."""
-        line = " ".join("".join(c if c.isprintable() else " " for c in self.hide_key(text)[:4000]).split())
-        return line if len(line) <= LONGEST_MESSAGE else line[:LONGEST_MESSAGE] + "..."
 
 
 def sort_error(endpoint: Endpoint, status: int, body: object, headers: Mapping[str, str]) -> Fault:

@@ -7,7 +7,7 @@ from orchestrator.models.batches.messages import MessageBatches
 from orchestrator.models.batches.responses import ResponseBatches
 from orchestrator.models.connection import Connection, longest_silence
 from orchestrator.models.conversation import Conversation
-from orchestrator.models.faults import Endpoint
+from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.lifetimes import anthropic_rules, openai_rules
 from orchestrator.models.protocols.common import Codecs
 from orchestrator.models.protocols.messages import MessagesCodec

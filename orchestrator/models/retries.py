@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import os
 import random
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -12,7 +11,8 @@ from typing import TypeVar
 
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_exception, wait_random_exponential
 
-from orchestrator.core.errors import InputError, Interrupted, Paused
+from orchestrator.core.errors import Interrupted, Paused
+from orchestrator.models.environment import number_setting
 from orchestrator.models.faults import UNCLEAR, BadRequest, TimedOut, Unavailable
 from orchestrator.models.provider import Fault, FaultKind, Reply
 from orchestrator.models.rates import RateLimit
@@ -304,8 +304,5 @@ def _asked_wait(error: BaseException) -> float:
 
 
 def patience() -> float:
-    text = os.environ.get("ORCHESTRATOR_PATIENCE", "").strip()
-    with suppress(ValueError):
-        if 0 <= (seconds := float(text or PATIENCE_SECONDS)) < math.inf:
-            return seconds
-    raise InputError(f"ORCHESTRATOR_PATIENCE is {text!r}. Set it to a number of seconds, such as 600.")
+    """Returns the seconds for which requests may fail before the run pauses."""
+    return number_setting("ORCHESTRATOR_PATIENCE", PATIENCE_SECONDS, "a number of seconds, such as 600")

@@ -1,6 +1,5 @@
 """What may stand before the slash in a model's name, and the variables that say where and how to reach each."""
 
-import os
 import re
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -8,7 +7,8 @@ from urllib.parse import urlsplit
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import headers_in
-from orchestrator.models.faults import Endpoint
+from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.environment import setting
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 OLLAMA_PORT = 11434
@@ -122,10 +122,6 @@ def secret_variables(name: str) -> tuple[str, ...]:
     """The variables that hold this model's key and headers."""
     vendor = vendor_of(name)
     return (*vendor.key_variables, vendor.headers_variable) if vendor else ()
-
-
-def setting(variable: str) -> str:
-    return os.environ.get(variable, "").strip()
 
 
 def _from_ollama_host(host: str) -> str:

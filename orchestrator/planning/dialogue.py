@@ -60,7 +60,8 @@ class Dialogue:
             raise InputError(
                 f"The planner's briefing takes about {estimate_tokens(self.checkpoint.size):,} tokens, which leaves "
                 f"no room in the context budget of {model.room // BYTES_PER_TOKEN:,}. Shorten the facts, context "
-                f"files and examples, {model.limits.way_to_more}, or write `instructions` so that no planner is needed."
+                f"files and examples, {model.limits.advice_for_more_room}, "
+                "or write `instructions` so that no planner is needed."
             )
 
     @property

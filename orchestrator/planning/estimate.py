@@ -63,7 +63,7 @@ def estimate(
     rates = rates or measure(ledger, agent, ledger.requests.exchanges(role="worker")) or _guess(ledger, agent)
     whole, parts = _in_parts(agent, work)
     # Batches that are cut to fit the context come out about two thirds full.
-    fills = (whole.size / agent.room(agent.model), whole.pictures / MOST_PICTURES)
+    fills = (whole.size / agent.room.for_items(), whole.pictures / MOST_PICTURES)
     batches = min(whole.items, max(whole.items / agent.batch_size, max(fills) / (2 / 3)))
     requests = max(1, math.ceil(round(batches + parts.requests, 6)))
     checkpoint = round(agent.checkpoint.size * rates.tokens_per_byte)
@@ -95,7 +95,7 @@ def estimate(
 def _in_parts(agent: AgentWorker, work: Workload) -> tuple[Workload, Forecast]:
     """The items that fit a request, and what the others take."""
     whole, requests, more_bytes = replace(work), 0.0, 0.0
-    room, part_room = agent.room(agent.model), agent.room_for_part(agent.model)
+    room, part_room = agent.room.for_items(), agent.room.for_part()
     for (size, pictures), count in work.long.items():
         if count > 0 and (size > room or pictures > MOST_PICTURES):
             each = agent.long_items.forecast(size, pictures, part_room)

@@ -172,7 +172,7 @@ class Planner:
         if not (answer.context or answer.examples):
             return plan
         agent = await self._workers.agent_for(replace(plan, context=context, examples=[]))
-        room = agent.room(agent.model) // 4
+        room = agent.room.for_items() // 4
         examples = await verified_examples(
             self._trials, self._workspace, answer.examples, self._survey.shown, room // 2
         )

@@ -16,7 +16,8 @@ from orchestrator.planning.survey import Survey, sample_of
 from orchestrator.planning.trial import Trial, Trials
 from orchestrator.process.output import telling_part
 from orchestrator.recipe.schema import Recipe
-from orchestrator.workers.agent.checkpoint import briefing, example_text, outcome_properties
+from orchestrator.workers.agent.answer_schema import outcome_properties
+from orchestrator.workers.agent.checkpoint import briefing, example_text
 from orchestrator.workers.agent.labels import label_form
 from orchestrator.workers.agent.request import (
     NO_SILENCING,

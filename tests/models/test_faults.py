@@ -1,6 +1,7 @@
 import pytest
 
-from orchestrator.models.faults import Endpoint, retry_after, sort_error
+from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.faults import retry_after, sort_error
 
 ENDPOINT = Endpoint("compatible/small", "", "a-key-of-its-own", "COMPATIBLE_BASE_URL", "COMPATIBLE_API_KEY")
 

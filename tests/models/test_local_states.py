@@ -8,11 +8,11 @@ import pytest
 
 from orchestrator.core.errors import InputError
 from orchestrator.models.conversation import Checkpoint, Turn
-from orchestrator.models.llama_api import LlamaApi
+from orchestrator.models.llama_cpp.api import LlamaApi
+from orchestrator.models.llama_cpp.states import StateStore
 from orchestrator.models.local.provider import LocalProvider
 from orchestrator.models.local.server import LlamaServer
 from orchestrator.models.provider import Keep
-from orchestrator.models.states import States
 from tests.support.llama import small_model_file
 from tests.support.server_model import compatible_provider
 
@@ -27,7 +27,7 @@ TOKENS = 28
 
 @pytest.fixture(autouse=True)
 def short_checkpoints_count(monkeypatch):
-    monkeypatch.setattr("orchestrator.models.slots.FEWEST_TOKENS", TOKENS)
+    monkeypatch.setattr("orchestrator.models.llama_cpp.slots.FEWEST_TOKENS", TOKENS)
 
 
 @pytest.fixture(scope="module")
@@ -151,7 +151,7 @@ def test_the_bound_holds_in_a_folder_that_is_out_of_reach(outside, monkeypatch):
 
 
 def test_the_least_recently_used_go_first_and_so_do_leftovers(tmp_path):
-    states = States(tmp_path, 250, holds_files=True)
+    states = StateStore(tmp_path, 250, holds_files=True)
     for age, name in enumerate(["new", "middle", "old", "leftover"], 1):
         (tmp_path / f"{name}.kv").write_bytes(b"x" * 100)
         assert name == "leftover" or states.add(name, 1, 100)
@@ -165,7 +165,7 @@ def test_the_least_recently_used_go_first_and_so_do_leftovers(tmp_path):
 
 def test_the_setting_turns_saving_off_or_is_refused(monkeypatch):
     monkeypatch.setenv("ORCHESTRATOR_STATES_GIB", "0")
-    assert States.open("embedded", holds_files=True) is None
+    assert StateStore.open("embedded", holds_files=True) is None
     monkeypatch.setenv("ORCHESTRATOR_STATES_GIB", "plenty")
     with pytest.raises(InputError, match="ORCHESTRATOR_STATES_GIB"):
-        States.open("embedded", holds_files=True)
+        StateStore.open("embedded", holds_files=True)

@@ -5,7 +5,8 @@ import pytest
 from jsonschema import validate
 
 from orchestrator.models.json_text import find_object
-from orchestrator.models.schemas import ANTHROPIC, OPENAI, converted, unchanged
+from orchestrator.models.schemas.answer_format import converted, unchanged
+from orchestrator.models.schemas.subset import ANTHROPIC, OPENAI
 from tests.support.server_schemas import adapt, check_schema
 
 TEXT = {"type": "string"}

@@ -4,7 +4,8 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from orchestrator.core.plan import Plan
-from orchestrator.models.conversation import Turn, narrowed
+from orchestrator.models.conversation import Turn
+from orchestrator.models.schemas.answer_format import narrowed
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.answers import entries_by_id
 from orchestrator.workers.agent.checkpoint import build_checkpoint

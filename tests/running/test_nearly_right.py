@@ -6,9 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from orchestrator.models.schemas import OPENAI, converted
+from orchestrator.models.schemas.answer_format import converted
+from orchestrator.models.schemas.subset import OPENAI
 from orchestrator.recipe.results import respelled, result_validator
-from orchestrator.workers.agent.answers import Edit, NoMatch, apply_edits
+from orchestrator.workers.agent.edits import Edit, NoMatch, apply_edits
 from tests.support.project import asked_ids, each
 
 NBSP, LEFT, RIGHT, APOSTROPHE, ACUTE = "\u00a0", "\u201c", "\u201d", "\u2019", "\u0301"

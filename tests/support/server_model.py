@@ -10,7 +10,7 @@ from orchestrator.billing.standalone import standalone_model
 from orchestrator.models.catalog import Settings
 from orchestrator.models.compatible import CompatibleProvider
 from orchestrator.models.conversation import Turn
-from orchestrator.models.faults import Endpoint
+from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.prices import price_of
 from orchestrator.models.retries import Pacer
 from orchestrator.recipe.schema import Model

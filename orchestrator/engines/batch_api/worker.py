@@ -23,8 +23,9 @@ from orchestrator.models.catalog import has_batch_api
 from orchestrator.models.conversation import Checkpoint, Conversation
 from orchestrator.models.provider import Fault, Reply
 from orchestrator.sources.source import target_was_saved
+from orchestrator.workers.agent.forks import Fork
 from orchestrator.workers.agent.tools import MOST_ROUNDS, calls_tools, with_results
-from orchestrator.workers.agent.worker import AgentWorker, Fork, within_budget
+from orchestrator.workers.agent.worker import AgentWorker, within_budget
 
 # Items that keep colliding, over a file or a decision, would lose to each other in every round.
 MOST_RESTARTS_PARKED = 2
@@ -201,7 +202,7 @@ class BatchApiWorker(Worker):
 
     async def _after_refusal(self, fork: Fork, inputs: Sequence[Input], refusal: str) -> list[WorkerResult]:
         known = fork.model.profile.now
-        ending = await self.agent.ending_of(fork)
+        ending = await self.agent.forks.ending_of(fork)
         if not fork.model.profile.now.asks_as(known):
             self._mended.add(refusal)
         elif isinstance(ending, Reply) and next(self._unexplained) > 0:
@@ -245,7 +246,7 @@ class BatchApiWorker(Worker):
     async def _restore(self, parked: PendingRequest, inputs: Sequence[Input]) -> Fork:
         saved, agent = parked.fork, self.agent
         model = await self._models.get(saved.model) if saved.model == self._models.names.planner else agent.model
-        tools = agent.tools(notebook := agent.notebook(saved.told), saved.seen, inputs)
+        tools = agent.forks.tools(notebook := agent.forks.notebook(saved.told), saved.seen, inputs)
         # An answer that rests on tools, or came from a model or checkpoint that the run no longer has, is not cached.
         tools.used = len(saved.turns) > 1 or not self._was_asked_under(saved, agent.checkpoint, agent.full_checkpoint)
         tools.since = saved.since

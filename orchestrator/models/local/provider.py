@@ -9,13 +9,13 @@ from pathlib import Path
 from orchestrator.core.errors import InputError, OrchestratorError
 from orchestrator.models.compatible import CompatibleProvider
 from orchestrator.models.conversation import Conversation
-from orchestrator.models.faults import Endpoint
+from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.llama_cpp.slots import Slots
+from orchestrator.models.llama_cpp.states import StateStore
 from orchestrator.models.local.header import Damaged
 from orchestrator.models.local.server import LlamaServer, NotStarted
 from orchestrator.models.local.store import HubModel, model_file, parse_source, require
 from orchestrator.models.provider import USUAL_FEATURES, Abilities, Fault, FaultKind, Features, Keep, Reply
-from orchestrator.models.slots import Slots
-from orchestrator.models.states import States
 
 # Two cores can take many minutes over a full window, and a request may wait its turn behind others.
 TIMEOUT = 3600.0
@@ -28,13 +28,15 @@ MEMORY_FIX = "free some memory or lower budget.context_tokens"
 class EmbeddedClient(CompatibleProvider):
     """Talks to the embedded server, about which more is known than about another."""
 
-    def __init__(self, name: str, server: LlamaServer, states: States | None, notice: Callable[[str], None]) -> None:
+    def __init__(
+        self, name: str, server: LlamaServer, states: StateStore | None, notice: Callable[[str], None]
+    ) -> None:
         endpoint = Endpoint(name, f"{server.url}/v1", server.key, "COMPATIBLE_BASE_URL", "COMPATIBLE_API_KEY")
         super().__init__(endpoint, "local", timeout=TIMEOUT, notice=notice)
         self._states, self._model = states, server.model
 
     def _open_slots(self, count: int) -> Slots | None:
-        return Slots(self._api, count, self._states, _identity(self._model)) if self._states else None
+        return Slots(self._llama_cpp, count, self._states, _identity(self._model)) if self._states else None
 
     @property
     def _makes_grammar(self) -> bool:
@@ -106,14 +108,14 @@ class LocalProvider:
     async def _connect(self) -> RunningModel:
         async with self._starting:
             if self._running is None:
-                states = States.open("embedded", holds_files=True)
+                states = StateStore.open("embedded", holds_files=True)
                 server = await self._start(states)
                 client = EmbeddedClient(self.name, server, states, self._notice)
                 self._running = RunningModel(server, client)
                 await client.open()
             return self._running
 
-    async def _start(self, states: States | None) -> LlamaServer:
+    async def _start(self, states: StateStore | None) -> LlamaServer:
         require("xllamacpp")
         path = await model_file(self._source, self._notice)
         cached = isinstance(self._source, HubModel)

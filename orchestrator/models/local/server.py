@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from orchestrator.models.compatible import read_props
+from orchestrator.models.llama_cpp.api import read_props
 from orchestrator.models.local.child import ModuleProcess
 from orchestrator.models.local.header import trained_window
 from orchestrator.models.provider import Abilities

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from orchestrator.core.picture import Picture
-from orchestrator.models import schemas
 from orchestrator.models.conversation import Checkpoint, Conversation, Json, Native, ToolCall, Turn
 from orchestrator.models.json_text import read_arguments
 from orchestrator.models.protocols.common import (
@@ -22,6 +21,8 @@ from orchestrator.models.protocols.common import (
     usage_within,
 )
 from orchestrator.models.provider import Usage
+from orchestrator.models.schemas.answer_format import unchanged
+from orchestrator.models.schemas.subset import SIMPLE
 
 PROTOCOL = "chat"
 REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details")
@@ -57,7 +58,7 @@ class ChatCodec(Codec):
                 for tool in checkpoint.tools
             ]
         is_whole = self.features.schema == "whole"
-        answers = schemas.unchanged(checkpoint.schema) if is_whole else self._answers(checkpoint, schemas.SIMPLE)
+        answers = unchanged(checkpoint.schema) if is_whole else self._answers(checkpoint, SIMPLE)
         if answers.wire is not None:
             # Not strict: servers that compile a grammar enforce it anyway, and a strict one refuses optional keys.
             wanted = {"name": "answer", "strict": False, "schema": answers.wire}

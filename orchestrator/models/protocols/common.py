@@ -9,7 +9,8 @@ from orchestrator.core.picture import Picture
 from orchestrator.models.conversation import Checkpoint, Conversation, Json, Turn
 from orchestrator.models.faults import EmptyReply
 from orchestrator.models.provider import USUAL_FEATURES, Fault, FaultKind, Features, Reply, Usage
-from orchestrator.models.schemas import AnswerFormat, Dialect, converted, prompted
+from orchestrator.models.schemas.answer_format import AnswerFormat, converted, prompted
+from orchestrator.models.schemas.subset import Dialect
 
 # A run has a planner's checkpoint and a worker's, and a few more while a plan is on trial.
 PREFIXES_KEPT = 8

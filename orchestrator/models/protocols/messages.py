@@ -18,7 +18,7 @@ from orchestrator.models.protocols.common import (
     string,
 )
 from orchestrator.models.provider import Usage
-from orchestrator.models.schemas import ANTHROPIC
+from orchestrator.models.schemas.subset import ANTHROPIC
 
 PROTOCOL = "messages"
 US_ONLY_MARKUP = 1.1

@@ -21,7 +21,7 @@ from orchestrator.models.protocols.common import (
     usage_within,
 )
 from orchestrator.models.provider import Usage
-from orchestrator.models.schemas import OPENAI
+from orchestrator.models.schemas.subset import OPENAI
 
 PROTOCOL = "responses"
 # An assistant's text cannot carry a cache mark, so a checkpoint that ends with one gets this after it.

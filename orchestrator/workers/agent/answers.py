@@ -1,11 +1,7 @@
 """Reads a model's answer: which entry is whose, and what it means for the files."""
 
-import re
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import accumulate, pairwise
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 from orchestrator.core.errors import ItemError
@@ -13,51 +9,16 @@ from orchestrator.core.hunks import between_equal_ends, hunks, line_by_line
 from orchestrator.core.input import Input
 from orchestrator.core.markup import escape, unescape
 from orchestrator.core.proposal import Draft
-from orchestrator.core.stray_characters import refuse_stray_characters
 from orchestrator.core.text import split_lines
 from orchestrator.models.conversation import Json
-from orchestrator.workers.agent.near_matches import difference, near_matches
+from orchestrator.workers.agent.edits import Edit, NoMatch, apply_edits, exact_place, refuse_placeholders
 from orchestrator.workspace.workspace import Workspace
 
-COMMENT_OR_ASIDE = re.compile(r"\s*(#|//|/\*|\*|<!--|--|;|\{/\*|\[|\(|\.\.\.|…)")
-ONLY_AN_ASIDE = re.compile(r"[*_]*(<!--.*-->|\[[^]]*\]|\([^)]*\)|(\.\.\.|…).*)[*_]*")
-STANDS_FOR_TEXT = re.compile(
-    r"\.\.\.|…|\b(rest|remaining|remainder|unchanged|omitted|truncated|as before|as above|the same|same as|"
-    r"existing|and so on|etc)\b",
-    re.IGNORECASE,
-)
-FEWEST_LOST_LINES = 5
 MOST_MISFITS = 10
-
-
-class NoMatch(ItemError):
-    """An edit does not fit. `path` is None for the item's own text."""
-
-    def __init__(self, path: str | None, old: str, message: str) -> None:
-        super().__init__(message)
-        self.path, self.old = path, old
 
 
 class NotSeenWhole(ItemError):
     """A whole text is given for a file of which the model has seen only an excerpt."""
-
-
-@dataclass(frozen=True, slots=True)
-class Edit:
-    old: str
-    new: str
-
-
-@dataclass(frozen=True, slots=True, order=True)
-class Span:
-    """An edit in its place."""
-
-    start: int
-    end: int
-    new: str
-
-
-Place = Callable[[str, Edit], Span | None]
 
 
 def entries_by_id(answer: Json | None) -> dict[str, list[Json]] | None:
@@ -143,7 +104,7 @@ def redoes_the_draft(entry: Json, given: Input) -> bool:
     draft, text = given.draft, given.text or ""
     if not draft or draft.rename_to or list(draft.texts) != [given.item.own_file]:
         return False
-    spans = [span for edit in entry["edits"] if (span := _exact_place(text, Edit(edit["old"], "")))]
+    spans = [span for edit in entry["edits"] if (span := exact_place(text, Edit(edit["old"], "")))]
     old, new = split_lines(text), split_lines(draft.files[0].text or "")
     starts = list(accumulate(map(len, old), initial=0))
     for hunk in line_by_line(hunks(old, new)):
@@ -191,85 +152,14 @@ def _put(draft: Draft, path: str | None, text: str) -> None:
         draft.files[path] = text
 
 
-def apply_edits(
-    text: str, edits: Sequence[Edit], path: str | None, may_quote: bool, shown: Sequence[range] = ()
-) -> str:
-    """`may_quote` says whether a refusal may show what the file has instead. `shown` are the parts of an excerpt."""
-
-    def in_excerpt(place: Place, now: str, edit: Edit) -> Span | None:
-        """The model could not know of another occurrence in what it was not shown."""
-        if shown and now is not text:
-            return None if text.count(edit.old) > 1 else place(now, edit)
-        parts = [part for part in shown if edit.old in text[part.start : part.stop]]
-        if len(parts) == 1 and (found := _exact_place(text[parts[0].start : parts[0].stop], edit)):
-            return Span(found.start + parts[0].start, found.end + parts[0].start, found.new)
-        return place(now, edit)
-
-    for place in (_exact_place, _near_place):
-        result, misfit = _applied(text, edits, partial(in_excerpt, place))
-        if misfit is None:
-            _refuse_lazy(text, result)
-            return result
-    assert misfit
-    times = "occurs more than once" if misfit.old in result else "is not"
-    message = f'"old" must match exactly once, but {misfit.old[:300]!r} {times} in {path or "the item"}'
-    if may_quote and misfit.old not in result:
-        refuse_stray_characters(misfit.old, result)
-        if found := difference(result, misfit.old):
-            message += f": {found}"
-    raise NoMatch(path, misfit.old, message)
-
-
-def _applied(text: str, edits: Sequence[Edit], place: Place) -> tuple[str, Edit | None]:
-    """The text as far as the edits fit, and the first one that does not."""
-    spans = sorted(filter(None, (place(text, edit) for edit in edits)))
-    if len(spans) == len(edits) and all(one.end <= two.start for one, two in pairwise(spans)):
-        for span in reversed(spans):
-            text = text[: span.start] + span.new + text[span.end :]
-        return text, None
-    # Some models write each edit against the text that the one before it left.
-    for edit in edits:
-        if (found := place(text, edit)) is None:
-            return text, edit
-        text = text[: found.start] + found.new + text[found.end :]
-    return text, None
-
-
-def _exact_place(text: str, edit: Edit) -> Span | None:
-    start = text.find(edit.old)
-    return Span(start, start + len(edit.old), edit.new) if 0 <= start == text.rfind(edit.old) else None
-
-
-def _near_place(text: str, edit: Edit) -> Span | None:
-    # An edit that seems to change nothing may be meant for the very characters that differ.
-    if edit.old in text or edit.old == edit.new:
-        return _exact_place(text, edit)
-    matches = near_matches(text, edit.old)
-    if len(matches) != 1:
-        return None
-    return Span(matches[0].start, matches[0].end, matches[0].replacement(edit.old, edit.new))
-
-
 def _whole(text: str, before: str, given: Input) -> str:
     if before.strip() and not text.strip():
         raise ItemError("the new text is empty; to empty or delete a file, say so with an edit or with delete")
-    _refuse_lazy(before, text, is_converted=given.is_document)
+    refuse_placeholders(before, text, is_converted=given.is_document)
     # A model cannot see whether an item ends in a newline, so the file keeps its own habit.
     if not before or not text:
         return text
     return text.removesuffix("\n") + "\n" * before.endswith("\n")
-
-
-def _refuse_lazy(before: str, after: str, *, is_converted: bool = False) -> None:
-    """A converted document has fewer lines anyway, and its headings and lists start as comments do."""
-    old, new = split_lines(before), split_lines(after)
-    lost = len(old) - len(new)
-    if lost < FEWEST_LOST_LINES:
-        return
-    for line in Counter(map(str.strip, new)) - Counter(map(str.strip, old)):
-        is_aside = ONLY_AN_ASIDE.fullmatch(line) if is_converted else COMMENT_OR_ASIDE.match(line)
-        if is_aside and STANDS_FOR_TEXT.search(line) and not (is_converted and line.strip("*_") in before):
-            raise ItemError(f"the answer drops {lost} lines and has {line[:120]!r} in their place; give the full text")
 
 
 def _typed(entry: Json, key: str, kind: type) -> Any:

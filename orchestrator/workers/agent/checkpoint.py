@@ -6,14 +6,13 @@ It holds no run name, time or counter.
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
-from typing import Any
 
 from orchestrator.core.markup import as_json, element
 from orchestrator.core.plan import Plan
 from orchestrator.core.text import split_lines
-from orchestrator.models.conversation import TEXT, Checkpoint, Json, Tool, Turn, record
-from orchestrator.recipe.results import follow
+from orchestrator.models.conversation import Checkpoint, Json, Tool, Turn
 from orchestrator.recipe.schema import Example, Recipe
+from orchestrator.workers.agent.answer_schema import answer_schema, schema_for_labels
 from orchestrator.workers.agent.labels import EXAMPLE_ID, LabelForm
 
 OPENING = """You carry out one task on many items, a few at a time. Each item comes in an item element. \
@@ -87,11 +86,11 @@ def build_checkpoint(
             sections = []
     if sections:
         turns.append(Turn("user", "\n\n".join(sections)))
-    system = _system_text_for_labels(recipe, labels, bool(tools)) if labels else system_text(recipe, bool(tools))
+    system = _system_text_for_labels(recipe, labels, bool(tools)) if labels else _system_text(recipe, bool(tools))
     if start:
         # Thinking is signed over the system text and tools that it came under, so it cannot come along.
         system, turns = f"{start.system}\n\n{system}".strip(), [*(replace(t, native=None) for t in start.turns), *turns]
-    schema = _schema_for_labels(recipe, labels) if labels else answer_schema(recipe)
+    schema = schema_for_labels(recipe, labels) if labels else answer_schema(recipe)
     return Checkpoint(system, tuple(turns), tuple(tools), schema)
 
 
@@ -160,7 +159,7 @@ def briefing(recipe: Recipe, context: Mapping[str, str]) -> list[str]:
     return sections
 
 
-def system_text(recipe: Recipe, has_tools: bool) -> str:
+def _system_text(recipe: Recipe, has_tools: bool) -> str:
     is_file = recipe.items.kind == "file"
     if recipe.output:
         forms = [RESULT]
@@ -193,64 +192,3 @@ def answer_scope(checkpoint: Checkpoint, recipe: Recipe) -> str:
     Those that were paid for before the model could ask for more, or answer in short, still hold.
     """
     return replace(checkpoint, schema=answer_schema(recipe, may_ask=False)).hash
-
-
-def answer_schema(recipe: Recipe, *, may_ask: bool = True) -> Json:
-    outcomes, definitions = outcome_properties(recipe)
-    # A request explains these two where it gives a draft or an excerpt.
-    wishes = [*(() if recipe.output else ["restart"]), *(["whole"] if recipe.shows_excerpts else ())] if may_ask else []
-    entry = record({"id": TEXT, **outcomes, **{key: {"type": "boolean"} for key in wishes}, "problem": TEXT}, "id")
-    properties = {"items": {"type": "array", "items": entry}}
-    return _whole_schema(properties, definitions, with_notes=bool(recipe.budget.notes_tokens))
-
-
-def _schema_for_labels(recipe: Recipe, labels: LabelForm) -> Json:
-    outcomes, definitions = outcome_properties(recipe)
-    return _whole_schema(labels.properties(outcomes["result"]), definitions, with_notes=labels.invites_notes)
-
-
-def _whole_schema(properties: Json, definitions: Json, *, with_notes: bool) -> Json:
-    notes = {"notes": {"type": "array", "items": record({"key": TEXT, "text": TEXT}, "text")}} if with_notes else {}
-    schema = record(properties | notes, "items")
-    return {**schema, "$defs": definitions} if definitions else schema
-
-
-def outcome_properties(recipe: Recipe) -> tuple[Json, Json]:
-    """The keys that say what was done for an item, and the definitions that they refer to."""
-    if recipe.output:
-        result, definitions = _embed(recipe.output.result_schema)
-        return {"result": result}, definitions
-    others = bool(recipe.writable)
-    edit = record({**({"path": TEXT} if others else {}), "old": TEXT, "new": TEXT}, "old", "new")
-    file = record({"path": TEXT, "text": {"type": ["string", "null"]} if others else TEXT}, "path", "text")
-    properties = {"edits": {"type": "array", "items": edit}, "files": {"type": "array", "items": file}}
-    if recipe.items.kind == "file" and not recipe.items.target:
-        properties |= {"rename_to": TEXT, "delete": {"type": "boolean"}}
-    return properties, {}
-
-
-def _embed(schema: Json) -> tuple[Json, Json]:
-    """A schema's references start from its root. Inside the answer's schema they need definitions at the new root."""
-    names: dict[str, str] = {}
-    definitions: Json = {}
-
-    def rewrite(node: Any) -> Any:
-        if isinstance(node, list):
-            return [rewrite(each) for each in node]
-        if not isinstance(node, dict):
-            return node
-        return {
-            key: refer(value) if key == "$ref" and isinstance(value, str) else rewrite(value)
-            for key, value in node.items()
-            if not (node is schema and key in ("$defs", "definitions", "$schema", "$id"))
-        }
-
-    def refer(pointer: str) -> str:
-        if pointer not in names:
-            names[pointer] = f"part{len(names) + 1}"
-            # What cannot be followed allows anything here. Results are still held to the original schema.
-            target = follow(pointer, schema)
-            definitions[names[pointer]] = {} if target is None else rewrite(target)
-        return f"#/$defs/{names[pointer]}"
-
-    return rewrite(schema), definitions

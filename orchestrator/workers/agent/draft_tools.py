@@ -17,8 +17,8 @@ from orchestrator.process.output import telling_part
 from orchestrator.process.shell import CommandResult, require_found
 from orchestrator.recipe.params import fill
 from orchestrator.recipe.schema import Command, Recipe
+from orchestrator.workers.agent.answer_schema import outcome_properties
 from orchestrator.workers.agent.answers import gives_work, read_entry
-from orchestrator.workers.agent.checkpoint import outcome_properties
 from orchestrator.workers.agent.judge import NAME
 from orchestrator.workers.agent.request import shown_failure
 from orchestrator.workers.agent.tools import ReadOnlyTools

@@ -21,13 +21,13 @@ from orchestrator.models.conversation import Json
 from orchestrator.notes.decisions import ProposalWithNotes
 from orchestrator.notes.notebook import NoteDraft
 from orchestrator.workers.agent.answers import (
-    NoMatch,
     NotSeenWhole,
     gives_work,
     read_entry,
     redoes_the_draft,
     without_misfits,
 )
+from orchestrator.workers.agent.edits import NoMatch
 from orchestrator.workspace.drafts import loss_text, lost_files, without_files
 from orchestrator.workspace.tree import matches
 from orchestrator.workspace.workspace import Moment, Workspace

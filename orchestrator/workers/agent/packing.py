@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from orchestrator.billing.metered_model import MeteredModel
 from orchestrator.core.input import Input
 from orchestrator.core.markup import size_of
-from orchestrator.core.picture import MOST_PICTURES, MOST_TOKENS
+from orchestrator.core.picture import MOST_PICTURES
 from orchestrator.ledger.notes import Note, NoteStore
-from orchestrator.models.conversation import BYTES_PER_TOKEN, Checkpoint, estimate_tokens
+from orchestrator.models.conversation import estimate_tokens
 from orchestrator.notes.notebook import FRAME_BYTES, fitting
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.labels import LabelForm
@@ -56,6 +55,11 @@ def _size_of_other_drafts(given: Input) -> int:
     return sum(size_of(text or "") + 200 for path, text in texts.items() if path != given.item.path)
 
 
+def has_short_answers(recipe: Recipe) -> bool:
+    """Says whether the job gives results for rows or list entries, so that many fit into one answer."""
+    return recipe.output is not None and recipe.items.kind in ("row", "entry")
+
+
 def answer_tokens(recipe: Recipe, labels: LabelForm | None, size: int, items: int, *, has_lists: bool) -> int:
     """`size` is that of the items, with their pictures."""
     item_tokens, kind = estimate_tokens(size), recipe.items.kind
@@ -64,21 +68,3 @@ def answer_tokens(recipe: Recipe, labels: LabelForm | None, size: int, items: in
     if recipe.output and not (kind == "aggregate" or (kind == "file" and has_lists)):
         return 256 + 200 * items + item_tokens // 2
     return 256 + item_tokens * 3 // 2 + (1024 * items if recipe.output or recipe.items.target or recipe.writable else 0)
-
-
-def no_room_for_items(checkpoint: Checkpoint, model: MeteredModel, conversation: Checkpoint | None) -> str:
-    """`conversation` is a Python caller's own, with which the checkpoint begins."""
-    is_callers = conversation is not None and conversation.size > 0
-    text = (
-        f"The {'conversation, ' * is_callers}task, facts, context and examples take "
-        f"{estimate_tokens(checkpoint.size):,} tokens, which leaves no room for items in the context budget of "
-        f"{model.room // BYTES_PER_TOKEN:,}. Shorten them, or {model.limits.way_to_more}."
-    )
-    if is_callers:
-        text += " To set a budget or a model's limits, use `run(recipe, checkpoint=...)` in place of `map`."
-    if unmeasured := sum(not picture.width for picture in checkpoint.pictures):
-        text += (
-            f" Its images ({unmeasured:,}) count as {MOST_TOKENS:,} tokens each, since their size is not known. "
-            "To have them measured, install Pillow (pip install pillow) and make the same call again."
-        )
-    return text

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.core.errors import ItemError
 from orchestrator.models.conversation import Json
-from orchestrator.models.schemas import alternatives, flatten, kinds_of
+from orchestrator.models.schemas.reading import alternatives, flatten, kinds_of
 from orchestrator.recipe.results import respelled, result_validator
 
 if TYPE_CHECKING:

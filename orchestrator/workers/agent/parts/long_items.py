@@ -84,7 +84,7 @@ class LongItems:
         return Forecast(requests, requests * FRAME_BYTES + (parts - 1 + cuts) * overlap + to_merge)
 
     async def answer(
-        self, given: Input, channel: Channel, room: int, seen: dict[str, str], way_to_more: str
+        self, given: Input, channel: Channel, room: int, seen: dict[str, str], advice_for_more_room: str
     ) -> Json | Rejected:
         """An entry for the whole item, as a model would give it. The other files that are shown go into `seen`."""
         if self._models.in_rounds:
@@ -100,7 +100,7 @@ class LongItems:
                 return Rejected(given, "permanent", str(error))
             self.forget(given)  # With more room it is cut anew.
             size = f"it has about {estimate_tokens(item_size(given)):,} tokens"
-            return Rejected(given, "permanent", f"{size}, and {str(error).rstrip('.')}; {way_to_more}")
+            return Rejected(given, "permanent", f"{size}, and {str(error).rstrip('.')}; {advice_for_more_room}")
 
     async def _read(self, given: Input, channel: Channel, room: int) -> Json:
         """An item that was begun is cut as it was then, whatever has been learnt about the room since."""

@@ -1,20 +1,46 @@
 """llama.cpp's own endpoints. Each call gives None, or nothing, if the server cannot do it."""
 
+import re
 from itertools import takewhile
 from typing import Any
 
 from orchestrator.models.connection import Connection
 from orchestrator.models.conversation import Json
+from orchestrator.models.llama_cpp.states import STATE, SavedState
 from orchestrator.models.protocols.common import count
-from orchestrator.models.states import STATE, Saved
+from orchestrator.models.provider import Abilities
 
-PROBE_SECONDS = 10.0
+PROPS_SECONDS, PROBE_SECONDS = 5.0, 10.0
 FINGERPRINT = {"prompt": "Seven rivers and", "n_predict": 1, "n_probs": 8, "temperature": 0, "cache_prompt": False}
+
+
+def read_props(props: object) -> Abilities | None:
+    """Returns what llama.cpp's `/props` says, or None if this is something else."""
+    if not isinstance(props, dict) or "default_generation_settings" not in props:
+        return None
+    template = str(props.get("chat_template") or "")
+    capabilities = props.get("chat_template_caps")
+    if isinstance(capabilities, dict) and "supports_tools" in capabilities:
+        tools = bool(capabilities["supports_tools"])
+    else:
+        tools = not template or "tools" in template or "chat_template_tool_use" in props
+    modalities = props.get("modalities")
+    return Abilities(
+        tools=tools,
+        window=count(props["default_generation_settings"], "n_ctx") or None,
+        slots=count(props, "total_slots") or None,
+        thinks=not template or re.search("think|reasoning", template) is not None,
+        sees=bool(modalities.get("vision")) if isinstance(modalities, dict) else None,
+    )
 
 
 class LlamaApi:
     def __init__(self, connection: Connection, root: str, timeout: float) -> None:
         self._connection, self.root, self._timeout = connection, root, timeout
+
+    async def abilities(self) -> Abilities | None:
+        """Returns None if the server is something else."""
+        return read_props(await self._connection.get(f"{self.root}/props", PROPS_SECONDS))
 
     async def saves_slots(self) -> bool:
         """Without a slot save path the server answers 501 before it looks at the action, and no slot is touched."""
@@ -43,11 +69,11 @@ class LlamaApi:
         reply = await self._post("/completion", request)
         return count(reply.get("timings"), "prompt_n") if reply else None
 
-    async def save(self, slot: int, name: str) -> Saved | None:
+    async def save(self, slot: int, name: str) -> SavedState | None:
         reply = await self._post(f"/slots/{slot}?action=save", {"filename": name + STATE})
-        return Saved(count(reply, "n_saved"), count(reply, "n_written")) if reply else None
+        return SavedState(count(reply, "n_saved"), count(reply, "n_written")) if reply else None
 
-    async def restore(self, slot: int, name: str, saved: Saved) -> bool:
+    async def restore(self, slot: int, name: str, saved: SavedState) -> bool:
         reply = await self._post(f"/slots/{slot}?action=restore", {"filename": name + STATE})
         if (count(reply, "n_restored"), count(reply, "n_read")) == (saved.tokens, saved.size):
             return True

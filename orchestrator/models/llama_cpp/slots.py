@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from orchestrator.models.conversation import Checkpoint, Conversation, Json, Turn
 from orchestrator.models.json_text import encode
-from orchestrator.models.llama_api import LlamaApi
+from orchestrator.models.llama_cpp.api import LlamaApi
+from orchestrator.models.llama_cpp.states import SavedState, StateStore
 from orchestrator.models.protocols.common import Codec, count
 from orchestrator.models.provider import Fault, FaultKind, Reply
-from orchestrator.models.states import Saved, States
 
 FEWEST_TOKENS = 128
 # A batch's first token may merge with the checkpoint's last.
@@ -25,13 +25,13 @@ class SlotState:
     name: str
     """It stands for the model and the tokens. The answer's schema is not in the prompt, and so is no part of it."""
     tokens: list[int]
-    saved: Saved | None = None
+    saved: SavedState | None = None
     tried: bool = False
     vain_restores: int = 0
 
 
 class Slots:
-    def __init__(self, api: LlamaApi, slots: int, states: States, model: object = None) -> None:
+    def __init__(self, api: LlamaApi, slots: int, states: StateStore, model: object = None) -> None:
         """`model` is whatever identifies the weights, if the caller knows them."""
         self._api, self._states, self._model = api, states, model
         self._free = list(reversed(range(slots)))
@@ -144,7 +144,7 @@ class Slots:
         await self._save(slot, state)
         return fresh
 
-    async def _restore(self, slot: int, name: str, saved: Saved) -> bool:
+    async def _restore(self, slot: int, name: str, saved: SavedState) -> bool:
         """A file that is cut short can abort llama.cpp. So it is on record as bad until it has been seen to load."""
         self._states.record(name, replace(saved, tokens=0))
         if restored := await self._api.restore(slot, name, saved):

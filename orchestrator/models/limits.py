@@ -25,7 +25,7 @@ WORTH_NOTING = 1.1
 THINKING_MARGIN = 1.25
 
 
-class Room:
+class TokenLimits:
     def __init__(self, abilities: Abilities, given: Model, profile: ProfileKeeper, context_tokens: int | None) -> None:
         self._abilities, self._given, self._profile = abilities, given, profile
         self._context_tokens = context_tokens or DEFAULT_CONTEXT_TOKENS
@@ -50,7 +50,7 @@ class Room:
         return min((self._context_tokens, *limits))
 
     @property
-    def way_to_more(self) -> str:
+    def advice_for_more_room(self) -> str:
         """What the user can do to make room for a longer prompt."""
         if self.prompt_tokens == self._context_tokens:
             return "raise budget.context_tokens"

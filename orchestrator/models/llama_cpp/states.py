@@ -1,8 +1,7 @@
 """The records of llama.cpp's saved states, and the bound on the disk that they take."""
 
 import json
-import math
-import os
+import sys
 import zlib
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -11,7 +10,7 @@ from typing import Self
 
 from platformdirs import user_cache_path
 
-from orchestrator.core.errors import InputError
+from orchestrator.models.environment import number_setting
 
 USUAL_GIB = 4.0
 CHUNK_BYTES = 1 << 18
@@ -19,14 +18,14 @@ STATE, RECORD = ".kv", ".json"
 
 
 @dataclass(frozen=True, slots=True)
-class Saved:
+class SavedState:
     tokens: int
     size: int
     checksum: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class States:
+class StateStore:
     """One server's saved states. Nothing raises for a bad disk: a state that cannot be trusted is read afresh."""
 
     folder: Path
@@ -38,7 +37,8 @@ class States:
     def open(cls, name: str, *, holds_files: bool) -> Self | None:
         """Returns None if saving is turned off, or there is nowhere to save."""
         folder = user_cache_path("orchestrator") / "states" / name
-        if not (most_bytes := _most_bytes()):
+        gib = number_setting("ORCHESTRATOR_STATES_GIB", USUAL_GIB, "a number of GiB, or to 0 to save no states")
+        if not (most_bytes := int(min(gib * 2**30, sys.maxsize))):
             return None
         try:
             # A state holds the checkpoint's text, as tokens.
@@ -47,7 +47,7 @@ class States:
             return None
         return cls(folder, most_bytes, holds_files)
 
-    def find(self, name: str) -> Saved | None:
+    def find(self, name: str) -> SavedState | None:
         """Reads the whole file, since llama.cpp takes damaged numbers for good ones."""
         saved = self._record(name)
         with suppress(OSError):
@@ -55,16 +55,16 @@ class States:
                 return saved
         return None
 
-    def add(self, name: str, tokens: int, size: int) -> Saved | None:
+    def add(self, name: str, tokens: int, size: int) -> SavedState | None:
         try:
             if self.holds_files and self._path(name, STATE).stat().st_size != size:
                 return None
-            saved = Saved(tokens, size, self._checksum(name))
+            saved = SavedState(tokens, size, self._checksum(name))
         except OSError:
             return None
         return saved if self.record(name, saved) else None
 
-    def record(self, name: str, saved: Saved) -> bool:
+    def record(self, name: str, saved: SavedState) -> bool:
         """Counts as a use. A record of no tokens keeps the file within the bound, and out of use."""
         try:
             self._path(name, RECORD).write_text(json.dumps(asdict(saved)))
@@ -99,10 +99,10 @@ class States:
             return None
         return status.st_mtime_ns, saved.size if saved else status.st_size, name
 
-    def _record(self, name: str) -> Saved | None:
+    def _record(self, name: str) -> SavedState | None:
         try:
             data = json.loads(self._path(name, RECORD).read_bytes())
-            return Saved(int(data["tokens"]), int(data["size"]), data["checksum"])
+            return SavedState(int(data["tokens"]), int(data["size"]), data["checksum"])
         except (OSError, ValueError, LookupError, TypeError):
             return None
 
@@ -117,11 +117,3 @@ class States:
 
     def _path(self, name: str, kind: str) -> Path:
         return self.folder / f"{name}{kind}"
-
-
-def _most_bytes() -> int:
-    text = os.environ.get("ORCHESTRATOR_STATES_GIB", "").strip()
-    with suppress(ValueError):
-        if 0 <= (size := float(text or USUAL_GIB) * 2**30) < math.inf:
-            return int(size)
-    raise InputError(f"ORCHESTRATOR_STATES_GIB is {text!r}. Set it to a number of GiB, or to 0 to save no states.")

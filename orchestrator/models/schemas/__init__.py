@@ -1,0 +1,1 @@
+"""The JSON Schema of an answer, in the form in which each server takes it."""
