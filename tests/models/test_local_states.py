@@ -58,7 +58,7 @@ def with_provider(provider, use):
 
 async def erase(provider):
     for slot in range(2):
-        await provider._api.erase(slot)
+        await provider._llama_cpp.erase(slot)
 
 
 def resumed(server, use=restored):
@@ -106,7 +106,7 @@ def test_another_server_reads_once_and_restores_into_each_slot(outside):
         found = []
         for _ in range(3):
             found.append(await restored(provider, LAKES))
-            await provider._api.read(0, list(range(100, 140)))
+            await provider._llama_cpp.read(0, list(range(100, 140)))
         return found
 
     assert resumed(server, many) == [False, True, True, True]
