@@ -7,9 +7,9 @@ from dataclasses import asdict
 from rich.text import Text
 
 from orchestrator.cli import flags
-from orchestrator.cli.flags import RUNS
 from orchestrator.cli.text import console, indented, one_line, remark, say, styled, warn
 from orchestrator.core.errors import InputError
+from orchestrator.core.wording import count
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.ledger.status import Status, read_status
@@ -27,13 +27,13 @@ from orchestrator.views.status import (
     tally_text,
     workers_text,
 )
-from orchestrator.views.wording import count, dollars, in_step
+from orchestrator.views.wording import dollars, in_step
 
 FAILURES_LISTED = 100
 
 
-def status(name: flags.RunName = None, as_json: flags.Json = False, runs_dir: flags.RunsDir = RUNS) -> None:
-    """Progress, failures with their reasons, and cost."""
+def status(name: flags.RunName = None, as_json: flags.Json = False, runs_dir: flags.RunsDir = flags.RUNS) -> None:
+    """Show a run's progress, failures and cost."""
     with Ledger(Runs(runs_dir).find(name)) as ledger:
         found = current_status(ledger, failures=None if as_json else FAILURES_LISTED)
     if as_json:
@@ -46,7 +46,7 @@ def status(name: flags.RunName = None, as_json: flags.Json = False, runs_dir: fl
         say(text, "dim")
 
 
-def runs(as_json: flags.Json = False, runs_dir: flags.RunsDir = RUNS) -> None:
+def runs(as_json: flags.Json = False, runs_dir: flags.RunsDir = flags.RUNS) -> None:
     """List the runs, newest first."""
     found = []
     for folder in Runs(runs_dir).folders():

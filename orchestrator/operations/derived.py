@@ -4,7 +4,7 @@ from orchestrator.core.errors import InputError, Interrupted
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.operations.open import Job
 from orchestrator.operations.refresh import list_step
-from orchestrator.sinks.output_file import write_results
+from orchestrator.sinks.output.file import write_results
 from orchestrator.sources.listing import source_for
 
 
@@ -26,7 +26,8 @@ def _follow(job: Job, step: StepLedger) -> bool:
     workspace = job.shell_for(step.recipe).workspace
     behind = f"Step {step.step_name} and those after it still have their old rows"
     try:
-        list_step(step, source_for(step.recipe, workspace, job.notice, step=step), workspace, job.notice, job.stop)
+        source = source_for(step.recipe, workspace, job.source_settings, job.notice, step=step)
+        list_step(step, source, workspace, job.notice, job.stop)
     except InputError as error:
         job.notice(f"{behind}: {error}")
         return False

@@ -9,7 +9,7 @@ from orchestrator.operations.options import Options
 from orchestrator.operations.refresh import list_step, mark_listed
 from orchestrator.process.shell import require_found
 from orchestrator.recipe.schema import Command, Recipe
-from orchestrator.sinks.output_file import has_output_file, output_file
+from orchestrator.sinks.output.file import has_output_file, output_file
 from orchestrator.sources.listing import source_for
 from orchestrator.sources.source import NoItems
 from orchestrator.workspace.globs import has_folder
@@ -24,13 +24,13 @@ async def read_source(job: Job, recipe: Recipe, shell: Shell, step: StepLedger |
     if command := recipe.items.findings:
         result = await shell.run(command, capture=True)
         require_found("items.findings", command, result)
-        return source_for(recipe, shell.workspace, job.notice, result)
+        return source_for(recipe, shell.workspace, job.source_settings, job.notice, result)
     if recipe.items.command is None:
-        return source_for(recipe, shell.workspace, job.notice, step=step)
+        return source_for(recipe, shell.workspace, job.source_settings, job.notice, step=step)
     result = await shell.run(Command(run=recipe.items.command), capture=True)
     if not result.ok:
         raise InputError(f"items.command {result.failure}")
-    return source_for(recipe, shell.workspace, job.notice, result)
+    return source_for(recipe, shell.workspace, job.source_settings, job.notice, result)
 
 
 def record_items(job: Job, step: StepLedger, source: Source, shell: Shell, options: Options) -> None:
