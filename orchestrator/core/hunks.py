@@ -80,8 +80,13 @@ def least_size(old: Sequence[Hashable], new: Sequence[Hashable]) -> int:
 def between_equal_ends(old: Sequence[Hashable], new: Sequence[Hashable]) -> Hunk:
     """Everything from the first difference to the last."""
     shorter = min(len(old), len(new))
-    head = next(compress(count(), map(ne, old, new)), shorter)
-    tail = min(shorter - head, next(compress(count(), map(ne, reversed(old), reversed(new))), shorter))
+    if isinstance(old, str | bytes):
+        # Comparing a slice of text takes hardly longer than comparing one character.
+        head = bisect_left(range(1, shorter + 1), True, key=lambda length: old[:length] != new[:length])
+        tail = bisect_left(range(1, shorter - head + 1), True, key=lambda length: old[-length:] != new[-length:])
+    else:
+        head = next(compress(count(), map(ne, old, new)), shorter)
+        tail = min(shorter - head, next(compress(count(), map(ne, reversed(old), reversed(new))), shorter))
     return Hunk(head, len(old) - tail, head, len(new) - tail)
 
 

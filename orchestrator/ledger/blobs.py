@@ -1,7 +1,7 @@
-"""The bytes of files before and after each change, stored once each.
+"""The bytes of each file before and after each change.
 
-A file that is changed again and again is stored as deltas. As in Subversion, version N is a delta from the version
-whose number is N without its lowest set bit, so any version is only a few deltas away from a whole copy.
+A file's first content is stored whole, and the later ones as deltas. As in Subversion, version N is a delta from the
+version whose number is N without its lowest set bit, so any version is only a few deltas away from a whole copy.
 """
 
 import os
@@ -11,7 +11,7 @@ from functools import reduce
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from orchestrator.core.changes import Content, FileChange, digest
+from orchestrator.core.changes import Content, FileChange, digest, fingerprint
 from orchestrator.core.errors import InputError
 from orchestrator.core.hunks import between_equal_ends, hunks
 from orchestrator.ledger.database import Database
@@ -23,8 +23,10 @@ SMALLEST_FOR_A_DELTA = 512
 _HEADER = struct.Struct("<QQQ")
 
 
-class Delta(NamedTuple):
-    base: str
+class Stored(NamedTuple):
+    """A whole copy has no base, and is version 0. Any other `data` is a delta from the content that `base` names."""
+
+    base: str | None
     version: int
     data: bytes
 
@@ -32,73 +34,60 @@ class Delta(NamedTuple):
 class BlobStore:
     def __init__(self, database: Database) -> None:
         self._db = database
-        self.known: dict[bytes, str] = {}
-        """The names of the open intent's contents. They are committed, and the batch need not store them again."""
+        self.known: dict[str, tuple[FileChange, Columns]] = {}
+        """The open intent's changes, by path. They are committed, and the batch need not store them again."""
         self._encodings: dict[int, str | None] = {}
 
     def store(self, change: FileChange) -> Columns:
         """Keeps both sides, and gives the columns that stand for them: path, before, its mode, after, its mode."""
-        before, after = change.before, change.after
-        old, was_stored = self._put(before.data) if before else (None, False)
-        new, _ = self._put(after.data, old if was_stored else None) if after else (None, False)
-        return os.fsencode(change.path), old, before.mode if before else None, new, after.mode if after else None
+        if (known := self.known.get(change.path)) and known[0] is change:
+            return known[1]
+        path, before, after = os.fsencode(change.path), change.before, change.after
+        old, new = fingerprint(before), fingerprint(after)
+        is_changed_again = bool(self._db.number("SELECT 1 FROM contents WHERE path = ?", path))
+        chain = self._keep(path, old, before.data) if before else []
+        if after and chain and not self._chain(path, new):
+            self._insert(path, new, _next_version(old, chain, after.data, is_changed_again))
+        elif after:
+            self._keep(path, new, after.data)
+        return path, old or None, before.mode if before else None, new or None, after.mode if after else None
 
     def load(self, *columns: Any, step: int = 0) -> FileChange:
         path = os.fsdecode(columns[0])
         before, after = self._get(path, columns[1], columns[2], step), self._get(path, columns[3], columns[4], step)
         return FileChange(path, before, after)
 
-    def _put(self, data: bytes, previous: str | None = None) -> tuple[str, bool]:
-        """Gives its name, and whether it was there already. It may be stored as the next version of `previous`."""
-        if name := self.known.get(data):
-            return name, True
-        name = digest(data)
-        if self._chain(name):
-            if self._read(name) == data:
-                return name, True
-        elif previous and len(data) >= SMALLEST_FOR_A_DELTA and self._put_delta(name, data, previous):
-            return name, False
-        # A copy that has been damaged must not stand in for the good one at hand.
-        query = "INSERT INTO blobs VALUES (?1, ?2) ON CONFLICT (hash) DO UPDATE SET data = ?2 WHERE data IS NOT ?2"
-        return name, not self._db.execute(query, (name, data)).rowcount
+    def _keep(self, path: bytes, name: str, data: bytes) -> list[Stored]:
+        """Stores a whole copy, unless the content is there already and is not damaged. Gives its chain."""
+        if (chain := self._chain(path, name)) and _content_of(chain) == data:
+            return chain
+        self._insert(path, name, whole := Stored(None, 0, data))
+        return [whole]
 
-    def _put_delta(self, name: str, data: bytes, previous: str) -> bool:
-        """False if it is to be stored whole: it is so already, or a delta would not save half."""
-        if self._db.number("SELECT 1 FROM blobs WHERE hash = ?", name):
-            return False
-        chain, base = self._chain(previous), previous
-        version = chain[0].version + 1 if chain else 1
-        for each in chain:
-            if each.version > version & (version - 1):
-                base = each.base
-        if (original := self._read(base)) is None or len(delta := make_delta(original, data)) > len(data) // 2:
-            return False
-        self._db.execute("INSERT OR REPLACE INTO deltas VALUES (?, ?, ?, ?)", (name, base, version, delta))
-        return True
+    def _insert(self, path: bytes, name: str, stored: Stored) -> None:
+        self._db.execute("INSERT OR REPLACE INTO contents VALUES (?, ?, ?, ?, ?)", (path, name, *stored))
 
-    def _chain(self, name: str) -> list[Delta]:
-        """The deltas that lead from this content back to a whole copy. Versions fall, so damage cannot make a loop."""
-        query = """SELECT base, version, CAST(data AS BLOB) FROM deltas
-            WHERE hash = ?1 AND version < ?2 AND NOT EXISTS (SELECT 1 FROM blobs WHERE hash = ?1)"""
-        chain: list[Delta] = []
-        while row := self._db.execute(query, (name, chain[-1].version if chain else sys.maxsize)).fetchone():
-            chain.append(Delta(*row))
-            name = chain[-1].base
+    def _chain(self, path: bytes, name: str | None) -> list[Stored]:
+        """The way from this content back to a whole copy. Versions fall along it, so damage cannot make a loop."""
+        query = "SELECT base, version, CAST(data AS BLOB) FROM contents WHERE path = ? AND hash = ? AND version < ?"
+        chain, version = list[Stored](), sys.maxsize
+        while name and (row := self._db.execute(query, (path, name, version)).fetchone()):
+            chain.append(Stored(*row))
+            name, version, _ = row
         return chain
 
-    def _read(self, name: str) -> bytes | None:
+    def _read(self, path: str, name: str) -> bytes | None:
         """None if it is missing or damaged."""
-        chain = self._chain(name)
-        query = "SELECT CAST(data AS BLOB) FROM blobs WHERE hash = ?"
-        if (row := self._db.execute(query, (chain[-1].base if chain else name,)).fetchone()) is None:
-            return None
-        data: bytes = reduce(apply_delta, (each.data for each in reversed(chain)), row[0])
-        return data if digest(data) == name else None
+        if (chain := self._chain(os.fsencode(path), name)) and digest(data := _content_of(chain)) == name:
+            return data
+        # Format 1 has whole copies, by their names alone.
+        row = self._db.execute("SELECT CAST(data AS BLOB) FROM blobs WHERE hash = ?", (name,)).fetchone()
+        return row[0] if row and digest(row[0]) == name else None
 
     def _get(self, path: str, name: str | None, mode: int, step: int) -> Content | None:
         if name is None:
             return None
-        if (data := self._read(name)) is None:
+        if (data := self._read(path, name)) is None:
             raise InputError(
                 f"The stored copy of {path} in {self._db.path} is damaged or missing, so no file was changed. "
                 "Restore the run's folder from a backup, or take the file from version control."
@@ -113,16 +102,38 @@ class BlobStore:
         return self._encodings[step]
 
 
+def _content_of(chain: list[Stored]) -> bytes:
+    return reduce(apply_delta, (each.data for each in reversed(chain[:-1])), chain[-1].data)
+
+
+def _next_version(name: str, chain: list[Stored], data: bytes, is_changed_again: bool) -> Stored:
+    """How to store the content that follows the one with this name and chain: as a delta, if that saves half.
+
+    Most files change only once. Comparing their lines would take longer than storing them, so that is left out.
+    """
+    if len(data) < SMALLEST_FOR_A_DELTA:
+        return Stored(None, 0, data)
+    version = chain[0].version + 1
+    while chain[0].base and chain[0].version > version & (version - 1):
+        name, chain = chain[0].base, chain[1:]
+    base = _content_of(chain)
+    delta = make_delta(base, data) if is_changed_again else _replacement(base, 0, data)
+    return Stored(name, version, delta) if len(delta) <= len(data) // 2 else Stored(None, 0, data)
+
+
 def make_delta(base: bytes, data: bytes) -> bytes:
-    old, new, pieces = base.splitlines(keepends=True), data.splitlines(keepends=True), []
+    old, new = base.splitlines(keepends=True), data.splitlines(keepends=True)
     offsets = list(accumulate(map(len, old), initial=0))
-    for hunk in hunks(old, new):
-        start, added = offsets[hunk.start], b"".join(new[hunk.new_start : hunk.new_end])
-        # A line can be the whole file, as in minified JSON.
-        inner = between_equal_ends(base[start : offsets[hunk.end]], added)
-        added = added[inner.new_start : inner.new_end]
-        pieces += [_HEADER.pack(start + inner.start, start + inner.end, len(added)), added]
-    return b"".join(pieces)
+    return b"".join(
+        _replacement(b"".join(old[start:end]), offsets[start], b"".join(new[new_start:new_end]))
+        for start, end, new_start, new_end in hunks(old, new)
+    )
+
+
+def _replacement(removed: bytes, offset: int, added: bytes) -> bytes:
+    """One piece of a delta. It leaves out the equal ends, since a line can be the whole file, as in minified JSON."""
+    start, end, new_start, new_end = between_equal_ends(removed, added)
+    return _HEADER.pack(offset + start, offset + end, new_end - new_start) + added[new_start:new_end]
 
 
 def apply_delta(base: bytes, delta: bytes) -> bytes:

@@ -107,8 +107,10 @@ CREATE INDEX leaders ON seats (key) WHERE role = 'leader';
 # What each later format adds: new tables and their indexes, in which no rows must mean what an older ledger meant.
 ADDITIONS = {
     2: """
-CREATE TABLE IF NOT EXISTS {schema}.deltas (
-    hash TEXT PRIMARY KEY, base TEXT NOT NULL, version INTEGER NOT NULL, data BLOB NOT NULL
+-- The key starts with the path, so that a batch writes a few pages of the index and not one for each file.
+CREATE TABLE IF NOT EXISTS {schema}.contents (
+    path BLOB NOT NULL, hash TEXT NOT NULL, base TEXT, version INTEGER NOT NULL, data BLOB NOT NULL,
+    PRIMARY KEY (path, hash)
 );
 CREATE TABLE IF NOT EXISTS {schema}.samples (number INTEGER PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS {schema}.covered (

@@ -33,12 +33,7 @@ class IntentStore:
             self._db.executemany("INSERT OR IGNORE INTO folders VALUES (?)", folders)
             details = json.dumps({"owners": intent.owners, "verify_paths": intent.verify_paths})
             self._db.execute("INSERT OR REPLACE INTO meta VALUES ('intent', ?)", (details,))
-        self._blobs.known = {
-            content.data: name
-            for change, row in zip(intent.changes, rows, strict=True)
-            for content, name in ((change.before, row[1]), (change.after, row[3]))
-            if content and name
-        }
+        self._blobs.known = {change.path: (change, row) for change, row in zip(intent.changes, rows, strict=True)}
 
     def open(self) -> Intent | None:
         """The intent that has been neither carried out nor taken back."""
@@ -69,8 +64,10 @@ class IntentStore:
     def unsynced_paths(self) -> list[str]:
         return [os.fsdecode(path) for (path,) in self._db.execute("SELECT path FROM unsynced")]
 
-    def is_unsynced(self, path: str) -> bool:
-        return bool(self._db.number("SELECT 1 FROM unsynced WHERE path = ?", os.fsencode(path)))
+    def unsynced_among(self, paths: Iterable[str]) -> list[str]:
+        query = "SELECT 1 FROM unsynced WHERE path = ?"
+        with self._db.snapshot():
+            return [path for path in paths if self._db.number(query, os.fsencode(path))]
 
     def last_write(self) -> int:
         return self._db.number("SELECT max(time) FROM unsynced")

@@ -14,6 +14,7 @@ from orchestrator.core.protocols import LandingHook, Sink
 from orchestrator.core.stray_characters import refuse_stray_characters, strings_in
 from orchestrator.core.text import text_of
 from orchestrator.ledger.ledger import StepLedger
+from orchestrator.workspace.files import folders_of
 from orchestrator.workspace.workspace import Workspace
 
 
@@ -117,14 +118,10 @@ class _Taken:
     def add(self, changes: Sequence[FileChange]) -> None:
         for change in changes:
             self._files.add(change.path)
-            self._folders.update(_folders_of(change.path))
+            self._folders.update(folders_of(change.path))
 
     def __contains__(self, path: str) -> bool:
-        return path in self._folders or not self._files.isdisjoint([path, *_folders_of(path)])
-
-
-def _folders_of(path: str) -> list[str]:
-    return [path[:index] for index, character in enumerate(path) if character == "/"]
+        return path in self._folders or not self._files.isdisjoint([path, *folders_of(path)])
 
 
 def _refuse_hidden_keys(text: str, before: str, known: list[str]) -> None:

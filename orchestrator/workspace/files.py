@@ -21,6 +21,8 @@ from orchestrator.ledger.runs import opened
 
 # Up to here it is quicker to flush files one by one than to flush the whole file system.
 FEW_FILES = 100
+# Opening follows no link, and does not wait for a pipe to get a writer.
+FOR_READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 Stamp = tuple[int, int, int]
 
 
@@ -31,7 +33,7 @@ class Moved(Exception):
 def read(file: Path | str, limit: int = LARGEST_FILE) -> Content | None:
     """Returns None if there is no such file."""
     try:
-        descriptor = os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        descriptor = os.open(file, FOR_READING)
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -56,7 +58,7 @@ def read(file: Path | str, limit: int = LARGEST_FILE) -> Content | None:
 
 def head(file: str, count: int) -> bytes:
     """Unlike `read`, `pread` takes nothing out of a pipe. It raises OSError there."""
-    descriptor = os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    descriptor = os.open(file, FOR_READING)
     try:
         return os.pread(descriptor, count, 0)
     finally:
@@ -108,12 +110,12 @@ def replacing(file: Path, *, private: bool = False) -> Iterator[TextIO]:
             draft.unlink()
 
 
-def swap(root: Path, path: str, expected: Content | None, new: Content | None) -> None:
+def swap(root: Path | str, path: str, expected: Content | None, new: Content | None) -> None:
     """Replaces, creates or deletes a file, unless it differs from `expected`."""
     # Plain strings: over many small files, pathlib costs more than the system calls.
-    file = os.path.join(root, path)
+    file = f"{root}/{path}"
     folder, _, name = file.rpartition("/")
-    if any(os.path.islink(file[:end]) for end in range(len(file) - len(path), len(file)) if file[end] == "/"):
+    if any(os.path.islink(f"{root}/{each}") for each in folders_of(path)):
         raise Moved(path)
     if new is None:
         if not holds(file, expected):
@@ -138,6 +140,14 @@ def swap(root: Path, path: str, expected: Content | None, new: Content | None) -
         if isinstance(error, Moved | FileNotFoundError):
             raise Moved(path) from None
         raise OSError(error.errno, error.strerror, file) from None
+
+
+def folders_of(path: str) -> list[str]:
+    """Each folder on the way to a relative path, from the innermost."""
+    folders = []
+    while path := path.rpartition("/")[0]:
+        folders.append(path)
+    return folders
 
 
 def _drop_recent_bytecode(file: str) -> None:

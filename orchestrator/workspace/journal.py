@@ -13,6 +13,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.workspace import files
 from orchestrator.workspace.copy import Contents
 from orchestrator.workspace.workspace import Workspace
+from orchestrator.workspace.writer import Writer
 
 
 @dataclass
@@ -26,22 +27,19 @@ class RollBack:
 class Journal:
     def __init__(self, workspace: Workspace, ledger: Ledger) -> None:
         self._workspace, self._root, self._ledger = workspace, workspace.root, ledger
+        self._writer = Writer(workspace.root)
 
     def write(self, intent: Intent) -> None:
         """Leaves the intent open. If a file cannot be written, or has just been saved, nothing has changed."""
         created = [change.path for change in intent.changes if change.before is None]
         folders = {str(folder) for path in created for folder in PurePosixPath(path).parents}
         # With at most one write to a file on its way to the disk, a power cut leaves a content that recovery knows.
-        files.flush(self._root, [c.path for c in intent.changes if self._ledger.intents.is_unsynced(c.path)])
+        files.flush(self._root, self._ledger.intents.unsynced_among(change.path for change in intent.changes))
         self._ledger.intents.record(intent, [folder for folder in folders if not (self._root / folder).exists()])
         self._workspace.hide(intent.changes)
         written: list[FileChange] = []
         try:
-            # Deletions last: a renamed file is never missing under both names.
-            for change in sorted(intent.changes, key=lambda change: change.after is None):
-                if change.before != change.after:
-                    files.swap(self._root, change.path, change.before, change.after)
-                    written.append(change)
+            self._writer.write(intent.changes, written)
         except (OSError, files.Moved):
             self.roll_back(Intent(written, intent.owners))
             self._prune(created)
