@@ -15,7 +15,7 @@ from orchestrator.operations.options import Options
 AnyPath = str | os.PathLike[str]
 
 
-def as_json(value: object, name: str, indent: int | None = None) -> str:
+def checked_json(value: object, name: str, indent: int | None = None) -> str:
     try:
         return json.dumps(value, indent=indent, allow_nan=False, default=_plain)
     except (TypeError, ValueError, RecursionError) as error:
@@ -35,7 +35,7 @@ def name_for(text: str) -> Path:
     return Path(f"recipe-{digest(text.encode(errors='replace'))[:8]}")
 
 
-def checked(options: Options) -> Options:
+def checked_options(options: Options) -> Options:
     if options.limit is not None and options.limit < 1:
         raise InputError(f"limit is {options.limit}. Give 1 or more, or None for all items.")
     if options.engine not in (None, *get_args(EngineName)):

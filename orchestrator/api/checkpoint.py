@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from orchestrator.api.arguments import AnyPath, checked
+from orchestrator.api.arguments import AnyPath, checked_options
 from orchestrator.api.background import blocking
 from orchestrator.api.conversation import as_checkpoint, next_reply
 from orchestrator.api.map import Map, MapItems
@@ -77,7 +77,7 @@ class Checkpoint:
             conversation=self._prefix,
         )
         job = Map(task, items, schema, batch_size, concurrency)
-        return await job.run(checked(options), CallbackWatcher(on_event))
+        return await job.run(checked_options(options), CallbackWatcher(on_event))
 
     async def reply_async(self, *, model: str | None = None, max_tokens: int = 16_000) -> str:
         """The model's next message. `max_tokens` includes its thinking."""

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
-from orchestrator.api.arguments import as_json
+from orchestrator.api.arguments import checked_json
 from orchestrator.api.frames import VALUE, frame_of
 from orchestrator.api.map_run import MapRun
 from orchestrator.api.result_class import ResultClass
@@ -63,7 +63,7 @@ class Map:
         if self._frame and ERROR in self._frame.names():
             # The same rows in a list are all data, so that is another run.
             options, inputs = replace(options, error_column="of a frame"), [*inputs, ERROR]
-        key = digest(as_json(inputs, "The map").encode())
+        key = digest(checked_json(inputs, "The map").encode())
         with plain_errors():
             root = _workspace(runs.folder / "maps" / key[:24], self._rows)
             earlier = None if options.fresh else _latest_in(root, runs)
@@ -94,7 +94,7 @@ def _recipe(task: str, schema: object, batch: Mapping[str, int | None]) -> str:
         "distil": False,
         "batch": batch,
     }
-    text = as_json(recipe, "The task or schema", indent=2)
+    text = checked_json(recipe, "The task or schema", indent=2)
     parse_steps(text, NAME, {})
     return text
 
@@ -112,11 +112,11 @@ def _json_line(item: object, name: str) -> str:
         raise InputError(f"{name} is not plain data: {error}. Use text, numbers, lists and dicts.") from None
     row = plain if isinstance(plain, dict) and plain else {VALUE: plain}
     try:
-        return as_json(row, name) + "\n"
+        return checked_json(row, name) + "\n"
     except InputError:
         # In a wide frame, the row's number alone does not say what to mend.
         for column, value in row.items() if row is plain else ():
-            as_json(value, f"{name}[{column!r}]")
+            checked_json(value, f"{name}[{column!r}]")
         raise
 
 

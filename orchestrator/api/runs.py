@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from orchestrator.api.arguments import AnyPath, checked
+from orchestrator.api.arguments import AnyPath, checked_options
 from orchestrator.api.background import blocking
 from orchestrator.api.permission import refuse_commands, refuse_commands_in_recovery
 from orchestrator.api.records import Batch, Result
@@ -117,7 +117,7 @@ class Run:
                 refuse_commands([step.recipe for step in ledger.steps])
         self._require_writable(allow_commands)
         watcher = CallbackWatcher(on_event)
-        await watcher.follow(resume_run(self.name, checked(options), watcher, retry=retry, recipe=None))
+        await watcher.follow(resume_run(self.name, checked_options(options), watcher, retry=retry, recipe=None))
 
     async def undo_async(self, batch: int, *, force: bool = False, allow_commands: bool = False) -> None:
         """Takes one batch back and keeps the others.

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from orchestrator.api.arguments import AnyPath, as_json, checked, name_for
+from orchestrator.api.arguments import AnyPath, checked_json, checked_options, name_for
 from orchestrator.api.background import blocking
 from orchestrator.api.checkpoint import Checkpoint
 from orchestrator.api.permission import refuse_commands, refuse_commands_in_recovery
@@ -46,7 +46,7 @@ async def run_async(
     Raises `InputError` if nothing was changed, and `Paused` if the run can be resumed. Failed items raise nothing.
     """
     if isinstance(recipe, Mapping):
-        text = as_json(recipe, "The recipe", indent=2)
+        text = checked_json(recipe, "The recipe", indent=2)
         path = name_for(text)
     else:
         path = Path(recipe)
@@ -77,7 +77,7 @@ async def run_async(
         with plain_errors():
             refuse_commands_in_recovery(options.root, runs)
     watcher = CallbackWatcher(on_event)
-    return Run(runs.folder / await watcher.follow(run_recipe(path, text, checked(options), watcher)))
+    return Run(runs.folder / await watcher.follow(run_recipe(path, text, checked_options(options), watcher)))
 
 
 run = blocking(run_async)

@@ -1,9 +1,8 @@
 """`diff`: what batches did, in colour on a terminal and as a patch in a pipe."""
 
-import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, cycle
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Annotated
 
 from rich.cells import cell_len
@@ -11,75 +10,29 @@ from rich.text import Text
 from typer import Option
 
 from orchestrator.cli import flags
+from orchestrator.cli.changes import change_lines, title_of
 from orchestrator.cli.pager import print_lines, write_out
-from orchestrator.cli.text import Prose, console, one_line, remark, safe, styled, warn
-from orchestrator.core.changes import FileChange, pair_renames
-from orchestrator.core.item import Item
+from orchestrator.cli.text import console, remark, safe, styled, warn
+from orchestrator.core.changes import pair_renames
 from orchestrator.core.wording import count
 from orchestrator.diff.patch import patch
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.operations.naming import items_named
 from orchestrator.operations.status import what_is_missing
-from orchestrator.views.changes import ShownBatches, batch_heading, chosen_batches, for_git_apply, result_patch
-from orchestrator.views.diff_lines import (
-    Line,
-    file_lines,
-    given_fields,
-    line_counts,
-    mode_text,
-    path_text,
-    result_lines,
+from orchestrator.views.changes import (
+    ShownBatches,
+    batch_heading,
+    chosen_batches,
+    count_files,
+    for_git_apply,
+    result_patch,
 )
-from orchestrator.views.wording import visible
+from orchestrator.views.diff_lines import (
+    line_counts,
+)
 
-STYLES = {" ": "", "-": "red", "+": "green", "@": "cyan", "\\": "dim"}
-SIGNS = {"@": "", "\\": "\\ "}
 WIDEST_BAR, WIDEST_NAME = 20, 50
-
-
-def draw(line: Line) -> Text:
-    pieces = zip(map(visible, line.pieces), cycle(("", "reverse")))
-    return Text.assemble(SIGNS.get(line.sign, line.sign), *pieces, style=STYLES[line.sign])
-
-
-def title_of(change: FileChange) -> str:
-    what = " (new)" if not change.before else " (deleted)" if not change.after else ""
-    return one_line(path_text(change) + what)
-
-
-def change_lines(
-    item: Item, changes: Sequence[FileChange], result: dict[str, object] | None, *, name_item: bool = True
-) -> Iterator[Text]:
-    """Without `name_item`, titles that only repeat the item's name are left out."""
-    name = one_line(item.name)
-    if result is not None:
-        if name_item:
-            yield Text(f"@@ {name} @@", "cyan")
-        # An aggregate's name says what its row would.
-        if item.rows is None and (rest := {key: value for key, value in (item.row or {}).items() if key not in result}):
-            yield row_line(rest)
-        for key, value in result.items():
-            yield from _field_lines(item, key, value)
-    for change in pair_renames(changes):
-        if name_item or title_of(change) != name:
-            yield Text(title_of(change), "bold")
-        if mode := mode_text(change):
-            yield Text(mode, "cyan")
-        yield from map(draw, file_lines(change))
-
-
-def row_line(row: Mapping[str, object]) -> Text:
-    return Prose(" " + one_line(json.dumps(row, ensure_ascii=False)))
-
-
-def _field_lines(item: Item, key: str, value: object) -> Iterator[Text]:
-    """A list of records gets a line for each."""
-    if isinstance(value, list) and any(isinstance(each, dict) for each in value) and key not in given_fields(item):
-        yield Text(f"+{one_line(key)}:", STYLES["+"])
-        yield from (Text(f"+  {one_line(json.dumps(each, ensure_ascii=False))}", STYLES["+"]) for each in value)
-    else:
-        yield from map(draw, result_lines(item, {key: value}))
 
 
 def diff(
@@ -145,7 +98,7 @@ def _coloured_batches(ledger: Ledger, batches: ShownBatches) -> Iterator[Text]:
 
 
 def _stat_lines(ledger: Ledger, batches: ShownBatches) -> Iterator[Text]:
-    paths, total = set[str](), Counter[str]()
+    paths, total = list[tuple[str | None, str]](), Counter[str]()
     for batch, outcomes in batches:
         changes = [change for outcome in outcomes for change in pair_renames(outcome.changes)]
         rows = [(title_of(change), *line_counts(change)) for change in changes]
@@ -160,10 +113,12 @@ def _stat_lines(ledger: Ledger, batches: ShownBatches) -> Iterator[Text]:
             total.update(added=added, removed=removed)
         if results:
             yield Text(f" {count(results, 'result')}")
-        paths.update(change.path for change in changes)
+        paths += [(change.renamed_from, change.path) for change in changes]
         total.update(results=results)
-    files = f"{count(len(paths), 'file')} changed, {count(total['added'], 'line')} added, {total['removed']:,} removed"
-    parts = [files] if paths or not total["results"] else []
+    files, added_lines = count(count_files(paths), "file"), count(total["added"], "line")
+    parts = (
+        [f"{files} changed, {added_lines} added, {total['removed']:,} removed"] if paths or not total["results"] else []
+    )
     if total["results"]:
         parts.append(count(total["results"], "result"))
     yield Text(", ".join(parts), "bold")

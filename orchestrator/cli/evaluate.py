@@ -1,6 +1,5 @@
 """The `eval` command. It imports the engine only when it is called."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
@@ -9,7 +8,7 @@ from typer import Argument, Exit, Option
 
 from orchestrator.cli import flags
 from orchestrator.cli.run_flags import EFFORTS, with_run_flags
-from orchestrator.cli.text import console, remark
+from orchestrator.cli.text import remark, say_json, say_lines
 from orchestrator.core.errors import InputError
 from orchestrator.core.plan import Effort
 
@@ -52,19 +51,16 @@ def eval(
 
     def show_costs(costs: SampleCosts) -> None:
         terminal.display.stop_drawing()
-        for line in preview_lines(sample_cost_parts(costs)):
-            terminal.display.console.print(line)
+        say_lines(preview_lines(sample_cost_parts(costs)), stderr=True)
 
     if unknown := [effort for effort in efforts or () if effort not in get_args(Effort)]:
         raise InputError(f"--effort {unknown[0]}: there is no such level. Choose from: {EFFORTS}.")
     request, terminal = Request(recipes, gold, sample, seed, step, models or (), efforts or (), sizes or ()), Terminal()
     found = terminal.run(evaluate(request, options, terminal, show_costs))
     if as_json:
-        print(json.dumps(asdict(found), indent=2))
+        say_json(asdict(found))
     else:
-        out = console()
-        for line in preview_lines(evaluation_parts(found)):
-            out.print(line)
+        say_lines(preview_lines(evaluation_parts(found)))
     remark(spent_text(found), "dim")
     # A few failed rows are part of a score, but with no answer at all there is none.
     raise Exit(int(any(len(each.failures) == each.sampled for each in found.candidates)))

@@ -1,13 +1,12 @@
 """The `notes` command."""
 
-import json
 from dataclasses import asdict
 from typing import Annotated
 
 from typer import Option
 
 from orchestrator.cli import flags
-from orchestrator.cli.text import console, remark, say, styled, warn
+from orchestrator.cli.text import console, remark, say, say_json, styled, warn
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.notes import Note
@@ -97,7 +96,7 @@ def _list_notes(ledger: Ledger, found: list[Note], as_json: bool) -> None:
         rows = [
             asdict(note) | {"step": names.get(note.step), "in_working_set": note.number in working} for note in found
         ]
-        print(json.dumps(rows, indent=2))
+        say_json(rows)
         return
     out = console()
     for note in found:

@@ -5,7 +5,7 @@ from itertools import islice
 
 from rich.text import Text
 
-from orchestrator.cli.diff import change_lines
+from orchestrator.cli.changes import change_lines
 from orchestrator.cli.text import indented, styled
 from orchestrator.diff.patterns import Pattern
 from orchestrator.views.preview import Paragraph, PreviewPart, pattern_text

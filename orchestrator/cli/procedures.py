@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument
 
 from orchestrator.cli import flags
-from orchestrator.cli.text import console, indented, remark, say, styled, warn
+from orchestrator.cli.text import console, indented, remark, say, say_json, styled, warn
 from orchestrator.core.errors import InputError
 from orchestrator.core.wording import count
 from orchestrator.planning.procedures import Library, Procedure
@@ -42,14 +42,14 @@ def procedures(
         library.remove(name)
         say(f"Removed {name}.")
     elif as_json:
-        print(json.dumps(asdict(library.load(name)), indent=2))
+        say_json(asdict(library.load(name)))
     else:
         say(_described(library.load(name)))
 
 
 def _list_procedures(found: list[Procedure], as_json: bool) -> None:
     if as_json:
-        print(json.dumps([asdict(each) for each in found], indent=2))
+        say_json([asdict(each) for each in found])
         return
     out = console()
     for each in found:

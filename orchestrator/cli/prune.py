@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from orchestrator.cli import flags
-from orchestrator.cli.text import say, size, warn
+from orchestrator.cli.text import say, size_text, warn
 from orchestrator.core.errors import InputError
 from orchestrator.core.wording import count
 
@@ -66,7 +66,7 @@ def prune(
             _say_kept(run, obstacle)
         else:
             deleted.append(run)
-    say(f"Deleted {count(len(deleted), 'run')}, {size(sum(run.size for run in deleted))}.")
+    say(f"Deleted {count(len(deleted), 'run')}, {size_text(sum(run.size for run in deleted))}.")
     raise Exit(int(len(deleted) < len(doomed)))
 
 
@@ -74,7 +74,7 @@ def _list(runs: list["OldRun"]) -> None:
     width = max(len(run.folder.name) for run in runs)
     for run in runs:
         days = count(int((time.time() - run.written) // DAY), "day")
-        say(f"{run.folder.name:{width}}  {run.state:11}  {size(run.size):>8}  {days} old")
+        say(f"{run.folder.name:{width}}  {run.state:11}  {size_text(run.size):>8}  {days} old")
 
 
 def _seconds(age: str) -> float:

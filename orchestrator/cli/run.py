@@ -14,7 +14,7 @@ from orchestrator.cli.diff import print_diff
 from orchestrator.cli.pager import print_lines, write_out
 from orchestrator.cli.run_flags import with_run_flags
 from orchestrator.cli.status import status_lines, what_next
-from orchestrator.cli.text import console, remark, say, styled, warn
+from orchestrator.cli.text import remark, say, say_lines, styled, warn
 from orchestrator.core.errors import InputError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.recipe.paths import is_stream
@@ -120,7 +120,7 @@ def resume(
     """
     from orchestrator.operations.resume import resume_run
 
-    _carry_out(
+    _execute(
         partial(resume_run, name, retry=retry, recipe=recipe),
         replace(options, refresh=refresh, resubmit=resubmit),
         review,
@@ -146,10 +146,10 @@ def cancel(name: flags.RunName = None, runs_dir: flags.RunsDir = flags.RUNS) -> 
 def _run(recipe: Path, text: str, options: "Options", review: bool) -> None:
     from orchestrator.operations.start import run_recipe
 
-    _carry_out(partial(run_recipe, recipe, text), options, review)
+    _execute(partial(run_recipe, recipe, text), options, review)
 
 
-def _carry_out(
+def _execute(
     work: Callable[["Options", "Terminal"], Coroutine[None, None, "RunResult"]], options: "Options", review: bool
 ) -> None:
     from orchestrator.cli.terminal import Terminal
@@ -187,10 +187,8 @@ def _finish(result: "RunResult", options: "Options") -> NoReturn:
             _print_rows(ledger, result, options)
         elif options.mode == "dry":
             print_diff(ledger, None)
-    # A dry run's result is its diff, and why a run stopped is no result.
-    out = console(stderr=result.status.dry_run or prints_rows)
-    for line in status_lines(result.status):
-        out.print(line)
+    # A diff or rows on standard output may go to another program, so the status stays out of them.
+    say_lines(status_lines(result.status), stderr=result.status.dry_run or prints_rows)
     if why := result.error or result.status.reason:
         warn(str(why))
     if advice := what_next(result.status):

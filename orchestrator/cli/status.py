@@ -1,13 +1,12 @@
 """The `status` and `runs` commands. They take no lock and recover nothing, so they work while a run is going."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import asdict
 
 from rich.text import Text
 
 from orchestrator.cli import flags
-from orchestrator.cli.text import console, indented, one_line, remark, say, styled, warn
+from orchestrator.cli.text import console, indented, one_line, remark, say, say_json, say_lines, styled, warn
 from orchestrator.core.errors import InputError
 from orchestrator.core.wording import count
 from orchestrator.ledger.ledger import Ledger
@@ -30,6 +29,7 @@ from orchestrator.views.status import (
 from orchestrator.views.wording import dollars, in_step
 
 FAILURES_LISTED = 100
+STATE_STYLES = {"finished": "green", "running": "cyan", "paused": "yellow", "interrupted": "yellow"}
 
 
 def status(name: flags.RunName = None, as_json: flags.Json = False, runs_dir: flags.RunsDir = flags.RUNS) -> None:
@@ -37,11 +37,9 @@ def status(name: flags.RunName = None, as_json: flags.Json = False, runs_dir: fl
     with Ledger(Runs(runs_dir).find(name)) as ledger:
         found = current_status(ledger, failures=None if as_json else FAILURES_LISTED)
     if as_json:
-        print(json.dumps(asdict(found), indent=2))
+        say_json(asdict(found))
         return
-    out = console()
-    for line in status_lines(found):
-        out.print(line)
+    say_lines(status_lines(found))
     for text in filter(None, (found.reason, what_next(found))):
         say(text, "dim")
 
@@ -58,16 +56,12 @@ def runs(as_json: flags.Json = False, runs_dir: flags.RunsDir = flags.RUNS) -> N
         except InputError as error:
             warn(str(error))
     if as_json:
-        print(json.dumps([asdict(each) for each in found], indent=2))
+        say_json([asdict(each) for each in found])
         return
     out = console()
-    for line in _run_lines(found, out.width if out.is_terminal else None):
-        out.print(line)
+    say_lines(_run_lines(found, out.width if out.is_terminal else None))
     if not found:
         remark(f"There are no runs in {runs_dir.absolute()}.")
-
-
-STATE_STYLES = {"finished": "green", "running": "cyan", "paused": "yellow", "interrupted": "yellow"}
 
 
 def _run_lines(runs: list[Status], width: int | None) -> Iterator[Text]:

@@ -1,6 +1,8 @@
 """Text for a terminal. What users and models wrote stays text: no markup is read, and no escape gets through."""
 
+import json
 import sys
+from collections.abc import Iterable
 
 from rich.console import Console
 from rich.text import Text
@@ -21,6 +23,16 @@ def console(*, stderr: bool = False) -> Console:
 def say(text: str, style: str = "") -> None:
     """A result, on standard output."""
     console().print(styled(text, style))
+
+
+def say_lines(lines: Iterable[Text], *, stderr: bool = False) -> None:
+    out = console(stderr=stderr)
+    for line in lines:
+        out.print(line)
+
+
+def say_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
 
 
 def remark(text: str, style: str = "") -> None:
@@ -49,7 +61,7 @@ def indented(text: str, spaces: int = 4) -> str:
     return "\n".join(" " * spaces + line for line in text.rstrip("\n").split("\n"))
 
 
-def size(in_bytes: int) -> str:
+def size_text(in_bytes: int) -> str:
     if in_bytes < 999_500:
         return f"{in_bytes / 1e3:.0f} kB"
     return f"{in_bytes / 1e6:.1f} MB" if in_bytes < 1e9 else f"{in_bytes / 1e9:.1f} GB"

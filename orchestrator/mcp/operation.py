@@ -14,7 +14,7 @@ from orchestrator.core.events import Activity, BatchLanded, Event, Notice
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.requests import Charge
 from orchestrator.ledger.status import read_spending
-from orchestrator.mcp.ceiling import Ceiling
+from orchestrator.mcp.budget import ServerBudget
 from orchestrator.mcp.replies import plan_lines
 from orchestrator.operations.execute import RunResult
 from orchestrator.operations.options import Caps, Opened, Options, StepStarted, Watcher, Working
@@ -31,7 +31,7 @@ POLL_SECONDS = 0.03
 class Operation(Unattended):
     """It has a thread to itself: the engine waits on the disk and on locks, and the server must go on answering."""
 
-    def __init__(self, tool: str, work: Work, options: Options, ceiling: Ceiling) -> None:
+    def __init__(self, tool: str, work: Work, options: Options, budget: ServerBudget) -> None:
         super().__init__()
         self.tool = tool
         self.is_reported = False
@@ -41,10 +41,10 @@ class Operation(Unattended):
         self.notices: deque[str] = deque(maxlen=NOTICES_KEPT)
         self.plan_lines: list[str] = []
         self._step_title: str | None = None
-        self._ceiling, self._wanted = ceiling, Caps(options.budget_usd, options.budget_tokens)
+        self._budget, self._wanted = budget, Caps(options.budget_usd, options.budget_tokens)
         self._ledger: Ledger | None = None
         # As for a run that has spent nothing, until it is known which run goes on.
-        caps = ceiling.for_run(self._wanted, Charge())
+        caps = budget.for_run(self._wanted, Charge())
         options = replace(options, budget_usd=caps.usd, budget_tokens=caps.tokens, cap_budget=self._cap_budget)
         self._background = Background(self._run(work, options))
 
@@ -57,7 +57,7 @@ class Operation(Unattended):
         finally:
             if self._ledger:
                 with suppress(OrchestratorError), plain_errors(), self._ledger:
-                    self._ceiling.count(self._ledger)
+                    self._budget.count(self._ledger)
 
     def emit(self, event: Event) -> None:
         match event:
@@ -76,12 +76,12 @@ class Operation(Unattended):
                 self.plan_lines = [self._step_title] if self._step_title else []
                 self.plan_lines += plan_lines(event, read_spending(self._ledger)[1])
         if self._ledger:
-            self._ceiling.count(self._ledger)
+            self._budget.count(self._ledger)
 
     def _cap_budget(self, folder: Path) -> Caps:
         self._ledger = Ledger(folder)
-        self._ceiling.take_up(self._ledger)
-        return self._ceiling.for_run(self._wanted, self._ledger.requests.totals().at_most)
+        self._budget.adopt(self._ledger)
+        return self._budget.for_run(self._wanted, self._ledger.requests.totals().at_most)
 
     @property
     def is_over(self) -> bool:

@@ -17,7 +17,7 @@ from orchestrator.diff.patterns import Pattern
 from orchestrator.ledger.label_counts import count_labels
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.status import Spending, Status, StepStatus
-from orchestrator.mcp.ceiling import Ceiling
+from orchestrator.mcp.budget import ServerBudget
 from orchestrator.operations.status import current_status
 from orchestrator.operations.undo import TakenBack
 from orchestrator.planning.preview import Preview
@@ -122,8 +122,8 @@ def _agreement_lines(step: StepStatus) -> Iterator[str]:
             yield uncertified_text(agreement)
 
 
-def ceiling_line(ceiling: Ceiling) -> str:
-    caps, spent, left = ceiling.caps, ceiling.spent, []
+def budget_line(budget: ServerBudget) -> str:
+    caps, spent, left = budget.caps, budget.spent, []
     if caps.usd is not None:
         left.append(f"{dollars(max(0, caps.usd - spent.usd))} of ${caps.usd:g}")
     if caps.tokens is not None:

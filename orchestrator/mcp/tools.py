@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from orchestrator.api.arguments import as_json, name_for
+from orchestrator.api.arguments import checked_json, name_for
 from orchestrator.core.errors import InputError
 from orchestrator.mcp import replies
-from orchestrator.mcp.ceiling import Ceiling
+from orchestrator.mcp.budget import ServerBudget
 from orchestrator.mcp.operation import Operation, Work
 from orchestrator.mcp.rules import ServerRules
 from orchestrator.operations.options import Caps, Options
@@ -35,7 +35,7 @@ NEW_CAP = "Replaces the recipe's cap on the run's total, within the server's bud
 
 class Tools:
     def __init__(self, rules: ServerRules) -> None:
-        self._rules, self._ceiling = rules, Ceiling(Caps(rules.budget_usd, rules.budget_tokens))
+        self._rules, self._budget = rules, ServerBudget(Caps(rules.budget_usd, rules.budget_tokens))
         self._options = Options(runs_dir=rules.runs_dir, root=rules.root, sandboxed=rules.sandboxed, yes=True)
         self._operation: Operation | None = None
 
@@ -111,7 +111,7 @@ class Tools:
         return self._rules.find(run)
 
     def _from_recipe(self, tool: str, recipe: str | dict[str, Any], options: Options) -> Operation:
-        rules, text = self._rules, recipe if isinstance(recipe, str) else as_json(recipe, "The recipe", indent=2)
+        rules, text = self._rules, recipe if isinstance(recipe, str) else checked_json(recipe, "The recipe", indent=2)
         own = rules.admit_recipe(text)
         options = replace(
             options, budget_usd=own.usd, budget_tokens=own.tokens, model=rules.model, planner_model=rules.planner_model
@@ -125,7 +125,7 @@ class Tools:
             )
         if tool != "plan":
             self._rules.admit_writing()
-        self._operation = Operation(tool, work, options, self._ceiling)
+        self._operation = Operation(tool, work, options, self._budget)
         return self._operation
 
     async def _report(self, operation: Operation, wait: float, page: int = 1) -> list[str]:
@@ -137,7 +137,7 @@ class Tools:
             return [*replies.taken_back_lines(outcome), *standing, *notices]
         if outcome and operation.tool == "plan":
             lines = operation.plan_lines or [f"No plan was made. {outcome.error or 'There are no items.'}"]
-            return [*lines, replies.ceiling_line(self._ceiling), *notices]
+            return [*lines, replies.budget_line(self._budget), *notices]
         now = [f"Now: {operation.activity}."] if operation.activity and not outcome else []
         if operation.folder is None or operation.tool == "plan":
             return [f"`{operation.tool}` is going on. Call `status` to wait for it.", *now]
@@ -145,4 +145,4 @@ class Tools:
 
     async def _status_of(self, folder: Path, page: int) -> list[str]:
         lines = await asyncio.to_thread(replies.status_lines, folder, self._rules.root, page)
-        return [*lines, replies.ceiling_line(self._ceiling)]
+        return [*lines, replies.budget_line(self._budget)]

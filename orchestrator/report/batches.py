@@ -10,8 +10,9 @@ from orchestrator.ledger.items import ItemStatus
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.reviews import Cost
 from orchestrator.operations.undo import Place
-from orchestrator.report.entries import TAKEN_BACK, Entries, Entry
+from orchestrator.report.entries import TAKEN_BACK, Entry, EntryMaker
 from orchestrator.report.text import script_json, shown
+from orchestrator.views.changes import count_files
 from orchestrator.views.failures import FailureGroup
 from orchestrator.views.patterns import PatternFinder, RunPattern
 from orchestrator.views.secrets import status_without_secrets, without_secrets
@@ -42,7 +43,7 @@ class BatchRow(NamedTuple):
 
 @dataclass
 class Contents:
-    maker: Entries
+    maker: EntryMaker
     batches: list[BatchRow] = field(default_factory=list)
     entries: dict[Place, str] = field(default_factory=dict)
     """As the elements of a JSON list, which take a fraction of the records' memory."""
@@ -51,8 +52,13 @@ class Contents:
     size: int = 0
     added: int = 0
     removed: int = 0
-    files: set[str] = field(default_factory=set)
-    """These three count what is in place, as `diff --stat` does."""
+    """The lines added and removed are those of the work that is in place, as in `diff --stat`."""
+    paths: dict[int, list[tuple[str, str]]] = field(default_factory=dict)
+    """For each batch, the old name, if any, and the path of each file whose change is in place."""
+
+    @property
+    def files_changed(self) -> int:
+        return count_files(pair for batch in sorted(self.paths) for pair in self.paths[batch])
 
     def add(self, entries: Sequence[Entry], *, whole: bool = False) -> None:
         place = (entries[0].batch, entries[0].item)
@@ -63,7 +69,7 @@ class Contents:
         self.size += len(self.entries[place])
 
 
-def read_contents(ledger: Ledger, maker: Entries, failures: Sequence[FailureGroup]) -> Contents:
+def read_contents(ledger: Ledger, maker: EntryMaker, failures: Sequence[FailureGroup]) -> Contents:
     """Failures come first, so that they have room. Then comes the last step, whose results the others lead up to."""
     found, finder = Contents(maker), PatternFinder(ledger)
     for number, group in enumerate(failures, 1):
@@ -92,7 +98,9 @@ def _add_batch(ledger: Ledger, batch: Batch, found: Contents, finder: PatternFin
     in_place = [each for each in entries if each.state != TAKEN_BACK]
     added, removed = _line_counts(in_place)
     found.added, found.removed = found.added + added, found.removed + removed
-    found.files.update(diff.path for entry in in_place for diff in entry.diffs if diff.path)
+    found.paths[batch.number] = [
+        (diff.renamed_from, diff.path) for each in in_place for diff in each.diffs if diff.path
+    ]
 
 
 def _without_work(ledger: Ledger) -> Iterator[ItemStatus]:

@@ -11,7 +11,7 @@ from orchestrator.ledger.scope import STEP_BITS, step_of
 from orchestrator.ledger.status import Status
 from orchestrator.report.batches import BatchRow, Contents
 from orchestrator.report.diffs import Diff
-from orchestrator.report.entries import Detail, Entries, Entry
+from orchestrator.report.entries import Detail, Entry, EntryMaker
 from orchestrator.report.table import Column, value_text
 from orchestrator.report.text import script_json, shown
 from orchestrator.views.agreement import has_evidence, promise_text
@@ -81,17 +81,17 @@ def entries_json(contents: Contents) -> Iterator[str]:
         yield f"[{part}]"
 
 
-def _patterns(patterns: Sequence[RunPattern], entries: Entries) -> Iterator[Pattern]:
+def _patterns(patterns: Sequence[RunPattern], maker: EntryMaker) -> Iterator[Pattern]:
     """Names are cut short, so two patterns may have the same one."""
     seen = Counter[str]()
     for pattern in patterns:
         name = digest(script_json([pattern.step, shown(pattern.label), value_text(pattern.value)]).encode())[:8]
         seen[name] += 1
-        yield _pattern(pattern, name if seen[name] == 1 else f"{name}-{seen[name]}", entries)
+        yield _pattern(pattern, name if seen[name] == 1 else f"{name}-{seen[name]}", maker)
 
 
-def _pattern(pattern: RunPattern, address: str, entries: Entries) -> Pattern:
-    table = entries.tables[step_of(pattern.locations[0].item)] if pattern.kind == "answer" else None
+def _pattern(pattern: RunPattern, address: str, maker: EntryMaker) -> Pattern:
+    table = maker.tables[step_of(pattern.locations[0].item)] if pattern.kind == "answer" else None
     return Pattern(
         address,
         pattern.kind,

@@ -10,11 +10,11 @@ from orchestrator.core.text import text_of
 from orchestrator.core.wording import count
 from orchestrator.report.text import clipped, shown
 from orchestrator.views import diff_lines
-from orchestrator.views.diff_lines import Line, remark
+from orchestrator.views.diff_lines import Line, remark_line
 from orchestrator.views.secrets import WITHHELD
 
 MOST_LINES = 20_000
-GAP = remark("⋯")
+GAP = remark_line("⋯")
 
 
 class Diff(NamedTuple):
@@ -27,6 +27,7 @@ class Diff(NamedTuple):
     added: int
     removed: int
     lines: list[Line]
+    renamed_from: str = ""
 
 
 def file_diffs(outcome: Outcome, stored: Outcome, batch: int) -> Iterator[Diff]:
@@ -35,7 +36,7 @@ def file_diffs(outcome: Outcome, stored: Outcome, batch: int) -> Iterator[Diff]:
         diff = _diff(change.path, diff_lines.path_text(change), _kind(change), _file_lines(change, original), batch)
         # Lines that are withheld count too.
         added, removed = (diff.added, diff.removed) if change == original else diff_lines.line_counts(original)
-        yield diff._replace(added=added, removed=removed)
+        yield diff._replace(added=added, removed=removed, renamed_from=shown(change.renamed_from or ""))
 
 
 def field_diff(column: str, old: str, new: str, batch: int) -> Diff:
@@ -47,7 +48,9 @@ def _diff(path: str, title: str, tags: list[str], source: Iterator[Line], batch:
     signs = Counter(line.sign for line in chain(first, source))
     if signs.total() > len(first):
         first = _to_end_of_change(first)
-        first.append(remark(f"{count(signs.total() - len(first), 'more line')}: orchestrator diff --batch {batch}"))
+        first.append(
+            remark_line(f"{count(signs.total() - len(first), 'more line')}: orchestrator diff --batch {batch}")
+        )
     lines = [Line(sign, number, [clipped(each) for each in pieces]) for sign, number, pieces in first]
     return Diff(shown(path), shown(title), tags, signs["+"], signs["-"], lines)
 
@@ -74,6 +77,6 @@ def _file_lines(change: FileChange, stored: FileChange) -> Iterator[Line]:
             elif index:
                 yield GAP
     elif text_of(change.before) == WITHHELD:
-        yield remark(WITHHELD.strip("()\n"))
+        yield remark_line(WITHHELD.strip("()\n"))
     elif stored.before and stored.after and stored.before.data != stored.after.data:
-        yield remark(diff_lines.NOT_AS_TEXT)
+        yield remark_line(diff_lines.NOT_AS_TEXT)

@@ -16,7 +16,7 @@ from orchestrator.ledger.verdicts import VerdictStore
 from orchestrator.report.diffs import Diff, file_diffs
 from orchestrator.report.table import Cell, Table
 from orchestrator.report.text import clipped, shown
-from orchestrator.views.diff_lines import remark
+from orchestrator.views.diff_lines import remark_line
 
 TAKEN_BACK = "taken back"
 MOST_ROWS = 5_000
@@ -47,7 +47,7 @@ class Entry(NamedTuple):
     """For a failed item: which of the reasons it has, from 1."""
 
 
-class Entries:
+class EntryMaker:
     def __init__(self, ledger: Ledger) -> None:
         self.tables = [Table(step.recipe) if step.recipe.output else None for step in ledger.steps]
         self._retired = ledger.items.states(ledger.items.retired())
@@ -92,7 +92,7 @@ class Entries:
         return entry._replace(
             given=[*map(self._short_cell, entry.given)],
             result=[*map(self._short_cell, entry.result)],
-            diffs=[diff._replace(lines=[remark(left_out)]) for diff in entry.diffs if diff.path],
+            diffs=[diff._replace(lines=[remark_line(left_out)]) for diff in entry.diffs if diff.path],
             details=[detail._replace(lines=[left_out]) for detail in entry.details],
         )
 

@@ -27,7 +27,7 @@ from orchestrator.recipe.schema import Recipe
 from orchestrator.report.batches import BatchRow, read_contents
 from orchestrator.report.charts import charts_of, peak_text
 from orchestrator.report.data import entries_json, run_json
-from orchestrator.report.entries import Entries
+from orchestrator.report.entries import EntryMaker
 from orchestrator.report.flags import flags_of
 from orchestrator.report.table import label_text
 from orchestrator.report.text import shown
@@ -96,7 +96,7 @@ def _render(ledger: Ledger) -> Iterator[str]:
     with ledger.database.snapshot():
         status = _without_places(current_status(ledger, failures=0), ledger)
         failures = by_reason(status_without_secrets(each) for step in ledger.steps for each in step.items.failures())
-        contents = read_contents(ledger, Entries(ledger), failures)
+        contents = read_contents(ledger, EntryMaker(ledger), failures)
         notes = {note.number: note for step in ledger.steps for note in step.notes.all()}
         script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in SCRIPTS)])
         yield from (
@@ -109,7 +109,7 @@ def _render(ledger: Ledger) -> Iterator[str]:
                 steps=[_section(*pair, contents.batches) for pair in zip(ledger.steps, status.steps, strict=True)],
                 # Names alone: a report is passed around, and where things are kept is no one else's business.
                 workspace=PurePath(ledger.setup.root).name,
-                files_changed=len(contents.files),
+                files_changed=contents.files_changed,
                 notes=sorted(notes.values(), key=lambda note: (note.state != "active", not note.pinned)),
                 failures=failures,
                 flags=[flag for step in ledger.steps for flag in flags_of(step)],

@@ -1,7 +1,7 @@
 """Which changes a diff shows, and what is said about their batch."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from orchestrator.core.changes import Batch, Content, Outcome
@@ -43,6 +43,20 @@ def for_git_apply(batches: ShownBatches, removed_by: Mapping[str, tuple[int, int
         return replace(outcome, changes=tuple(changes))
 
     return ((batch, [fold(batch, outcome) for outcome in outcomes]) for batch, outcomes in batches)
+
+
+def count_files(changes: Iterable[tuple[str | None, str]]) -> int:
+    """Counts a file once, however often it was changed or renamed.
+
+    Each change is the file's old name, if it was renamed, and its path. They must be in the order of their batches.
+    """
+    names, files = set[str](), 0
+    for renamed_from, path in changes:
+        if (earlier := renamed_from or path) not in names:
+            files += 1
+        names.discard(earlier)
+        names.add(path)
+    return files
 
 
 def cost_text(cost: Cost) -> str:

@@ -8,7 +8,7 @@ from orchestrator.core.hunks import hunks, line_by_line
 from orchestrator.core.item import Item
 from orchestrator.core.keys import redact
 from orchestrator.core.text import split_lines, text_of
-from orchestrator.diff.labels import field_text as field_text
+from orchestrator.diff.labels import field_text
 from orchestrator.diff.patch import sections
 from orchestrator.diff.words import Span, changed_spans, marked_lines
 
@@ -29,7 +29,7 @@ class Line(NamedTuple):
     """Every second one is marked."""
 
 
-def remark(text: str) -> Line:
+def remark_line(text: str) -> Line:
     return Line("\\", 0, [text])
 
 
@@ -61,7 +61,7 @@ def file_lines(change: FileChange, *, paired: bool = False) -> Iterator[Line]:
     # Before the text is split into words, after which a key would no longer be recognised.
     before, after = redact(text_of(change.before)), redact(text_of(change.after))
     if before == after and change.before and change.after and change.before.data != change.after.data:
-        yield remark(NOT_AS_TEXT)
+        yield remark_line(NOT_AS_TEXT)
     old, new = split_lines(before), split_lines(after)
     for section in sections(old, new):
         yield Line("@", 0, [section.header])
@@ -74,7 +74,7 @@ def file_lines(change: FileChange, *, paired: bool = False) -> Iterator[Line]:
         yield from _context(new, position, section.whole.new_end)
     if before and after and before.endswith("\n") != after.endswith("\n"):
         what = "added" if after.endswith("\n") else "removed"
-        yield remark(f"The newline at the end of the file was {what}.")
+        yield remark_line(f"The newline at the end of the file was {what}.")
 
 
 def given_fields(item: Item) -> dict[str, object]:

@@ -141,7 +141,7 @@ class _StepPatterns:
     def _big_deletions(self) -> list[Pattern]:
         usual = median(self._lines_lost or [0])
         big = sorted(
-            (loss for loss in self._losses if loss.lines >= TIMES_THE_USUAL * usual), key=lambda loss: -loss[0]
+            (loss for loss in self._losses if loss.lines >= TIMES_THE_USUAL * usual), key=lambda loss: -loss.lines
         )
         if not big:
             return []

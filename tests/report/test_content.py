@@ -12,7 +12,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import writing
 from orchestrator.report import batches
 from orchestrator.report.diffs import MOST_LINES, file_diffs
-from orchestrator.report.entries import Entries
+from orchestrator.report.entries import EntryMaker
 from orchestrator.views.diff_lines import file_lines
 from orchestrator.views.secrets import without_secrets
 from tests.support.project import MODEL, REPLACE, each, replace_old
@@ -43,7 +43,7 @@ def test_a_full_report_keeps_its_names_and_the_odd_edit(project, monkeypatch):
     project.run()
     monkeypatch.setattr(batches, "MOST_CHARACTERS", 500)
     with Ledger(project.ledger_file().parent) as ledger:
-        entries = batches.read_contents(ledger, Entries(ledger), []).entries
+        entries = batches.read_contents(ledger, EntryMaker(ledger), []).entries
     assert "oops" in entries[1, 29] and "f030.txt" in entries[1, 30] and "The report is full" in entries[1, 30]
 
 
@@ -59,7 +59,7 @@ def test_a_full_report_keeps_long_labels_and_gives_its_room_to_the_last_step(pro
     monkeypatch.setattr(batches, "MOST_CHARACTERS", 10)
     monkeypatch.setattr(batches, "PATTERNS_KEPT", 0)
     with Ledger(project.ledger_file().parent) as ledger:
-        last, *first = batches.read_contents(ledger, Entries(ledger), []).entries.values()
+        last, *first = batches.read_contents(ledger, EntryMaker(ledger), []).entries.values()
     assert "2 rows in this group" in last and "left out" not in last
     assert [(label in entry, text in entry) for entry in first] == [(True, False)] * 2
 
@@ -102,7 +102,7 @@ def test_batches_share_the_whole_cost_also_after_a_redo(project, serve):
     project.cli("undo", "--batch", "1")
     project.cli("resume", "--retry", "--yes")
     with Ledger(project.ledger_file().parent) as ledger:
-        costs = batches.read_contents(ledger, Entries(ledger), []).batches
+        costs = batches.read_contents(ledger, EntryMaker(ledger), []).batches
         about_items = list(ledger.requests.exchanges(items=[1, 2, 3]))
     assert [each.requests for each in costs] == [1, 1, 1]
     assert sum(each.usd for each in costs) == pytest.approx(sum(each.usd for each in about_items))

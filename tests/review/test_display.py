@@ -2,8 +2,8 @@ import os
 
 from rich.text import Text
 
-from orchestrator.cli.diff import draw
-from orchestrator.cli.review.screen import folded
+from orchestrator.cli.changes import draw_line
+from orchestrator.cli.review.wrapping import wrapped
 from orchestrator.views import diff_lines
 from tests.review.helpers import Seat, write_to
 from tests.support.project import REPLACE, each
@@ -12,7 +12,7 @@ HOSTILE = "[/red] [blink]x \x1b]0;title\x07 \x1b[2J"
 
 
 def replaced(old, new):
-    return [draw(line) for line in diff_lines.replaced(old, new)]
+    return [draw_line(line) for line in diff_lines.replaced(old, new)]
 
 
 def marked(line):
@@ -26,10 +26,10 @@ def test_only_the_words_that_changed_are_marked():
 
 def test_long_and_wide_lines_fit_and_keep_their_change_in_view():
     wide = Text("+" + "漢字\t" * 30)
-    rows = list(folded(wide, 80))
+    rows = list(wrapped(wide, 80))
     assert max(row.cell_len for row in rows) <= 80 and "".join(row.plain for row in rows).count("漢字") == 30
     filler = "a = 1; " * 5000
-    rows = list(folded(replaced(f"{filler}old {filler}\n", f"{filler}new {filler}\n")[1], 80))
+    rows = list(wrapped(replaced(f"{filler}old {filler}\n", f"{filler}new {filler}\n")[1], 80))
     assert len(rows) <= 3 and [word for row in rows for word in marked(row)] == ["new"]
 
 

@@ -109,3 +109,15 @@ def test_an_agent_is_told_of_steps_and_no_step_may_run_commands(project, connect
     assert "Step again: waiting." in status and "keep_going" in status
     assert "Step again: finished" in agent("resume", keep_going=True)
     assert "# Batch 2 (step move)" in agent("diff")
+
+
+def test_a_file_counts_once_however_often_it_is_renamed(project, report, browser):  # noqa: F811
+    project.fill(2)
+    again = 'def transform(item):\n    return Change(rename_to=item.path.replace(".md", ".rst"))\n'
+    project.recipe(steps=[CONVERT, MOVE, {"name": "again", "items": {"files": "*.md"}, "script": again}])
+    project.run()
+    assert project.cli("diff", "--stat").out.endswith("2 files changed, 4 lines added, 2 removed\n")
+    browser.open(report())
+    assert browser.text("#summary a[href*='changes']") == "2"
+    browser.click("nav a", "Changes")
+    assert browser.text("#view h1 small") == "6 items, changes to 2 files"

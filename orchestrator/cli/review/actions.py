@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
+from orchestrator.cli.review.keys import Choice
 from orchestrator.cli.review.screen import Screen
-from orchestrator.cli.review.sheet import Choice
 from orchestrator.cli.review.spreading import Spreading
 from orchestrator.cli.review.values import ask_for_result
 from orchestrator.cli.terminal import Terminal

@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Sequence
 
 from orchestrator.cli.review.actions import Actions
-from orchestrator.cli.review.sheet import Choice, choose, sheet_lines
+from orchestrator.cli.review.items import review_lines
+from orchestrator.cli.review.keys import Choice, choose
 from orchestrator.core.changes import Outcome
 from orchestrator.views.changes import batch_text, cost_text
 from orchestrator.views.wording import in_step
@@ -114,5 +115,5 @@ class BatchReview:
         outdated = [each for each in outcomes if each.result is not None and each.item.number in retired]
         details += f"; {len(outdated):,} no longer in the output, and not shown" if outdated else ""
         outcomes = [each for each in outcomes if each not in outdated]
-        self._screen.show(sheet_lines(title, details, outcomes, batch.flag))
+        self._screen.show(review_lines(title, details, outcomes, batch.flag))
         return outcomes

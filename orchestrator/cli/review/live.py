@@ -3,8 +3,9 @@
 import sys
 
 from orchestrator.cli.review.actions import Actions
+from orchestrator.cli.review.items import review_lines
+from orchestrator.cli.review.keys import choose
 from orchestrator.cli.review.screen import Screen
-from orchestrator.cli.review.sheet import choose, sheet_lines
 from orchestrator.cli.terminal import Terminal
 from orchestrator.cli.text import console
 from orchestrator.core.errors import InputError
@@ -44,10 +45,10 @@ class LiveReview:
             if offer.refusal:
                 self._screen.say(offer.refusal, "red")
             else:
-                self._screen.show(sheet_lines(title, details, offer.outcomes))
+                self._screen.show(review_lines(title, details, offer.outcomes))
             question = f"Land as batch {offer.number}?"
             while (choice := await choose(self._screen, question, offer.step, offer.outcomes, KEYS)).action == "print":
-                self._screen.show(sheet_lines(title, details, offer.outcomes))
+                self._screen.show(review_lines(title, details, offer.outcomes))
         items = frozenset(outcome.item.number for outcome in choice.outcomes)
         match choice.action:
             case "keep":

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich.text import Text
 
-from orchestrator.cli.diff import draw, title_of
+from orchestrator.cli.changes import draw_line, title_of
 from orchestrator.core.changes import Outcome, pair_renames
 from orchestrator.core.wording import count
 from orchestrator.diff.patterns import Location
@@ -23,7 +23,7 @@ def occurrence_lines(outcome: Outcome, locations: Sequence[Location]) -> Iterato
         left_out += max(1, len(sections)) - len(shown)
         if shown and title_of(change) != outcome.item.name:
             yield Text(title_of(change), "bold")
-        yield from (draw(line) for section in shown for line in section)
+        yield from (draw_line(line) for section in shown for line in section)
     if left_out:
         yield Text(f"Not shown: {count(left_out, 'other change')}. w shows the items whole.", "dim")
 

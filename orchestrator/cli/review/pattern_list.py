@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from orchestrator.cli.diff import draw
+from orchestrator.cli.changes import draw_line
 from orchestrator.cli.text import one_line
 from orchestrator.core.wording import count
 from orchestrator.diff.answers import A_RESULT
@@ -73,7 +73,7 @@ def _example_lines(pattern: RunPattern, width: int | None) -> Iterator[Text]:
             if text:
                 yield Text(f"    {one_line(text)}", style)
         return
-    lines = [draw(line) for line in replaced(example.before, example.after)]
+    lines = [draw_line(line) for line in replaced(example.before, example.after)]
     # Without the indentation, and without a long lead, so that the change itself is on the screen.
     indent = min((len(each) - len(each.plain[1:].lstrip()) for each in lines if each.plain[1:].strip()), default=1)
     change = min((span.start for each in lines for span in each.spans), default=0)

@@ -7,8 +7,9 @@ from itertools import chain
 from rich.text import Text
 
 from orchestrator.cli.review.actions import Actions
+from orchestrator.cli.review.items import review_lines
+from orchestrator.cli.review.keys import action_of, choose, show_help
 from orchestrator.cli.review.pattern_list import PatternList, counted, places_of
-from orchestrator.cli.review.sheet import action_of, choose, sheet_lines, show_help
 from orchestrator.core.wording import count
 from orchestrator.ledger.scope import step_of
 from orchestrator.operations.undo import in_place
@@ -118,7 +119,7 @@ class PatternReview:
             batch_of = {each.item.number: batch for batch, group in batches.items() for each in group}
             if show:
                 only = pattern.locations if is_narrowed else ()
-                self._screen.show(sheet_lines(pattern.amount, pattern.label, outcomes, only=only))
+                self._screen.show(review_lines(pattern.amount, pattern.label, outcomes, only=only))
             step = self._ledger.steps[step_of(outcomes[0].item.number)]
             choice = await choose(self._screen, "Keep this pattern?", step, outcomes, keys)
             places = [(batch_of[each.item.number], each.item.number) for each in choice.outcomes]

@@ -9,7 +9,8 @@ from pathlib import Path
 from rich.text import Text
 
 from orchestrator.cli.review.actions import Actions
-from orchestrator.cli.review.sheet import choose, sheet_lines
+from orchestrator.cli.review.items import review_lines
+from orchestrator.cli.review.keys import choose
 from orchestrator.cli.text import Prose, one_line
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError, ItemError
@@ -94,8 +95,8 @@ class SampleReview:
         action = "print"
         while True:
             if action == "print":
-                sheet = sheet_lines(title, f"{by_worker(batch.worker)}, in batch {batch.number}", [outcome])
-                self._screen.show(chain(sheet, _file_lines(step, outcome)))
+                lines = review_lines(title, f"{by_worker(batch.worker)}, in batch {batch.number}", [outcome])
+                self._screen.show(chain(lines, _file_lines(step, outcome)))
             action = (await choose(self._screen, "Is it right?", step, [outcome], KEYS)).action
             if action in VERDICTS:
                 self._store.judge(drawn, VERDICTS[action])

@@ -2,8 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 
+from orchestrator.cli.review.keys import action_of
 from orchestrator.cli.review.screen import Screen
-from orchestrator.cli.review.sheet import action_of
 from orchestrator.cli.review.spread_offer import SpreadOffer
 from orchestrator.cli.terminal import Terminal
 from orchestrator.core.errors import Conflict, InputError, Paused
@@ -15,12 +15,12 @@ from orchestrator.operations.options import Options
 from orchestrator.operations.undo import Place, stuck, writable
 from orchestrator.views.spread import SentBack, find_spread, with_later
 
-Redo = Callable[[Mapping[Place, str]], Awaitable[range | None]]
+RedoItems = Callable[[Mapping[Place, str]], Awaitable[range | None]]
 """Redoes these items, each with its comment, and gives the new batches."""
 
 
 class Spreading:
-    def __init__(self, ledger: Ledger, options: Options, terminal: Terminal, screen: Screen, redo: Redo) -> None:
+    def __init__(self, ledger: Ledger, options: Options, terminal: Terminal, screen: Screen, redo: RedoItems) -> None:
         self._ledger, self._options, self._terminal, self._screen, self._redo = ledger, options, terminal, screen, redo
         self._offer: SpreadOffer | None = None
         """The one that was shown last, while it is open."""

@@ -10,7 +10,7 @@ function amountText(list, withFiles) {
     present.every((entry) => entry.step.has_records) && present.filter((entry) => entry.result.length).length;
   const outdated = OUTDATED.map((state) => [state, countItems(list.filter((entry) => entry.state === state))]);
   const inPlace = list.filter((entry) => entry.state !== TAKEN_BACK);
-  const files = new Set(inPlace.flatMap(fileDiffs).map((diff) => diff.path)).size;
+  const files = countFiles(inPlace);
   const parts = [
     (items || !list.length) && (rows ? `${count(rows, "row")} from ` : "") + count(items, "item"),
     ...outdated.map(([state, times]) => times && count(times, `${state} item`)),

@@ -82,6 +82,17 @@ function entriesOf(item) {
 
 const countItems = (list) => new Set(list.map((entry) => entry.item)).size;
 
+// As in views/changes.py, a file counts once, however often it was changed or renamed.
+function countFiles(list) {
+  const names = new Set();
+  let files = 0;
+  for (const { path, renamed_from } of [...list].sort((one, two) => one.batch - two.batch).flatMap(fileDiffs)) {
+    if (!names.delete(renamed_from || path)) files++;
+    names.add(path);
+  }
+  return files;
+}
+
 const madeFrom = (item) => entries.filter((entry) => entry.origins.includes(item));
 
 const cellOf = (entry, column) => entry[column.side][column.index] ?? null;

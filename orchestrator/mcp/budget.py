@@ -7,7 +7,7 @@ from orchestrator.ledger.requests import Charge, Totals
 from orchestrator.operations.options import Caps
 
 
-class Ceiling:
+class ServerBudget:
     def __init__(self, caps: Caps) -> None:
         self.caps = caps
         self.spent = Charge()
@@ -15,10 +15,10 @@ class Ceiling:
         self._counted: dict[str, Totals] = {}
         """Each run's totals as they were last read."""
 
-    def take_up(self, ledger: Ledger) -> None:
+    def adopt(self, ledger: Ledger) -> None:
         """What a run has spent elsewhere does not count, but what it has out at a batch API does.
 
-        Its bills come in here, and their falling short of a worst case that was never counted would lift the ceiling.
+        Its bills come in here, and their falling short of a worst case that was never counted would raise the budget.
         """
         totals = ledger.requests.totals()
         if ledger.submissions.open():
@@ -28,7 +28,7 @@ class Ceiling:
         self.count(ledger)
 
     def count(self, ledger: Ledger) -> None:
-        """Adds what a run that was taken up has spent since it was last read."""
+        """Adds what a run that was adopted has spent since it was last read."""
         totals = ledger.requests.totals()
         before, after = self._counted[ledger.name].at_most, totals.at_most
         self.spent += Charge(after.tokens - before.tokens, after.usd - before.usd)

@@ -1,21 +1,13 @@
-"""Some items laid out for a verdict, and the keys that give one."""
+"""The keys of a review: asks for one, and works out which items it is about."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from rich.text import Text
-
-from orchestrator.cli.diff import change_lines, row_line
-from orchestrator.cli.review.occurrences import occurrence_lines
 from orchestrator.cli.review.screen import Screen
-from orchestrator.cli.text import Prose, one_line, safe, styled
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError, OrchestratorError
-from orchestrator.core.wording import count
-from orchestrator.diff.patterns import Location
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.operations.naming import outcomes_named
 
@@ -37,9 +29,8 @@ KEYS: dict[str, Action] = {
     "yes": "keep",
     "no": "undo",
 }
-# Spaces and commas part names, but not the commas in a glob's braces.
+# Spaces and commas separate names, except for the commas in a glob's braces.
 NAME = re.compile(r"(?:\{[^{}\s]*\}|[^\s,])+")
-MOST_GIVEN = 20
 ABOUT_ITEMS = ("keep", "undo", "redo", "set")
 
 
@@ -53,63 +44,6 @@ class Choice:
     pin: bool = False
     patterns: str = ""
     """For `others`: the numbers of the offer's patterns, as typed."""
-
-
-def sheet_lines(
-    title: str, details: str, outcomes: Sequence[Outcome], flag: str | None = None, *, only: Sequence[Location] = ()
-) -> Iterator[Text]:
-    """`only` narrows the diffs to these occurrences, where they are lines of a file."""
-    yield Text()
-    yield Text.assemble((f" {one_line(title)} ", "bold reverse"), (f" {one_line(details)}", "dim"))
-    if flag:
-        yield styled(f"Flagged: {' '.join(flag.split())}", "yellow")
-    locations = defaultdict[int, list[Location]](list)
-    for location in only:
-        locations[location.item].append(location)
-    for outcome in outcomes:
-        yield from _item_lines(outcome, locations[outcome.item.number])
-
-
-def _item_lines(outcome: Outcome, only: Sequence[Location]) -> Iterator[Text]:
-    name = one_line(outcome.item.name)
-    title = Text.assemble((f"[{one_line(outcome.item.id)}] ", "bold magenta"), (name, "bold"))
-    if outcome.state == "unchanged":
-        title.append("  no change", "dim")
-    if outcome.tries > 1:
-        title.append(f"  {outcome.tries} tries", "yellow")
-    if outcome.undone_after is not None:
-        yield title.append("  taken back", "red")
-        return
-    yield title.append("  kept", "green") if outcome.approved else title
-    # The indented lines of a comment that has spread only explain it to the model.
-    said = "\n".join(line for line in outcome.comment.split("\n") if not line.startswith(" "))
-    yield from _aside("redone for", said, "yellow")
-    yield from _given_lines(outcome)
-    if only and all(location.hunk for location in only):
-        yield from occurrence_lines(outcome, only)
-    else:
-        yield from change_lines(outcome.item, outcome.changes, outcome.result, name_item=False)
-    yield from _aside("check", outcome.check_output, "dim")
-
-
-def _given_lines(outcome: Outcome) -> Iterator[Text]:
-    """What the work has to be judged against, beyond what a diff shows."""
-    item, rows = outcome.item, outcome.item.rows or []
-    yield from (Prose(f"finding: {one_line(str(each))}", "cyan") for each in item.findings[:MOST_GIVEN])
-    yield from map(row_line, rows[:MOST_GIVEN])
-    if (total := len(item.findings) + len(rows)) > MOST_GIVEN:
-        yield Text(f" and {total - MOST_GIVEN:,} more, of {total:,}", "dim")
-    if item.missing:
-        yield Text(f"It lacks {count(item.missing, 'row')} that an earlier step did not finish.", "yellow")
-    if item.text and item.text not in item.name:
-        yield from (Prose(f" {line}") for line in safe(item.text).split("\n"))
-    if item.row and item.rows is None and outcome.result is None:
-        yield row_line(item.row)
-
-
-def _aside(label: str, text: str, style: str) -> Iterator[Text]:
-    for line in safe(text).split("\n") if text else ():
-        yield Prose(f"{label}: {line}", style)
 
 
 def action_of(word: str) -> Action | None:
