@@ -29,7 +29,7 @@ class Background(Generic[T]):
             self.outcome.set_result(result)
 
     def call(self, function: Callable[[], object]) -> None:
-        """In the work's own thread, unless it has ended."""
+        """Calls the function in the work's own thread, unless the work has ended."""
         with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(function)
 
@@ -41,9 +41,9 @@ class Background(Generic[T]):
 
 
 def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
-    """The sync form of `NAME_async`.
+    """Makes the sync function `NAME` from `NAME_async`.
 
-    Always in a thread: the caller's may have a loop running, and in the main one asyncio would take over Ctrl-C.
+    It uses a new thread: the caller's may have a loop running, and in the main one asyncio would take over Ctrl-C.
     """
 
     @functools.wraps(function)
@@ -52,7 +52,7 @@ def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
         try:
             work.wait()
         except BaseException:
-            # Such as Ctrl-C. The run must have let go of the workspace before the caller goes on.
+            # After Ctrl-C, the run must have let go of the workspace before the caller goes on.
             work.cancel()
             work.wait()
             raise

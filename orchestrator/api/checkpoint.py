@@ -1,4 +1,4 @@
-"""The primitive: a caller's own conversation, frozen, so that any number of batches can start from it."""
+"""A caller's own conversation, frozen so that any number of batches can start from it."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -87,7 +87,7 @@ class Checkpoint:
     reply = blocking(reply_async)
 
     def save(self, path: AnyPath) -> None:
-        """As JSON, less any model key that it holds."""
+        """Writes the conversation as JSON, without any API key that it holds."""
         version = TEXT_VERSION if all(message.is_text for message in self._messages) else FORMAT_VERSION
         data = {"format": FORMAT, "version": version, "system": self.system, "messages": self.messages}
         try:

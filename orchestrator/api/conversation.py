@@ -64,7 +64,7 @@ def _pieces(blocks: Sequence[Block]) -> Iterator[str | Picture]:
 
 
 def _as_data(text: str) -> str:
-    """It can then pass neither for the end of its element nor for an item."""
+    """Escapes the text, so that it can pass neither for the end of its element nor for an item."""
     return OWN_TAG.sub(r"<\\", escape(text))
 
 

@@ -22,7 +22,7 @@ class Frame(Protocol):
     def rows(self) -> Iterable[object]: ...
 
     def names(self) -> list[str]:
-        """Those that a new column cannot have."""
+        """Returns the names that are taken, which a new column cannot have."""
 
     def with_columns(self, added: Columns, renamed: Mapping[str, str]) -> Any:
         """A new frame of the same library."""
@@ -181,5 +181,5 @@ def _holds(stored: Any, value: Any) -> bool:
 
 
 def _as_text(values: list[Any]) -> list[str | None]:
-    """For values that share no type, or that are all missing."""
+    """Writes each value as JSON. This is for a column whose values share no type, or are all missing."""
     return [None if value is None else json.dumps(plain_value(value), ensure_ascii=False) for value in values]

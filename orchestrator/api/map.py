@@ -37,7 +37,7 @@ MapItems = Iterable[object] | LazyFrame
 
 
 class Map:
-    """Making one checks the arguments, and writes nothing."""
+    """One call of `Checkpoint.map`. Making it checks the arguments, and only `run` writes anything."""
 
     def __init__(
         self, task: str, items: MapItems, schema: object, batch_size: int | None, concurrency: int | None
@@ -88,7 +88,7 @@ def _recipe(task: str, schema: object, batch: Mapping[str, int | None]) -> str:
         "task": task,
         "items": {"rows": ITEMS},
         "output": {"path": RESULTS, "schema": schema},
-        # No planner, now or later: it has not seen the conversation.
+        # These three keep the planner out, since it has not seen the conversation.
         "strategy": "agent",
         "instructions": task,
         "distil": False,

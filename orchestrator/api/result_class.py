@@ -50,12 +50,12 @@ class ResultClass:
         raise Misfit(f"{self._name} rejects the result: {reason[:LONGEST_REASON]}")
 
     def field_names(self) -> list[str]:
-        """As `fields` has them, whatever their aliases."""
+        """Returns the names that `fields` uses, which are not the aliases."""
         schema = self._adapter.json_schema(by_alias=False)
         return list(follow(schema.get("$ref", "#"), schema).get("properties", ()))
 
     def fields(self, instance: Any) -> dict[str, Any]:
-        """With the values that the class has made of the answer, in types that a frame can hold."""
+        """Returns the instance's validated values, in types that a frame can hold."""
         fields: dict[str, Any] = _cell(self._adapter.dump_python(instance, by_alias=False, warnings=False))
         return {str(name): value for name, value in fields.items()}
 

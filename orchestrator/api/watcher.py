@@ -64,7 +64,7 @@ class CallbackWatcher(Unattended):
         if self._raised:
             raise self._raised
         if isinstance(result.error, Interrupted):
-            raise asyncio.CancelledError  # The engine took it in order to wind up.
+            raise asyncio.CancelledError  # The engine caught the cancellation, to stop in good order.
         if result.error:
             raise result.error
         return result.status.run

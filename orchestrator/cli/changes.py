@@ -36,12 +36,12 @@ def title_of(change: FileChange) -> str:
 def change_lines(
     item: Item, changes: Sequence[FileChange], result: dict[str, object] | None, *, name_item: bool = True
 ) -> Iterator[Text]:
-    """Without `name_item`, titles that only repeat the item's name are left out."""
+    """Draws a result field by field, and each file as a diff. Without `name_item`, the item's name is left out."""
     name = one_line(item.name)
     if result is not None:
         if name_item:
             yield Text(f"@@ {name} @@", "cyan")
-        # An aggregate's name says what its row would.
+        # An aggregate's row holds only its key, which its name already shows.
         if item.rows is None and (rest := {key: value for key, value in (item.row or {}).items() if key not in result}):
             yield row_line(rest)
         for key, value in result.items():
@@ -59,7 +59,7 @@ def row_line(row: Mapping[str, object]) -> Text:
 
 
 def _field_lines(item: Item, key: str, value: object) -> Iterator[Text]:
-    """A list of records gets a line for each."""
+    """Draws one field of a result. A list of records gets a line for each record."""
     if isinstance(value, list) and any(isinstance(each, dict) for each in value) and key not in given_fields(item):
         yield Text(f"+{one_line(key)}:", STYLES["+"])
         yield from (Text(f"+  {one_line(json.dumps(each, ensure_ascii=False))}", STYLES["+"]) for each in value)

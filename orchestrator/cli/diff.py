@@ -59,7 +59,7 @@ def diff(
 def print_diff(
     ledger: Ledger, number: int | None, *, items: Sequence[str] = (), stat: bool = False, paged: bool = False
 ) -> bool:
-    """False if there was no batch to show."""
+    """Prints batch `number`, or all that are in place. Returns False if there was no batch to show."""
     chosen, removed_by = chosen_batches(ledger, number), ledger.batches.removals() if number is None else {}
     if items:
         numbers = items_named(ledger, items).items

@@ -19,13 +19,13 @@ from orchestrator.views.preview import preview_parts
 from orchestrator.views.progress import opened_text, step_title
 from orchestrator.views.wording import dollars
 
-# After this many batches, a log gets at most one line a second for them. Later failures get none.
+# The first batches and failures get a line each. Later batches get one line a second, and later failures none.
 EVERY_LINE_UP_TO = 100
 
 
 class Display:
     def __init__(self, *, plan_is_result: bool, reviewing: bool) -> None:
-        """While `reviewing`, progress is drawn only within `drawing`."""
+        """With `plan_is_result`, the plan goes to standard output. While `reviewing`, only `drawing` shows progress."""
         self.console = console(stderr=True)
         self.preview: Preview | None = None
         self.step: str | None = None
@@ -117,7 +117,7 @@ class Display:
     def stop_drawing(self) -> None:
         if self._live.is_started:
             self._live.stop()
-            # A used display would begin by wiping as many lines as it last drew.
+            # Started again, the old one would first erase as many lines as it last drew.
             self._live = self._new_live()
 
     def close_ledger(self) -> None:
@@ -141,7 +141,7 @@ class Display:
 
     @contextmanager
     def undisturbed(self) -> Iterator[None]:
-        """The run goes on meanwhile, but what it has to say waits."""
+        """Holds the run's lines back while the user is asked something. The run itself goes on."""
         self.stop_drawing()
         self._is_hidden, self._held = True, []
         try:

@@ -30,7 +30,7 @@ def doctor(
 
 
 async def _print_lines(model: str | None, root: Path) -> bool:
-    """Says whether any is a problem."""
+    """Prints each finding as it comes. Returns whether any of them is a problem."""
     from orchestrator.operations.doctor import examine
 
     has_problem = False

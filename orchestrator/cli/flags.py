@@ -23,7 +23,7 @@ def _run_names(context: Context) -> list[str]:
         folders = Runs(Path(context.params.get("runs_dir") or RUNS).expanduser()).folders()
     except (InputError, OSError):
         return []
-    # The shell's completion script reads these as code.
+    # The shell's completion script evaluates the names, so those with special characters are left out.
     return [folder.name for folder in folders if re.fullmatch(r"[\w.-]+", folder.name)]
 
 

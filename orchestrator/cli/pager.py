@@ -38,7 +38,7 @@ def print_lines(lines: Iterable[Text], *, paged: bool = False) -> None:
 
 
 def rendered(out: Console, lines: Iterable[Text]) -> Iterator[str]:
-    """As `out` would print them unwrapped, a few at a time. Printing each by itself takes five times as long."""
+    """Renders the lines unwrapped, a few at a time. Printing each by itself takes five times as long."""
     rest = iter(lines)
     while some := list(islice(rest, LINES_AT_ONCE)):
         with out.capture() as captured:
@@ -71,7 +71,7 @@ def _page(pager: str, chunks: Iterable[bytes]) -> None:
     # As git sets it: keep the colours, and do not page what fits on one screen.
     process = subprocess.Popen(pager, shell=True, stdin=subprocess.PIPE, env={"LESS": "FRX", **os.environ})
     assert process.stdin
-    # Ctrl-C is the pager's. If we left first, it would fight the shell for the terminal.
+    # The pager handles Ctrl-C. If we exited first, it would compete with the shell for the terminal.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         with suppress(BrokenPipeError), process.stdin as pipe:

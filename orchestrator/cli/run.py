@@ -169,7 +169,7 @@ def _execute(
 
 
 def _print_rows(ledger: Ledger, result: "RunResult", options: "Options") -> None:
-    """Only --limit prints a part, so that a run which stops and is resumed gives each row once."""
+    """An unfinished run prints no rows, so that none comes twice after a resume. Only --limit prints a part."""
     from orchestrator.operations.streams import lines_to_print
 
     if result.error or (result.status.items.pending and options.limit is None):

@@ -114,7 +114,7 @@ def read_options(
 
 
 def with_run_flags(*, without: tuple[str, ...] = ()) -> Callable[[CommandFunction], CommandFunction]:
-    """Typer finds a command's flags in its signature, so this puts the shared ones in the place of `options`."""
+    """Typer finds a command's flags in its signature, so this replaces `options` there with the shared flags."""
     shared = {name: each for name, each in inspect.signature(read_options).parameters.items() if name not in without}
 
     def decorate(command: CommandFunction) -> CommandFunction:

@@ -51,7 +51,7 @@ def runs(as_json: flags.Json = False, runs_dir: flags.RunsDir = flags.RUNS) -> N
         try:
             with Ledger(folder) as ledger:
                 if ledger.is_set_up:
-                    # The table shows no problems, so it spares reading the files of every run.
+                    # Only the JSON lists problems, and finding them means reading the files of every run.
                     found.append(current_status(ledger) if as_json else read_status(ledger, failures=0))
         except InputError as error:
             warn(str(error))

@@ -28,12 +28,12 @@ class Terminal:
         self._is_winding_up = self._is_cancelled = False
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
-        """The one step from synchronous code into the engine."""
+        """Runs a coroutine of the engine to its end, while drawing progress and handling signals."""
         return asyncio.run(self._watch(work))
 
     async def _watch(self, work: Coroutine[Any, Any, T]) -> T:
         loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
-        # Not the loop's own handlers, which would wait for code that does not await.
+        # The loop's own handlers would not run while code that never awaits is busy.
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:
                 signal.signal(number, lambda number, _: self._on_signal(number, loop, task))
@@ -48,7 +48,7 @@ class Terminal:
         return task.result()
 
     def _on_signal(self, number: int, loop: asyncio.AbstractEventLoop, task: asyncio.Task[Any]) -> None:
-        """Each signal is a step firmer: let batches land, cancel the work, leave the process."""
+        """The first Ctrl-C lets the batches land. The next signal cancels the work, and one more ends the process."""
         self.stop.asked = True
         if is_interruptible():
             raise Interrupted("Stopped.")
@@ -71,7 +71,7 @@ class Terminal:
         self.display.show(event)
 
     async def read_line(self) -> str | None:
-        """None at the end of the input, or once a stop is asked for. Waiting for a person holds up no other task."""
+        """Returns None at the end of the input, or after a stop. Other tasks run while the user types."""
         if sys.stdin is None or self.stop.asked:
             return None
         if self.can_ask:

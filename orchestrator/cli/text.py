@@ -12,7 +12,7 @@ from orchestrator.views.wording import visible
 
 
 class Prose(Text):
-    """A line that is there to be read whole, such as a row, unlike the context of a diff."""
+    """Marks a line, such as a row, that the review shows whole. A long line of a diff is cut around its changes."""
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -21,7 +21,7 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def say(text: str, style: str = "") -> None:
-    """A result, on standard output."""
+    """Prints a result on standard output."""
     console().print(styled(text, style))
 
 
@@ -36,7 +36,7 @@ def say_json(value: object) -> None:
 
 
 def remark(text: str, style: str = "") -> None:
-    """Anything that is no result, on standard error."""
+    """Prints progress, advice or an error on standard error."""
     console(stderr=True).print(styled(text, style))
 
 

@@ -65,7 +65,7 @@ def rewind(
 
 
 def taken_lines(taken: "TakenBack", typed: Sequence[str] = ()) -> Iterator[str]:
-    """Names what went, unless that is just what was typed."""
+    """Names the items that were taken back, unless they are exactly the names that the user typed."""
     if list(taken.named) != list(typed):
         yield f"  {one_line(some(list(taken.named)))}"
     if taken.others:

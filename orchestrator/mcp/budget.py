@@ -16,9 +16,9 @@ class ServerBudget:
         """Each run's totals as they were last read."""
 
     def adopt(self, ledger: Ledger) -> None:
-        """What a run has spent elsewhere does not count, but what it has out at a batch API does.
+        """Starts to count a run. What it has spent so far is left out, except for what it has out at a batch API.
 
-        Its bills come in here, and their falling short of a worst case that was never counted would raise the budget.
+        The bills for that arrive here and replace a worst case. Had that not been counted, they would look like refunds.
         """
         totals = ledger.requests.totals()
         if ledger.submissions.open():
@@ -35,7 +35,7 @@ class ServerBudget:
         self._counted[ledger.name] = totals
 
     def for_run(self, wanted: Caps, so_far: Charge) -> Caps:
-        """Caps on a run's total: what it has spent so far, and what is left here."""
+        """Returns the caps on a run's total, which are at most what it has spent plus what the server has left."""
         usd, tokens = wanted.usd, wanted.tokens
         if self.caps.usd is not None:
             most_usd = max(0.0, so_far.usd + self.caps.usd - self.spent.usd)

@@ -43,7 +43,7 @@ class Operation(Unattended):
         self._step_title: str | None = None
         self._budget, self._wanted = budget, Caps(options.budget_usd, options.budget_tokens)
         self._ledger: Ledger | None = None
-        # As for a run that has spent nothing, until it is known which run goes on.
+        # These are the caps of a new run. `_cap_budget` replaces them once it is known which run goes on.
         caps = budget.for_run(self._wanted, Charge())
         options = replace(options, budget_usd=caps.usd, budget_tokens=caps.tokens, cap_budget=self._cap_budget)
         self._background = Background(self._run(work, options))
@@ -88,7 +88,7 @@ class Operation(Unattended):
         return self._background.outcome.done()
 
     def report(self) -> RunResult | TakenBack | None:
-        """None while it goes on. Raises what refused it."""
+        """Returns the result, or None while the work goes on. Raises the error that ended it, if any."""
         self.is_reported = self.is_over
         return self._background.outcome.result() if self.is_reported else None
 
@@ -100,7 +100,7 @@ class Operation(Unattended):
                     await asyncio.sleep(POLL_SECONDS)
 
     def ask_to_stop(self) -> None:
-        """Batches in flight land first."""
+        """Stops the work once the batches in flight have landed."""
 
         def ask() -> None:
             self.stop.asked = True
@@ -109,7 +109,7 @@ class Operation(Unattended):
         self._background.call(ask)
 
     def end(self) -> None:
-        """At once, and returns when the workspace is whole."""
+        """Stops the work at once, and returns when any half-written batch has been rolled back."""
         self.stop.asked = True
         self._background.cancel()
         self._background.wait()

@@ -48,7 +48,7 @@ LABEL_BYTES = 3_000
 
 
 def bounded(text: str) -> str:
-    """Also without keys, and without the lone surrogates that cannot be sent."""
+    """Cuts a reply to size, hides keys, and escapes the lone surrogates that cannot be sent."""
     return clip(escape_surrogates(redact(text)), LONGEST_REPLY)
 
 
@@ -171,7 +171,7 @@ def _diff_lines(ledger: Ledger, number: int | None) -> Iterator[str]:
 
 def _change_lines(change: Outcome | Proposal) -> Iterator[str]:
     lines = (patch_text(change.changes) + result_patch(change.item, change.result)).split("\n")[:-1]
-    # Before the cut, which could leave half a key.
+    # Keys are hidden first, since the cut could leave half of one.
     for line in map(redact, lines):
         cut = len(line) - LONGEST_LINE
         yield f"{line[:LONGEST_LINE]} [{cut:,} more characters]" if cut > 0 else line

@@ -1,4 +1,4 @@
-"""What whoever starts the server has laid down. Nothing that a client sends changes it."""
+"""The limits that the user sets when starting the server. Nothing that a client sends changes them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class ServerRules:
     planner_model: str | None = None
 
     def admit_recipe(self, text: str) -> BudgetSection:
-        """Gives the recipe's own budget, which all its steps share."""
+        """Refuses a recipe that breaks a rule. Returns the recipe's own budget, which all its steps share."""
         steps = parse_steps(text, "recipe", {})
         for step in steps:
             self._admit_step(step)
@@ -50,7 +50,7 @@ class ServerRules:
                 raise InputError(f"{named} may hold secrets, so it cannot be an item here. Remove it.")
 
     def admit_run(self, folder: Path) -> BudgetSection:
-        """For a run that is to go on. It may have been started from the command line, under other rules."""
+        """Does the same for a run to resume, which may have been started from the command line under other rules."""
         with Ledger(folder) as ledger:
             steps = [step.recipe for step in ledger.steps]
         if any(step.prices for step in steps) and self.budget_usd is not None:
@@ -67,7 +67,7 @@ class ServerRules:
             refuse_commands_in_recovery(self.root, Runs(self.runs_dir), "Ask the user to run `orchestrator resume`.")
 
     def find(self, name: str | None) -> Path:
-        """Among this workspace's runs only, since the runs folder may be shared. By default the latest real one."""
+        """Finds a run of this workspace, since the runs folder may be shared. The default is the latest real run."""
         others = []
         for folder, dry in self._own_runs():
             if folder.name == name or not (name or dry):

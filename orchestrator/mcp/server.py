@@ -74,7 +74,7 @@ class Server(MCPServer[None]):
 
 
 def serve(rules: ServerRules) -> None:
-    """Until standard input closes or a signal comes. While it serves, the SDK sends stray output to standard error."""
+    """Serves until standard input closes or a signal comes. The SDK sends stray output to standard error."""
     asyncio.run(_serve(Server(rules)))
 
 

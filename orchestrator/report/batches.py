@@ -46,7 +46,7 @@ class Contents:
     maker: EntryMaker
     batches: list[BatchRow] = field(default_factory=list)
     entries: dict[Place, str] = field(default_factory=dict)
-    """As the elements of a JSON list, which take a fraction of the records' memory."""
+    """They are kept as the elements of a JSON list, which take a fraction of the records' memory."""
     abridged: set[Place] = field(default_factory=set)
     patterns: list[RunPattern] = field(default_factory=list)
     size: int = 0

@@ -16,7 +16,7 @@ MOST_BARS = 100
 @dataclass(frozen=True, slots=True)
 class Bar:
     batch: int
-    """The largest of those that it stands for."""
+    """A bar may stand for several batches, and then shows the largest."""
     amount: float
     text: str
 
@@ -25,7 +25,7 @@ class Bar:
 class Chart:
     title: str
     column: str
-    """The one that sorts the list of batches by this figure."""
+    """The column by which the list of batches is sorted for this figure."""
     superlative: str
     bars: list[Bar]
     caption: str
@@ -55,7 +55,7 @@ def charts_of(ledger: Ledger, status: Status, batches: Sequence[BatchRow]) -> li
 
 
 def peak_text(ledger: Ledger, batches: Sequence[BatchRow]) -> str:
-    """Whose the run's largest request was."""
+    """Says where the run's largest request belongs, as the end of a sentence."""
     peak = ledger.requests.totals().peak
     if own := next((each for each in batches if each.peak == peak), None):
         return f"was in batch {own.number}"

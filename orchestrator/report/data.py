@@ -51,7 +51,7 @@ class Pattern(NamedTuple):
     occurrences: list[Occurrence]
     column: str
     value: str
-    """These two are for an answer."""
+    """`column` and `value` are empty unless the pattern is an answer."""
 
 
 def run_json(ledger: Ledger, status: Status, contents: Contents, failures: Sequence[FailureGroup]) -> str:

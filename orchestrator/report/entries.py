@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
     item: int
     batch: int
-    """0 for none."""
+    """0 if the item is in no batch."""
     name: str
     state: str
     """The item's, unless this work on it is taken back. A refresh or a new round may have retired or replaced it."""
@@ -79,14 +79,14 @@ class EntryMaker:
         ]
 
     def of_unfinished(self, status: ItemStatus, reason: int = 0) -> Entry:
-        """The status is without its secrets."""
+        """The status must have been through `status_without_secrets`."""
         entry = self._entry(status.item, 0, status.state)
         if status.error:
             entry.details.insert(0, _detail("Why it failed", status.error))
         return entry._replace(reason=reason)
 
     def abridged(self, entry: Entry) -> Entry:
-        """For a report that is full. Names and labels stay, so that all counts and filters hold."""
+        """Shortens an entry once the report is full. Names and labels stay, so that all counts and filters hold."""
         way = f"diff --batch {entry.batch}" if entry.batch else "status --json"
         left_out = f"The report is full: orchestrator {way}"
         return entry._replace(

@@ -23,7 +23,7 @@ class Flagged:
 
 
 def flags_of(step: StepLedger) -> Iterator[Flagged]:
-    """Also for batches that were taken back, since that is what usually follows."""
+    """Batches that were taken back are included, since a flag usually leads to that."""
     flagged, kept = [batch for batch in step.batches.all() if batch.flag], step.step_state.contradictions
     for reason in dict.fromkeys(batch.flag or "" for batch in flagged):
         batches = [batch for batch in flagged if batch.flag == reason]

@@ -66,7 +66,7 @@ class StepSection:
     status: StepStatus
     plan: Plan | None
     earlier_plans: list[Plan]
-    """Those with another script, which made some batch."""
+    """The plans with another script that made at least one batch."""
     models: list[str]
     batches: int
 
@@ -126,7 +126,7 @@ def _render(ledger: Ledger) -> Iterator[str]:
 
 
 def _without_places(status: Status, ledger: Ledger) -> Status:
-    """Its messages name files in full for the terminal."""
+    """Takes the workspace's absolute path out of the status's messages, since a report is passed around."""
     folders = "|".join(re.escape(str(folder)) for folder in (ledger.setup.root, ledger.folder.absolute().parent))
     place = re.compile(rf"(?<![\w./-])(?:{folders})(?![\w.-])")
     reason, problems = status.reason and place.sub(".", status.reason), [place.sub(".", p) for p in status.problems]
@@ -149,7 +149,7 @@ def _section(step: StepLedger, standing: StepStatus, batches: list[BatchRow]) ->
 
 
 def _address(view: str = "items", **filters: object) -> str:
-    """What address.js reads. Text is spelt as the page's records have it."""
+    """Makes a link for address.js to read. Text is escaped as in the page's records, so that filters match."""
     query = urlencode({key: _as_text(value) for key, value in filters.items() if value is not None})
     return f"#{view}?{query}" if query else f"#{view}"
 

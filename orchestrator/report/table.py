@@ -40,7 +40,7 @@ class Table:
         return _cells(self._given, own_fields(item, self._ours))
 
     def result_rows(self, result: dict[str, Any]) -> list[list[Cell]]:
-        """Several with `output.each`. An empty list gives one row without cells, so that its item is seen."""
+        """`output.each` makes several rows. An empty list makes one without cells, so that its item is seen."""
         rows = split_result(result, self._output.each) if self._output.each else [result]
         return [_cells(self._result, row) for row in rows] or [[]]
 
@@ -71,7 +71,7 @@ def value_text(value: object) -> str:
 
 
 def label_text(value: object) -> str:
-    """For a value whose keys are not gone yet."""
+    """Does what `value_text` does, for a value that may still hold an API key."""
     return value_text(without_keys(value) if isinstance(value, str) else value)
 
 

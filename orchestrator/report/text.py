@@ -13,7 +13,7 @@ def shown(text: str) -> str:
 
 
 def clipped(text: str, most: int = LONGEST_TEXT) -> str:
-    """For text whose keys are gone already."""
+    """Cuts the middle out of a long text. API keys must be gone already, since half of one is not recognised."""
     if len(text) > most:
         end = most // 4
         text = f"{text[:end]} … {len(text) - 2 * end:,} characters left out … {text[-end:]}"

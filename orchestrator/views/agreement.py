@@ -54,7 +54,7 @@ def difference_text(difference: Difference, worker: str) -> str:
 
 
 def worst_first(labels: Sequence[LabelFigures]) -> list[LabelFigures]:
-    """By the share that was missed in the sample, and then by how little the student was taught."""
+    """Sorts by the share that was missed in the sample, and then by how little the student was taught."""
     return sorted(labels, key=lambda each: (-each.missed / max(1, each.sampled), each.taught))
 
 
@@ -80,7 +80,7 @@ def uncertified_text(agreement: Agreement) -> str:
 
 
 def evidence_lines(agreement: Agreement) -> Iterator[str]:
-    """Every sample, and the disagreements of the last one that had any."""
+    """Describes every sample, and lists the disagreements of the last one that had any."""
     disputed = next((sample for sample in reversed(agreement.samples) if sample.differences), None)
     for sample in agreement.samples:
         yield sample_text(sample)

@@ -16,7 +16,7 @@ ShownBatches = Iterator[tuple[Batch, list[Outcome]]]
 
 
 def chosen_batches(ledger: Ledger, number: int | None) -> ShownBatches:
-    """All that is in place; or one batch, which is shown even if it has been taken back."""
+    """Yields all the work that is in place, or else batch `number`, even if that has been taken back."""
     if number is None:
         yield from as_it_stands(ledger.batches)
         return

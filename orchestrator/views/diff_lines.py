@@ -24,9 +24,9 @@ class Line(NamedTuple):
     sign: Sign
     """As in a patch, `@` opens a section and a backslash stands before a remark."""
     number: int
-    """0 for none."""
+    """The line's number in its file, or 0 if it has none."""
     pieces: list[str]
-    """Every second one is marked."""
+    """The text, in pieces that alternate between unchanged and changed words."""
 
 
 def remark_line(text: str) -> Line:
@@ -46,7 +46,7 @@ def mode_text(change: FileChange) -> str:
 
 
 def line_counts(change: FileChange) -> tuple[int, int]:
-    """Added and removed."""
+    """Returns how many lines were added, and how many removed."""
     found = hunks(split_lines(text_of(change.before)), split_lines(text_of(change.after)))
     return sum(hunk.new_end - hunk.new_start for hunk in found), sum(hunk.end - hunk.start for hunk in found)
 
@@ -58,7 +58,7 @@ def lines_lost(change: FileChange) -> int:
 
 def file_lines(change: FileChange, *, paired: bool = False) -> Iterator[Line]:
     """With `paired`, each old line stands directly above the line that it became."""
-    # Before the text is split into words, after which a key would no longer be recognised.
+    # Keys are hidden first, since a key that is split into words would not be recognised.
     before, after = redact(text_of(change.before)), redact(text_of(change.after))
     if before == after and change.before and change.after and change.before.data != change.after.data:
         yield remark_line(NOT_AS_TEXT)
@@ -102,7 +102,7 @@ def _context(lines: Sequence[str], start: int, end: int) -> Iterator[Line]:
 
 
 def _replaced(removed: Sequence[str], added: Sequence[str], old_first: int, new_first: int) -> Iterator[Line]:
-    """As many lines on each side are compared one by one, and otherwise as a whole."""
+    """If both sides have as many lines, they are compared line by line. Otherwise they are compared as a whole."""
     pairs = zip(removed, added, strict=True) if len(removed) == len(added) else [("".join(removed), "".join(added))]
     to_come = []
     for offset, (old, new) in enumerate(pairs):

@@ -1,4 +1,4 @@
-"""What a plan keeps from its script, as it is shown to people."""
+"""Puts into words the patterns that a plan gives to the sub-agent instead of its script."""
 
 import json
 import re

@@ -60,14 +60,14 @@ class FailureGroup:
 
     @property
     def example(self) -> str:
-        """What the first item's own reason adds."""
+        """The part of the first item's reason that the shared line does not say."""
         error = self.failures[0].error or ""
         first, _, rest = error.partition("\n")
         return rest if first.removesuffix(":") == self.reason else error
 
 
 def by_reason(failures: Iterable[ItemStatus]) -> list[FailureGroup]:
-    """The commonest first, but causes before the failures that follow from them."""
+    """Puts the commonest reason first. Items that failed only because another one did come last."""
     found = defaultdict[tuple[str, ...], list[ItemStatus]](list)
     for failure in failures:
         found[tuple(_pieces(failure)[::2])].append(failure)
@@ -76,7 +76,7 @@ def by_reason(failures: Iterable[ItemStatus]) -> list[FailureGroup]:
 
 
 def _pieces(failure: ItemStatus) -> list[str]:
-    """Of the first line. Every second one is particular to the item."""
+    """Splits the reason's first line into pieces, of which every second one is particular to the item."""
     line, path = (failure.error or "").partition("\n")[0].removesuffix(":"), failure.item.path
     line = re.sub(r"^[\d,]+ findings? remains?$", "findings remain", line)
     # A name such as `a` is also a part of words.

@@ -19,7 +19,7 @@ def code(text: str) -> str:
 
 
 def prose(text: str) -> str:
-    """On one line, which must start with our own words. A word that could be markup is set as code."""
+    """Sets each word that could be markup as code. The result is one line, and must not start a line itself."""
 
     def word(found: re.Match[str]) -> str:
         if found[1]:

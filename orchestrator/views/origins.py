@@ -8,7 +8,7 @@ from orchestrator.ledger.scope import step_of
 
 
 def origin_lines(ledger: Ledger, item: Item) -> Iterator[str]:
-    """Back to the first step. Each item is written as `--item` takes it."""
+    """Follows the item's origins back to the first step. Each is written as `--item` takes it."""
     numbers = item.origins
     while numbers:
         step, earlier = ledger.steps[step_of(numbers[0])].step_name, dict[int, None]()

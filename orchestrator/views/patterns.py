@@ -27,7 +27,7 @@ class RunPattern:
     """A pattern among the outcomes that are in place."""
 
     kind: Kind
-    """A warning says how its items came about. The rest are the items that have no pattern to show."""
+    """A `warning` says how its items came about, such as by a retry. `rest` holds the items with no pattern."""
     label: str
     example: Occurrence
     where: str
@@ -35,13 +35,13 @@ class RunPattern:
     times: int
     places: set[Place]
     ids: set[str]
-    """Those of its items. They are fewer than its places if a refresh or a later round has done an item again."""
+    """The ids of its items. There are fewer than places if a refresh or a later round has done an item again."""
     noun: str
     step: str | None
     locations: list[Location]
     """Every occurrence, the example's first, by its item's number. An item has at most one outcome in place."""
     variants: dict[str, list[Location]]
-    """The same by their most exact labels, which stay as they are when other items are undone or redone."""
+    """The locations by their most exact labels, which stay as they are when other items are undone or redone."""
     is_rare: bool = False
     field: str = ""
     value: Any = None

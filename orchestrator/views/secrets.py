@@ -14,7 +14,7 @@ NOT_QUOTED = "(What was said is not shown, since it may quote a file that holds 
 
 
 def without_secrets(outcome: Outcome) -> Outcome:
-    """Its files are then UTF-8 with plain line ends."""
+    """Returns the outcome without keys or the text of secret files. Its files become UTF-8 with plain line ends."""
 
     def side(path: str, content: Content | None) -> Content | None:
         if content is None:

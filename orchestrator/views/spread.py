@@ -42,7 +42,7 @@ class SentBack:
 
 
 def with_later(earlier: Sequence[SentBack], later: SentBack) -> list[SentBack]:
-    """All of them, the latest first. A second comment on an item joins the first, as the others still need both."""
+    """Puts `later` first. A second comment on an item joins the first, since the other items still need both."""
     for each in earlier:
         if later.items <= each.items:
             joined = replace(each, comment=f"{each.comment} {later.comment}")
@@ -52,20 +52,20 @@ def with_later(earlier: Sequence[SentBack], later: SentBack) -> list[SentBack]:
 
 @dataclass(frozen=True, slots=True)
 class Redo:
-    """One item before and after it."""
+    """One item's outcomes before and after a redo."""
 
     old: Outcome
     new: Outcome
     batch: int
-    """That of the new outcome."""
+    """The batch of the new outcome."""
 
     @property
     def created(self) -> list[str]:
-        """By the first answer. Such a file is one occurrence as a whole."""
+        """The files that the first answer created. Such a file is one occurrence as a whole."""
         return [change.path for change in pair_renames(self.old.changes) if change.before is None]
 
     def lines(self) -> list[str]:
-        """The first few that differ."""
+        """Returns the first few lines in which the two answers differ."""
         lines = [f"{sign} {shortened(text, LONGEST_LINE)}" for sign, text in self._differences()]
         return lines if len(lines) <= EXAMPLE_LINES else [*lines[:EXAMPLE_LINES], "..."]
 
@@ -81,7 +81,7 @@ class Redo:
                 yield from (("+", line) for line in second[hunk.new_start : hunk.new_end])
 
     def _texts(self, path: str) -> tuple[str, str]:
-        """As the first answer left the file, and as the second did."""
+        """Returns the file's text as the first answer left it, and as the second did."""
         original = {change.path: change.before for change in (*self.old.changes, *self.new.changes)}
 
         def left_by(outcome: Outcome) -> Content | None:
@@ -123,7 +123,7 @@ def find_spread(step: StepLedger, sent_back: SentBack) -> Spread | None:
 def _with_old_outcomes(step: StepLedger, sent_back: SentBack) -> tuple[dict[int, Redo], list[RunPattern]]:
     """What counts as one pattern depends on all the rest, so the old outcomes are sorted along with those in place.
 
-    Each goes by the negative of its item's number.
+    An old outcome gets the negative of its item's number, which tells it from the new one.
     """
     finder, redos = PatternFinder(step.run), dict[int, Redo]()
     old = {each.item.number: each for each in sent_back.outcomes}

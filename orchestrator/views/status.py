@@ -23,7 +23,7 @@ def context_text(context: ContextUse) -> str:
 
 
 def awaits_first_bill(usage: Spending) -> bool:
-    """Then `usd` is null although the price is known."""
+    """Whether `usd` is None only because no request has been billed yet, and not for lack of a price."""
     return usage.usd is None and usage.unconfirmed_usd > 0 and not usage.prompt_tokens + usage.output_tokens
 
 

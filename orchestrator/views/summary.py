@@ -18,7 +18,7 @@ LABEL_BYTES = 1_000
 
 
 def summarise(ledger: Ledger) -> str:
-    """Holds no name, time or cost, so that the same work gives the same conversation.
+    """The summary holds no name, time or cost, so that the same work gives the same conversation.
 
     Callers add it to a checkpoint, so with any change to its words they pay again for the maps that start there.
     """
@@ -44,7 +44,7 @@ def summarise(ledger: Ledger) -> str:
 
 
 def _frequencies(step: StepLedger) -> list[str]:
-    """For the fields that take only a few short values, such as labels."""
+    """Counts the values of the fields that take only a few short ones, such as labels."""
     fields: dict[str, Counter[str]] = defaultdict(Counter)
     for standing in step.items.statuses("done"):
         for name, value in (standing.result or {}).items():

@@ -37,7 +37,7 @@ class Verdicts:
         self._kept |= marks
 
     def undecided(self) -> list[set[Place]]:
-        """For each pattern."""
+        """Returns, for each pattern, its places that have no verdict yet."""
         waiting = self._ledger.reviews.waiting()
         if not self._kept:
             return [pattern.places & waiting for pattern in self._patterns]
@@ -51,7 +51,7 @@ class Verdicts:
         return ((label, place_of[each.item]) for label, found in pattern.variants.items() for each in found)
 
     def _covered_by(self, released: set[tuple[str, Place]]) -> Iterator[tuple[str, Place]]:
-        """Today's marks for what the release's review, on this ledger, would list as kept."""
+        """Translates verdicts that the first release stored, under its own labels, into marks with the present ones."""
         judged = {place for _, place in released}
         shapes, fields, times = dict[Place, list[Shape]](), defaultdict[Place, set[str]](set), Counter[Labels]()
         for batch, outcomes in self._ledger.batches.kept():

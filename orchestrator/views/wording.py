@@ -13,8 +13,8 @@ def visible(text: str) -> str:
 
 
 def shortened(text: str, most: int) -> str:
-    """On one line, with both ends kept: a command says last what went wrong."""
-    # Before the cut, which could leave half a key.
+    """Puts the text on one line and cuts its middle. The end stays, since a command says last what went wrong."""
+    # Keys are hidden first, since the cut could leave half of one.
     text = " ".join(redact(text).split())
     return text if len(text) <= most else f"{text[: most // 2]} [...] {text[-(most // 2) :]}"
 

@@ -46,7 +46,7 @@ class Actions:
         return True
 
     async def redo(self, places: Collection[Place], choice: Choice) -> range | None:
-        """Gives the new batches, with those of the others if the user takes the offer. None if nothing was changed."""
+        """Returns the new batches, with those of an accepted offer to spread. Returns None if nothing was changed."""
         self.spreading.withdraw()
         try:
             require_comment(choice.comment)
@@ -81,7 +81,7 @@ class Actions:
         return redone.batches
 
     async def read_corrections(self) -> None:
-        """So that the review shows what the output file holds. Opening a run to work on it reads them."""
+        """Opening a run for writing reads the user's edits to the output file, so that the review shows them."""
         if is_output_edited(self.ledger):
             try:
                 async with writable(self.ledger.name, self._options, self._terminal):
@@ -90,7 +90,7 @@ class Actions:
                 self.screen.say(f"Your edits to the output are not read yet. {error}", "yellow")
 
     async def set_value(self, outcome: Outcome) -> bool:
-        """Asks for the item's result. False if it stays as it was."""
+        """Asks for the item's result and stores it. Returns False if it stays as it was."""
         step = self.ledger.steps[step_of(outcome.item.number)]
         try:
             result = await ask_for_result(self.screen, step.recipe, outcome.result or {})

@@ -36,7 +36,7 @@ class BatchReview:
         self._furthest = 0
 
     async def run(self, start: int | None, first: Sequence[int] = ()) -> None:
-        """The batches `first` come before those that wait."""
+        """Begins at batch `start`, if given. The batches in `first` are shown before the unreviewed ones."""
         self._ahead += first
         self._furthest = start or 0
         number = start or self._next()
@@ -47,7 +47,7 @@ class BatchReview:
             number = await self._review(number)
 
     async def _review(self, number: int) -> int:
-        """Gives the batch to show next, or 0."""
+        """Asks about one batch. Returns the batch to show next, or 0 to end the review."""
         outcomes, step = self._show(number), self._ledger.steps[self._ledger.batches.get(number).step]
         while True:
             keys = KEYS | self._actions.spreading.keys

@@ -54,7 +54,7 @@ def _item_lines(outcome: Outcome, only: Sequence[Location]) -> Iterator[Text]:
 
 
 def _given_lines(outcome: Outcome) -> Iterator[Text]:
-    """What the work has to be judged against, beyond what a diff shows."""
+    """Draws the input that a diff does not show: the item's findings, rows or text."""
     item, rows = outcome.item, outcome.item.rows or []
     yield from (Prose(f"finding: {one_line(str(each))}", "cyan") for each in item.findings[:MOST_GIVEN])
     yield from map(row_line, rows[:MOST_GIVEN])

@@ -38,7 +38,7 @@ ABOUT_ITEMS = ("keep", "undo", "redo", "set")
 class Choice:
     action: Action
     outcomes: Sequence[Outcome] = ()
-    """Those that it is about."""
+    """The items that the action applies to."""
     by_name: bool = False
     comment: str = ""
     pin: bool = False
@@ -47,7 +47,7 @@ class Choice:
 
 
 def action_of(word: str) -> Action | None:
-    """A key, or its action's name in full."""
+    """Accepts a key such as `y`, or the action's name such as `keep`."""
     return KEYS.get(word.lower()) or next((action for action in KEYS.values() if action == word.lower()), None)
 
 
@@ -98,7 +98,7 @@ def show_help(screen: Screen, keys: Mapping[str, str], reply: str) -> None:
 
 
 def _chosen(screen: Screen, step: StepLedger, outcomes: Sequence[Outcome], names: str) -> Sequence[Outcome]:
-    """If there is none, it says why."""
+    """Returns the named items, or all if no name is given. If there are none, it tells the user why."""
     try:
         chosen = _named(step, outcomes, names) if names else outcomes
     except InputError as error:
@@ -111,7 +111,7 @@ def _chosen(screen: Screen, step: StepLedger, outcomes: Sequence[Outcome], names
 
 
 def _named(step: StepLedger, outcomes: Sequence[Outcome], names: str) -> list[Outcome]:
-    """Empty unless every name is known. The whole text is tried first, since a path may hold spaces."""
+    """Returns nothing unless every name is known. The whole text is tried first, since a path may hold spaces."""
     for wanted in ([names], NAME.findall(names)):
         found = [outcomes_named(step, outcomes, name) for name in wanted]
         if all(found):

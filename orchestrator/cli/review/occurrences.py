@@ -1,4 +1,4 @@
-"""Of an item's diff, only the sections in which a pattern occurs."""
+"""Draws only those sections of an item's diff in which a pattern occurs."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -12,7 +12,7 @@ from orchestrator.views.diff_lines import Line, file_lines
 
 
 def occurrence_lines(outcome: Outcome, locations: Sequence[Location]) -> Iterator[Text]:
-    """Each location has a hunk."""
+    """Every one of the locations must have a hunk."""
     left_out = 0
     for change in pair_renames(outcome.changes):
         hunks = [each.hunk for each in locations if each.hunk and each.path == change.path]

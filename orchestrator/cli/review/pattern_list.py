@@ -34,7 +34,7 @@ class PatternList:
         self._verdicts.keep(pattern)
 
     def undecided(self) -> list[set[Place]]:
-        """For each pattern."""
+        """Returns, for each pattern, its places that have no verdict yet."""
         return self._verdicts.undecided()
 
     def lines(self, width: int | None) -> Iterator[Text]:
@@ -74,7 +74,7 @@ def _example_lines(pattern: RunPattern, width: int | None) -> Iterator[Text]:
                 yield Text(f"    {one_line(text)}", style)
         return
     lines = [draw_line(line) for line in replaced(example.before, example.after)]
-    # Without the indentation, and without a long lead, so that the change itself is on the screen.
+    # The indentation and a long unchanged start are cut, so that the change itself is on the screen.
     indent = min((len(each) - len(each.plain[1:].lstrip()) for each in lines if each.plain[1:].strip()), default=1)
     change = min((span.start for each in lines for span in each.spans), default=0)
     start, cut = (change - LEAD, "…") if change - indent > 2 * LEAD else (indent, "")

@@ -1,4 +1,4 @@
-"""`review --by-pattern`: like changes once, with a verdict for all of them."""
+"""`review --by-pattern`: shows each kind of change once, and takes one verdict for all its items."""
 
 import re
 from collections.abc import Sequence
@@ -84,7 +84,7 @@ class PatternReview:
         self._screen.show(chain([Text()], self._list.lines(self._screen.width)))
 
     def _numbered(self, text: str) -> list[RunPattern]:
-        """Empty unless all of the text names patterns."""
+        """Reads numbers and ranges, such as `1 4-6`. Returns nothing if any word is not one of the patterns."""
         patterns, chosen = self._list.patterns, []
         for word in text.replace(",", " ").split():
             found = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", word)
@@ -111,7 +111,7 @@ class PatternReview:
         return (not mixed or await self._screen.agrees("Go ahead?")) and await self._actions.undo(places)
 
     async def _open(self, pattern: RunPattern) -> bool:
-        """False if the user quits."""
+        """Shows a pattern's items and asks about them. Returns False if the user quits."""
         show, is_narrowed = True, pattern.kind == "change"
         keys = ITEM_KEYS | (WHOLE_KEY if is_narrowed else {})
         while batches := in_place(self._ledger, pattern.places):

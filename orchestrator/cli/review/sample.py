@@ -86,7 +86,7 @@ class SampleReview:
         return [each for each in self._store.drawn() if each.position <= self._size]
 
     async def _review(self, drawn: Drawn) -> str:
-        """Gives the action that ended it."""
+        """Asks about one item. Returns the action that the user chose."""
         step, batch = self._ledger.steps[step_of(drawn.item)], self._ledger.batches.get(drawn.batch)
         # Whether the user has kept it is not shown, since that could sway them.
         found = next(each for each in step.batches.outcomes(drawn.batch) if each.item.number == drawn.item)

@@ -38,13 +38,13 @@ class Screen:
         self._out.print(styled(text, style), soft_wrap=not self._out.is_terminal)
 
     def show_all(self, lines: Iterable[Text]) -> None:
-        """A few lines at once. The pages that are left of what was shown before stay."""
+        """Prints a few lines without paging. Enter still gives the next page of what `show` was given."""
         self._terminal.display.stop_drawing()
         for line in lines:
             self._out.print(line, soft_wrap=not self._out.is_terminal)
 
     def show(self, lines: Iterable[Text]) -> None:
-        """The first page. Enter at a prompt gives the next."""
+        """Prints the first page. Enter at a prompt gives the next."""
         self._rest = (
             (row for line in lines for row in wrapped(line, self.width)) if self._out.is_terminal else iter(lines)
         )
@@ -62,7 +62,7 @@ class Screen:
         self._rest, self._has_more = chain(upcoming, self._rest), bool(upcoming)
 
     async def choose(self, question: str) -> str | None:
-        """A reply that is not empty. None at the end of the input, or if the user has asked to stop."""
+        """Asks until the reply is not empty. Returns None at the end of the input, or after a stop."""
         while (reply := await self.ask(prompt := self._prompt(question))) == "":
             if self._has_more and not self._out.is_dumb_terminal:
                 # The next page goes where the prompt was.

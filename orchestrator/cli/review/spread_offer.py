@@ -50,7 +50,7 @@ class SpreadOffer:
         return f"Redo them too, with your comment? [y/N{', or numbers' if self._has_choices else ''}]"
 
     def chosen(self, numbers: str) -> PlannedRedo | None:
-        """No numbers mean all. None unless each word is the number of a pattern."""
+        """Plans the redo of the patterns with these numbers, or of all. Returns None if a number is unknown."""
         numbered = {str(number): each for number, each in enumerate(self.spread.patterns, 1)}
         words = dict.fromkeys(numbers.replace(",", " ").split() or numbered)
         if not words.keys() <= numbered.keys():

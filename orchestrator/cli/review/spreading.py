@@ -23,12 +23,12 @@ class Spreading:
     def __init__(self, ledger: Ledger, options: Options, terminal: Terminal, screen: Screen, redo: RedoItems) -> None:
         self._ledger, self._options, self._terminal, self._screen, self._redo = ledger, options, terminal, screen, redo
         self._offer: SpreadOffer | None = None
-        """The one that was shown last, while it is open."""
+        """The offer that was shown last, as long as it is open."""
         self._sent_back: list[SentBack] = []
 
     @property
     def keys(self) -> dict[str, str]:
-        """Empty unless an offer is open."""
+        """The keys that take the open offer, if there is one."""
         return self._offer.keys if self._offer else {}
 
     def withdraw(self) -> None:
@@ -45,7 +45,7 @@ class Spreading:
         return new
 
     async def show(self, sent_back: SentBack) -> bool:
-        """Also stores the offer. False if there is none."""
+        """Works out the offer that follows from a redo, stores it and shows it. Returns False if there is none."""
         ledger = self._ledger
         with self._terminal.display.drawing("Looking for the same pattern in other items"):
             with interruptible(self._terminal.stop), ledger.database.snapshot():
@@ -60,7 +60,7 @@ class Spreading:
             return False
 
     async def ask_about_stored(self) -> list[int] | None:
-        """The latest first. Gives the new batches, or None if the review is to end.
+        """Makes the stored offers again, the latest first. Returns the new batches, or None to end the review.
 
         It ends if nothing was asked, since an answer that waits in a pipe would be read as a verdict on a batch.
         """
@@ -79,7 +79,7 @@ class Spreading:
         return batches if has_asked else None
 
     async def take(self, numbers: str) -> range | None:
-        """The open offer, for the patterns with these numbers, or for all. Gives the new batches."""
+        """Accepts the open offer for the patterns with these numbers, or for all. Returns the new batches."""
         assert self._offer
         spread, in_place = self._offer.spread, self._ledger.reviews.in_place()
         if (planned := self._offer.chosen(numbers)) is None:

@@ -14,7 +14,7 @@ MOST_LISTED = 30
 
 
 async def ask_for_result(screen: Screen, recipe: Recipe, result: dict[str, Any]) -> dict[str, Any] | None:
-    """None if the input ends first. Raises `Misfit` only after the last field, so that piped keys stay in step."""
+    """Returns None if the input ends. Raises `Misfit` only after the last field, so that piped keys stay in step."""
     assert recipe.output
     reader = ResultReader(recipe)
     for name in {**recipe.output.result_schema.get("properties", {}), **result}:

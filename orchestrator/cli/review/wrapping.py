@@ -16,7 +16,7 @@ LAID_OUT_AT_ONCE = 50_000
 
 
 def wrapped(line: Text, width: int) -> Iterator[Text]:
-    """Rows that fit. Those after the first are indented, so that none can pass for a line of its own."""
+    """Rows after the first are indented, so that none can pass for a line of its own."""
     longest, line = LONGEST_PROSE if isinstance(line, Prose) else MOST_ROWS * width, line.copy()
     line.expand_tabs(4)
     if len(line) > longest:
@@ -50,7 +50,7 @@ def _row_ends(text: str, width: int) -> Iterator[int]:
 
 
 def around_changes(line: Text, margin: int, unmarked: int) -> Text:
-    """Without the long stretches in which nothing changed. Of a line of context, only its start."""
+    """Leaves out the long stretches in which nothing changed. A line of context keeps only its start."""
     if not line.spans and line.plain.startswith(("+", "-")):
         return line
     kept = [(0, margin), *((span.start - margin, span.end + margin) for span in line.spans)]
