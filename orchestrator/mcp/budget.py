@@ -18,7 +18,7 @@ class ServerBudget:
     def adopt(self, ledger: Ledger) -> None:
         """Starts to count a run. What it has spent so far is left out, except for what it has out at a batch API.
 
-        The bills for that arrive here and replace a worst case. Had that not been counted, they would look like refunds.
+        Those bills arrive here and replace a worst case. Had that not been counted, they would look like refunds.
         """
         totals = ledger.requests.totals()
         if ledger.submissions.open():
