@@ -12,7 +12,7 @@ from orchestrator.core.wording import some
 from orchestrator.views.wording import count
 
 if TYPE_CHECKING:
-    from orchestrator.operations.commit.commit import Commit, Committed, CommittedPart
+    from orchestrator.operations.commit.commit import Commit, Committed, CommittedSlice
     from orchestrator.operations.commit.plan import Choices
 
 COMMITS_LISTED = 20
@@ -31,7 +31,7 @@ def commit(
         Option(
             "--branch",
             metavar="NAME",
-            help="Commit on this branch, and leave HEAD, index and files alone. With --by, each part gets NAME/PART.",
+            help="Commit on this branch, and leave HEAD, index and files alone. With --by, each slice gets NAME/SLICE.",
         ),
     ] = None,
     only: Annotated[
@@ -41,7 +41,7 @@ def commit(
         list[str] | None, Option("--skip", metavar="GLOB", help=f"Leave these out, from later commits too: {FILES}")
     ] = None,
     verify: Annotated[
-        bool, Option("--verify", help="Run the recipe's verify on each part alone, and commit only if all pass.")
+        bool, Option("--verify", help="Run the recipe's verify on each slice alone, and commit only if all pass.")
     ] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Agree to the commands that --verify runs.")] = False,
     runs_dir: flags.RunsDir = flags.RUNS,
@@ -57,13 +57,13 @@ def commit(
     made = terminal.run(commit_run(name, choices, Options(runs_dir, yes=yes), terminal, descriptions))
     if not by:
         _list_commits(made.commits)
-    _list_parts(made, choices)
+    _list_slices(made, choices)
     if made.commits:
-        branches = count(len(made.commits), "branch") if choices.has_part_branches else made.branch
+        branches = count(len(made.commits), "branch") if choices.has_slice_branches else made.branch
         say(f"Made {count(len(made.commits), 'commit')} on {branches}: {count(made.files, 'file')}.")
     else:
         say(f"Run {made.run} has nothing left to commit{' of these files' if only else ''} on {made.branch}.")
-    if verify and not made.parts:
+    if verify and not made.slices:
         warn("So nothing was verified.")
     if made.later:
         remark(f"Left for a later commit: {count(len(made.later), 'file')}.")
@@ -78,27 +78,27 @@ def _list_commits(commits: list["Commit"]) -> None:
         say(f"and {more:,} more")
 
 
-def _list_parts(made: "Committed", choices: "Choices") -> None:
+def _list_slices(made: "Committed", choices: "Choices") -> None:
     from orchestrator.views.pull_request import size_of
 
-    for each in made.parts:
+    for each in made.slices:
         if choices.by:
             _list_commits(each.commits)
-        branch = f" on {each.branch}" if choices.has_part_branches else ""
-        mixed = ". These files go together" if each.part.is_mixed else ""
+        branch = f" on {each.branch}" if choices.has_slice_branches else ""
+        mixed = ". These files go together" if each.slice.is_mixed else ""
         size = size_of(each) if each.files else "all of it has been undone"
-        say(one_line(f"  {each.part.title}{branch}: {size}{mixed}{_verdict(each)}"))
+        say(one_line(f"  {each.slice.title}{branch}: {size}{mixed}{_judgement(each)}"))
         say(one_line(f"  Description: {os.path.relpath(each.description)}"))
 
 
-def _verdict(part: "CommittedPart") -> str:
-    if part.verdict is None:
+def _judgement(committed: "CommittedSlice") -> str:
+    if committed.judgement is None:
         return ""
-    if not part.verdict.passed:
+    if not committed.judgement.passed:
         return ". Not verified: no command had a file to check"
-    where = ", in a mirror" if part.verdict.in_a_mirror else ""
-    if unjudged := part.verdict.cannot_judge:
-        return f". It passes {', '.join(part.verdict.passed)} alone{where}, and {', '.join(unjudged)} cannot judge it"
+    where = ", in a mirror" if committed.judgement.in_a_mirror else ""
+    if unjudged := committed.judgement.cannot_judge:
+        return f". It passes {', '.join(committed.judgement.passed)} alone{where}, and {', '.join(unjudged)} cannot judge it"
     return f". It passes alone{where}"
 
 

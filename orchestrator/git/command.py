@@ -3,7 +3,8 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,7 +41,7 @@ class FileStat:
 
 
 class Git:
-    """Paths are relative to `top`."""
+    """The repository around a workspace. Paths start at `top`, and `prefix` leads from there to the workspace."""
 
     def __init__(self, workspace: Path) -> None:
         self.top = workspace
@@ -55,10 +56,10 @@ class Git:
         self.top = Path(os.fsdecode(found.stdout.removesuffix(b"\n")))
 
     def run(self, *arguments: str, feed: bytes = b"", index: Path | None = None, fine: Sequence[int] = (0,)) -> bytes:
-        """`index` is a private one to use in place of the user's."""
+        """`feed` is git's input, `index` replaces the user's index, and `fine` has the exit codes that are no error."""
         done = self._start(arguments, feed, index)
         if done.returncode < 0:
-            raise Interrupted(f"git {arguments[0]} was stopped. Run `orchestrator commit` again.")
+            raise Interrupted(f"git {arguments[0]} was stopped. Give the command again.")
         if done.returncode not in fine:
             raise InputError(f"git {arguments[0]} failed. {_words(done)}\nNothing was committed. Mend that, and retry.")
         return done.stdout
@@ -70,6 +71,14 @@ class Git:
         """Returns None if git says no."""
         done = self._start(arguments)
         return None if done.returncode else os.fsdecode(done.stdout.removesuffix(b"\n"))
+
+    @contextmanager
+    def private_index(self, commit: str | None) -> Iterator[Path]:
+        """A temporary index that holds this commit's files, so that the user's index is not touched."""
+        with tempfile.TemporaryDirectory(prefix="orchestrator-") as folder:
+            index = Path(folder, "index")
+            self.run("read-tree", commit or "--empty", index=index)
+            yield index
 
     def commit_at(self, ref: str) -> str | None:
         return self.ask("rev-parse", "--quiet", "--verify", f"{ref}^{{commit}}")
@@ -106,7 +115,7 @@ class Git:
         return blobs
 
     def store(self, blobs: Iterable[Blob | None]) -> dict[Blob, TreeEntry]:
-        """Writes them as they are, in one process. None is written twice."""
+        """Writes the blobs to the repository without filters, in one process. No blob is written twice."""
         asked = dict.fromkeys(filter(None, blobs))
         if wanted := [blob for blob in asked if blob not in self._stored]:
             self._stored |= self._write(wanted)
@@ -174,14 +183,17 @@ class Git:
 
 
 def joined(paths: Iterable[str]) -> bytes:
+    """Input for a git command with `-z`."""
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
 def records(output: bytes) -> list[str]:
+    """Splits the output of a git command with `-z`."""
     return os.fsdecode(output).split("\0")[:-1]
 
 
 def folders_of(path: str) -> list[str]:
+    """For `a/b/c.py`, these are `a` and `a/b`."""
     return [path[:at] for at, character in enumerate(path) if character == "/"]
 
 

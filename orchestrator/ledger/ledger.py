@@ -192,6 +192,12 @@ class StepLedger:
         state = self.step_state
         return state.refresh_due or (state.listed_after or 0) != self.batches.work_before(self.index)
 
+    def mark_listed(self) -> None:
+        """Records that the step's list of items is up to date, even if it is empty."""
+        with self.transaction():
+            self.step_state.listed_after = self.batches.work_before(self.index)
+            self.step_state.refresh_due = False
+
     @property
     def source_step(self) -> "StepLedger | None":
         """The one that `items.from` names."""

@@ -4,7 +4,7 @@ from contextlib import aclosing
 from functools import partial
 
 from orchestrator.core.errors import Paused
-from orchestrator.core.events import Notice
+from orchestrator.core.events import Events
 from orchestrator.engines.batch_api.clients import BatchClients
 from orchestrator.engines.batch_api.watching import search
 from orchestrator.ledger.batch_api import Submission
@@ -19,7 +19,7 @@ async def cancel_submissions(name: str | None, options: Options, watcher: Watche
     with Ledger(Runs(options.runs_dir).find(name)) as ledger:
         submissions, known = ledger.submissions.open(), ledger.submissions.remote_ids()
     cancelled, problems = [], []
-    async with aclosing(BatchClients(lambda text: watcher.emit(Notice(text)))) as clients:
+    async with aclosing(BatchClients(Events(watcher.emit).notice)) as clients:
         for submission in submissions:
             try:
                 cancelled += await clients.call(partial(_cancel, clients.api(submission.model), submission, known))

@@ -1,6 +1,5 @@
 """The two things that a user agrees to: the recipe's shell commands, and the plan."""
 
-import os
 from collections.abc import Sequence
 
 from orchestrator.core.errors import InputError
@@ -51,13 +50,3 @@ def agree_to_commands(
     if new and not options.yes and not watcher.confirm("Allow these commands? They run with your own rights."):
         raise InputError("The commands were not allowed, so nothing was run.")
     return [*agreed, *new.values()]
-
-
-def require_keys_to_pass(steps: Sequence[Recipe], names: Sequence[str]) -> None:
-    if names and not any(recipe.command for recipe in steps):
-        raise InputError("--pass-env gives a key to the recipe's `command`, and this recipe has none. Leave it out.")
-    for name in names:
-        if "=" in name:
-            raise InputError("--pass-env takes a variable's name, and no value. Set the variable in the environment.")
-        if not os.environ.get(name):
-            raise InputError(f"--pass-env {name}: that variable is not set. Set it, and try again.")

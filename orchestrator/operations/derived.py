@@ -2,8 +2,8 @@
 
 from orchestrator.core.errors import InputError, Interrupted
 from orchestrator.ledger.ledger import StepLedger
+from orchestrator.operations.listing import list_step
 from orchestrator.operations.open import Job
-from orchestrator.operations.refresh import list_step
 from orchestrator.sinks.output_file import write_results
 from orchestrator.sources.listing import source_for
 

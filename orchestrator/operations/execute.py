@@ -15,12 +15,12 @@ from orchestrator.loop.precedence import whole_groups
 from orchestrator.operations.commit.uncommitted import record_uncommitted
 from orchestrator.operations.consent import has_checks
 from orchestrator.operations.corrections import read_corrections
-from orchestrator.operations.listing import read_source, record_items
+from orchestrator.operations.listing import has_ended_round, needs_listing, read_source, record_items
 from orchestrator.operations.lost_answers import tell_of_lost_answers
+from orchestrator.operations.missing_changes import take_back_partly_missing
 from orchestrator.operations.notices import tell_of_empty_lists
 from orchestrator.operations.open import Job
 from orchestrator.operations.options import Options, StepStarted, Watcher
-from orchestrator.operations.refresh import has_ended_round, needs_listing, take_back_remains
 from orchestrator.operations.status import with_workspace
 from orchestrator.operations.step import open_step
 from orchestrator.planning.retraction import Retraction
@@ -147,7 +147,7 @@ class _Steps:
         if job.stop.asked:
             raise Interrupted("Stopped before listing the items.")
         if step.is_listed and step.is_outdated:
-            take_back_remains(step, shell)
+            take_back_partly_missing(step, shell)
         record_items(job, step, await read_source(job, step.recipe, shell, step), shell, self._options)
 
     def _retract_untrusted(self, step: StepLedger, shell: Shell) -> None:

@@ -12,7 +12,6 @@ from orchestrator.core.protocols import Source
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.listing import KnownItem
 from orchestrator.ledger.state import FindingRounds
-from orchestrator.operations.refresh import mark_listed
 from orchestrator.sources.findings import remaining_text
 from orchestrator.sources.listing import Numbering, find_items
 from orchestrator.workspace.workspace import Workspace
@@ -40,7 +39,7 @@ def list_findings(step: StepLedger, source: Source, workspace: Workspace, notice
         step.step_state.findings = FindingRounds(
             [*before.counts, len(now)], now, rounds, lowest, setbacks if pending else 0
         )
-        mark_listed(step)
+        step.mark_listed()
     notice(step.labelled(_summary(rounds if ends_round else 0, len(now), len(found), pending)))
 
 

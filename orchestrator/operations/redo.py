@@ -12,10 +12,11 @@ from orchestrator.core.wording import some
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.notes.editing import add_note
 from orchestrator.operations.execute import execute, mark_current
+from orchestrator.operations.flags import models_with_flags, with_flags
 from orchestrator.operations.notices import tell_of_new_model
 from orchestrator.operations.open import Job
 from orchestrator.operations.options import Opened, Options, Watcher
-from orchestrator.operations.resume import models_with_flags, require_stored_keys, with_flags
+from orchestrator.operations.requirements import require_stored_keys
 from orchestrator.operations.rows_file import require_same_rows
 from orchestrator.operations.step import OpenStep, open_step
 from orchestrator.operations.undo import Place, in_place, take_back, writable

@@ -1,40 +1,29 @@
-"""Lists a step's items: once when it starts, and again for `resume --refresh` or after an earlier step has changed."""
+"""Compares a new listing with the items that a step has, and adds, reopens, retires or keeps each of them."""
 
 import os
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from orchestrator.core.changes import Outcome
-from orchestrator.core.errors import Conflict, InputError, Interrupted
+from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notify
 from orchestrator.core.item import Item
-from orchestrator.core.protocols import Source
-from orchestrator.core.stop import Stop
 from orchestrator.core.wording import some
-from orchestrator.ledger.batches import Version
-from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.listing import KnownItem
-from orchestrator.ledger.scope import step_of
-from orchestrator.operations.rows_file import rows_digest
-from orchestrator.sinks.carried_corrections import place_corrections
-from orchestrator.sinks.output_format import with_room
-from orchestrator.sources.listing import Numbering, find_items
+from orchestrator.operations.missing_changes import reopen_missing
+from orchestrator.sources.listing import Numbering
 from orchestrator.sources.output_rows import ERROR
-from orchestrator.sources.rows import input_types, shown_part, without_empty_error
+from orchestrator.sources.rows import shown_part, without_empty_error
 from orchestrator.sources.source import NoItems
-from orchestrator.workspace.files import Moved
 from orchestrator.workspace.history import FileHistory
-from orchestrator.workspace.in_place import Shell
-from orchestrator.workspace.presence import missing_changes
-from orchestrator.workspace.undo import Reversal
 from orchestrator.workspace.workspace import Workspace
 
 
 @dataclass
-class Listed:
+class RefreshCounts:
     """How many items a listing has added, reopened, retired, and kept as they were."""
 
     added: int = 0
@@ -46,71 +35,19 @@ class Listed:
         return f"{self.added:,} new, {self.reopened:,} reopened, {self.retired:,} retired, {self.kept:,} as before"
 
 
-def needs_listing(step: StepLedger) -> bool:
-    return not step.is_listed or step.is_outdated or has_ended_round(step)
-
-
-def has_ended_round(step: StepLedger) -> bool:
-    """With `items.findings`, only listing them again shows what the work has come to."""
-    rounds = step.step_state.findings
-    return rounds.is_open and (rounds.has_put_off or not step.items.tally().pending)
-
-
-def mark_listed(step: StepLedger) -> None:
-    """After `NoItems`, this lets the step count as listed with none."""
-    with step.transaction():
-        step.step_state.listed_after = step.batches.work_before(step.index)
-        step.step_state.refresh_due = False
-
-
-def list_step(
-    step: StepLedger, source: Source, workspace: Workspace, notice: Callable[[str], None], stop: Stop
-) -> None:
-    """All of it is recorded, or none. Only a first listing raises `NoItems`."""
-    # Before the rows are read, so that a file which is saved meanwhile does not pass for the one that was read.
-    digest, is_refresh = rows_digest(step), step.is_listed
-    found = _until_stopped(stop, with_room(find_items(source, step.recipe, workspace.tree, notice), step.recipe))
-    numbering = Numbering(step.recipe, workspace.tree, step.items.last_number())
-    try:
-        with step.transaction(durable=True):
-            if is_refresh:
-                listed = _refresh(step, found, numbering, workspace, notice)
-            else:
-                step.items.add(map(numbering.complete, found))
-            place_corrections(step, notice)
-            step.step_state.rows_digest = digest
-            if types := input_types(step.recipe.items, workspace):
-                step.step_state.input_types = types
-            mark_listed(step)
-    except InputError:
-        # A plain `resume` can go on with the items that the step has, unless they stand for results that are gone.
-        if is_refresh and not step.source_step:
-            step.step_state.refresh_due = False
-        raise
-    if is_refresh:
-        notice(step.labelled(f"Listed the items again: {listed}."))
-
-
-def _until_stopped(stop: Stop, items: Iterable[Item]) -> Iterator[Item]:
-    for item in items:
-        if stop.asked:
-            raise Interrupted("Stopped while listing the items. Nothing was changed.")
-        yield item
-
-
-def _refresh(
-    step: StepLedger, listing: Iterator[Item], numbering: Numbering, workspace: Workspace, notice: Callable[[str], None]
-) -> Listed:
-    found, doubt = [], None
+def refresh_items(
+    step: StepLedger, listing: Iterator[Item], numbering: Numbering, workspace: Workspace, notice: Notify
+) -> RefreshCounts:
+    found, suspicious = [], None
     try:
         found = list(listing)
     except NoItems as nothing:
-        doubt = None if nothing.is_clean else nothing
-    refresh = Refresh(step, numbering, workspace)
+        suspicious = None if nothing.is_clean else nothing
+    refresh = _Refresh(step, numbering, workspace)
     refresh.apply(found)
-    if doubt and not all(refresh.history.was_made_or_deleted(item.path or "") for item in refresh.retired):
+    if suspicious and not all(refresh.history.was_made_or_deleted(item.path or "") for item in refresh.retired):
         raise InputError(
-            f"{step.labelled(str(doubt))}\nThe refresh would retire every item, so it was not made. "
+            f"{step.labelled(str(suspicious))}\nThe refresh would retire every item, so it was not made. "
             "Put the files back, or start a new run with `orchestrator run RECIPE --fresh`."
         )
     if refresh.edited_again:
@@ -132,16 +69,16 @@ def _refresh(
     # Their lists may follow from this one, even if no item is done here.
     for later in step.run.steps[step.index + 1 :]:
         later.step_state.refresh_due = later.is_listed
-    return refresh.listed
+    return refresh.counts
 
 
-class Refresh:
-    """Holds a new listing against the items that the step has, and records what becomes of each."""
+class _Refresh:
+    """Decides what becomes of each item, and records it in the caller's transaction."""
 
     def __init__(self, step: StepLedger, numbering: Numbering, workspace: Workspace) -> None:
         self._step, self._numbering, self._root = step, numbering, workspace.root
         self._started = step.setup.started
-        self._taken_back, self._partly_gone = _take_back_missing(step)
+        self._taken_back, self._partly_gone = reopen_missing(step)
         self._inputs = step.listing.inputs()
         self.history = FileHistory(step)
         self._outputs = {
@@ -152,25 +89,25 @@ class Refresh:
         self.retired: list[Item] = []
         self.edited_targets: list[str] = []
         self.edited_again: list[str] = []
-        self.listed = Listed()
+        self.counts = RefreshCounts()
 
     def apply(self, found: list[Item]) -> None:
         step, order = self._step, []
         unlisted = {each.item.number: each for each in step.listing.known()}
         for item, known in zip(found, self._match(found, list(unlisted.values())), strict=True):
-            if known and not self._is_only_named(item, known):
+            if known and not self._is_listed_but_gone(item, known):
                 order.append(self._listed_again(unlisted.pop(known.item.number), item))
             elif not (known or self._is_own_file(item)):
                 self._new.append(self._numbering.complete(item))
                 order.append(self._new[-1].number)
-                self.listed.added += 1
+                self.counts.added += 1
         for known in unlisted.values():
             if self._left_by_being_done(known):
                 self._keep(known)
             elif not known.is_retired:
                 step.listing.set_state(known.item.number, "retired")
                 self.retired.append(known.item)
-        self.listed.retired = len(self.retired)
+        self.counts.retired = len(self.retired)
         step.pending_requests.release_items(item.number for item in self.retired)
         step.listing.update(self._updated)
         step.items.add(self._new)
@@ -184,7 +121,7 @@ class Refresh:
         return [f"{item.target} (id {item.id})" for item in left if self.history.exists(item.target or "")]
 
     def _match(self, found: list[Item], known: list[KnownItem]) -> list[KnownItem | None]:
-        """For each item that was found, the one that had its key. Equal rows are paired in their order."""
+        """For each item that was found, returns the known one with the same key. Equal rows are paired in their order."""
         by_id = any(item.id for item in found)
         keys: list[Callable[[Item], str]] = [lambda item: item.key(by_id=by_id)]
         everything = chain(found, (each.item for each in known))
@@ -203,7 +140,7 @@ class Refresh:
         return matches
 
     def _shown(self, item: Item) -> str:
-        """The item without its hidden columns."""
+        """The item's key if its hidden columns are left out."""
         if item.row and item.rows is None:
             item = replace(item, row=without_empty_error(shown_part(item, self._step.recipe.items)))
         return item.key(by_id=False)
@@ -214,12 +151,13 @@ class Refresh:
             return known.item
         return replace(known.item, path=self.history.renames.name_now(path, known.batch))
 
-    def _is_only_named(self, found: Item, known: KnownItem) -> bool:
+    def _is_listed_but_gone(self, found: Item, known: KnownItem) -> bool:
         """A file that the recipe or its command names is listed even when it is gone."""
         is_gone = found.problem and found.path and not self.history.exists(found.path)
         return bool(is_gone) and (known.is_finished or found.problem != known.item.problem)
 
     def _is_own_file(self, found: Item) -> bool:
+        """Whether the run itself has made or deleted the file. Such a file does not become a new item."""
         if found.path is None:
             return False
         if not self.history.exists(found.path):
@@ -227,14 +165,14 @@ class Refresh:
         return found.path in self._outputs or self.history.is_own_work(found.path)
 
     def _listed_again(self, known: KnownItem, found: Item) -> int:
-        """Gives the number of the item that stands for it from now on."""
+        """Reopens or keeps a known item, and returns the number that it has from now on."""
         step, item = self._step, self._numbering.complete(found, known.item)
         has_changed = self._has_changed(known, item)
         if has_changed and known.is_finished:
-            # Its outcome stays in place for diff, undo and commit, and an item has only one. So another takes over.
+            # An item has only one outcome, and diff, undo and commit still need it. So a new item takes over.
             step.listing.set_state(item.number, "replaced")
             self._new.append(replace(item, number=self._numbering.next_number()))
-            self.listed.reopened += 1
+            self.counts.reopened += 1
             if self._has_edited_target(known):
                 self.edited_targets.append(known.item.target or "")
             elif known.state == "done" and item.path and not (item.target or step.recipe.output):
@@ -248,7 +186,7 @@ class Refresh:
         if has_changed:
             step.listing.set_state(item.number, "pending")
             step.items.mark([item.number], "pending", None)
-            self.listed.reopened += 1
+            self.counts.reopened += 1
         else:
             self._keep(known)
         return item.number
@@ -263,9 +201,9 @@ class Refresh:
         if known.is_retired:
             self._step.listing.set_state(known.item.number, known.state)
         if known.item.number in self._taken_back or (known.is_retired and known.state == "pending"):
-            self.listed.reopened += 1
+            self.counts.reopened += 1
         else:
-            self.listed.kept += 1
+            self.counts.kept += 1
 
     def _has_changed(self, known: KnownItem, now: Item) -> bool:
         item, inputs = known.item, self._inputs.get(known.item.number, {})
@@ -291,7 +229,7 @@ class Refresh:
         return not self._is_older_than_run(item.path)
 
     def _is_older_than_run(self, path: str) -> bool:
-        """For an item without a fingerprint, as in a ledger of format 1. Unlike other times, this one cannot be set."""
+        """For an item without a fingerprint, as in a ledger of format 1. No program can set a ctime."""
         with suppress(OSError):
             return os.stat(self._root / path).st_ctime < self._started
         return False
@@ -310,72 +248,3 @@ class Refresh:
 
 def _has_columns_to_ignore(item: Item) -> bool:
     return bool(item.hidden) or any(name.startswith(ERROR) for name in item.row or ())
-
-
-def take_back_remains(step: StepLedger, shell: Shell) -> None:
-    """An item that has lost one of several changes is taken back whole, so that doing it again repeats nothing.
-
-    A stash leaves a renamed file behind under its new name, for example. Where later edits are in the way, all stays.
-    """
-    if not (missing := _missing_by_item(step)):
-        return
-    history, retired, count = FileHistory(step), step.items.retired(), 0
-    for batch in sorted({versions[0].batch for versions in missing.values()}, reverse=True):
-        for outcome in step.batches.outcomes(batch):
-            number, path = outcome.item.number, outcome.item.path
-            is_partly_gone = outcome.undone_after is None and 0 < len(missing.get(number, ())) < len(outcome.changes)
-            if is_partly_gone and number not in retired and not (path and history.has_vanished(path, batch)):
-                count += _take_back_whole(step, shell, batch, outcome)
-    if count:
-        shell.events.notice(step.labelled(f"Items that had lost part of their change are taken back whole: {count:,}."))
-
-
-def _take_back_whole(step: StepLedger, shell: Shell, batch: int, outcome: Outcome) -> bool:
-    reversal = Reversal(shell.workspace.root)
-    reversal.take_back([outcome], force=True)
-    try:
-        changes = reversal.changes()
-        if any(map(shell.workspace.read_only, changes)):
-            return False
-        shell.journal.write(Intent(changes))
-    except (Conflict, Moved):
-        return False
-    with shell.journal.committing(changes):
-        step.batches.mark_undone(batch, [outcome.item.number])
-        step.items.mark([outcome.item.number], "pending", None)
-    return True
-
-
-def _missing_by_item(step: StepLedger) -> dict[int, list[Version]]:
-    missing: dict[int, list[Version]] = defaultdict(list)
-    for versions in missing_changes(step.run).values():
-        for version in versions:
-            if step_of(version.item) == step.index:
-                missing[version.item].append(version)
-    return missing
-
-
-def _take_back_missing(step: StepLedger) -> tuple[set[int], set[int]]:
-    """Reopens the items whose change is gone, and touches no file. Gives them, and those that have lost a part."""
-    missing = _missing_by_item(step)
-    gone, partly = set[int](), set[int]()
-    if not missing:
-        return gone, partly
-    history = FileHistory(step)
-    edits = _count_edits([each for _, versions in step.batches.histories() for each in versions])
-    for number, versions in missing.items():
-        path, batch = step.items.get(number).path, versions[0].batch
-        if path and not history.exists(path) and history.has_vanished(path, batch):
-            continue  # The item is retired as it is, and may come back with its file.
-        # Edits decide, since a new file outlives a stash.
-        if _count_edits(versions)[number] < edits[number]:
-            partly.add(number)
-        else:
-            step.batches.mark_undone(batch, [number])
-            gone.add(number)
-    step.items.mark(list(gone), "pending", None)
-    return gone, partly
-
-
-def _count_edits(versions: Sequence[Version]) -> Counter[int]:
-    return Counter(each.item for each in versions if each.before and each.after and not each.is_undone)

@@ -1,11 +1,11 @@
 """Whether the rows file still has the rows that a step stored when it listed them."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notify
 from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.traces import file_digest
@@ -66,7 +66,7 @@ def _content_hash(item: Item) -> int:
     return hash((item.key(by_id=False), repr(item.rows)))
 
 
-def require_same_rows(step: StepLedger, notice: Callable[[str], None]) -> None:
+def require_same_rows(step: StepLedger, notice: Notify) -> None:
     """Before anything is paid for. New rows make none of the stored ones wrong, so they only get a notice."""
     if (path := _listed_from(step)) is None:
         return

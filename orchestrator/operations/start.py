@@ -7,19 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.core.errors import InputError
-from orchestrator.core.events import Notice
+from orchestrator.core.events import Events
 from orchestrator.core.stop import interruptible
 from orchestrator.ledger.records import Setup
 from orchestrator.ledger.runs import Runs
 from orchestrator.models.conversation import BYTES_PER_TOKEN
-from orchestrator.operations.consent import agree_to_commands, require_keys_to_pass
+from orchestrator.operations.consent import agree_to_commands
 from orchestrator.operations.corrections import carry_over
 from orchestrator.operations.execute import RunResult, execute
+from orchestrator.operations.flags import cap_budget
 from orchestrator.operations.listing import read_source, record_items
 from orchestrator.operations.notices import tell_of_earlier_runs
 from orchestrator.operations.open import open_job, recover
 from orchestrator.operations.options import Opened, Options, Watcher
-from orchestrator.operations.resume import cap_budget, require_engine, require_formats, require_models, resume
+from orchestrator.operations.requirements import require_engine, require_formats, require_keys_to_pass, require_models
+from orchestrator.operations.resume import resume
 from orchestrator.operations.streams import PipedRows, piped_rows
 from orchestrator.recipe.load import parse_steps
 from orchestrator.recipe.schema import Recipe, steps_to_json
@@ -70,7 +72,7 @@ async def run_recipe(path: Path, text: str, options: Options, watcher: Watcher) 
         if options.mode == "run":
             require_models(steps[1:], setup)
         with interruptible(watcher.stop):
-            tell_of_earlier_runs(runs, setup, lambda text: watcher.emit(Notice(text)))
+            tell_of_earlier_runs(runs, setup, Events(watcher.emit).notice)
         setup = replace(setup, agreed_commands=agree_to_commands(steps, steps, [], options, watcher))
         return await _start(runs, path.stem, setup, steps[0], piped, lock, options, watcher)
 

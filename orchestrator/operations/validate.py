@@ -1,15 +1,16 @@
 """`validate`: all that can be checked of a recipe without a command or a model."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from orchestrator.billing.model_pool import pricing_under
 from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notify
 from orchestrator.core.plan import Plan
 from orchestrator.models.catalog import choose_models
 from orchestrator.models.conversation import estimate_tokens
-from orchestrator.operations.resume import require_formats
+from orchestrator.operations.requirements import require_formats
 from orchestrator.operations.start import workspace_root
 from orchestrator.planning.preview import recipe_plan
 from orchestrator.planning.procedures import Library
@@ -27,7 +28,7 @@ from orchestrator.workers.agent.checkpoint import build_checkpoint
 from orchestrator.workspace.workspace import Workspace
 
 
-def validate_recipe(path: Path, root: Path, settings: Mapping[str, str], notice: Callable[[str], None]) -> int | None:
+def validate_recipe(path: Path, root: Path, settings: Mapping[str, str], notice: Notify) -> int | None:
     """Returns the number of items in the first step, unless a command lists them."""
     steps = load_steps(path, settings)
     root = workspace_root(root)
@@ -60,7 +61,7 @@ def _check_step(recipe: Recipe, workspace: Workspace, *, is_first: bool) -> None
     _check_models(recipe, _known_plan(recipe, context))
 
 
-def _count_items(recipe: Recipe, workspace: Workspace, notice: Callable[[str], None]) -> int | None:
+def _count_items(recipe: Recipe, workspace: Workspace, notice: Notify) -> int | None:
     if recipe.items.command or recipe.items.findings:
         return None
     if recipe.items.rows == STREAM:

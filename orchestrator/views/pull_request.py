@@ -1,4 +1,4 @@
-"""A short description of each part of a `commit`, to paste into a pull request."""
+"""A short description of each slice of a `commit`, to paste into a pull request."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from orchestrator.core.keys import keys_read_once, without_keys
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import changes_in
-from orchestrator.operations.commit.commit import CommittedPart
+from orchestrator.operations.commit.commit import CommittedSlice
 from orchestrator.operations.commit.messages import work_in
 from orchestrator.operations.commit.plan import Choices
-from orchestrator.operations.commit.verify import Verdict
+from orchestrator.operations.commit.verify import Judgement
 from orchestrator.views.markdown import code, prose
 from orchestrator.views.patterns import PatternFinder, RunPattern
 from orchestrator.views.secrets import without_secrets
@@ -23,7 +23,7 @@ LONGEST_TASK, LONGEST_TEXT = 600, 200
 
 @dataclass(frozen=True, slots=True)
 class _Share:
-    """What one part has of a pattern."""
+    """What one slice has of a pattern."""
 
     pattern: RunPattern
     times: Counter[str]
@@ -34,29 +34,29 @@ class _Share:
         return self.pattern.is_rare or self.pattern.kind == "warning"
 
 
-def descriptions(ledger: Ledger, choices: Choices, parts: Sequence[CommittedPart], prefix: str) -> list[str]:
+def descriptions(ledger: Ledger, choices: Choices, slices: Sequence[CommittedSlice], prefix: str) -> list[str]:
     with keys_read_once():
-        shares = _shares(ledger, parts, prefix)
+        shares = _shares(ledger, slices, prefix)
     return [
-        "\n\n".join(filter(None, _paragraphs(ledger, choices, part, shares[index], prefix))) + "\n"
-        for index, part in enumerate(parts)
+        "\n\n".join(filter(None, _paragraphs(ledger, choices, committed, shares[index], prefix))) + "\n"
+        for index, committed in enumerate(slices)
     ]
 
 
-def size_of(part: CommittedPart) -> str:
-    added, removed = sum(each.added for each in part.files), sum(each.removed for each in part.files)
-    return f"{count(len(part.files), 'file')}, +{added:,} -{removed:,}"
+def size_of(committed: CommittedSlice) -> str:
+    added, removed = sum(each.added for each in committed.files), sum(each.removed for each in committed.files)
+    return f"{count(len(committed.files), 'file')}, +{added:,} -{removed:,}"
 
 
 def _paragraphs(
-    ledger: Ledger, choices: Choices, part: CommittedPart, shares: list[_Share], prefix: str
+    ledger: Ledger, choices: Choices, committed: CommittedSlice, shares: list[_Share], prefix: str
 ) -> Iterator[str]:
-    for index in sorted({each.step for each in part.changesets}):
+    for index in sorted({each.step for each in committed.changesets}):
         step = ledger.steps[index]
         label = f"Step {code(step.step_name)}" if step.step_name else "Task"
         yield f"**{label}:** {prose(_short(step.recipe.task, LONGEST_TASK))}"
-    yield _bullets("", list(_facts(ledger, choices, part)))
-    yield _bullets("Checks", [*_checks_in_the_run(ledger, part), *_checks_alone(part.verdict)])
+    yield _bullets("", list(_facts(ledger, choices, committed)))
+    yield _bullets("Checks", [*_checks_in_the_run(ledger, committed), *_checks_alone(committed.judgement)])
     common = sorted((each for each in shares if not each.is_odd), key=lambda each: -each.times.total())
     yield _bullets("Main changes", _capped([f"{_label(each.pattern)}: {_amount(each)}" for each in common]))
     odd = [f"{_label(each.pattern)}: {_named([prefix + it for it in each.times])}" for each in shares if each.is_odd]
@@ -64,24 +64,24 @@ def _paragraphs(
     yield f"Made by orchestrator, run {code(ledger.name)}."
 
 
-def _facts(ledger: Ledger, choices: Choices, part: CommittedPart) -> Iterator[str]:
-    kind = {"folder": "Folder", "owner": "Owners", None: "Part"}[choices.by]
-    mixed = ". These files go together, so they are a part of their own" if part.part.is_mixed else ""
-    yield f"{kind}: {code(_short(part.part.title, LONGEST_TASK))}{mixed}"
-    yield f"Size: {size_of(part)}"
-    if 0 < len(part.files) <= FILES_NAMED:
-        yield f"Files: {_named([each.path for each in part.files])}"
-    work, *flags = work_in(ledger, part.changesets)
+def _facts(ledger: Ledger, choices: Choices, committed: CommittedSlice) -> Iterator[str]:
+    kind = {"folder": "Folder", "owner": "Owners", None: "Slice"}[choices.by]
+    mixed = ". These files go together, so they are a slice of their own" if committed.slice.is_mixed else ""
+    yield f"{kind}: {code(_short(committed.slice.title, LONGEST_TASK))}{mixed}"
+    yield f"Size: {size_of(committed)}"
+    if 0 < len(committed.files) <= FILES_NAMED:
+        yield f"Files: {_named([each.path for each in committed.files])}"
+    work, *flags = work_in(ledger, committed.changesets)
     yield f"Work: {work or 'none is left.'}"
     yield from (prose(_short(flag, LONGEST_TEXT)) for flag in flags[:MOST_LISTED])
-    if part.part.builds_on:
-        yield f"Builds on: {_named(part.part.builds_on)}, whose files it imports"
+    if committed.slice.builds_on:
+        yield f"Builds on: {_named(committed.slice.builds_on)}, whose files it imports"
 
 
-def _checks_in_the_run(ledger: Ledger, part: CommittedPart) -> list[str]:
+def _checks_in_the_run(ledger: Ledger, committed: CommittedSlice) -> list[str]:
     """Commands are named by their keys, since their text may hold a secret."""
     passed, failed, unknown = list[str](), list[str](), list[str]()
-    work = [each for each in part.changesets if not each.is_undo]
+    work = [each for each in committed.changesets if not each.is_undo]
     is_final = ledger.state[0] == "finished" and not ledger.batches.has_undone()
     for step in (ledger.steps[index] for index in sorted({each.step for each in work})):
         recipe, name = step.recipe, step.step_name and code(step.step_name)
@@ -104,25 +104,25 @@ def _checks_in_the_run(ledger: Ledger, part: CommittedPart) -> list[str]:
     return lines or ["No test or other command checked this during the run"]
 
 
-def _checks_alone(verdict: Verdict | None) -> Iterator[str]:
-    if verdict and verdict.passed:
-        caveat = ". That was in a mirror, where an editable install sees all parts" if verdict.in_a_mirror else ""
-        yield f"Passed with this part alone: {prose(', '.join(verdict.passed))}{caveat}"
+def _checks_alone(judgement: Judgement | None) -> Iterator[str]:
+    if judgement and judgement.passed:
+        caveat = ". That was in a mirror, where an editable install sees all slices" if judgement.in_a_mirror else ""
+        yield f"Passed with this slice alone: {prose(', '.join(judgement.passed))}{caveat}"
     else:
-        yield "Not checked: this part alone"
-    if verdict and verdict.cannot_judge:
-        names = prose(", ".join(verdict.cannot_judge))
-        yield f"**Fails** with this part, but also on the base or on the whole change: {names}"
+        yield "Not checked: this slice alone"
+    if judgement and judgement.cannot_judge:
+        names = prose(", ".join(judgement.cannot_judge))
+        yield f"**Fails** with this slice, but also on the base or on the whole change: {names}"
 
 
-def _shares(ledger: Ledger, parts: Sequence[CommittedPart], prefix: str) -> dict[int, list[_Share]]:
-    """By the index of a part. Patterns are those of the whole run, so they are named and judged as in its review."""
+def _shares(ledger: Ledger, slices: Sequence[CommittedSlice], prefix: str) -> dict[int, list[_Share]]:
+    """By the index of a slice. Patterns are those of the whole run, so they are named and judged as in its review."""
     finder, shares = PatternFinder(ledger), defaultdict[int, list[_Share]](list)
     for batch, outcomes in (kept for step in ledger.steps if not step.recipe.output for kept in step.batches.kept()):
         for outcome in outcomes:
             finder.add(batch, without_secrets(outcome))
-    places = _places(parts, prefix)
-    # Flags are among the part's facts already.
+    places = _places(slices, prefix)
+    # Flags are among the slice's facts already.
     for pattern in (each for each in finder.unusual_first() if not each.label.startswith("flagged")):
         times = defaultdict[int, Counter[str]](Counter)
         for location in pattern.locations:
@@ -134,13 +134,13 @@ def _shares(ledger: Ledger, parts: Sequence[CommittedPart], prefix: str) -> dict
     return shares
 
 
-def _places(parts: Sequence[CommittedPart], prefix: str) -> dict[tuple[int, str], tuple[int, str]]:
-    """By an item's number and a path, the index of the part and the file. No path stands for the item's first file."""
+def _places(slices: Sequence[CommittedSlice], prefix: str) -> dict[tuple[int, str], tuple[int, str]]:
+    """By an item's number and a path, the index of the slice and the file. No path stands for the item's first file."""
     places: dict[tuple[int, str], tuple[int, str]] = {}
-    for index, part in enumerate(parts):
-        committed = {path for each in part.files for path in (each.path, each.renamed_from)}
-        for change in changes_in(part.changesets):
-            if change.item and not change.undoes and prefix + change.file.path in committed:
+    for index, committed in enumerate(slices):
+        paths = {path for each in committed.files for path in (each.path, each.renamed_from)}
+        for change in changes_in(committed.changesets):
+            if change.item and not change.undoes and prefix + change.file.path in paths:
                 places[change.item.number, change.file.path] = index, change.file.path
                 places.setdefault((change.item.number, ""), (index, change.file.path))
     return places

@@ -20,12 +20,12 @@ def test_a_skipped_file_stays_out_until_only_asks_for_it(project, git):
 
 def test_a_skip_belongs_to_its_branch_even_if_it_leaves_nothing_to_commit(project, git):
     git.start_with(["a/1.txt", "b/2.txt"])
-    parts = ("commit", "--by", "folder", "--branch", "job")
-    project.cli(*parts, "--skip", "b")
-    assert "Still left out" in project.cli(*parts).err
+    sliced = ("commit", "--by", "folder", "--branch", "job")
+    project.cli(*sliced, "--skip", "b")
+    assert "Still left out" in project.cli(*sliced).err
     assert git.branches() == ["job/a"]
-    project.cli(*parts, "--only", "b")
-    assert "Still left out" not in project.cli(*parts).err
+    project.cli(*sliced, "--only", "b")
+    assert "Still left out" not in project.cli(*sliced).err
     assert "nothing left" in project.cli("commit", "--skip", "*/*.txt").out
     assert "Still left out" in project.cli("commit").err
     assert git.subjects() == ["mine"]

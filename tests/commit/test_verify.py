@@ -10,7 +10,7 @@ BY_FOLDER = ("commit", "--by", "folder", "--verify")
 
 
 @pytest.mark.parametrize("private_copy", ["1", "0"])
-def test_a_part_that_needs_another_is_named_and_nothing_is_committed(project, git, private_copy):
+def test_a_slice_that_needs_another_is_named_and_nothing_is_committed(project, git, private_copy):
     project[".gitignore"], project["node_modules/dependency"] = "node_modules\n", ""
     verify = "test -e node_modules/dependency && if grep -q new use/1.txt; then echo NEEDS; grep new lib/2.txt; fi"
     git.start_with(["use/1.txt", "lib/2.txt", "other/3.txt"], verify=verify)
@@ -27,7 +27,7 @@ def test_a_part_that_needs_another_is_named_and_nothing_is_committed(project, gi
     assert git.changes() == []
 
 
-def test_a_base_that_fails_is_no_parts_fault(project, git):
+def test_a_base_that_fails_is_no_slices_fault(project, git):
     project["a/1.txt"], project["b/2.txt"] = "old\n", "old\n"
     git.save()
     project["helper.sh"] = "true\n"
@@ -39,6 +39,25 @@ def test_a_base_that_fails_is_no_parts_fault(project, git):
     git("commit", "--quiet", "--message=Helper")
     assert "`verify_at_end` fails on the base too" in project.cli(*BY_FOLDER).err
     assert git.changes() == []
+
+
+def test_a_call_is_made_once_for_each_tree_and_timeout(project, git):
+    log = project.outside / "log"
+    command = f"cat a/1.txt b/2.txt | xargs >> {log}; test -e untracked"
+    project["a/1.txt"], project["b/2.txt"] = "old\n", "old\n"
+    git.save()
+    project["untracked"] = ""
+    steps = [
+        {"name": "swap", "script": REPLACE, "verify": command, "verify_at_end": command},
+        {"name": "keep", "script": "def transform(item):\n    return item.text\n", "verify": "true"},
+    ]
+    steps[1]["verify_at_end"] = {"run": command, "timeout": 900}
+    project.recipe(steps=steps)
+    project.run()
+    log.unlink()
+    assert "fails on the base too" in project.cli(*BY_FOLDER).err
+    # Each slice and their common base are tried once with each of the two timeouts.
+    assert sorted(log.read_text().splitlines()) == sorted(["new old", "old new", "old old"] * 2)
 
 
 def test_each_step_verifies_its_own_files_and_a_later_step_may_outdate_it(project, git):
@@ -72,7 +91,7 @@ def test_a_check_that_was_added_afterwards_is_not_said_to_have_passed(project, g
     assert "Passed" not in text
 
 
-def test_a_description_tells_of_its_part_alone_and_of_no_secret(project, git):
+def test_a_description_tells_of_its_slice_alone_and_of_no_secret(project, git):
     project.env["OPENAI_API_KEY"] = "sk-0123456789abcdef"
     for n in range(6):
         project[f"a/{n}.txt"] = "old\n"

@@ -1,4 +1,4 @@
-"""`--by` with `--branch`: which branch each part goes on, given those that earlier calls have made."""
+"""`--by` with `--branch`: which branch each slice goes on, given those that earlier calls have made."""
 
 import unicodedata
 from collections import defaultdict
@@ -12,8 +12,8 @@ from orchestrator.core.errors import Conflict, InputError
 from orchestrator.core.wording import some
 from orchestrator.git.command import Git
 from orchestrator.operations.commit.changesets import (
-    Change,
     Changeset,
+    PlannedChange,
     RunChanges,
     changes_in,
     narrowed,
@@ -21,43 +21,43 @@ from orchestrator.operations.commit.changesets import (
     within,
 )
 from orchestrator.operations.commit.lists import ChangeList
-from orchestrator.operations.commit.parts import Area, Part, as_name, cut, part_of
+from orchestrator.operations.commit.slices import Area, Slice, as_name, cut, slice_of
 from orchestrator.operations.commit.target import HEADS, Target, branches, require_name
-from orchestrator.operations.commit.trailers import Holdings
+from orchestrator.operations.commit.trailers import BranchContents
 
 Chooser = Callable[[Sequence[Changeset]], list[Changeset]]
 
 
 @dataclass(frozen=True, slots=True)
 class OpenBranch:
-    """It has commits of the run that HEAD lacks."""
+    """A slice's branch that has not been merged: it has commits of the run that HEAD lacks."""
 
     title: str
-    """Of its part, as its latest commit has it."""
-    held: Holdings
+    """The title of its slice, as its latest commit has it."""
+    held: BranchContents
     paths: set[str]
     """The files for which it has changes that HEAD lacks."""
     undone: list[Changeset]
-    """What of that has been undone since."""
+    """Those of its changes that have been undone since they were committed."""
     behind: set[str]
-    """The files that the run's commits on HEAD have changed since the two parted."""
+    """The files that the run's commits on HEAD have changed since the branch left HEAD."""
 
 
-class PartBranches:
+class SliceBranches:
     def __init__(self, git: Git, prefix: str, run_folder: Path, run: RunChanges, left: Sequence[Changeset]) -> None:
-        """`left` is what HEAD lacks."""
+        """`left` is what HEAD lacks of the run."""
         require_name(git, prefix)
         self._git, self._prefix, self._run_folder, self._run = git, f"{prefix}/", run_folder, run
         self._base, everything = git.commit_at("HEAD"), branches(git)
         if blocker := next((name for name in everything if self._prefix.startswith(f"{name}/")), None):
             raise InputError(
-                f"The parts' branches would be {prefix}/..., and git cannot have those beside the branch {blocker}. "
-                f"Give --branch another name, such as {as_name(prefix)}-parts."
+                f"The slices' branches would be {prefix}/..., and git cannot have those beside the branch {blocker}. "
+                f"Give --branch another name, such as {as_name(prefix)}-slices."
             )
         current = git.ask("symbolic-ref", "--quiet", "--short", "HEAD") or ""
         if current == prefix or current.startswith(self._prefix):
             raise InputError(
-                f"Each part's branch starts at HEAD, and that is {current} now. Switch to the branch that the pull "
+                f"Each slice's branch starts at HEAD, and that is {current} now. Switch to the branch that the pull "
                 "requests are for, or give --branch another name."
             )
         self._tips = {name: tip for name, tip in everything.items() if _folded(name).startswith(_folded(self._prefix))}
@@ -68,7 +68,7 @@ class PartBranches:
 
     def _open(self, name: str, left: Sequence[Changeset]) -> OpenBranch | None:
         git, folder, tip = self._git, self._run_folder, self._tips[name]
-        own = Holdings(git, folder, tip, beyond=self._base)
+        own = BranchContents(git, folder, tip, beyond=self._base)
         if own.unlisted or own.unlisted_skips:
             raise Conflict(
                 f"Nothing was committed, because the run's folder does not say what {name} holds. Put back its "
@@ -76,9 +76,9 @@ class PartBranches:
             )
         if not own.commits:
             return None
-        held, newer = Holdings(git, folder, tip), Holdings(git, folder, self._base, beyond=tip)
+        held, newer = BranchContents(git, folder, tip), BranchContents(git, folder, self._base, beyond=tip)
         undone = list(self._run.undone(held))
-        paths = {path for change in changes_in(left) if _is_done(change, own) for path in change.paths}
+        paths = {path for change in changes_in(left) if _is_on_branch(change, own) for path in change.paths}
         for change in changes_in(undone):
             if change.undoes in own.commits and not change.is_in(newer):
                 paths.update(change.paths)
@@ -87,7 +87,7 @@ class PartBranches:
                 paths |= paths_in([each])
         if newer.commits and not paths:
             return None  # It has been squashed or rebased onto HEAD.
-        return OpenBranch(own.part, held, paths, undone, self._run.paths_held(newer))
+        return OpenBranch(own.slice_title, held, paths, undone, self._run.paths_held(newer))
 
     def undone(self) -> list[Changeset]:
         return [each for branch in self.open.values() for each in branch.undone]
@@ -98,27 +98,27 @@ class PartBranches:
         skipped = reduce(or_, (each.skipped for each in held), on_head)
         return reduce(sub, (commit.listed for each in held for commit in each.commits.values()), skipped)
 
-    def assign(self, sets: Sequence[set[str]], area_of: Callable[[str], Area]) -> dict[Part, Target]:
+    def assign(self, sets: Sequence[set[str]], area_of: Callable[[str], Area]) -> dict[Slice, Target]:
         """Files stay on the branch that has earlier changes to them, or merging both branches would clash."""
         paths_on: dict[str, set[str]] = defaultdict(set)
         new = []
         for paths in sets:
-            if name := self._holder(paths):
+            if name := self._branch_with(paths):
                 paths_on[name] |= paths
             else:
                 new.append(paths)
-        # A part that is called exactly like its folder has the first claim to that name.
-        for part in sorted(cut(new, area_of), key=lambda part: part.title != f"{part.name}/"):
-            name = next((name for name, branch in self.open.items() if branch.title == part.title), None)
-            paths_on[name or self._free_name(part.name, paths_on)] |= part.paths
+        # A slice that is called exactly like its folder has the first claim to that name.
+        for piece in sorted(cut(new, area_of), key=lambda each: each.title != f"{each.name}/"):
+            name = next((name for name, branch in self.open.items() if branch.title == piece.title), None)
+            paths_on[name or self._free_name(piece.name, paths_on)] |= piece.paths
         placed = {}
         for name, paths in sorted(paths_on.items()):
             branch, tip = self.open.get(name), self._tips.get(name)
-            part = part_of(paths, map(area_of, paths | branch.paths if branch else paths))
-            placed[part] = Target(HEADS + name, name, tip, tip if branch else self._base)
+            piece = slice_of(paths, map(area_of, paths | branch.paths if branch else paths))
+            placed[piece] = Target(HEADS + name, name, tip, tip if branch else self._base)
         return placed
 
-    def _holder(self, paths: set[str]) -> str | None:
+    def _branch_with(self, paths: set[str]) -> str | None:
         names = [name for name, branch in self.open.items() if not branch.paths.isdisjoint(paths)]
         if len(names) > 1:
             raise Conflict(
@@ -138,7 +138,7 @@ class PartBranches:
         return name
 
     def lacking(self, name: str, wanted: list[Changeset], choose: Chooser) -> list[Changeset]:
-        """What is to go on an open branch. `wanted` is what HEAD lacks of its part."""
+        """What is to go on an open branch. `wanted` is what HEAD lacks of its slice."""
         branch = self.open[name]
         lacking = choose(self._run.left(branch.held))
         unknown = (change for change in changes_in(wanted) if change.undoes and not change.is_in(branch.held))
@@ -153,14 +153,14 @@ class PartBranches:
         """All that an open branch will have and HEAD lacks."""
         branch, keys = self.open[name], {(change.key, change.file.path) for change in changes_in(wanted)}
 
-        def is_on_it(change: Change) -> bool:
-            is_earlier = change.file.path in branch.paths and (not change.item or _is_done(change, branch.held))
+        def is_on_it(change: PlannedChange) -> bool:
+            is_earlier = change.file.path in branch.paths and (not change.item or _is_on_branch(change, branch.held))
             return is_earlier or (change.key, change.file.path) in keys
 
         return narrowed(within(self._left, branch.paths | paths_in(wanted)), is_on_it)
 
 
-def _is_done(change: Change, held: Holdings) -> bool:
+def _is_on_branch(change: PlannedChange, held: BranchContents) -> bool:
     if change.undoes and change.item:
         return held.takes_back(change.batch, change.item.number, change.key[1])
     return change.is_in(held)

@@ -1,4 +1,4 @@
-"""What of a run a branch does not have yet."""
+"""Works out which of a run's changes, and which of its undos, a branch does not have yet."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -9,24 +9,24 @@ from orchestrator.core.changes import Batch, Content, FileChange, Outcome, diges
 from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.operations.commit.lists import ChangeKey, ChangeList
-from orchestrator.operations.commit.trailers import Holding, Holdings
+from orchestrator.operations.commit.trailers import BranchContents, CommitContents
 from orchestrator.workspace import files
 from orchestrator.workspace.history import rebased
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class PlannedChange:
     """What a commit is to do to one file."""
 
     file: FileChange
-    """With a rename paired, and paths from the workspace."""
+    """A rename is one change here. Paths start at the workspace."""
     batch: int = 0
     item: Item | None = None
     """None for an output file."""
     undoes: str | None = None
     """The commit that has the change which this one takes back."""
-    changes_there: Callable[[], list["Change"]] = list
-    """Gives all that that commit did."""
+    changes_there: Callable[[], list["PlannedChange"]] = list
+    """Returns all the changes that the commit `undoes` made."""
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -34,13 +34,13 @@ class Change:
 
     @property
     def key(self) -> ChangeKey:
-        """What a commit's list calls it."""
+        """Its name in a stored list of changes."""
         return self.batch, self.paths[0] if self.undoes else self.file.path
 
     def is_on(self, listed: ChangeList) -> bool:
         return self.key in (listed.taken_back if self.undoes else listed.changes)
 
-    def is_in(self, held: Holdings) -> bool:
+    def is_in(self, held: BranchContents) -> bool:
         """Whether these commits have made the batch's change, even if they have taken it back again."""
         return self.item is not None and held.commit_with(self.batch, self.item.number, self.key[1]) is not None
 
@@ -51,8 +51,8 @@ class Changeset:
 
     step: int
     batch: Batch | None
-    changes: list[Change]
-    whole: Holding | None
+    changes: list[PlannedChange]
+    whole: CommitContents | None
     """What a commit of it holds. None if it is only a part of its batch."""
 
     @property
@@ -60,23 +60,23 @@ class Changeset:
         return self.changes[0].undoes is not None
 
     @property
-    def holding(self) -> Holding:
+    def contents(self) -> CommitContents:
         return self.whole or self.listed
 
     @property
-    def listed(self) -> Holding:
-        """The same, change by change."""
+    def listed(self) -> CommitContents:
+        """What a commit of it holds, as a list of single changes even if it is a whole batch."""
         if self.batch is None:
             assert self.whole
             return self.whole
-        return Holding(listed=list_of(self.changes))
+        return CommitContents(listed=list_of(self.changes))
 
 
-def list_of(changes: Sequence[Change]) -> ChangeList:
+def list_of(changes: Sequence[PlannedChange]) -> ChangeList:
     return ChangeList({each.key for each in changes if not each.undoes}, {each.key for each in changes if each.undoes})
 
 
-def changes_in(changesets: Iterable[Changeset]) -> Iterator[Change]:
+def changes_in(changesets: Iterable[Changeset]) -> Iterator[PlannedChange]:
     return (change for changeset in changesets for change in changeset.changes)
 
 
@@ -84,7 +84,7 @@ def paths_in(changesets: Iterable[Changeset]) -> set[str]:
     return {path for change in changes_in(changesets) for path in change.paths}
 
 
-def narrowed(changesets: Sequence[Changeset], keeps: Callable[[Change], bool]) -> list[Changeset]:
+def narrowed(changesets: Sequence[Changeset], keeps: Callable[[PlannedChange], bool]) -> list[Changeset]:
     found = ((each, list(filter(keeps, each.changes))) for each in changesets)
     return [
         each if len(kept) == len(each.changes) else replace(each, changes=kept, whole=None)
@@ -106,7 +106,8 @@ class RunChanges:
         self._outcomes, self._kept = cache(ledger.batches.outcomes), cache(self._read_kept)
         self._written = cache(self._read_written)
 
-    def left(self, held: Holdings) -> list[Changeset]:
+    def left(self, held: BranchContents) -> list[Changeset]:
+        """All that these commits lack, in the order in which it is to be committed."""
         left = [*self.undone(held), *self._landed(held)]
         for index, output in self.outputs.items():
             # Before the batches of later steps, which may read or edit the file.
@@ -114,7 +115,7 @@ class RunChanges:
             left[place:place] = self._results(self._ledger.steps[index], held.results.get(index), output)
         return left
 
-    def undone(self, held: Holdings) -> Iterator[Changeset]:
+    def undone(self, held: BranchContents) -> Iterator[Changeset]:
         """What was undone after it was committed. This comes first: a later batch may do the same items again."""
         for batch in reversed(self._batches):
             if batch.kept == batch.items or not held.commits:
@@ -124,65 +125,65 @@ class RunChanges:
             if changes:
                 items = {change.item.number for change in changes if change.item}
                 size = sum(len(pair_renames(each.changes)) for each in outcomes if each.item.number in items)
-                # Beside its batch's own trailer, `Undone` means left out. So it is only for a batch that has had that.
+                # The `Undone` trailer can only take back what a `Batches` trailer has committed.
                 is_whole = size == len(changes) and held.has_whole(batch.number)
-                whole = Holding(undone={(batch.number, item) for item in items}) if is_whole else None
+                whole = CommitContents(undone={(batch.number, item) for item in items}) if is_whole else None
                 yield Changeset(batch.step, batch, changes[::-1], whole)
 
-    def paths_held(self, held: Holdings) -> set[str]:
+    def paths_held(self, held: BranchContents) -> set[str]:
         """The files that these commits have changed."""
         paths = {self.outputs[step] for step in held.results if step in self.outputs}
-        for holding in held.commits.values():
-            paths |= {path for _, path in holding.listed.changes | holding.listed.taken_back}
-            for batch in holding.batches | {batch for batch, _ in holding.undone}:
-                whole = batch in holding.batches
+        for contents in held.commits.values():
+            paths |= {path for _, path in contents.listed.changes | contents.listed.taken_back}
+            for batch in contents.batches | {batch for batch, _ in contents.undone}:
+                whole = batch in contents.batches
                 outcomes = (
-                    each for each in self._outcomes(batch) if whole != ((batch, each.item.number) in holding.undone)
+                    each for each in self._outcomes(batch) if whole != ((batch, each.item.number) in contents.undone)
                 )
                 paths |= {change.path for each in outcomes for change in each.changes}
         return paths
 
-    def _taking_back(self, batch: int, outcome: Outcome, held: Holdings) -> Iterator[Change]:
+    def _taking_back(self, batch: int, outcome: Outcome, held: BranchContents) -> Iterator[PlannedChange]:
         for change in pair_renames(outcome.changes):
             place = (batch, outcome.item.number, change.path)
             if (commit := held.commit_with(*place)) and not held.takes_back(*place):
                 yield self._undoing(change, batch, outcome.item, commit, held)
 
-    def _undoing(self, change: FileChange, batch: int, item: Item, commit: str, held: Holdings) -> Change:
-        return Change(_inverse(change), batch, item, commit, partial(self._changes_of, commit, held))
+    def _undoing(self, change: FileChange, batch: int, item: Item, commit: str, held: BranchContents) -> PlannedChange:
+        return PlannedChange(_inverse(change), batch, item, commit, partial(self._changes_of, commit, held))
 
-    def _changes_of(self, commit: str, held: Holdings) -> list[Change]:
-        """In the order in which they were made."""
-        holding, undone, made = held.commits[commit], [], []
-        listed = (batch for batch, _ in (*holding.undone, *holding.listed.changes, *holding.listed.taken_back))
-        for batch in sorted({*holding.batches, *listed}):
+    def _changes_of(self, commit: str, held: BranchContents) -> list[PlannedChange]:
+        """What a commit did, in the order in which it did it."""
+        contents, undone, made = held.commits[commit], [], []
+        listed = (batch for batch, _ in (*contents.undone, *contents.listed.changes, *contents.listed.taken_back))
+        for batch in sorted({*contents.batches, *listed}):
             for outcome in self._outcomes(batch):
                 item = outcome.item
                 for change in pair_renames(outcome.changes):
                     origin = held.commit_with(batch, item.number, change.path)
-                    if (batch, item.number) in holding.undone or (batch, change.path) in holding.listed.taken_back:
+                    if (batch, item.number) in contents.undone or (batch, change.path) in contents.listed.taken_back:
                         if origin and origin != commit:
                             undone.append(self._undoing(change, batch, item, origin, held))
-                    elif batch in holding.batches or (batch, change.path) in holding.listed.changes:
-                        made.append(Change(change, batch, item))
+                    elif batch in contents.batches or (batch, change.path) in contents.listed.changes:
+                        made.append(PlannedChange(change, batch, item))
         return [*reversed(undone), *made]
 
-    def _landed(self, held: Holdings) -> Iterator[Changeset]:
+    def _landed(self, held: BranchContents) -> Iterator[Changeset]:
         for batch in self._batches:
             if not batch.kept or held.has_whole(batch.number):
                 continue
             kept, undone = self._kept(batch.number)
             changes = [each for each in kept if not each.is_in(held)]
             if changes:
-                whole = Holding({batch.number}, {(batch.number, item) for item in undone})
+                whole = CommitContents({batch.number}, {(batch.number, item) for item in undone})
                 yield Changeset(batch.step, batch, changes, whole if len(changes) == len(kept) else None)
 
-    def _read_kept(self, batch: int) -> tuple[list[Change], list[int]]:
+    def _read_kept(self, batch: int) -> tuple[list[PlannedChange], list[int]]:
         """The batch's changes that are in place, and its items that are not."""
         batches = self._ledger.batches
         outcomes = batches.outcomes(batch)
         changes = [
-            Change(change, batch, each.item)
+            PlannedChange(change, batch, each.item)
             for each in outcomes
             if each.undone_after is None
             for change in pair_renames([rebased(batches, batch, change) for change in each.changes])
@@ -206,8 +207,8 @@ class RunChanges:
             draft.write_bytes(written.data)
             draft.replace(copy)
         before = files.read(step.folder / f"committed-{committed}", limit=2**31) if committed else None
-        change = Change(FileChange(output, before and Content(before.data, 0o644), written))
-        return [Changeset(step.index, None, [change], Holding(results={step.index: version}))]
+        change = PlannedChange(FileChange(output, before and Content(before.data, 0o644), written))
+        return [Changeset(step.index, None, [change], CommitContents(results={step.index: version}))]
 
 
 def _inverse(change: FileChange) -> FileChange:

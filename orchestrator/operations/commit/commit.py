@@ -15,8 +15,8 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import Changeset, paths_in
 from orchestrator.operations.commit.index import following
 from orchestrator.operations.commit.lists import store_skipped
-from orchestrator.operations.commit.parts import Part
-from orchestrator.operations.commit.plan import Choices, CommitPlan, PlannedPart
+from orchestrator.operations.commit.plan import Choices, CommitPlan, PlannedSlice
+from orchestrator.operations.commit.slices import Slice
 from orchestrator.operations.commit.target import (
     Target,
     move,
@@ -26,7 +26,7 @@ from orchestrator.operations.commit.target import (
     write_trees,
 )
 from orchestrator.operations.commit.uncommitted import left_uncommitted
-from orchestrator.operations.commit.verify import Verdict, verifications, verify_parts
+from orchestrator.operations.commit.verify import Judgement, verifications, verify_slices
 from orchestrator.operations.consent import has_checks
 from orchestrator.operations.open import locked_run, open_job, writing_to
 from orchestrator.operations.options import Options, Watcher
@@ -35,7 +35,7 @@ from orchestrator.workspace import files
 from orchestrator.workspace.presence import returned_changes
 
 DESCRIPTIONS = "pull-requests"
-"""In a run's folder."""
+"""The folder, inside a run's folder, that has each slice's description."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,15 +45,15 @@ class Commit:
 
 
 @dataclass(frozen=True, slots=True)
-class CommittedPart:
-    part: Part
+class CommittedSlice:
+    slice: Slice
     branch: str
     commits: list[Commit]
     """Those that this command has made."""
     changesets: list[Changeset]
     files: list[FileStat]
-    """Like `changesets`, all that it has beyond its base. Paths are from the repository's top."""
-    verdict: Verdict | None
+    """Both cover all that the slice has beyond its base, also from earlier commands. Paths start at git's top."""
+    judgement: Judgement | None
     description: Path
 
 
@@ -63,8 +63,8 @@ class Committed:
     branch: str
     commits: list[Commit]
     files: int
-    parts: list[CommittedPart]
-    """Empty unless parts were asked for."""
+    slices: list[CommittedSlice]
+    """Empty without `--by`, `--only` or `--verify`."""
     left_out: dict[str, str]
     """The reason, by path from the workspace."""
     still_skipped: list[str]
@@ -77,8 +77,8 @@ class Committed:
     """The user's edited files, which the run's checks saw and the commits lack."""
 
 
-Describe = Callable[[Ledger, Choices, Sequence[CommittedPart], str], list[str]]
-"""Gives each part's description. The last argument is the workspace's path from the repository's top."""
+Describe = Callable[[Ledger, Choices, Sequence[CommittedSlice], str], list[str]]
+"""Gives each slice's description. The last argument is the workspace's path from the repository's top."""
 
 
 async def commit_run(
@@ -91,44 +91,41 @@ async def commit_run(
             # The lists that planning stores are named by their content, so a stop leaves nothing half done.
             with interruptible(watcher.stop):
                 plan = CommitPlan(git, ledger, choices, Events(watcher.emit).notice)
-                missing = _require_fit(git, ledger, plan, choices)
-            planned = [each for each in plan.parts if each.drafts or (choices.verify and not each.is_empty)]
-            verdicts: Sequence[Verdict | None] = [None] * len(planned)
+                missing = _require_committable(git, ledger, plan, choices)
+            planned = [each for each in plan.slices if each.drafts or (choices.verify and not each.is_empty)]
+            judgements: Sequence[Judgement | None] = [None] * len(planned)
             if commands and planned:
                 async with open_job(ledger, ledger.setup, lock, options, watcher) as job:
-                    verdicts = await verify_parts(job, git, commands, plan, planned)
-            parts = _write(git, ledger, choices, planned, verdicts, watcher.stop)
-            described = parts if choices.has_parts else []
+                    judgements = await verify_slices(job, git, commands, plan, planned)
+            slices = _write(git, ledger, choices, planned, judgements, watcher.stop)
+            described = slices if choices.has_slices else []
             with interruptible(watcher.stop):
                 texts = describe(ledger, choices, described, git.prefix) if described else []
-            for part, text in zip(described, texts, strict=True):
-                part.description.parent.mkdir(parents=True, exist_ok=True)
-                with files.replacing(part.description) as stream:
-                    stream.write(text)
-            tips = {each.target: it.commits[-1].id for each, it in zip(planned, parts, strict=True) if it.commits}
+            _save_descriptions(described, texts)
+            tips = {each.target: it.commits[-1].id for each, it in zip(planned, slices, strict=True) if it.commits}
             if tips:
                 with following(git, plan.replays[plan.target.tip]) if choices.branch is None else nullcontext():
                     move(git, tips, f"orchestrator commit {ledger.name}")
             elif plan.selection.to_remember:
                 store_skipped(ledger.folder, plan.target.label, plan.selection.to_remember)
             return Committed(
-                ledger.name,
-                plan.target.label,
-                [commit for part in parts for commit in part.commits],
-                len({path for each in planned for path in each.files}),
-                described,
-                _left_out(git, plan),
-                sorted(plan.selection.still_skipped),
-                sorted(plan.selection.later),
-                missing,
-                _uncommitted(git, ledger, plan, tips.get(plan.target), missing) if tips else [],
+                run=ledger.name,
+                branch=plan.target.label,
+                commits=[commit for each in slices for commit in each.commits],
+                files=len({path for each in planned for path in each.files}),
+                slices=described,
+                left_out=_left_out(git, plan),
+                still_skipped=sorted(plan.selection.still_skipped),
+                later=sorted(plan.selection.later),
+                missing=missing,
+                uncommitted=_uncommitted(git, ledger, plan, tips.get(plan.target), missing) if tips else [],
             )
 
 
-def _require_fit(git: Git, ledger: Ledger, plan: CommitPlan, choices: Choices) -> list[str]:
-    """Gives the files whose change is about to be committed although the workspace lacks it."""
+def _require_committable(git: Git, ledger: Ledger, plan: CommitPlan, choices: Choices) -> list[str]:
+    """Raises if the plan cannot be committed. Returns the files whose planned change the workspace lacks."""
     conflicts = {path: why for replay in plan.replays.values() for path, why in replay.conflicts.items()}
-    touched = {path for part in plan.parts for path in part.files}
+    touched = {path for each in plan.slices for path in each.files}
     wanted = {path.removeprefix(git.prefix) for path in touched.union(conflicts)}
     missing = [path for path in what_is_missing(ledger)[0] if path in wanted]
     if choices.branch is None:
@@ -139,8 +136,8 @@ def _require_fit(git: Git, ledger: Ledger, plan: CommitPlan, choices: Choices) -
             f"Nothing was committed, because the run's changes do not fit onto {plan.target.label}:{listed}\n"
             "Commit those files yourself first, or leave each out with --skip PATH."
         )
-    if choices.has_part_branches:
-        require_free(git, [part.target.label for part in plan.parts if part.drafts])
+    if choices.has_slice_branches:
+        require_free(git, [each.target.label for each in plan.slices if each.drafts])
     if touched:
         require_identity(git)
     return missing
@@ -162,14 +159,14 @@ def _write(
     git: Git,
     ledger: Ledger,
     choices: Choices,
-    planned: Sequence[PlannedPart],
-    verdicts: Sequence[Verdict | None],
+    planned: Sequence[PlannedSlice],
+    judgements: Sequence[Judgement | None],
     stop: Stop,
-) -> list[CommittedPart]:
-    """Parts for one branch follow each other. No ref points to the commits yet."""
+) -> list[CommittedSlice]:
+    """Writes the commits, one upon the other where slices share a branch. No ref points to them yet."""
     tips: dict[Target, str | None] = {each.target: each.target.tip for each in planned}
-    parts = []
-    for each, verdict in zip(planned, verdicts, strict=True):
+    slices = []
+    for each, judgement in zip(planned, judgements, strict=True):
         parent, commits = tips[each.target], []
         for draft, name in zip(each.drafts, write_commits(git, parent, each.drafts), strict=True):
             if stop.asked:
@@ -177,11 +174,18 @@ def _write(
             commits.append(Commit(name, draft.message.partition("\n")[0]))
             tips[each.target] = name
         tip = tips[each.target] or ""
-        stats = git.differences(each.base if choices.has_part_branches else parent, tip) if choices.has_parts else []
-        name = each.target.label if choices.has_part_branches else f"{each.part.name}-{tip[:10]}"
+        stats = git.differences(each.base if choices.has_slice_branches else parent, tip) if choices.has_slices else []
+        name = each.target.label if choices.has_slice_branches else f"{each.slice.name}-{tip[:10]}"
         description = ledger.folder / DESCRIPTIONS / f"{name}.md"
-        parts.append(CommittedPart(each.part, each.target.label, commits, each.whole, stats, verdict, description))
-    return parts
+        slices.append(CommittedSlice(each.slice, each.target.label, commits, each.whole, stats, judgement, description))
+    return slices
+
+
+def _save_descriptions(slices: Sequence[CommittedSlice], texts: Sequence[str]) -> None:
+    for each, text in zip(slices, texts, strict=True):
+        each.description.parent.mkdir(parents=True, exist_ok=True)
+        with files.replacing(each.description) as stream:
+            stream.write(text)
 
 
 def _left_out(git: Git, plan: CommitPlan) -> dict[str, str]:
@@ -190,14 +194,14 @@ def _left_out(git: Git, plan: CommitPlan) -> dict[str, str]:
 
 
 def _uncommitted(git: Git, ledger: Ledger, plan: CommitPlan, commit: str | None, missing: list[str]) -> list[str]:
-    """`commit` is None if each part has a branch."""
+    """The user's edited files that the checks saw and `commit` lacks. That is None if each slice has a branch."""
     setup = ledger.setup
     if not any(has_checks(step.recipe) for step in ledger.steps):
         return []
     ours = {*missing, *plan.outputs.values(), *plan.selection.later, os.path.relpath(setup.recipe_path, setup.root)}
     if commit is None:
-        everything = {path: blob for part in plan.parts for path, blob in part.files.items()}
+        everything = {path: blob for each in plan.slices for path, blob in each.files.items()}
         (commit,) = write_trees(git, plan.target.tip, [everything])
-        ours |= {path for part in plan.parts for path in paths_in(part.whole) - paths_in(part.lacking)}
+        ours |= {path for each in plan.slices for path in paths_in(each.whole) - paths_in(each.lacking)}
     paths = (os.path.relpath(git.top / path, setup.root) for path in left_uncommitted(git, ledger, commit))
     return [path for path in paths if path not in ours]

@@ -22,21 +22,23 @@ ChangeKey = tuple[int, str]
 class ChangeList:
     changes: set[ChangeKey] = field(default_factory=set)
     taken_back: set[ChangeKey] = field(default_factory=set)
-    part: str = ""
-    """Its title, if `--by` made the commit."""
+    slice_title: str = ""
+    """Only a commit that `--by` made has one."""
 
     def __bool__(self) -> bool:
-        return bool(self.changes or self.taken_back or self.part)
+        return bool(self.changes or self.taken_back or self.slice_title)
 
     def __or__(self, later: "ChangeList") -> "ChangeList":
-        return ChangeList(self.changes | later.changes, self.taken_back | later.taken_back, later.part or self.part)
+        return ChangeList(
+            self.changes | later.changes, self.taken_back | later.taken_back, later.slice_title or self.slice_title
+        )
 
     def __sub__(self, other: "ChangeList") -> "ChangeList":
-        return ChangeList(self.changes - other.changes, self.taken_back - other.taken_back, self.part)
+        return ChangeList(self.changes - other.changes, self.taken_back - other.taken_back, self.slice_title)
 
 
 def store(run_folder: Path, listed: ChangeList) -> str:
-    """Gives the name for a trailer, which is a hash of the list."""
+    """Stores the list under its hash, and returns that name for a trailer."""
     text = _as_json(listed)
     name = digest(text.encode())[:16]
     _write(run_folder / FOLDER / f"{name}.json", text)
@@ -67,7 +69,9 @@ def _skipped_file(run_folder: Path, branch: str) -> Path:
 
 def _as_json(listed: ChangeList) -> str:
     changes, taken_back = sorted(listed.changes), sorted(listed.taken_back)
-    return json.dumps({"version": FORMAT_VERSION, "part": listed.part, "changes": changes, "taken_back": taken_back})
+    return json.dumps(
+        {"version": FORMAT_VERSION, "part": listed.slice_title, "changes": changes, "taken_back": taken_back}
+    )
 
 
 def _write(file: Path, text: str) -> None:

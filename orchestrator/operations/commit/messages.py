@@ -10,45 +10,45 @@ from orchestrator.ledger.database import storable
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import Changeset, changes_in
 from orchestrator.operations.commit.lists import ChangeList
-from orchestrator.operations.commit.parts import Part
-from orchestrator.operations.commit.trailers import Holding, spans
+from orchestrator.operations.commit.slices import Slice
+from orchestrator.operations.commit.trailers import CommitContents, spans
 
 SUBJECT_WIDTH, LONGEST_TITLE = 72, 40
 SENTENCE_END = re.compile(r"(?<!\.\w)\. (?=[A-Z])")  # Not after "e.g."
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-def batch_message(ledger: Ledger, changeset: Changeset, holding: Holding) -> str:
+def batch_message(ledger: Ledger, changeset: Changeset, contents: CommitContents) -> str:
     task = ledger.steps[changeset.step].recipe.task
-    return _message(task, _title(changeset), work_in(ledger, [changeset]), holding.trailers(ledger.folder))
+    return _message(task, _title(changeset), work_in(ledger, [changeset]), contents.trailers(ledger.folder))
 
 
 def squashed_message(ledger: Ledger, changesets: Sequence[Changeset], skipped: ChangeList) -> str:
-    holding, split = Holding(skipped=skipped), set[int]()
+    contents, split = CommitContents(skipped=skipped), set[int]()
     titles = []
     for each in changesets:
-        holding.add(each.holding)
+        contents.add(each.contents)
         if each.batch is None or each.is_undo:
             titles.append(_title(each))
         elif each.whole is None:
             split.add(each.batch.number)
-    for lead, numbers in (("", holding.batches), ("part of ", split)):
+    for lead, numbers in (("", contents.batches), ("part of ", split)):
         titles += [f"{lead}{'batches' if len(numbers) > 1 else 'batch'} {spans(numbers)}"] if numbers else []
     task, notes = _task(ledger, changesets)
     notes.append(f"In one commit: {'; '.join(dict.fromkeys(titles))}.")
-    return _message(task, "", notes, holding.trailers(ledger.folder))
+    return _message(task, "", notes, contents.trailers(ledger.folder))
 
 
-def part_message(ledger: Ledger, changesets: Sequence[Changeset], part: Part, skipped: ChangeList) -> str:
-    holding = Holding(listed=ChangeList(part=part.title), skipped=skipped)
+def slice_message(ledger: Ledger, changesets: Sequence[Changeset], piece: Slice, skipped: ChangeList) -> str:
+    contents = CommitContents(listed=ChangeList(slice_title=piece.title), skipped=skipped)
     for each in changesets:
-        holding.add(each.listed)
+        contents.add(each.listed)
     task, notes = _task(ledger, changesets)
-    title = CONTROLS.sub(" ", part.title)
+    title = CONTROLS.sub(" ", piece.title)
     if len(title) > LONGEST_TITLE:
-        notes.append(f"Part: {title}")
+        notes.append(f"Slice: {title}")
         title = title[: LONGEST_TITLE - 3] + "..."
-    return _message(task, title, [*notes, *work_in(ledger, changesets)], holding.trailers(ledger.folder))
+    return _message(task, title, [*notes, *work_in(ledger, changesets)], contents.trailers(ledger.folder))
 
 
 def work_in(ledger: Ledger, changesets: Sequence[Changeset]) -> list[str]:

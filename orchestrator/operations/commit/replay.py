@@ -9,7 +9,7 @@ from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import ItemError
 from orchestrator.diff.merge import distance, is_lost, merge
 from orchestrator.git.command import EXECUTABLE, REGULAR, SUBMODULE, Blob, Git, TreeEntry, folders_of, joined, records
-from orchestrator.operations.commit.changesets import Change
+from orchestrator.operations.commit.changesets import PlannedChange
 from orchestrator.operations.commit.lists import ChangeKey
 from orchestrator.operations.commit.ties import connected
 from orchestrator.workspace import files
@@ -22,7 +22,9 @@ Deleted = dict[ChangeKey, Blob | None]
 """By the key of a change that deletes a file, that file as it was."""
 
 
-class Rules:
+class RepositoryRules:
+    """What git's settings say about these paths: which it does not track, and how it stores the others."""
+
     def __init__(self, git: Git, paths: Collection[str], tree: Mapping[str, TreeEntry]) -> None:
         self._git = git
         self.nested = _nested(git, paths, tree)
@@ -66,13 +68,15 @@ def _ignored(git: Git, paths: Collection[str]) -> set[str]:
 
 
 class Replay:
+    """The files of the commit `tip`, as they are after the changes that have been applied so far."""
+
     def __init__(
-        self, git: Git, tip: str | None, wanted: Sequence[Change], deleted_in: dict[str, Deleted] | None = None
+        self, git: Git, tip: str | None, wanted: Sequence[PlannedChange], deleted_in: dict[str, Deleted] | None = None
     ) -> None:
         self._git, self._tree = git, git.tree(tip)
         changes = [self._from_top(change.file) for change in wanted]
         paths = {path for change in changes for path in (change.path, change.renamed_from) if path}
-        self._rules = Rules(git, paths, self._tree)
+        self._rules = RepositoryRules(git, paths, self._tree)
         self.start = git.read({path: self._tree[path] for path in paths if path in self._tree})
         self.now: Files = {path: self.start.get(path) for path in paths}
         self.origins: dict[str, str] = {}
@@ -85,13 +89,15 @@ class Replay:
         self._folders = {folder for path in self._tree if path not in paths for folder in folders_of(path)}
         self._done = self._done_already(wanted)
 
-    def apply(self, changes: Iterable[Change]) -> Files:
-        """Gives the files that differ afterwards."""
+    def apply(self, changes: Iterable[PlannedChange]) -> Files:
+        """Returns the files that differ afterwards. A change that does not fit is put in `conflicts`."""
         earlier: Files = {}
         for change in changes:
+            if change.key in self._done:
+                continue
             file = self._from_top(change.file)
             try:
-                for path, blob in ({} if change.key in self._done else self._outcome(change, file)).items():
+                for path, blob in self._outcome(change, file).items():
                     earlier.setdefault(path, self.now[path])
                     self.now[path] = blob
             except ItemError as error:
@@ -103,10 +109,13 @@ class Replay:
         prefix = self._git.prefix
         return FileChange(prefix + file.path, file.before, file.after, file.renamed_from and prefix + file.renamed_from)
 
-    def _done_already(self, changes: Sequence[Change]) -> set[ChangeKey]:
-        """Of a series of changes to a file, those up to the version that git has, as after a merge without trailers."""
+    def _done_already(self, changes: Sequence[PlannedChange]) -> set[ChangeKey]:
+        """The changes that git has although no trailer says so, as after a merge that dropped the trailers.
+
+        Of a series of changes to one file, these are all up to the version that git has.
+        """
         series_of = {path: n for n, paths in enumerate(connected(each.paths for each in changes)) for path in paths}
-        all_series: dict[int, list[Change]] = defaultdict(list)
+        all_series: dict[int, list[PlannedChange]] = defaultdict(list)
         for change in changes:
             all_series[series_of[change.file.path]].append(change)
         done: set[ChangeKey] = set()
@@ -118,7 +127,7 @@ class Replay:
                 continue
             for count, change in enumerate(series, 1):
                 state |= dict.fromkeys(change.paths) | {change.file.path: change.file.after}
-                # Halfway, that no file is there may just as well mean that it never was in git.
+                # In the middle of a series, a missing file proves nothing: it may never have been in git.
                 if (any(state.values()) or count == len(series)) and self._git_has(state):
                     done |= {each.key for each in series[:count]}
         return done
@@ -127,8 +136,8 @@ class Replay:
         paths = {self._git.prefix + path: content for path, content in state.items()}
         return all(self._rules.blob(path, it, self.now[path]) == self.now[path] for path, it in paths.items())
 
-    def _outcome(self, wanted: Change, change: FileChange) -> Files:
-        """`change` is the wanted one with paths from the top."""
+    def _outcome(self, wanted: PlannedChange, change: FileChange) -> Files:
+        """The files as one change leaves them. `change` is `wanted.file` with paths from the repository's top."""
         path, source = change.path, change.renamed_from or change.path
         if self.now[source] is None and self.now[path] is not None:
             source = path  # The user has committed the rename.
@@ -159,7 +168,7 @@ class Replay:
         self.origins[path] = self.origins.pop(source, source)
         return {source: None, path: merged}
 
-    def _reason_to_leave(self, wanted: Change, change: FileChange, source: str) -> str | None:
+    def _reason_to_leave(self, wanted: PlannedChange, change: FileChange, source: str) -> str | None:
         if change.path in self._rules.nested or source in self._rules.nested:
             return "in a submodule or another repository"
         if self.now[source] is not None or change.after is None or (wanted.undoes and not change.before):
@@ -177,7 +186,7 @@ class Replay:
         if path in self._folders:
             raise ItemError("it is a folder in git")
 
-    def _as_before(self, change: Change, path: str) -> Blob | None:
+    def _as_before(self, change: PlannedChange, path: str) -> Blob | None:
         """A deleted file comes back as git had it: the one that the batch found may hold uncommitted lines."""
         commit = change.undoes or ""
         if commit not in self._deleted_in:
@@ -231,5 +240,5 @@ def _has_lost(before: Blob, after: Blob, theirs: Blob) -> bool:
 
 
 def _has_change(before: bytes, after: bytes, theirs: bytes) -> bool:
-    """Asked before merging, which could insert the same lines a second time."""
+    """Whether `theirs` has the change already. A merge could then insert the same lines a second time."""
     return after in (before, theirs) or distance(before, after) + distance(after, theirs) <= distance(before, theirs)

@@ -7,7 +7,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notify
 from orchestrator.core.wording import some
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.operations.commit.changesets import Change, Changeset, changes_in, list_of, narrowed, paths_in
+from orchestrator.operations.commit.changesets import Changeset, PlannedChange, changes_in, list_of, narrowed, paths_in
 from orchestrator.operations.commit.lists import ChangeList
 from orchestrator.operations.commit.ties import connected, tied
 from orchestrator.workspace.naming import paths_named
@@ -50,19 +50,19 @@ class Selection:
         return narrowed(changesets, lambda change: change.file.path in self._wanted and id(change) not in skipped)
 
     def tell(self, notice: Notify) -> None:
-        """Says where the choice is other than the flags read, or parts files that need each other."""
+        """Says which files are taken although no flag names them, and which are separated from files they need."""
         taken, skipped = paths_in(self._chosen), self.skipped | self.still_skipped
         if self._only and (added := sorted(taken - self._only)):
             notice(f"Also taken, since they go together with files that --only names: {some(added)}")
-        parted = (paths for paths in self.sets if not paths.isdisjoint(skipped))
-        if rest := sorted(path for paths in parted for path in paths & taken - skipped):
+        separated = (paths for paths in self.sets if not paths.isdisjoint(skipped))
+        if rest := sorted(path for paths in separated for path in paths & taken - skipped):
             notice(f"Taken without the skipped files that they go together with: {some(rest)}")
         imported = {path for change in changes_in(self._chosen) if change.item for path in change.item.after}
         if needed := sorted(imported & (self.later | skipped)):
             notice(f"Left out, though the chosen files import them and were changed after them: {some(needed)}")
 
 
-def _skipped(changesets: Sequence[Changeset], paths: set[str]) -> list[Change]:
+def _skipped(changesets: Sequence[Changeset], paths: set[str]) -> list[PlannedChange]:
     paths, found = set(paths), []
     for change in changes_in(changesets):
         if not paths.isdisjoint(change.paths):

@@ -1,9 +1,7 @@
 """The branch that commits go on, and the writing of them."""
 
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from orchestrator.core.errors import InputError
 from orchestrator.git.command import Git, joined
@@ -85,9 +83,7 @@ def require_identity(git: Git) -> None:
 def write_trees(git: Git, start: str | None, steps: Sequence[Files]) -> Iterator[str]:
     """Gives the tree after each of these changes to `start`, made one upon the other."""
     stored = git.store(blob for files in steps for blob in files.values())
-    with tempfile.TemporaryDirectory(prefix="orchestrator-") as folder:
-        index = Path(folder, "index")
-        git.run("read-tree", start or "--empty", index=index)
+    with git.private_index(start) as index:
         for files in steps:
             git.stage({path: stored[blob] if blob else None for path, blob in files.items()}, index)
             yield git.line("write-tree", index=index)

@@ -8,7 +8,7 @@ from orchestrator.operations.commit.changesets import Changeset, paths_in
 
 
 def tied(changesets: Sequence[Changeset]) -> list[set[str]]:
-    """Sorts their paths into the smallest sets that part no item and no group. All changes to a path go with it."""
+    """Sorts their paths into the smallest sets that split no item and no group. All changes to a path go with it."""
     together: dict[Hashable, list[str]] = defaultdict(list)
     for changeset in changesets:
         for change in changeset.changes:
@@ -22,7 +22,7 @@ def tied(changesets: Sequence[Changeset]) -> list[set[str]]:
 
 
 def connected(links: Iterable[Sequence[str]]) -> list[set[str]]:
-    """Joins those that share a path."""
+    """Merges the links that share a path into one set."""
     set_of: dict[str, set[str]] = {}
     for link in links:
         sets = [set_of.setdefault(path, {path}) for path in link]

@@ -1,6 +1,6 @@
 """How a commit says what of a run it holds, so that a later `commit` adds only what a branch lacks.
 
-Whole batches are named in the trailer itself. For any other choice of changes, it has the name of a stored list.
+Whole batches are named in the trailer itself. For any other choice of changes, the trailer names a stored list.
 """
 
 import re
@@ -20,12 +20,12 @@ RESULT = re.compile(r"(?:(\d{1,4})/)?([0-9A-Za-z]+)")
 
 
 @dataclass
-class Holding:
+class CommitContents:
     """What one commit holds."""
 
     batches: set[int] = field(default_factory=set)
     undone: set[tuple[int, int]] = field(default_factory=set)
-    """Batch and item of each outcome that is left out of `batches`, or else taken back."""
+    """Pairs of a batch and an item. If the batch is in `batches` the item is left out, and otherwise taken back."""
     results: dict[int, str] = field(default_factory=dict)
     """By the index of a step, the name of a version of its output file."""
     listed: ChangeList = field(default_factory=ChangeList)
@@ -41,7 +41,7 @@ class Holding:
         self.skipped |= later.skipped
 
     def trailers(self, run_folder: Path) -> str:
-        """Stores the lists that they name."""
+        """The trailers for the commit's message. The lists that they name are stored in the run's folder."""
         values = {
             "Batches": spans(self.batches, " "),
             "Undone": " ".join(f"{batch}/{item}" for batch, item in sorted(self.undone)),
@@ -60,19 +60,19 @@ def spans(numbers: Iterable[int], separator: str = ", ") -> str:
     return separator.join(f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True))
 
 
-class Holdings:
-    """What the commits that lead to `tip` hold, less those that lead to `beyond`."""
+class BranchContents:
+    """What of the run the commits up to `tip` hold. With `beyond`, only the commits of `beyond..tip` count."""
 
     def __init__(self, git: Git, run_folder: Path, tip: str | None, beyond: str | None = None) -> None:
-        self.commits: dict[str, Holding] = {}
+        self.commits: dict[str, CommitContents] = {}
         """Oldest first."""
         self.unlisted: list[str] = []
         """The commits whose list of changes is not in the run's folder."""
         self.unlisted_skips: list[str] = []
-        """The same for their list of what was skipped."""
+        """The commits whose list of what was skipped is not there."""
         self.skipped = ChangeList()
         self.results: dict[int, str] = {}
-        self.part = ""
+        self.slice_title = ""
         self._by_batch: dict[int, list[str]] = defaultdict(list)
         self._by_change: dict[ChangeKey, str] = {}
         self._undone: set[tuple[int, int]] = set()
@@ -101,35 +101,35 @@ class Holdings:
         )
         options = ("--topo-order", "--reverse", "--fixed-strings", f"--grep={run}", "--format=%x00%H%n%B")
         for message in git.line("rev-list", *options, *revisions, "--").split("\0")[1:]:
-            commit, holding = message.partition("\n")[0], Holding()
+            commit, contents = message.partition("\n")[0], CommitContents()
             for key, value in trailer.findall(message):
                 if found := _parsed(key, value.strip(), run_folder):
-                    holding.add(found)
+                    contents.add(found)
                 else:
                     (self.unlisted_skips if key == "Skipped" else self.unlisted).append(commit[:10])
-            if holding != Holding():
-                self._add(commit, holding)
+            if contents != CommitContents():
+                self._add(commit, contents)
 
-    def _add(self, commit: str, holding: Holding) -> None:
-        self.commits[commit] = holding
-        self.results |= holding.results
-        self.part = holding.listed.part or self.part
-        self.skipped |= holding.skipped
-        for batch in holding.batches:
+    def _add(self, commit: str, contents: CommitContents) -> None:
+        self.commits[commit] = contents
+        self.results |= contents.results
+        self.slice_title = contents.listed.slice_title or self.slice_title
+        self.skipped |= contents.skipped
+        for batch in contents.batches:
             self._by_batch[batch].append(commit)
-        self._by_change |= dict.fromkeys(holding.listed.changes, commit)
-        self._undone |= {(batch, item) for batch, item in holding.undone if batch not in holding.batches}
-        self._taken_back |= holding.listed.taken_back
+        self._by_change |= dict.fromkeys(contents.listed.changes, commit)
+        self._undone |= {(batch, item) for batch, item in contents.undone if batch not in contents.batches}
+        self._taken_back |= contents.listed.taken_back
 
 
-def _parsed(key: str, value: str, run_folder: Path) -> Holding | None:
+def _parsed(key: str, value: str, run_folder: Path) -> CommitContents | None:
     if key == "Batches":
-        return Holding({n for low, high in SPAN.findall(value) for n in range(int(low), int(high or low) + 1)})
+        return CommitContents({n for low, high in SPAN.findall(value) for n in range(int(low), int(high or low) + 1)})
     if key == "Undone":
-        return Holding(undone={(int(batch), int(item)) for batch, item in PAIR.findall(value)})
+        return CommitContents(undone={(int(batch), int(item)) for batch, item in PAIR.findall(value)})
     if key == "Results":
         found = filter(None, map(RESULT.fullmatch, value.split()))
-        return Holding(results={int(result[1] or 1) - 1: result[2] for result in found})
+        return CommitContents(results={int(result[1] or 1) - 1: result[2] for result in found})
     if (listed := lists.load(run_folder, value)) is None:
         return None
-    return Holding(skipped=listed) if key == "Skipped" else Holding(listed=listed)
+    return CommitContents(skipped=listed) if key == "Skipped" else CommitContents(listed=listed)

@@ -1,7 +1,6 @@
 """The user's uncommitted edits. A run's checks pass with them in place, and its commits lack them."""
 
 import os
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +13,7 @@ MOST_RECORDED = 2_000
 
 
 def record_uncommitted(ledger: Ledger) -> None:
-    """So that an edit is remembered even if it is stashed or dropped before `commit`."""
+    """Notes the edited files when a run starts, since an edit may be stashed or dropped before `commit`."""
     with suppress(InputError):  # The workspace need not be in a repository.
         git = Git(Path(ledger.setup.root))
         ours = {git.prefix + path for path in ledger.batches.changed_paths()}
@@ -40,9 +39,7 @@ def left_uncommitted(git: Git, ledger: Ledger, commit: str) -> list[str]:
 
 
 def _differing(git: Git, commit: str) -> set[str]:
-    with tempfile.TemporaryDirectory(prefix="orchestrator-") as folder:
-        index = Path(folder, "index")
-        git.run("read-tree", commit, index=index)
+    with git.private_index(commit) as index:
         return set(records(git.run("ls-files", "-z", "--modified", "--others", "--exclude-standard", index=index)))
 
 

@@ -1,4 +1,4 @@
-"""`--by`: cuts a run's changes into parts, by top folder or by owners."""
+"""`--by`: cuts a run's changes by top folder or by owners into slices, each of which can be reviewed alone."""
 
 import re
 from collections import defaultdict
@@ -30,16 +30,16 @@ TOP_LEVEL, NO_OWNER = Area("top-level files", "top-level"), Area("no owner", "no
 
 
 @dataclass(eq=False)
-class Part:
+class Slice:
     title: str
     name: str
-    """Fit for a branch and for a file. Two parts may have the same."""
+    """The title in a form that suits a branch or a file. Two slices may have the same."""
     paths: set[str] = field(default_factory=set)
     """From the workspace."""
     is_mixed: bool = False
     """Whether it has files of several areas."""
     builds_on: list[str] = field(default_factory=list)
-    """The titles of the parts whose files its own import."""
+    """The titles of the slices whose files its own import."""
 
 
 def area_finder(by: By, git: Git, base: str | None, notice: Notify) -> Callable[[str], Area]:
@@ -68,35 +68,35 @@ def _short_name(owner: str) -> str:
     return owner.removeprefix("@").partition("@")[0].rpartition("/")[2].lower()
 
 
-def cut(sets: Iterable[set[str]], area_of: Callable[[str], Area]) -> list[Part]:
-    """Files that go together across areas get a part of their own, so that the rest of each area stays apart."""
+def cut(sets: Iterable[set[str]], area_of: Callable[[str], Area]) -> list[Slice]:
+    """Files that go together across areas get a slice of their own, so that the rest of each area stays apart."""
     paths_by_areas: dict[tuple[Area, ...], set[str]] = defaultdict(set)
     for paths in sets:
         paths_by_areas[tuple(sorted(set(map(area_of, paths))))] |= paths
-    return [part_of(paths_by_areas[each], each) for each in sorted(paths_by_areas, key=lambda each: (len(each), each))]
+    return [slice_of(paths_by_areas[each], each) for each in sorted(paths_by_areas, key=lambda each: (len(each), each))]
 
 
-def part_of(paths: set[str], areas: Iterable[Area]) -> Part:
+def slice_of(paths: set[str], areas: Iterable[Area]) -> Slice:
     ordered = sorted(set(areas))
     title, words = " + ".join(area.title for area in ordered), "-and-".join(area.words for area in ordered)
-    return Part(title, as_name(words), paths, is_mixed=len(ordered) > 1)
+    return Slice(title, as_name(words), paths, is_mixed=len(ordered) > 1)
 
 
 def as_name(words: str) -> str:
     """Letters, digits, dashes and underscores are safe in a ref, a file name and a shell."""
-    return "-".join(re.findall(r"\w+", words))[:LONGEST_NAME].strip("-") or "part"
+    return "-".join(re.findall(r"\w+", words))[:LONGEST_NAME].strip("-") or "slice"
 
 
-def imported_first(parts: Sequence[Part], changesets: Sequence[Changeset]) -> list[Part]:
+def imported_first(slices: Sequence[Slice], changesets: Sequence[Changeset]) -> list[Slice]:
     """With `order: imports`, a file was changed and checked after those that it imports. Fills in `builds_on`."""
-    by_key = {f"{number:09}": part for number, part in enumerate(parts)}
-    key_of = {path: key for key, part in by_key.items() for path in part.paths}
+    by_key = {f"{number:09}": piece for number, piece in enumerate(slices)}
+    key_of = {path: key for key, piece in by_key.items() for path in piece.paths}
     needs: dict[str, set[str]] = {key: set() for key in by_key}
     for change in changes_in(changesets):
         if change.item and (key := key_of.get(change.file.path)):
             needs[key] |= {key_of[path] for path in change.item.after if path in key_of} - {key}
     if not any(needs.values()):
-        return list(parts)
-    for key, part in by_key.items():
-        part.builds_on = [by_key[other].title for other in sorted(needs[key])]
+        return list(slices)
+    for key, piece in by_key.items():
+        piece.builds_on = [by_key[other].title for other in sorted(needs[key])]
     return [by_key[key] for cycle in cycles({key: sorted(needs[key]) for key in needs}) for key in sorted(cycle)]

@@ -12,11 +12,11 @@ def transform(item):
 """
 
 
-def test_a_rename_across_folders_is_a_part_of_its_own(project, git):
+def test_a_rename_across_folders_is_a_slice_of_its_own(project, git):
     git.start_with(["a/1.txt", "a/move.txt", "b/2.txt", "top.txt"], script=MOVE, writable=["b/*"])
     project["a/1.txt"] += "mine\n"
     project.cli("commit", "--by", "folder", "--squash")
-    assert git.subjects()[1:] == [f"{TASK} ({part})" for part in ("a/", "b/", "top-level files", "a/ + b/")]
+    assert git.subjects()[1:] == [f"{TASK} ({title})" for title in ("a/", "b/", "top-level files", "a/ + b/")]
     assert [git.files_of(f"HEAD~{n}") for n in (3, 0)] == [["a/1.txt"], ["a/move.txt", "b/moved.txt"]]
     assert git.changes() == [" M a/1.txt"]
     assert "nothing left" in project.cli("commit").out
@@ -118,7 +118,7 @@ def test_all_branches_are_made_or_none(project, git):
     assert "nothing left" in project.cli(*flags).out
 
 
-def test_a_part_comes_after_those_that_it_imports(project, git):
+def test_a_slice_comes_after_those_that_it_imports(project, git):
     project["app/main.py"], project["lib/base.py"] = "import lib.base\nold = 1\n", "old = 2\n"
     git.start_with([], items={"files": "**/*.py", "order": "imports"})
     assert "import them" in project.cli("commit", "--only", "app", "--branch", "other").err
