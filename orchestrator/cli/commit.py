@@ -12,8 +12,9 @@ from orchestrator.core.wording import some
 from orchestrator.views.wording import count
 
 if TYPE_CHECKING:
-    from orchestrator.operations.commit.commit import Commit, Committed, CommittedSlice
+    from orchestrator.operations.commit.commit import Commit, Committed
     from orchestrator.operations.commit.plan import Choices
+    from orchestrator.operations.commit.verify import Judgement
 
 COMMITS_LISTED = 20
 FILES = "a path, a folder or a glob; may be repeated."
@@ -87,18 +88,18 @@ def _list_slices(made: "Committed", choices: "Choices") -> None:
         branch = f" on {each.branch}" if choices.has_slice_branches else ""
         mixed = ". These files go together" if each.slice.is_mixed else ""
         size = size_of(each) if each.files else "all of it has been undone"
-        say(one_line(f"  {each.slice.title}{branch}: {size}{mixed}{_judgement(each)}"))
+        say(one_line(f"  {each.slice.title}{branch}: {size}{mixed}{_judgement(each.judgement)}"))
         say(one_line(f"  Description: {os.path.relpath(each.description)}"))
 
 
-def _judgement(committed: "CommittedSlice") -> str:
-    if committed.judgement is None:
+def _judgement(judgement: "Judgement | None") -> str:
+    if judgement is None:
         return ""
-    if not committed.judgement.passed:
+    if not judgement.passed:
         return ". Not verified: no command had a file to check"
-    where = ", in a mirror" if committed.judgement.in_a_mirror else ""
-    if unjudged := committed.judgement.cannot_judge:
-        return f". It passes {', '.join(committed.judgement.passed)} alone{where}, and {', '.join(unjudged)} cannot judge it"
+    where = ", in a mirror" if judgement.in_a_mirror else ""
+    if unjudged := judgement.cannot_judge:
+        return f". It passes {', '.join(judgement.passed)} alone{where}, and {', '.join(unjudged)} cannot judge it"
     return f". It passes alone{where}"
 
 

@@ -121,7 +121,7 @@ class _Refresh:
         return [f"{item.target} (id {item.id})" for item in left if self.history.exists(item.target or "")]
 
     def _match(self, found: list[Item], known: list[KnownItem]) -> list[KnownItem | None]:
-        """For each item that was found, returns the known one with the same key. Equal rows are paired in their order."""
+        """For each item that was found, the known one with the same key. Equal rows are paired in their order."""
         by_id = any(item.id for item in found)
         keys: list[Callable[[Item], str]] = [lambda item: item.key(by_id=by_id)]
         everything = chain(found, (each.item for each in known))
