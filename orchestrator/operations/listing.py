@@ -15,9 +15,9 @@ from orchestrator.operations.refresh import refresh_items
 from orchestrator.operations.rows_file import rows_digest
 from orchestrator.process.shell import require_found
 from orchestrator.recipe.schema import Command, Recipe
-from orchestrator.sinks.carried_corrections import place_corrections
-from orchestrator.sinks.output_file import has_output_file, output_file
-from orchestrator.sinks.output_format import with_room
+from orchestrator.sinks.output.carried_corrections import place_corrections
+from orchestrator.sinks.output.file import has_output_file, output_file
+from orchestrator.sinks.output.table import with_room
 from orchestrator.sources.listing import Numbering, find_items, source_for
 from orchestrator.sources.rows import input_types
 from orchestrator.sources.source import NoItems
@@ -44,13 +44,13 @@ async def read_source(job: Job, recipe: Recipe, shell: Shell, step: StepLedger |
     if command := recipe.items.findings:
         result = await shell.run(command, capture=True)
         require_found("items.findings", command, result)
-        return source_for(recipe, shell.workspace, job.notice, result)
+        return source_for(recipe, shell.workspace, job.source_settings, job.notice, result)
     if recipe.items.command is None:
-        return source_for(recipe, shell.workspace, job.notice, step=step)
+        return source_for(recipe, shell.workspace, job.source_settings, job.notice, step=step)
     result = await shell.run(Command(run=recipe.items.command), capture=True)
     if not result.ok:
         raise InputError(f"items.command {result.failure}")
-    return source_for(recipe, shell.workspace, job.notice, result)
+    return source_for(recipe, shell.workspace, job.source_settings, job.notice, result)
 
 
 def record_items(job: Job, step: StepLedger, source: Source, shell: Shell, options: Options) -> None:
@@ -85,7 +85,7 @@ def list_step(step: StepLedger, source: Source, workspace: Workspace, notice: No
                 step.items.add(map(numbering.complete, found))
             place_corrections(step, notice)
             step.step_state.rows_digest = digest
-            if types := input_types(step.recipe.items, workspace):
+            if types := input_types(step, workspace):
                 step.step_state.input_types = types
             step.mark_listed()
     except InputError:

@@ -16,7 +16,7 @@ from orchestrator.operations.consent import needs_no_model
 from orchestrator.operations.options import Options
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sources.rows import require_pyarrow
+from orchestrator.sources.tables.reader import require_pyarrow
 
 
 def require_engine(setup: Setup, models: Sequence[list[str] | None], options: Options) -> None:

@@ -19,7 +19,7 @@ from orchestrator.operations.commit.selection import Selection, files_named
 from orchestrator.operations.commit.slices import By, Slice, area_finder, as_name, cut, imported_first
 from orchestrator.operations.commit.target import CommitDraft, Target, at_branch, at_head
 from orchestrator.operations.commit.trailers import BranchContents, CommitContents
-from orchestrator.sinks.output_file import has_output_file, output_file
+from orchestrator.sinks.output.file import has_output_file, output_file
 from orchestrator.workspace.workspace import Workspace
 
 
