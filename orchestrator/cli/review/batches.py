@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Sequence
 
 from orchestrator.cli.review.actions import Actions
-from orchestrator.cli.review.sheet import Choice, choose, sheet_lines
+from orchestrator.cli.review.items import review_lines
+from orchestrator.cli.review.keys import Choice, choose
 from orchestrator.core.changes import Outcome
 from orchestrator.views.changes import batch_text, cost_text
 from orchestrator.views.wording import in_step
@@ -35,7 +36,7 @@ class BatchReview:
         self._furthest = 0
 
     async def run(self, start: int | None, first: Sequence[int] = ()) -> None:
-        """The batches `first` come before those that wait."""
+        """Begins at batch `start`, if given. The batches in `first` are shown before the unreviewed ones."""
         self._ahead += first
         self._furthest = start or 0
         number = start or self._next()
@@ -46,7 +47,7 @@ class BatchReview:
             number = await self._review(number)
 
     async def _review(self, number: int) -> int:
-        """Gives the batch to show next, or 0."""
+        """Asks about one batch. Returns the batch to show next, or 0 to end the review."""
         outcomes, step = self._show(number), self._ledger.steps[self._ledger.batches.get(number).step]
         while True:
             keys = KEYS | self._actions.spreading.keys
@@ -114,5 +115,5 @@ class BatchReview:
         outdated = [each for each in outcomes if each.result is not None and each.item.number in retired]
         details += f"; {len(outdated):,} no longer in the output, and not shown" if outdated else ""
         outcomes = [each for each in outcomes if each not in outdated]
-        self._screen.show(sheet_lines(title, details, outcomes, batch.flag))
+        self._screen.show(review_lines(title, details, outcomes, batch.flag))
         return outcomes
