@@ -129,7 +129,7 @@ def broken_syntax(changes: Sequence[FileChange], parsed: set[int] | None = None)
 
 
 def _language(path: str) -> Language | None:
-    name = posixpath.basename(path).lower()
+    name = path.rpartition("/")[2].lower()
     return PARSERS.get(name) or PARSERS.get(posixpath.splitext(name)[1])
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.item import Item, ItemState
 
 USER = "user"
@@ -15,7 +16,7 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Content:
     data: bytes
     mode: int
@@ -28,7 +29,7 @@ def fingerprint(content: Content | None) -> str:
     return digest(content.data) if content else ""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FileChange:
     """One file before and after. None means that there is no such file. A rename is a deletion and a creation."""
 
@@ -38,7 +39,7 @@ class FileChange:
     renamed_from: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Outcome:
     """What a batch did for one item."""
 
@@ -79,8 +80,9 @@ class Batch:
 
 def pair_renames(changes: Sequence[FileChange]) -> list[FileChange]:
     """A rename's deletion and creation become one change, from the old content to the new."""
+    if not (origins := {change.renamed_from for change in changes if change.renamed_from}):
+        return list(changes)
     before = {change.path: change.before for change in changes}
-    origins = {change.renamed_from for change in changes}
     return [
         FileChange(change.path, before[change.renamed_from or change.path], change.after, change.renamed_from)
         for change in changes

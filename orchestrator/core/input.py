@@ -1,12 +1,13 @@
 """An item as it reads at one moment, and what a model is shown of it."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any, Self
 
 from orchestrator.core.changes import Content, digest
 from orchestrator.core.excerpts import LARGE_FILE, Excerpt, excerpt, header, lines_matching
+from orchestrator.core.frozen import frozen
 from orchestrator.core.hunks import Hunk, hunks
 from orchestrator.core.item import Attempt, Finding, Item, SavedDraft
 from orchestrator.core.markup import as_json
@@ -14,7 +15,7 @@ from orchestrator.core.picture import Picture
 from orchestrator.core.text import TextFile, split_lines
 
 
-@dataclass(frozen=True)
+@frozen
 class Input:
     """What a worker is given: an attempt, with the item's content as its source has just loaded it."""
 

@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+from orchestrator.core.frozen import frozen
+
 
 @dataclass(frozen=True, slots=True)
 class Finding:
@@ -18,7 +20,7 @@ class Finding:
         return f"line {self.line}: {self.message}" if self.line else self.message
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Item:
     """A source fills in `path`, `row` or `text`, and `id` if it has ids of its own. Listing adds the rest."""
 
@@ -123,7 +125,7 @@ class SavedDraft:
         return cls(**{**data, "files": tuple(DraftFile(**file) for file in data["files"])})
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Attempt:
     """An item on its way, with what its next try needs to know."""
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from orchestrator.core.changes import Content, FileChange, Outcome, fingerprint, pair_renames
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import LONGEST_FEEDBACK, Attempt, DraftFile, Item, SavedDraft
 from orchestrator.core.markup import clip
@@ -46,7 +47,7 @@ class Draft:
         return cls(text=text, rename_to=saved.rename_to, delete=is_deleted, files=files, forms=forms)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Result:
     input: Input
 
@@ -59,7 +60,7 @@ class _Result:
         return self.input.attempt.item
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Proposal(_Result):
     """A worker's answer for one item. It has touched nothing yet."""
 
@@ -141,7 +142,7 @@ RejectionKind = Literal[
 ]  # fmt: skip
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Rejected(_Result):
     """Why an item has not landed this time.
 
@@ -188,14 +189,14 @@ class Rejected(_Result):
         )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Deferred(_Result):
     """The item is for the next worker."""
 
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Waiting(_Result):
     """The item stays pending, and whoever holds it brings it back: a batch API has its request, for example."""
 

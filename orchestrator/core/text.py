@@ -3,11 +3,11 @@
 import codecs
 import io
 import re
-from dataclasses import dataclass
 
 from orchestrator.core.changes import Content
 from orchestrator.core.encodings import MARKS, Encoding, find_encoding
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.hunks import hunks
 
 LARGEST_FILE = 8 * 2**20
@@ -16,7 +16,7 @@ DECLARED = re.compile(rb"(?:coding|charset)[:=][ \t\"']*([-\w.]+)")
 _BINDING = re.compile(r"""(?:(?:#.*\n|\n)??[ \t]*#.*?coding[:=][ \t]*|<\?xml [^>]*encoding=["'])([-\w.]+)""", re.ASCII)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TextFile:
     raw: str = ""
     """Decoded, with its own line ends."""
@@ -135,25 +135,21 @@ def _round_trip(data: bytes, encoding: str) -> str | None:
         return None
 
 
-_SIGNATURES = {
-    "a PDF": re.compile(rb"%[PF]DF-\d"),
-    "a PostScript": re.compile(rb"\x04?%!PS"),
-    "an RTF": re.compile(rb"\{\\rtf"),
-}
+_SIGNATURE = re.compile(rb"(%[PF]DF-\d)|(\x04?%!PS)|(\{\\rtf)")
+_DOCUMENTS = {1: "a PDF", 2: "a PostScript", 3: "an RTF"}
 
 
 def refuse_document(data: bytes) -> None:
     """Raises ItemError."""
-    start = data[:1024].removeprefix(b"\xef\xbb\xbf").lstrip()
+    start = data[:1024].removeprefix(codecs.BOM_UTF8).lstrip()
     # Readers of PDF allow other bytes ahead of its header.
-    if b"%PDF-" in start and data[-64:].rstrip().endswith(b"%%EOF"):
+    if data[-64:].rstrip().endswith(b"%%EOF") and b"%PDF-" in start:
         start = start[start.index(b"%PDF-") :]
-    for name, signature in _SIGNATURES.items():
-        if signature.match(start):
-            raise ItemError(
-                f"it is {name} document, not plain text; convert it, or leave it out. To work on its source, "
-                "name its ending in items.files and set items.encoding, such as latin-1"
-            )
+    if (found := _SIGNATURE.match(start)) and found.lastindex:
+        raise ItemError(
+            f"it is {_DOCUMENTS[found.lastindex]} document, not plain text; convert it, or leave it out. To work on "
+            "its source, name its ending in items.files and set items.encoding, such as latin-1"
+        )
 
 
 def text_of(content: Content | None) -> str:

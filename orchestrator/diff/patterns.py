@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.hunks import Hunk
 from orchestrator.diff.labels import AFTER, DECISIVE, DROPPED, pieces_of
 from orchestrator.diff.tokens import KEYWORDS, WORDS
@@ -24,7 +25,7 @@ DIFFERENT = ", with differences"
 Labels = tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Occurrence:
     """One edit in one item. A line with several edits is the place of several occurrences."""
 

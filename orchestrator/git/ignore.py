@@ -149,7 +149,8 @@ class Ignored:
         folder = path.rpartition("/")[0]
         if len(folder) > len(area.start) and self._matches_a_rule(area, folder, True):
             return True
-        return is_ignored(self._rules_in(folder), os.path.join(self._root, path), is_dir)
+        rules = self._rules_in(folder)
+        return bool(rules) and is_ignored(rules, os.path.join(self._root, path), is_dir)
 
     def _question(self, area: _Area, path: str, is_dir: bool) -> str:
         folder = f"{self._root}/"

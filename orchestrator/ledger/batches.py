@@ -9,13 +9,15 @@ from itertools import groupby
 
 from orchestrator.core.changes import USER, Batch, FileChange, Outcome
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
+from orchestrator.core.item import ItemState
 from orchestrator.ledger.blobs import BlobStore
 from orchestrator.ledger.database import Database, storable
 from orchestrator.ledger.items import RETIRED_ITEMS, ItemStore, load_item
 from orchestrator.ledger.scope import STEP_BITS, Scope, step_of
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Version:
     """One change to a file. Its contents are named by their digests, and "" stands for no file."""
 
@@ -56,21 +58,23 @@ class BatchStore:
             number = self.latest() + 1
             query = "INSERT INTO batches VALUES (?, ?, ?, NULL, (SELECT coalesce(max(number), 0) FROM requests))"
             self._db.execute(query, (number, worker, plan))
-            for outcome in outcomes:
-                self._add_outcome(number, outcome)
-            for state in {outcome.state for outcome in outcomes}:
-                self._items.mark([each.item.number for each in outcomes if each.state == state], state, number)
+            self._add_outcomes(number, outcomes)
         return number
 
-    def _add_outcome(self, batch: int, outcome: Outcome) -> None:
-        item, result = outcome.item.number, None if outcome.result is None else json.dumps(outcome.result)
-        values = (batch, item, result, outcome.tries, outcome.cache_key)
-        review = (storable(outcome.check_output), storable(outcome.comment), outcome.approved)
-        self._db.execute("INSERT INTO outcomes VALUES (?, ?, ?, ?, ?, NULL, ?, ?, ?)", (*values, *review))
-        for change in outcome.changes:
-            origin = change.renamed_from and os.fsencode(change.renamed_from)
-            columns = (batch, item, *self._blobs.store(change), origin)
-            self._db.execute("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", columns)
+    def _add_outcomes(self, batch: int, outcomes: Sequence[Outcome]) -> None:
+        rows, changes, by_state = [], [], defaultdict[ItemState, list[int]](list)
+        for outcome in outcomes:
+            item, result = outcome.item.number, None if outcome.result is None else json.dumps(outcome.result)
+            review = (storable(outcome.check_output), storable(outcome.comment), outcome.approved)
+            rows.append((batch, item, result, outcome.tries, outcome.cache_key, *review))
+            for change in outcome.changes:
+                origin = change.renamed_from and os.fsencode(change.renamed_from)
+                changes.append((batch, item, *self._blobs.store(change), origin))
+            by_state[outcome.state].append(item)
+        self._db.executemany("INSERT INTO outcomes VALUES (?, ?, ?, ?, ?, NULL, ?, ?, ?)", rows)
+        self._db.executemany("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", changes)
+        for state, numbers in by_state.items():
+            self._items.mark(numbers, state, batch)
 
     def _select(self, condition: str, *values: object) -> list[Batch]:
         query = f"""SELECT number, worker, plan, count(*), count(*) - count(undone_after), flag, item >> {STEP_BITS}

@@ -45,11 +45,14 @@ class BlobStore:
         path, before, after = os.fsencode(change.path), change.before, change.after
         old, new = fingerprint(before), fingerprint(after)
         is_changed_again = bool(self._db.number("SELECT 1 FROM contents WHERE path = ?", path))
-        chain = self._keep(path, old, before.data) if before else []
-        if after and chain and not self._chain(path, new):
-            self._insert(path, new, _next_version(old, chain, after.data, is_changed_again))
-        elif after:
-            self._keep(path, new, after.data)
+        old_chain, new_chain = (self._chain(path, old), self._chain(path, new)) if is_changed_again else ([], [])
+        if before:
+            old_chain = self._keep(path, old, old_chain, before.data)
+        if after and new != old:
+            if before and not new_chain:
+                self._insert(path, new, _next_version(old, old_chain, after.data, is_changed_again))
+            else:
+                self._keep(path, new, new_chain, after.data)
         return path, old or None, before.mode if before else None, new or None, after.mode if after else None
 
     def load(self, *columns: Any, step: int = 0) -> FileChange:
@@ -57,9 +60,9 @@ class BlobStore:
         before, after = self._get(path, columns[1], columns[2], step), self._get(path, columns[3], columns[4], step)
         return FileChange(path, before, after)
 
-    def _keep(self, path: bytes, name: str, data: bytes) -> list[Stored]:
-        """Stores a whole copy, unless the content is there already and is not damaged. Gives its chain."""
-        if (chain := self._chain(path, name)) and _content_of(chain) == data:
+    def _keep(self, path: bytes, name: str, chain: list[Stored], data: bytes) -> list[Stored]:
+        """Stores a whole copy, unless the chain that is there already gives this content. Gives the chain that does."""
+        if chain and _content_of(chain) == data:
             return chain
         self._insert(path, name, whole := Stored(None, 0, data))
         return [whole]
@@ -67,7 +70,7 @@ class BlobStore:
     def _insert(self, path: bytes, name: str, stored: Stored) -> None:
         self._db.execute("INSERT OR REPLACE INTO contents VALUES (?, ?, ?, ?, ?)", (path, name, *stored))
 
-    def _chain(self, path: bytes, name: str | None) -> list[Stored]:
+    def _chain(self, path: bytes, name: str) -> list[Stored]:
         """The way from this content back to a whole copy. Versions fall along it, so damage cannot make a loop."""
         query = "SELECT base, version, CAST(data AS BLOB) FROM contents WHERE path = ? AND hash = ? AND version < ?"
         chain, version = list[Stored](), sys.maxsize

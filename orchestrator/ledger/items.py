@@ -27,6 +27,9 @@ IS_RETIRED = "state IN ('retired', 'replaced')"
 RETIRED_ITEMS = f"SELECT item FROM states WHERE {IS_RETIRED}"
 TO_PENDING = f"UPDATE states SET state = iif({IS_RETIRED}, state, 'pending'), batch = NULL, error = NULL"
 NOT_PARKED = "AND item NOT IN (SELECT item FROM seats)"
+# A field of an item is stored only if it differs from its default: None for the first kind, and empty for the second.
+OPTIONAL_FIELDS = ("path", "row", "text", "target", "problem", "found_in", "group", "rows")
+OTHER_FIELDS = ("values", "after", "missing", "unplaced", "origins", "hidden")
 # The others are kept with the item, its seat in a batch request, or its redo.
 ATTEMPT_FIELDS = [each.name for each in fields(Attempt) if each.name not in ("item", "restarts", "comment", "rejected")]
 
@@ -64,12 +67,11 @@ def load_item(number: int, item_id: str, body: str) -> Item:
 
 
 def dump_item(item: Item) -> tuple[int, str, str]:
-    body = {name: getattr(item, name) for name in ("path", "row", "text", "target", "problem", "found_in", "group")}
-    body |= {"values": item.values or None, "after": item.after or None}
-    body |= {"rows": item.rows, "missing": item.missing or None, "unplaced": item.unplaced or None}
-    body |= {"origins": item.origins or None, "hidden": item.hidden or None}
-    body["findings"] = [astuple(each) for each in item.findings] or None
-    return item.number, item.id, json.dumps({name: value for name, value in body.items() if value is not None})
+    body = {name: value for name in OPTIONAL_FIELDS if (value := getattr(item, name)) is not None}
+    body |= {name: value for name in OTHER_FIELDS if (value := getattr(item, name))}
+    if item.findings:
+        body["findings"] = [astuple(each) for each in item.findings]
+    return item.number, item.id, json.dumps(body)
 
 
 class ItemStore:
@@ -307,13 +309,15 @@ class ItemStore:
         keep_work: bool = False,
     ) -> None:
         """`batch` is the item's own, or for a failure the latest one at the time."""
-        rows = [(state, batch, error and storable(error), number) for number in numbers]
+        listed, among = json.dumps([*numbers]), "item IN (SELECT value FROM json_each(?))"
+        spent = [] if keep_work else ["attempts", "answers"]
+        if state in ("done", "unchanged"):
+            spent.append("redos")
         with self._db.transaction():
-            query = f"UPDATE states SET state = iif({IS_RETIRED}, state, ?), batch = ?, error = ? WHERE item = ?"
-            self._db.executemany(query, rows)
-            self._forget([] if keep_work else numbers)
-            if state in ("done", "unchanged"):
-                self._db.executemany("DELETE FROM redos WHERE item = ?", [(number,) for number in numbers])
+            query = f"UPDATE states SET state = iif({IS_RETIRED}, state, ?), batch = ?, error = ? WHERE {among}"
+            self._db.execute(query, (state, batch, error and storable(error), listed))
+            for table in spent:
+                self._db.execute(f"DELETE FROM {table} WHERE {among}", (listed,))
 
     def reopen(self) -> None:
         """Failed and undone items become pending."""
@@ -340,10 +344,6 @@ class ItemStore:
 
     def forget_attempts(self) -> None:
         self._db.execute(f"DELETE FROM attempts WHERE {self._ours}")
-
-    def _forget(self, numbers: Sequence[int]) -> None:
-        for table in ("attempts", "answers"):
-            self._db.executemany(f"DELETE FROM {table} WHERE item = ?", [(number,) for number in numbers])
 
 
 def _load_attempt(item: Item, tried: str | None, comment: str | None, rejected: str) -> Attempt:

@@ -1,8 +1,8 @@
 """Records the notes of each batch that lands, under the rule that the first decision wins."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.proposal import Proposal, Rejected
 from orchestrator.core.protocols import LandingHook
 from orchestrator.ledger.notes import NoteStore, cue_of, folded, stems, words_in
@@ -11,7 +11,7 @@ from orchestrator.notes.notebook import NoteDraft, line
 KEEP_TO = "it went against what is already decided. Keep to:"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ProposalWithNotes(Proposal):
     notes: tuple[NoteDraft, ...] = ()
     told: tuple[int, ...] = ()

@@ -1,5 +1,6 @@
 """Tries workers before they are trusted. The items go through the loop as in a run, but nothing lands."""
 
+import asyncio
 import sys
 import time
 from collections import Counter
@@ -201,14 +202,21 @@ class Trials:
         ledger, patterns, started = self.ledger, Patterns(), time.monotonic()
         trial, answers = Trial(may_only_sort=not ledger.recipe.output), answers_for(ledger.recipe)
 
+        adding: list[asyncio.Future[None]] = []
+
         async def count(proposals: Sequence[Proposal]) -> None:
             trial.count_passed(proposals)
-            await off_loop(partial(_add_patterns, patterns, answers, proposals, ledger.recipe))
+            # One batch's patterns are found while the script works on the next.
+            await asyncio.gather(*adding)
+            adding[:] = [
+                asyncio.ensure_future(off_loop(partial(_add_patterns, patterns, answers, proposals, ledger.recipe)))
+            ]
 
         # Once the plan is agreed, the script will never be given what is parked for the sub-agent.
         pending = islice(ledger.items.pending(last, parked=not ledger.agreed_plan), most)
         observer = _Observer(self.sink, self.ledger.items, pending, count, partial(trial.count_left, ledger.recipe))
         await self._run(ScriptWorker(script, AT_ONCE, is_on_trial=True), self.quick_checks, 1, observer, True)
+        await asyncio.gather(*adding)
         trial.patterns = [*patterns.unusual_first(), *answers.unusual_first()]
         trial.seconds = time.monotonic() - started
         return trial

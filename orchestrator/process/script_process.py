@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 from orchestrator.core.encodings import escape_surrogates
+from orchestrator.core.frozen import frozen
 from orchestrator.process.children import Children, describe_exit
 from orchestrator.process.output import CapturedOutput, tidy
 from orchestrator.process.sandbox import Launch
@@ -31,7 +32,7 @@ _STACK_START = re.compile(r"Fatal Python error: |Stack \(most recent call first\
 _SCRIPT_FRAME = re.compile(rf'File "{FILE}", line (\d{{1,9}})')
 
 
-@dataclass(frozen=True)
+@frozen
 class ScriptInput:
     """The script's `item`."""
 
@@ -45,7 +46,7 @@ class ScriptInput:
     rows: Sequence[Mapping[str, Any]] | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class ScriptOutcome:
     kind: Literal["none", "text", "result", "change", "defer", "error"]
     text: str | None = None

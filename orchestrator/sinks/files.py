@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import permutations
 
 from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import ItemError
@@ -35,7 +36,9 @@ class FileChanges:
         own = item.own_file
         new_name = self._new_name(given, draft)
         text, delete = draft.text, draft.delete
-        for name in [name for name in (own, new_name) if name and name in others]:
+        for name in (own, new_name):
+            if not (name and name in others):
+                continue
             if text is not None:
                 raise ItemError(f"the text of {name} was given twice")
             text = others.pop(name)
@@ -126,8 +129,8 @@ def _within_limit(data: bytes) -> bytes:
 
 
 def _refuse_nesting(changes: list[FileChange]) -> None:
-    for one in changes:
-        if any(other.path.startswith(f"{one.path}/") for other in changes):
+    for one, other in permutations(changes, 2):
+        if other.path.startswith(f"{one.path}/"):
             raise ItemError(f"{one.path} cannot be both a file and a folder")
 
 

@@ -9,13 +9,14 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from orchestrator.core.changes import Content
 from orchestrator.core.encodings import SET_ENCODING, marked_encoding
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.core.keys import holds_secrets
@@ -34,7 +35,7 @@ _IGNORE_FILES = ".gitignore or another of git's ignore files"
 _GIT_QUOTED = re.compile(rb'"(?:[^"\\]|\\[abtnvfr"\\]|\\[0-3][0-7]{2})*"')
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Inspection:
     wanted: bool = True
     problem: str | None = None
@@ -278,7 +279,7 @@ class FileFinder:
         return names
 
     def _excluded(self, path: str) -> bool:
-        while path.strip("/") and self._items.exclude:
+        while self._items.exclude and path.strip("/"):
             if matches(path, self._items.exclude):
                 return True
             path = posixpath.dirname(path)
@@ -295,7 +296,7 @@ class FileFinder:
                 files[name] = f"it leads outside the workspace; {LEAVE_OUT}"
             elif real != name and self._tree.reserved(real):
                 files[name] = f"it leads to a file of git or of a run; {LEAVE_OUT}"
-            elif self._items.findings and any(holds_secrets(posixpath.basename(path)) for path in (name, real)):
+            elif self._items.findings and _may_hold_secrets(name, real):
                 files[real] = f"it may hold secrets; mend it yourself, or {LEAVE_OUT}"
             elif reason := self._held_back(name, real):
                 self._left_out[f"because it {reason}"] += 1
@@ -307,7 +308,7 @@ class FileFinder:
         return files
 
     def _held_back(self, name: str, real: str) -> str | None:
-        if name not in self._literal and any(holds_secrets(posixpath.basename(path)) for path in (name, real)):
+        if name not in self._literal and _may_hold_secrets(name, real):
             return "may hold secrets (name it in full under items.files to include it)"
         if self._items.files and real != name and self._tree.ignored(real):
             return f"is a link to a file that {_IGNORE_FILES} hides"
@@ -324,6 +325,10 @@ class FileFinder:
         for path in own:
             self._left_out["as the job's own output"] += 1
             del files[path]
+
+
+def _may_hold_secrets(name: str, real: str) -> bool:
+    return holds_secrets(name.rpartition("/")[2]) or holds_secrets(real.rpartition("/")[2])
 
 
 def printable(path: str) -> str:

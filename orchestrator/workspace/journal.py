@@ -44,6 +44,8 @@ class Journal:
             self.roll_back(Intent(written, intent.owners))
             self._prune(created)
             raise
+        if intent.verify_paths is not None:
+            self._writer.wait()
 
     @contextmanager
     def committing(self, changes: Sequence[FileChange]) -> Iterator[None]:
@@ -81,6 +83,7 @@ class Journal:
 
         Only if the run was `cut_off` can a file be torn. Otherwise an emptied or shortened one is the user's work.
         """
+        self._writer.wait()
         report, restored = RollBack(), []
         for change in sorted(intent.changes, key=lambda change: change.before is None):
             with suppress(OSError):

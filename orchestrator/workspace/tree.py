@@ -58,7 +58,7 @@ class Tree:
                 f"{path!r:.200} cannot be a file's name in this locale, whose encoding is "
                 f"{sys.getfilesystemencoding()}. Choose another name, or run with LC_ALL=C.UTF-8."
             )
-        real = os.path.join(self._prefix, path)
+        real = path if path.startswith("/") else self._prefix + path
         folder, _, name = real.rpartition("/")
         # Listing resolves each file of a folder in turn, and the folder's own links need following only once.
         if folder != self._last_real_folder or name in ("", ".", "..") or os.path.islink(real):
@@ -73,9 +73,10 @@ class Tree:
         return is_dir and os.path.exists(f"{self._prefix}{path}/{LEDGER_FILE}")
 
     def _walk(self, folder: str, depth: int | None) -> Iterator[str]:
+        start = f"{folder}/" if folder else ""
         for name in self._names(folder):
             is_dir = name.endswith("/")
-            path = posixpath.join(folder, name.removesuffix("/"))
+            path = start + name.removesuffix("/")
             if (is_dir and depth == 1) or self._reserved(path, is_dir) or self._ignored.holds(path, is_dir):
                 continue
             if is_dir:

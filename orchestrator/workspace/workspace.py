@@ -3,13 +3,14 @@
 import os
 import posixpath
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.core.changes import Content, FileChange, fingerprint
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import is_secret
 from orchestrator.core.text import LARGEST_FILE, TextFile, decode, refuse_document
 from orchestrator.ledger.traces import file_digest
@@ -20,7 +21,7 @@ from orchestrator.workspace.tree import Tree
 LONGEST_NAME = 255
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Moment:
     writes: int
     nanoseconds: int
@@ -80,13 +81,10 @@ class Workspace:
     def hide(self, changes: Iterable[FileChange]) -> None:
         """Readers go on seeing the old content until `reveal`."""
         self._hidden = True
-        for change in changes:
-            self.overlay[change.path] = change.before
-            self._note(change.path)
+        self._lay_over({change.path: change.before for change in changes})
 
     def reveal(self) -> None:
-        for path in self.overlay:
-            self._note(path)
+        self._note(self.overlay)
         self.overlay.clear()
         self._hidden = False
 
@@ -95,13 +93,15 @@ class Workspace:
 
     def pretend(self, changes: Iterable[FileChange]) -> None:
         """Readers see the new content, and the disk keeps the old."""
-        for change in changes:
-            self.overlay[change.path] = change.after
-            self._note(change.path)
+        self._lay_over({change.path: change.after for change in changes})
 
-    def _note(self, path: str) -> None:
-        self.writes.append(path)
-        self._last_write[path] = self.now()
+    def _lay_over(self, contents: dict[str, Content | None]) -> None:
+        self.overlay |= contents
+        self._note(contents)
+
+    def _note(self, paths: Collection[str]) -> None:
+        self.writes += paths
+        self._last_write |= dict.fromkeys(paths, self.now())
 
     def now(self) -> Moment:
         return Moment(len(self.writes), time.time_ns())
@@ -163,7 +163,7 @@ class Workspace:
         file = f"{self.root}/{change.path}"
         if change.before and not (change.before.mode & 0o222 and os.access(file, os.W_OK)):
             return change.path
-        folder = os.path.dirname(file)
+        folder = file.rpartition("/")[0]
         while not (change.before or os.path.exists(folder)):
             folder = os.path.dirname(folder)
         return None if os.access(folder, os.W_OK) else f"the folder of {change.path}"

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from orchestrator.core.changes import digest, fingerprint
 from orchestrator.core.errors import ItemError, Misfit
 from orchestrator.core.excerpts import LARGE_FILE
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import SavedDraft
 from orchestrator.core.keys import mask
@@ -48,7 +49,7 @@ class Origin:
     """When the model was asked, which with a batch API was before this process began."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class AgentProposal(ProposalWithNotes):
     stored: str = ""
     """The model's entry, in the form in which the ledger and the cache keep it."""
