@@ -16,7 +16,7 @@ from orchestrator.workspace.workspace import Workspace
 def read_context(recipe: Recipe, workspace: Workspace) -> dict[str, str]:
     context = {}
     for name in recipe.context:
-        is_glob = any(mark in name for mark in "*?[") and not (workspace.root / name).exists()
+        is_glob = any(mark in name for mark in "*?[{") and not (workspace.root / name).exists()
         found = [path for path in workspace.tree.files() if matches(path, [name])] if is_glob else []
         for path in found or [name]:
             try:

@@ -112,6 +112,12 @@ def test_the_source_of_a_document_is_never_sent(project, serve, encoding):
     assert not any("endobj" in seen.text for seen in server.requests)
 
 
+def test_a_context_glob_may_have_only_braces(project):
+    project["a.txt"] = project["style.md"] = project["terms.md"] = "old\n"
+    project.agent_recipe(context=["{style,terms}.md"])
+    assert "is valid" in project.cli("validate", project.recipe_file).out
+
+
 def test_a_damaged_document_is_no_context(project):
     project["a.txt"], project["guide.pdf"] = "old\n", PDF
     project.agent_recipe(context=["guide.pdf"])
