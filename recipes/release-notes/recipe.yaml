@@ -1,5 +1,5 @@
 # Take the changes out of PDF release notes, label each by area, and sum up each area.
-# It needs the extra for documents: pip install '.[documents]'
+# It needs the extra for documents. In your clone of orchestrator, run: pip install '.[documents]'
 params: {notes: notes}
 strategy: agent
 steps:
