@@ -93,7 +93,7 @@ class ResultCache:
     def flush(self) -> None:
         self._write()
         if self._store is not None and self._grown:
-            # Once, not at every write as diskcache would.
+            # Old entries are dropped once, here, and not at every write as diskcache would.
             with self._tolerating():
                 self._store.cull()
         self._grown = False

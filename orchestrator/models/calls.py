@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class BrokenStream(Exception):
-    """The stream ended before the reply did, so its counts are not the bill."""
+    """The stream ended before the reply did, so what was billed is not known."""
 
 
 async def create_message(client: "AsyncAnthropic", request: Json, stream: bool, timeout: httpx2.Timeout) -> object:

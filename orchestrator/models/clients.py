@@ -18,7 +18,7 @@ from orchestrator.models.environment import setting
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 # Servers commonly close an idle connection after five seconds, and a request sent just then is lost.
 IDLE_SECONDS = 4.0
-# macOS has another name for the first.
+# TCP_KEEPALIVE is macOS's name for TCP_KEEPIDLE.
 KEEP_ALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
 # The SDK insists on a key, and takes OpenAI's from the environment if it is given none.
 NO_KEY = "none"
@@ -93,11 +93,11 @@ def _required(endpoint: Endpoint, variable: str) -> str:
 def _require_extra(endpoint: Endpoint, *modules: str) -> None:
     if not all(map(find_spec, modules)):
         extra = f"pip install '.[{endpoint.vendor}]'"
-        raise InputError(f"{endpoint.name} needs its cloud's library. Install this package with its extra: {extra}")
+        raise InputError(f"{endpoint.name} needs its cloud's library. Run this in your clone of orchestrator: {extra}")
 
 
 def _http_client(sdk: ModuleType, url: str) -> Any:
-    """The SDK's aiohttp client, which takes less CPU. It cannot take a password in the address, or every proxy."""
+    """Prefers the SDK's aiohttp client, which takes less CPU. A proxy or a password in the address rules it out."""
     address = urlsplit(url or "https://")
     # A proxy named in the environment cannot reach this machine's loopback.
     proxies = {} if address.hostname in LOOPBACK else getproxies()

@@ -41,7 +41,7 @@ class TimedOut(Fault):
 
 
 class BadRequest(Fault):
-    """The server refused the request. Whether for something that it holds, only trying others can tell."""
+    """The server refused the request. Only probes can tell whether its items are the cause."""
 
     @property
     def may_be_chance(self) -> bool:

@@ -21,9 +21,9 @@ CLAUDE_MINIMUMS = {
 @dataclass(frozen=True, slots=True)
 class Lifetime:
     seconds: float
-    """They count from the start of the last request that used the entry."""
+    """The time runs from the start of the last request that used the entry."""
     write_price: float
-    """It is relative to the price of input."""
+    """The price of a cache write, relative to that of input."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""How much a request may hold, and how much room its answer gets."""
+"""How many tokens a request may hold, and how many its answer gets. Replies correct the first guesses."""
 
 import math
 
@@ -33,7 +33,7 @@ class TokenLimits:
         self._checkpoint_tokens: dict[str, int] = {}
         self._surcharge = self._picture_surcharge = 0
         self.fewest_bytes_per_token = 1
-        """It holds for any text. A caller that sends only its own may know better."""
+        """One byte is true of any text. A caller that sends only plain English may raise it."""
 
     @property
     def window(self) -> int | None:
@@ -84,9 +84,10 @@ class TokenLimits:
         return min(cap, max(LEAST_OUTPUT, window - min(bound, self._likely_tokens(conversation))))
 
     def prompt_bound(self, conversation: Conversation) -> int:
-        """No token is shorter than a byte, and a checkpoint is no longer than a whole request that held it.
+        """Returns the most tokens that the prompt can have, which is what the budget sets money aside for.
 
-        By its size, a picture counts three times Anthropic's tokens, which covers the models with smaller patches.
+        No token is shorter than a byte, and a checkpoint is no longer than a whole request that held it.
+        A picture counts as three times Anthropic's tokens, which covers the models with smaller patches.
         """
         turns = sum(turn.size // self.fewest_bytes_per_token + TURN_TOKENS for turn in conversation.turns)
         small = sum(max(0, FLAT_PICTURE_TOKENS - each.tokens * BYTES_PER_TOKEN) for each in conversation.pictures)
@@ -100,13 +101,14 @@ class TokenLimits:
         return min(bound, self._checkpoint_tokens.get(conversation.base.hash, bound))
 
     def _likely_tokens(self, conversation: Conversation) -> int:
-        """On the high side, since some servers refuse a cap that passes the window by one token."""
+        """This errs on the high side, since some servers refuse a cap that passes the window by one token."""
         turns = sum(max(estimate_tokens(turn.size), turn.counted_tokens) for turn in conversation.turns)
         checkpoint = estimate_tokens(conversation.base.size) + OVERHEAD_TOKENS // 2
         checkpoint = min(checkpoint, self._checkpoint_bound(conversation))
         return checkpoint + int(turns / DENSITY_MARGIN) + self._surcharge_for(conversation)
 
     def learn_count(self, conversation: Conversation, usage: Usage) -> None:
+        """If the server has counted more than `prompt_bound`, later bounds are raised to match."""
         excess = max(0, usage.prompt - self.prompt_bound(conversation))
         if excess and (pictures := conversation.pictures):
             # All of the count is put down to them, so that it still holds for a request with more of them.
@@ -129,6 +131,6 @@ class TokenLimits:
 
     def _thought(self, reply: Reply, cap: int) -> int:
         is_cut_off = reply.stop == "cut_off"
-        written = reply.usage.output if reply.usage else cap * is_cut_off
+        written = reply.usage.output if reply.usage else cap if is_cut_off else 0
         shown = answer_part(reply.turn.text) if is_cut_off else reply.turn.visible
         return written - estimate_tokens(size_of(shown)) if self._abilities.thinks else 0

@@ -24,7 +24,7 @@ FILLER_STEP, LEAST_FILLER = 0.75, 200
 # A server that cuts prompts counts exactly its window, and these are the windows that servers start with.
 ROUND_WINDOWS = frozenset(2**power for power in range(11, 19))
 MORE_THAN_FITS = 200
-# A limit is believed if the server takes it and refuses this much more.
+# A number is taken for the limit if the server takes it, and refuses this many tokens more.
 JUST_ABOVE = 16
 # Pictures have many bytes for their tokens, so no filler could explain this status.
 TOO_MANY_BYTES = 413
@@ -33,11 +33,13 @@ TAKE_MORE_BYTES = "Let the server, or the proxy before it, take larger requests:
 
 @dataclass(frozen=True, slots=True)
 class Sent:
+    """One request, in the form in which it goes to the server."""
+
     conversation: Conversation
     max_output: int
     features: Features
     profile: Profile
-    """What was known when it was made."""
+    """What was known about the server when the request was made."""
 
 
 Send = Callable[[Sent], Awaitable[Usage | None]]
@@ -59,7 +61,7 @@ def without_items(sent: Sent) -> Sent:
 
 
 def _filled(sent: Sent, tokens: int, size: int, max_output: int) -> Sent:
-    """Has filler in place of the turns: this many tokens, and about this many bytes or more."""
+    """Replaces the turns with filler of this many tokens, and of about this many bytes or more."""
     word = " a" if size <= 2 * tokens else " of" if size <= 3 * tokens else " the"
     return _asking(sent, f"Ignore this filler:{word * tokens}\n{NO_ITEMS}", max_output)
 
@@ -93,7 +95,7 @@ class Prober:
         """
         async with self._one_at_a_time:
             self._pacer.raise_if_paused()
-            # Otherwise another request has met the same refusal first.
+            # If the profile has changed, another request has met the same refusal first and found its cause.
             if self._profile.now.asks_as(sent.profile) and not self._lower_window(stated_window(fault)):
                 await self._search(_Search(sent, fault, send, self._pacer), most_tokens)
 
@@ -125,6 +127,7 @@ class Prober:
         self._profile.update(told, window=window, cuts_prompts=True)
 
     async def _search(self, search: "_Search", most_tokens: int) -> None:
+        """Sends the checkpoint without items, and from the outcome decides which cause to look into."""
         sent, plain = search.sent, without_items(search.sent)
         if (checkpoint_tokens := await search.count(plain)) is None:
             # Some servers want a cap that covers a fixed allowance for thinking.
@@ -138,7 +141,7 @@ class Prober:
             await self._search_size(search, checkpoint_tokens, most_tokens - checkpoint_tokens)
 
     async def _search_size(self, search: "_Search", checkpoint_tokens: int, most_tokens: int) -> None:
-        """The form and the checkpoint are taken, so the cause is the size of the turns or what they say."""
+        """The server takes the form and the checkpoint, so the cause is the size of the turns or what they say."""
         sent = search.sent
         pictures = size_of_pictures(picture for turn in sent.conversation.turns for picture in turn.pictures)
         if pictures and search.refusal.status == TOO_MANY_BYTES:
@@ -203,6 +206,8 @@ class Prober:
         )
 
     async def _find_cap(self, search: "_Search", plain: Sent, prompt: int) -> None:
+        """Finds an output cap that the server takes: a number that its refusal names, or else a power of two."""
+
         async def is_limit(cap: int) -> bool:
             if not (LEAST_CAP <= cap < refused and await search.count(replace(plain, max_output=cap))):
                 return False
@@ -278,7 +283,7 @@ class _Search:
         errors = 0
 
         async def attempt() -> Usage | None:
-            """Where the request's own refusal was unclear, two errors like it count as one."""
+            """Some servers refuse with status 200 or 500. If this one did, two such errors count as a refusal."""
             nonlocal errors
             try:
                 return await self.send(probe)

@@ -41,6 +41,7 @@ class Profile:
     """Whether it sees pictures. One that is doubted is tested before it gets another."""
 
     def asks_as(self, other: "Profile") -> bool:
+        """Says whether requests take the same form under both profiles."""
         return (self.refused, self.window, self.max_output) == (other.refused, other.window, other.max_output)
 
 
@@ -51,7 +52,7 @@ class ProfileKeeper:
         self.now, self._save, self._notice = profile, save, notice
 
     def update(self, told: str = "", **changes: Any) -> None:
-        """`told` goes on from the model's name, as a notice."""
+        """If anything changes, the user gets a notice that is the model's name followed by `told`."""
         if (changed := replace(self.now, **changes)) != self.now:
             self.now = changed
             self._save(changed)

@@ -17,7 +17,7 @@ class Usage:
     cache_write: int = 0
     output: int = 0
     markup: float = 1.0
-    """It is what the request costs relative to the list price, as for inference in one country."""
+    """What the request costs relative to the list price. Inference in one country may cost more."""
     usd: float = 0.0
     """What the server says that it has charged, if it says."""
 
@@ -77,6 +77,8 @@ class Fault(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Abilities:
+    """What is known about a model and its server before the first request."""
+
     tools: bool = True
     window: int | None = None
     """Tokens of prompt and answer together, if known."""
@@ -85,12 +87,13 @@ class Abilities:
     thinks: bool = True
     """Whether the output cap must leave room for hidden reasoning."""
     cache: CacheRules | None = None
-    """It is known for the hosted providers only."""
+    """The rules of its prompt cache. They are known for the hosted providers only."""
     temperature: bool = True
+    """Whether it takes a temperature."""
     cuts_prompts: bool = False
     """Whether the server is known to shorten a prompt that passes the window, where it should refuse it."""
     may_cut_prompts: bool = False
-    """Whether it could, for all that is known of it."""
+    """Whether the server is unknown, and so might shorten a prompt."""
     sees: bool | None = None
     """Whether the model takes pictures, if that is known."""
 
@@ -101,7 +104,7 @@ class Features:
 
     tools: bool = True
     schema: Literal["whole", "simple", "none"] = "whole"
-    """With `none` it goes in the prompt."""
+    """The form in which the server enforces the answer's schema. With `none`, the schema goes in the prompt."""
     cache_marks: bool = True
     turn_marks: bool = False
     """Whether the turns after the checkpoint are cached too, for the next request of the same conversation."""

@@ -24,7 +24,7 @@ PATIENCE_SECONDS = 120.0
 # Waits are shares of the patience: by default they grow from half a second to twenty.
 FIRST_WAIT = 1 / 240
 LONGEST_WAIT = 1 / 6
-# An outage takes this many tries, or else this long.
+# The patience is over only once a request has failed this many times, or for this many seconds.
 FEWEST_TRIES = 5
 LONGEST_SILENCE = 600.0
 MOST_STRIKES = 6
@@ -34,7 +34,7 @@ PROBES_TO_BLAME = 2
 NOTICE_GAP = 1 / 4
 # A failure that took this share of the slowest reply's time has waited in the server's queue.
 QUEUED_SHARE = 0.9
-# Each try at a higher concurrency then risks a long wait and a second bill, so it recovers this much more slowly.
+# Where requests queue, a higher concurrency risks a long wait and a second bill. So it recovers this much more slowly.
 SLOW_RECOVERY = 1 / 50
 
 
@@ -52,10 +52,19 @@ class _Request:
     last_failure: float = math.inf
     failures: int = 0
     strikes: int = 0
-    """Failures with another request's success since the one before."""
+    """How often it has failed while other requests succeeded."""
     billed: int = 0
+    """How many of its failures were paid for."""
     probes: int = 0
-    """How many in a row the server has answered, each just after this request had failed."""
+    """How many probes in a row the server has answered, each just after this request had failed."""
+
+    def count_failure(self, fault: Fault, now: float, last_success: float) -> None:
+        self.failures += 1
+        if fault.usage and fault.usage.total:
+            self.billed += 1
+        if not isinstance(fault, Unavailable) and last_success > min(self.last_failure, self.sent):
+            self.strikes += 1
+        self.failing_since, self.last_failure = min(self.failing_since, now), now
 
 
 class HeldBack(Exception):
@@ -63,6 +72,8 @@ class HeldBack(Exception):
 
 
 class _Again(Exception):
+    """The request is to be sent again, after at least this many seconds."""
+
     def __init__(self, after: float) -> None:
         self.after = after
 
@@ -77,7 +88,7 @@ class Pacer:
         rates: RateLimit | None = None,
         seconds: float | None = None,
     ) -> None:
-        """`seconds` is the patience, where it is not the user's."""
+        """`seconds` overrides the patience that the environment sets."""
         self._most = self._limit = float(concurrency)
         self._notice, self._rates = notice, rates or RateLimit()
         self._patience = patience() if seconds is None else seconds
@@ -86,6 +97,7 @@ class Pacer:
         self._last_success = self._last_cut = self._last_notice = self._resume_at = -math.inf
         self._slowest, self._recovery = 0.0, 1.0
         self._waves = 0
+        """How many times in a row a rate limit has halved the concurrency."""
         self._pause_reason: str | None = None
         self._halted = asyncio.Event()
         self._slot_freed = asyncio.Event()
@@ -138,14 +150,14 @@ class Pacer:
         request.sent = monotonic()
         request.first_sent = min(request.first_sent, request.sent)
         self._active += 1
-        share = self._rates.take(request.sent, request.tokens)
+        use = self._rates.take(request.sent, request.tokens)
         try:
             result = await attempt()
         except HeldBack:
-            share.tokens = 0
+            use.tokens = 0
             raise
         except Fault as fault:
-            share.tokens = fault.usage.total if fault.usage else share.tokens
+            use.tokens = fault.usage.total if fault.usage else use.tokens
             if fault.kind is FaultKind.FATAL:
                 raise self.pause(str(fault)) from fault
             if fault.kind is FaultKind.RATE_LIMIT:
@@ -159,7 +171,7 @@ class Pacer:
         self._last_success = monotonic()
         self._slowest = max(self._slowest, self._last_success - request.sent)
         if isinstance(result, Reply) and result.usage:
-            share.tokens = result.usage.total
+            use.tokens = result.usage.total
         if request.sent > self._last_cut:
             self._waves = 0
             self._limit = min(self._most, self._limit + self._recovery / self._limit)
@@ -201,20 +213,18 @@ class Pacer:
         return _Again(0)
 
     async def _after_failure(self, request: _Request, fault: Fault) -> Exception:
+        """Decides whether to give this request up, pause the run or try again. Returns what to raise."""
         now = monotonic()
         if self._was_queued(request, fault):
             return _Again(fault.retry_after or 0)
         unavailable = isinstance(fault, Unavailable)
-        request.failures += 1
-        request.billed += bool(fault.usage and fault.usage.total)
-        request.strikes += not unavailable and self._last_success > min(request.last_failure, request.sent)
-        request.failing_since, request.last_failure = min(request.failing_since, now), now
+        request.count_failure(fault, now, self._last_success)
         self._failing.add(request)
-        waited = now - request.failing_since
-        out_of_patience = waited > self._patience and (request.failures >= FEWEST_TRIES or waited > LONGEST_SILENCE)
-        fix = "Check the server and the network, then resume. ORCHESTRATOR_PATIENCE sets how many seconds to wait."
         if request.billed >= MOST_BILLED and request.probe and self._last_success == -math.inf:
             return await self._after_useless_replies(request, fault)
+
+        waited = now - request.failing_since
+        out_of_patience = waited > self._patience and (request.failures >= FEWEST_TRIES or waited > LONGEST_SILENCE)
         hopeless = request.strikes >= MOST_STRIKES or request.billed >= MOST_BILLED
         hopeless = hopeless or (out_of_patience and self._server_works(request, unavailable))
         if not hopeless and (out_of_patience or (request.failures >= FEWEST_TRIES and not unavailable)):
@@ -223,6 +233,8 @@ class Pacer:
             message = f"{fault} This request failed {request.failures} times."
             fault_class = BadRequest if fault.status in UNCLEAR else Fault
             return fault_class(FaultKind.REJECTED, message, usage=fault.usage, status=fault.status)
+
+        fix = "Check the server and the network, then resume. ORCHESTRATOR_PATIENCE sets how many seconds to wait."
         if out_of_patience and not request.probes:
             return self.pause(f"{fault} Requests have failed for {self._patience:g} seconds. {fix}")
         if (fault.retry_after or 0) > self._patience:

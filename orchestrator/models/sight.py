@@ -33,7 +33,7 @@ Ask = Callable[[Conversation], Awaitable[Reply]]
 
 
 class Sight:
-    """That a model sees is kept for the run. That it does not is found out anew, since the user may mend its server."""
+    """A passed test holds for the run. A failed one is repeated on a resume, since the user may mend the server."""
 
     def __init__(self, abilities: Abilities, profile: ProfileKeeper, notice: Callable[[str], None]) -> None:
         self._is_said_to_see, self._profile, self._notice = abilities.sees, profile, notice
@@ -66,7 +66,7 @@ class Sight:
                 self.doubt()
 
     async def require(self, conversation: Conversation, ask: Ask) -> None:
-        """Raises `PictureFault` if it has pictures that the model would not see, or `Paused` if its checkpoint has."""
+        """Raises `PictureFault` if the model would not see the pictures, or `Paused` if the checkpoint holds some."""
         if self.is_trusted or not conversation.pictures:
             return
         async with self._one_at_a_time:

@@ -21,7 +21,7 @@ class Vendor:
     url_variable: str
     headers_variable: str
     url: str = ""
-    """The default address. A cloud's client works its own out."""
+    """The default address. It is empty for a cloud, whose client works the address out."""
     price_list: str | None = None
     """Its name in genai-prices."""
     needs_key: bool = True
@@ -128,8 +128,9 @@ def _from_ollama_host(host: str) -> str:
     """Ollama's own variable may leave out the scheme, and either the host or the port."""
     if "://" not in host:
         port = "" if re.search(r":\d+/?$", host) else f":{OLLAMA_PORT}"
-        host = f"http://{'127.0.0.1' * host.startswith(':')}{host.rstrip('/')}{port}"
-    # That is where the server listens, and not an address to call.
+        missing_host = "127.0.0.1" if host.startswith(":") else ""
+        host = f"http://{missing_host}{host.rstrip('/')}{port}"
+    # A server listens on 0.0.0.0, but that is no address to call.
     return f"{host.replace('//0.0.0.0', '//127.0.0.1').rstrip('/').removesuffix('/v1')}/v1"
 
 

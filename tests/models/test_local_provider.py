@@ -132,7 +132,7 @@ def test_a_cached_model_that_was_cut_short_names_the_folder_to_delete(tmp_path, 
 
 def test_a_missing_extra_is_reported_before_any_download(monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
-    assert "pip install 'chunk-orchestrator[local]'" in refusal("local")
+    assert "pip install '.[local]'" in refusal("local")
 
 
 def test_a_missing_system_library_is_named(tmp_path, monkeypatch):

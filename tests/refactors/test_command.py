@@ -46,6 +46,20 @@ def test_nothing_lands_of_a_run_that_goes_wrong(project, command, said):
     assert said in project.run(code=1).text and project.tree() == before
 
 
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ("echo no template for {path}; exit 3", "command exited with 3: no template for f001.md"),
+        ("echo out of memory; : > other.md; exit 3", "command exited with 3: out of memory"),
+        ("echo usage: convert IN OUT", "was not written. Its output ends: usage: convert IN OUT"),
+    ],
+)
+def test_its_own_error_is_shown_when_its_work_is_refused_too(project, command, said):
+    project.fill(1)
+    project.recipe(items={"files": "*.txt", "target": "{stem}.md"}, command=command, batch={"attempts": 1})
+    assert said in " ".join(project.run(code=1).text.split())
+
+
 def test_it_may_rename_and_write_what_is_writable(project):
     project.fill(2)
     project["log.md"] = ""

@@ -37,7 +37,7 @@ class Remote:
     ended: bool
     cancelled: bool
     results: tuple[str, ...] = ()
-    """This says where they are to be had."""
+    """The addresses from which the results are downloaded."""
     tag: str | None = None
     refusal: Fault | None = None
     """Why none of it was worked on. A rate limit means that the account's queue is full."""

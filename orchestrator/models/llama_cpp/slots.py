@@ -1,4 +1,7 @@
-"""Has a checkpoint's KV state in a llama.cpp slot before a request uses it: from disk, or else read once and saved."""
+"""Puts a checkpoint's KV state into a llama.cpp slot before a request uses it.
+
+The state is restored from disk. If it is not there, the checkpoint is read once and the state is saved.
+"""
 
 import asyncio
 import hashlib
@@ -23,11 +26,13 @@ LAUNCH_SECONDS = 0.01
 @dataclass(eq=False, slots=True)
 class SlotState:
     name: str
-    """It stands for the model and the tokens. The answer's schema is not in the prompt, and so is no part of it."""
+    """A hash of the model and the tokens. The answer's schema is not in the prompt, and so has no part in it."""
     tokens: list[int]
     saved: SavedState | None = None
     tried: bool = False
+    """Whether this process has restored the state or tried to save it."""
     vain_restores: int = 0
+    """How many times in a row the server has read the checkpoint again after a restore."""
 
 
 class Slots:
@@ -42,7 +47,7 @@ class Slots:
         self._named: dict[str, SlotState] = {}
         self._holds: dict[int, SlotState] = {}
         self._forgetful = False
-        """Whether a slot has lost its state unseen, as to another client."""
+        """Whether a slot has ever lost its state without our knowing, as when another client uses the server."""
 
     def disturbed(self) -> None:
         """A request has gone to a slot of the server's own choice."""
@@ -51,7 +56,7 @@ class Slots:
     async def send(self, conversation: Conversation, codec: Codec, post: Callable[[Json], Awaitable[Reply]]) -> Reply:
         """`post` sends the request, with these fields added."""
         async with self._turns:
-            # The slot freed last, so that a round of tool calls finds the turns before it.
+            # This is the slot that was freed last, so that a round of tool calls finds the turns before it.
             slot = self._free.pop()
             try:
                 return await self._send_in(slot, conversation, codec, post)
@@ -130,7 +135,7 @@ class Slots:
         return self._named.setdefault(name, SlotState(name, tokens))
 
     async def _load(self, slot: int, state: SlotState) -> int:
-        """Gives how many tokens had to be read."""
+        """Puts the state into the slot, and returns how many tokens had to be read for that."""
         if not state.tried:
             state.saved = await asyncio.to_thread(self._states.find, state.name)
         if state.saved and await self._restore(slot, state.name, state.saved):

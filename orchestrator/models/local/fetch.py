@@ -19,6 +19,7 @@ from orchestrator.models.local.hub import (
     gguf_files,
     http_status,
     safetensors_files,
+    short_cause,
     size_text,
 )
 from orchestrator.models.local.llama import Llama, Unsupported
@@ -155,9 +156,8 @@ def _hub_error(model: HubModel, error: Exception) -> OrchestratorError:
         no_file = f" There is no file {model.repo}/{model.file} here either." if model.file else ""
         fix = "Check the name; for a private or gated model, accept its terms and set HF_TOKEN."
         return InputError(f"Hugging Face refuses {model.repo} (HTTP {status}).{no_file} {fix}")
-    cause = str(error).strip().partition("\n")[0] or type(error).__name__
     fix = "Check the network and try again, or name a file that you have: local/FILE.gguf."
-    return Paused(f"Could not download {model.repo} ({cause}). {fix}")
+    return Paused(f"Could not download {model.repo} ({short_cause(error)}). {fix}")
 
 
 def main() -> None:

@@ -139,6 +139,10 @@ def size_text(size: int) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{max(1, round(size / 1e6))} MB"
 
 
+def short_cause(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
 def http_status(error: BaseException | None) -> int | None:
     """The hub's client wraps some refusals in an error about its cache."""
     if isinstance(error, HfHubHTTPError):

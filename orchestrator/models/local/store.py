@@ -59,7 +59,7 @@ def parse_source(name: str) -> Path | HubModel:
 
 def require(*modules: str) -> None:
     if missing := [module for module in modules if find_spec(module) is None]:
-        fix = "Install them with: pip install 'chunk-orchestrator[local]'"
+        fix = "Install them by running this in your clone of orchestrator: pip install '.[local]'"
         raise InputError(f"The embedded model needs packages that are missing ({', '.join(missing)}). {fix}")
 
 

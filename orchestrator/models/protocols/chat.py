@@ -163,5 +163,5 @@ def _image_part(picture: Picture) -> Json:
 
 
 def texts_of(message: Json) -> list[str]:
-    """Of a request's message, without its pictures."""
+    """Returns the texts in a request's message, without its pictures."""
     return [part["text"] for part in _parts(message["content"]) if "text" in part]

@@ -4,21 +4,18 @@ The ledger keeps an entry from its receipt until it lands. The cache keeps it af
 """
 
 import asyncio
-import json
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 
 from orchestrator.core.input import Input
-from orchestrator.core.item import SavedDraft
-from orchestrator.core.keys import missing_key, unmask
 from orchestrator.core.proposal import Proposal, Rejected, WorkerResult
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.models.cache import ResultCache
-from orchestrator.notes.notebook import NoteDraft
-from orchestrator.workers.agent.judge import AgentProposal, Judge, Origin
+from orchestrator.workers.agent.judge import AgentProposal, Judge
+from orchestrator.workers.agent.stored_answer import StoredAnswer
 
-# Older answers are in the result cache by then.
+# The deduplicator keeps this many answers. Older ones have reached the result cache by then.
 MOST_KEPT = 10_000
 Ask = Callable[[Sequence[Input]], Awaitable[list[WorkerResult]]]
 
@@ -28,7 +25,7 @@ class AnswerCache:
         self._ledger, self._cache, self._judge, self._key = ledger, cache, judge, judge.key
 
     def recall(self, inputs: Sequence[Input]) -> dict[int, WorkerResult]:
-        """By item number, for those that have an answer already."""
+        """Returns, by item number, the answers that the ledger or the result cache already has."""
         kept, mark = self._ledger.items.answers([given.item for given in inputs]), self._ledger.notes.users_mark()
         found: dict[int, WorkerResult] = {}
         for given in inputs:
@@ -43,33 +40,27 @@ class AnswerCache:
         return found
 
     def count_known(self, inputs: Sequence[Input]) -> int:
-        """How many have an answer from an earlier run."""
+        """Counts the items that have an answer from an earlier run."""
         if not self._cache.reuse:
             return 0
         mark = self._ledger.notes.users_mark()
         return sum(self._cache.get(self._key(given) + mark) is not None for given in inputs)
 
     def reread(self, given: Input, stored: str | bytes | None, from_cache: bool) -> AgentProposal | Rejected | None:
-        """None if the stored entry is missing or no longer fits."""
-        if stored is None:
+        """Judges a stored answer anew. Returns None if it is missing or no longer fits."""
+        answer = StoredAnswer.from_json(stored) if stored else None
+        if answer is None or answer.built_on not in (None, self._judge.cheaper_workers):
             return None
-        try:
-            data = json.loads(stored)
-            entry, notes = dict(data["entry"]), tuple(NoteDraft(*note) for note in data["notes"])
-            origin = Origin(dict(data["seen"]), data["cacheable"], notes, () if from_cache else tuple(data["told"]))
-            text = unmask(data.get("draft", ""))
-            outcome = SavedDraft.from_data(json.loads(text)) if text else None
-        except (ValueError, TypeError, KeyError):
-            return None
-        if missing_key(text) or data.get("built_on") not in (None, self._judge.cheaper_workers):
-            return None
+        # The numbers of notes mean nothing in another run.
+        origin, outcome = replace(answer.origin, told=()) if from_cache else answer.origin, answer.outcome
         # A stored entry is about the item as a fresh try shows it, whatever this try has.
         fresh = given.with_attempt(replace(given.attempt, draft=outcome))
-        result = self._judge.judge(fresh, {**({"edits": []} if outcome else entry), "id": given.item.id}, origin)
+        entry = {"edits": []} if outcome else answer.entry
+        result = self._judge.judge(fresh, {**entry, "id": given.item.id}, origin)
         if isinstance(result, AgentProposal):
             mark = self._ledger.notes.users_mark() if from_cache else ""
             return replace(
-                result, input=given, from_cache=from_cache, cache_key=(key := result.cache_key) and key + mark
+                result, input=given, from_cache=from_cache, cache_key=result.cache_key and result.cache_key + mark
             )
         return result if result.kind == "needs_file" and not (outcome and from_cache) else None
 
@@ -97,7 +88,7 @@ class Deduplicator:
         self._in_flight: dict[str, asyncio.Event] = {}
 
     async def ask(self, inputs: Sequence[Input]) -> list[WorkerResult]:
-        """A twin's answer is a proposal like any other, and is checked for itself."""
+        """A twin is an item equal to one that is already asked about. It takes that answer, and is checked itself."""
         finished, own, twins = asyncio.Event(), dict[int, Input](), list[Input]()
         led = []
         for given in inputs:

@@ -77,7 +77,7 @@ def read_entry(entry: Json, given: Input, workspace: Workspace) -> Draft:
 
 
 def _by_path(edits: list[Json], own: set[str | None], workspace: Workspace) -> dict[str | None, list[Edit]]:
-    """None stands for the item's own text."""
+    """Groups the edits by the file that they change. The key None stands for the item's own text."""
     by_path: dict[str | None, list[Edit]] = {}
     for edit in edits:
         old, new, named = (_typed(edit, key, str) for key in ("old", "new", "path"))
@@ -138,7 +138,7 @@ def _is_misfit(edit: Json, misfit: NoMatch, given: Input, workspace: Workspace) 
 
 
 def _restored(text: str, *shown: str) -> str:
-    """A model's text, less the escapes that it was shown in the item or in the file that it changes."""
+    """Takes out of a model's text the escapes that were put into the item, or into the file that it changes."""
     text = text.replace("\r\n", "\n")
     return unescape(text) if any(escape(each) != each for each in shown) else text
 
@@ -153,13 +153,14 @@ def _put(draft: Draft, path: str | None, text: str) -> None:
 
 
 def _whole(text: str, before: str, given: Input) -> str:
+    """Checks the text that a model gives for a whole file, and returns it as it is to be written."""
     if before.strip() and not text.strip():
         raise ItemError("the new text is empty; to empty or delete a file, say so with an edit or with delete")
     refuse_placeholders(before, text, is_converted=given.is_document)
     # A model cannot see whether an item ends in a newline, so the file keeps its own habit.
     if not before or not text:
         return text
-    return text.removesuffix("\n") + "\n" * before.endswith("\n")
+    return text.removesuffix("\n") + ("\n" if before.endswith("\n") else "")
 
 
 def _typed(entry: Json, key: str, kind: type) -> Any:

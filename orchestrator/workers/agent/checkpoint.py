@@ -107,7 +107,7 @@ def example_input(example: Example) -> str:
 
 
 def example_text(example: Example) -> str:
-    """For a reader that does not answer in the sub-agent's form."""
+    """Shows an example to the planner or to a command, which do not answer in the sub-agent's form."""
     wanted = as_json(example.result) if example.after is None else example.after
     return f"{element('example', example_input(example))}\n{element('becomes', wanted)}"
 
@@ -121,6 +121,7 @@ def _outcome(example: Example, recipe: Recipe) -> Json:
 
 
 def _edits(before: str, after: str) -> list[Json]:
+    """Writes an example as the edits that a model should give. Each `old` grows upwards until it is unique."""
     old, new = split_lines(before), split_lines(after)
     edits, covered = [], 0
     for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
@@ -137,7 +138,7 @@ def _edits(before: str, after: str) -> list[Json]:
 
 
 def _trimmed(old: str, new: str, before: str) -> Json:
-    """Without the indentation and the line end that both sides share."""
+    """Returns the edit without the indentation and the line end that both sides share."""
     indent = old[: len(old) - len(old.lstrip(" \t"))]
     if new.startswith(indent) and old.endswith("\n") and new.endswith("\n"):
         short = old[len(indent) : -1]
@@ -189,6 +190,6 @@ def _notes_rules(recipe: Recipe) -> list[str]:
 def answer_scope(checkpoint: Checkpoint, recipe: Recipe) -> str:
     """Names what answers depend on, given the checkpoint that asks for full entries.
 
-    Those that were paid for before the model could ask for more, or answer in short, still hold.
+    The keys `restart` and `whole` are left out of the schema, so that answers stored without them still hold.
     """
     return replace(checkpoint, schema=answer_schema(recipe, may_ask=False)).hash

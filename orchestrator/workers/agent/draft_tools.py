@@ -67,7 +67,7 @@ class ToolCommands:
 
 @dataclass(kw_only=True)
 class DraftTools(ReadOnlyTools):
-    """For a fork with one item."""
+    """Adds `edit` and `run` to the tools that only look. A fork that has these holds one item."""
 
     given: Input
     """The item with the draft as it now stands."""
@@ -110,7 +110,7 @@ class DraftTools(ReadOnlyTools):
         )
 
     def _drop_what_is_lost(self) -> None:
-        """A change to the item's own file is found when the answer is judged."""
+        """Drops from the draft any other file that has changed on disk. The judge looks after the item's own file."""
         given = self.given
         if lost := [path for path in lost_files(given.draft, self.workspace) if path not in given.basis]:
             self.given = given.with_draft(without_files(given.draft, lost))

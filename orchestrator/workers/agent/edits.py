@@ -54,7 +54,7 @@ def apply_edits(
     """`may_quote` says whether a refusal may show what the file has instead. `shown` are the parts of an excerpt."""
 
     def in_excerpt(place: Place, now: str, edit: Edit) -> Span | None:
-        """The model could not know of another occurrence in what it was not shown."""
+        """An `old` need only be unique in the excerpt, since the model cannot know what the rest holds."""
         if shown and now is not text:
             return None if text.count(edit.old) > 1 else place(now, edit)
         parts = [part for part in shown if edit.old in text[part.start : part.stop]]
@@ -108,7 +108,10 @@ def _near_place(text: str, edit: Edit) -> Span | None:
 
 
 def refuse_placeholders(before: str, after: str, *, is_converted: bool = False) -> None:
-    """A converted document has fewer lines anyway, and its headings and lists start as comments do."""
+    """Refuses a text that has lost lines and gained one such as `# the rest is unchanged`.
+
+    The test is narrower for a converted document. That has fewer lines anyway, and its headings look like comments.
+    """
     old, new = split_lines(before), split_lines(after)
     lost = len(old) - len(new)
     if lost < FEWEST_LOST_LINES:

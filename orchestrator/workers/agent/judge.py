@@ -3,14 +3,13 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from orchestrator.core.changes import digest, fingerprint
 from orchestrator.core.errors import ItemError, Misfit
 from orchestrator.core.excerpts import LARGE_FILE
 from orchestrator.core.input import Input
 from orchestrator.core.item import SavedDraft
-from orchestrator.core.keys import mask
 from orchestrator.core.markup import as_json
 from orchestrator.core.plan import Plan
 from orchestrator.core.proposal import Draft, Proposal, Rejected
@@ -19,7 +18,6 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.notes import MARK_LENGTH
 from orchestrator.models.conversation import Json
 from orchestrator.notes.decisions import ProposalWithNotes
-from orchestrator.notes.notebook import NoteDraft
 from orchestrator.workers.agent.answers import (
     NotSeenWhole,
     gives_work,
@@ -28,6 +26,7 @@ from orchestrator.workers.agent.answers import (
     without_misfits,
 )
 from orchestrator.workers.agent.edits import NoMatch
+from orchestrator.workers.agent.stored_answer import Origin, StoredAnswer
 from orchestrator.workspace.drafts import loss_text, lost_files, without_files
 from orchestrator.workspace.tree import matches
 from orchestrator.workspace.workspace import Moment, Workspace
@@ -36,22 +35,9 @@ NAME = "agent"
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
-    """What went into an entry, and what came with it."""
-
-    seen: Mapping[str, str]
-    """The fingerprints of other files as the model saw them."""
-    cacheable: bool
-    notes: tuple[NoteDraft, ...] = ()
-    told: tuple[int, ...] = ()
-    since: int | None = None
-    """When the model was asked, which with a batch API was before this process began."""
-
-
-@dataclass(frozen=True, slots=True)
 class AgentProposal(ProposalWithNotes):
     stored: str = ""
-    """The model's entry, in the form in which the ledger and the cache keep it."""
+    """The JSON of its `StoredAnswer`."""
     from_cache: bool = False
 
     @property
@@ -60,7 +46,7 @@ class AgentProposal(ProposalWithNotes):
 
 
 def users_mark_in(key: str) -> str:
-    """Of the notes that a cached answer was given with. No key without them is longer than a digest."""
+    """Returns the mark of the user's notes with which a cache key ends. A key that has none is never this long."""
     return key[-MARK_LENGTH:] if len(key) > len(digest(b"")) else ""
 
 
@@ -73,10 +59,10 @@ class Judge:
         self.cheaper_workers = digest(
             json.dumps([plan.script, recipe.command and recipe.command.run, recipe.params]).encode()
         )
-        """An answer that holds their work is no answer once one of them has been changed."""
+        """A digest of the script and the command. An answer that holds their work is void once they change."""
 
     def key(self, given: Input) -> str:
-        """An answer to an excerpt holds only for the same excerpt."""
+        """Returns what the item's answer is stored under. An answer to an excerpt holds only for the same excerpt."""
         if not (given.may_excerpt and len(given.text or "") >= LARGE_FILE):
             return self.scope + given.fingerprint
         return self.scope + given.fingerprint + digest(repr(given.matching and given.matching.pattern).encode())[:8]
@@ -96,7 +82,7 @@ class Judge:
             return Rejected(given, "stale", f"{given.item.own_file} kept changing while the item was worked on")
         result = self._read(given.with_draft(without_files(given.draft, lost)), entry, origin)
         draft = result.as_draft(loss_text(lost), lost) if isinstance(result, Proposal) else result.draft
-        return needs_file(given.with_draft(draft), lost, loss_text(lost), "")
+        return _needs_file(given.with_draft(draft), lost, loss_text(lost), "")
 
     def _read(self, given: Input, entry: Json, origin: Origin) -> AgentProposal | Rejected:
         try:
@@ -116,16 +102,14 @@ class Judge:
         given, replaced = proposal.input, self._replaced(proposal, entry)
         if blind := [path for path, now in replaced.items() if self._is_blind(path, now, origin)]:
             reason = f"{blind[0]} has changed, so make your change to it again, and keep what it holds now"
-            return needs_file(given.with_draft(proposal.as_draft(reason, blind)), blind, reason, as_json(entry))
+            return _needs_file(given.with_draft(proposal.as_draft(reason, blind)), blind, reason, as_json(entry))
         if proposal.result is not None:
             entry = {**entry, "result": proposal.result}  # It has the schema's spelling.
-        notes = [(note.text, note.key, note.relied_on) for note in origin.notes]
-        stored = {"entry": entry, "seen": replaced, "cacheable": origin.cacheable, "notes": notes, "told": origin.told}
+        stored = StoredAnswer(entry, replace(origin, seen=replaced))
         # Edits on a draft or on a later excerpt mean nothing to a fresh try, so their outcome is stored instead.
         if given.draft or (given.may_excerpt and not given.attempt.is_fresh):
-            outcome = proposal.saved() or SavedDraft(NAME, ())
-            stored["draft"] = mask(json.dumps(asdict(outcome)))
-            stored["built_on"] = self.cheaper_workers if given.attempt.passed else None
+            built_on = self.cheaper_workers if given.attempt.passed else None
+            stored = replace(stored, outcome=proposal.saved() or SavedDraft(NAME, ()), built_on=built_on)
         # An answer to a comment is no answer for another run, which has not heard it.
         # One that leaves findings as they are has proved nothing, and a later try is to ask again.
         is_idle = given.item.findings and not proposal.changes
@@ -133,11 +117,14 @@ class Judge:
         key = self.key(given) + self._ledger.notes.users_mark(origin.told) if is_shared else None
         return AgentProposal(
             given, NAME, proposal.changes, proposal.result, key,
-            notes=origin.notes, told=origin.told, stored=json.dumps(stored),
+            notes=origin.notes, told=origin.told, stored=stored.to_json(),
         )  # fmt: skip
 
     def _replaced(self, proposal: Proposal, entry: Json) -> dict[str, str]:
-        """The other files that it writes whole. An edit proves by its `old` that it fits, and a whole text does not."""
+        """Returns the present fingerprint of each other file that the entry writes whole.
+
+        An edit proves by its `old` that it fits the file, but a whole text could wipe out a change unseen.
+        """
         given = proposal.input
         whole = {self._workspace.resolve(file["path"]) for file in entry.get("files", [])}
         whole -= {*given.basis, *(given.draft.texts if given.draft else ())}
@@ -153,16 +140,18 @@ class Judge:
             if draft := proposal.as_draft("\n".join(reasons), self._replaced(proposal, entry)):
                 given, reason, answer = given.with_draft(draft), draft.reason, ""
         if misfit.path and self._must_see(given, misfit.path, origin.seen):
-            return needs_file(given, [misfit.path], reason, answer)
+            return _needs_file(given, [misfit.path], reason, answer)
         return Rejected(given, "wrong", reason, answer=answer)
 
     def _must_see(self, given: Input, path: str, seen: Mapping[str, str]) -> bool:
+        """Says whether an edit to another file failed because the model has not seen that file as it is now."""
         workspace = self._workspace
         if not (matches(path, self._ledger.recipe.writable) and workspace.may_show(path)):
             return False
         return seen[path] != fingerprint(workspace.read(path)) if path in seen else path not in given.attempt.also_show
 
     def _is_blind(self, path: str, now: str, origin: Origin) -> bool:
+        """Says whether the file holds a change that the model has not seen."""
         if path in origin.seen or not now:
             return origin.seen.get(path, now) != now
         workspace = self._workspace
@@ -181,6 +170,6 @@ def _shown_whole(given: Input) -> Rejected:
     return Rejected(given.with_attempt(attempt), "asked", "the model asked for the whole file")
 
 
-def needs_file(given: Input, paths: list[str], reason: str, answer: str) -> Rejected:
+def _needs_file(given: Input, paths: list[str], reason: str, answer: str) -> Rejected:
     attempt = replace(given.attempt, also_show=tuple(dict.fromkeys([*given.attempt.also_show, *paths])))
     return Rejected(given.with_attempt(attempt), "needs_file", reason, answer=answer)

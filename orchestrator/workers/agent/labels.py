@@ -37,7 +37,7 @@ class LabelForm:
         return [int(item_id), result.get(self.pair_field)] if self.pair_field else {"id": item_id, **result}
 
     def properties(self, result: Json) -> Json:
-        """Of the answer's schema, given the schema of one result."""
+        """Returns the properties of the answer's schema, given the schema of one result."""
         item_id = {"type": "integer"} if self.pair_field else TEXT
         if self.pair_field:
             # Strict schemas have no tuples. Since the id is no string, a provider still holds the label to its enum.
@@ -73,13 +73,13 @@ class LabelForm:
 
     @property
     def typical_tokens(self) -> float:
-        """Of one entry."""
+        """The tokens of an average entry, for estimates."""
         frame = size_of(as_json(self.entry(TYPICAL_ID, dict.fromkeys(self.fields, 0))))
         return (frame + sum(sum(sizes) / len(sizes) for sizes in self._value_sizes())) / BYTES_PER_TOKEN
 
     @cached_property
     def most_tokens(self) -> int:
-        """For one item, even if every byte of its fields takes a token."""
+        """The room for one item's entry. It is enough even if every byte of its fields takes a token."""
         return SPARE_TOKENS + sum(map(size_of, self.fields)) + sum(map(max, self._value_sizes()))
 
     def _value_sizes(self) -> list[list[int]]:

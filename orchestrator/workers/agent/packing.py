@@ -19,7 +19,7 @@ TOKENS_FOR_NOTES = 1_000
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
-    """What an item takes that fits into no request."""
+    """An estimate of the requests for an item that must be done in parts."""
 
     requests: float
     more_bytes: float
@@ -27,7 +27,7 @@ class Forecast:
 
 
 def count_fitting(inputs: Iterable[Input], room: float, notes: NoteStore, notes_room: int) -> int:
-    """From the first, with their feedback."""
+    """Counts how many of the first items fit into `room` bytes, together with their feedback."""
     has_decisions, decisions = bool(notes_room and notes.latest_decision()), set[Note]()
     count = pictures = 0
     for given in inputs:
@@ -61,10 +61,11 @@ def has_short_answers(recipe: Recipe) -> bool:
 
 
 def answer_tokens(recipe: Recipe, labels: LabelForm | None, size: int, items: int, *, has_lists: bool) -> int:
-    """`size` is that of the items, with their pictures."""
+    """Returns the room to ask for the answer. `size` is the bytes of the items, with their pictures."""
     item_tokens, kind = estimate_tokens(size), recipe.items.kind
     if labels:
         return 256 + labels.most_tokens * items + (TOKENS_FOR_NOTES if labels.invites_notes else 0)
     if recipe.output and not (kind == "aggregate" or (kind == "file" and has_lists)):
         return 256 + 200 * items + item_tokens // 2
-    return 256 + item_tokens * 3 // 2 + (1024 * items if recipe.output or recipe.items.target or recipe.writable else 0)
+    may_write_new_text = recipe.output or recipe.items.target or recipe.writable
+    return 256 + item_tokens * 3 // 2 + (1024 * items if may_write_new_text else 0)

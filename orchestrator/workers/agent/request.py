@@ -88,7 +88,7 @@ def item_size(given: Input) -> int:
 
 
 def findings_text(given: Input) -> str:
-    """Each message once, and under it the lines that it is about. A model cannot count lines."""
+    """Lists each message once, and quotes the lines that it is about, since a model cannot count lines."""
     lines, by_message = split_lines(given.drafted_text or ""), defaultdict[str, list[str]](list)
     listed_in = split_lines(given.text or "") if given.draft else lines
     for finding, listed in zip(given.findings[:MOST_FINDINGS], given.item.findings, strict=False):
@@ -103,7 +103,7 @@ def findings_text(given: Input) -> str:
 
 
 def check_text(recipe: Recipe) -> list[str]:
-    """What the work will be held to. It is not in the checkpoint, so that mending `check` voids no paid answer."""
+    """Says how the work is checked. This is not in the checkpoint, so that mending `check` voids no paid answer."""
     said = [NO_SILENCING] if recipe.refuses_silencing else []
     if recipe.check and not recipe.output:
         command = clip(redact(fill(recipe.check.run.strip(), recipe.params)), LONGEST_ACCOUNT)
@@ -175,7 +175,7 @@ def drafted_files(given: Input, workspace: Workspace, room: int) -> list[str]:
 
 
 def shown_failure(given: Input, failure: str, *, is_misfit: bool) -> str:
-    # A gap in the schema's own list of labels would give a hidden label away.
+    """Hides the values of hidden columns, but not in the schema's own list of labels. A gap there would tell."""
     return failure if is_misfit else without_hidden_values(failure, given.item.row, given.row)
 
 
@@ -198,7 +198,7 @@ def request_text(inputs: Sequence[Input], recipe: Recipe, workspace: Workspace, 
 
 
 def other_files(paths: Sequence[str], workspace: Workspace, room: int) -> tuple[list[str], dict[str, str]]:
-    """Those that fit whole, and their fingerprints."""
+    """Returns the sections for the files that fit whole, and those files' fingerprints."""
     sections: list[str] = []
     seen = {}
     for path in filter(workspace.may_show, paths):

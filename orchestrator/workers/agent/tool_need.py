@@ -46,7 +46,7 @@ def may_need_files(ledger: StepLedger, workspace: Workspace, plan: Plan, start: 
 
 
 def _other_files(ledger: StepLedger, workspace: Workspace, plan: Plan) -> Iterator[str]:
-    """Those that the tools would show, apart from the job's own."""
+    """Lists the files that the tools would show, apart from the job's own."""
     recipe = ledger.recipe
     named = [ledger.setup.recipe_path, recipe.items.rows, recipe.output and recipe.output.path, *plan.context]
     own = {Path(workspace.root, name).resolve() for name in named if name}

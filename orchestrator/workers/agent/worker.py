@@ -39,12 +39,13 @@ from orchestrator.workers.agent.batch_sizer import BatchSizer
 from orchestrator.workers.agent.checkpoint import answer_scope, build_checkpoint, long_enough_to_cache
 from orchestrator.workers.agent.draft_tools import UNFINISHED, DraftTools, ToolCommands, draft_tools
 from orchestrator.workers.agent.forks import Fork, Forks
-from orchestrator.workers.agent.judge import NAME, AgentProposal, Judge, Origin
+from orchestrator.workers.agent.judge import NAME, AgentProposal, Judge
 from orchestrator.workers.agent.labels import LabelForm, label_form
 from orchestrator.workers.agent.packing import count_fitting, has_short_answers, room_for_feedback
 from orchestrator.workers.agent.parts.asking import LEAST_ROOM_TO_SPLIT
 from orchestrator.workers.agent.request import item_size, item_text
 from orchestrator.workers.agent.room import LEAST_ROOM, Room
+from orchestrator.workers.agent.stored_answer import Origin
 from orchestrator.workers.agent.tool_need import may_need_files
 from orchestrator.workers.agent.tools import RECALL, NoRoomForTools, ReadOnlyTools, calls_tools, tools_for
 from orchestrator.workspace.workspace import Workspace

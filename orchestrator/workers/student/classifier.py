@@ -75,7 +75,7 @@ class Classifier:
         return self._decide(scores)
 
     def likeness(self, vectors: Vectors) -> Vectors:
-        """Of each row of the pool to each of these."""
+        """Returns the similarity of each row of the pool to each of these vectors."""
         others = vectors.T.astype(np.float32)
         return _in_parts(self.pool, lambda part: part @ others)
 

@@ -7,7 +7,7 @@ import huggingface_hub as hub
 from huggingface_hub.errors import HFValidationError
 
 from orchestrator.core.errors import InputError, Paused
-from orchestrator.models.local.hub import HUB_ERRORS, LISTING_TIMEOUT, REFUSALS, http_status, size_text
+from orchestrator.models.local.hub import HUB_ERRORS, LISTING_TIMEOUT, REFUSALS, http_status, short_cause, size_text
 
 
 def fetch(
@@ -24,7 +24,7 @@ def fetch(
                 f"student.encoder: there is no folder {folder}, and Hugging Face refuses {name} "
                 f"(HTTP {http_status(error)}). Check the name. For a private model, set HF_TOKEN."
             ) from error
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        cause = short_cause(error)
         raise Paused(
             f"Could not download the student's encoder, {name} ({cause}). Check the network and resume, or name a "
             "folder with `student: {encoder: FOLDER}`."

@@ -39,7 +39,7 @@ class LabelSpace:
 
 
 def text_to_encode(given: Input, id_column: str | None) -> str:
-    """Words speak for themselves, and a number needs its column's name. An id would only be noise."""
+    """Joins a row's values. One without letters gets its column's name, and the id is left out as noise."""
     parts = [*given.item.values.values(), given.text or ""]
     left_out = id_column and given.row and find_column(id_column, given.row)
     for name, value in (given.row or {}).items():

@@ -1,4 +1,4 @@
-"""Gives the student's predictions for the rows that a certificate covers. They were made when its sample was drawn."""
+"""The student as a worker. It only hands out the stored predictions that a certificate covers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

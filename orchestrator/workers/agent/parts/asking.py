@@ -51,7 +51,7 @@ def nothing_found(parts: int) -> PartFailed:
 @dataclass(frozen=True, slots=True)
 class Question:
     name: str
-    """What its replies are kept under. That of a piece of it adds a dot and a number."""
+    """Its replies are kept under this. The name of a piece of it adds a dot and a number."""
     about: str
     """What the user is told has failed, such as `part 3 of 9`."""
     text: Callable[[Attempt], str]
@@ -96,6 +96,8 @@ class Replies:
 
 
 class Asker:
+    """Asks the questions about one item, at one size of part, and replays the replies that are already paid for."""
+
     def __init__(self, channel: Channel, replies: Replies, attempt: Attempt, room: int) -> None:
         self._channel, self._replies, self._attempt = channel, replies, attempt
         self.room = room
@@ -107,7 +109,7 @@ class Asker:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        """A later try asks again about what has failed, and keeps the other answers. If no one part has, all have."""
+        """Forgets the failed parts' replies, so that a later try asks again. If no one part failed, it forgets all."""
         if isinstance(error, PartFailed):
             for name in [f"{name}:" for name in self._failed] or [""]:
                 self._replies.store.forget_replays(f"{self._replies.prefix}{self.room}:{name}")
@@ -124,9 +126,9 @@ class Asker:
         return any(other.startswith(f"{name}.") for other in self._asked)
 
     async def ask(self, question: Question, read: Callable[[Json], T], *, anew: bool) -> T:
-        """`read` gets the item's entry, or `{}` for a part with nothing in it. An ItemError of its is another try.
+        """`read` gets the item's entry, or `{}` for a part with nothing in it. If it raises ItemError, this asks again.
 
-        Unless `anew`, the answer from an earlier try at the item stands.
+        The answer from an earlier try at the item stands, unless `anew` is set.
         """
         earlier = (each for each in self._asked.get(question.name, ()) if each < self._attempt.tries and not anew)
         on_try = max(earlier, default=self._attempt.tries)
@@ -194,6 +196,6 @@ class Asker:
             first += 1
         await asyncio.gather(*map(do, range(first, len(work))))
         if errors:
-            # A pause comes before a failure, which its replies will show again.
+            # A pause is raised rather than a failure, since the stored replies will show the failure again.
             raise errors[min(errors, key=lambda index: (isinstance(errors[index], PartFailed), index))]
         return [done[index] for index in range(len(work))]

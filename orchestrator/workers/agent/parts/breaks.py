@@ -15,7 +15,7 @@ SECTION, INNER, PARAGRAPH, ANYWHERE, MID_LINE = range(5)
 
 
 def pieces(line: str, size: int) -> list[str]:
-    """Of at most `size` bytes, cut between words where there are any."""
+    """Cuts a line into pieces of at most `size` bytes, between words where there are any."""
     if size_of(line) <= size:
         return [line]
     step = max(1, size if line.isascii() else size // 4)

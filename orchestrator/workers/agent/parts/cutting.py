@@ -28,14 +28,17 @@ ENDS_A_SENTENCE = (*".!?]|\u3002", '."', ".)")
 
 @dataclass(slots=True)
 class Line:
-    """With the blank lines after it. A long line is several of these, and a page's mark is one with its first line."""
+    """The unit of cutting: a line with the blank lines after it.
+
+    A long line makes several of these. A page's mark stays together with the page's first line.
+    """
 
     text: str
     rank: int
-    """Of a cut before it."""
+    """How bad a cut before it would be, on the scale of `breaks.py`."""
     page: str | None = None
     heading: str | None = None
-    """The one that it is under. A heading itself has none."""
+    """The heading that it is under. A heading itself has none."""
     columns: str | None = None
     """The first line of the table that it is in."""
     size: int = 0
@@ -90,7 +93,7 @@ def weigh(lines: Sequence[Line], pictures: Sequence[Picture], measure: Callable[
 
 
 def cut(lines: Sequence[Line], span: range, room: int, *, overlaps: bool) -> Iterator[range]:
-    """Each starts and ends later than the one before. A line that is larger than the room is a span by itself."""
+    """Yields spans that each start and end later than the last. A line larger than the room is a span by itself."""
     start = covered = span.start
     while covered < span.stop:
         if _reach(lines, range(start, span.stop), room) <= covered:
@@ -104,6 +107,7 @@ def cut(lines: Sequence[Line], span: range, room: int, *, overlaps: bool) -> Ite
 
 
 def _reach(lines: Sequence[Line], span: range, room: int) -> int:
+    """Returns the first line of the span that no longer fits."""
     pictures = 0
     for number in span:
         room, pictures = room - lines[number].size, pictures + len(lines[number].pictures)
@@ -113,7 +117,7 @@ def _reach(lines: Sequence[Line], span: range, room: int) -> int:
 
 
 def _overlap_start(lines: Sequence[Line], span: range, room: int) -> int:
-    """It holds no picture, since each is paid for once."""
+    """Returns where the next part starts. An overlap holds no picture, so that none is paid for twice."""
     size, start, enough = 0, span.stop, list[int]()
     for number in reversed(span):
         if lines[number].pictures or (size := size + lines[number].size) > room * LARGEST_OVERLAP_SHARE:

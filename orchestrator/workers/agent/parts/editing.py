@@ -63,7 +63,7 @@ async def edit_in_parts(workspace: Workspace, given: Input, asker: Asker, seen: 
 
 
 def _findings_in(given: Input, start: int, end: int, last: int) -> tuple[Finding, ...]:
-    """Those after line `start` and up to line `end`, counted from there. One without a line goes to every part."""
+    """Returns the findings after line `start` up to line `end`, renumbered. One with no line goes to every part."""
     inside = (each for each in given.findings if not each.line or start < min(each.line, last) <= end)
     return tuple(replace(each, line=max(0, each.line - start)) for each in inside)[:MOST_FINDINGS]
 
@@ -110,7 +110,7 @@ def split(text: str, path: str, room: int) -> Split:
     while start < len(lines):
         end = max(start + 1, _reach(lines, start, room - size_of(header)))
         if end < len(lines):
-            # The best cut that does not leave a crumb, and of those the last.
+            # This takes the last of the best cuts, but none that would leave a tiny part.
             end = min(range(end, start + (end - start) // 8, -1), key=ranks.__getitem__)
         parts.append("".join(lines[start:end]))
         start = end

@@ -13,9 +13,10 @@ from orchestrator.recipe.results import respelled, result_validator
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
 
-Path = tuple[str, ...]
-Values = dict[Path, Any]
-"""A result with its objects taken apart."""
+FieldPath = tuple[str, ...]
+"""The names that lead from a result to one of its fields."""
+Values = dict[FieldPath, Any]
+"""A result with its nested objects flattened."""
 # A schema may hold itself.
 DEEPEST = 6
 
@@ -23,9 +24,9 @@ DEEPEST = 6
 @dataclass(frozen=True)
 class Field:
     schema: Any
-    """As it is written."""
+    """The field's schema as the recipe has it."""
     plain: Json
-    """With its references written out, and without the choice of null."""
+    """The same with its references written out, and without the choice of null."""
     is_choice: bool
     """Whether it has several forms, whose pieces must not be mixed."""
 
@@ -50,7 +51,7 @@ class Field:
 class Fields:
     def __init__(self, schema: Json) -> None:
         self._root = schema
-        self._known: dict[Path, Field] = {(): self._field(schema)}
+        self._known: dict[FieldPath, Field] = {(): self._field(schema)}
 
     def _field(self, schema: Any) -> Field:
         plain, branches = {}, [schema]
@@ -59,14 +60,14 @@ class Fields:
             branches = [branch for branch in alternatives(plain) if kinds_of(branch) != ["null"]]
         return Field(schema, plain, is_choice=bool(branches))
 
-    def __getitem__(self, path: Path) -> Field:
+    def __getitem__(self, path: FieldPath) -> Field:
         if path not in self._known:
             parent = self[path[:-1]].plain
             others = True if "patternProperties" in parent else parent.get("additionalProperties", True)
             self._known[path] = self._field(parent.get("properties", {}).get(path[-1], others))
         return self._known[path]
 
-    def _listed(self, path: Path = ()) -> Iterator[Field]:
+    def _listed(self, path: FieldPath = ()) -> Iterator[Field]:
         yield self[path]
         if self[path].is_object and len(path) < DEEPEST:
             for name in self[path].plain.get("properties", {}):
@@ -94,7 +95,7 @@ class Fields:
         return None if error is None else f"{error.json_path[1:]}: {error.message[:300]}"
 
     def taken_apart(self, result: object) -> Values:
-        """Holds it to what must be true of any part's result: the shape, and each entry of a list. Raises ItemError."""
+        """Flattens a part's result. Raises ItemError if its shape, or an entry of a list, does not fit the schema."""
         if not isinstance(result, dict):
             raise ItemError('its entry has no "result" that is an object')
         values = dict(self._leaves((), respelled(result, self._validator)[0]))
@@ -109,7 +110,7 @@ class Fields:
                     raise ItemError(f"the result does not fit the schema at {dotted(path)}[{index}]{misfit}")
         return values
 
-    def _leaves(self, path: Path, result: Json) -> Iterator[tuple[Path, Any]]:
+    def _leaves(self, path: FieldPath, result: Json) -> Iterator[tuple[FieldPath, Any]]:
         for name, value in result.items():
             field = self[inner := (*path, name)]
             if isinstance(value, dict) and value and (field.is_object or field.is_untyped):
@@ -117,8 +118,8 @@ class Fields:
             else:
                 yield inner, value
 
-    def completed(self, result: Json, path: Path = ()) -> Json:
-        """A required field that no part has is empty, if it may be. An empty field that may not be is left out."""
+    def completed(self, result: Json, path: FieldPath = ()) -> Json:
+        """Adds each missing required field as an empty value, and drops the empty values that the schema refuses."""
         required, whole = self[path].plain.get("required", ()), {}
         for name in dict.fromkeys([*result, *required]):
             field, value = self[inner := (*path, name)], result.get(name)
@@ -138,12 +139,12 @@ def is_blank(value: object) -> bool:
     return value is None or value in ("", [], {})
 
 
-def dotted(path: Path) -> str:
+def dotted(path: FieldPath) -> str:
     return ".".join(path)
 
 
-def put_together(values: Mapping[Path, Any]) -> Json:
-    """An object's fields outweigh a blank in its place."""
+def put_together(values: Mapping[FieldPath, Any]) -> Json:
+    """Nests flat values again. If one part left an object blank and another gave its fields, the fields count."""
     result: Json = {}
     for (*parents, name), value in values.items():
         inner = result

@@ -54,10 +54,11 @@ class LongItems:
         return grows and (len(given.body) >= LEAST_TO_CUT or len(given.pictures) > 1)
 
     def note_cut_off(self, given: Input, room: int) -> None:
-        """So that a resumed run does not pay for the whole item again."""
+        """Records that the whole item's answer was cut off, so that a resumed run goes straight to its parts."""
         self._requests.name_latest(given.item.number, self._replies(given).key(room, WHOLE, given.attempt.tries))
 
     def is_begun(self, given: Input) -> bool:
+        """Says whether the ledger has replies about its parts. It must then go on in parts, or those are wasted."""
         may_be_cut = len(given.body) >= LEAST_TO_CUT or given.pictures
         return bool(self._is_only_read(given) and may_be_cut and self._replies(given).tries)
 
@@ -69,7 +70,7 @@ class LongItems:
         self._requests.forget_replays(f"part:{given.item.number}:")
 
     def forecast(self, size: int, pictures: int, room: int) -> Forecast:
-        """For an item of this size. The overlap of every cut is taken to need a request."""
+        """Estimates the requests for an item of this size. It assumes that each overlap is asked about too."""
         fields, room = self.fields, max(LEAST_TO_CUT, room - FRAME_BYTES - failure_room(room))
         overlaps = fields and has_overlaps(self._recipe, fields) and not pictures
         overlap = min(OVERLAP_BYTES, room * OVERLAP_SHARE) if overlaps else 0
@@ -78,8 +79,8 @@ class LongItems:
         parts = max(2, math.ceil(size / (room * FULLNESS - overlap)), math.ceil(pictures / most_pictures))
         cuts = parts - 1 if overlap and self.has_lists else 0
         is_merged = fields.has_single_values if fields else self._recipe.items.kind == "aggregate"
-        to_merge = parts * RESULT_BYTES * is_merged
-        merges = math.ceil(to_merge / room) + (to_merge > room)
+        to_merge = parts * RESULT_BYTES if is_merged else 0
+        merges = math.ceil(to_merge / room) + (1 if to_merge > room else 0)
         requests = parts + cuts + merges
         return Forecast(requests, requests * FRAME_BYTES + (parts - 1 + cuts) * overlap + to_merge)
 

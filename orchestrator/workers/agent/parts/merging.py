@@ -12,7 +12,7 @@ from orchestrator.core.item import Attempt
 from orchestrator.core.markup import as_json, size_of
 from orchestrator.models.conversation import Json, dense_size, estimate_tokens
 from orchestrator.workers.agent.parts.asking import Asker, Question, TooLarge
-from orchestrator.workers.agent.parts.fields import Fields, Path, Values, dotted, is_blank, put_together
+from orchestrator.workers.agent.parts.fields import FieldPath, Fields, Values, dotted, is_blank, put_together
 from orchestrator.workers.agent.parts.reading import LEAST_ANSWER_TOKENS, failure_room, failure_text
 from orchestrator.workers.agent.request import aggregate_attributes, item_text
 
@@ -33,6 +33,8 @@ LEAST_ROOM = 300
 
 @dataclass(frozen=True, slots=True)
 class PartialResult:
+    """The result for one part, or for several neighbouring parts that are already merged."""
+
     first: str
     last: str
     """The names of the parts that it covers."""
@@ -43,9 +45,11 @@ class PartialResult:
 
     def line(self, *, is_first: bool = False) -> str:
         said: Json = {"parts": self.first if self.first == self.last else f"{self.first} to {self.last}"}
-        said |= {} if self.rows is None else {"rows": self.rows}
-        said |= {"result": put_together(self.values)}
-        said |= {"counted_twice": put_together(self.counted_twice)} if self.counted_twice and not is_first else {}
+        if self.rows is not None:
+            said["rows"] = self.rows
+        said["result"] = put_together(self.values)
+        if self.counted_twice and not is_first:
+            said["counted_twice"] = put_together(self.counted_twice)
         return f"{as_json(said)}\n"
 
 
@@ -55,7 +59,7 @@ class Merger(ABC):
         self._given, self._asker, self._explanation, self._for_last = given, asker, explanation, for_last
 
     @abstractmethod
-    def _values(self, entry: Json, wanted: Collection[Path], *, is_last: bool) -> Values:
+    def _values(self, entry: Json, wanted: Collection[FieldPath], *, is_last: bool) -> Values:
         """What the model's entry gives for the wanted fields. Raises ItemError."""
 
     async def merge(self, results: Sequence[PartialResult]) -> Values:
@@ -71,7 +75,7 @@ class Merger(ABC):
         raise TooLarge("the results of its parts are too long to be merged")
 
     async def _stage(self, run: Sequence[PartialResult], room: int) -> PartialResult:
-        """What it gives takes at most half the room, so that the next stage has fewer runs."""
+        """Merges a run into a result of at most half the room, so that the next stage has fewer runs."""
         if len(run) == 1 and dense_size(run[0].line()) <= room // 2:
             return run[0]
         return await self._ask(run, most=room // 2)
@@ -90,12 +94,19 @@ class Merger(ABC):
         self, run: Sequence[PartialResult], lines: str, attempt: Attempt, *, is_last: bool, has_failure: bool = True
     ) -> str:
         given, has_overlap = self._given, any(each.counted_twice for each in run[1:])
-        said = [self._explanation, ROWS * (given.rows is not None), OVERLAP * has_overlap, self._for_last * is_last]
+        said = [self._explanation]
+        if given.rows is not None:
+            said.append(ROWS)
+        if has_overlap:
+            said.append(OVERLAP)
+        if is_last and self._for_last:
+            said.append(self._for_last)
         attributes = aggregate_attributes(given)
-        attributes |= {"rows": str(_rows(run))} if given.rows is not None and not is_last else {}
-        attributes |= {"merge": "all parts" if is_last else f"parts {run[0].first} to {run[-1].last}"}
+        if given.rows is not None and not is_last:
+            attributes["rows"] = str(_rows(run))
+        attributes["merge"] = "all parts" if is_last else f"parts {run[0].first} to {run[-1].last}"
         failure = failure_text(given, attempt, self._asker.room) if has_failure else []
-        return "\n\n".join([" ".join(filter(None, said)), *failure, item_text(given.showing(lines), more=attributes)])
+        return "\n\n".join([" ".join(said), *failure, item_text(given.showing(lines), more=attributes)])
 
     def _read(self, run: Sequence[PartialResult], most: int | None, entry: Json) -> PartialResult:
         wanted = dict.fromkeys(path for each in run for path in each.values)
@@ -107,13 +118,13 @@ class Merger(ABC):
 
 
 class FieldMerger(Merger):
-    def __init__(self, given: Input, asker: Asker, fields: Fields, lengths: Mapping[Path, int]) -> None:
+    def __init__(self, given: Input, asker: Asker, fields: Fields, lengths: Mapping[FieldPath, int]) -> None:
         """`lengths` are those of the lists that code has joined, since a field may count their entries."""
         for_last = LENGTHS + as_json(put_together(lengths)) if lengths and fields.has_numbers else ""
         super().__init__(given, asker, EXPLANATION, for_last)
         self._fields = fields
 
-    def _values(self, entry: Json, wanted: Collection[Path], *, is_last: bool) -> Values:
+    def _values(self, entry: Json, wanted: Collection[FieldPath], *, is_last: bool) -> Values:
         result = entry.get("result")
         # What stands in for the other fields need not fit the schema.
         asked = {name: result[name] for name, *_ in wanted if name in result} if isinstance(result, dict) else None
@@ -131,6 +142,7 @@ def _rows(run: Sequence[PartialResult]) -> int | None:
 
 
 def _runs(results: Sequence[PartialResult], room: int) -> Iterator[list[PartialResult]]:
+    """Groups neighbouring results into runs that each fit one request."""
     run, left = list[PartialResult](), room
     for result in results:
         size = dense_size(result.line())

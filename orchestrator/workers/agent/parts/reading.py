@@ -31,11 +31,13 @@ class Part:
     name: str
     """Its number, and for a piece of a part also the piece's, as in `3.2`."""
     span: range
-    """Of the item's lines."""
+    """The item's lines that it covers."""
 
 
 @dataclass(frozen=True, slots=True)
 class Reading(Generic[T]):
+    """What the model's answer for one part came to."""
+
     part: Part
     value: T
 
@@ -69,12 +71,12 @@ class PartReader:
         if frame + max(line.size for line in self._lines) > max(asker.room, asker.room_by_now):
             raise TooLarge(f"one of its {'rows' if given.rows else 'pictures'} alone is more than the context budget")
         spans = list(cut(self._lines, whole, room, overlaps=overlaps))
-        # An item that seems to fit is here because it did not.
+        # An item that seems to fit has already failed as a whole, so it is cut anyway.
         spans = spans if len(spans) > 1 else self._smaller(whole) or spans
         self.parts = [Part(str(number), span) for number, span in enumerate(spans, 1)]
         self._too_large, self._fitted = Counter[int](), Counter[int]()
-        """How the parts and pieces have fared, by how often they were cut."""
-        # It is the same for all, or a piece would get less room just where its part had too little.
+        """How many parts were too large and how many fitted, by the number of times that they had been cut again."""
+        # All answers get the same room. Otherwise a piece would get less just where its part had too little.
         self._answer_tokens = LEAST_ANSWER_TOKENS + 2 * estimate_tokens(max(map(self._size, spans)))
 
     def text(self, span: range) -> str:
@@ -84,13 +86,13 @@ class PartReader:
         return tuple(picture for number in span for picture in self._lines[number].pictures)
 
     async def read_all(self, read: Callable[[Part, Json], T], anew: Container[str]) -> list[Reading[T]]:
-        """In order. Of the parts that an earlier try has asked about, only those named in `anew` are asked again."""
+        """Returns the readings in order. A part that an earlier try answered is asked again only if `anew` names it."""
         found = await self._asker.together([partial(self.read, part, read, anew) for part in self.parts])
         return [reading for readings in found for reading in readings]
 
     async def read(self, part: Part, read: Callable[[Part, Json], T], anew: Container[str]) -> list[Reading[T]]:
         smaller, depth = self._smaller(part.span), part.name.count(".")
-        # Where nearly all of its size were too large, it is not worth paying to hear that again.
+        # If nearly all parts of this size were too large, this one is cut at once, without paying to hear so.
         is_hopeless = smaller and self._too_large[depth] >= TIMES_TO_LEARN * (1 + self._fitted[depth])
         if not (self._asker.was_split(part.name) or (is_hopeless and not self._asker.was_asked(part.name))):
             question = self.question(part, may_shrink=bool(smaller))
@@ -146,7 +148,7 @@ class PartReader:
         return sum(self._lines[number].size for number in span)
 
     def _smaller(self, span: range) -> list[range]:
-        """Empty if it cannot be cut. The room of two thirds leaves two halves some overlap."""
+        """Returns the pieces, or none if it cannot be cut. Each may have two thirds, so that two halves can overlap."""
         if size_of(self.text(span)) < LEAST_TO_CUT and len(self.pictures(span)) < 2:
             return []
         spans = list(cut(self._lines, span, self._size(span) * 2 // 3, overlaps=self._overlaps))
@@ -154,7 +156,7 @@ class PartReader:
 
 
 def _long_column(given: Input, room: int) -> str | None:
-    """The one that makes a row long, if the others are short enough to go with each part of it."""
+    """Returns the column that makes a row long, if the others are short enough to go with each part of it."""
     if given.row is None or given.rows is not None:
         return None
     texts = {name: value for name, value in given.row.items() if isinstance(value, str) and value}

@@ -10,7 +10,7 @@ from orchestrator.core.input import Input
 from orchestrator.models.conversation import Json
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.parts.asking import NOTHING, Asker, nothing_found
-from orchestrator.workers.agent.parts.fields import Fields, Path, Values, dotted, is_blank, put_together
+from orchestrator.workers.agent.parts.fields import FieldPath, Fields, Values, dotted, is_blank, put_together
 from orchestrator.workers.agent.parts.joining import DIGITS, identity, join, may_share
 from orchestrator.workers.agent.parts.merging import FieldMerger, PartialResult
 from orchestrator.workers.agent.parts.reading import Part, PartReader, Reading
@@ -30,7 +30,11 @@ Readings = Sequence[Reading[Values]]
 
 
 def has_overlaps(recipe: Recipe, fields: Fields) -> bool:
-    """No row lies across a cut. And with numbers but no list, an overlap would only have things counted twice."""
+    """Says whether neighbouring parts share text.
+
+    Rows need no overlap, since none lies across a cut. If a result has numbers but no list, an overlap would only
+    have things counted twice.
+    """
     return recipe.items.kind != "aggregate" and (fields.has_lists or not fields.has_numbers)
 
 
@@ -71,7 +75,7 @@ async def result_in_parts(recipe: Recipe, fields: Fields, given: Input, asker: A
 
 
 def _adding_text(readings: Readings) -> Iterator[Reading[Values]]:
-    """The first piece of a part may lie wholly in the overlap."""
+    """Leaves out a reading that covers no new text, as when the first piece of a part lies wholly in the overlap."""
     covered = 0
     for reading in readings:
         if reading.part.span.stop > covered:
@@ -96,14 +100,14 @@ def _may_repeat(earlier: Values, later: Values, fields: Fields) -> bool:
     )
 
 
-def _is_amount(value: object, path: Path, fields: Fields) -> bool:
+def _is_amount(value: object, path: FieldPath, fields: Fields) -> bool:
     return type(value) in (int, float) and value != 0 and "enum" not in fields[path].plain
 
 
 def _settled(
-    readings: Readings, joined: Callable[[Path], list[Any]], fields: Fields, each: Path
-) -> tuple[Values, list[Path]]:
-    """What code can tell of each field, and the fields of which it cannot."""
+    readings: Readings, joined: Callable[[FieldPath], list[Any]], fields: Fields, each: FieldPath
+) -> tuple[Values, list[FieldPath]]:
+    """Returns the values that code can settle, and the fields that the model must merge."""
     values: Values = {}
     open_paths = []
     for path in dict.fromkeys(path for reading in readings for path in reading.value):
@@ -126,14 +130,14 @@ def _settled(
 
 
 def _agree(said: Sequence[Any], is_label: bool) -> bool:
-    """Equal counts are not their total, and a text may hold one."""
+    """Says whether the parts' common value is the item's. Not so with digits, since equal counts must be added up."""
     if len(said) == 1:
         return True
     is_countless = is_label or said[0] == 0 or not DIGITS.search(repr(said[0]))
     return is_countless and all(value == said[0] for value in said)
 
 
-def _joined(reader: PartReader, readings: Readings, shared: Sequence[Values], path: Path) -> list[Any]:
+def _joined(reader: PartReader, readings: Readings, shared: Sequence[Values], path: FieldPath) -> list[Any]:
     joined: list[Any] = []
     firsts: list[int] = []
     for index, reading in enumerate(readings):
@@ -146,7 +150,7 @@ def _joined(reader: PartReader, readings: Readings, shared: Sequence[Values], pa
 
 
 def _partial_results(
-    readings: Readings, shared: Sequence[Values], paths: Container[Path], has_rows: bool
+    readings: Readings, shared: Sequence[Values], paths: Container[FieldPath], has_rows: bool
 ) -> Iterator[PartialResult]:
     for reading, overlap in zip(readings, shared, strict=True):
         values = {path: value for path, value in reading.value.items() if path in paths and not is_blank(value)}
@@ -158,9 +162,10 @@ def _partial_results(
 
 
 def _doubted(readings: Readings, given: Input, *, is_last_try: bool) -> set[str]:
-    """The parts to ask again: those whose own values the failure quotes, or none if it names just a merged field.
+    """Returns the parts to ask again after a failed check.
 
-    That may be chance, so the last try asks about all.
+    Those are the parts whose own values the failure quotes, or none if it names only merged fields. A quote may match
+    by chance, so the last try asks about all parts.
     """
     failure = given.attempt.failure
     quoted = {each.part.name: {text for text in _texts(each.value) if _is_in(text, failure)} for each in readings}

@@ -8,7 +8,7 @@ from orchestrator.core.pages import PAGE_MARK
 from orchestrator.models.conversation import Json
 from orchestrator.workers.agent.parts.asking import NOTHING, Asker, nothing_found
 from orchestrator.workers.agent.parts.editing import take_text, with_own_text
-from orchestrator.workers.agent.parts.fields import Path, Values
+from orchestrator.workers.agent.parts.fields import FieldPath, Values
 from orchestrator.workers.agent.parts.merging import Merger, PartialResult
 from orchestrator.workers.agent.parts.reading import Part, PartReader
 from orchestrator.workers.agent.parts.target_text import is_json, join_texts
@@ -28,7 +28,7 @@ MERGE = (
     "that was written for each part or run of parts, in order. As the target's text, write the one text that the task "
     "would give for all the rows that they cover, and add up counts and totals."
 )
-TEXT: Path = ("text",)
+TEXT: FieldPath = ("text",)
 
 
 async def target_in_parts(workspace: Workspace, given: Input, asker: Asker) -> Json:
@@ -49,7 +49,7 @@ async def target_in_parts(workspace: Workspace, given: Input, asker: Asker) -> J
 
     readings = await reader.read_all(read, ())
     if given.attempt.candidate:
-        # What is wrong with a text cannot be laid at one part's door, so another try asks about all.
+        # There is no telling which part made the text fail, so another try asks about all of them.
         readings = await reader.read_all(read, {each.part.name for each in readings})
     entry = {key: [change for each in readings for change in each.value[1][key]] for key in ("edits", "files")}
     if not (texts := {each.part: each.value[0] for each in readings if each.value[0].strip()}):
@@ -69,7 +69,7 @@ class TextMerger(Merger):
         super().__init__(given, asker, MERGE)
         self._workspace = workspace
 
-    def _values(self, entry: Json, wanted: Collection[Path], *, is_last: bool) -> Values:
+    def _values(self, entry: Json, wanted: Collection[FieldPath], *, is_last: bool) -> Values:
         if not (text := take_text(self._workspace, self._given, {"edits": [], "files": []}, entry)).strip():
             raise ItemError("its text is empty")
         return {TEXT: text}
