@@ -155,10 +155,6 @@ class Conversation:
         """The conversation as it was at its checkpoint."""
         return replace(self, turns=())
 
-    def checkpoint(self) -> Checkpoint:
-        """A new checkpoint that takes in the turns so far."""
-        return replace(self.base, turns=self.base.turns + self.turns)
-
     @property
     def pictures(self) -> tuple[Picture, ...]:
         return self.base.pictures + tuple(picture for turn in self.turns for picture in turn.pictures)

@@ -71,7 +71,7 @@ def test_it_answers_quietly_on_loopback_and_ends_when_closed(capfd, monkeypatch)
         async with running() as provider:
             assert await provider.open() == Abilities(tools=False, window=5120, slots=1, thinks=False, sees=False)
             assert "Paris" in (await provider.send(QUESTION, 16)).turn.text
-            return provider.server
+            return provider._running.server
 
     server = asyncio.run(use())
     assert server.url.startswith("http://127.0.0.1:")
@@ -97,7 +97,7 @@ def test_a_server_that_dies_is_restarted_until_it_keeps_dying():
 
     async def kill_and_send(provider):
         await provider.open()
-        os.kill(provider.server.process.child.pid, signal.SIGKILL)
+        os.kill(provider._running.server.process.child.pid, signal.SIGKILL)
         faults = await asyncio.gather(*(provider.send(QUESTION, 4) for _ in range(2)), return_exceptions=True)
         assert all(isinstance(fault, Fault) for fault in faults) and faults[0].kind == faults[1].kind
         return faults[0]

@@ -126,7 +126,7 @@ def test_too_many_pictures_for_a_server_are_an_overflow_so_that_the_item_is_cut(
 def test_pictures_in_the_checkpoint_of_a_blind_model_pause_the_run():
     with ModelServer(None) as server, pytest.raises(Paused, match=r"cannot see pictures.*The checkpoint holds some"):
         server.blind = "drops"
-        ask_in_turn(OTHER, server, asking(checkpoint=asking(RED).checkpoint()))
+        ask_in_turn(OTHER, server, asking(checkpoint=replace(asking(RED).base, turns=asking(RED).turns)))
 
 
 def test_a_model_that_counts_pictures_dearly_raises_their_worst_case_only():

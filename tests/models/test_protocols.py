@@ -106,7 +106,8 @@ def test_a_checkpoint_may_end_with_the_models_own_turn(connect, name):
     client = connect(name, ANSWER)
     turn = client.send(ask()).turn
     stored = str(turn.to_data())
-    base = ask().add(turn).checkpoint()
+    earlier = ask().add(turn)
+    base = replace(earlier.base, turns=earlier.base.turns + earlier.turns)
     assert [client.send(ask(text, base)).usage.cache_read > 0 for text in "ab"] == [False, True]
     assert str(turn.to_data()) == stored
 

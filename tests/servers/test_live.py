@@ -1,4 +1,4 @@
-"""Small jobs against a real provider, for at most 10 cents in all. See "Trying a live provider" in docs/models.md."""
+"""Small jobs against a real provider, for at most 10 cents in all. See "Trying a live provider" in docs/servers.md."""
 
 import os
 import re

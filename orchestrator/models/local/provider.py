@@ -72,11 +72,6 @@ class LocalProvider:
         self._starting = asyncio.Lock()
         self._crashes = 0
 
-    @property
-    def server(self) -> LlamaServer | None:
-        """Returns the running server. A restart replaces it, with a new address and key."""
-        return self._running.server if self._running else None
-
     async def open(self) -> Abilities:
         return (await self._connect()).server.abilities
 

@@ -157,7 +157,7 @@ def _with_edits(
     step: StepLedger, file: Path, latest: Path, merged: Path, columns: Columns, notice: Callable[[str], None]
 ) -> Path:
     """Gives the file that is to take the place of the user's edited copy: `latest`, or else `merged`."""
-    form, last, name = format_of(step.recipe), step.last_written(file.name), step.outline.output
+    form, last = format_of(step.recipe), step.last_written(file.name)
     size = (file.stat().st_size + latest.stat().st_size) * (USUAL_COMPRESSION if form.is_binary else 1)
     is_large = size > LARGEST_MERGE
     if (form.is_binary or not is_large) and BY not in columns.ours and not _has_news(form, last, latest):
@@ -166,24 +166,31 @@ def _with_edits(
     with suppress(InputError):  # A file that cannot be read is left alone below.
         if extras := form.extras(file):
             raise _LeftAlone(f"has {extras} of yours that writing it would lose")
-    # With `output.each`, the rows of one item cannot be told apart, so a merge could put an edit on the wrong one.
-    # Such a file is written anew, and `latest` already has the corrections.
-    has_lists = bool(step.recipe.output and step.recipe.output.each)
-    if has_lists and has_refused_values(step, last, file):
-        raise _LeftAlone("has values of yours that need mending")
-    both = None if is_large or has_lists else _merged(last, latest, file, form, columns)
-    if both:
+    if step.recipe.output and step.recipe.output.each:
+        # The rows of one item cannot be told apart, so a merge could put an edit on the wrong one.
+        # Such a file is written anew, and `latest` already has the corrections.
+        if has_refused_values(step, last, file):
+            raise _LeftAlone("has values of yours that need mending")
+    elif not is_large and (both := _merged(last, latest, file, form, columns)):
         merged.write_bytes(both.data)
-    elif not has_lists and not EditedOutput(step, last, file, lambda _: None).is_only_saved_again():
+        if both.outdated or (form.is_binary and not is_same_file(merged, file)):
+            notice(_back_up_edited(step, file, both.outdated))
+        return merged
+    elif not EditedOutput(step, last, file, lambda _: None).is_only_saved_again():
         raise _LeftAlone(_TOO_LARGE if is_large else _BOTH_CHANGED)
-    if both and both.outdated:
-        notice(
-            f"Some rows that you edited in {name} have changed or left the input, so those edits "
-            f"no longer apply ({both.outdated:,}). Your copy is in {_back_up(file, step.folder)}."
-        )
-    elif not both or (form.is_binary and not is_same_file(merged, file)):
-        notice(f"{name} is written in the run's own format. Your copy is in {_back_up(file, step.folder)}.")
-    return merged if both else latest
+    notice(_back_up_edited(step, file))
+    return latest
+
+
+def _back_up_edited(step: StepLedger, file: Path, outdated: int = 0) -> str:
+    """Saves the user's copy, and returns the notice that says why. `outdated` counts the edits that no longer apply."""
+    name, where = step.outline.output, f"Your copy is in {_back_up(file, step.folder)}."
+    if not outdated:
+        return f"{name} is written in the run's own format. {where}"
+    return (
+        f"Some rows that you edited in {name} have changed or left the input, so those edits "
+        f"no longer apply ({outdated:,}). {where}"
+    )
 
 
 def _has_news(form: Format, last: Path, latest: Path) -> bool:
