@@ -16,7 +16,7 @@ from orchestrator.ledger.verdicts import VerdictStore
 from orchestrator.report.diffs import Diff, file_diffs
 from orchestrator.report.table import Cell, Table
 from orchestrator.report.text import clipped, shown
-from orchestrator.views.diff_lines import remark
+from orchestrator.views.diff_lines import remark_line
 
 TAKEN_BACK = "taken back"
 MOST_ROWS = 5_000
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
     item: int
     batch: int
-    """0 for none."""
+    """0 if the item is in no batch."""
     name: str
     state: str
     """The item's, unless this work on it is taken back. A refresh or a new round may have retired or replaced it."""
@@ -47,7 +47,7 @@ class Entry(NamedTuple):
     """For a failed item: which of the reasons it has, from 1."""
 
 
-class Entries:
+class EntryMaker:
     def __init__(self, ledger: Ledger) -> None:
         self.tables = [Table(step.recipe) if step.recipe.output else None for step in ledger.steps]
         self._retired = ledger.items.states(ledger.items.retired())
@@ -79,20 +79,20 @@ class Entries:
         ]
 
     def of_unfinished(self, status: ItemStatus, reason: int = 0) -> Entry:
-        """The status is without its secrets."""
+        """The status must have been through `status_without_secrets`."""
         entry = self._entry(status.item, 0, status.state)
         if status.error:
             entry.details.insert(0, _detail("Why it failed", status.error))
         return entry._replace(reason=reason)
 
     def abridged(self, entry: Entry) -> Entry:
-        """For a report that is full. Names and labels stay, so that all counts and filters hold."""
+        """Shortens an entry once the report is full. Names and labels stay, so that all counts and filters hold."""
         way = f"diff --batch {entry.batch}" if entry.batch else "status --json"
         left_out = f"The report is full: orchestrator {way}"
         return entry._replace(
             given=[*map(self._short_cell, entry.given)],
             result=[*map(self._short_cell, entry.result)],
-            diffs=[diff._replace(lines=[remark(left_out)]) for diff in entry.diffs if diff.path],
+            diffs=[diff._replace(lines=[remark_line(left_out)]) for diff in entry.diffs if diff.path],
             details=[detail._replace(lines=[left_out]) for detail in entry.details],
         )
 

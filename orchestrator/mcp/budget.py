@@ -7,7 +7,7 @@ from orchestrator.ledger.requests import Charge, Totals
 from orchestrator.operations.options import Caps
 
 
-class Ceiling:
+class ServerBudget:
     def __init__(self, caps: Caps) -> None:
         self.caps = caps
         self.spent = Charge()
@@ -15,10 +15,10 @@ class Ceiling:
         self._counted: dict[str, Totals] = {}
         """Each run's totals as they were last read."""
 
-    def take_up(self, ledger: Ledger) -> None:
-        """What a run has spent elsewhere does not count, but what it has out at a batch API does.
+    def adopt(self, ledger: Ledger) -> None:
+        """Starts to count a run. What it has spent so far is left out, except for what it has out at a batch API.
 
-        Its bills come in here, and their falling short of a worst case that was never counted would lift the ceiling.
+        Those bills arrive here and replace a worst case. Had that not been counted, they would look like refunds.
         """
         totals = ledger.requests.totals()
         if ledger.submissions.open():
@@ -28,14 +28,14 @@ class Ceiling:
         self.count(ledger)
 
     def count(self, ledger: Ledger) -> None:
-        """Adds what a run that was taken up has spent since it was last read."""
+        """Adds what a run that was adopted has spent since it was last read."""
         totals = ledger.requests.totals()
         before, after = self._counted[ledger.name].at_most, totals.at_most
         self.spent += Charge(after.tokens - before.tokens, after.usd - before.usd)
         self._counted[ledger.name] = totals
 
     def for_run(self, wanted: Caps, so_far: Charge) -> Caps:
-        """Caps on a run's total: what it has spent so far, and what is left here."""
+        """Returns the caps on a run's total, which are at most what it has spent plus what the server has left."""
         usd, tokens = wanted.usd, wanted.tokens
         if self.caps.usd is not None:
             most_usd = max(0.0, so_far.usd + self.caps.usd - self.spent.usd)
