@@ -9,12 +9,38 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks.speed import chart, cost, cpu, engines, files, machine, rewinding, scale, startup, table, wall
+from benchmarks.speed import (
+    chart,
+    cost,
+    cpu,
+    engines,
+    files,
+    machine,
+    rewinding,
+    scale,
+    startup,
+    table,
+    wall,
+    workspace,
+)
 from benchmarks.speed.effort import USUAL_REPEATS, Effort
 from benchmarks.speed.place import clean_up_when_terminated
 from benchmarks.speed.tickets import Spoiled
 
-USUAL_ROWS = ["resume", "cache", "cpu", "cpu-20", "cpu-others", "wall", "files", "scale", "startup", "cost", "engines"]
+USUAL_ROWS = [
+    "resume",
+    "cache",
+    "cpu",
+    "cpu-20",
+    "cpu-others",
+    "wall",
+    "files",
+    "workspace",
+    "scale",
+    "startup",
+    "cost",
+    "engines",
+]
 # The first needs the extra `tables`. The second is for tuning: it needs no peers.
 ROWS = [*USUAL_ROWS, "parquet", "cpu-bare"]
 
@@ -66,6 +92,7 @@ def measurements(options, afterwords):
         (["cpu-others"], lambda effort: cpu.measure(effort, ["cpu-others"], seconds=30)),
         (["wall"], wall.measure),
         (["files"], files.measure),
+        (["workspace"], workspace.measure),
         (["scale"], scale.measure),
         (["parquet"], parquet_rows),
         (["startup"], startup.measure),

@@ -30,18 +30,22 @@ def write_job(folder, count, **keys):
     return files
 
 
+def require_changed(files, command):
+    if wrong := sum(file.read_text() != text_of(number, "warning") for number, file in enumerate(files)):
+        raise Spoiled(f"{command[0]} left {wrong:,} files wrong")
+
+
 def substitute(command, count):
     with fresh_place() as place:
         files = write_job(place.work, count)
         used = place.measure(command)
-        if wrong := sum(file.read_text() != text_of(number, "warning") for number, file in enumerate(files)):
-            raise Spoiled(f"{command[0]} left {wrong:,} files wrong")
+        require_changed(files, command)
     return used.seconds
 
 
 def measure(effort):
     count = effort.size(10_000, 500)
-    rounds = effort.repeat(lambda: (substitute(ours.RUN, count), substitute(SED, count)), seconds=35)
+    rounds = effort.repeat(lambda: (substitute(ours.RUN, count), substitute(SED, count)), seconds=75)
     own, sed = zip(*rounds, strict=True)
     work = f"A script over {count:,} files, against `sed -i`"
     return [Line(work, ratios(own, sed), "x", "at most", 2, against(own, sed, "s"))]

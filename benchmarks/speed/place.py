@@ -23,6 +23,7 @@ class Used:
     peak_mb: float
     """Of the largest process."""
     out: str
+    err: str
 
 
 class Place:
@@ -62,7 +63,7 @@ class Place:
         used = json.loads(report.read_text())
         if code := used.pop("code"):
             raise self.failure(command, f"ended with {code}")
-        return Used(**used, out=(self._folder / "out").read_text(errors="replace"))
+        return Used(**used, **{name: (self._folder / name).read_text(errors="replace") for name in ("out", "err")})
 
     def failure(self, command, what):
         said = "".join((self._folder / name).read_text(errors="replace")[-1500:] for name in ("out", "err"))

@@ -73,9 +73,9 @@ def test_nothing_is_undone_through_a_link(project, landed):
 
 def test_damaged_originals_and_other_formats_are_refused(project, landed):
     after = project.tree()
-    sql(project, "UPDATE blobs SET data = 'junk' WHERE hash IN (SELECT before FROM changes WHERE batch = 1)")
+    sql(project, "UPDATE contents SET data = 'junk' WHERE hash IN (SELECT before FROM changes WHERE batch = 1)")
     assert "stored copy of f001.txt" in project.cli("rewind", "--to", 0, code=2).err
-    sql(project, "DELETE FROM blobs")
+    sql(project, "DELETE FROM contents")
     assert "damaged or missing" in project.cli("undo", "--batch", 3, code=2).err
     sql(project, "PRAGMA user_version = 999")
     stored = project.ledger_file().read_bytes()
@@ -177,7 +177,7 @@ def test_a_damaged_copy_is_replaced_when_the_same_bytes_are_stored_again(project
     project.fill(2, "old\n")
     project.recipe(script=REPLACE)
     project.run("--limit", 1)
-    sql(project, "UPDATE blobs SET data = 'junk' WHERE hash IN (SELECT before FROM changes)")
+    sql(project, "UPDATE contents SET data = 'junk' WHERE hash IN (SELECT before FROM changes)")
     project.run()
     project.cli("rewind", "--to", 0)
     assert project.texts() == ["old\n", "old\n"]

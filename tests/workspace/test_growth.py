@@ -41,7 +41,7 @@ def test_the_ledger_grows_with_the_changes_to_a_shared_file_and_gives_every_vers
 def test_a_damaged_delta_changes_no_file(project):
     share(project, 6)
     before = project.tree()
-    sql(project, "UPDATE deltas SET data = 'junk', base = hash WHERE version = 4")
+    sql(project, "UPDATE contents SET data = 'junk', base = hash WHERE version = 4")
     assert "damaged or missing" in project.cli("rewind", "--to", 0, code=2).err
     assert project.tree() == before
 
