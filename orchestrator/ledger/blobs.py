@@ -7,6 +7,7 @@ version whose number is N without its lowest set bit, so any version is only a f
 import os
 import struct
 import sys
+from collections.abc import Iterator
 from functools import reduce
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -81,11 +82,18 @@ class BlobStore:
 
     def _read(self, path: str, name: str) -> bytes | None:
         """None if it is missing or damaged."""
-        if (chain := self._chain(os.fsencode(path), name)) and digest(data := _content_of(chain)) == name:
-            return data
+        return next((data for data in self._copies(os.fsencode(path), name) if digest(data) == name), None)
+
+    def _copies(self, path: bytes, name: str) -> Iterator[bytes]:
+        if chain := self._chain(path, name):
+            yield _content_of(chain)
         # Format 1 has whole copies, by their names alone.
-        row = self._db.execute("SELECT CAST(data AS BLOB) FROM blobs WHERE hash = ?", (name,)).fetchone()
-        return row[0] if row and digest(row[0]) == name else None
+        for (data,) in self._db.execute("SELECT CAST(data AS BLOB) FROM blobs WHERE hash = ?", (name,)).fetchall():
+            yield data
+        # Its own copy is damaged, but another file may have had the same bytes.
+        for (other,) in self._db.execute("SELECT path FROM contents WHERE hash = ?", (name,)).fetchall():
+            if chain := self._chain(other, name):
+                yield _content_of(chain)
 
     def _get(self, path: str, name: str | None, mode: int, step: int) -> Content | None:
         if name is None:
