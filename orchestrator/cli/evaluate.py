@@ -46,7 +46,7 @@ def eval(
     """
     from orchestrator.cli.preview import preview_lines
     from orchestrator.cli.terminal import Terminal
-    from orchestrator.operations.eval.candidates import Request
+    from orchestrator.operations.eval.candidates import EvalOptions
     from orchestrator.operations.eval.evaluate import SampleCosts, evaluate
     from orchestrator.views.evaluation import evaluation_parts, sample_cost_parts, spent_text
 
@@ -57,7 +57,10 @@ def eval(
 
     if unknown := [effort for effort in efforts or () if effort not in get_args(Effort)]:
         raise InputError(f"--effort {unknown[0]}: there is no such level. Choose from: {EFFORTS}.")
-    request, terminal = Request(recipes, gold, sample, seed, step, models or (), efforts or (), sizes or ()), Terminal()
+    request, terminal = (
+        EvalOptions(recipes, gold, sample, seed, step, models or (), efforts or (), sizes or ()),
+        Terminal(),
+    )
     found = terminal.run(evaluate(request, options, terminal, show_costs))
     if as_json:
         print(json.dumps(asdict(found), indent=2))

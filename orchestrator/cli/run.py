@@ -63,9 +63,9 @@ def do(
     \b
     Example: orchestrator do "Add type hints." 'src/**/*.py'
     """
-    from orchestrator.operations.do import Typed, recipe_for
+    from orchestrator.operations.do import DoArguments, recipe_for
 
-    typed = Typed(task=task, globs=globs, matching=matching, check=check, verify=verify)
+    typed = DoArguments(task=task, globs=globs, matching=matching, check=check, verify=verify)
     _run(*recipe_for(typed, options), options, review)
 
 

@@ -33,7 +33,7 @@ class _Group:
 
 
 class Answers:
-    """It holds one result for each value, and of the others only their numbers."""
+    """Collects results. To save memory it keeps one result for each value, and only the numbers of the other items."""
 
     def __init__(self, label_fields: Collection[str], each: str | None) -> None:
         """`label_fields` have few values by their schema. The elements of the list `each` have fields of their own."""

@@ -33,6 +33,7 @@ IN_A_STRING, IN_A_COMMENT = " in a string", " in a comment"
 # Lines with more unlike edits than this have been rewritten, and their pieces would tell nothing.
 MOST_EDITS = 5
 MOST_TOKENS = 1000
+LONGEST_CACHED = 1000
 # Of longer texts, only what lies from around the first difference to around the last is split into tokens.
 LONGEST_TEXT, AROUND = 20_000, 200
 JOINER = re.compile(f"[-./{IDEOGRAPHS}]")
@@ -40,7 +41,7 @@ Tokens = tuple[str, ...]
 
 
 def edits_between(old: str, new: str, syntax: Syntax) -> Sequence[Edit]:
-    """At least one."""
+    """The two texts must differ, and there is always at least one edit."""
     if len(old) + len(new) > LONGEST_TEXT:
         start, end, _, new_end = between_equal_ends(old, new)
         if end + new_end - 2 * start > LONGEST_TEXT:
@@ -56,7 +57,7 @@ def edits_between(old: str, new: str, syntax: Syntax) -> Sequence[Edit]:
         lead = 3 if removed[start - 1] == "(" else 2  # The third tells a definition from a call.
         start, end, new_end = max(0, start - lead), end + 1, new_end + 1
     # The cache would keep a long text alive.
-    find = _edits if len(old) + len(new) < 1000 else _edits.__wrapped__
+    find = _edits if len(old) + len(new) < LONGEST_CACHED else _edits.__wrapped__
     return find(tuple(removed[start:end]), tuple(added[start:new_end]), syntax) or [space_edit(old, new)]
 
 
@@ -80,7 +81,7 @@ def _text_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[Edit]:
     left, right = [token.strip() for token in old], [token.strip() for token in new]
     found: list[Hunk] = []
     for hunk in hunks(left, right):
-        # Words that only a hyphen, a dot or one ideograph parts are read as one.
+        # Words with only a hyphen, a dot or one ideograph between them are read as one.
         if found and hunk.start - found[-1].end == 1 and JOINER.fullmatch(old[found[-1].end]):
             hunk = hunk._replace(start=found[-1].start, new_start=found.pop().new_start)
         found.append(hunk)

@@ -10,16 +10,17 @@ from orchestrator.core.keys import redact
 LONGEST_CODE = 60
 CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
 GAP, AFTER = "…", " after "
-# How easily an edit is missed while it changes what code does. One that is neither has 0.
+# An edit's subtlety says how easily it is missed although it changes what code does. Most edits have 0. SMALL is for
+# brackets, spaces or case, DROPPED for a lost line or argument, and DECISIVE for another operator, number or name.
 SMALL, DROPPED, DECISIVE = 1, 2, 3
 
 
 class Edit(NamedTuple):
     labels: tuple[str, ...]
-    """From the roughest to the most exact."""
+    """Its descriptions, from the roughest to the most exact."""
     subtlety: int = 0
     checksum: int = 0
-    """Of the edit's text, if the labels show only a part of it."""
+    """A checksum of the edit's text, if the labels show only a part of it."""
 
     @property
     def owner(self) -> str:
@@ -28,6 +29,7 @@ class Edit(NamedTuple):
         return last.removeprefix(rougher[-1]) if rougher and last.startswith(rougher[-1] + AFTER) else ""
 
     def placed(self, where: str) -> "Edit":
+        """Adds a phrase such as " in a string" to each label."""
         *rougher, last = self.labels
         labels = (*(label + where for label in rougher), last.removesuffix(self.owner) + where + self.owner)
         return Edit(labels, 0 if "comment" in where else self.subtlety, self.checksum)
@@ -38,7 +40,7 @@ def checksum_of(text: str) -> int:
 
 
 def code(text: str) -> str:
-    """On one line, and cut after a whole word if it is long. Rules of any length are alike."""
+    """Puts text in backticks, on one line and cut after a whole word. Runs like `=====` all get one length."""
     text = re.sub(r"([-=~])\1{3,}", rf"\1\1\1{GAP}", " ".join(text.split()))
     if len(text) > LONGEST_CODE:
         text = (re.sub(r"\w+$", "", text[: LONGEST_CODE + 1]) or text)[:LONGEST_CODE].rstrip() + GAP

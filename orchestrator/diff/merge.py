@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from orchestrator.core.changes import Content, FileChange
-from orchestrator.core.hunks import hunks as hunks
-from orchestrator.core.hunks import least_size, line_by_line
+from orchestrator.core.hunks import hunks, least_size, line_by_line
+
+WORD = re.compile(rb"\w+|\S")
 
 
 def distance(old: bytes, new: bytes) -> int:
@@ -35,9 +36,6 @@ def merge(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
     if not all(line.endswith((b"\n", b"\r")) for line in merged[:-1]):
         return None
     return b"".join(merged)
-
-
-WORD = re.compile(rb"\w+|\S")
 
 
 def is_lost(change: FileChange, now: Content | None) -> bool:

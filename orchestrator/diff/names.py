@@ -51,7 +51,7 @@ IMPORT = re.compile(r"\s*(import|from \S+ import|use|using|#include)\b")
 
 
 def code_edit(old: Sequence[str], new: Sequence[str], group: Sequence[Hunk], syntax: Syntax) -> Edit:
-    """`group` holds the hunks of one edit among these tokens."""
+    """Names one edit to code. `group` holds its hunks, among the tokens `old` and `new`."""
     removed = [token.strip() for hunk in group for token in old[hunk.start : hunk.end]]
     added = [token.strip() for hunk in group for token in new[hunk.new_start : hunk.new_end]]
     whole = Hunk(group[0].start, group[-1].end, group[0].new_start, group[-1].new_end)
@@ -82,6 +82,7 @@ def code_edit(old: Sequence[str], new: Sequence[str], group: Sequence[Hunk], syn
 
 
 def text_edit(old: Sequence[str], new: Sequence[str]) -> Edit:
+    """Names one edit to prose, to a string or to a comment."""
     if max(len(old), len(new)) > MOST_WORDS:
         return Edit(("rewords text",))
     before, after = "".join(old), "".join(new)
@@ -115,7 +116,7 @@ def string_edits(old: String, new: String) -> list[Edit]:
 
 
 def space_edit(old: str, new: str) -> Edit:
-    """For texts that differ only in white space."""
+    """Names the edit between texts that differ only in white space."""
     if (breaks := new.strip().count("\n") - old.strip().count("\n")) != 0:
         return Edit(("breaks a line" if breaks > 0 else "joins lines",))
     if old.rstrip() == new.rstrip():
@@ -135,7 +136,7 @@ def indent_edit(old: str, new: str) -> Edit:
 
 
 def lines_edit(verb: str, lines: Sequence[str], syntax: Syntax) -> Edit:
-    """For whole lines that come or go."""
+    """Names whole lines that come or go. `verb` is "adds" or "removes"."""
     if not (filled := [line.strip() for line in lines if line.strip()]):
         return Edit((f"{verb} blank lines",))
     text, first = "\n".join(filled), code(filled[0])
@@ -162,7 +163,7 @@ def _lines_edit(verb: str, lines: Sequence[str], first: str, syntax: Syntax) -> 
 
 
 def _is_whole_comment(token: str, syntax: Syntax) -> bool:
-    """One that is left open takes in the code after it."""
+    """A block comment that is left open does not count, since it takes in the code after it."""
     return is_comment(token, syntax) and (not token.startswith("/*") or token.endswith("*/"))
 
 
@@ -202,11 +203,9 @@ def _reordering(old: Sequence[str], new: Sequence[str]) -> Edit:
     one, two = ([token.strip() for token in side if token.strip() != "not"] for side in (old, new))
     if one == two:
         # Only `not a in b` and `not a is b` keep their sense when the `not` moves.
-        return (
-            Edit(("moves `not`",))
-            if {"and", "or"}.isdisjoint(one)
-            else Edit((REORDERS, replacement(before, after)), DECISIVE)
-        )
+        if {"and", "or"}.isdisjoint(one):
+            return Edit(("moves `not`",))
+        return Edit((REORDERS, replacement(before, after)), DECISIVE)
     if "\n" in before + after or not (is_balanced(before) and is_balanced(after)):
         return Edit((REARRANGES,))
     if "," not in one and {"==", "!=", "===", "!=="}.intersection(one):

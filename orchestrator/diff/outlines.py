@@ -70,7 +70,9 @@ def form_of(tokens: Sequence[str], syntax: Syntax) -> str:
     call = tokens[start].strip() if list(tokens[start + 1 : start + 2]) == ["("] else ""
 
     def shown(token: str) -> str:
-        return f'"{GAP}"' if string_in(token) else GAP if token != call and is_value(token, syntax) else token
+        if string_in(token):
+            return f'"{GAP}"'
+        return GAP if token != call and is_value(token, syntax) else token
 
     return _closed_up(tokens, shown)
 

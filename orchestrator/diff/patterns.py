@@ -15,10 +15,10 @@ SNIPPET = 600
 RECURS = 5
 # Edits with at most this many lines between them may be pieces of one rewrite.
 NEAR = 2
-# So many variants that hardly recur, with such a share of their kind, are the rule and not exceptions to it.
+# If this many variants hardly recur, and they are such a share of their kind, they are listed as one pattern.
 SEVERAL_VARIANTS, MANY_VARIANTS, LARGE_SHARE = 3, 8, 0.1
 RARE_TIMES, RARE_SHARE = 2, 0.01
-# With this share, a few names or one text are the rule.
+# A few names or one text count as the usual ones if they have this share of the occurrences.
 MAJORITY = 0.8
 DIFFERENT = ", with differences"
 Labels = tuple[str, ...]
@@ -103,6 +103,8 @@ class _Variant:
 
 
 class Patterns:
+    """Collects the occurrences of a step's items, and then groups and ranks them."""
+
     def __init__(self, *, with_locations: bool = False) -> None:
         self._variants: dict[tuple[Labels, int], _Variant] = {}
         # A site is a place with one or more occurrences. Each is known by its index in these.
@@ -157,7 +159,7 @@ class _Ranking:
                     self._rare.add(variant.example.labels)
 
     def place_of(self, pattern: Pattern) -> tuple[int, ...]:
-        """Rare patterns come first, and of those the subtlest."""
+        """The key to sort by. Rare patterns come first, and of those the subtlest."""
         if not pattern.is_rare:
             return 1, pattern.times
         example, group, words = pattern.example, self._groups[pattern.label], _words(pattern.label)
@@ -197,7 +199,7 @@ def _beside(occurrence: Occurrence, others: Iterable[Occurrence]) -> list[Labels
 
 
 def _grouped(members: list[_Variant], level: int, run_total: int) -> Iterator[tuple[str, list[_Variant]]]:
-    """These share their label at this level. Finer labels tell them apart, unless nearly all of those differ."""
+    """Splits variants that share their label at this level by their finer labels, unless nearly all of those differ."""
     finer = _by_label((each for each in members if len(each.example.labels) > level + 1), level + 1)
     merged = _too_varied(finer, sum(len(each.sites) for each in members), level, run_total)
     label = members[0].example.labels[level]

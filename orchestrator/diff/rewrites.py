@@ -41,14 +41,19 @@ def rewrite(removed: Sequence[str], added: Sequence[str], syntax: Syntax) -> Edi
     # A name, a number or a word of a string that comes from nowhere, or goes there, is what a reader would miss.
     is_lost = "not" in gone or (BINDING.isdisjoint(removed) and any(not old[term] for term in gone))
     is_new = any(not new[term] for term in come)
-    is_swap = all(any(map(_tells, side)) for side in (gone, come))
+    is_swap = all(any(map(_is_meaningful, side)) for side in (gone, come))
     if len(gone) + len(come) > MOST_TERMS or not (is_lost or is_new or is_swap):
         return Edit(tuple(dict.fromkeys(labels)))
-    subtlety = SMALL if "for" in removed else DECISIVE if is_swap else DROPPED if is_new or "not" in gone else SMALL
+    if "for" in removed:
+        subtlety = SMALL  # A rewritten loop often loses or gains a name.
+    elif is_swap:
+        subtlety = DECISIVE
+    else:
+        subtlety = DROPPED if is_new or "not" in gone else SMALL
     return Edit(tuple(dict.fromkeys([*labels, _exchange(gone, come)])), subtlety)
 
 
-def _tells(term: str) -> bool:
+def _is_meaningful(term: str) -> bool:
     return term in COMPARISONS or (is_word(term) and term not in NO_NAMES)
 
 

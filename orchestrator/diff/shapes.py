@@ -23,7 +23,7 @@ PROSE = (".md", ".rst", ".txt", ".html", ".adoc", ".csv")
 MOST_TOKENS = 400
 LONGEST_LABEL = 100
 LONGEST_CACHED = 1200
-# Up to the first, the release compared every line. Beyond the second its way takes too long.
+# The release compared every line up to EXACT_UP_TO lines. Beyond MOST_LINES, its way takes too long.
 EXACT_UP_TO, MOST_LINES = 2000, 3000
 RECURS = 5
 # The label that adds the name which a change hangs from. Many such names are no news.
@@ -153,6 +153,7 @@ def _joined(pairs: Sequence[tuple[str, str]]) -> str:
 
 
 def general(text: str, moved: Iterable[str] = ()) -> str:
+    """The text with its strings, numbers, white space and `moved` names made alike."""
     text = STRING.sub('"…"', WORD.sub(lambda word: "_" if word[0] in moved else word[0], text))
     return re.sub(r"[ \t]+", " ", re.sub(r"(?<!\s)\s*\n\s*", "⏎", re.sub(r"\d+", "0", text)))
 
@@ -164,13 +165,20 @@ def owner_of(lead: str) -> str:
 
 
 def setting_of(quotes: int, lead: str) -> str:
-    """A guess that serves most languages, from the triple quotes on earlier lines and the marks earlier on this one."""
+    """Guesses whether a place is in a string or a comment.
+
+    `quotes` counts the triple quotes on earlier lines, and `lead` is the text ahead of the place on its own line.
+    """
     if (quotes + lead.count('"""')) % 2:
         return " in a string"
     mark = re.search(r"""["']|#|(?<!:)//|/\*""", STRING.sub("", lead))
-    return "" if mark is None else " in a string" if mark[0] in "\"'" else " in a comment"
+    if mark is None:
+        return ""
+    return " in a string" if mark[0] in "\"'" else " in a comment"
 
 
 def _about(text: str) -> str:
     lines = text.count("\n", 0, -1) + 1 if text else 0
-    return ("no lines", "1 line")[lines] if lines < 2 else "a few lines" if lines <= 10 else "many lines"
+    if lines < 2:
+        return "1 line" if lines else "no lines"
+    return "a few lines" if lines <= 10 else "many lines"

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from orchestrator.core.hunks import between_equal_ends
 
 Syntax = Literal["prose", "hash", "slash"]
-"""Code goes by the mark that starts its comments."""
+"""The two kinds of code are named after the mark that starts their comments."""
 
 PROSE_FILES = (".md", ".mdx", ".rst", ".txt", ".html", ".adoc", ".csv", ".tsv", ".tex", ".xml")
 SLASH_FILES = re.compile(r"\.([cm]?[jt]sx?|vue|c|cc|[ch]pp|h|cs|java|kt|scala|go|rs|swift|dart|php|s?css|json5?)$")
@@ -23,13 +23,13 @@ OPERATOR = r"[=!]==|\*\*=?|//=?|<<=?|>>>?=?|[-+*/%&|^<>=!:]=|&&|\|\||->|=>|<>|::
 TRIPLE_QUOTED = r'"""(?s:.*?)(?:"""|\Z)|' + r"'{3}(?s:.*?)'{3}"
 # An escaped quote opens nothing. Otherwise a line of them would be searched to its end once for each.
 QUOTED = TRIPLE_QUOTED + r"""|(?<!\\)(?:"(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'|`(?:\\.|[^`\\]){,2000}+`)"""
-PLACEHOLDER = r"\{\w*(?:[!:][^\s{}]*)?\}|%(?:\(\w+\))?[-#0-9.]*[A-Za-z]"
+PERCENT_FIELD = r"%(?:\(\w+\))?[-#0-9.]*[A-Za-z]"
+PLACEHOLDER = r"\{\w*(?:[!:][^\s{}]*)?\}|" + PERCENT_FIELD
 REGEX = r"(?:(?<=[(,=:])|(?<=[(,=:] ))/(?![*/ ])(?:\\.|\[(?:\\.|[^]\\\n]){,100}+\]|[^/\\\n]){1,300}+/"
 # A regular expression is no comment, but it may hold what looks like the start of one.
 COMMENTS = {"hash": r"(?<![\w/{$])#.*", "slash": rf"{REGEX}|(?<!:)//.*|/\*(?s:.*?)(?:\*/|\Z)"}
 CLOSING_MARKS = {'"""': '"""', "'''": "'''", "`": "`", "/*": "*/"}
 STRING = re.compile(r"""([A-Za-z]{,2})("{3}|'{3}|["'`])(.*?)(?:\2)?""", re.DOTALL)
-PERCENT_FIELD = re.compile(r"%(?:\(\w+\))?[-#0-9.]*[A-Za-z]")
 FIELD = r"\{[^{}]*\}"
 WORDS = re.compile(WORD)
 OPENING, CLOSING = frozenset("([{"), frozenset(")]}")
@@ -59,7 +59,7 @@ def syntax_of(path: str) -> Syntax:
 
 
 def tokens_of(text: str, syntax: Syntax) -> list[str]:
-    """Each with the white space ahead of it."""
+    """Each token includes the white space ahead of it."""
     return _token(syntax).findall(text.rstrip())
 
 

@@ -1,1 +1,1 @@
-"""Asking git: its commands, what it ignores, and a git folder for a mirror."""
+"""Running git, and what it knows: ignored files, CODEOWNERS, checkouts of other trees, and a mirror's git folder."""

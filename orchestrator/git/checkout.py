@@ -43,7 +43,7 @@ class Checkouts:
                 self._contents[path, entry] = Content(Path(folder, path).read_bytes(), mode)
 
     def _with_folders(self, extra: set[str], entries: dict[str, TreeEntry]) -> set[str]:
-        """A folder stands in for its files if it has no others. Python would import an empty one."""
+        """Hides a whole folder if all of its files are hidden, since Python would import an empty one as a package."""
         kept = {folder for path in entries for folder in folders_of(path)}
         folders = {folder for path in extra for folder in folders_of(path)} - kept
         gone = extra | {folder for folder in folders if folder in entries or self._holds_only(folder, extra)}

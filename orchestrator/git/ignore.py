@@ -92,9 +92,9 @@ def _parse(line: str, base: str) -> IgnoreRule | None:
     anchored = "/" in line
     line = line.removeprefix("/")
     if line.startswith("/") or "//" in line or not _WELL_FORMED.fullmatch(line):
-        return None  # git lets such a pattern match nothing
+        return None  # Git lets such a pattern match nothing.
     if line.endswith("/**"):
-        line += "/*"  # what is inside the folder, not the folder
+        line += "/*"  # It matches what is inside the folder, and not the folder itself.
     try:
         expressions, _ = glob.translate(line, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX)
         return IgnoreRule(re.compile(expressions[0]), base if anchored else None, negated, folders_only)
@@ -129,6 +129,7 @@ class Ignored:
         self._lock = threading.RLock()
 
     def holds(self, path: str, is_dir: bool) -> bool:
+        """Whether the path is ignored. A tracked file never is."""
         with self._lock:
             area = self._area(path.rpartition("/")[0])
             if area.start and self.holds(area.start[:-1], True):

@@ -1,4 +1,4 @@
-"""A git folder of its own for a mirror whose repository starts above it, or lies elsewhere as a worktree's does."""
+"""Gives a mirror a git folder of its own, if the workspace's is above it or, as for a worktree, somewhere else."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""Has the steps that read an earlier step's rows follow an undo or a correction at once."""
+"""After an undo or a correction, brings the steps that read an earlier step's rows up to date at once."""
 
 from orchestrator.core.errors import InputError, Interrupted
 from orchestrator.ledger.ledger import StepLedger

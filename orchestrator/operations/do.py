@@ -25,7 +25,7 @@ TYPED_AS = {"task": "TASK", "items.files": "GLOB", "items.matching": "--matching
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Typed:
+class DoArguments:
     """The parts of the command line that go into the recipe."""
 
     task: str
@@ -35,7 +35,7 @@ class Typed:
     verify: str | None
 
 
-def recipe_for(typed: Typed, options: Options) -> tuple[Path, str]:
+def recipe_for(typed: DoArguments, options: Options) -> tuple[Path, str]:
     """Returns a name for the recipe, which is no file, and its text."""
     root = workspace_root(options.root)
     # On the second go, the shell's `*` finds the runs too.
@@ -71,7 +71,7 @@ def _as_glob(name: str, root: Path) -> str:
     return f"./{escaped}" if name.startswith(("!", "~")) else escaped
 
 
-def _recipe_text(typed: Typed, files: list[str]) -> str:
+def _recipe_text(typed: DoArguments, files: list[str]) -> str:
     """Every value is quoted and no parameter is declared, so what was typed stays data."""
     for value in filter(None, (*files, typed.matching, typed.task, typed.check, typed.verify)):
         if has_surrogates(value):

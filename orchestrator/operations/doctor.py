@@ -32,7 +32,7 @@ from orchestrator.workspace.copies import Copies
 from orchestrator.workspace.workspace import Workspace
 
 MOST_USD = 0.01
-# Where the price is unknown. It is a cent at half a dollar for a million tokens.
+# This is the cap where the price is unknown. It comes to a cent at half a dollar for a million tokens.
 MOST_TOKENS = 20_000
 MOST_OUTPUT, ANSWER_TOKENS, MOST_PATIENCE = 2_000, 64, 5.0
 SMALL_WINDOW, LONG_PROMPT_TOKENS = 16_000, 5_000
@@ -43,7 +43,7 @@ LOOK_UP = Tool("look_up", "Gives the word for a key.", record({"key": TEXT}, "ke
 SAY_YES = 'Answer with this JSON object and nothing else: {"word": "yes"}'
 
 State = Literal["ok", "note", "problem", "not tried"]
-Verdict = tuple[State, str]
+Diagnosis = tuple[State, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,14 +119,12 @@ async def _model(name: str, role: ModelRole, spending: _Spending, notice: Notify
         async with standalone_model(name, settings, pacer, notice, pricing=pricing, usd=usd, tokens=tokens) as opened:
             opened.limits.fewest_bytes_per_token = 3  # All that is sent here is plain English.
             try:
-                async for line in _Trials(opened).lines(only_key=role == "planner"):
+                async for line in _ModelTests(opened).lines(only_key=role == "planner"):
                     yield line
             finally:
                 totals = opened.requests.totals()
-                spending.requests, spending.tokens = (
-                    spending.requests + totals.requests,
-                    spending.tokens + totals.tokens,
-                )
+                spending.requests += totals.requests
+                spending.tokens += totals.tokens
                 spending.usd += totals.at_most.usd
                 spending.is_priced &= pricing is not None
     except OrchestratorError as error:
@@ -147,20 +145,20 @@ def _where(name: str) -> str:
     return f"{name} at {host}, {f'by {endpoint.key_variable}' if endpoint.key else 'with no key variable set'}{headers}"
 
 
-class _Trials:
-    """Each asks as a run would, so what the server refuses is found out and worked around in the same way."""
+class _ModelTests:
+    """Each test asks as a run would, so what the server refuses is found out and worked around in the same way."""
 
     def __init__(self, model: MeteredModel) -> None:
         self._model = model
 
     async def lines(self, *, only_key: bool) -> AsyncIterator[Line]:
-        trials: dict[str, Callable[[], Awaitable[Verdict]]] = {"Key": self._key}
+        tests: dict[str, Callable[[], Awaitable[Diagnosis]]] = {"Key": self._key}
         if not only_key:
-            trials |= {"Structured output": self._schema, "Tools": self._tools}
-            trials |= {"Cache": self._cache, "Window": self._window}
-        for topic, trial in trials.items():
+            tests |= {"Structured output": self._schema, "Tools": self._tools}
+            tests |= {"Cache": self._cache, "Window": self._window}
+        for topic, test in tests.items():
             try:
-                state, text = await trial()
+                state, text = await test()
             except OverBudget:
                 # A request that fails with no bill counts at its worst case, so a few of them use the cent up.
                 if fault_text := self._last_fault():
@@ -185,11 +183,11 @@ class _Trials:
     async def _ask(self, checkpoint: Checkpoint, *turns: Turn) -> Reply:
         return await self._model.ask(checkpoint.fork().add(*turns), RequestSpec("worker", ANSWER_TOKENS))
 
-    async def _key(self) -> Verdict:
+    async def _key(self) -> Diagnosis:
         await self._ask(Checkpoint(TEST), Turn("user", "Say OK."))
         return "ok", "The server takes the request, and the model answers."
 
-    async def _schema(self) -> Verdict:
+    async def _schema(self) -> Diagnosis:
         # The prompt does not give the answer's form, so only a schema that has reached the model can.
         reply = await self._ask(Checkpoint(TEST, schema=ANSWER), Turn("user", "Is water wet?"))
         if reply.stop == "cut_off":
@@ -200,7 +198,7 @@ class _Trials:
             return "note", "The server cannot enforce a schema, so it goes in the prompt. The model kept to it."
         return "ok", "The answer fits the schema."
 
-    async def _tools(self) -> Verdict:
+    async def _tools(self) -> Diagnosis:
         without = "Jobs run without them: put what the model must read in `context`."
         if not self._model.abilities.tools:
             return "note", f"The server says that this model takes none. {without}"
@@ -215,7 +213,7 @@ class _Trials:
         await self._ask(checkpoint, asked, reply.turn, Turn("user", results=results))
         return "ok", "The model called a tool, and the server took its result."
 
-    async def _cache(self) -> Verdict:
+    async def _cache(self) -> Diagnosis:
         rules = self._model.abilities.cache
         tokens = min((rules.fewest_tokens if rules else 1024) + 50, self._model.limits.prompt_tokens // 2)
         checkpoint = Checkpoint(TEST, (Turn("user", f"Ignore this filler:{FILLER * tokens}"),), schema=ANSWER)
@@ -229,7 +227,7 @@ class _Trials:
             return "note", "The second request missed it. If that repeats, look for a gateway that drops cache marks."
         return "note", "The server reports no hit. It may cache without saying so; if not, raise batch.size."
 
-    async def _window(self) -> Verdict:
+    async def _window(self) -> Diagnosis:
         model, source = self._model, "by the server" if self._model.abilities.window else "by the price list"
         if not (model.abilities.window or window_of(model.name)):
             source, filler = "by trying", Turn("user", f"Ignore this filler:{FILLER * LONG_PROMPT_TOKENS}\n{SAY_YES}")

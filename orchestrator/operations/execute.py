@@ -84,6 +84,8 @@ async def execute(job: Job, options: Options, watcher: Watcher, *, retry: bool =
 
 
 class _Steps:
+    """Goes through the steps for one command, and keeps what has to last from one step to the next."""
+
     def __init__(self, job: Job, options: Options, watcher: Watcher, retry: bool) -> None:
         self._job, self._options, self._watcher, self._retry = job, options, watcher, retry
         self._limit = options.limit
@@ -113,12 +115,12 @@ class _Steps:
             if not await self._end_step(step, shell, following):
                 return
         has_items = any(step.items.last_number() > step.scope.base for step in steps)
-        # To have no findings is what such a recipe is for.
+        # A recipe with findings has reached its goal when it has no items.
         if not (has_items or self._options.exit_code or any(step.recipe.items.findings for step in steps)):
             raise InputError("No step has any items, so there is nothing to do.")
 
     def _is_held(self, earlier: list[StepLedger]) -> bool:
-        """A later step would build on what is wrong, so only the user can let it start."""
+        """Whether trouble in an earlier step keeps the next one from starting. Only the user can waive that."""
         for step in earlier:
             if step.step_state.failures_waived or not (trouble := _trouble_of(step)):
                 continue
@@ -151,7 +153,10 @@ class _Steps:
         record_items(job, step, await read_source(job, step.recipe, shell, step), shell, self._options)
 
     def _retract_untrusted(self, step: StepLedger, shell: Shell) -> None:
-        """A step with nothing pending is reopened only if the user asks for that, or has edited its recipe."""
+        """Reopens the results of a script or the student that can no longer be trusted.
+
+        A step with nothing pending is reopened only if the user asks for that, or has edited its recipe.
+        """
         retraction = Retraction(step, shell.workspace, self._job.notice)
         if self._retry or step.items.tally().pending:
             retraction.flagged()
@@ -162,6 +167,7 @@ class _Steps:
             retraction.rejected_by(self._options.check_result)
 
     async def _work(self, step: StepLedger, shell: Shell, following: StepLedger | None) -> None:
+        """Gets the step a plan if it has none, and does its pending items as far as the limit allows."""
         options, watcher = self._options, self._watcher
         last = step.scope.last if self._limit is None else step.items.number_of_nth_pending(self._limit)
         last = whole_groups(step, last)
@@ -186,21 +192,10 @@ class _Steps:
 
     async def _end_step(self, step: StepLedger, shell: Shell, following: StepLedger | None) -> bool:
         """Gives whether the run can go on to the following step."""
-        job, tally = self._job, step.items.tally()
+        job = self._job
         if self._options.mode != "run":
-            if step.recipe.items.findings and tally.done:
-                job.notice(
-                    step.labelled("Only the first round is previewed, since the findings are listed from the disk.")
-                )
-            # A later step would list the files as they are on the disk, without this step's changes.
-            if step.recipe.output and (following or self._options.exit_code) and not tally.pending:
-                self.would_change |= would_change_output(step, shell.workspace)
-            else:
-                self.would_change |= bool(tally.done or (step.recipe.items.findings and tally.total))
-            # An earlier step's rows come from the ledger, which a dry run has too.
-            reads_results = step.recipe.output and following and following.outline.from_step
-            return not (tally.pending or (self.would_change and not reads_results))
-        if tally.pending:
+            return self._end_preview(step, shell, following)
+        if step.items.tally().pending:
             return False
         # Once a later step has begun, the workspace is no longer as this one left it, so only new work is a reason.
         has_news = following is None or following.step_state.listed_after != step.batches.work_before(following.index)
@@ -210,6 +205,21 @@ class _Steps:
         if following:
             write_results(step, job.workspace, job.notice)
         return True
+
+    def _end_preview(self, step: StepLedger, shell: Shell, following: StepLedger | None) -> bool:
+        """A preview stops at the first change, since a later step would list the files without that change."""
+        tally = step.items.tally()
+        if step.recipe.items.findings and tally.done:
+            self._job.notice(
+                step.labelled("Only the first round is previewed, since the findings are listed from the disk.")
+            )
+        if step.recipe.output and (following or self._options.exit_code) and not tally.pending:
+            self.would_change |= would_change_output(step, shell.workspace)
+        else:
+            self.would_change |= bool(tally.done or (step.recipe.items.findings and tally.total))
+        # An earlier step's rows come from the ledger, which a dry run has too.
+        reads_results = step.recipe.output and following and following.outline.from_step
+        return not (tally.pending or (self.would_change and not reads_results))
 
     async def _verify_at_end(self, step: StepLedger, shell: Shell) -> None:
         """A step that has ended well also saves its plan as a procedure."""
@@ -248,7 +258,7 @@ def has_work_left(ledger: Ledger) -> bool:
 
 
 def mark_current(step: StepLedger) -> None:
-    """For a step that is about to do items. What fails from now on holds the next step again."""
+    """Records that this step is about to do items. New failures hold the next step back, even after --keep-going."""
     if step.recipe.items.findings and not step.setup.dry:
         step.step_state.findings = replace(step.step_state.findings, is_open=True)
     if len(step.run.steps) > 1:
@@ -257,6 +267,7 @@ def mark_current(step: StepLedger) -> None:
 
 
 def _trouble_of(step: StepLedger) -> str | None:
+    """The middle of the message that `_is_held` gives, or None if the step has ended well."""
     if failed := step.items.tally().failed:
         return f"{failed:,} of its items failed. `orchestrator resume --retry` tries them again, and"
     if step.step_state.verify_at_end_problem:
@@ -279,7 +290,7 @@ def _paths_to_verify(step: StepLedger) -> list[str]:
 
 
 def _has_no_plan_to_follow(step: StepLedger) -> bool:
-    """Then the output keeps the rows that were reopened for a plan which has just been declined or refused."""
+    """Whether its plan was declined or refused. The output file then keeps the rows that were reopened for it."""
     plan = step.plan()
     if plan is None or (step.recipe.output and plan.has_unproven_script):
         return True

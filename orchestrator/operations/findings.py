@@ -9,6 +9,7 @@ from orchestrator.core.changes import digest
 from orchestrator.core.events import Notify
 from orchestrator.core.item import Attempt, Item
 from orchestrator.core.protocols import Source
+from orchestrator.core.wording import count
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.listing import KnownItem
 from orchestrator.ledger.state import FindingRounds
@@ -21,9 +22,9 @@ MOST_SETBACKS = 3
 
 
 def list_findings(step: StepLedger, source: Source, workspace: Workspace, notice: Notify) -> None:
-    """All of it is recorded, or none."""
+    """Records the findings as items in one transaction, and decides whether another round is worth making."""
     found, before = list(find_items(source, step.recipe, workspace.tree, notice)), step.step_state.findings
-    now = [name for item in found for name in _names(item)]
+    now = [name for item in found for name in _finding_keys(item)]
     # A refresh, or an earlier step's new work, is a new start.
     ends_round = before.is_open and not step.is_outdated
     rounds, lowest, setbacks = before.rounds + ends_round, len(now), 0
@@ -43,14 +44,14 @@ def list_findings(step: StepLedger, source: Source, workspace: Workspace, notice
     notice(step.labelled(_summary(rounds if ends_round else 0, len(now), len(found), pending)))
 
 
-def _names(item: Item) -> list[str]:
-    """Findings keep these names when lines are added above them, or a time or an address differs."""
+def _finding_keys(item: Item) -> list[str]:
+    """A hash for each finding. It stays the same when lines are added above, or a time or an address differs."""
     gists = (re.sub(r"0x[0-9a-f]+|\d+", "", finding.message.partition("\n")[0]) for finding in item.findings)
     return [digest(f"{item.path}\0{gist}".encode(errors="replace"))[:10] for gist in gists]
 
 
 def _summary(round_number: int, findings: int, files: int, pending: int) -> str:
-    counted = f"{findings:,} in {files:,} {'file' if files == 1 else 'files'}" if findings else "none"
+    counted = f"{findings:,} in {count(files, 'file')}" if findings else "none"
     if not round_number:
         return f"Findings: {counted}."
     stop = " No further round is likely to help." if findings and not pending else ""
@@ -58,7 +59,7 @@ def _summary(round_number: int, findings: int, files: int, pending: int) -> str:
 
 
 class _Listing:
-    """Holds the findings against the items that the step has. A file in which findings remain ends as a failed item."""
+    """Compares the findings with the items that the step has. A file in which findings remain ends as a failed item."""
 
     def __init__(
         self, step: StepLedger, workspace: Workspace, *, ends_round: bool, has_progress: bool, may_go_on: bool
@@ -92,18 +93,18 @@ class _Listing:
             self._fail(item)
 
     def _replace(self, earlier: KnownItem, item: Item) -> None:
-        """Its outcome stays in place for diff, undo and commit, and an item has only one. So another takes over."""
+        """An item has only one outcome, and diff, undo and commit still need it. So a new item takes over."""
         # At a new start, its change may be gone, as after a `git checkout`.
         step, is_new = self._step, _has_changed(earlier.item, item) or not self._ends_round
         step.listing.set_state(item.number, "replaced")
         item = replace(item, number=self._numbering.next_number())
         worker, cheaper = step.batches.get(earlier.batch).worker, self._workers[:-1]
-        has_left_some = self._ends_round and not set(_names(earlier.item)).isdisjoint(_names(item))
-        has_dearer = has_left_some and worker in cheaper
-        self._add(item, is_worth_a_try=(self._has_progress and is_new) or (has_dearer and self._may_go_on))
+        has_left_some = self._ends_round and not set(_finding_keys(earlier.item)).isdisjoint(_finding_keys(item))
+        has_next_worker = has_left_some and worker in cheaper
+        self._add(item, is_worth_a_try=(self._has_progress and is_new) or (has_next_worker and self._may_go_on))
         if has_left_some:
             step.items.keep_attempt(
-                Attempt(item, passed=cheaper[: cheaper.index(worker) + 1] if has_dearer else cheaper)
+                Attempt(item, passed=cheaper[: cheaper.index(worker) + 1] if has_next_worker else cheaper)
             )
 
     def _update(self, earlier: KnownItem, item: Item) -> None:
@@ -127,4 +128,4 @@ class _Listing:
 
 
 def _has_changed(before: Item, now: Item) -> bool:
-    return (before.found_in, _names(before), before.problem) != (now.found_in, _names(now), now.problem)
+    return (before.found_in, _finding_keys(before), before.problem) != (now.found_in, _finding_keys(now), now.problem)

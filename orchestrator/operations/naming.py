@@ -11,7 +11,7 @@ from orchestrator.workspace.globs import is_literal, matches
 from orchestrator.workspace.history import Renames
 from orchestrator.workspace.naming import paths_named
 
-Files = Sequence[tuple[str, int]]
+ItemFiles = Sequence[tuple[str, int]]
 """Paths, each with the number of an item."""
 
 
@@ -79,7 +79,7 @@ def _loosely(ledger: Ledger | StepLedger, name: str) -> set[int]:
     return _through_renames(ledger, found) or _with_id_like(name, ledger.items.ids_without_path())
 
 
-def _with_file(name: str, own: Files, changed: Files, root: Path) -> set[int]:
+def _with_file(name: str, own: ItemFiles, changed: ItemFiles, root: Path) -> set[int]:
     """One file stands for its own items if it has any, and not for the others that also changed it."""
     paths = paths_named(name, {path for path, _ in (*own, *changed)}, root)
     owners = {number for path, number in own if path in paths}

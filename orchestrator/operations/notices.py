@@ -20,7 +20,7 @@ from orchestrator.workspace.workspace import Workspace
 
 
 def tell_of_earlier_runs(runs: Runs, setup: Setup, notice: Notify) -> None:
-    """For a new run. Only the latest run of the same job that has changes in place is named."""
+    """Warns a new run of earlier ones. Only the latest run of the same job that has changes in place is named."""
     tasks, root, has_told = [recipe.task for recipe in steps_from_json(setup.recipe_json)], Path(setup.root), False
     for ledger in runs.ledgers(root):
         old = ledger.setup
@@ -29,10 +29,10 @@ def tell_of_earlier_runs(runs: Runs, setup: Setup, notice: Notify) -> None:
             notice(f"Run {ledger.name} still has requests at a batch API, which are billed. {ways}.")
         is_same_job = old.recipe_path == setup.recipe_path or [step.recipe.task for step in ledger.steps] == tasks
         if is_same_job and not (has_told or old.dry):
-            has_told = _tell_of_changes(ledger, root, notice)
+            has_told = _tell_if_in_place(ledger, root, notice)
 
 
-def _tell_of_changes(ledger: Ledger, root: Path, notice: Notify) -> bool:
+def _tell_if_in_place(ledger: Ledger, root: Path, notice: Notify) -> bool:
     setup, again = ledger.setup, "This is a new run, which works on those files again."
     if setup.root != str(root) or ledger.present_location.original:
         if is_copy := Traces(ledger.database, setup).has_work(root):

@@ -34,6 +34,8 @@ from orchestrator.workspace.workspace import Workspace
 
 @dataclass(frozen=True)
 class Job:
+    """A run that is open for writing, with what all of its steps share."""
+
     ledger: Ledger
     workspace: Workspace
     source_settings: SourceSettings
@@ -46,7 +48,7 @@ class Job:
         self.events.notice(text)
 
     def shell_for(self, recipe: Recipe) -> Shell:
-        """It has a workspace of its own, which reads and hides files as this step's recipe says."""
+        """Where a step's commands run. Its workspace reads and hides files as that step's recipe says."""
         workspace = Workspace(self.workspace.root, file_encoding(recipe))
         steps = [step.recipe for step in self.ledger.steps] if self.ledger.is_set_up else []
         workspace.withheld = withheld_files(steps, recipe, workspace.root)
@@ -74,7 +76,7 @@ async def locked_run(name: str | None, options: Options, watcher: Watcher) -> As
 
 
 def _own_workspace(ledger: Ledger, here: Path) -> Path:
-    """Refuses where the user would take the command for changing another folder than it does."""
+    """Returns the run's workspace. It raises if the user seems to expect another folder to be changed."""
     root, original = ledger.present_location.root, ledger.present_location.original
     if original:
         raise InputError(
@@ -132,7 +134,7 @@ def _secret_variables(ledger: Ledger, setup: Setup, options: Options) -> set[str
 
 
 async def recover(lock: Lock, runs: Runs, options: Options, watcher: Watcher, own: Path | None) -> None:
-    """For every run on this workspace that was cut off. `own` is the one that the command is about."""
+    """Recovers every run on this workspace that was cut off. `own` is the one that the command is about."""
     first = filter(None, (*last_writers(lock.root), own))
     cut_off = [each.folder for each in runs.ledgers(lock.root, first) if _was_cut_off(each, lock.root)]
     for folder in cut_off:
@@ -155,15 +157,15 @@ async def _recover(job: Job, *, torn_only: bool) -> None:
         step = ledger.steps[ledger.run_state.current_step]
         await Verifier(step, job.shell_for(step.recipe)).recover(intent)
         job.notice(f"Run {ledger.name} was cut off while writing. What it had not finished is rolled back.")
-    healing = restore_lost_writes(job.workspace.root, ledger, torn_only=torn_only)
-    if healing.restored:
-        job.notice(f"Restored from the ledger, having never reached the disk: {some(healing.restored)}")
-    if healing.edited:
-        job.notice(f"Changed since run {ledger.name} was cut off, and left alone: {some(healing.edited)}")
+    recovered = restore_lost_writes(job.workspace.root, ledger, torn_only=torn_only)
+    if recovered.restored:
+        job.notice(f"Restored from the ledger, having never reached the disk: {some(recovered.restored)}")
+    if recovered.edited:
+        job.notice(f"Changed since run {ledger.name} was cut off, and left alone: {some(recovered.edited)}")
     for step in ledger.steps:
         remove_temporary(step.recipe, job.workspace)
         if step.step_state.results_due:
-            # It stays due. The run's own commands write it again, and say what is in the way.
+            # The output stays due after an error. The run's own commands try again, and say what is in the way.
             with suppress(InputError, OSError):
                 write_results(step, job.workspace, job.notice)
     Journal(job.workspace, ledger).flush()

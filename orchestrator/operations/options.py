@@ -45,9 +45,9 @@ class Options:
     """Whether standard input and output are free for rows. Only the command line says so."""
     conversation: Checkpoint | None = None
     reviewer: Reviewer | None = None
-    """Asked before each batch lands."""
+    """It is asked before each batch lands."""
     engine: EngineName | None = None
-    """None keeps the run's own."""
+    """None keeps the engine that the run has."""
     detach: bool = False
     resubmit: bool = False
     force: bool = False
@@ -96,10 +96,12 @@ class StepStarted(Event):
 
 
 class Watcher(Protocol):
+    """The front end, as a run sees it: it gets the events, answers questions and may ask for a stop."""
+
     stop: Stop
     can_ask: bool
 
     def emit(self, event: Event) -> None: ...
 
     def confirm(self, question: str) -> bool:
-        """About what was emitted last."""
+        """Asks a yes-or-no question about the event that was emitted last."""

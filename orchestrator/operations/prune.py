@@ -57,7 +57,7 @@ def old_runs(runs: Runs, policy: Policy) -> list[OldRun]:
 
 
 def delete(run: OldRun, policy: Policy) -> str | None:
-    """Gives the reason if the run stays after all: it may have been resumed while the user was being asked."""
+    """Returns the reason if the run stays after all: it may have been resumed while the user was being asked."""
     with suppress(FileNotFoundError), opened(run.folder) as descriptor:
         if not try_lock(descriptor, fcntl.LOCK_EX, patience=1):
             return ALIVE

@@ -31,7 +31,7 @@ from orchestrator.workspace.journal import Journal
 @dataclass(frozen=True, slots=True)
 class Redone:
     batches: range
-    """The new ones."""
+    """The numbers of the batches that the redo has landed."""
     problems: list[str]
 
 

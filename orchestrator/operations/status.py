@@ -1,4 +1,4 @@
-"""A run's status, held against its workspace. The ledger alone would report work that is no longer there."""
+"""A run's status, compared with its workspace. The ledger alone would report work that is no longer there."""
 
 import os
 from dataclasses import replace

@@ -59,6 +59,8 @@ async def open_step(
 
 
 class OpenStep:
+    """A step whose parts are put together, so that it can get a plan and do items."""
+
     def __init__(
         self, job: Job, ledger: StepLedger, shell: Shell, verifier: Verifier, engine: Engine, options: Options
     ) -> None:

@@ -109,6 +109,7 @@ async def rewind_run(name: str | None, to: int, options: Options, watcher: Watch
 
 @asynccontextmanager
 async def writable(name: str | None, options: Options, watcher: Watcher) -> AsyncIterator[Job]:
+    """Opens a run for an undo, a redo or a correction. Afterwards, the steps that read its rows follow the change."""
     async with locked_run(name, options, watcher) as (folder, lock):
         with writing_to(folder, lock, watcher) as ledger:
             async with open_job(ledger, ledger.setup, lock, options, watcher) as job:
@@ -118,7 +119,7 @@ async def writable(name: str | None, options: Options, watcher: Watcher) -> Asyn
 
 
 def stuck(job: Job, places: Collection[Place]) -> set[Place]:
-    """Those that cannot be taken back, since a later edit is in the way. It changes nothing."""
+    """Returns the places that cannot be taken back, since a later edit is in the way. It changes nothing."""
 
     def goes_back(batches: dict[int, list[Outcome]]) -> bool:
         try:
@@ -128,17 +129,21 @@ def stuck(job: Job, places: Collection[Place]) -> set[Place]:
         return True
 
     found, batches = set[Place](), in_place(job.ledger, places)
-    for number, kept in {} if goes_back(batches) else batches.items():
-        for together in [kept] if kept[0].item.group else ([each] for each in kept if each.changes):
+    if goes_back(batches):
+        return found
+    for number, kept in batches.items():
+        units = [kept] if kept[0].item.group else [[each] for each in kept if each.changes]
+        for together in units:
             if not goes_back({number: together}):
                 found.update((number, each.item.number) for each in together)
     return found
 
 
 def _reversal(job: Job, batches: dict[int, list[Outcome]], *, force: bool) -> Reversal:
+    """Works out how to take these outcomes back, newest first. It writes nothing."""
     root, going = job.workspace.root, {outcome.item.number for kept in batches.values() for outcome in kept}
     reversal, retired = Reversal(root), job.ledger.items.retired()
-    # The later work would still count as done, and nothing would ever make this change again.
+    # An item's first change cannot go alone: the second would still count as done, and nothing would redo the first.
     done_again = job.ledger.batches.done_again() if retired & going else {}
     for outcome in (each for kept in batches.values() for each in kept if each.changes):
         if (later := done_again.get(outcome.item.number)) and later not in going:
@@ -147,17 +152,18 @@ def _reversal(job: Job, batches: dict[int, list[Outcome]], *, force: bool) -> Re
                 "`orchestrator undo --item PATH` takes back both of its changes."
             )
     for number in sorted(batches, reverse=True):
+        changes = [change for outcome in batches[number] for change in outcome.changes]
         # The file of a retired item may have left with it.
         reversal.take_back([each for each in batches[number] if each.item.number in retired], force=True)
         listed = [each for each in batches[number] if each.item.number not in retired]
         if not (reversal.take_back(listed, force=force) or force):
-            raise _not_here(number, [change.path for outcome in batches[number] for change in outcome.changes])
+            raise _not_here(number, [change.path for change in changes])
         # Equal bytes do not make it the same file: undoing the later batch would then take this one's away.
-        for path in (change.path for outcome in batches[number] for change in outcome.changes if not change.after):
+        for path in (change.path for change in changes if not change.after):
             if job.ledger.batches.creators_since(number, path) - going and (root / path).exists():
                 reversal.refuse(path, "a later batch has given its name to another file")
         # The later change is recorded under the new name, where nothing would find it any more.
-        for path in (change.path for outcome in batches[number] for change in outcome.changes if change.renamed_from):
+        for path in (change.path for change in changes if change.renamed_from):
             if job.ledger.batches.editors_since(number, path) - going and (root / path).exists():
                 reversal.refuse(path, "a later batch has changed it under its new name")
     if not force and (outputs := list(filter(None, map(missing_output, _steps_of(job.ledger, batches))))):
@@ -197,7 +203,10 @@ def take_back(
     *,
     force: bool = False,
 ) -> TakenBack:
-    """`also` gets what was written, and what it records is in the same transaction."""
+    """Writes the files back and records that, in one transaction.
+
+    `also` is called inside that transaction, with the changes that were written.
+    """
     ledger, journal = job.ledger, Journal(job.workspace, job.ledger)
     with interruptible(job.stop):
         changes = _writes(job, _reversal(job, batches, force=force))
@@ -208,7 +217,7 @@ def take_back(
     # To drop a correction of one's own says nothing against the plan.
     work = {number: kept for number, kept in batches.items() if ledger.batches.get(number).worker != USER}
     faulted = _steps_of(ledger, work)
-    # Before the commit: a kill in between must not leave a rejected answer to come back.
+    # The cache is cleared first, so that a kill in between cannot let a rejected answer come back.
     plan_keys = [step.step_state.plan_key for step in (faulted if touched else steps)]
     job.cache.evict(filter(None, [*plan_keys, *(outcome.cache_key for outcome in outcomes)]))
     for step in faulted:
@@ -226,12 +235,12 @@ def take_back(
         if rewind_to is not None:
             ledger.items.reopen_after(rewind_to)
             ledger.requests.forget_replays()
-        # A file that later rounds had done with has its findings back.
-        for step in (each for each in touched if each.recipe.items.findings and rewind_to is not None):
-            step.step_state.refresh_due = True
-        if (ledger.items.tally().pending or any(each.step_state.refresh_due for each in touched)) and (
-            outcomes or ledger.state[0] == "finished"
-        ):
+            # A file that later rounds had done with has its findings back.
+            for step in touched:
+                if step.recipe.items.findings:
+                    step.step_state.refresh_due = True
+        has_work = ledger.items.tally().pending or any(each.step_state.refresh_due for each in touched)
+        if has_work and (outcomes or ledger.state[0] == "finished"):
             ledger.set_state("paused")
         for step in touched:
             step.step_state.verify_at_end_problem = None

@@ -6,8 +6,9 @@ import subprocess
 import pytest
 
 from orchestrator.core.changes import Content, FileChange
+from orchestrator.core.hunks import hunks
 from orchestrator.core.text import decode, split_lines
-from orchestrator.diff.merge import hunks, merge
+from orchestrator.diff.merge import merge
 from orchestrator.diff.patch import patch
 
 NAME_PIECES = ["x", " ", "é", '"', "\\", "\t", " b"]

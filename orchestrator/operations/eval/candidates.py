@@ -34,7 +34,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Request:
+class EvalOptions:
     """What the user has asked `eval` for. An empty list leaves the choice to the recipe."""
 
     recipes: Sequence[Path]
@@ -76,7 +76,7 @@ class _RecipeFile:
     sample: GoldSample
 
 
-def candidates_for(request: Request, root: Path, options: Options, notice: Notify) -> list[Candidate]:
+def candidates_for(request: EvalOptions, root: Path, options: Options, notice: Notify) -> list[Candidate]:
     """In the order given: by recipe, then by model, effort and batch size."""
     _refuse_repeats(request)
     files = [_read(path, request, root, options, notice) for path in request.recipes]
@@ -107,7 +107,7 @@ def _earlier_outputs(runs: Runs, root: Path, rows: Path) -> Iterator[Path]:
                 yield root / step.outline.output
 
 
-def _refuse_repeats(request: Request) -> None:
+def _refuse_repeats(request: EvalOptions) -> None:
     given: dict[str, Sequence[object]] = {"The recipe": [os.path.abspath(path) for path in request.recipes]}
     given |= {"--model": request.models, "--effort": request.efforts, "--batch-size": request.batch_sizes}
     for flag, values in given.items():
@@ -115,7 +115,7 @@ def _refuse_repeats(request: Request) -> None:
             raise InputError(f"{flag} {repeated[0]} is given twice. Leave one out.")
 
 
-def _read(path: Path, request: Request, root: Path, options: Options, notice: Notify) -> _RecipeFile:
+def _read(path: Path, request: EvalOptions, root: Path, options: Options, notice: Notify) -> _RecipeFile:
     text = read_recipe_text(path)
     steps = parse_steps(text, str(path), options.settings)
     try:
@@ -163,7 +163,7 @@ def _require_same_sample(files: list[_RecipeFile], root: Path) -> None:
 
 
 def _variants(
-    file: _RecipeFile, request: Request, root: Path, options: Options, withheld: tuple[Path, ...], may_borrow: bool
+    file: _RecipeFile, request: EvalOptions, root: Path, options: Options, withheld: tuple[Path, ...], may_borrow: bool
 ) -> Iterator[Candidate]:
     written, context = file.sample.recipe, _context(file, root, withheld)
     if is_script := needs_no_model(written):
@@ -193,7 +193,8 @@ def _variants(
         told = [context, [(note.key, note.text) for note in pins]]
         key = digest(json.dumps([job, flags, may_borrow, told, file.sample.rows_digest]).encode())
         name = [str(file.path)] if len(request.recipes) > 1 else []
-        name += [names.worker if names else "script", *([f"effort {effort}"] if effort else ())]
+        name.append(names.worker if names else "script")
+        name += [f"effort {effort}"] if effort else []
         name += [f"batches of {size}"] if size else []
         edits = [_columns_edit(recipe)] if file.sample.was_shown else []
         edits += [f"batch.size to {size}"] if batch.size != written.batch.size else []

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 from orchestrator.billing.budget import OverBudget
 from orchestrator.core.errors import InputError, Interrupted, Paused
-from orchestrator.core.events import Activity, Notice
+from orchestrator.core.events import Activity, Events, Notice
 from orchestrator.core.intervals import exact_interval
 from orchestrator.core.stop import interruptible
 from orchestrator.ledger.requests import Charge
 from orchestrator.ledger.runs import Runs
 from orchestrator.operations.consent import agree_to_commands
 from orchestrator.operations.eval.candidate_run import CandidateRun, open_candidate
-from orchestrator.operations.eval.candidates import Candidate, Request, candidates_for
+from orchestrator.operations.eval.candidates import Candidate, EvalOptions, candidates_for
 from orchestrator.operations.eval.projection import Projection
 from orchestrator.operations.eval.scores import (
     Confusion,
@@ -78,7 +78,7 @@ class Evaluation:
     candidates: list[Score]
     most_accurate: int
     recommended: int | None
-    """These two are places in `candidates`."""
+    """These two are indexes into `candidates`."""
     gold: dict[str, str]
     """The column for each field."""
     rows: int
@@ -89,12 +89,9 @@ class Evaluation:
     spent_tokens: int
 
 
-async def evaluate(request: Request, options: Options, watcher: Watcher, show: ShowCosts) -> Evaluation:
+async def evaluate(request: EvalOptions, options: Options, watcher: Watcher, show: ShowCosts) -> Evaluation:
     """`show` is called before the user is asked to go ahead."""
-
-    def notice(text: str) -> None:
-        watcher.emit(Notice(text))
-
+    notice = Events(watcher.emit).notice
     watcher.emit(Activity("Reading the rows"))
     with interruptible(watcher.stop):
         candidates = candidates_for(request, workspace_root(options.root), options, notice)
@@ -201,16 +198,16 @@ async def _conclude(runs: Sequence[CandidateRun], marks: Sequence[Marks], seed: 
     sample, totals = runs[0].candidate.sample, [(run.ledger.requests.totals(), run.before) for run in runs]
     is_priced = all(now.unpriced == before.unpriced for now, before in totals)
     return Evaluation(
-        scores,
-        ranking[0],
-        cheapest(good),
-        {field.name: field.column for field in sample.fields},
-        sample.rows,
-        sample.without_gold,
-        seed,
-        warnings,
-        round(sum(now.usd - before.usd for now, before in totals), 9) if is_priced else None,
-        sum(now.tokens - before.tokens for now, before in totals),
+        candidates=scores,
+        most_accurate=ranking[0],
+        recommended=cheapest(good),
+        gold={field.name: field.column for field in sample.fields},
+        rows=sample.rows,
+        without_gold=sample.without_gold,
+        seed=seed,
+        warnings=warnings,
+        spent_usd=round(sum(now.usd - before.usd for now, before in totals), 9) if is_priced else None,
+        spent_tokens=sum(now.tokens - before.tokens for now, before in totals),
     )
 
 

@@ -92,14 +92,14 @@ def project(ledger: StepLedger, agent: AgentWorker, work: Workload, bills: Seque
     prompt = round((agent.checkpoint.size + work.size / guess.requests) * tokens_per_byte)
     output = round(sum(each.usage.output for each in first) / rows * work.weight / guess.requests)
     cached = min(prompt, max(each.usage.cache_read + each.usage.cache_write for each in first))
-    # Each part is a model, a request's usage, and how many such requests the job would have.
-    parts = [
+    # Each entry is a model, a request's usage, and how many such requests the job would have.
+    kinds = [
         (agent.model.name, Usage(input=prompt - cached, cache_write=cached, output=output), 1.0),
         (agent.model.name, Usage(input=prompt - cached, cache_read=cached, output=output), guess.requests - 1),
         *((each.model, each.usage, work.weight / rows) for each in bills if not each.new_rows),
     ]
-    tokens, usd = round(sum(usage.total * times for _, usage, times in parts)), 0.0
-    for model, usage, times in parts:
+    tokens, usd = round(sum(usage.total * times for _, usage, times in kinds)), 0.0
+    for model, usage, times in kinds:
         if (pricing := price_of(model, ledger.recipe.prices)) is None:
             return Projection(None, tokens)
         usd += pricing.cost(usage) * times
