@@ -13,7 +13,7 @@ from orchestrator.sources.columns import unused_name
 
 VALUE = "value"
 """The column of items that are single values."""
-Columns = Mapping[str, list[Any]]
+FrameColumns = Mapping[str, list[Any]]
 
 
 class Frame(Protocol):
@@ -24,7 +24,7 @@ class Frame(Protocol):
     def names(self) -> list[str]:
         """Returns the names that are taken, which a new column cannot have."""
 
-    def with_columns(self, added: Columns, renamed: Mapping[str, str]) -> Any:
+    def with_columns(self, added: FrameColumns, renamed: Mapping[str, str]) -> Any:
         """A new frame of the same library."""
 
 
@@ -73,7 +73,7 @@ class _Pandas:
         names = [*self._frame.columns.get_level_values(0), *self._frame.index.names]
         return [name for name in names if isinstance(name, str)]
 
-    def with_columns(self, added: Columns, renamed: Mapping[str, str]) -> Any:
+    def with_columns(self, added: FrameColumns, renamed: Mapping[str, str]) -> Any:
         import pandas
 
         frame = self._frame.rename(columns=renamed) if renamed else self._frame.copy()
@@ -120,7 +120,7 @@ class _Polars:
     def names(self) -> list[str]:
         return list(self._frame.columns)
 
-    def with_columns(self, added: Columns, renamed: Mapping[str, str]) -> Any:
+    def with_columns(self, added: FrameColumns, renamed: Mapping[str, str]) -> Any:
         return self._frame.rename(dict(renamed)).hstack([self._column(name, each) for name, each in added.items()])
 
     def _column(self, name: str, values: list[Any]) -> Any:
@@ -144,7 +144,7 @@ class _Arrow:
     def names(self) -> list[str]:
         return list(self._table.column_names)
 
-    def with_columns(self, added: Columns, renamed: Mapping[str, str]) -> Any:
+    def with_columns(self, added: FrameColumns, renamed: Mapping[str, str]) -> Any:
         table = self._table.rename_columns(dict(renamed))
         for name, values in added.items():
             table = table.append_column(name, self._column(values))

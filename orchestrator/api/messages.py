@@ -35,7 +35,7 @@ class PastResult:
 
 
 Block = str | Picture | PastCall | PastResult
-Fields = Mapping[str, Any]
+MessageFields = Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,19 +74,19 @@ def read_messages(given: Iterable[object], system: object) -> tuple[str, tuple[M
     return "\n\n".join(filter(None, systems)), tuple(messages)
 
 
-def _fields(value: object) -> Fields:
+def _fields(value: object) -> MessageFields:
     """The SDKs' replies hold objects where requests hold dicts."""
     return value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
 
 
-def _is_only_thinking(message: Fields) -> bool:
+def _is_only_thinking(message: MessageFields) -> bool:
     content = message.get("content") if "role" in message else [message]
     if message.get("tool_calls") or not (content and isinstance(content, list | tuple)):
         return False
     return all(_fields(block).get("type") in THINKING_BLOCKS for block in content)
 
 
-def _role_and_blocks(message: Fields, name: str) -> tuple[str, tuple[Block, ...]]:
+def _role_and_blocks(message: MessageFields, name: str) -> tuple[str, tuple[Block, ...]]:
     role, kind, content = message.get("role"), message.get("type"), message.get("content")
     # In Responses, a call and a result stand between the messages.
     if role is None and kind not in (None, "message"):
@@ -101,7 +101,7 @@ def _role_and_blocks(message: Fields, name: str) -> tuple[str, tuple[Block, ...]
     return role, _joined([*(() if more and not content else _content(content, name)), *more])
 
 
-def _chat_calls(message: Fields, name: str) -> Iterator[PastCall]:
+def _chat_calls(message: MessageFields, name: str) -> Iterator[PastCall]:
     calls = message.get("tool_calls") or ()
     if not isinstance(calls, list | tuple):
         raise InputError(f"{name} has tool_calls that are not a list. Give them as the provider sent them.")
@@ -119,7 +119,7 @@ def _content(content: object, name: str) -> tuple[Block, ...]:
     return _joined(_block(each, name) for each in map(_fields, content) if each.get("type") not in THINKING_BLOCKS)
 
 
-def _block(block: Fields, name: str) -> Block:
+def _block(block: MessageFields, name: str) -> Block:
     kind = block.get("type")
     if kind in (*TEXT_BLOCKS, "refusal") and isinstance(text := block.get("text", block.get("refusal")), str):
         return text
@@ -141,7 +141,7 @@ def _block(block: Fields, name: str) -> Block:
     )
 
 
-def _call(call_id: object, function: Fields, name: str) -> PastCall:
+def _call(call_id: object, function: MessageFields, name: str) -> PastCall:
     if not isinstance(tool := function.get("name"), str):
         raise InputError(f"{name} has a tool call with no name. Give it as the provider sent it.")
     given = function.get("arguments", function.get("input")) or {}

@@ -8,9 +8,8 @@ from rich.text import Text
 from orchestrator.cli.changes import change_lines
 from orchestrator.cli.text import indented, styled
 from orchestrator.diff.patterns import Pattern
-from orchestrator.views.preview import Paragraph, PreviewPart, pattern_text
+from orchestrator.views.preview import SAMPLE_LINES, Paragraph, PreviewPart, pattern_text
 
-SAMPLE_LINES = 16
 STYLES = {"heading": "bold", "warning": "yellow", "script": "cyan", "aside": "dim"}
 INDENTS = {"heading": 0, "aside": 0, "count": 2}
 

@@ -9,6 +9,8 @@ from orchestrator.core.item import Item, ItemState
 
 USER = "user"
 """The worker of a batch of corrections."""
+Place = tuple[int, int]
+"""Names one outcome, by the numbers of its batch and its item."""
 
 
 def digest(data: bytes) -> str:

@@ -18,12 +18,16 @@ def by_worker(worker: str) -> str:
     return f"by the {worker_name(worker)}"
 
 
-def some(names: list[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(names[:MOST_NAMED]) + more
+def some(names: list[str], most: int = MOST_NAMED) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def first_lines(lines: list[str], most: int = MOST_NAMED) -> list[str]:
+    """If there are too many, a last line says how many are left out."""
+    return [*lines[:most], f"and {len(lines) - most:,} more"] if len(lines) > most else lines
 
 
 def some_lines(lines: list[str]) -> str:
     """Puts each on an indented line of its own. The text is meant to follow a colon."""
-    more = [f"and {len(lines) - MOST_NAMED:,} more"] if len(lines) > MOST_NAMED else []
-    return "".join(f"\n  {line}" for line in (*lines[:MOST_NAMED], *more))
+    return "".join(f"\n  {line}" for line in first_lines(lines))

@@ -15,7 +15,7 @@ LEAST_SHARE_REPEATED = 0.6
 
 
 @dataclass
-class Answer(Pattern):
+class AnswerPattern(Pattern):
     field: str = ""
     value: Any = None
     """One of its values, if the field holds a list."""
@@ -95,8 +95,10 @@ def _repeats(times: list[int]) -> bool:
     return is_short_list and sum(each for each in times if each > 1) >= LEAST_SHARE_REPEATED * sum(times)
 
 
-def _answer(key: str, group: _Group) -> Answer:
+def _answer(key: str, group: _Group) -> AnswerPattern:
     is_blank = isinstance(group.value, str) and not group.value.strip()
     label = field_text(key, json.dumps(group.value) if is_blank else group.value)[:SNIPPET]
     counted = len(group.items), set(group.items), group.items[0]
-    return Answer(label, result_example(group.given, group.result), group.name, *counted, field=key, value=group.value)
+    return AnswerPattern(
+        label, result_example(group.given, group.result), group.name, *counted, field=key, value=group.value
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from orchestrator.core.hunks import Hunk, between_equal_ends, hunks
-from orchestrator.diff.labels import Edit
+from orchestrator.diff.labels import LabelledEdit
 from orchestrator.diff.names import (
     ADDS_A_HINT,
     REPLACES_CODE,
@@ -40,7 +40,7 @@ JOINER = re.compile(f"[-./{IDEOGRAPHS}]")
 Tokens = tuple[str, ...]
 
 
-def edits_between(old: str, new: str, syntax: Syntax) -> Sequence[Edit]:
+def edits_between(old: str, new: str, syntax: Syntax) -> Sequence[LabelledEdit]:
     """The two texts must differ, and there is always at least one edit."""
     if len(old) + len(new) > LONGEST_TEXT:
         start, end, _, new_end = between_equal_ends(old, new)
@@ -62,7 +62,7 @@ def edits_between(old: str, new: str, syntax: Syntax) -> Sequence[Edit]:
 
 
 @lru_cache(maxsize=2000)
-def _edits(old: Tokens, new: Tokens, syntax: Syntax) -> Sequence[Edit]:
+def _edits(old: Tokens, new: Tokens, syntax: Syntax) -> Sequence[LabelledEdit]:
     find = _text_edits if syntax == "prose" else _code_edits
     found = list(dict.fromkeys(find(old, new, syntax)))
     kinds = {edit.labels[0] for edit in found}
@@ -73,11 +73,11 @@ def _edits(old: Tokens, new: Tokens, syntax: Syntax) -> Sequence[Edit]:
     return found
 
 
-def _rewrite(syntax: Syntax) -> Edit:
-    return Edit(("rewords text" if syntax == "prose" else REWRITES,))
+def _rewrite(syntax: Syntax) -> LabelledEdit:
+    return LabelledEdit(("rewords text" if syntax == "prose" else REWRITES,))
 
 
-def _text_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[Edit]:
+def _text_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[LabelledEdit]:
     left, right = [token.strip() for token in old], [token.strip() for token in new]
     found: list[Hunk] = []
     for hunk in hunks(left, right):
@@ -95,7 +95,7 @@ def _text_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[Edit]:
         yield with_owner(edit, old, hunk.start) if is_code else edit
 
 
-def _code_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[Edit]:
+def _code_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[LabelledEdit]:
     left, right = [token.strip() for token in old], [token.strip() for token in new]
     found = hunks([*map(_content, left)], [*map(_content, right)])
     position = new_position = 0
@@ -124,16 +124,16 @@ def _content(token: str) -> str:
     return f'"{string.body}' if (string := string_in(token)) else token
 
 
-def _within(old: str, new: str, syntax: Syntax) -> list[Edit] | None:
+def _within(old: str, new: str, syntax: Syntax) -> list[LabelledEdit] | None:
     """The edits inside a string or a comment. None unless both tokens are the one or the other."""
     if is_comment(old, syntax) and is_comment(new, syntax):
         return [edit.placed(IN_A_COMMENT) for edit in edits_between(old, new, "prose")]
     if (one := string_in(old)) is None or (two := string_in(new)) is None:
         return None
     if one.body == two.body:
-        inner: Sequence[Edit] = []
+        inner: Sequence[LabelledEdit] = []
     elif _is_reformatted(one, two):
-        inner = [Edit(("changes the style of the placeholders",))]
+        inner = [LabelledEdit(("changes the style of the placeholders",))]
     else:
         inner = edits_between(one.body, two.body, "prose")
     return [*string_edits(one, two), *(edit.placed(IN_A_STRING) for edit in inner)]

@@ -8,7 +8,7 @@ from orchestrator.core.changes import Content
 from orchestrator.core.errors import ItemError
 from orchestrator.core.text import TextFile, decode
 from orchestrator.diff.edits import edits_between
-from orchestrator.diff.labels import DROPPED, Edit
+from orchestrator.diff.labels import DROPPED, LabelledEdit
 
 MODE, LINE_ENDS = "changes a file's permissions", "changes a file's line ends"
 ENCODING, BINARY = "changes a file's encoding", "changes a binary file"
@@ -21,27 +21,27 @@ def kind_of(path: str) -> str:
     return f"a {suffix} file" if suffix else "a file"
 
 
-def renaming(old: str, new: str) -> Iterator[Edit]:
+def renaming(old: str, new: str) -> Iterator[LabelledEdit]:
     for edit in edits_between(old, new, "prose"):
         # A third label would name what stands before the dot, which is each file's own name.
-        yield Edit((RENAMES, *(f"{RENAMES}: {label}" for label in edit.labels[1:2])))
+        yield LabelledEdit((RENAMES, *(f"{RENAMES}: {label}" for label in edit.labels[1:2])))
 
 
-def unseen_edits(before: Content, after: Content) -> Iterator[Edit]:
+def unseen_edits(before: Content, after: Content) -> Iterator[LabelledEdit]:
     if before.mode != after.mode:
-        yield Edit((MODE, f"{MODE} from {before.mode & 0o777:o} to {after.mode & 0o777:o}"), DROPPED)
+        yield LabelledEdit((MODE, f"{MODE} from {before.mode & 0o777:o} to {after.mode & 0o777:o}"), DROPPED)
     if before.data == after.data or (_is_plain(before.data) and _is_plain(after.data)):
         return
     old, new = _decoded(before), _decoded(after)
     if old is None or new is None:
-        yield Edit((BINARY,))
+        yield LabelledEdit((BINARY,))
         return
     # ASCII reads the same in most encodings.
     if old.mark != new.mark or (old.encoding != new.encoding and not (old.raw.isascii() or new.raw.isascii())):
-        yield Edit((ENCODING,), DROPPED)
+        yield LabelledEdit((ENCODING,), DROPPED)
     one, two = _line_ends(old.raw), _line_ends(new.raw)
     if one and two and (one != two or (old.text == new.text and old.raw != new.raw)):
-        yield Edit((LINE_ENDS, f"{LINE_ENDS} from {one} to {two}"), DROPPED)
+        yield LabelledEdit((LINE_ENDS, f"{LINE_ENDS} from {one} to {two}"), DROPPED)
 
 
 def _is_plain(data: bytes) -> bool:

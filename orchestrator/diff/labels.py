@@ -15,7 +15,7 @@ GAP, AFTER = "…", " after "
 SMALL, DROPPED, DECISIVE = 1, 2, 3
 
 
-class Edit(NamedTuple):
+class LabelledEdit(NamedTuple):
     labels: tuple[str, ...]
     """Its descriptions, from the roughest to the most exact."""
     subtlety: int = 0
@@ -28,11 +28,11 @@ class Edit(NamedTuple):
         *rougher, last = self.labels
         return last.removeprefix(rougher[-1]) if rougher and last.startswith(rougher[-1] + AFTER) else ""
 
-    def placed(self, where: str) -> "Edit":
+    def placed(self, where: str) -> "LabelledEdit":
         """Adds a phrase such as " in a string" to each label."""
         *rougher, last = self.labels
         labels = (*(label + where for label in rougher), last.removesuffix(self.owner) + where + self.owner)
-        return Edit(labels, 0 if "comment" in where else self.subtlety, self.checksum)
+        return LabelledEdit(labels, 0 if "comment" in where else self.subtlety, self.checksum)
 
 
 def checksum_of(text: str) -> int:

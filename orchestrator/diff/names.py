@@ -12,7 +12,7 @@ from orchestrator.diff.labels import (
     GAP,
     LONGEST_CODE,
     SMALL,
-    Edit,
+    LabelledEdit,
     checksum_of,
     code,
     replacement,
@@ -50,7 +50,7 @@ DOCSTRING = re.compile(r"""[rRuU]?("{3}|'{3}).*\1""", re.DOTALL)
 IMPORT = re.compile(r"\s*(import|from \S+ import|use|using|#include)\b")
 
 
-def code_edit(old: Sequence[str], new: Sequence[str], group: Sequence[Hunk], syntax: Syntax) -> Edit:
+def code_edit(old: Sequence[str], new: Sequence[str], group: Sequence[Hunk], syntax: Syntax) -> LabelledEdit:
     """Names one edit to code. `group` holds its hunks, among the tokens `old` and `new`."""
     removed = [token.strip() for hunk in group for token in old[hunk.start : hunk.end]]
     added = [token.strip() for hunk in group for token in new[hunk.new_start : hunk.new_end]]
@@ -65,15 +65,15 @@ def code_edit(old: Sequence[str], new: Sequence[str], group: Sequence[Hunk], syn
         return edit
     hint = TYPE_HINT.fullmatch(after) if not removed and len(group) == 1 else None
     if hint and (syntax == "hash" or TYPESCRIPT_TYPE.match(hint[1])):
-        return Edit((ADDS_A_HINT, f"adds the type hint {code(hint[1])}"))
+        return LabelledEdit((ADDS_A_HINT, f"adds the type hint {code(hint[1])}"))
     if sorted(changed) == ["(", ")"] and len(group) == 2 and not (removed and added):
-        return Edit((f"{'removes' if removed else 'adds'} a pair of brackets",), SMALL)
+        return LabelledEdit((f"{'removes' if removed else 'adds'} a pair of brackets",), SMALL)
     if len(group) == 1 and len(changed) <= 3 and OPERATORS.issuperset(changed):
-        return Edit((as_written,), DECISIVE)
+        return LabelledEdit((as_written,), DECISIVE)
     if len(removed) == len(added) == 1 and all(map(is_word, changed)):
         if all(token[0].isdigit() for token in changed):
-            return Edit(("changes a number", as_written), DECISIVE)
-        edit = Edit(("replaces one word with another", as_written), DECISIVE)
+            return LabelledEdit(("changes a number", as_written), DECISIVE)
+        edit = LabelledEdit(("replaces one word with another", as_written), DECISIVE)
     elif labels := outlines(old, new, group, syntax):
         edit = _outlined(removed, added, labels, is_one_place=len(group) == 1)
     else:
@@ -81,29 +81,29 @@ def code_edit(old: Sequence[str], new: Sequence[str], group: Sequence[Hunk], syn
     return with_owner(edit, old, whole.start)
 
 
-def text_edit(old: Sequence[str], new: Sequence[str]) -> Edit:
+def text_edit(old: Sequence[str], new: Sequence[str]) -> LabelledEdit:
     """Names one edit to prose, to a string or to a comment."""
     if max(len(old), len(new)) > MOST_WORDS:
-        return Edit(("rewords text",))
+        return LabelledEdit(("rewords text",))
     before, after = "".join(old), "".join(new)
     as_written, words = replacement(before, after), [WORDS.findall(text.replace("_", " ")) for text in (before, after)]
     if "".join(before.split()) == "".join(after.split()):
-        return Edit(("changes the spaces within a line", as_written), SMALL)
+        return LabelledEdit(("changes the spaces within a line", as_written), SMALL)
     if len({re.sub(rf"{FIELD}|{PLACEHOLDER}|[\s{{}}]", "", text) for text in (before, after)}) == 1:
         is_other_name = all(re.search(r"\{[A-Za-z_]", text) for text in (before, after))
-        return Edit(("changes placeholders", as_written), DECISIVE if is_other_name else 0)
+        return LabelledEdit(("changes placeholders", as_written), DECISIVE if is_other_name else 0)
     if words[0] == words[1]:
         is_operator = OPERATORS.issuperset((before + " " + after).split())
-        return Edit(("changes punctuation", as_written), DECISIVE if is_operator else SMALL)
+        return LabelledEdit(("changes punctuation", as_written), DECISIVE if is_operator else SMALL)
     if before.strip().casefold() == after.strip().casefold():
-        return Edit(("changes upper or lower case", as_written), SMALL)
+        return LabelledEdit(("changes upper or lower case", as_written), SMALL)
     if all(word[0].isdigit() for side in words for word in side):
-        return Edit(("changes a number", as_written), DECISIVE)
+        return LabelledEdit(("changes a number", as_written), DECISIVE)
     is_cut = max(len(before), len(after)) > LONGEST_CODE
-    return Edit(("rewords text", as_written), DECISIVE, checksum_of(f"{before} {after}") if is_cut else 0)
+    return LabelledEdit(("rewords text", as_written), DECISIVE, checksum_of(f"{before} {after}") if is_cut else 0)
 
 
-def string_edits(old: String, new: String) -> list[Edit]:
+def string_edits(old: String, new: String) -> list[LabelledEdit]:
     """What has changed about a string apart from its text."""
     found = []
     if old.prefix and new.prefix and old.prefix != new.prefix:
@@ -112,54 +112,54 @@ def string_edits(old: String, new: String) -> list[Edit]:
         found.append(f"{'removes the' if old.prefix else 'adds'} {code(old.prefix or new.prefix)} before a string")
     if old.quote != new.quote:
         found.append(replacement(f"{old.quote}{GAP}{old.quote}", f"{new.quote}{GAP}{new.quote}"))
-    return [Edit((label,)) for label in found]
+    return [LabelledEdit((label,)) for label in found]
 
 
-def space_edit(old: str, new: str) -> Edit:
+def space_edit(old: str, new: str) -> LabelledEdit:
     """Names the edit between texts that differ only in white space."""
     if (breaks := new.strip().count("\n") - old.strip().count("\n")) != 0:
-        return Edit(("breaks a line" if breaks > 0 else "joins lines",))
+        return LabelledEdit(("breaks a line" if breaks > 0 else "joins lines",))
     if old.rstrip() == new.rstrip():
-        return Edit((f"{'removes' if len(new) < len(old) else 'changes'} white space at the end of a line",))
-    return Edit(("changes the spaces within a line",))
+        return LabelledEdit((f"{'removes' if len(new) < len(old) else 'changes'} white space at the end of a line",))
+    return LabelledEdit(("changes the spaces within a line",))
 
 
-def indent_edit(old: str, new: str) -> Edit:
+def indent_edit(old: str, new: str) -> LabelledEdit:
     if ("\t" in old) != ("\t" in new) and old and new:
         # A line that has changed its depth on the way then has another ratio than the rest.
         tabs, spaces = abs(old.count("\t") - new.count("\t")), abs(old.count(" ") - new.count(" "))
         width = f"{spaces / tabs:.3g} spaces"
-        return Edit(
+        return LabelledEdit(
             (f"indents with {width} for each tab" if "\t" in old else f"indents with a tab for {width}",), SMALL
         )
-    return Edit((f"indents a line {'more' if len(new) > len(old) else 'less'}",), DROPPED)
+    return LabelledEdit((f"indents a line {'more' if len(new) > len(old) else 'less'}",), DROPPED)
 
 
-def lines_edit(verb: str, lines: Sequence[str], syntax: Syntax) -> Edit:
+def lines_edit(verb: str, lines: Sequence[str], syntax: Syntax) -> LabelledEdit:
     """Names whole lines that come or go. `verb` is "adds" or "removes"."""
     if not (filled := [line.strip() for line in lines if line.strip()]):
-        return Edit((f"{verb} blank lines",))
+        return LabelledEdit((f"{verb} blank lines",))
     text, first = "\n".join(filled), code(filled[0])
     is_cut = len(filled) > 1 or len(text) > LONGEST_CODE
     return _lines_edit(verb, filled, first, syntax)._replace(checksum=checksum_of(text) if is_cut else 0)
 
 
-def _lines_edit(verb: str, lines: Sequence[str], first: str, syntax: Syntax) -> Edit:
+def _lines_edit(verb: str, lines: Sequence[str], first: str, syntax: Syntax) -> LabelledEdit:
     text = "\n".join(lines)
     tokens = tokens_of(text, syntax) if syntax != "prose" and len(text) < LONGEST_BLOCK else []
     if tokens and all(_is_whole_comment(token.strip(), syntax) for token in tokens):
-        return Edit((f"{verb} a comment", f"{verb} the comment {code(text)}"))
+        return LabelledEdit((f"{verb} a comment", f"{verb} the comment {code(text)}"))
     if len(tokens) == 1 and DOCSTRING.fullmatch(text):
-        return Edit((f"{verb} a docstring",))
+        return LabelledEdit((f"{verb} a docstring",))
     if tokens and _is_one_import(lines):
-        return Edit((f"{verb} an import", f"{verb} {'the import' if lines[1:] else 'a line'} {code(text)}"))
+        return LabelledEdit((f"{verb} an import", f"{verb} {'the import' if lines[1:] else 'a line'} {code(text)}"))
     if len(lines) > 1:
-        return Edit((f"{verb} several lines", f"{verb} several lines, the first being {first}"))
+        return LabelledEdit((f"{verb} several lines", f"{verb} several lines, the first being {first}"))
     if syntax == "prose":
-        return Edit((f"{verb} a line of text", f"{verb} a line {first}"), DROPPED)
+        return LabelledEdit((f"{verb} a line of text", f"{verb} a line {first}"), DROPPED)
     form = form_of(tokens[:LONGEST_CODE], syntax)
     forms = [f"{verb} a line of the form {code(form)}"] if form.strip(GAP) else []
-    return Edit((f"{verb} a line", *forms, f"{verb} a line {first}"), DROPPED)
+    return LabelledEdit((f"{verb} a line", *forms, f"{verb} a line {first}"), DROPPED)
 
 
 def _is_whole_comment(token: str, syntax: Syntax) -> bool:
@@ -174,46 +174,48 @@ def _is_one_import(lines: Sequence[str]) -> bool:
     )
 
 
-def _commenting(old: str, new: str, syntax: Syntax) -> Edit | None:
+def _commenting(old: str, new: str, syntax: Syntax) -> LabelledEdit | None:
     for verb, active, inactive in (("comments out", old, new), ("uncomments", new, old)):
         is_code = active.strip() and not is_comment(active.strip(), syntax)
         if is_code and is_comment(inactive.strip(), syntax) and "".join(active.split()) in "".join(inactive.split()):
-            return Edit((f"{verb} code", f"{verb} {code(active)}"), DECISIVE)
+            return LabelledEdit((f"{verb} code", f"{verb} {code(active)}"), DECISIVE)
     return None
 
 
-def _outlined(removed: list[str], added: list[str], labels: list[str], *, is_one_place: bool) -> Edit:
+def _outlined(removed: list[str], added: list[str], labels: list[str], *, is_one_place: bool) -> LabelledEdit:
     old, new = (set(WORDS.findall(" ".join(side))) for side in (removed, added))
     changed = removed + added
     if old - new - KEYWORDS and new - old - KEYWORDS and "for" not in old:
-        return Edit((REPLACES_CODE, *labels), DECISIVE)
+        return LabelledEdit((REPLACES_CODE, *labels), DECISIVE)
     if not is_one_place or len(changed) > MOST_WORDS or PUNCTUATION.issuperset(changed) or old & new:
-        return Edit((REWRITES, *labels))
+        return LabelledEdit((REWRITES, *labels))
     if removed and added:
-        return Edit((REPLACES_CODE, *labels), SMALL)
+        return LabelledEdit((REPLACES_CODE, *labels), SMALL)
     if "," in (changed[0], changed[-1]):
         where = FROM_A_LIST if removed else TO_A_LIST
         labels = [re.sub(r"(?<=`), ?|,(?=`$)", "", label, count=1) + where for label in labels]
     is_argument = "," in changed and "self" not in changed
-    return Edit((f"{'removes' if removed else 'adds'} a little code", *labels), DROPPED if is_argument else SMALL)
+    return LabelledEdit(
+        (f"{'removes' if removed else 'adds'} a little code", *labels), DROPPED if is_argument else SMALL
+    )
 
 
-def _reordering(old: Sequence[str], new: Sequence[str]) -> Edit:
+def _reordering(old: Sequence[str], new: Sequence[str]) -> LabelledEdit:
     before, after = "".join(old).strip(), "".join(new).strip()
     one, two = ([token.strip() for token in side if token.strip() != "not"] for side in (old, new))
     if one == two:
         # Only `not a in b` and `not a is b` keep their sense when the `not` moves.
         if {"and", "or"}.isdisjoint(one):
-            return Edit(("moves `not`",))
-        return Edit((REORDERS, replacement(before, after)), DECISIVE)
+            return LabelledEdit(("moves `not`",))
+        return LabelledEdit((REORDERS, replacement(before, after)), DECISIVE)
     if "\n" in before + after or not (is_balanced(before) and is_balanced(after)):
-        return Edit((REARRANGES,))
+        return LabelledEdit((REARRANGES,))
     if "," not in one and {"==", "!=", "===", "!=="}.intersection(one):
-        return Edit(("swaps the sides of a test for equality",))
-    return Edit((REORDERS, replacement(before, after)), DECISIVE)
+        return LabelledEdit(("swaps the sides of a test for equality",))
+    return LabelledEdit((REORDERS, replacement(before, after)), DECISIVE)
 
 
-def with_owner(edit: Edit, old: Sequence[str], start: int) -> Edit:
+def with_owner(edit: LabelledEdit, old: Sequence[str], start: int) -> LabelledEdit:
     """Names what the edit hangs from, since `log.warn` and `catalog.warn` are different things."""
     lead = [token.strip() for token in old[max(0, start - 2) : start]]
     if len(lead) == 2 and lead[1] == "." and is_word(lead[0]):

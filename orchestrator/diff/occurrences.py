@@ -10,7 +10,7 @@ from orchestrator.core.keys import is_secret, redact
 from orchestrator.core.text import split_lines, text_of
 from orchestrator.diff.edits import IN_A_COMMENT, IN_A_STRING, edits_between
 from orchestrator.diff.files import kind_of, renaming, unseen_edits
-from orchestrator.diff.labels import DECISIVE, DROPPED, Edit, checksum_of
+from orchestrator.diff.labels import DECISIVE, DROPPED, LabelledEdit, checksum_of
 from orchestrator.diff.line_pairs import smallest_hunks
 from orchestrator.diff.names import FROM_A_LIST, IMPORT, TO_A_LIST, indent_edit, lines_edit
 from orchestrator.diff.patterns import SNIPPET, Occurrence
@@ -85,7 +85,7 @@ def _in_file(old: list[str], new: list[str], path: str) -> Iterator[Occurrence]:
     marks = open_marks("".join(old), (offsets[hunk.start] for hunk in found), syntax)
     for hunk, (removed, added), mark in zip(found, texts, marks, strict=True):
         if not (removed and added) and (removed + added).strip() in moved:
-            edits: Sequence[Edit] = [_move(removed + added)]
+            edits: Sequence[LabelledEdit] = [_move(removed + added)]
         elif _is_shuffled(old[hunk.start : hunk.end], new[hunk.new_start : hunk.new_end]):
             edits = [_move(removed)]
         else:
@@ -105,14 +105,14 @@ def _is_shuffled(old: Sequence[str], new: Sequence[str]) -> bool:
     return one != two and sorted(one) == sorted(two)
 
 
-def _move(text: str) -> Edit:
+def _move(text: str) -> LabelledEdit:
     """Imports that are sorted must not hide a statement that moves."""
     if all(IMPORT.match(line) for line in split_lines(text) if line.strip()):
-        return Edit(("moves an import",))
-    return Edit(("moves a line",), DROPPED)
+        return LabelledEdit(("moves an import",))
+    return LabelledEdit(("moves a line",), DROPPED)
 
 
-def _edits(removed: str, added: str, syntax: Syntax, mark: str = "") -> Sequence[Edit]:
+def _edits(removed: str, added: str, syntax: Syntax, mark: str = "") -> Sequence[LabelledEdit]:
     """`mark` has opened a string or a comment on an earlier line."""
     if mark and CLOSING_MARKS[mark] in removed and CLOSING_MARKS[mark] in added:
         return _edits(mark + removed, mark + added, syntax)
@@ -122,7 +122,9 @@ def _edits(removed: str, added: str, syntax: Syntax, mark: str = "") -> Sequence
         return [lines_edit("removes" if removed else "adds", split_lines(removed or added), syntax)]
     found = []
     if removed.endswith("\n") != added.endswith("\n"):
-        found.append(Edit((f"{'adds' if added.endswith(chr(10)) else 'removes'} the newline at the end of the file",)))
+        found.append(
+            LabelledEdit((f"{'adds' if added.endswith(chr(10)) else 'removes'} the newline at the end of the file",))
+        )
     one, two = removed.removesuffix("\n"), added.removesuffix("\n")
     if one.strip() and two.strip():
         old_indent, new_indent = one[: -len(one.lstrip())], two[: -len(two.lstrip())]
@@ -144,13 +146,13 @@ def _is_import(old: Sequence[str], hunk: Hunk, is_edited: bool) -> bool:
     return bool(IMPORT.match(old[start])) and old[start].rstrip().endswith(tuple("({,\\"))
 
 
-def _in_import(edit: Edit) -> Edit:
+def _in_import(edit: LabelledEdit) -> LabelledEdit:
     """Names that leave or join an import must not hide an argument that leaves or joins a call."""
     verb = edit.labels[-1].split()[0]
     if verb in ("removes", "adds") and not edit.labels[0].endswith(("string", "comment", "file", "lines", "of a line")):
         exact = edit.labels[-1].removesuffix(FROM_A_LIST).removesuffix(TO_A_LIST)
-        return Edit((f"{verb} names in an import", f"{exact} in an import"))
-    return Edit(("rewrites an import",)) if edit.labels[0] == REWRITES else edit
+        return LabelledEdit((f"{verb} names in an import", f"{exact} in an import"))
+    return LabelledEdit(("rewrites an import",)) if edit.labels[0] == REWRITES else edit
 
 
 def _context(lines: Sequence[str]) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from orchestrator.diff.labels import DECISIVE, DROPPED, SMALL, Edit, code
+from orchestrator.diff.labels import DECISIVE, DROPPED, SMALL, LabelledEdit, code
 from orchestrator.diff.tokens import (
     COMPARISONS,
     FIELD,
@@ -29,7 +29,7 @@ NO_NAMES = KEYWORDS | {"format", F_STRING, TEMPLATE}
 NO_TERMS = PUNCTUATION | {".", "=", "\\", "$", "`", '"', "'"}
 
 
-def rewrite(removed: Sequence[str], added: Sequence[str], syntax: Syntax) -> Edit:
+def rewrite(removed: Sequence[str], added: Sequence[str], syntax: Syntax) -> LabelledEdit:
     """Names a rewrite by the keywords, operators and functions that only one side has."""
     old, new = _terms(removed, syntax), _terms(added, syntax)
     in_old, in_new = (set(re.findall(r"\w+", " ".join(side))) for side in (removed, added))
@@ -43,14 +43,14 @@ def rewrite(removed: Sequence[str], added: Sequence[str], syntax: Syntax) -> Edi
     is_new = any(not new[term] for term in come)
     is_swap = all(any(map(_is_meaningful, side)) for side in (gone, come))
     if len(gone) + len(come) > MOST_TERMS or not (is_lost or is_new or is_swap):
-        return Edit(tuple(dict.fromkeys(labels)))
+        return LabelledEdit(tuple(dict.fromkeys(labels)))
     if "for" in removed:
         subtlety = SMALL  # A rewritten loop often loses or gains a name.
     elif is_swap:
         subtlety = DECISIVE
     else:
         subtlety = DROPPED if is_new or "not" in gone else SMALL
-    return Edit(tuple(dict.fromkeys([*labels, _exchange(gone, come)])), subtlety)
+    return LabelledEdit(tuple(dict.fromkeys([*labels, _exchange(gone, come)])), subtlety)
 
 
 def _is_meaningful(term: str) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from orchestrator.diff.labels import DECISIVE, Edit, code
+from orchestrator.diff.labels import DECISIVE, LabelledEdit, code
 from orchestrator.diff.tokens import (
     COMPARISONS,
     FIELD,
@@ -27,13 +27,13 @@ FIELD_KEY = re.compile(r"%\((\w+)\)|\{(\w+)")
 FIELD_FORMAT = re.compile(r"(?:!([rsa]))?(?::([^\]'\"):}]*))?\}$")
 
 
-def slips_in(old: Sequence[str], new: Sequence[str], syntax: Syntax) -> Iterator[Edit]:
+def slips_in(old: Sequence[str], new: Sequence[str], syntax: Syntax) -> Iterator[LabelledEdit]:
     """Both sides are tokens without their white space."""
     # A lone quote means that the tokens start or end inside a string.
     if {"'", '"'}.intersection(new):
         return
     if swapped := _swapped(old, new, syntax):
-        yield Edit((REORDERS, f"puts {code(swapped[1])} before {code(swapped[0])}"), DECISIVE)
+        yield LabelledEdit((REORDERS, f"puts {code(swapped[1])} before {code(swapped[0])}"), DECISIVE)
     if _has_code(new) or "format" in new:
         yield from _in_placeholders(old, new, syntax)
 
@@ -53,7 +53,7 @@ def _swapped(old: Sequence[str], new: Sequence[str], syntax: Syntax) -> tuple[st
     return next(((first, second) for first, second in pairs if first != second), None)
 
 
-def _in_placeholders(old: Sequence[str], new: Sequence[str], syntax: Syntax) -> Iterator[Edit]:
+def _in_placeholders(old: Sequence[str], new: Sequence[str], syntax: Syntax) -> Iterator[LabelledEdit]:
     """For strings whose placeholders get another style."""
     one, two = ([string.body for string in _strings(side)] for side in (old, new))
     # A string that stays, moves into a field, or was a name or the key of a field is no part of the text.
@@ -64,9 +64,9 @@ def _in_placeholders(old: Sequence[str], new: Sequence[str], syntax: Syntax) -> 
     if not (before and after) or ("format" in old and "%" in old) or NESTED_FIELD.search(after):
         return
     if _text(before, style) != _text(after, BRACE_STYLE):
-        yield Edit(("changes the text around a placeholder",), DECISIVE)
+        yield LabelledEdit(("changes the text around a placeholder",), DECISIVE)
     if syntax == "hash" and _formats(before, style) != _formats(after, BRACE_STYLE):
-        yield Edit(("changes how a value is formatted",), DECISIVE)
+        yield LabelledEdit(("changes how a value is formatted",), DECISIVE)
 
 
 def _values(tokens: Sequence[str], syntax: Syntax) -> Iterator[str]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from orchestrator.core.changes import Place
 from orchestrator.core.item import Attempt
 from orchestrator.core.keys import mask
 from orchestrator.ledger.database import Database, storable
@@ -56,22 +57,22 @@ class ReviewStore:
         with self._db.transaction():
             self._db.executemany(query, [(batch, item) for item in items])
 
-    def keep_patterns(self, marks: Iterable[tuple[str, tuple[int, int]]]) -> None:
+    def keep_patterns(self, marks: Iterable[tuple[str, Place]]) -> None:
         """Each mark is a pattern's label with a (batch, item). That item's other patterns still wait for review."""
         rows = [(storable(label), *place) for label, place in marks]
         with self._db.transaction():
             self._db.executemany("INSERT OR IGNORE INTO kept_patterns VALUES (?, ?, ?)", rows)
 
-    def kept_patterns(self) -> set[tuple[str, tuple[int, int]]]:
+    def kept_patterns(self) -> set[tuple[str, Place]]:
         """Returns the marks that `keep_patterns` has stored, for the items that still wait."""
         waiting = self.waiting()
         rows = self._db.execute("SELECT label, batch, item FROM kept_patterns")
         return {(label, (batch, item)) for label, batch, item in rows if (batch, item) in waiting}
 
-    def in_place(self) -> set[tuple[int, int]]:
+    def in_place(self) -> set[Place]:
         return set(self._db.execute(f"SELECT batch, item {self._in_place}"))
 
-    def waiting(self) -> set[tuple[int, int]]:
+    def waiting(self) -> set[Place]:
         """Each (batch, item) that is in place and has no verdict."""
         return set(self._db.execute(f"SELECT batch, item {self._in_place} AND NOT approved"))
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
+from orchestrator.core.changes import Place
+
 MOST_EXAMPLES = 3
 
 
@@ -14,7 +16,7 @@ class OtherItem(NamedTuple):
     occurrences: int
 
     @property
-    def place(self) -> tuple[int, int]:
+    def place(self) -> Place:
         return self.batch, self.item
 
 
@@ -37,7 +39,7 @@ class CorrectedPattern:
 @dataclass(frozen=True)
 class Spread:
     step: int
-    redone: list[tuple[int, int]]
+    redone: list[Place]
     """The batch and the item of each new answer."""
     comment: str
     patterns: Sequence[CorrectedPattern]
@@ -57,7 +59,7 @@ class Spread:
         return {item for _, item in self.redone}
 
     @property
-    def places(self) -> set[tuple[int, int]]:
+    def places(self) -> set[Place]:
         """The (batch, item) of each item that is on offer."""
         return {other.place for each in self.patterns for other in each.others}
 
@@ -66,7 +68,7 @@ class Spread:
         """A few of the redone items, with the lines that changed in each."""
         return dict(islice({each.example: each.lines for each in self.patterns}.items(), MOST_EXAMPLES))
 
-    def among(self, in_place: Set[tuple[int, int]]) -> Self | None:
+    def among(self, in_place: Set[Place]) -> Self | None:
         """Drops the items that have been undone, redone or corrected since the offer was made.
 
         Returns None if no item is left, or if a redone item that serves as an example is gone.

@@ -25,7 +25,7 @@ from orchestrator.recipe.paths import is_stream
 from orchestrator.views.agreement import has_evidence, promise_text, sample_text, uncertified_text
 from orchestrator.views.changes import batch_name, chosen_batches, result_patch
 from orchestrator.views.labels import label_lines
-from orchestrator.views.preview import pattern_text, preview_parts
+from orchestrator.views.preview import SAMPLE_LINES, pattern_text, preview_parts
 from orchestrator.views.status import (
     awaits_first_bill,
     failure_text,
@@ -42,7 +42,6 @@ DIFF_PAGE = 6_000
 LONGEST_LINE = 400
 LONGEST_REASON = 300
 FAILURES_A_PAGE = 5
-SAMPLE_LINES = 16
 MOST_OUTPUTS = 8
 LABEL_BYTES = 3_000
 

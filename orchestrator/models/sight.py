@@ -29,7 +29,7 @@ FEWEST_TOKENS_FOR_STRIPES = 32
 SHRUNK_TOKENS = 1_600
 USUAL_BYTES_PER_TOKEN = 4
 
-Ask = Callable[[Conversation], Awaitable[Reply]]
+AskModel = Callable[[Conversation], Awaitable[Reply]]
 
 
 class Sight:
@@ -65,7 +65,7 @@ class Sight:
             if usage.prompt < text + sum(min(picture.tokens, SHRUNK_TOKENS) for picture in pictures) // 2:
                 self.doubt()
 
-    async def require(self, conversation: Conversation, ask: Ask) -> None:
+    async def require(self, conversation: Conversation, ask: AskModel) -> None:
         """Raises `PictureFault` if the model would not see the pictures, or `Paused` if the checkpoint holds some."""
         if self.is_trusted or not conversation.pictures:
             return
@@ -78,7 +78,7 @@ class Sight:
         if self.problem:
             raise PictureFault(FaultKind.REJECTED, self.problem, usage=Usage())
 
-    async def _test(self, ask: Ask) -> str | None:
+    async def _test(self, ask: AskModel) -> str | None:
         """Shows a small picture that any model with vision takes. Returns the evidence if this one is blind."""
         stripes = Picture.of(base64.b64decode(STRIPES_PNG), "image/png", STRIPES_SIDE, STRIPES_SIDE)
         with_picture = Checkpoint(TEST).fork().add(Turn("user", QUESTION, pictures=(stripes,)))

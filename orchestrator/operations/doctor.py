@@ -47,20 +47,20 @@ Diagnosis = tuple[State, str]
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class DoctorLine:
     topic: str
     state: State
     text: str
 
 
-async def examine(model: str | None, root: Path, notice: Notify) -> AsyncIterator[Line]:
+async def examine(model: str | None, root: Path, notice: Notify) -> AsyncIterator[DoctorLine]:
     """With no model named it tries the default worker, and that the key may use the default planner."""
     sdks = ", ".join(f"{name} {version(name)}" for name in ("anthropic", "openai"))
     machine = f"Python {platform.python_version()} on {sys.platform} {platform.machine()}"
-    yield Line("Versions", "ok", f"orchestrator {version('chunk-orchestrator')}, {sdks}, {machine}")
+    yield DoctorLine("Versions", "ok", f"orchestrator {version('chunk-orchestrator')}, {sdks}, {machine}")
     for lines in (_machine(root), _models(model, notice)):
         async for line in lines:
-            yield Line(line.topic, line.state, _shareable(line.text, root))
+            yield DoctorLine(line.topic, line.state, _shareable(line.text, root))
 
 
 def _shareable(text: str, root: Path) -> str:
@@ -69,25 +69,25 @@ def _shareable(text: str, root: Path) -> str:
     return redact(text)
 
 
-async def _machine(root: Path) -> AsyncIterator[Line]:
+async def _machine(root: Path) -> AsyncIterator[DoctorLine]:
     if problem := await asyncio.to_thread(sandbox_problem):
-        yield Line("Sandbox", "problem", f"{problem} Install bubblewrap, or scripts will need --no-sandbox.")
+        yield DoctorLine("Sandbox", "problem", f"{problem} Install bubblewrap, or scripts will need --no-sandbox.")
     else:
-        yield Line("Sandbox", "ok", f"Scripts run under {available_sandbox()}.")
+        yield DoctorLine("Sandbox", "ok", f"Scripts run under {available_sandbox()}.")
     async with Children(outside=root) as children:
         obstacle = await Copies(Workspace(root), children).obstacle()
     if obstacle:
         cost = "so checks run in a mirror or one at a time in the workspace, which is slower"
-        yield Line("Private copy", "note", f"There is none, since {obstacle}; {cost}. See docs/checks.md.")
+        yield DoctorLine("Private copy", "note", f"There is none, since {obstacle}; {cost}. See docs/checks.md.")
     else:
-        yield Line("Private copy", "ok", "Checks get a private copy of this folder at its own path.")
+        yield DoctorLine("Private copy", "ok", "Checks get a private copy of this folder at its own path.")
 
 
-async def _models(model: str | None, notice: Notify) -> AsyncIterator[Line]:
+async def _models(model: str | None, notice: Notify) -> AsyncIterator[DoctorLine]:
     try:
         names = choose_models(Models(), model, None)
     except OrchestratorError as error:
-        yield Line("Model", "problem", str(error))
+        yield DoctorLine("Model", "problem", str(error))
         return
     spending, has_failed = _Spending(), False
     roles: dict[str, ModelRole] = {names.planner: "planner", names.worker: "worker"}
@@ -98,7 +98,7 @@ async def _models(model: str | None, notice: Notify) -> AsyncIterator[Line]:
         if has_failed:
             break
     usd = f"${spending.usd:.4f}" if spending.is_priced else "an unknown price"
-    yield Line("Cost", "ok", f"Requests: {spending.requests}, with {spending.tokens:,} tokens, for {usd}.")
+    yield DoctorLine("Cost", "ok", f"Requests: {spending.requests}, with {spending.tokens:,} tokens, for {usd}.")
 
 
 @dataclass(slots=True)
@@ -109,12 +109,12 @@ class _Spending:
     is_priced: bool = True
 
 
-async def _model(name: str, role: ModelRole, spending: _Spending, notice: Notify) -> AsyncIterator[Line]:
+async def _model(name: str, role: ModelRole, spending: _Spending, notice: Notify) -> AsyncIterator[DoctorLine]:
     pricing = price_of(name, {})
     settings = Settings(Model(max_output=MOST_OUTPUT), default_effort("worker", name, has_output=True))
     usd, tokens = (MOST_USD - spending.usd, None) if pricing else (None, MOST_TOKENS)
     try:
-        yield Line("Model" if role == "worker" else "Planner", "ok", _where(name))
+        yield DoctorLine("Model" if role == "worker" else "Planner", "ok", _where(name))
         pacer = Pacer(1, lambda _: None, seconds=min(patience(), MOST_PATIENCE))
         async with standalone_model(name, settings, pacer, notice, pricing=pricing, usd=usd, tokens=tokens) as opened:
             opened.limits.fewest_bytes_per_token = 3  # All that is sent here is plain English.
@@ -128,11 +128,11 @@ async def _model(name: str, role: ModelRole, spending: _Spending, notice: Notify
                 spending.usd += totals.at_most.usd
                 spending.is_priced &= pricing is not None
     except OrchestratorError as error:
-        yield Line("Key", "problem", str(error))
+        yield DoctorLine("Key", "problem", str(error))
         return
     if pricing is None:
         fix = f"For a budget in dollars, add to the recipe: prices: {{{name}: {{input: 1, output: 5}}}}"
-        yield Line("Price", "note", f"None is known. {fix}")
+        yield DoctorLine("Price", "note", f"None is known. {fix}")
 
 
 def _where(name: str) -> str:
@@ -151,7 +151,7 @@ class _ModelTests:
     def __init__(self, model: MeteredModel) -> None:
         self._model = model
 
-    async def lines(self, *, only_key: bool) -> AsyncIterator[Line]:
+    async def lines(self, *, only_key: bool) -> AsyncIterator[DoctorLine]:
         tests: dict[str, Callable[[], Awaitable[Diagnosis]]] = {"Key": self._key}
         if not only_key:
             tests |= {"Structured output": self._schema, "Tools": self._tools}
@@ -162,19 +162,19 @@ class _ModelTests:
             except OverBudget:
                 # A request that fails with no bill counts at its worst case, so a few of them use the cent up.
                 if fault_text := self._last_fault():
-                    yield Line(topic, "problem", f"{fault_text} Check the address and the server.")
+                    yield DoctorLine(topic, "problem", f"{fault_text} Check the address and the server.")
                     return
                 state, text = "not tried", "With this model, that could take the total above a cent."
             except Fault as fault:
                 state, text = "problem", str(fault)
             except OrchestratorError as pause:
-                yield Line(topic, "problem", str(pause).partition(" `orchestrator doctor")[0])
+                yield DoctorLine(topic, "problem", str(pause).partition(" `orchestrator doctor")[0])
                 return
-            yield Line(topic, state, text)
+            yield DoctorLine(topic, state, text)
         refused = self._model.profile.now.refused
         others = [option for option in refused if option != "tools" and "schema" not in option]
         for told in consequences(others, self._model.wanted, refused):
-            yield Line("Options", "note", f"It {told}.")
+            yield DoctorLine("Options", "note", f"It {told}.")
 
     def _last_fault(self) -> str | None:
         exchanges = list(self._model.requests.exchanges())

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from orchestrator.core.changes import Batch, FileChange, Outcome
+from orchestrator.core.changes import Batch, FileChange, Outcome, Place
 from orchestrator.core.errors import InputError, Interrupted, OrchestratorError
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
@@ -19,7 +19,7 @@ from orchestrator.operations.options import Opened, Options, Watcher
 from orchestrator.operations.requirements import require_stored_keys
 from orchestrator.operations.rows_file import require_same_rows
 from orchestrator.operations.step import OpenStep, open_step
-from orchestrator.operations.undo import Place, in_place, take_back, writable
+from orchestrator.operations.undo import in_place, take_back, writable
 from orchestrator.planning.reuse import withdraw_procedure
 from orchestrator.sinks.output.file import write_results
 from orchestrator.sinks.review import ask_again, sent_back

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import dropwhile
 
-from orchestrator.core.changes import Outcome
+from orchestrator.core.changes import Outcome, Place
 from orchestrator.core.errors import ItemError
 from orchestrator.core.input import Input
 from orchestrator.core.item import LONGEST_FEEDBACK, Attempt
@@ -18,7 +18,7 @@ from orchestrator.operations.open import Job
 from orchestrator.operations.options import Options
 from orchestrator.operations.redo import attempts_for
 from orchestrator.operations.step import open_step
-from orchestrator.operations.undo import Place, in_place
+from orchestrator.operations.undo import in_place
 from orchestrator.planning.estimate import Estimate, estimate, measure
 from orchestrator.planning.survey import Workload, answers_grow
 from orchestrator.sinks.verify import Verifier

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
-from orchestrator.core.changes import USER, FileChange, Outcome
+from orchestrator.core.changes import USER, FileChange, Outcome, Place
 from orchestrator.core.errors import Conflict, InputError
 from orchestrator.core.stop import interruptible
 from orchestrator.core.wording import some
@@ -23,9 +23,6 @@ from orchestrator.sinks.output.versions import missing_output
 from orchestrator.workspace.files import Moved
 from orchestrator.workspace.journal import Journal
 from orchestrator.workspace.undo import Reversal
-
-Place = tuple[int, int]
-"""A batch's number, and that of an item in it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from orchestrator.core.changes import Batch, Outcome
+from orchestrator.core.changes import Batch, Outcome, Place
 from orchestrator.core.wording import worker_name
 from orchestrator.ledger.items import ItemStatus
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.reviews import Cost
-from orchestrator.operations.undo import Place
 from orchestrator.report.entries import TAKEN_BACK, Entry, EntryMaker
 from orchestrator.report.text import script_json, shown
 from orchestrator.views.changes import count_files
@@ -42,7 +41,7 @@ class BatchRow(NamedTuple):
 
 
 @dataclass
-class Contents:
+class ReportContents:
     maker: EntryMaker
     batches: list[BatchRow] = field(default_factory=list)
     entries: dict[Place, str] = field(default_factory=dict)
@@ -69,9 +68,9 @@ class Contents:
         self.size += len(self.entries[place])
 
 
-def read_contents(ledger: Ledger, maker: EntryMaker, failures: Sequence[FailureGroup]) -> Contents:
+def read_contents(ledger: Ledger, maker: EntryMaker, failures: Sequence[FailureGroup]) -> ReportContents:
     """Failures come first, so that they have room. Then comes the last step, whose results the others lead up to."""
-    found, finder = Contents(maker), PatternFinder(ledger)
+    found, finder = ReportContents(maker), PatternFinder(ledger)
     for number, group in enumerate(failures, 1):
         for failure in group.failures:
             found.add([maker.of_unfinished(failure, number)])
@@ -86,7 +85,7 @@ def read_contents(ledger: Ledger, maker: EntryMaker, failures: Sequence[FailureG
     return found
 
 
-def _add_batch(ledger: Ledger, batch: Batch, found: Contents, finder: PatternFinder) -> None:
+def _add_batch(ledger: Ledger, batch: Batch, found: ReportContents, finder: PatternFinder) -> None:
     outcomes, entries = ledger.batches.outcomes(batch.number), list[Entry]()
     for stored in outcomes:
         outcome = without_secrets(stored)
@@ -112,7 +111,7 @@ def _without_work(ledger: Ledger) -> Iterator[ItemStatus]:
     yield from ledger.items.statuses_among([item for item in retired if not ledger.batches.holding(item)])
 
 
-def _restore_examples(ledger: Ledger, found: Contents) -> None:
+def _restore_examples(ledger: Ledger, found: ReportContents) -> None:
     items = {pattern.locations[0].item for pattern in found.patterns[:PATTERNS_KEPT]}
     for number, item in found.abridged & {(ledger.batches.holding(item), item) for item in items}:
         stored = next(each for each in ledger.batches.outcomes(number) if each.item.number == item)

@@ -9,7 +9,7 @@ from orchestrator.core.changes import digest
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.scope import STEP_BITS, step_of
 from orchestrator.ledger.status import Status
-from orchestrator.report.batches import BatchRow, Contents
+from orchestrator.report.batches import BatchRow, ReportContents
 from orchestrator.report.diffs import Diff
 from orchestrator.report.entries import Detail, Entry, EntryMaker
 from orchestrator.report.table import Column, value_text
@@ -54,7 +54,7 @@ class Pattern(NamedTuple):
     """`column` and `value` are empty unless the pattern is an answer."""
 
 
-def run_json(ledger: Ledger, status: Status, contents: Contents, failures: Sequence[FailureGroup]) -> str:
+def run_json(ledger: Ledger, status: Status, contents: ReportContents, failures: Sequence[FailureGroup]) -> str:
     steps = []
     for step, standing, table in zip(ledger.steps, status.steps, contents.maker.tables, strict=True):
         given, result = table.columns() if table else ([], [])
@@ -75,7 +75,7 @@ def run_json(ledger: Ledger, status: Status, contents: Contents, failures: Seque
     )
 
 
-def entries_json(contents: Contents) -> Iterator[str]:
+def entries_json(contents: ReportContents) -> Iterator[str]:
     rest = iter(contents.entries.values())
     while part := ",".join(islice(rest, ENTRIES_AT_ONCE)):
         yield f"[{part}]"

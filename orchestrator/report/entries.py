@@ -14,7 +14,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.scope import step_of
 from orchestrator.ledger.verdicts import VerdictStore
 from orchestrator.report.diffs import Diff, file_diffs
-from orchestrator.report.table import Cell, Table
+from orchestrator.report.table import Cell, ReportTable
 from orchestrator.report.text import clipped, shown
 from orchestrator.views.diff_lines import remark_line
 
@@ -49,7 +49,7 @@ class Entry(NamedTuple):
 
 class EntryMaker:
     def __init__(self, ledger: Ledger) -> None:
-        self.tables = [Table(step.recipe) if step.recipe.output else None for step in ledger.steps]
+        self.tables = [ReportTable(step.recipe) if step.recipe.output else None for step in ledger.steps]
         self._retired = ledger.items.states(ledger.items.retired())
         self._labels = {
             label for table in self.tables if table for each in table.columns().result for label in each.labels

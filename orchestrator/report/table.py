@@ -23,12 +23,12 @@ class Column(NamedTuple):
     """The values that the schema allows, if they are few."""
 
 
-class Columns(NamedTuple):
+class ReportColumns(NamedTuple):
     given: list[Column]
     result: list[Column]
 
 
-class Table:
+class ReportTable:
     """Gains columns as rows come, since JSON rows need not share them."""
 
     def __init__(self, recipe: Recipe) -> None:
@@ -55,9 +55,9 @@ class Table:
     def name_of(self, field: str) -> str:
         return result_columns(self._result, self._given, self._ours).get(field, field)
 
-    def columns(self) -> Columns:
+    def columns(self) -> ReportColumns:
         schemas, root = field_schemas(self._output), self._output.result_schema
-        return Columns(
+        return ReportColumns(
             [Column(shown(name), []) for name in self._given],
             [
                 Column(shown(self.name_of(field)), [*map(label_text, labels_of(schemas.get(field), root))])

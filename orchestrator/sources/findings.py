@@ -13,7 +13,7 @@ from orchestrator.core.errors import InputError, Outdated
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Finding, Item
 from orchestrator.core.keys import holds_secrets
-from orchestrator.core.wording import MOST_NAMED, some
+from orchestrator.core.wording import first_lines, some
 from orchestrator.ledger.traces import file_digest
 from orchestrator.recipe.paths import LEDGER_FILE
 from orchestrator.sources.files import LEAVE_OUT, FileFinder, FileSource, printable
@@ -87,7 +87,6 @@ class FindingSource(FileSource):
 
 def remaining_text(findings: tuple[Finding, ...]) -> str:
     """Names what is left in a file, for the user."""
-    lines = [str(finding).partition("\n")[0] for finding in findings[:MOST_NAMED]]
-    more = [f"and {len(findings) - MOST_NAMED:,} more"] if len(findings) > MOST_NAMED else []
+    lines = [str(finding).partition("\n")[0] for finding in findings]
     count = "1 finding remains" if len(findings) == 1 else f"{len(findings):,} findings remain"
-    return "\n".join([f"{count}:", *lines, *more])
+    return "\n".join([f"{count}:", *first_lines(lines)])

@@ -14,8 +14,7 @@ from orchestrator.recipe.problems import choices
 from orchestrator.recipe.schema import Items
 from orchestrator.sources.columns import find_column
 from orchestrator.workspace.tree import Tree
-
-_LONGEST_NAME = 255
+from orchestrator.workspace.workspace import LONGEST_NAME
 
 
 def combinations(items: Items) -> list[dict[str, str]]:
@@ -81,7 +80,7 @@ class Targets:
         return target
 
     def _fault(self, item: Item, written: str, target: str | None) -> str | None:
-        if re.search(r"[\0\n\r]", written) or any(len(os.fsencode(n)) > _LONGEST_NAME for n in written.split("/")):
+        if re.search(r"[\0\n\r]", written) or any(len(os.fsencode(n)) > LONGEST_NAME for n in written.split("/")):
             return "cannot be a file's name. Build it from a short value, such as {id}."
         if target is None:
             return "is outside the workspace. Make it a path inside."

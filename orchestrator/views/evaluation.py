@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from orchestrator.core.wording import count, some
 from orchestrator.operations.eval.evaluate import Evaluation, SampleCosts, Score
-from orchestrator.operations.eval.scores import Difference
+from orchestrator.operations.eval.scores import AccuracyDifference
 from orchestrator.views.preview import Paragraph
 from orchestrator.views.wording import dollars, shortened
 
@@ -69,7 +69,7 @@ def _score(score: Score, found: Evaluation) -> Iterator[Paragraph]:
         yield Paragraph(f"{'' if index else 'Mistakes':12}{field}{gold} {answer} ({each.rows:,})")
 
 
-def _difference(difference: Difference, best: Score) -> str:
+def _difference(difference: AccuracyDifference, best: Score) -> str:
     low, high = difference.interval
     figures = f"{difference.accuracy * 100:+.1f} points ({low * 100:+.1f} to {high * 100:+.1f}) from {best.name}"
     rows = f"better in {count(difference.wins, 'row')}, worse in {difference.losses:,}"

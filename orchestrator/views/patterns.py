@@ -5,28 +5,27 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any, Literal, NamedTuple
 
-from orchestrator.core.changes import USER, Batch, Outcome
+from orchestrator.core.changes import USER, Batch, Outcome, Place
 from orchestrator.core.wording import count
-from orchestrator.diff.answers import FREE_TEXT, Answer, result_example
+from orchestrator.diff.answers import FREE_TEXT, AnswerPattern, result_example
 from orchestrator.diff.labels import pieces_of
 from orchestrator.diff.occurrences import NOT_IN_TEXT, UNCHANGED, occurrences_in
 from orchestrator.diff.patterns import Location, Occurrence, Pattern, Patterns
 from orchestrator.ledger.ledger import Ledger, StepLedger
-from orchestrator.operations.undo import Place
 from orchestrator.views.diff_lines import given_fields, lines_lost
 from orchestrator.views.wording import in_step
 from orchestrator.workers.occurrences import answers_for
 
 # A deletion is big if an item loses this many lines, and several times what the usual item loses.
 BIG_DELETION, TIMES_THE_USUAL = 10, 3
-Kind = Literal["change", "answer", "warning", "rest"]
+PatternKind = Literal["change", "answer", "warning", "rest"]
 
 
 @dataclass
 class RunPattern:
     """A pattern among the outcomes that are in place."""
 
-    kind: Kind
+    kind: PatternKind
     """A `warning` says how its items came about, such as by a retry. `rest` holds the items with no pattern."""
     label: str
     example: Occurrence
@@ -149,7 +148,7 @@ class _StepPatterns:
         items = {loss.item for loss in big}
         return [Pattern("big deletion", big[0].example, big[0].name, len(big), items, big[0].item, locations)]
 
-    def _of(self, kind: Kind, found: Pattern) -> RunPattern:
+    def _of(self, kind: PatternKind, found: Pattern) -> RunPattern:
         locations = found.locations or [Location(item) for item in (found.first, *sorted(found.items - {found.first}))]
         pattern = RunPattern(
             kind,
@@ -165,7 +164,7 @@ class _StepPatterns:
             found.variants or {found.label: locations},
             found.is_rare,
         )
-        if isinstance(found, Answer):
+        if isinstance(found, AnswerPattern):
             pattern.field, pattern.value = found.field, found.value
         return pattern
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from orchestrator.core.proposal import Deferred, Proposal, Rejected
 from orchestrator.core.wording import count
-from orchestrator.diff.answers import Answer
+from orchestrator.diff.answers import AnswerPattern
 from orchestrator.diff.patterns import Pattern
 from orchestrator.ledger.status import Spending
 from orchestrator.planning.audit import Audit
@@ -18,6 +18,8 @@ from orchestrator.views.wording import dollars, duration
 
 MOST_PATTERNS = 10
 MOST_DISPUTED = 5
+# A front end shows this many lines of each sample change.
+SAMPLE_LINES = 16
 AUTHORS = {
     "recipe": "from the recipe",
     "planner": "by the planner",
@@ -74,7 +76,7 @@ def preview_parts(preview: Preview, spent: Spending, earlier: Spending | None = 
 
 
 def pattern_text(pattern: Pattern) -> str:
-    is_once_each = isinstance(pattern, Answer) and pattern.times == len(pattern.items)
+    is_once_each = isinstance(pattern, AnswerPattern) and pattern.times == len(pattern.items)
     times = "" if is_once_each else f"{count(pattern.times, 'time')} in "
     return f"{times}{count(len(pattern.items), 'item')}: {pattern.label}"
 

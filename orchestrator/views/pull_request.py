@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.core.keys import keys_read_once, without_keys
-from orchestrator.core.wording import count
+from orchestrator.core.wording import count, first_lines, some
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import changes_in
 from orchestrator.operations.commit.commit import CommittedSlice
@@ -59,9 +59,11 @@ def _paragraphs(
     yield _bullets("", list(_facts(ledger, choices, committed)))
     yield _bullets("Checks", [*_checks_in_the_run(ledger, committed), *_checks_alone(committed.judgement)])
     common = sorted((each for each in shares if not each.is_odd), key=lambda each: -each.times.total())
-    yield _bullets("Main changes", _capped([f"{_label(each.pattern)}: {_amount(each)}" for each in common]))
+    yield _bullets(
+        "Main changes", first_lines([f"{_label(each.pattern)}: {_amount(each)}" for each in common], MOST_LISTED)
+    )
     odd = [f"{_label(each.pattern)}: {_named([prefix + it for it in each.times])}" for each in shares if each.is_odd]
-    yield _bullets("Worth a look", _capped(odd))
+    yield _bullets("Worth a look", first_lines(odd, MOST_LISTED))
     yield f"Made by orchestrator, run {code(ledger.name)}."
 
 
@@ -163,12 +165,7 @@ def _amount(share: _Share) -> str:
 
 
 def _named(names: list[str]) -> str:
-    more = f" and {len(names) - FILES_NAMED:,} more" if len(names) > FILES_NAMED else ""
-    return ", ".join(map(code, names[:FILES_NAMED])) + more
-
-
-def _capped(lines: list[str]) -> list[str]:
-    return [*lines[:MOST_LISTED], f"and {len(lines) - MOST_LISTED:,} more"] if len(lines) > MOST_LISTED else lines
+    return some([code(name) for name in names], FILES_NAMED)
 
 
 def _bullets(heading: str, lines: list[str]) -> str:

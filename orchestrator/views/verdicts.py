@@ -7,6 +7,7 @@ it covers depends on the rest of the run, and could come to include changes that
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from orchestrator.core.changes import Place
 from orchestrator.core.hunks import Hunk
 from orchestrator.diff.answers import FREE_TEXT
 from orchestrator.diff.files import UNSEEN_IN_TEXT
@@ -15,7 +16,6 @@ from orchestrator.diff.patterns import SNIPPET, Location
 from orchestrator.diff.shapes import Labels, Shape, listed_as, shapes_in
 from orchestrator.ledger.database import storable
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.operations.undo import Place
 from orchestrator.views.patterns import RunPattern
 
 

@@ -12,7 +12,7 @@ import pytest
 import orchestrator
 from orchestrator.sinks.output.formats.base import OutputTable, Unwritable
 from orchestrator.sinks.output.formats.parquet import Parquet
-from orchestrator.sinks.output.formats.workbook import MOST_ROWS, Cell, Xlsx
+from orchestrator.sinks.output.formats.workbook import MOST_ROWS, SheetCell, Xlsx
 from tests.support.project import Project
 
 SCHEMA = {
@@ -250,7 +250,12 @@ def test_an_older_parquet_file_in_the_place_of_the_output_is_a_problem(project):
 
 def test_text_that_a_program_has_made_a_number_is_no_correction():
     found = [7, "7", 8, None]
-    assert [Xlsx().is_edit(Cell("007"), Cell(each), holds_text=True) for each in found] == [False, True, True, True]
+    assert [Xlsx().is_edit(SheetCell("007"), SheetCell(each), holds_text=True) for each in found] == [
+        False,
+        True,
+        True,
+        True,
+    ]
 
 
 def test_a_kill_while_a_workbook_is_written_would_leave_no_file(tmp_path, monkeypatch):

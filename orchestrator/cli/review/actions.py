@@ -8,7 +8,7 @@ from orchestrator.cli.review.spreading import Spreading
 from orchestrator.cli.review.values import ask_for_result
 from orchestrator.cli.terminal import Terminal
 from orchestrator.cli.undo import taken_lines
-from orchestrator.core.changes import Outcome
+from orchestrator.core.changes import Outcome, Place
 from orchestrator.core.errors import Conflict, InputError, Misfit, Paused
 from orchestrator.core.wording import count
 from orchestrator.ledger.ledger import Ledger
@@ -16,7 +16,7 @@ from orchestrator.ledger.scope import step_of
 from orchestrator.operations.corrections import is_output_edited, set_result
 from orchestrator.operations.options import Options
 from orchestrator.operations.redo import redo_items
-from orchestrator.operations.undo import Place, undo_places, writable
+from orchestrator.operations.undo import undo_places, writable
 from orchestrator.sinks.review import require_comment
 from orchestrator.views.spread import SentBack
 

@@ -6,10 +6,10 @@ from rich.text import Text
 
 from orchestrator.cli.changes import draw_line
 from orchestrator.cli.text import one_line
+from orchestrator.core.changes import Place
 from orchestrator.core.wording import count
 from orchestrator.diff.answers import A_RESULT
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.operations.undo import Place
 from orchestrator.views.diff_lines import replaced
 from orchestrator.views.patterns import RunPattern, find_patterns
 from orchestrator.views.verdicts import Verdicts

@@ -8,13 +8,13 @@ from typing import Self
 from rich.text import Text
 
 from orchestrator.cli.text import one_line
+from orchestrator.core.changes import Place
 from orchestrator.core.wording import count, some
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.spreads import CorrectedPattern, Spread
 from orchestrator.operations.open import Job
 from orchestrator.operations.options import Options
 from orchestrator.operations.redo_estimate import PlannedRedo, RedoEstimates, estimate_redos
-from orchestrator.operations.undo import Place
 from orchestrator.planning.estimate import Estimate
 from orchestrator.views.spread import comment_for
 from orchestrator.views.wording import dollars, in_step

@@ -6,13 +6,14 @@ from orchestrator.cli.review.keys import action_of
 from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.review.spread_offer import SpreadOffer
 from orchestrator.cli.terminal import Terminal
+from orchestrator.core.changes import Place
 from orchestrator.core.errors import Conflict, InputError, Paused
 from orchestrator.core.stop import interruptible
 from orchestrator.core.wording import some
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.spreads import Spread
 from orchestrator.operations.options import Options
-from orchestrator.operations.undo import Place, stuck, writable
+from orchestrator.operations.undo import stuck, writable
 from orchestrator.views.spread import SentBack, find_spread, with_later
 
 RedoItems = Callable[[Mapping[Place, str]], Awaitable[range | None]]

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
 
 from orchestrator.core.errors import InputError, OrchestratorError, Paused
+from orchestrator.core.events import Notify
 from orchestrator.models.local.child import attach
 from orchestrator.models.local.convert import convert
 from orchestrator.models.local.hub import (
@@ -25,7 +26,6 @@ from orchestrator.models.local.hub import (
 from orchestrator.models.local.llama import Llama, Unsupported
 from orchestrator.models.local.store import DEFAULT_REPO, HubModel
 
-Notify = Callable[[str], None]
 PUBLISHED_GGUF = {HubModel(DEFAULT_REPO): f"{DEFAULT_REPO}-GGUF"}
 
 

@@ -16,8 +16,8 @@ from orchestrator.operations.eval.candidate_run import CandidateRun, open_candid
 from orchestrator.operations.eval.candidates import Candidate, EvalOptions, candidates_for
 from orchestrator.operations.eval.projection import Projection
 from orchestrator.operations.eval.scores import (
+    AccuracyDifference,
     Confusion,
-    Difference,
     FailedRow,
     Marks,
     cheapest,
@@ -57,7 +57,7 @@ class Score:
     """For the whole job. None if a price is unknown."""
     tokens: int
     measured: bool
-    difference: Difference | None
+    difference: AccuracyDifference | None
     """From the most accurate candidate, which has none itself."""
     confusions: list[Confusion]
     failures: list[FailedRow]

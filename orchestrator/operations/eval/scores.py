@@ -36,7 +36,7 @@ class Marks:
 
 
 @dataclass(frozen=True, slots=True)
-class Difference:
+class AccuracyDifference:
     """One candidate's accuracy less another's, on the same rows."""
 
     accuracy: float
@@ -64,7 +64,7 @@ def mark(sample: GoldSample, answers: Sequence[ItemStatus]) -> Marks:
     return Marks(right, [Confusion(*key, rows) for key, rows in confused.most_common(MOST_CONFUSIONS)], failures)
 
 
-def paired_difference(wins: int, losses: int, size: int) -> Difference:
+def paired_difference(wins: int, losses: int, size: int) -> AccuracyDifference:
     """The difference is the share of rows in which the two differ, times the lean of those rows to one side.
 
     Each factor gets its exact interval. So the whole is below zero just when McNemar's exact test finds the candidate
@@ -72,7 +72,7 @@ def paired_difference(wins: int, losses: int, size: int) -> Difference:
     """
     shares, leans = exact_interval(wins + losses, size), exact_interval(wins, wins + losses)
     corners = [round(share * (2 * lean - 1), 6) for share in shares for lean in leans]
-    return Difference((wins - losses) / size, (min(corners), max(corners)), wins, losses, max(corners) < 0)
+    return AccuracyDifference((wins - losses) / size, (min(corners), max(corners)), wins, losses, max(corners) < 0)
 
 
 def cheapest(costs: dict[int, float | None]) -> int | None:

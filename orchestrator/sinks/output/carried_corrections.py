@@ -20,7 +20,7 @@ from orchestrator.sinks.output.result_reader import ResultReader
 from orchestrator.sources.rows import shown_part, shown_row
 
 LONGEST_SHOWN = 120
-Result = dict[str, Any]
+ResultFields = dict[str, Any]
 
 
 def copy_corrections(earlier: StepLedger, step: StepLedger) -> None:
@@ -32,14 +32,14 @@ def copy_corrections(earlier: StepLedger, step: StepLedger) -> None:
     )
 
 
-def without_old_fields(result: Result, earlier: StepLedger, step: StepLedger) -> Result:
+def without_old_fields(result: ResultFields, earlier: StepLedger, step: StepLedger) -> ResultFields:
     """Drops the fields that the earlier schema had and the new one has not."""
     assert earlier.recipe.output and step.recipe.output
     old, new = (each.result_schema.get("properties", {}) for each in (earlier.recipe.output, step.recipe.output))
     return {name: value for name, value in result.items() if name in new or name not in old}
 
 
-def as_corrections(step: StepLedger, results: Iterable[tuple[Item, Result]]) -> Iterator[Correction]:
+def as_corrections(step: StepLedger, results: Iterable[tuple[Item, ResultFields]]) -> Iterator[Correction]:
     """Makes corrections that can be placed in another listing. Each notes what tells its row from similar ones."""
     if not (wanted := {item.number: (item, result) for item, result in results}):
         return
@@ -92,7 +92,7 @@ class _Placer:
     """Finds the row for each correction, and gives no row to two of them."""
 
     def __init__(self, step: StepLedger, waiting: list[Correction]) -> None:
-        self.placed, self.left = list[tuple[Item, Result]](), list[Correction]()
+        self.placed, self.left = list[tuple[Item, ResultFields]](), list[Correction]()
         self.reasons: dict[str, list[str]] = defaultdict(list)
         self._items, self._store = step.recipe.items, CorrectionStore(step)
         self._reader, self._taken = ResultReader(step.recipe), set[int]()

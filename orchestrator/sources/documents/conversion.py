@@ -9,7 +9,7 @@ from orchestrator.core.errors import ItemError
 from orchestrator.core.pages import PAGE_MARK, page_mark
 from orchestrator.core.text import LARGEST_FILE
 
-Kind = Literal["pdf", "office", "image", "html"]
+DocumentKind = Literal["pdf", "office", "image", "html"]
 
 LARGEST_DOCUMENT = 200 * 2**20
 LARGEST_UNPACKED, LARGEST_XML = 512 * 2**20, 64 * 2**20

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sources.documents.conversion import Kind
+from orchestrator.sources.documents.conversion import DocumentKind
 
 HEAD = 4096
 PACKAGES = ("bs4", "lxml", "markdownify", "PIL", "pptx", "pypdfium2")
@@ -16,7 +16,7 @@ INSTALL = "run this in your clone of orchestrator: pip install '.[documents]'"
 @dataclass(frozen=True, slots=True)
 class FileType:
     name: str
-    kind: Kind | None
+    kind: DocumentKind | None
     """None if it cannot be read."""
     advice: str = ""
 

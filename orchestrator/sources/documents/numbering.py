@@ -24,7 +24,7 @@ def numeral(number: int, form: str | None) -> str:
     return text.upper() if form.startswith("upper") else text
 
 
-class Numbering:
+class ListNumbering:
     def __init__(self, root: Element | None) -> None:
         self._lists = _by(root, "num", "numId")
         self._schemes = _by(root, "abstractNum", "abstractNumId")

@@ -16,12 +16,12 @@ from orchestrator.core.keys import ALL_VARIABLES, child_environment
 from orchestrator.core.stop import cancellable
 from orchestrator.process.children import describe_exit
 from orchestrator.sources.documents import child
-from orchestrator.sources.documents.conversion import MOST_SECONDS, SPLIT_IT, Conversion, Figure, Kind
+from orchestrator.sources.documents.conversion import MOST_SECONDS, SPLIT_IT, Conversion, DocumentKind, Figure
 
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    kind: Kind
+    kind: DocumentKind
     digest: str
     read: Callable[[], bytes]
     """Its bytes are not kept, since many large documents may be in flight."""

@@ -12,7 +12,7 @@ from pptx.opc.package import Part
 from orchestrator.core.errors import ItemError
 from orchestrator.sources.documents import html
 from orchestrator.sources.documents.conversion import Conversion, Writer, not_shown
-from orchestrator.sources.documents.numbering import Numbering
+from orchestrator.sources.documents.numbering import ListNumbering
 from orchestrator.sources.documents.office_xml import (
     NOTHING_TO_READ,
     XmlReader,
@@ -61,7 +61,7 @@ class Layout:
     def __init__(self, document: Part) -> None:
         styles = (style for part in related(document.rels, "styles") for style in parse(part).iter("{*}style"))
         self._styles = {attribute(style, "styleId"): style for style in styles}
-        self.numbering = Numbering(next(map(parse, related(document.rels, "numbering")), None))
+        self.numbering = ListNumbering(next(map(parse, related(document.rels, "numbering")), None))
         self._notes: dict[str, dict[str | None, int]] = {kind: {} for kind in _NOTES}
 
     def styles_of(self, paragraph: Element) -> Iterator[Element]:

@@ -27,7 +27,7 @@ def _same(value: Any) -> Any:
 
 
 @dataclass(frozen=True, slots=True)
-class Codec:
+class ArrowCodec:
     """Converts the values of one Arrow type."""
 
     storage: pa.DataType
@@ -50,46 +50,46 @@ class Codec:
         return array if kind == self.storage else array.view(kind)
 
 
-def codec_for(kind: pa.DataType) -> Codec:
+def codec_for(kind: pa.DataType) -> ArrowCodec:
     types = pa.types
     if isinstance(kind, pa.UuidType):
-        return Codec(kind.storage_type, lambda data: plain_value(UUID(bytes=data)), lambda text: UUID(text).bytes)
+        return ArrowCodec(kind.storage_type, lambda data: plain_value(UUID(bytes=data)), lambda text: UUID(text).bytes)
     if isinstance(kind, pa.BaseExtensionType):
         return codec_for(kind.storage_type)
     if types.is_dictionary(kind):
         inner = codec_for(kind.value_type)
-        return Codec(pa.dictionary(kind.index_type, inner.storage, kind.ordered), inner.to_plain, inner.from_plain)
+        return ArrowCodec(pa.dictionary(kind.index_type, inner.storage, kind.ordered), inner.to_plain, inner.from_plain)
     if types.is_nested(kind):
         return _struct(kind) if types.is_struct(kind) else _map(kind) if types.is_map(kind) else _list(kind)
     if types.is_date(kind):
-        return Codec(kind, plain_value, date.fromisoformat)
+        return ArrowCodec(kind, plain_value, date.fromisoformat)
     if types.is_temporal(kind):
         return _time(kind)
     if types.is_decimal(kind):
-        return Codec(kind, plain_value, Decimal)
+        return ArrowCodec(kind, plain_value, Decimal)
     if types.is_floating(kind):
-        return Codec(kind, _single_float if types.is_float32(kind) else plain_value, float)
-    return Codec(kind, _from_bytes, _to_bytes) if "binary" in str(kind) else Codec(kind)
+        return ArrowCodec(kind, _single_float if types.is_float32(kind) else plain_value, float)
+    return ArrowCodec(kind, _from_bytes, _to_bytes) if "binary" in str(kind) else ArrowCodec(kind)
 
 
-def _struct(kind: pa.StructType) -> Codec:
+def _struct(kind: pa.StructType) -> ArrowCodec:
     inner = {field.name: codec_for(field.type) for field in kind}
-    return Codec(
+    return ArrowCodec(
         pa.struct([field.with_type(inner[field.name].storage) for field in kind]),
         lambda record: {name: codec.read(record[name]) for name, codec in inner.items()},
         lambda record: {name: codec.write(record.get(name)) for name, codec in inner.items()},
     )
 
 
-def _list(kind: pa.DataType) -> Codec:
+def _list(kind: pa.DataType) -> ArrowCodec:
     inner = codec_for(kind.value_type)
     field = kind.value_field.with_type(inner.storage)
     makers = {pa.LargeListType: pa.large_list, pa.ListViewType: pa.list_view, pa.LargeListViewType: pa.large_list_view}
     storage = makers[type(kind)](field) if type(kind) in makers else pa.list_(field, getattr(kind, "list_size", -1))
-    return Codec(storage, lambda values: [*map(inner.read, values)], lambda values: [*map(inner.write, values)])
+    return ArrowCodec(storage, lambda values: [*map(inner.read, values)], lambda values: [*map(inner.write, values)])
 
 
-def _map(kind: pa.MapType) -> Codec:
+def _map(kind: pa.MapType) -> ArrowCodec:
     keys, items = codec_for(kind.key_type), codec_for(kind.item_type)
 
     def to_plain(entries: list[tuple[Any, Any]]) -> object:
@@ -102,23 +102,23 @@ def _map(kind: pa.MapType) -> Codec:
         return [(keys.write(key), items.write(item)) for key, item in pairs]
 
     storage = pa.map_(kind.key_field.with_type(keys.storage), kind.item_field.with_type(items.storage))
-    return Codec(storage, to_plain, from_plain)
+    return ArrowCodec(storage, to_plain, from_plain)
 
 
-def _time(kind: pa.DataType) -> Codec:
+def _time(kind: pa.DataType) -> ArrowCodec:
     """Timestamps, times of day and durations, in ISO 8601."""
     scale, storage = _NANOSECONDS[kind.unit], pa.int32() if kind.bit_width == 32 else pa.int64()
     if pa.types.is_duration(kind):
-        return Codec(storage, lambda count: _duration(count * scale), lambda text: _length(text) // scale)
+        return ArrowCodec(storage, lambda count: _duration(count * scale), lambda text: _length(text) // scale)
     if pa.types.is_time(kind):
         day = f"{_EPOCH.date()}T"
-        return Codec(
+        return ArrowCodec(
             storage,
             lambda count: _moment(count * scale, None).removeprefix(day),
             lambda text: _since_epoch(day + text) // scale,
         )
     zone = pa.scalar(0, pa.timestamp("s", kind.tz)).as_py().tzinfo
-    return Codec(storage, lambda count: _moment(count * scale, zone), lambda text: _since_epoch(text) // scale)
+    return ArrowCodec(storage, lambda count: _moment(count * scale, zone), lambda text: _since_epoch(text) // scale)
 
 
 def _moment(nanoseconds: int, zone: Any) -> str:

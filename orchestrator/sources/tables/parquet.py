@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from orchestrator.core.wording import some
 from orchestrator.sources.columns import unused_name
-from orchestrator.sources.tables.arrow_values import Codec, codec_for
+from orchestrator.sources.tables.arrow_values import ArrowCodec, codec_for
 from orchestrator.sources.tables.rows_file import LARGEST_ROW, Row, RowsFile
 
 ROWS_AT_ONCE, BYTES_AT_ONCE = 1024, 2**20
@@ -85,7 +85,7 @@ def _batch_size(metadata: pq.FileMetaData) -> int:
     return max(1, min(ROWS_AT_ONCE, BYTES_AT_ONCE // max(1, row_bytes)))
 
 
-def _values(name: str, codec: Codec, array: pa.Array, source: RowsFile) -> list[Any]:
+def _values(name: str, codec: ArrowCodec, array: pa.Array, source: RowsFile) -> list[Any]:
     try:
         return codec.values(array)
     except (OverflowError, ValueError) as error:

@@ -17,7 +17,7 @@ from orchestrator.workers.agent.stored_answer import StoredAnswer
 
 # The deduplicator keeps this many answers. Older ones have reached the result cache by then.
 MOST_KEPT = 10_000
-Ask = Callable[[Sequence[Input]], Awaitable[list[WorkerResult]]]
+AskAbout = Callable[[Sequence[Input]], Awaitable[list[WorkerResult]]]
 
 
 class AnswerCache:
@@ -82,7 +82,7 @@ class AnswerCache:
 class Deduplicator:
     """Equal rows are different items, but only one of them needs to be asked about."""
 
-    def __init__(self, answers: AnswerCache, ask: Ask) -> None:
+    def __init__(self, answers: AnswerCache, ask: AskAbout) -> None:
         self._cache, self._ask = answers, ask
         self._answers = OrderedDict[str, str]()
         self._in_flight: dict[str, asyncio.Event] = {}

@@ -37,7 +37,7 @@ class Edit:
 
 
 @dataclass(frozen=True, slots=True, order=True)
-class Span:
+class PlacedEdit:
     """An edit in its place."""
 
     start: int
@@ -45,7 +45,7 @@ class Span:
     new: str
 
 
-Place = Callable[[str, Edit], Span | None]
+Locate = Callable[[str, Edit], PlacedEdit | None]
 
 
 def apply_edits(
@@ -53,13 +53,13 @@ def apply_edits(
 ) -> str:
     """`may_quote` says whether a refusal may show what the file has instead. `shown` are the parts of an excerpt."""
 
-    def in_excerpt(place: Place, now: str, edit: Edit) -> Span | None:
+    def in_excerpt(place: Locate, now: str, edit: Edit) -> PlacedEdit | None:
         """An `old` need only be unique in the excerpt, since the model cannot know what the rest holds."""
         if shown and now is not text:
             return None if text.count(edit.old) > 1 else place(now, edit)
         parts = [part for part in shown if edit.old in text[part.start : part.stop]]
         if len(parts) == 1 and (found := exact_place(text[parts[0].start : parts[0].stop], edit)):
-            return Span(found.start + parts[0].start, found.end + parts[0].start, found.new)
+            return PlacedEdit(found.start + parts[0].start, found.end + parts[0].start, found.new)
         return place(now, edit)
 
     for place in (exact_place, _near_place):
@@ -77,7 +77,7 @@ def apply_edits(
     raise NoMatch(path, misfit.old, message)
 
 
-def _applied(text: str, edits: Sequence[Edit], place: Place) -> tuple[str, Edit | None]:
+def _applied(text: str, edits: Sequence[Edit], place: Locate) -> tuple[str, Edit | None]:
     """The text as far as the edits fit, and the first one that does not."""
     spans = sorted(filter(None, (place(text, edit) for edit in edits)))
     if len(spans) == len(edits) and all(one.end <= two.start for one, two in pairwise(spans)):
@@ -92,19 +92,19 @@ def _applied(text: str, edits: Sequence[Edit], place: Place) -> tuple[str, Edit 
     return text, None
 
 
-def exact_place(text: str, edit: Edit) -> Span | None:
+def exact_place(text: str, edit: Edit) -> PlacedEdit | None:
     start = text.find(edit.old)
-    return Span(start, start + len(edit.old), edit.new) if 0 <= start == text.rfind(edit.old) else None
+    return PlacedEdit(start, start + len(edit.old), edit.new) if 0 <= start == text.rfind(edit.old) else None
 
 
-def _near_place(text: str, edit: Edit) -> Span | None:
+def _near_place(text: str, edit: Edit) -> PlacedEdit | None:
     # An edit that seems to change nothing may be meant for the very characters that differ.
     if edit.old in text or edit.old == edit.new:
         return exact_place(text, edit)
     matches = near_matches(text, edit.old)
     if len(matches) != 1:
         return None
-    return Span(matches[0].start, matches[0].end, matches[0].replacement(edit.old, edit.new))
+    return PlacedEdit(matches[0].start, matches[0].end, matches[0].replacement(edit.old, edit.new))
 
 
 def refuse_placeholders(before: str, after: str, *, is_converted: bool = False) -> None:

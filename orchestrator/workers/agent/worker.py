@@ -33,7 +33,7 @@ from orchestrator.models.limits import MOST_OUTPUT
 from orchestrator.models.provider import Fault, FaultKind, Reply
 from orchestrator.notes.decisions import Ramp
 from orchestrator.notes.notebook import Notebook
-from orchestrator.workers.agent.answer_cache import AnswerCache, Ask, Deduplicator
+from orchestrator.workers.agent.answer_cache import AnswerCache, AskAbout, Deduplicator
 from orchestrator.workers.agent.answers import entries_by_id, only_entry
 from orchestrator.workers.agent.batch_sizer import BatchSizer
 from orchestrator.workers.agent.checkpoint import answer_scope, build_checkpoint, long_enough_to_cache
@@ -155,7 +155,7 @@ class AgentWorker(Worker):
     async def propose(self, inputs: Sequence[Input]) -> list[WorkerResult]:
         return await within_budget(inputs, self.recall_or_ask(inputs))
 
-    async def recall_or_ask(self, inputs: Sequence[Input], ask: Ask | None = None) -> list[WorkerResult]:
+    async def recall_or_ask(self, inputs: Sequence[Input], ask: AskAbout | None = None) -> list[WorkerResult]:
         """Asks only about the items that have no stored answer. The batch engine passes its own way to `ask`."""
         recalled: dict[int, WorkerResult] = {**self.answers.recall(inputs)}
         to_ask = [given for given in inputs if given.item.number not in recalled]

@@ -13,7 +13,7 @@ from sklearn.preprocessing import normalize
 from orchestrator.process.memory import release_freed
 
 Vectors = NDArray[np.floating]
-Labels = NDArray[np.intp]
+LabelIndices = NDArray[np.intp]
 """For each row and each field of the result, the index of a value."""
 
 RIDGE, FOLDS = 0.2, 3
@@ -25,17 +25,17 @@ RARE, MOST_WEIGHT = 4, 8
 
 @dataclass(frozen=True)
 class Predictions:
-    labels: Labels
+    labels: LabelIndices
     confidence: Vectors
     """By how much the label beats every other, in the closest field. At 0 or less, the row is never taken."""
 
 
 class Classifier:
-    def __init__(self, sizes: Sequence[int], vectors: Vectors, labels: Labels, pool: Vectors) -> None:
+    def __init__(self, sizes: Sequence[int], vectors: Vectors, labels: LabelIndices, pool: Vectors) -> None:
         """`sizes` has the number of values of each field. `pool` is a random part of the rows that are left."""
         self.vectors, self.labels, self.pool = vectors, labels, pool
         self._fields = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
-        self._starts: Labels = np.array([field.start for field in self._fields])
+        self._starts: LabelIndices = np.array([field.start for field in self._fields])
         self._targets = np.zeros((len(labels), sum(sizes)), np.float32)
         np.put_along_axis(self._targets, self.columns(labels), 1, axis=1)
         # Some encoders crowd their vectors into a narrow cone. Seen from their middle, all spread alike.
@@ -54,18 +54,18 @@ class Classifier:
     def centre(self, vectors: Vectors) -> Vectors:
         return np.asarray(normalize(vectors - self._middle, copy=False))
 
-    def columns(self, labels: Labels) -> Labels:
+    def columns(self, labels: LabelIndices) -> LabelIndices:
         """Each value of each field has a column of its own among the scores."""
         return np.asarray(labels + self._starts)
 
-    def count(self, labels: Labels) -> Labels:
+    def count(self, labels: LabelIndices) -> LabelIndices:
         return np.bincount(self.columns(labels).ravel(), minlength=self._fields[-1].stop)
 
     def predict(self, vectors: Vectors) -> Predictions:
         release_freed()
         return self._decide(self._scores(vectors))
 
-    def held_out(self, examples: Labels) -> Predictions:
+    def held_out(self, examples: LabelIndices) -> Predictions:
         """What is predicted for these examples when they are left out of the fit, a third at a time."""
         scores = np.zeros((len(examples), self._targets.shape[1]), np.float32)
         for _, fold in KFold(FOLDS, shuffle=True, random_state=0).split(examples):
@@ -82,7 +82,7 @@ class Classifier:
     def _scores(self, vectors: Vectors) -> Vectors:
         return _in_parts(vectors, lambda part: _kernel(self.centre(part), self._centred) @ self._coefficients)
 
-    def _best(self, scores: Vectors) -> Labels:
+    def _best(self, scores: Vectors) -> LabelIndices:
         return np.column_stack([scores[:, field].argmax(axis=1) for field in self._fields])
 
     def _decide(self, scores: Vectors) -> Predictions:

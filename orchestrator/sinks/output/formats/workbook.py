@@ -37,7 +37,7 @@ _NO_TIME = datetime(1980, 1, 1)
 _NEEDS_ESCAPE = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}[_\0-\x1f\ufffe\uffff])")
 
 
-class Cell(str):
+class SheetCell(str):
     """A cell's text. It remembers the number or the date behind it, so that a merge can write that back."""
 
     stored: Any
@@ -84,7 +84,7 @@ class Xlsx(Format):
                 )
 
     def cell(self, value: Any) -> str:
-        return str(Cell(_stored(value)))
+        return str(SheetCell(_stored(value)))
 
     def comparable(self, cell: Any) -> Any:
         return cell and cell.replace("\r\n", "\n").replace("\r", "\n")
@@ -103,7 +103,7 @@ class Xlsx(Format):
             if len(values) > len(names):
                 names = _names(header + [None] * (len(values) - len(header)))
             if values:
-                yield Row(line, {name: Cell(value) for name, value in zip_longest(names, values)})
+                yield Row(line, {name: SheetCell(value) for name, value in zip_longest(names, values)})
 
     def is_edit(self, written: Any, found: Any, *, holds_text: bool) -> bool:
         # Saving changes no text but its line ends. Yet a program such as pandas makes a number of the text 007.
@@ -136,13 +136,13 @@ def _trimmed(values: list[Any]) -> list[Any]:
 def _names(header: list[Any]) -> list[str]:
     names: dict[str, None] = {}
     for place, value in enumerate(header, 1):
-        names[unused_name(str(Cell(value)) or f"column_{place}", names)] = None
+        names[unused_name(str(SheetCell(value)) or f"column_{place}", names)] = None
     return list(names)
 
 
 def _stored(value: Any) -> Any:
     """A number, a boolean or text, or a date that the user has typed."""
-    if isinstance(value, Cell) and not isinstance(value.stored, str):
+    if isinstance(value, SheetCell) and not isinstance(value.stored, str):
         return value.stored
     if isinstance(value, list | dict) or (isinstance(value, int) and abs(value) > LARGEST_INTEGER):
         value = json.dumps(value, ensure_ascii=False)

@@ -27,7 +27,7 @@ ENDS_A_SENTENCE = (*".!?]|\u3002", '."', ".)")
 
 
 @dataclass(slots=True)
-class Line:
+class CutUnit:
     """The unit of cutting: a line with the blank lines after it.
 
     A long line makes several of these. A page's mark stays together with the page's first line.
@@ -45,9 +45,9 @@ class Line:
     pictures: tuple[Picture, ...] = ()
 
 
-def prose_lines(text: str) -> list[Line]:
-    texts, found = split_lines(text), list[Line]()
-    place, follows_mark = Line("", SECTION), False
+def prose_lines(text: str) -> list[CutUnit]:
+    texts, found = split_lines(text), list[CutUnit]()
+    place, follows_mark = CutUnit("", SECTION), False
     for line, rank in zip(texts, prose_ranks(texts), strict=True):
         if mark := PAGE_MARK.match(line):
             is_closed = not found or mark[1] == "slide" or found[-1].text.rstrip().endswith(ENDS_A_SENTENCE)
@@ -56,7 +56,7 @@ def prose_lines(text: str) -> list[Line]:
             place = replace(place, heading=None)
         if place.columns and not line.startswith("|"):
             place = replace(place, columns=None)
-        _add(found, Line(line, rank, place.page, place.heading, place.columns), is_glued=follows_mark and not mark)
+        _add(found, CutUnit(line, rank, place.page, place.heading, place.columns), is_glued=follows_mark and not mark)
         follows_mark = bool(mark)
         if rank == SECTION:
             place = replace(place, heading=line.strip("#= \n"))
@@ -65,14 +65,14 @@ def prose_lines(text: str) -> list[Line]:
     return found
 
 
-def plain_lines(text: str, *, is_table: bool) -> list[Line]:
-    texts, found = split_lines(text), list[Line]()
+def plain_lines(text: str, *, is_table: bool) -> list[CutUnit]:
+    texts, found = split_lines(text), list[CutUnit]()
     for line, rank in zip(texts, code_ranks(texts), strict=True):
-        _add(found, Line(line, rank, columns=texts[0].strip() if is_table and found else None), is_glued=False)
+        _add(found, CutUnit(line, rank, columns=texts[0].strip() if is_table and found else None), is_glued=False)
     return found
 
 
-def _add(found: list[Line], line: Line, *, is_glued: bool) -> None:
+def _add(found: list[CutUnit], line: CutUnit, *, is_glued: bool) -> None:
     first, *rest = pieces(line.text, LONGEST_LINE)
     if found and (is_glued or (line.text.isspace() and len(found[-1].text) < 2 * LONGEST_LINE)):
         found[-1].text += first
@@ -83,7 +83,7 @@ def _add(found: list[Line], line: Line, *, is_glued: bool) -> None:
     found += (replace(line, text=piece, rank=MID_LINE) for piece in rest)
 
 
-def weigh(lines: Sequence[Line], pictures: Sequence[Picture], measure: Callable[[str], int]) -> None:
+def weigh(lines: Sequence[CutUnit], pictures: Sequence[Picture], measure: Callable[[str], int]) -> None:
     """Gives each line its pictures, and the size that both have in a request."""
     starts = list(accumulate((len(line.text) for line in lines[:-1]), initial=0))
     for picture in pictures:
@@ -92,7 +92,7 @@ def weigh(lines: Sequence[Line], pictures: Sequence[Picture], measure: Callable[
         line.size = measure(line.text) + size_of_pictures(line.pictures)
 
 
-def cut(lines: Sequence[Line], span: range, room: int, *, overlaps: bool) -> Iterator[range]:
+def cut(lines: Sequence[CutUnit], span: range, room: int, *, overlaps: bool) -> Iterator[range]:
     """Yields spans that each start and end later than the last. A line larger than the room is a span by itself."""
     start = covered = span.start
     while covered < span.stop:
@@ -106,7 +106,7 @@ def cut(lines: Sequence[Line], span: range, room: int, *, overlaps: bool) -> Ite
         start, covered = _overlap_start(lines, range(start + 1, end), room) if overlaps else end, end
 
 
-def _reach(lines: Sequence[Line], span: range, room: int) -> int:
+def _reach(lines: Sequence[CutUnit], span: range, room: int) -> int:
     """Returns the first line of the span that no longer fits."""
     pictures = 0
     for number in span:
@@ -116,7 +116,7 @@ def _reach(lines: Sequence[Line], span: range, room: int) -> int:
     return span.stop
 
 
-def _overlap_start(lines: Sequence[Line], span: range, room: int) -> int:
+def _overlap_start(lines: Sequence[CutUnit], span: range, room: int) -> int:
     """Returns where the next part starts. An overlap holds no picture, so that none is paid for twice."""
     size, start, enough = 0, span.stop, list[int]()
     for number in reversed(span):

@@ -13,7 +13,7 @@ from orchestrator.core.picture import Picture
 from orchestrator.models.conversation import Json, dense_size, estimate_tokens
 from orchestrator.workers.agent.parts.asking import LEAST_ROOM_TO_SPLIT, Asker, PartFailed, Question, TooLarge
 from orchestrator.workers.agent.parts.breaks import ANYWHERE, PROSE
-from orchestrator.workers.agent.parts.cutting import Line, cut, plain_lines, prose_lines, weigh
+from orchestrator.workers.agent.parts.cutting import CutUnit, cut, plain_lines, prose_lines, weigh
 from orchestrator.workers.agent.request import aggregate_attributes, item_text, pictures_of, shown_failure
 
 T = TypeVar("T")
@@ -165,9 +165,9 @@ def _long_column(given: Input, room: int) -> str | None:
     return longest if longest and others <= min(room // 6, len(texts[longest])) else None
 
 
-def _lines_of(given: Input, column: str | None) -> list[Line]:
+def _lines_of(given: Input, column: str | None) -> list[CutUnit]:
     if given.rows is not None:
-        return [Line(f"{as_json(row)}\n", ANYWHERE) for row in given.rows]
+        return [CutUnit(f"{as_json(row)}\n", ANYWHERE) for row in given.rows]
     if given.row is not None:
         cells = {name: value if isinstance(value, str) else as_json(value) for name, value in given.row.items()}
         return prose_lines(
