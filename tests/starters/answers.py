@@ -11,6 +11,14 @@ def rename_call(item):
     return whole(item.path, item.text.replace("log.warn(", "log.warning("))
 
 
+def use_logging(item):
+    text = item.text.replace("\nimport sys\n", "")
+    text = text.replace("\n\n", "\n\nimport logging\n\nlog = logging.getLogger(__name__)\n\n", 1)
+    text = re.sub(r"print\((.*), file=sys.stderr\)", r"log.error(\1)", text)
+    text = re.sub(r'print\((.*), sep=","\)', r'log.info("%s,%s", \1)', text)
+    return whole(item.path, text.replace("print(", "log.info("))
+
+
 def add_docstrings(item):
     header = r'(?m)^( *)(?:def|class) [A-Za-z].*:\n(?! *""")'
     return whole(item.path, re.sub(header, lambda found: f'{found[0]}{found[1]}    """Say what."""\n', item.text))
@@ -80,7 +88,9 @@ PAGES = {
     "i18n/fr/docs/reminders.md": "# Relances\n\nUne relance part sept jours après l'échéance d'une facture.\n\n"
     "## Modifier le délai\n\nRéglez `remind_after` sur un nombre de jours.\n",
 }
-TOPICS = dict(enumerate(["billing", "bug", "account", "feature", "question", "bug", "billing", "question"], 101))
+FIRST_TOPICS = ["billing", "bug", "account", "feature", "question", "bug", "billing", "question", "account", "feature"]
+# The other tickets take the five topics in turn.
+TOPICS = dict(enumerate(FIRST_TOPICS + ["billing", "bug", "question", "account", "feature"] * 14, 101))
 
 
 def label(item):
@@ -124,6 +134,7 @@ RIGHT = {
     "docstrings": add_docstrings,
     "js-to-ts": add_types,
     "label-tickets": label,
+    "print-to-logging": use_logging,
     "translate-docs": lambda item: whole(item.attributes["target"], PAGES[item.attributes["target"]]),
     "unittest-to-pytest": lambda item: whole(item.path, PYTEST[item.path]),
 }
@@ -143,6 +154,7 @@ SPOILT = {
         "3": [("): string", ")", "summary has no return type")],
     },
     "label-tickets": {"0102": [("The CSV", "My CSV", "the evidence must be")]},
+    "print-to-logging": {"1": [("log.error(", "print(", 'print("the charge failed")')]},
     "release-notes": {"9": [('"command"', '"flag"', "the evidence must be")]},
     "translate-docs": {
         "1": [("Entwurf", "Skizze", "renders 'draft' as 'Entwurf'"), ("billing send", "senden", "keep this as it is")],

@@ -23,7 +23,7 @@ def on_terminal(project, *arguments, replies=(), env=None):
     os.close(theirs)
     shown, answered, replies = b"", 0, list(replies)
     try:
-        while select.select([ours], [], [], 60)[0] and (chunk := _read(ours)):
+        while select.select([ours], [], [], 60)[0] and (chunk := read_terminal(ours)):
             shown += chunk
             if replies and replies[0][0] in COLOURS.sub("", shown[answered:].decode(errors="replace")):
                 os.write(ours, replies.pop(0)[1].encode())
@@ -35,7 +35,7 @@ def on_terminal(project, *arguments, replies=(), env=None):
         os.close(ours)
 
 
-def _read(descriptor):
+def read_terminal(descriptor):
     try:
         return os.read(descriptor, 65536)
     except OSError:  # Linux's way to say that the other side has closed.

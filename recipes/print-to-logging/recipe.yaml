@@ -1,0 +1,11 @@
+# Replace print() calls with the logging module.
+# docs/tutorials/migration.md goes through this job. For your own code, change the files and the verify command.
+task: |
+  Replace each print() with a call to the module's logger, log = logging.getLogger(__name__).
+  Use log.info, or log.error for what went to stderr.
+items:
+  files: "{billing,orders,stock}/*.py"
+  matching: '\bprint\('
+check: "! grep -nw print {path}"
+verify: python3 -m unittest -q
+budget: {usd: 1}

@@ -1,0 +1,5 @@
+"""Sales tax."""
+
+
+def with_tax(cents, percent=20):
+    return cents + cents * percent // 100
