@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from orchestrator.core.changes import USER
+from orchestrator.core.wording import by_worker, count
 from orchestrator.ledger.items import Tally
 from orchestrator.ledger.status import ContextUse, Failure, Spending, Status, StepStatus, Submitted
-from orchestrator.views.wording import by_worker, count, dollars, in_step, shortened
+from orchestrator.views.wording import dollars, in_step, shortened
 
 
 def spending_text(usage: Spending) -> str:
@@ -22,7 +23,7 @@ def context_text(context: ContextUse) -> str:
 
 
 def awaits_first_bill(usage: Spending) -> bool:
-    """Then `usd` is null although the price is known."""
+    """Whether `usd` is None only because no request has been billed yet, and not for lack of a price."""
     return usage.usd is None and usage.unconfirmed_usd > 0 and not usage.prompt_tokens + usage.output_tokens
 
 

@@ -6,49 +6,50 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from orchestrator.core.keys import without_keys
+from orchestrator.core.wording import by_worker, count
 from orchestrator.ledger.database import storable
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import Changeset, changes_in
 from orchestrator.operations.commit.lists import ChangeList
-from orchestrator.operations.commit.parts import Part
-from orchestrator.operations.commit.trailers import Holding, spans
+from orchestrator.operations.commit.slices import Slice
+from orchestrator.operations.commit.trailers import CommitContents, spans
 
 SUBJECT_WIDTH, LONGEST_TITLE = 72, 40
 SENTENCE_END = re.compile(r"(?<!\.\w)\. (?=[A-Z])")  # Not after "e.g."
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-def batch_message(ledger: Ledger, changeset: Changeset, holding: Holding) -> str:
+def batch_message(ledger: Ledger, changeset: Changeset, contents: CommitContents) -> str:
     task = ledger.steps[changeset.step].recipe.task
-    return _message(task, _title(changeset), work_in(ledger, [changeset]), holding.trailers(ledger.folder))
+    return _message(task, _title(changeset), work_in(ledger, [changeset]), contents.trailers(ledger.folder))
 
 
 def squashed_message(ledger: Ledger, changesets: Sequence[Changeset], skipped: ChangeList) -> str:
-    holding, split = Holding(skipped=skipped), set[int]()
+    contents, split = CommitContents(skipped=skipped), set[int]()
     titles = []
     for each in changesets:
-        holding.add(each.holding)
+        contents.add(each.contents)
         if each.batch is None or each.is_undo:
             titles.append(_title(each))
         elif each.whole is None:
             split.add(each.batch.number)
-    for lead, numbers in (("", holding.batches), ("part of ", split)):
+    for lead, numbers in (("", contents.batches), ("part of ", split)):
         titles += [f"{lead}{'batches' if len(numbers) > 1 else 'batch'} {spans(numbers)}"] if numbers else []
     task, notes = _task(ledger, changesets)
     notes.append(f"In one commit: {'; '.join(dict.fromkeys(titles))}.")
-    return _message(task, "", notes, holding.trailers(ledger.folder))
+    return _message(task, "", notes, contents.trailers(ledger.folder))
 
 
-def part_message(ledger: Ledger, changesets: Sequence[Changeset], part: Part, skipped: ChangeList) -> str:
-    holding = Holding(listed=ChangeList(part=part.title), skipped=skipped)
+def slice_message(ledger: Ledger, changesets: Sequence[Changeset], piece: Slice, skipped: ChangeList) -> str:
+    contents = CommitContents(listed=ChangeList(slice_title=piece.title), skipped=skipped)
     for each in changesets:
-        holding.add(each.listed)
+        contents.add(each.listed)
     task, notes = _task(ledger, changesets)
-    title = CONTROLS.sub(" ", part.title)
+    title = CONTROLS.sub(" ", piece.title)
     if len(title) > LONGEST_TITLE:
-        notes.append(f"Part: {title}")
+        notes.append(f"Slice: {title}")
         title = title[: LONGEST_TITLE - 3] + "..."
-    return _message(task, title, [*notes, *work_in(ledger, changesets)], holding.trailers(ledger.folder))
+    return _message(task, title, [*notes, *work_in(ledger, changesets)], contents.trailers(ledger.folder))
 
 
 def work_in(ledger: Ledger, changesets: Sequence[Changeset]) -> list[str]:
@@ -57,14 +58,14 @@ def work_in(ledger: Ledger, changesets: Sequence[Changeset]) -> list[str]:
     for each in changesets:
         items = {change.item.number for change in changes_in([each]) if change.item}
         if each.batch is None:
-            results.append(f"Results for {_items(ledger.steps[each.step].items.tally().done)}.")
+            results.append(f"Results for {count(ledger.steps[each.step].items.tally().done, 'item')}.")
         elif each.is_undo:
             undone |= items
         else:
-            done["sub-agent" if each.batch.worker == "agent" else each.batch.worker] |= items
+            done[each.batch.worker] |= items
             flags |= {f"Flagged: {' '.join(each.batch.flag.split())}": None} if each.batch.flag else {}
-    sentences = [f"Takes back {_items(len(undone))}."] if undone else []
-    sentences += [f"{_items(len(items))} by the {worker}." for worker, items in done.items()]
+    sentences = [f"Takes back {count(len(undone), 'item')}."] if undone else []
+    sentences += [f"{count(len(items), 'item')} {by_worker(worker)}." for worker, items in done.items()]
     return [" ".join([*sentences, *results]), *flags]
 
 
@@ -95,7 +96,3 @@ def _message(task: str, title: str, notes: list[str], trailers: str) -> str:
         body.insert(0, task)
     paragraphs = [textwrap.fill(text, SUBJECT_WIDTH, break_long_words=False, break_on_hyphens=False) for text in body]
     return storable("\n\n".join([subject + ending, *paragraphs, trailers]))
-
-
-def _items(number: int) -> str:
-    return "1 item" if number == 1 else f"{number:,} items"
