@@ -1,4 +1,5 @@
 # Label support tickets by topic and urgency, each with a quote as evidence.
+# A model wrote the sample's tickets, and its column known_topic is model-labelled. See docs/tutorials/labels.md.
 # No check can know the right label. This one refuses evidence that is not in the ticket.
 task: |
   Label this support ticket with its topic, and say whether it is urgent.

@@ -1,8 +1,8 @@
 # Replace print() calls with the logging module.
 # docs/tutorials/migration.md goes through this job. For your own code, change the files and the verify command.
 task: |
-  Replace each print() with a call to the module's logger, log = logging.getLogger(__name__).
-  Use log.info, or log.error for what went to stderr.
+  Replace print() with logging.
+  Give each module its own logger, called log. Use log.info, or log.error for what went to stderr.
 items:
   files: "{billing,orders,stock}/*.py"
   matching: '\bprint\('

@@ -15,6 +15,8 @@ from tests.support.project import MODEL, each, items_in, planning
 @pytest.mark.parametrize("name", summaries())
 def test_its_check_refuses_wrong_answers_and_passes_right_ones(project, serve, name):
     project.cli("init", name, "--into", ".")
+    if name == "label-tickets":  # Each ticket costs a check, and a few show what it does.
+        project["tickets.csv"] = "".join(project["tickets.csv"].splitlines(keepends=True)[:9])
     notices = project.cli("validate", "recipe.yaml").err.splitlines()
     assert [line for line in notices if not line.startswith("A step lists its items when it starts")] == []
     subprocess.run("git init -q && git add .", shell=True, cwd=project.root, check=True)

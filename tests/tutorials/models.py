@@ -31,7 +31,7 @@ def migration(seen):
     return each(answer)(seen)
 
 
-# By ticket. The second set are the mistakes that it makes even when the topics are defined.
+# By ticket. It makes the first mistakes until the recipe defines the topics, and the others always.
 GUESSES = {103: "bug", 111: "bug", 116: "account", 119: "bug", 129: "bug", 136: "bug", 144: "bug", 154: "bug"}
 HARD_CASES = {130: "question", 141: "account", 148: "account", 166: "question", 170: "question"}
 

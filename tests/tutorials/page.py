@@ -7,23 +7,23 @@ from tests.tutorials.shell import QUESTION
 
 BLOCK = re.compile(r"^```(?P<kind>[^\n]*)\n(?P<body>.*?)^```$", re.DOTALL | re.MULTILINE)
 CUT = "..."
-HOME = "/home/you"
+# What differs from one run to the next: its name, the hashes of commits, and the estimate of its time.
 VARYING = {
     r"\d{8}-\d{6}-\d{3}": "RUN",
-    r"^[0-9a-f]{7,10}(?= )": "HASH",
+    r"\b(?:[0-9a-f]{7}|[0-9a-f]{10})(?=\.md$| \(HEAD| [A-Z])": "COMMIT",
+    r"(?<=, about )\d+ (?:s|min)$": "TIME",
 }
 
 
 def follow(page, shell):
     """Does what the page says. Returns the page as it should be, which is `page` itself if it is true."""
-    home = str(shell.folder)
-    return BLOCK.sub(lambda block: f"```{block['kind']}\n{_follow(block['kind'], block['body'], shell, home)}```", page)
+    return BLOCK.sub(lambda block: f"```{block['kind']}\n{_follow(block['kind'], block['body'], shell)}```", page)
 
 
-def _follow(kind, body, shell, home):
+def _follow(kind, body, shell):
     match re.split("[ =]", kind):
         case ["console"]:
-            return "".join(_run(each.splitlines(), shell, home) for each in re.split(r"(?m)^\$ ", body)[1:])
+            return "".join(_run(each.splitlines(), shell) for each in re.split(r"(?m)^\$ ", body)[1:])
         case [_, "save", name]:
             (shell.folder / name).write_text(body)
         case [_, "append", name]:
@@ -36,10 +36,10 @@ def _follow(kind, body, shell, home):
     return body
 
 
-def _run(lines, shell, home):
+def _run(lines, shell):
     command, *shown = lines
     replies = [found[1].strip() for line in shown if (found := re.fullmatch(f"{QUESTION}(.*)", line))]
-    real = [line.replace(home, HOME) for line in shell.run(command, replies)]
+    real = shell.run(command, replies)
     return "".join(f"{line}\n" for line in [f"$ {command}", *refreshed(shown, real)])
 
 
@@ -60,9 +60,11 @@ def refreshed(shown, real):
         return shown
     lines = []
     matcher = SequenceMatcher(None, [*map(masked, shown)], [*map(masked, real)], autojunk=False)
-    for _, start, end, real_start, real_end in matcher.get_opcodes():
+    for change, start, end, real_start, real_end in matcher.get_opcodes():
         old, new = shown[start:end], real[real_start:real_end]
-        if any(line.strip() == CUT for line in old):
+        if change == "equal":
+            lines += old
+        elif any(line.strip() == CUT for line in old):
             for line in old:
                 lines += [line] if line.strip() == CUT else get_close_matches(line, new, n=1)
         else:
