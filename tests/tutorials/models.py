@@ -6,7 +6,7 @@ from tests.starters.answers import TOPICS, use_logging
 from tests.support.answers import as_asked
 from tests.support.project import each, is_planner
 
-SCRIPT = r'''import re
+SCRIPT = r"""import re
 
 LOGGER = "\n\nimport logging\n\nlog = logging.getLogger(__name__)\n"
 
@@ -15,7 +15,7 @@ def transform(item):
     if "print(" in text:
         raise Defer("print has more than a message")
     return text.replace("\n\n", LOGGER + "\n", 1)
-'''
+"""
 
 
 def migration(seen):
@@ -38,7 +38,10 @@ HARD_CASES = {130: "question", 141: "account", 148: "account", 166: "question", 
 
 def labels(seen):
     if is_planner(seen):
-        return {"strategy": "agent", "instructions": "Read the subject and the body, and choose the one topic that fits."}
+        return {
+            "strategy": "agent",
+            "instructions": "Read the subject and the body, and choose the one topic that fits.",
+        }
     mistakes = HARD_CASES if "even if they are wrong" in seen.text else HARD_CASES | GUESSES
     return as_asked(lambda item: {"topic": (TOPICS | mistakes)[int(item.id)]})(seen)
 

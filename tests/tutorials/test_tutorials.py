@@ -69,7 +69,13 @@ Got y
 
 @pytest.mark.parametrize(
     ("true", "false"),
-    [("94.0%", "95.0%"), ("$0.0154", "$0.0145"), ("Got", "Took"), ("Spent $0.0154\n", ""), ("Got y\n", "Got y\nMore\n")],
+    [
+        ("94.0%", "95.0%"),
+        ("$0.0154", "$0.0145"),
+        ("Got", "Took"),
+        ("Spent $0.0154\n", ""),
+        ("Got y\n", "Got y\nMore\n"),
+    ],
 )
 def test_a_false_figure_word_or_line_is_found_and_put_right(project, true, false):
     before, _, after = PAGE.rpartition(true)
