@@ -8,4 +8,3 @@ items:
   matching: '\bprint\('
 check: "! grep -nw print {path}"
 verify: python3 -m unittest -q
-budget: {usd: 1}
