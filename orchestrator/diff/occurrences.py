@@ -48,7 +48,7 @@ def occurrences_in(changes: Sequence[FileChange]) -> Iterator[Occurrence]:
             whole = Hunk(0, len(split_lines(before)), 0, len(split_lines(after)))
             yield Occurrence(("empties a file",), before[:SNIPPET], line=1, path=path, hunk=whole, subtlety=DECISIVE)
         else:
-            yield from _in_file(split_lines(before), split_lines(after), path)
+            yield from _in_file(before, after, path)
 
 
 def matches_in(text: str, regex: re.Pattern[str], what: str) -> Iterator[Occurrence]:
@@ -76,13 +76,14 @@ def matches_in(text: str, regex: re.Pattern[str], what: str) -> Iterator[Occurre
         yield Occurrence(labels, line, line, number, *around, has_owner=True)
 
 
-def _in_file(old: list[str], new: list[str], path: str) -> Iterator[Occurrence]:
+def _in_file(before: str, after: str, path: str) -> Iterator[Occurrence]:
+    old, new = split_lines(before), split_lines(after)
     syntax, found = syntax_of(path), smallest_hunks(old, new)
     texts = [("".join(old[h.start : h.end]), "".join(new[h.new_start : h.new_end])) for h in found]
     gone, come = {one.strip() for one, two in texts if not two}, {two.strip() for one, two in texts if not one}
     moved = gone & come - {""}
     offsets = [0, *accumulate(map(len, old))]
-    marks = open_marks("".join(old), (offsets[hunk.start] for hunk in found), syntax)
+    marks = open_marks(before, (offsets[hunk.start] for hunk in found), syntax)
     for hunk, (removed, added), mark in zip(found, texts, marks, strict=True):
         if not (removed and added) and (removed + added).strip() in moved:
             edits: Sequence[LabelledEdit] = [_move(removed + added)]

@@ -58,7 +58,9 @@ class ScriptOutcome:
 
 
 def encode_request(item: ScriptInput) -> bytes:
-    return f"{json.dumps(vars(item), default=_plain)}\n".encode()
+    text = (item.text or "").encode(errors="surrogatepass")
+    fields = vars(item) | {"text": None if item.text is None else len(text)}
+    return f"{_ENCODER.encode(fields)}\n".encode() + text
 
 
 def _plain(value: object) -> object:
@@ -68,7 +70,7 @@ def _plain(value: object) -> object:
 def decode_reply(line: bytes | bytearray, number: int, root: Path) -> ScriptOutcome | None:
     """Returns None unless this is a sound reply to request `number`, since a script can write anything to the pipe."""
     try:
-        reply = json.loads(line, parse_constant=_refuse_constant)
+        reply = _DECODER.decode(line.decode())
     except (ValueError, RecursionError):
         return None
     if not isinstance(reply, dict) or reply.pop("n", None) != number:
@@ -88,6 +90,9 @@ def decode_reply(line: bytes | bytearray, number: int, root: Path) -> ScriptOutc
 
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not JSON")
+
+
+_ENCODER, _DECODER = json.JSONEncoder(default=_plain), json.JSONDecoder(parse_constant=_refuse_constant)
 
 
 def kernel_limits_memory() -> bool:

@@ -1,6 +1,7 @@
 """The host's side of the protocol: lines of JSON, one reply for each request, in order.
 
 The requests are the setup, the script's source, and then items. A reply repeats its request's number `n`.
+An item's text follows its line as UTF-8, since JSON is slow for long texts. In the line, `text` gives its size.
 """
 
 import faulthandler
@@ -23,7 +24,8 @@ SHOW_STACK = signal.SIGURG
 
 
 def reply_limit(request_size: int) -> int:
-    return (16 << 20) + 4 * request_size
+    """JSON takes up to six bytes for one byte of text."""
+    return (16 << 20) + 6 * request_size
 
 
 def main() -> None:
@@ -87,14 +89,17 @@ def _serve(requests: BinaryIO, replies: BinaryIO, setup: dict[str, Any]) -> None
     root = os.getcwd()
     encoder = json.JSONEncoder(allow_nan=False)
     for number, line in enumerate(requests, 1):
-        request = json.loads(line)
+        request, size = json.loads(line), len(line)
         if number == 1:
             script = Script(request, sandboxed=bool(setup["sandbox"]))
             reply = script.load()
         else:
+            if request["text"] is not None:
+                size += request["text"]
+                request["text"] = requests.read(request["text"]).decode(errors="surrogatepass")
             os.chdir(root)
             reply = script.call(Item(**request))
-        replies.write(_encode(encoder, reply, number, reply_limit(len(line))))
+        replies.write(_encode(encoder, reply, number, reply_limit(size)))
         replies.flush()  # at once, so that a crash is blamed on the right item
 
 
