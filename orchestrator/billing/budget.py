@@ -25,6 +25,8 @@ class RequestTooExpensive(OverBudget):
 
 @dataclass(frozen=True, slots=True)
 class Allowance:
+    """What is set aside for one request, and the longest answer that this pays for."""
+
     charge: Charge
     max_output: int
 
@@ -37,7 +39,10 @@ class Budget:
         self._settled = asyncio.Event()
 
     async def reserve(self, pricing: Pricing | None, prompt: int, max_output: int, least: int = 0) -> Allowance:
-        """The caller calls `recorded` when the ledger has the charge, and `release` when the bill is in."""
+        """Sets the worst case aside, with a shorter answer if the budget cannot pay for `max_output` tokens.
+
+        The caller calls `recorded` when the ledger has the charge, and `release` when the bill is in.
+        """
         output = self._affordable(pricing, prompt, max_output)
         # Requests in flight usually cost far less than was set aside for them.
         while output < max_output and self._in_flight:

@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class RequestSpec:
+    """What a request is for."""
+
     role: Role
     answer_tokens: int
     """Room for the answer, apart from thinking."""
@@ -81,7 +83,7 @@ class Meter:
         return reply
 
     def _settle(self, call: Call, ticket: Ticket, bill: Bill, reply: Reply, *, may_replay: bool) -> None:
-        """What is learnt from the reply is stored in the same transaction, so that nothing comes before the reply."""
+        """Stores the reply, and in the same transaction what it shows about the server."""
         if reply.usage:
             self._learn(call.sent.conversation, reply.usage, call.pricing)
         replay_key = call.spec.replay_key if call.is_final(reply) and may_replay else None
@@ -112,12 +114,16 @@ class Meter:
 
 
 def bill_for(pricing: Pricing | None, usage: Usage | None, at_most: Charge, dropped: int, seconds: float) -> Bill:
-    usd = pricing.cost(usage or Usage()) if pricing else 0.0 if usage == Usage() else None
+    """Without `usage`, the provider has not said what it charges, so the budget counts `at_most`."""
+    if pricing:
+        usd: float | None = pricing.cost(usage or Usage())
+    else:
+        usd = 0.0 if usage == Usage() else None
     return Bill(usage, usd, Charge() if usage else at_most, dropped, seconds)
 
 
 def dropped_by(conversation: Conversation, reply: Reply) -> int:
-    """The tokens that this exchange added to the fork, all of which the rewind drops."""
+    """Counts the tokens that this exchange added to the fork. They are dropped when it returns to the checkpoint."""
     newest = conversation.turns[-1].size
     if reply.usage is None:
         return estimate_tokens(newest + reply.turn.size)
@@ -125,12 +131,14 @@ def dropped_by(conversation: Conversation, reply: Reply) -> int:
 
 
 class Recorder:
+    """Commits the records of all the requests that are ready at the same moment in one transaction."""
+
     def __init__(self, transaction: Callable[[], AbstractContextManager[None]]) -> None:
         self._transaction = transaction
         self._waiting: list[tuple[Callable[[], Any], asyncio.Future[Any]]] = []
 
     def write(self, change: Callable[[], T]) -> "asyncio.Future[T]":
-        """Done once the change is committed. It is made even if its caller is cancelled meanwhile."""
+        """The future is done once the change is committed. The change is made even if its caller is cancelled."""
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._commit)

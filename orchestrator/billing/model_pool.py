@@ -1,7 +1,7 @@
 """Opens the planner's and the worker's model, each when it is first needed. A script alone needs neither."""
 
 import asyncio
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Protocol
 
 from orchestrator.billing.budget import Budget
@@ -53,7 +53,8 @@ class ModelPool:
         """Whether the sub-agent's requests go to a batch API."""
         self._open: dict[tuple[ModelRole, str], MeteredModel] = {}
         self._served: dict[str, Served] = {}
-        self._told: set[str] = set()
+        self.tell_once: Notify = cache(notice)
+        """Gives a notice, unless the same one has been given before."""
         self._opening = asyncio.Lock()
 
     @cached_property
@@ -84,7 +85,7 @@ class ModelPool:
         return await self._model("worker", self.names.worker)
 
     async def get(self, name: str) -> MeteredModel:
-        """The model that a batch was asked of: the worker's, or the planner's for a last try."""
+        """Returns the model that a batch was sent to. That is the worker's, or the planner's for a last try."""
         return await self._model("planner" if name == self.names.planner != self.names.worker else "worker", name)
 
     def settings(self, role: ModelRole, name: str | None = None) -> Settings:
@@ -99,7 +100,7 @@ class ModelPool:
                 pricing, settings = self.pricing(name), self.settings(role, name)
                 if name not in self._served:
                     self._served[name] = await self._start(name)
-                self._tell_of_unused(settings.given, self._served[name].abilities)
+                self._warn_of_unused_settings(settings.given, self._served[name].abilities)
                 requests, context_tokens = self._ledger.requests, self._recipe.budget.context_tokens
                 self._open[role, name] = MeteredModel(
                     self._served[name], settings, pricing, self.budget, requests, context_tokens, self._notice
@@ -124,20 +125,14 @@ class ModelPool:
         state = self._ledger.run.run_state
         state.profiles = [*(each for each in state.profiles if each.name != profile.name), profile]
 
-    def _tell_of_unused(self, given: Model, abilities: Abilities) -> None:
-        told = []
+    def _warn_of_unused_settings(self, given: Model, abilities: Abilities) -> None:
         if given.temperature is not None and not abilities.temperature:
-            told.append(f"{given.name} takes no temperature, so that setting is left out.")
+            self.tell_once(f"{given.name} takes no temperature, so that setting is left out.")
         if given.window and abilities.window and given.window > abilities.window:
             fix = " OLLAMA_CONTEXT_LENGTH raises it, where Ollama is started." if abilities.cuts_prompts else ""
-            told.append(f"The server of {given.name} has a window of {abilities.window:,} tokens, so that holds.{fix}")
-        for text in told:
-            self.tell_once(text)
-
-    def tell_once(self, text: str) -> None:
-        if text not in self._told:
-            self._told.add(text)
-            self._notice(text)
+            self.tell_once(
+                f"The server of {given.name} has a window of {abilities.window:,} tokens, so that holds.{fix}"
+            )
 
     def stop(self) -> None:
         """Requests that are waiting to be sent again give up."""
