@@ -67,7 +67,7 @@ def _estimate(step: StepLedger, agent: AgentWorker, spread: Spread, planned: Pla
         # The edits to a draft are as many as the places to correct, however long the file is.
         output = sum(each.usage.output for each in exchanges if each.usage)
         rates = replace(rates, output_per_weight=output / sum(each.corrected for each in spread.patterns))
-        work = replace(work, weight=sum(planned.occurrences.values()))
+        work = replace(work, places=sum(planned.occurrences.values()))
     return estimate(step, agent, work, 1, rates=rates, is_direct=True)
 
 

@@ -27,7 +27,7 @@ from orchestrator.operations.open import Job
 from orchestrator.operations.options import Options, Watcher, Working
 from orchestrator.planning.certification import Certifier
 from orchestrator.planning.distillation import Distiller
-from orchestrator.planning.preview import Preparation
+from orchestrator.planning.preparation import Preparation
 from orchestrator.planning.retraction import Retraction
 from orchestrator.planning.trial import Trials
 from orchestrator.process.sandbox import sandbox_problem

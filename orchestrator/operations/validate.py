@@ -11,10 +11,10 @@ from orchestrator.models.catalog import choose_models
 from orchestrator.models.conversation import estimate_tokens
 from orchestrator.operations.resume import require_formats
 from orchestrator.operations.start import workspace_root
-from orchestrator.planning.preview import recipe_plan
+from orchestrator.planning.preparation import recipe_plan
 from orchestrator.planning.procedures import Library
 from orchestrator.planning.references import read_context
-from orchestrator.planning.reuse import kind_of
+from orchestrator.planning.reuse import job_kind
 from orchestrator.recipe.load import load_steps
 from orchestrator.recipe.paths import STREAM
 from orchestrator.recipe.schema import Recipe
@@ -82,7 +82,7 @@ def _known_plan(recipe: Recipe, context: dict[str, str]) -> Plan:
     if recipe.procedure is None:
         return recipe_plan(recipe, context) or Plan("agent", context=context, author="planner")
     procedure = Library().load(recipe.procedure)
-    if procedure.kind != kind_of(recipe):
+    if procedure.kind != job_kind(recipe):
         raise InputError(
             f"procedure: {procedure.name} is for another kind of job ({procedure.kind}). Name another, or remove it."
         )

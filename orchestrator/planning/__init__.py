@@ -1,1 +1,1 @@
-"""The planner, and the trial of what it drafts."""
+"""Decides who does the items, a script, the student or the sub-agent, and gathers the evidence for that."""

@@ -1,8 +1,10 @@
 """Acceptance sampling: how many of a script's results to compare with the sub-agent's, and what that proves.
 
+The population is the rows that the script has answered, and the allowance is how many of them may be wrong. A script
+passes if a script with one wrong row too many would hardly have shown so few disagreements. "Hardly" is the risk.
 Rows are drawn without replacement, so the disagreements among them are hypergeometric and every bound is exact.
 
-The chance of a false certificate in a whole run is at most 1 - CONFIDENCE. The first sample may use half of that
+The chance of a false certificate in a whole step is at most 1 - CONFIDENCE. The first sample may use half of that
 risk, the second a quarter, and so on. A sample is judged at a few sizes that are fixed before it is drawn, and shares
 its own risk among those in the same way. Giving up early certifies nothing, so it takes no risk.
 """
@@ -35,21 +37,21 @@ def share_of(allowance: int, covered: int, undecided: int) -> int:
 
 
 def chance_of_at_most(seen: int, asked: int, wrong: int, population: int) -> float:
-    """That a sample of `asked` rows holds at most `seen` of the population's `wrong` ones."""
+    """Gives the chance that a sample of `asked` rows holds at most `seen` of the population's `wrong` ones."""
     possible = range(max(0, asked - (population - wrong)), min(seen, wrong, asked) + 1)
     ways = (log_comb(wrong, k) + log_comb(population - wrong, asked - k) for k in possible)
     return math.fsum(math.exp(way - log_comb(population, asked)) for way in ways)
 
 
 def rules_out(wrong_outside: int, population: int, asked: int, seen: int, risk: float) -> bool:
-    """Whether a sample with so few disagreements would hardly be drawn if that many other rows were wrong."""
+    """Says whether so few disagreements would hardly be seen if `wrong_outside` rows outside the sample were wrong."""
     if wrong_outside > population - asked:
         return True
     return chance_of_at_most(seen, asked, seen + wrong_outside, population) <= risk
 
 
 def size_to_tolerate(seen: int, population: int, allowance: int, risk: float) -> int:
-    """The smallest sample that may hold `seen` disagreements."""
+    """Gives the smallest sample that passes with `seen` disagreements."""
     sizes = range(population + 1)
     size = bisect_left(sizes, True, seen, key=lambda size: rules_out(allowance + 1, population, size, seen, risk))
     return min(population, max(FEWEST, size))
@@ -61,11 +63,14 @@ def most_wrong_outside(population: int, asked: int, seen: int, risk: float) -> i
 
 
 def risk_of(sample: int) -> float:
+    """Each sample takes half of the risk that is left, so the sum never reaches the whole."""
     return (1 - CONFIDENCE) / 2.0**sample
 
 
 @dataclass(frozen=True, slots=True)
 class Stage:
+    """A size at which the sample is judged. It passes there with at most `tolerated` disagreements."""
+
     size: int
     tolerated: int
     risk: float
@@ -77,7 +82,7 @@ class SamplingPlan:
     allowance: int
     """How many of the rows outside the sample may be wrong."""
     number: int
-    """Which of the run's samples this is, from 1."""
+    """Which of the step's samples this is, from 1."""
 
     @cached_property
     def stages(self) -> list[Stage]:
@@ -92,7 +97,7 @@ class SamplingPlan:
         return stages
 
     def next_size(self, asked: int, disagreed: int) -> int:
-        """How large the sample is to be when it is next looked at. If it is that large already, it is over."""
+        """Gives the size at which the sample is next looked at. If it is that large already, it is over."""
         stage = self._stage_for(disagreed)
         if stage and asked == stage.size:
             return asked
@@ -101,7 +106,7 @@ class SamplingPlan:
         return min(stage.size, max(FEWEST_TO_GIVE_UP, 2 * asked))
 
     def most_wrong(self, asked: int, disagreed: int) -> int | None:
-        """For a sample that is over: the bound on the wrong rows outside it, or None if it has failed."""
+        """Gives the bound on the wrong rows outside a sample that is over, or None if the sample has failed."""
         stage = self._stage_for(disagreed)
         if stage is None or asked != stage.size:
             return None
@@ -111,6 +116,6 @@ class SamplingPlan:
         return next((stage for stage in self.stages if stage.tolerated >= disagreed), None)
 
     def _is_hopeless(self, asked: int, disagreed: int) -> bool:
-        """Whether a script that is well within the allowance would hardly have done so badly."""
+        """Says whether a script that is well within the allowance would hardly have done so badly."""
         well_within = min(self.population, self.allowance // 2 + 1)
         return 1 - chance_of_at_most(disagreed - 1, asked, well_within, self.population) < GIVE_UP_BELOW

@@ -45,7 +45,7 @@ class Audit:
 
 
 def choose(trial: Trial, cleared: Container[str] = (), seen: Container[int] = ()) -> list[int]:
-    """One item for each pattern not yet `cleared`, the rare ones first; an unchanged one; and a few from all over."""
+    """Picks an item for each pattern not yet `cleared`, rare ones first, an unchanged item, and a few from all over."""
     patterns = [pattern for pattern in trial.patterns if pattern.label not in cleared]
     always = [pattern for pattern in patterns if pattern.label.startswith((UNCHANGED, LEFT))][-1:] + patterns[-1:]
     most = min(MOST, max(FEWEST, trial.items // 4))
@@ -100,7 +100,7 @@ def _effect(proposal: Proposal) -> object:
 
 
 def _in_doubt(recipe: Recipe, trial: Trial, ours: Proposal, theirs: Proposal) -> list[str]:
-    """The patterns of the places where they differ. If the script only missed something, its item's rarest pattern."""
+    """Gives the patterns of the places that differ. If the script only missed something, gives the item's rarest."""
     by_script, by_agent = occurrences_of(ours, recipe), occurrences_of(theirs, recipe)
     same_lines = {(occurrence.before, occurrence.after) for occurrence in by_agent}
     differing = [occurrence for occurrence in by_script if (occurrence.before, occurrence.after) not in same_lines]
@@ -118,11 +118,11 @@ def _in_doubt(recipe: Recipe, trial: Trial, ours: Proposal, theirs: Proposal) ->
 
 
 def disputed_in(trial: Trial, disagreements: Sequence[Disagreement], agreed: Sequence[int]) -> list[str]:
-    """What the script may no longer do: a whole pattern, or one item if the sub-agent mostly agreed on its pattern."""
+    """Lists what the script may no longer do: a pattern, or one item if the sub-agent mostly agreed on its pattern."""
     doubts = Counter(label for each in disagreements for label in each.patterns)
     backed = {pattern.label: len(pattern.items.intersection(agreed)) for pattern in trial.patterns}
     patterns = {label for label, times in doubts.items() if times >= backed[label]}
-    # Exact names part one mistake into several patterns, of which the audit may not have reached all.
+    # Exact names split one mistake into several patterns, of which the audit may not have reached all.
     kinds = {_kind(pattern) for pattern in trial.patterns if pattern.label in patterns}
     compared = {*agreed, *(each.script.item.number for each in disagreements)}
     patterns |= {each.label for each in trial.patterns if _kind(each) in kinds and each.items.isdisjoint(compared)}

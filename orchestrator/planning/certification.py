@@ -23,8 +23,10 @@ from orchestrator.planning.comparison import Comparison, NoAnswers, Population, 
 from orchestrator.planning.saving import as_recipe
 from orchestrator.planning.trial import Trials
 from orchestrator.workers.pool import WorkerPool
+from orchestrator.workers.script import Script
 
 MOST_NARROWINGS = 3
+# A narrowed script keeps a kind of result only if the sub-agent has agreed with it this often.
 FEWEST_TO_TRUST = 2
 MOST_SHOWN = 5
 
@@ -40,14 +42,14 @@ class Certifier:
 
     @property
     def is_put_off(self) -> bool:
-        """Whether a sample would cost more than the sub-agent takes for all that --limit lets through."""
+        """Whether --limit lets fewer rows through than a sample has. The sub-agent then does them for less."""
         items = self._ledger.items
         wanted, tally = items.count_pending(self._last), items.tally()
         sampling = SamplingPlan(tally.pending, allowed_wrong(self._recipe.agreement, tally.total), 1)
         return wanted < tally.pending and wanted < sampling.stages[0].size
 
     async def settle(self, plan: Plan) -> Plan:
-        """The plan with as much of its script as has earned a certificate, or with none."""
+        """Returns the plan with as much of its script as has earned a certificate, which may be none."""
         if not (self._recipe.output and plan.has_unproven_script):
             return plan
         if self._names_a_procedure_and_no_model(plan):
@@ -109,7 +111,7 @@ class Certifier:
         return None
 
     async def sample(self, plan: Plan) -> Sample | None:
-        """The decided sample for this script. None if it has no rows to earn, or if the sample is put off."""
+        """Draws this script's sample and has it answered. Returns None if it has no rows to earn, or is put off."""
         script, agent = self._workers.script_for(plan), await self._workers.agent_for(plan)
         said = [plan.script, plan.disputed, plan.certificates, agent.full_checkpoint.hash, self._recipe.agreement]
         subject = digest(json.dumps(said).encode())
@@ -118,12 +120,13 @@ class Certifier:
         sample = next((each for each in taken if each.model == agent.model.label or each.state == "passed"), None)
         if sample is None:
             self._events.activity("Running the script on every pending item")
-            sample = self._draw(
-                subject, agent.model.label, await population_of(self._ledger, self._trials.source, script, plan)
-            )
+            sample = self._draw(subject, agent.model.label, await self._population(script, plan))
         if sample is None or sample.state != "open":
             return sample
-        comparison = Comparison(self._trials, script, agent)
+        return await self._decide(plan, sample, Comparison(self._trials, script, agent))
+
+    async def _decide(self, plan: Plan, sample: Sample, comparison: Comparison) -> Sample:
+        """Has the sub-agent answer more and more of the drawn rows, until the sample has passed or failed."""
         sampling = SamplingPlan(sample.population, sample.allowance, sample.number)
         while (size := sampling.next_size(sample.size, sample.disagreed)) > sample.size:
             if self._stop.asked:
@@ -148,12 +151,13 @@ class Certifier:
     async def cover_own_script(self, learnt: Plan) -> bool:
         """A script that is learnt from the user's own must keep all its results. Those need no sample."""
         own = replace(learnt, script=self._recipe.script, disputed=self._recipe.disputed, certificates=None)
-        theirs = await population_of(self._ledger, self._trials.source, self._workers.script_for(own), own)
-        ours = await population_of(
-            self._ledger, self._trials.source, self._workers.script_for(learnt), replace(learnt, certificates=None)
-        )
-        self._store.cover(OWN_SCRIPT, theirs.results)
-        return set(theirs.results) <= set(ours.results)
+        by_own = await self._population(self._workers.script_for(own), own)
+        by_learnt = await self._population(self._workers.script_for(learnt), replace(learnt, certificates=None))
+        self._store.cover(OWN_SCRIPT, by_own.results)
+        return set(by_own.results) <= set(by_learnt.results)
+
+    async def _population(self, script: Script, plan: Plan) -> Population:
+        return await population_of(self._ledger, self._trials.source, script, plan)
 
     def _draw(self, subject: str, model: str, population: Population) -> Sample | None:
         """The draw is stored before any row is asked about, so neither a kill nor a new run gets to draw again."""
@@ -177,7 +181,7 @@ class Certifier:
         return sample
 
     def _from_cache(self, key: str, earlier: list[Sample], population: Population) -> Sample | None:
-        """So that `plan` and then `run` pay for one sample. The failed ones before it come along, and still count."""
+        """Lets `plan` and then `run` pay for one sample. The failed ones before it come along, and still count."""
         history: list[Sample] = []
         with suppress(ValueError, TypeError, KeyError):
             stored = self._cache.get(key) if self._cache.reuse else None
@@ -206,7 +210,7 @@ class Certifier:
         return True
 
     def _offer_as_own(self, plan: Plan, sample: Sample) -> Path:
-        """It may be the sub-agent that errs, as in arithmetic."""
+        """Writes a recipe with this script as the user's own, since it may be the sub-agent that errs."""
         setup, whole = self._ledger.setup, replace(plan, disputed=self._recipe.disputed)
         text = as_recipe(setup.recipe_text, setup.settings, whole, self._recipe.name)
         file = self._store.recipe_with_script(sample.number)
@@ -231,7 +235,7 @@ def certified(plan: Plan, sample: Sample) -> Plan:
 
 
 def doubtful_kinds(failed: Sample, agreed: Mapping[str, int], differed: Mapping[str, int]) -> list[str]:
-    """The results that were seldom seen, or were wrong more than half as often as the allowance permits."""
+    """Lists the results that were seldom seen, or were wrong more than half as often as the allowance permits."""
     tolerable = failed.allowance / failed.population / 2
     return [
         kind

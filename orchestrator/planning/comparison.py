@@ -38,22 +38,26 @@ class Population:
     """Equal in two runs if the script gives the same results for the same pending rows."""
 
 
-def kind_of(recipe: Recipe, proposal: Proposal) -> str:
-    """The result's pattern, by which a plan can dispute it."""
+def result_kind(recipe: Recipe, proposal: Proposal) -> str:
+    """Gives the result's pattern, by which a plan can dispute it."""
     return occurrences_of(proposal, recipe)[0].labels[-1]
 
 
 def allowance_left(
     ledger: StepLedger, certificates: Sequence[int] | None, put_off: int = 0, besides: Sample | None = None
 ) -> int:
-    """How many more rows may differ. A sample of the student's that is out may yet use all that it was allowed."""
+    """Counts how many more rows may differ from the sub-agent's answers.
+
+    `put_off` rows are beyond --limit, and add nothing. An unfinished sample of the student's may yet use all that it
+    was allowed, so that is set aside, unless it is the sample `besides`.
+    """
     reserved = sum(sample.allowance for sample in ledger.samples.of_student("open") if sample != besides)
     allowed = allowed_wrong(ledger.recipe.agreement, ledger.items.tally().total - put_off)
     return max(0, allowed - most_wrong(ledger, certificates) - reserved)
 
 
 async def population_of(ledger: StepLedger, source: Source, script: Script, plan: Plan) -> Population:
-    """All pending rows that the script answers, less those that are covered or have the sub-agent's answer."""
+    """Runs the script on all pending rows. Rows that have a certificate or the sub-agent's answer are left out."""
     store, certificates = ledger.samples, plan.certificates or []
     taken = ledger.items.answered().union(*(sample.asked for sample in store.all()))
     results, kinds, undecided, name = list[Covered](), Counter[str](), 0, hashlib.sha256()
@@ -70,7 +74,7 @@ async def population_of(ledger: StepLedger, source: Source, script: Script, plan
                 undecided += 1
                 results.append(answer)
                 if len(kinds) <= MOST_KINDS:
-                    kinds[kind_of(ledger.recipe, result)] += 1
+                    kinds[result_kind(ledger.recipe, result)] += 1
     left = allowance_left(ledger, certificates)
     allowance = share_of(left, len(results), undecided)
     return Population(results, dict(kinds) if len(kinds) <= MOST_KINDS else {}, allowance, name.hexdigest())
@@ -100,9 +104,9 @@ class Comparison:
             if ours is None or ours.result is None or as_covered(ours) not in drawn:
                 differed[NO_RESULT] += 1
             elif theirs and theirs.result == ours.result:
-                agreed[kind_of(self._recipe, ours)] += 1
+                agreed[result_kind(self._recipe, ours)] += 1
             else:
-                differed[kind_of(self._recipe, ours)] += 1
+                differed[result_kind(self._recipe, ours)] += 1
                 start = clip(ours.input.body, LONGEST_GIVEN)
                 differences.append(Difference(ours.item.name, start, ours.result, theirs.result if theirs else None))
         return replace(sample, agreed=dict(agreed), differed=dict(differed), differences=differences[:MOST_DIFFERENCES])

@@ -19,10 +19,11 @@ from orchestrator.workers.agent.labels import label_form
 from orchestrator.workers.agent.tools import ReadOnlyTools, converse, tools_for
 from orchestrator.workspace.workspace import Workspace
 
+# These two are in bytes. A model with less room than the second gets the brief form of the planner's prompt.
 LEAST_ROOM = 500
 BRIEF_BELOW = 18_000
 # A model that does not think is a small one. Its plan is short, and it may repeat itself until it is stopped.
-ANSWER_TOKENS = {True: 8_000, False: 1_500}
+ANSWER_TOKENS, SMALL_MODELS_ANSWER_TOKENS = 8_000, 1_500
 FENCED = re.compile(r"\s*```(?:python|py)?\n(.*?)```\s*", re.DOTALL)
 LARGEST_BATCH, LARGEST_BATCH_OF_LABELS = 100, 200
 
@@ -75,7 +76,8 @@ class Dialogue:
         has_lost_turns = self._last and not self._conversation.turns
         if has_lost_turns or conversation.size - self.checkpoint.size > self.room * 4 // 5:
             conversation = self._afresh(text)
-        spec = RequestSpec("planner", ANSWER_TOKENS[self._model.abilities.thinks], (), f"{self._name}:{self._asked}")
+        tokens = ANSWER_TOKENS if self._model.abilities.thinks else SMALL_MODELS_ANSWER_TOKENS
+        spec = RequestSpec("planner", tokens, replay_key=f"{self._name}:{self._asked}")
         try:
             reply, conversation = await converse(self._model, conversation, spec, ReadOnlyTools(self._workspace))
         except Fault as fault:
@@ -91,12 +93,14 @@ class Dialogue:
         return _read(reply.answer, LARGEST_BATCH_OF_LABELS if label_form(self._recipe) else LARGEST_BATCH)
 
     def _afresh(self, text: str) -> Conversation:
-        """Earlier turns go, rather than the budget."""
+        """Drops the earlier turns to stay within the context budget, and keeps only the last plan."""
         last = f"Your last plan:\n{clip(self._last, self.room // 2)}\n\n" if self._last else ""
         return self._conversation.rewind().add(Turn("user", last + clip(text, self.room - size_of(last))))
 
 
 def _read(data: Json, largest_batch: int) -> Answer:
+    """An optional key of the wrong type is left out, since asking again would cost more than the key is worth."""
+
     def typed(key: str, kind: type) -> Any:
         return data[key] if type(data.get(key)) is kind else None
 
@@ -113,13 +117,13 @@ def _read(data: Json, largest_batch: int) -> Answer:
     found = script_problem(script) if script else None
     size = typed("batch_size", int)
     return Answer(
-        strategy,
-        script,
-        (typed("instructions", str) or "").strip() or None,
-        [path for path in typed("context", list) or [] if isinstance(path, str)],
-        min(size, largest_batch) if size and size > 0 else None,
-        [example for example in typed("examples", list) or [] if isinstance(example, dict)],
-        bool(typed("script_is_right", bool)),
-        typed("procedure", str),
-        f"The script {found[1]}" if found else None,
+        strategy=strategy,
+        script=script,
+        instructions=(typed("instructions", str) or "").strip() or None,
+        context=[path for path in typed("context", list) or [] if isinstance(path, str)],
+        batch_size=min(size, largest_batch) if size and size > 0 else None,
+        examples=[example for example in typed("examples", list) or [] if isinstance(example, dict)],
+        script_is_right=bool(typed("script_is_right", bool)),
+        procedure=typed("procedure", str),
+        problem=f"The script {found[1]}" if found else None,
     )

@@ -25,7 +25,7 @@ MOST_MEASURED = 50
 @dataclass(frozen=True, slots=True)
 class Estimate:
     items: int = 0
-    """For the sub-agent."""
+    """How many items the sub-agent is to be paid for."""
     requests: int = 0
     tokens: int = 0
     usd: float | None = 0.0
@@ -70,8 +70,8 @@ def estimate(
     text = (work.size - work.picture_size + parts.more_bytes) * rates.tokens_per_byte
     fresh = round((text + work.picture_size * rates.tokens_per_picture_byte) / requests)
     # Each part and each merge has an answer of its own.
-    weight = work.weight + (0 if answers_grow(ledger.recipe) else parts.requests - (work.items - whole.items))
-    output = round(weight * rates.output_per_weight / requests)
+    more_answers = 0 if answers_grow(ledger.recipe) else parts.requests - (work.items - whole.items)
+    output = round((work.weight(ledger.recipe) + more_answers) * rates.output_per_weight / requests)
     shortest = rules.fewest_tokens if (rules := agent.model.abilities.cache) else 0
     cached = checkpoint if checkpoint >= shortest or ledger.requests.totals("worker").cache_read else 0
     usage = Usage(input=fresh + checkpoint - cached, cache_read=cached, output=output)
@@ -93,7 +93,7 @@ def estimate(
 
 
 def _in_parts(agent: AgentWorker, work: Workload) -> tuple[Workload, Forecast]:
-    """The items that fit a request, and what the others take."""
+    """Returns the items that fit one request, and a forecast for those that are done in parts."""
     whole, requests, more_bytes = replace(work), 0.0, 0.0
     room, part_room = agent.room(agent.model), agent.room_for_part(agent.model)
     for (size, pictures), count in work.long.items():
@@ -114,6 +114,7 @@ def _guess(ledger: StepLedger, agent: AgentWorker) -> Rates:
 
 
 def measure(ledger: StepLedger, agent: AgentWorker, made: Iterable[Exchange]) -> Rates | None:
+    """Works out the rates from real requests. Returns None if none of them was about an item."""
     asked, prompt, size, output, seconds = Workload(), 0, 0, 0, 0.0
     exchanges = (each for each in made if each.checkpoint == agent.checkpoint.hash)
     for exchange in islice(exchanges, MOST_MEASURED):
@@ -127,5 +128,5 @@ def measure(ledger: StepLedger, agent: AgentWorker, made: Iterable[Exchange]) ->
         seconds += exchange.seconds or 0
     if not asked.items:
         return None
-    rates = Rates(prompt / size, output / asked.weight, seconds / asked.items)
+    rates = Rates(prompt / size, output / asked.weight(ledger.recipe), seconds / asked.items)
     return replace(rates, tokens_per_picture_byte=rates.tokens_per_byte) if asked.pictures else rates

@@ -78,7 +78,9 @@ def find_lost_answers(
         if unanswered is None:
             unanswered = list(_unanswered(step, source, attempts, recall))
         found, has_other_notes = _answered_in(earlier, step, unanswered, cache)
-        changed = _what_changed(earlier, step, context) + [USERS_NOTES] * has_other_notes
+        changed = _what_changed(earlier, step, context)
+        if has_other_notes:
+            changed.append(USERS_NOTES)
         if context is not None and not changed:
             safe.update(each.item.number for each in found)
             continue
@@ -88,13 +90,12 @@ def find_lost_answers(
             usd_each = _usd_for_each(earlier)
     if not (lost := {number: each for number, each in lost.items() if number not in safe}):
         return None
-    work = sum(lost.values(), Workload())
-    work = work.times(items / len(attempts))
+    work = sum(lost.values(), Workload()).times(items / len(attempts))
     return LostAnswers(work, round(items) == len(attempts), run, causes, usd_each and usd_each * work.items)
 
 
 def _earlier_steps(step: StepLedger) -> Iterator[StepLedger]:
-    """Of the same job, newest first. Dry runs and evals have paid for their answers too."""
+    """Lists the steps that did the same job, newest first. Dry runs and evals have paid for their answers too."""
     recipe, setup = step.recipe, step.setup
     for run in Runs(step.folder.parent).ledgers():
         for earlier in run.steps if run.name != step.name and run.recorded_setup.use_cache else ():
@@ -115,7 +116,7 @@ def _unanswered(step: StepLedger, source: Source, attempts: Sequence[Attempt], r
 def _answered_in(
     earlier: StepLedger, step: StepLedger, unanswered: Sequence[_Unanswered], cache: ResultCache
 ) -> tuple[list[_Unanswered], bool]:
-    """Also tells whether those answers were given with other notes of the user's.
+    """Returns the items that `earlier` has a paid answer for, and whether it had other notes of the user's.
 
     An answer that the user has taken back is gone from the cache, and one to another text is no loss.
     """
@@ -163,7 +164,7 @@ def _what_changed(earlier: StepLedger, step: StepLedger, context: dict[str, str]
 
 
 def worker_label(step: StepLedger) -> str | None:
-    """The sub-agent's model, with the settings that can change an answer."""
+    """Names the sub-agent's model, with the settings that can change an answer."""
     if not step.models:
         return None
     return settings_for("worker", step.models[1], step.recipe, step.setup.model_flags).label(step.models[1])

@@ -1,4 +1,4 @@
-"""Makes the plan: sample, draft, trial, audit, repair. Only the plan survives."""
+"""Asks the planner for a plan, tries its script, audits it and asks for repairs. Only the plan reaches the workers."""
 
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -16,12 +16,13 @@ from orchestrator.planning.procedures import Procedure
 from orchestrator.planning.prompts import opening, report
 from orchestrator.planning.references import picked_context
 from orchestrator.planning.reuse import basis_of, hand_on_lessons, offer_text, plan_of
-from orchestrator.planning.samples import matching_outside, needing_work
+from orchestrator.planning.shown_items import matching_outside, needing_work
 from orchestrator.planning.survey import Survey
 from orchestrator.planning.trial import Trial, Trials
 from orchestrator.workers.pool import WorkerPool
 from orchestrator.workspace.workspace import Workspace
 
+# The planner gives a first plan, and at most three repairs.
 MOST_ANSWERS = 4
 
 
@@ -86,13 +87,14 @@ class Planner:
         return self._settle(candidate, overruled=False)
 
     def _is_final(self, candidate: Candidate, trial: Trial, reviewed: set[str]) -> bool:
-        """Whether there is nothing to show the planner, or no row left that a repair could win."""
+        """Says whether there is nothing new to show the planner, or no row left that a repair could win."""
         if sample := candidate.sample:
             return sample.state == "passed" or sample.size == sample.population == trial.items
         patterns = {pattern.label for pattern in trial.patterns}
         return trial.is_clean and not candidate.is_contradicted and (len(patterns) == 1 or patterns <= reviewed)
 
     async def try_out(self, plan: Plan, *, with_audit: bool) -> Candidate:
+        """The trial is free. The audit, or the sample that takes its place, is paid for."""
         if not plan.script:
             return Candidate(plan)
         found, script = self._survey, self._workers.script_for(plan)
@@ -110,7 +112,7 @@ class Planner:
         return Candidate(plan, trial, await audit(self._trials, script, agent, trial, numbers))
 
     async def reuse(self, procedure: Procedure, context: dict[str, str]) -> Candidate | None:
-        """Tries a stored procedure on this job. None if it takes the planner to say whether it will do."""
+        """Tries a stored procedure on this job. Returns None if the planner has to judge it or mend it."""
         plan = plan_of(self._recipe, self._workspace, procedure, context)
         named, same_task = bool(self._recipe.procedure), procedure.basis == basis_of(self._recipe, context)
         if not plan.script and (plan.strategy == "script" or not (named or same_task)):
@@ -124,18 +126,15 @@ class Planner:
         candidate = await self.try_out(bare, with_audit=not (named or (same_task and self._recipe.output)))
         if trial := candidate.trial:
             audited = all(not pattern.items.isdisjoint(candidate.audit.agreed) for pattern in trial.patterns)
-            if (
-                not trial.is_clean
-                or candidate.is_contradicted
-                or not (named or same_task or audited or candidate.sample)
-            ):
+            is_vouched_for = named or same_task or audited or candidate.sample
+            if not trial.is_clean or candidate.is_contradicted or not is_vouched_for:
                 return None
-        elif not await self._agent_manages(plan):
+        elif not await self._agent_passes_first_batch(plan):
             return None
         self._events.notice(f"Starting from procedure {procedure.name}, which has passed its trial on this job.")
         return self._settle(candidate, overruled=False) if trial else candidate
 
-    async def _agent_manages(self, plan: Plan) -> bool:
+    async def _agent_passes_first_batch(self, plan: Plan) -> bool:
         agent = await self._workers.agent_for(plan)
         first = [attempt.item.number for attempt in islice(self._ledger.items.pending(), agent.batch_size)]
         passed, failed = await self._trials.ask_agent(agent, self._trials.inputs(first))
@@ -149,6 +148,7 @@ class Planner:
         return replace(answer, script=script, instructions=answer.instructions or taken.instructions)
 
     def _stands_by(self, answer: Answer, candidate: Candidate) -> bool:
+        """Says whether the planner, having seen how its script did, keeps it as it is."""
         if answer.problem or (answer.strategy == "agent" and not answer.script_is_right):
             return False
         return answer.script is None or answer.script.strip() == (candidate.plan.script or "").strip()

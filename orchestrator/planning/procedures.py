@@ -47,10 +47,10 @@ class Procedure:
     lessons: list[str] = field(default_factory=list)
     decisions: dict[str, str] = field(default_factory=dict)
     columns: list[str] = field(default_factory=list)
-    """Those that the models saw of its rows. Its instructions, examples and lessons may quote any of them."""
+    """The columns that the models saw. Its instructions, examples and lessons may quote any of them."""
 
     def keeps_to(self, shown: Collection[str] | None) -> bool:
-        """None stands for all columns."""
+        """Says whether it was made only from columns that are `shown`. None stands for all columns."""
         return not shown or all(find_column(name, shown) for name in self.columns)
 
 
@@ -102,7 +102,7 @@ class Library:
     def fitting(
         self, task: str, kind: str, shown: Collection[str] | None, notice: Callable[[str], None]
     ) -> list[Procedure]:
-        """Those that fit, the most alike first. `shown` are the columns that the job lets a model see."""
+        """Returns those that fit, the most alike first. `shown` are the columns that the job lets a model see."""
         usable = (each for each in self.all(notice) if each.kind == kind and each.keeps_to(shown))
         scored = [(likeness(task, each.task), each) for each in usable]
         scored.sort(key=lambda pair: (pair[0], pair[1].saved), reverse=True)
@@ -120,6 +120,7 @@ class Library:
 
 
 def likeness(one: str, other: str) -> float:
+    """Gives the share of all their words that two tasks have in common."""
     first, second = ({re.sub(r"s$", "", word) for word in words_in(text)} - FILLER for text in (one, other))
     return len(first & second) / max(1, len(first | second))
 

@@ -37,7 +37,7 @@ def _read(workspace: Workspace, path: str) -> str:
 
 
 def picked_context(workspace: Workspace, paths: Sequence[str], room: int) -> dict[str, str]:
-    """Those of the planner's picks that it could have read itself, as far as they fit."""
+    """Reads the files that the planner has picked, as far as they fit and it was allowed to read them itself."""
     context = {}
     for path in paths:
         with suppress(ItemError):

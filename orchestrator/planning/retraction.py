@@ -24,6 +24,7 @@ class Retraction:
     notice: Notify
 
     def flagged(self) -> None:
+        """Takes back the batches of a learnt script that has been dropped."""
         self._retract([batch.number for batch in self.ledger.batches.flagged()], "the script was dropped")
 
     def uncertified(self) -> None:
@@ -92,7 +93,7 @@ class Retraction:
             return False
 
     def _take_back(self, batch: int, outcomes: list[Outcome]) -> bool:
-        """False if a file has just been saved. Then the batch stays as it is."""
+        """Returns False if someone has just saved one of the files. The batch then stays as it is."""
         ledger, journal = self.ledger, Journal(self.workspace, self.ledger.run)
         changes, numbers = [c for each in outcomes for c in _inverse(each)], [each.item.number for each in outcomes]
         if is_pretended := ledger.setup.dry or not changes:

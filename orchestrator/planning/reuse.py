@@ -20,7 +20,8 @@ MOST_CONTEXT_BYTES = 30_000
 MOST_ROWS_READ = 1_000
 
 
-def kind_of(recipe: Recipe) -> str:
+def job_kind(recipe: Recipe) -> str:
+    """Says what the items are and what is made of them, such as "file to edits"."""
     makes = "targets" if recipe.items.target else "edits"
     if recipe.output:
         makes = f"results {digest(json.dumps(recipe.output.result_schema, sort_keys=True).encode())[:8]}"
@@ -28,13 +29,14 @@ def kind_of(recipe: Recipe) -> str:
 
 
 def basis_of(recipe: Recipe, context: dict[str, str]) -> str:
+    """Hashes all that a plan is made from. Two recipes with the same basis have the same task."""
     said = recipe.model_dump(include={"task", "facts", "examples", "writable", "script", "instructions"})
     return digest(json.dumps([said, context], sort_keys=True).encode())
 
 
 def procedures_for(recipe: Recipe, notice: Notify, *, reuse: bool) -> list[Procedure]:
-    """The one that the recipe names, or else those that fit its task."""
-    kind = kind_of(recipe)
+    """Returns the procedure that the recipe names, or else those that fit its task."""
+    kind = job_kind(recipe)
     if recipe.procedure is None:
         return Library().fitting(recipe.task, kind, recipe.items.columns, notice) if reuse else []
     if (named := Library().load(recipe.procedure)).kind != kind:
@@ -85,12 +87,12 @@ def hand_on_lessons(ledger: StepLedger, procedure: Procedure, *, with_decisions:
 
 
 def save_procedure(ledger: StepLedger, notice: Notify) -> None:
-    """For a run that has ended well."""
+    """Call this only for a run that has ended well."""
     recipe = ledger.recipe
     if (plan := ledger.plan()) is None or ledger.setup.conversation or recipe.command:
         return
     notes = [note for note in ledger.notes.all() if note.state == "active" and note.source != "user"]
-    kind = kind_of(recipe)
+    kind = job_kind(recipe)
     procedure = Procedure(
         name=name_for(recipe.task, recipe.facts, kind),
         task=recipe.task,
@@ -125,7 +127,7 @@ def _columns_seen(ledger: StepLedger) -> list[str]:
 
 def withdraw_procedure(ledger: StepLedger) -> None:
     """A run of which the user takes something back has not ended well after all."""
-    library, name = Library(), name_for(ledger.recipe.task, ledger.recipe.facts, kind_of(ledger.recipe))
+    library, name = Library(), name_for(ledger.recipe.task, ledger.recipe.facts, job_kind(ledger.recipe))
     with suppress(OSError, InputError):
         if library.load(name).run == ledger.name:
             library.remove(name)

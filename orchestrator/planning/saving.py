@@ -35,7 +35,7 @@ def as_recipe(recipe_text: str, settings: Mapping[str, str], plan: Plan, step: s
 
 
 def require_savable(path: Path) -> None:
-    """This is asked before the planner is paid."""
+    """Refuses a path that cannot be written, before the planner is paid."""
     if path.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"--save {path}: no file can be written there. Name one in a folder that exists.")
 

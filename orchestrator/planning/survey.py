@@ -37,13 +37,13 @@ GAP = "[...]\n"
 
 @dataclass
 class Workload:
-    """Items as the sub-agent would get them."""
+    """Sums over items, as the sub-agent would get them. They are not whole numbers once a sample is scaled up."""
 
     items: float = 0
     size: float = 0
-    """With the pictures, as the bytes of text that take as many tokens."""
-    weight: float = 0
-    """In proportion to the length of the answers, as far as the items tell."""
+    """In bytes. A picture counts as the bytes of a text with as many tokens."""
+    places: float = 0
+    """The places that an answer has to deal with: one for each item, and one for each match of `items.matching`."""
     picture_size: float = 0
     pictures: float = 0
     long: dict[tuple[int, int], float] = field(default_factory=dict)
@@ -56,25 +56,29 @@ class Workload:
         self.size += sign * size
         self.picture_size += sign * picture_size
         self.pictures += sign * len(pictures)
-        self.weight += sign * (size if answers_grow(recipe) else items + len(pattern.findall(text) if pattern else ()))
+        self.places += sign * (items + len(pattern.findall(text) if pattern else ()))
         if size > LEAST_ROOM_TO_SPLIT:
             self.long[size, len(pictures)] = self.long.get((size, len(pictures)), 0) + sign
 
     def add_item(self, recipe: Recipe, given: Input, sign: int = 1) -> None:
         self.add(recipe, item_text(given), sign=sign, pictures=pictures_of([given]))
 
+    def weight(self, recipe: Recipe) -> float:
+        """Returns a number that is in proportion to the length of the answers, as far as the items tell."""
+        return self.size if answers_grow(recipe) else self.places
+
     def times(self, factor: float) -> "Workload":
-        sums = (self.items, self.size, self.weight, self.picture_size, self.pictures)
-        items, size, weight, picture_size, pictures = (each * factor for each in sums)
+        sums = (self.items, self.size, self.places, self.picture_size, self.pictures)
+        items, size, places, picture_size, pictures = (each * factor for each in sums)
         long = {extent: count * factor for extent, count in self.long.items()}
-        return Workload(items, size, weight, picture_size, pictures, long)
+        return Workload(items, size, places, picture_size, pictures, long)
 
     def __add__(self, other: "Workload") -> "Workload":
         long = {extent: self.long.get(extent, 0) + other.long.get(extent, 0) for extent in self.long | other.long}
         return Workload(
             self.items + other.items,
             self.size + other.size,
-            self.weight + other.weight,
+            self.places + other.places,
             self.picture_size + other.picture_size,
             self.pictures + other.pictures,
             long,
@@ -82,7 +86,7 @@ class Workload:
 
 
 def answers_grow(recipe: Recipe) -> bool:
-    """Whether a longer item has a longer answer: its target, or the records in a file."""
+    """Says whether a longer item has a longer answer, as with a `target` or with the records in a file."""
     if recipe.output and recipe.items.kind == "file":
         from orchestrator.workers.agent.parts.fields import Fields  # Late, so that a script's run starts quickly.
 
@@ -134,7 +138,7 @@ def _readable(source: Source, attempts: Iterable[Attempt]) -> Iterable[Input]:
 
 
 def varied(features: dict[int, set[str]], count: int) -> list[int]:
-    """Each pick is the one that adds most to those before it, and of equals the farthest from them."""
+    """Picks the item with the most features not seen yet, again and again. A tie goes to the one farthest away."""
     left, seen, chosen = dict(features), set[str](), list[int]()
     while left and len(chosen) < count:
         best = max(left, key=lambda n: (len(left[n] - seen), min((abs(n - other) for other in chosen), default=-n)))
@@ -144,7 +148,7 @@ def varied(features: dict[int, set[str]], count: int) -> list[int]:
 
 
 def spaced(values: Sequence[T], count: int) -> list[T]:
-    """Up to `count` of them, from the first to the last."""
+    """Picks up to `count` values, evenly spaced from the first to the last."""
     if len(values) <= count:
         return list(values)
     return [values[step * (len(values) - 1) // max(1, count - 1)] for step in range(count)]
@@ -154,9 +158,9 @@ def _features(given: Input) -> set[str]:
     item = given.item
     found = {f"value {value}" for value in item.values.values()}
     if given.row is not None:
-        return found | {f"{name} {_look(str(value))}" for name, value in given.row.items()}
+        return found | {f"{name} {_shape_of(str(value))}" for name, value in given.row.items()}
     if item.path is None:
-        return found | {_look(given.text or "")}
+        return found | {_shape_of(given.text or "")}
     found |= {f"finding {_QUOTED_ON.sub('', finding.message)[:40]}" for finding in item.findings}
     if is_trivial(given.text or "") and not (item.findings or given.pictures):
         found.add(TRIVIAL)
@@ -170,15 +174,15 @@ def is_trivial(text: str) -> bool:
     return len(text) < 5_000 and all(line.lstrip().startswith(COMMENT) for line in split_lines(text) if line.strip())
 
 
-def _look(value: str) -> str:
-    """The pattern of a short value, such as 0-0-0 for a date, or the rough length of a long one."""
+def _shape_of(value: str) -> str:
+    """Gives the shape of a short value, such as 0-0-0 for a date, or the rough length of a long one."""
     if len(value) > 24:
         return f"length {len(value).bit_length()}"
     return re.sub(r"[^\W\d]+( [^\W\d]+)*", "a", re.sub(r"\d+", "0", value))
 
 
-def sample_of(given: Input, pattern: re.Pattern[str] | None, size: int) -> str:
-    """Whole lines: a few unlike matches or findings with the blocks that they are in, and the start of the file."""
+def abridged(given: Input, pattern: re.Pattern[str] | None, size: int) -> str:
+    """Shortens a text to whole lines: its start, and a few unlike matches or findings with their blocks."""
     text = given.body if given.text is None else given.text
     outline = Outline(lines := split_lines(text))
     occurrences = list(matches_in(text, pattern, "")) if pattern else []
@@ -200,4 +204,5 @@ def sample_of(given: Input, pattern: re.Pattern[str] | None, size: int) -> str:
         if size < 0 and kept:
             break
         kept.add(number)
-    return "".join(line if n in kept else GAP * (n - 1 in kept or n == 0) for n, line in enumerate(lines))
+    # Of each stretch that is left out, the first line stands for the gap.
+    return "".join(line if n in kept else GAP for n, line in enumerate(lines) if n in kept or n - 1 in kept or n == 0)

@@ -90,13 +90,13 @@ def project(ledger: StepLedger, agent: AgentWorker, work: Workload, bills: Seque
     first, rows = [each for each in bills if each.new_rows], _rows(bills)
     tokens_per_byte = sum(each.usage.prompt for each in first) / sum(each.size for each in first)
     prompt = round((agent.checkpoint.size + work.size / guess.requests) * tokens_per_byte)
-    output = round(sum(each.usage.output for each in first) / rows * work.weight / guess.requests)
+    output = round(sum(each.usage.output for each in first) / rows * work.weight(ledger.recipe) / guess.requests)
     cached = min(prompt, max(each.usage.cache_read + each.usage.cache_write for each in first))
     # Each part is a model, a request's usage, and how many such requests the job would have.
     parts = [
         (agent.model.name, Usage(input=prompt - cached, cache_write=cached, output=output), 1.0),
         (agent.model.name, Usage(input=prompt - cached, cache_read=cached, output=output), guess.requests - 1),
-        *((each.model, each.usage, work.weight / rows) for each in bills if not each.new_rows),
+        *((each.model, each.usage, work.weight(ledger.recipe) / rows) for each in bills if not each.new_rows),
     ]
     tokens, usd = round(sum(usage.total * times for _, usage, times in parts)), 0.0
     for model, usage, times in parts:

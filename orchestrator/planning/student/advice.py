@@ -8,7 +8,7 @@ from orchestrator.recipe.labels import has_student, label_fields
 from orchestrator.recipe.schema import DEFAULT_ENCODER, Recipe
 
 PACKAGES = ("huggingface_hub", "onnxruntime", "sklearn", "tokenizers")
-INSTALL = "pip install '.[student]'"
+INSTALL = "run `pip install '.[student]'` in your clone of orchestrator"
 # Below these, lessons and a sample take most of the rows.
 FEWEST_ROWS, ROWS_PER_LABEL = 2_000, 40
 
@@ -16,20 +16,19 @@ FEWEST_ROWS, ROWS_PER_LABEL = 2_000, 40
 def require_packages(recipe: Recipe) -> None:
     if has_student(recipe) and (missing := [name for name in PACKAGES if find_spec(name) is None]):
         raise InputError(
-            f"`student` needs {', '.join(missing)}. Install this package with its extra: {INSTALL}. "
-            "Or remove `student` from the recipe."
+            f"`student` needs {', '.join(missing)}. To install them, {INSTALL}. Or remove `student` from the recipe."
         )
 
 
 def why_unused(recipe: Recipe, plan: Plan) -> str | None:
-    """For a recipe that asks for a student."""
+    """Says why the student that the recipe asks for cannot be used, if that is so."""
     if not label_fields(recipe):
         return "it only learns results whose fields are all enums or booleans"
     return None if plan.has_agent else "the plan is a script alone, so there is no sub-agent to learn from"
 
 
 def advice(recipe: Recipe, plan: Plan, rows: int) -> str | None:
-    """For the plan. `rows` is how many the sub-agent has yet to be paid for."""
+    """Says in the preview what a student will do, or could. `rows` is how many the sub-agent has yet to be paid for."""
     if recipe.student and (reason := why_unused(recipe, plan)):
         return f"The student stands down: {reason}."
     if recipe.student:
@@ -44,6 +43,6 @@ def advice(recipe: Recipe, plan: Plan, rows: int) -> str | None:
     if is_wanted and rows >= max(FEWEST_ROWS, ROWS_PER_LABEL * labels):
         return (
             "If the labels go by what the text means, a student may take most of these rows for nothing. "
-            f"Add `student: true` to the recipe, and install the extra: {INSTALL}"
+            f"Add `student: true` to the recipe, and {INSTALL}."
         )
     return None

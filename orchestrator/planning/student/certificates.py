@@ -28,8 +28,8 @@ from orchestrator.workers.pool import WorkerPool
 from orchestrator.workers.student.classifier import Classifier
 from orchestrator.workers.student.labels import LEFT_OUT, LabelSpace
 
+# The student stands down when it has failed so many samples in a row.
 MOST_SAMPLES = 3
-"""In a row."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +88,7 @@ class StudentCertifier:
         ]
 
     def judge(self, sample: Sample, allowance: int) -> Sample:
-        """For a sample whose rows have all landed or failed. Rows that a refresh has retired since are left out."""
+        """Decides a sample whose rows have all landed or failed. Rows that a refresh has retired are left out."""
         ledger, lessons = self._ledger, self._ledger.step_state.lessons
         rows = [row for row in ledger.items.statuses_among(sample.rows) if row.state not in ("retired", "replaced")]
         predictions = ledger.predictions.among(sample.rows)
@@ -129,7 +129,10 @@ class StudentCertifier:
                 yield Difference(given.item.name, clip(given.body, LONGEST_GIVEN), each.prediction.result, each.answer)
 
     def share(self) -> None:
-        """A later run finds the sub-agent's answers in the cache, and so is left with just the rows that were taken."""
+        """Puts the certificate in the cache, under the rows that the student has done.
+
+        A later run finds the sub-agent's answers in the cache too, and so is left with exactly those rows.
+        """
         ledger, passed = self._ledger, self._ledger.samples.of_student("passed")
         if passed and self._workers.cache.reuse:
             results = dict[str, int]()
@@ -145,7 +148,7 @@ class StudentCertifier:
             self._workers.cache.put_many({key: json.dumps(stored).encode()})
 
     def inherit(self, numbers: Sequence[int], allowance: int) -> bool:
-        """Whether an earlier run's certificate is for exactly these rows. Then it is this run's too."""
+        """Takes over an earlier run's certificate if it is for exactly these rows, and says whether there was one."""
         ledger = self._ledger
         if not self._workers.cache.reuse:
             return False

@@ -53,7 +53,7 @@ async def undecided_rows(workers: WorkerPool, source: Source, last: int, stop: S
     pending = ledger.items.pending(last, parked=False)
     assert workers.agent
     while page := list(islice(pending, PAGE)):
-        _heed(stop)
+        _raise_if_stopped(stop)
         predicted = ledger.predictions.among([attempt.item.number for attempt in page])
         attempts = [attempt for attempt in page if attempt.item.number not in predicted]
         inputs, _ = load_all(source, (attempt for attempt in attempts if attempt.is_fresh))
@@ -77,9 +77,9 @@ class Rows:
         self.names = encoder.encode(self._space.names())
 
     def pages(self, numbers: Sequence[int] | None = None) -> Iterator[list[Input]]:
-        """Those that are still pending. By default, all that are left to the student."""
+        """Loads those of the rows that are still pending. By default, these are all that are left to the student."""
         for attempts in self._ledger.items.pages_among(self._numbers if numbers is None else numbers):
-            _heed(self._stop)
+            _raise_if_stopped(self._stop)
             if inputs := load_all(self._source, attempts)[0]:
                 yield inputs
 
@@ -92,13 +92,13 @@ class Rows:
         )
 
     async def fit(self) -> Fitted | None:
-        """None if there is no example, or no row left."""
+        """Trains the classifier. Returns None if there is no example, or no row left."""
         examples, labels, pool = list[int](), list[list[int]](), list[int]()
         for inputs, indexes in self._examples():
-            examples += await self._keep(inputs)
+            examples += await self._remember_vectors(inputs)
             labels += indexes
         for inputs in self.pages(self._pool):
-            pool += await self._keep(inputs)
+            pool += await self._remember_vectors(inputs)
         if not (examples and pool):
             return None
         self._events.activity(f"Teaching the student from {len(examples):,} answers")
@@ -107,7 +107,7 @@ class Rows:
             await off_loop(lambda: Classifier(self._space.sizes, known, np.array(labels), left)), examples, pool
         )
 
-    async def _keep(self, inputs: Sequence[Input]) -> list[int]:
+    async def _remember_vectors(self, inputs: Sequence[Input]) -> list[int]:
         numbers = [given.item.number for given in inputs]
         if not all(number in self._vectors for number in numbers):
             self._events.activity(f"Reading rows for the student: {len(self._vectors):,} so far")
@@ -123,12 +123,12 @@ class Rows:
         answered = (each for each in ledger.items.statuses_among(numbers) if each.worker in TEACHERS)
         fitting = [(each.item, found) for each in answered if (found := self._space.indexes(each.result or {}))]
         for start in range(0, len(fitting), PAGE):
-            _heed(self._stop)
+            _raise_if_stopped(self._stop)
             labels = {item.number: indexes for item, indexes in fitting[start : start + PAGE]}
             inputs, _ = load_all(self._source, (Attempt(item) for item, _ in fitting[start : start + PAGE]))
             yield inputs, [labels[given.item.number] for given in inputs]
 
 
-def _heed(stop: Stop) -> None:
+def _raise_if_stopped(stop: Stop) -> None:
     if stop.asked:
         raise Interrupted("Stopped while the student was at work. The sub-agent's answers are kept.")

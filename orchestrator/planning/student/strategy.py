@@ -13,9 +13,10 @@ from sklearn.linear_model import LogisticRegression
 from orchestrator.planning.student.threshold import RankedSampling
 from orchestrator.workers.student.classifier import MOST_EXAMPLES, Classifier, Vectors
 
-Places = NDArray[np.intp]
-"""Of rows among the examples or in the pool, or of labels among the columns."""
+Indexes = NDArray[np.intp]
+"""They count rows among the examples or in the pool, or labels among the classifier's columns."""
 
+# The first round has a few random rows for each label, within these limits.
 FEWEST_FIRST, MOST_FIRST, FIRST_PER_LABEL = 100, 400, 4
 # A round adds between a sixth and a third to the examples. A batch API may take hours for each.
 LEAST_GROWTH, MOST_GROWTH = 1 / 6, 1 / 3
@@ -25,14 +26,17 @@ DOUBT = 0.3
 # A label is looked for until it has so many examples, and then while a round finds this share of it missed.
 FEW_EXAMPLES, MISSED_SHARE = 5, 0.1
 FEW_MISSES = 2
+# For so many rounds, an unseen label is also looked for in one of every so many rows of the pool.
 ROUNDS_OF_SEARCH, ONE_IN = 3, 97
+# The student stands down if it would lose more of a rare label than the first, or take fewer rows than the second.
 LOST_SHARE, LEAST_SHARE_TAKEN = 1 / 3, 0.1
+# The numbers of disagreements for which a sample may be sized.
 TOLERATED = (0, 1, 2, 3, 5, 7, 10, 14, 19, 26, 35, 47, 63, 85)
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """Of a sample that is drawn now, at the size that leaves the most rows to the student."""
+    """What a sample would show if it were drawn now, at the size that leaves the most rows to the student."""
 
     tolerated: int
     taken: int
@@ -41,15 +45,15 @@ class Forecast:
     confidence: float
     """About where that threshold would be."""
     share_wrong: float
-    """Among the rows that are taken."""
+    """The share of the taken rows that would be wrong."""
 
 
 def first_round(labels: int) -> int:
     return min(MOST_FIRST, max(FEWEST_FIRST, FIRST_PER_LABEL * labels))
 
 
-def forecast(student: Classifier, random: Places, rows: int, allowance: int, number: int) -> Forecast:
-    """For so many rows, of which the pool is a random part. `random` are the examples that were drawn at random."""
+def forecast(student: Classifier, random: Indexes, rows: int, allowance: int, number: int) -> Forecast:
+    """The pool is a random part of the `rows` that are left. `random` are the examples that were drawn at random."""
     confidence = np.sort(student.on_pool.confidence[student.on_pool.confidence > 0])[::-1]
     if not len(confidence):
         return Forecast(0, 0, rows, np.inf, 0)
@@ -64,8 +68,11 @@ def forecast(student: Classifier, random: Places, rows: int, allowance: int, num
     return max(options, key=lambda option: option.taken)
 
 
-def _chance_wrong(student: Classifier, random: Places, confidence: Vectors) -> NDArray[np.float64]:
-    """The other examples were chosen for being hard, so they would make the student look worse than it is."""
+def _chance_wrong(student: Classifier, random: Indexes, confidence: Vectors) -> NDArray[np.float64]:
+    """Estimates for each confidence how likely the student is to be wrong, going by the random examples alone.
+
+    The other examples were chosen for being hard, so they would make the student look worse than it is.
+    """
     held_out = student.held_out(random)
     is_wrong = (held_out.labels != student.labels[random]).any(axis=1)
     # With a made-up miss and hit, a curve can be fitted even if the examples hold only one of the two.
@@ -74,8 +81,8 @@ def _chance_wrong(student: Classifier, random: Places, confidence: Vectors) -> N
     return np.asarray(curve.predict_proba(confidence[:, None])[:, 1])
 
 
-def next_round(student: Classifier, ahead: Forecast, rounds: int, latest: Places, names: Vectors) -> Places:
-    """The rows of the pool to ask about. There are none once that no longer pays.
+def next_round(student: Classifier, ahead: Forecast, rounds: int, latest: Indexes, names: Vectors) -> Indexes:
+    """Picks the rows of the pool to ask about. There are none once that no longer pays.
 
     `latest` are the examples that the last round added, and `names` has a vector for the name of each column.
     """
@@ -92,8 +99,8 @@ def next_round(student: Classifier, ahead: Forecast, rounds: int, latest: Places
     return np.union1d(chosen, _for_rare_labels(student, rounds, latest, names))
 
 
-def _least_sure(student: Classifier, size: int) -> Places:
-    """Of twice as many as are wanted, those that are least like one another. Rows that are alike teach the same."""
+def _least_sure(student: Classifier, size: int) -> Indexes:
+    """Takes twice as many unsure rows as are wanted, and keeps the least alike, since like rows teach the same."""
     if not len(candidates := np.argsort(student.on_pool.confidence)[: 2 * size]):
         return candidates
     vectors, likeness = student.centre(student.pool[candidates]), np.full(len(candidates), -1.0)
@@ -105,8 +112,8 @@ def _least_sure(student: Classifier, size: int) -> Places:
     return candidates[np.flatnonzero(likeness == np.inf)]
 
 
-def _for_rare_labels(student: Classifier, rounds: int, latest: Places, names: Vectors) -> Places:
-    """The rows that are likeliest to have a label which the student hardly knows, or still misses."""
+def _for_rare_labels(student: Classifier, rounds: int, latest: Indexes, names: Vectors) -> Indexes:
+    """Picks the rows that are likeliest to have a label which the student hardly knows, or still misses."""
     ranks, given = [], student.columns(student.on_pool.labels)
     few = student.examples < (FEW_EXAMPLES if rounds <= ROUNDS_OF_SEARCH else 0)
     if not student.examples[few].all():
@@ -119,7 +126,7 @@ def _for_rare_labels(student: Classifier, rounds: int, latest: Places, names: Ve
     return np.unique([row for rank in ranks for row in np.argsort(-rank)[:each]]).astype(np.intp)
 
 
-def _is_still_missed(student: Classifier, latest: Places) -> NDArray[np.bool_]:
+def _is_still_missed(student: Classifier, latest: Indexes) -> NDArray[np.bool_]:
     if not (student.is_rare.any() and len(latest) >= FEW_EXAMPLES):
         return np.zeros_like(student.is_rare)
     labels = student.labels[latest]
@@ -136,8 +143,8 @@ def is_no_help(student: Classifier, ahead: Forecast, rows: int) -> bool:
     return bool(is_guessing or ahead.taken < LEAST_SHARE_TAKEN * rows)
 
 
-def lost_labels(student: Classifier, ahead: Forecast, rows: int) -> Places:
-    """The rare labels of which the output would lose much, going by how their examples fare when they are left out."""
+def lost_labels(student: Classifier, ahead: Forecast, rows: int) -> Indexes:
+    """Lists the rare labels that the output would lose much of, going by how their examples fare when left out."""
     watched, columns = student.is_rare & (student.examples >= FEW_EXAMPLES), student.columns(student.labels)
     if not len(examples := np.flatnonzero(watched[columns].any(axis=1))):
         return examples
@@ -149,10 +156,10 @@ def lost_labels(student: Classifier, ahead: Forecast, rows: int) -> Places:
 
 
 def falls_short(taken: int, expected: int, size: int) -> bool:
-    """Whether a sample of this size has earned so much less than was forecast that another is worth paying for."""
+    """Says whether a sample of this size has earned so much less than was forecast that another is worth paying for."""
     return expected - taken > min(expected / 2, max(2 * size, expected / 8))
 
 
 def loses_label(taught: int, taken: int, missed: int, scale: float) -> bool:
-    """Whether a sample suggests that most of a label would be lost. Each of its rows stands for `scale` rows."""
+    """Says whether a sample suggests that most of a label would be lost. Each of its rows stands for `scale` rows."""
     return (taught < FEW_EXAMPLES or missed >= FEW_MISSES) and missed * scale > taught + taken

@@ -75,11 +75,12 @@ class Teacher(Chore):
         self._hand_out(rows)
 
     def _hand_out(self, rows: Sequence[int] | None) -> None:
+        """Limits the loop to these rows. None lets it have all that are pending."""
         self._backlog.for_now = rows
         self._scheduler.reload_pending()
 
     async def _next_rows(self) -> Sequence[int] | None:
-        """None once there is nothing more to teach."""
+        """Returns the rows that the sub-agent is to do next, or None once there is nothing more to teach."""
         ledger = self._ledger
         sample = next(iter(ledger.samples.of_student("open")), None)
         if out := ledger.items.numbers_pending(sample.rows if sample else ledger.step_state.lessons.latest):
@@ -104,7 +105,7 @@ class Teacher(Chore):
         return await self._teach(self._rows, left, allowance)
 
     async def _look_for_rows(self) -> Sequence[int]:
-        """Gives those that need no student, and so go first."""
+        """Finds the rows that are left to the student. Returns the others, which go first."""
         self._ledger.predictions.forget(self._certifier.next_number)  # A kill came before their sample was drawn.
         rows = await undecided_rows(self._workers, self._source, self._backlog.last, self._stop)
         self._left = rows.for_student
@@ -117,7 +118,7 @@ class Teacher(Chore):
         return allowance_left(ledger, plan.certificates if plan else None, put_off, besides)
 
     def _require_room(self, left: int, allowance: int) -> None:
-        """For the lessons and the sample, and then for enough rows to take."""
+        """Stands down unless the lessons and the sample would leave the student enough rows to take."""
         lessons, agreement = self._ledger.step_state.lessons, self._ledger.recipe.agreement
         if lessons.failures >= MOST_SAMPLES:
             raise StandDown(f"it has failed {MOST_SAMPLES} samples in a row.")
@@ -141,9 +142,9 @@ class Teacher(Chore):
         state, number = self._ledger.step_state, self._certifier.next_number
         lessons = state.lessons
         fitted = await rows.fit() if lessons.random else None
-        if not fitted or len(at_random := _places(fitted, lessons.random)) < FEWEST // 2:
+        if not fitted or len(at_random := _indexes(fitted, lessons.random)) < FEWEST // 2:
             return self._first_round(left)
-        student, latest = fitted.student, _places(fitted, lessons.latest)
+        student, latest = fitted.student, _indexes(fitted, lessons.latest)
         ahead = await off_loop(lambda: strategy.forecast(student, at_random, len(left), allowance, number))
         chosen = await off_loop(lambda: strategy.next_round(student, ahead, lessons.rounds, latest, rows.names))
         if len(chosen):
@@ -156,7 +157,7 @@ class Teacher(Chore):
         return (await self._certifier.draw(student, rows, ahead, allowance)).rows
 
     def _first_round(self, left: Sequence[int]) -> list[int]:
-        """Also for when a refresh has retired the earlier one."""
+        """Draws random rows to start from. This is done again if a refresh has retired the earlier ones."""
         state = self._ledger.step_state
         if state.lessons.rounds and any(row.error for row in self._ledger.items.statuses_among(state.lessons.random)):
             state.lessons = Lessons(state.lessons.after_batch)
@@ -192,7 +193,7 @@ class Teacher(Chore):
             )
 
 
-def _places(fitted: Fitted, numbers: Sequence[int]) -> strategy.Places:
+def _indexes(fitted: Fitted, numbers: Sequence[int]) -> strategy.Indexes:
     return np.flatnonzero(np.isin(fitted.examples, numbers))
 
 

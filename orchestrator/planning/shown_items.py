@@ -21,43 +21,43 @@ MOST_SEARCHED, LARGEST_SEARCHED = 20_000, 1_000_000
 
 
 @dataclass(frozen=True)
-class Samples:
+class ShownItems:
     shown: list[Input]
     held_back: list[Input]
-    verdicts: dict[int, str] = field(default_factory=dict)
-    """By item number, what `check` says of the file as it is: why it fails, or nothing if it passes."""
+    check_failures: dict[int, str] = field(default_factory=dict)
+    """By item number, why `check` fails on the file as it is. The text is empty if the file passes."""
 
 
-async def needing_work(trials: Trials, found: Survey) -> Samples:
+async def needing_work(trials: Trials, found: Survey) -> ShownItems:
     """Prefers the files that fail `check` as they are. One that passes goes along, to show what is right already."""
     recipe = trials.ledger.recipe
     if not recipe.check or recipe.output or recipe.items.target or recipe.items.findings or recipe.items.kind != "file":
-        return Samples(found.shown, found.held_back)
-    failing, passing, verdicts = list[Input](), list[Input](), dict[int, str]()
+        return ShownItems(found.shown, found.held_back)
+    failing, passing, check_failures = list[Input](), list[Input](), dict[int, str]()
     candidates, deadline, wanted = iter(found.candidates), time.monotonic() + MOST_SECONDS, len(found.shown)
-    while (
-        len(failing) < wanted and time.monotonic() < deadline and (numbers := list(islice(candidates, CHECKED_AT_ONCE)))
-    ):
+    while len(failing) < wanted and time.monotonic() < deadline:
+        if not (numbers := list(islice(candidates, CHECKED_AT_ONCE))):
+            break
         inputs = trials.inputs(numbers)
-        for given, verdict in zip(inputs, await all_of(_verdict(trials, given) for given in inputs), strict=True):
-            verdicts[given.item.number] = verdict
-            (failing if verdict else passing).append(given)
+        for given, failure in zip(inputs, await all_of(_check_failure(trials, given) for given in inputs), strict=True):
+            check_failures[given.item.number] = failure
+            (failing if failure else passing).append(given)
     if not failing:
-        return Samples(found.shown, found.held_back)
-    room_for_control = bool(passing) and wanted > 1
-    shown = [*failing[: wanted - room_for_control], *passing][:wanted]
+        return ShownItems(found.shown, found.held_back)
+    most_failing = wanted - 1 if passing and wanted > 1 else wanted
+    shown = [*failing[:most_failing], *passing][:wanted]
     rest = [given for given in (*failing, *passing, *found.held_back) if given not in shown]
-    return Samples(shown, rest[: len(found.held_back)], verdicts)
+    return ShownItems(shown, rest[: len(found.held_back)], check_failures)
 
 
-async def _verdict(trials: Trials, given: Input) -> str:
+async def _check_failure(trials: Trials, given: Input) -> str:
     alone = given.with_attempt(replace(given.attempt, item=replace(given.item, group=None)))
     _, failures = await check_all(trials.checks, [Proposal(alone, "planner")])
     return next((each.reason for each in failures if isinstance(each, Rejected)), "")
 
 
 def matching_outside(ledger: StepLedger, workspace: Workspace) -> list[str]:
-    """The files that are no items, and in which `items.matching` is found all the same."""
+    """Lists the files that are not items, although `items.matching` is found in them."""
     recipe, found = ledger.recipe, []
     if (pattern := recipe.items.pattern) is None or recipe.output or recipe.items.target:
         return []
