@@ -1,1 +1,1 @@
-"""Where scripts, checks and requests are carried out: on this machine, or on the nodes of a Ray cluster."""
+"""Where scripts, checks and requests are carried out: on this machine, on a Ray cluster, or at a batch API."""

@@ -18,6 +18,7 @@ class Engine(CheckRunner, Providers, Protocol):
 @dataclass(frozen=True, slots=True)
 class BatchOptions:
     detach: bool = False
+    """The command leaves once a round is submitted, and does not wait for it."""
     resubmit: bool = False
     """A submission that is in doubt is sent again."""
     confirm: Callable[[str], bool] | None = None

@@ -44,6 +44,7 @@ class LocalEngine:
             raise InputError(f"{no_sandbox} This is the script:\n\n{source}") from None
 
     async def check(self, request: CheckRequest) -> CommandResult | None:
+        """Returns None if no private copy can be had, so that the check has to run in a mirror or in place."""
         assert self.recipe.check
         if await self.copies.obstacle(self.recipe.check):
             return None

@@ -79,9 +79,9 @@ class Consolidator(Chore):
             return None  # The run does as well without.
 
     def _apply(self, merge: object, offered: Sequence[Note], latest: int) -> None:
-        if not (
-            isinstance(merge, dict) and isinstance(merge.get("sources"), list) and isinstance(merge.get("text"), str)
-        ):
+        if not isinstance(merge, dict):
+            return
+        if not (isinstance(merge.get("sources"), list) and isinstance(merge.get("text"), str)):
             return
         # Read again: an earlier merge, or the user, may have got to one of them.
         sources = [self._store.get(note.number) for note in offered if note.number in merge["sources"]]
@@ -96,7 +96,7 @@ class Consolidator(Chore):
 
 
 def exact_parts(text: str) -> set[str]:
-    """A capital inside a sentence marks a name, such as a class."""
+    """Finds the words that a merge must keep as they are. A capital inside a sentence marks a name."""
     parts = set()
     for found in WORD.finditer(text):
         opens_sentence = text[: found.start()].rstrip()[-1:] in ("", ".", "!", "?", ":", ";")
@@ -107,6 +107,7 @@ def exact_parts(text: str) -> set[str]:
 
 
 def merge_problem(sources: Sequence[str], merged: str) -> str | None:
+    """Says why the merged text cannot stand for its sources, if that is so."""
     wanted = set[str]().union(*map(exact_parts, sources))
     quotes = {"".join(groups) for source in sources for groups in QUOTED.findall(source)}
     kept = set(WORD.findall(merged))

@@ -26,18 +26,19 @@ class NoteKeeper(LandingHook):
         """Rejects each proposal that decides otherwise than the ledger, or than one ahead of it in the batch."""
         decided: dict[str, str] = {}
         return [
-            self._held(each, decided) if isinstance(each, ProposalWithNotes) and each.notes else each
+            self._hold_to_decisions(each, decided) if isinstance(each, ProposalWithNotes) and each.notes else each
             for each in proposals
         ]
 
-    def _held(self, proposal: ProposalWithNotes, decided: dict[str, str]) -> Proposal | Rejected:
+    def _hold_to_decisions(self, proposal: ProposalWithNotes, decided: dict[str, str]) -> Proposal | Rejected:
+        """`decided` has the decisions of the proposals ahead of it in the batch, and gains its own if it passes."""
         store, own, lost, knew = self._store, dict[str, str](), [], False
         for key, text in ((draft.key, draft.text) for draft in proposal.notes if draft.key):
             if (note := store.decision(key)) and any(_sides_with(fact, key, text, note.text) for fact in self._facts):
                 store.remove(note.number)
                 note = None
             winner = note.text if note else decided.get(folded(key)) or own.setdefault(folded(key), text)
-            if _bare(winner) != _bare(text):
+            if _comparable(winner) != _comparable(text):
                 lost.append(line(NoteDraft(winner, key)).rstrip())
                 knew |= folded(key) in own or (note is not None and note.number in proposal.told)
         if not lost:
@@ -64,7 +65,7 @@ def _sides_with(fact: str, key: str, text: str, winner: str) -> bool:
     return cue_of(key) in stems(fact) and set(words_in(text)) <= words and not set(words_in(winner)) <= words
 
 
-def _bare(text: str) -> str:
+def _comparable(text: str) -> str:
     """A model that repeats a value may quote it, or make a sentence of it."""
     text = text.strip("\"'`.") or text
     return text[:1].lower() + text[1:]
@@ -82,6 +83,7 @@ class Ramp:
         return min(self._most, self._allowed or self._most)
 
     def after_batch(self, *, overruled: bool) -> None:
+        """The limit halves at a clash, grows by one while new decisions come, and doubles once they have stopped."""
         latest, before = self._store.latest_decision(), self._latest
         self._latest = latest
         if self._allowed is None:

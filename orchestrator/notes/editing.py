@@ -15,7 +15,7 @@ from orchestrator.notes.notebook import FRAME_BYTES, LONGEST_NOTE, note_draft, w
 
 
 def notes_room(ledger: Ledger | StepLedger) -> int:
-    """In bytes. A small context budget can make it less than the recipe asks for."""
+    """Gives the room in bytes. A small context budget can make it less than the recipe asks for."""
     return max(step.step_state.notes_room for step in _steps(ledger))
 
 
@@ -36,7 +36,7 @@ def add_note(ledger: Ledger | StepLedger, text: str, key: str | None = None, *, 
 
 
 def copy_pinned_notes(earlier: StepLedger, step: StepLedger, notice: Notify) -> None:
-    """From the step of an earlier run that did the same job. Only the user pins a note, so each is theirs."""
+    """`earlier` did the same job in an earlier run. Only the user pins a note, so each is theirs."""
     has_own = {(note.key, note.text) for note in step.notes.active()}
     for note in pinned_notes(earlier):
         if (note.key, note.text) in has_own:

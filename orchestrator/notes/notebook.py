@@ -25,15 +25,15 @@ class NoteDraft:
 
 
 def note_draft(text: str, key: str | None = None) -> NoteDraft:
-    """On one line, so that it cannot pass for two."""
+    """Puts the note on one line, so that it cannot pass for two."""
     return NoteDraft(" ".join(clip(text, LONGEST_NOTE).split()), " ".join((key or "").split())[:LONGEST_KEY] or None)
 
 
 def note_drafts_in(answer: Json | None) -> list[NoteDraft]:
     given = (answer or {}).get("notes")
-    entries = (
-        [entry if isinstance(entry, dict) else {"text": entry} for entry in given] if isinstance(given, list) else []
-    )
+    if not isinstance(given, list):
+        return []
+    entries = [entry if isinstance(entry, dict) else {"text": entry} for entry in given]
     usable = [entry for entry in entries if isinstance(entry.get("text"), str) and entry["text"].strip()]
     return [note_draft(entry["text"], entry["key"] if isinstance(entry.get("key"), str) else None) for entry in usable]
 
@@ -43,7 +43,7 @@ def line(note: Note | NoteDraft) -> str:
 
 
 def fitting(notes: Iterable[Note], room: int, *, skip_long: bool = False) -> list[Note]:
-    """From the first, as many as fit. One that could never fit does not hold up the rest."""
+    """Takes notes from the first on, as far as they fit. A very long one does not hold up the rest."""
     taken, whole = [], room
     for note in notes:
         size = size_of(line(note))
@@ -56,11 +56,15 @@ def fitting(notes: Iterable[Note], room: int, *, skip_long: bool = False) -> lis
 
 
 def working_set(store: NoteStore, room: int) -> list[Note]:
+    """Returns as many notes as fit: the pinned ones, then the user's, then the latest."""
     return fitting(store.active(), room - FRAME_BYTES)
 
 
-def to_tell(store: NoteStore, items: str, room: int) -> tuple[list[Note], int]:
-    """The working set, with its oldest notes giving way to those that the items call for; and how many are left out."""
+def notes_for_request(store: NoteStore, items: str, room: int) -> tuple[list[Note], int]:
+    """Returns the notes for one request, and how many are left out.
+
+    They are the working set, whose oldest notes give way to those that the items call for.
+    """
     working, count = working_set(store, room), store.count()
     if len(working) == count:
         return working, 0
@@ -83,6 +87,8 @@ def notes_text(notes: Sequence[Note], own: Sequence[NoteDraft], left_out: int) -
 
 
 class Notebook:
+    """The notes of one fork: those that it was told, and those that its answers have added."""
+
     def __init__(self, store: NoteStore, room: int, told: Iterable[Note] = ()) -> None:
         self._store, self._room = store, room
         self._told = {note.number: note for note in told}
@@ -93,20 +99,22 @@ class Notebook:
         return tuple(self._told)
 
     def before(self, text: str) -> str:
-        """The request's text with the notes ahead of it."""
+        """Returns the request's text with the notes ahead of it."""
         if not self._room:
             return text
         own, room = list[NoteDraft](), self._room
-        for note_draft in dict.fromkeys(self._drafts):
-            if room - size_of(line(note_draft)) > self._room // 2:
-                own.append(note_draft)
-                room -= size_of(line(note_draft))
-        notes, left_out = to_tell(self._store, text, room)
+        # What this fork has noted itself may take half of the room.
+        for draft in dict.fromkeys(self._drafts):
+            if room - size_of(line(draft)) > self._room // 2:
+                own.append(draft)
+                room -= size_of(line(draft))
+        notes, left_out = notes_for_request(self._store, text, room)
         self._told |= {note.number: note for note in notes}
         return "\n".join(filter(None, [notes_text(notes, own, left_out), text]))
 
     def take(self, answer: Json | None) -> None:
-        self._drafts += note_drafts_in(answer) if self._room else []
+        if self._room:
+            self._drafts += note_drafts_in(answer)
 
     def recall(self, words: str) -> Iterator[str]:
         return map(line, dict.fromkeys([*self._store.decisions_for(words), *self._store.search(words)]))

@@ -12,7 +12,7 @@ from orchestrator.models.provider import Fault
 from orchestrator.models.retries import Pacer, patience
 
 T = TypeVar("T")
-# Shares of the patience: by default, looks start a second apart and slow down to one a minute.
+# The waits are shares of `patience()`. By default, polls start a second apart and slow down to one a minute.
 FIRST_WAIT, LONGEST_WAIT, SLOWING = 1 / 120, 1 / 2, 1.5
 
 
@@ -28,7 +28,7 @@ class BatchClients:
         return self._apis[model]
 
     async def call(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """For what may be repeated at no cost."""
+        """Tries again after a fault, so use it only for what can be repeated at no cost."""
         try:
             return await self._pacer.call(attempt)
         except Fault as fault:
@@ -40,7 +40,7 @@ class BatchClients:
                 await self.api(model).discard(upload)
 
     async def wait(self, at_least: float = 0) -> None:
-        """Longer each time."""
+        """Waits longer each time, until `hurry` is called."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self._stopped.wait(), min(patience(), max(at_least, self._wait * patience())))
         self._wait = min(LONGEST_WAIT, self._wait * SLOWING)

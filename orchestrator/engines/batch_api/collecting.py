@@ -21,6 +21,7 @@ from orchestrator.models.provider import Fault, FaultKind, Reply, Usage
 RESULTS_A_COMMIT = 500
 MOST_FAULTS = 4
 MOST_DOWNLOADS = 3
+# After a refusal, the bytes that may be out at once double with each collected submission, until there is no limit.
 ROOM_GROWTH, MOST_ROOM = 2, 2**40
 # A small submission misses the cache in any case, and costs next to nothing.
 FEWEST_TO_COMPARE = 20
@@ -31,12 +32,12 @@ class Collector:
         self._ledger, self._models, self._clients, self._events = ledger, models, clients, events
         self._checkpoint = cache(ledger.requests.checkpoint)
         self._overpaid = 0.0
-        """For the submission being collected, against asking directly with the checkpoint in the cache."""
+        """How much more the submission being collected has cost than direct requests that hit the cache."""
         self.trouble: Paused | None = None
         """Why nothing more is to be sent. What has come back lands first."""
 
     async def collect(self, submission: Submission, remote: Remote) -> None:
-        """For one that has ended. Raises `Gone` if results that were paid for cannot be had."""
+        """Closes a submission that has ended. Raises `Gone` if results that were paid for cannot be had."""
         if remote.refusal and not remote.done:
             await self.refused(submission, remote.refusal)
             return
@@ -71,7 +72,7 @@ class Collector:
             self.trouble = Paused(f"The submission was refused. {fault} Resume later, or with `--engine local`.")
 
     async def withdraw(self, submission: Submission, why: str, *, maybe_billed: bool = False) -> int:
-        """Closes it. The forks that are still out with it wait again; gives how many."""
+        """Closes the submission. The forks that are still out with it wait again. Returns how many those are."""
         left = 0
         with self._ledger.transaction(durable=True), self._ledger.requests.together():
             for parked in self._ledger.pending_requests.out_with(submission.tag):
@@ -131,31 +132,31 @@ class Collector:
             self._overpaid += _overpaid(model, reply.usage)
 
     def _after_reply(self, parked: PendingRequest, model: MeteredModel, asked: Conversation, reply: Reply) -> None:
-        parking, fork = self._ledger.pending_requests, parked.fork
-        parking.came_back(parked.number)
+        pending, fork = self._ledger.pending_requests, parked.fork
+        pending.came_back(parked.number)
         cap = max(fork.max_output, reply.usage.output if reply.usage else 0)
         model.learn(asked, "worker", reply, cap)
         if reply.stop != "cut_off":
             return
-        spec = RequestSpec("worker", fork.answer_tokens, [each.item for each in parking.items_of(parked.number)])
+        spec = RequestSpec("worker", fork.answer_tokens, [each.item for each in pending.items_of(parked.number)])
         try:
             if model.needs_more_room(asked, spec, reply, cap):
-                parking.park(replace(fork, max_output=model.quote(asked, spec).max_output), "", parked.number)
+                pending.park(replace(fork, max_output=model.quote(asked, spec).max_output), "", parked.number)
         except Paused as pause:
             self.trouble = pause
-            parking.park(replace(fork, max_output=0), "", parked.number)
+            pending.park(replace(fork, max_output=0), "", parked.number)
 
     def _after_fault(self, parked: PendingRequest, fault: Fault) -> None:
-        parking = self._ledger.pending_requests
+        pending = self._ledger.pending_requests
         if fault.kind is FaultKind.FATAL:
             self.trouble = Paused(str(fault))
-            parking.wait_again(parked.number)
+            pending.wait_again(parked.number)
         elif fault.kind in (FaultKind.OVERFLOW, FaultKind.REJECTED):
-            parking.came_back(parked.number, fault)
+            pending.came_back(parked.number, fault)
         elif parked.faults + 1 < MOST_FAULTS:
-            parking.wait_again(parked.number, faulted=True)
+            pending.wait_again(parked.number, faulted=True)
         else:
-            parking.came_back(parked.number, Fault(FaultKind.REJECTED, f"{fault} It failed in {MOST_FAULTS} rounds."))
+            pending.came_back(parked.number, Fault(FaultKind.REJECTED, f"{fault} It failed in {MOST_FAULTS} rounds."))
 
 
 def _overpaid(model: MeteredModel, usage: Usage) -> float:

@@ -1,6 +1,5 @@
 """The rounds: land what has come back, park what is to be asked, submit it, wait."""
 
-import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
@@ -9,27 +8,21 @@ from pathlib import Path
 from typing import Literal
 
 from orchestrator.billing.budget import OverBudget
-from orchestrator.core.errors import Paused
 from orchestrator.core.events import Events
-from orchestrator.core.proposal import commonest
 from orchestrator.core.protocols import Chore
 from orchestrator.core.stop import Stop
 from orchestrator.engines.batch_api.clients import BatchClients
 from orchestrator.engines.batch_api.collecting import Collector
 from orchestrator.engines.batch_api.sending import Sender
+from orchestrator.engines.batch_api.sizing import RoundSizer
 from orchestrator.engines.batch_api.watching import SubmissionWatcher
 from orchestrator.engines.batch_api.worker import BatchApiWorker
 from orchestrator.engines.engine import BatchOptions
 from orchestrator.ledger.batch_api import Stage, Submission
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.requests import Charge
-from orchestrator.ledger.state import Round
 from orchestrator.loop.scheduler import Scheduler
 from orchestrator.workers.pool import WorkerPool
-
-FIRST_ROUND, FEW_FAILURES = 40, 4
-# While decisions are being made, a request that loses one is paid for again.
-GROWTH = 4
 
 
 class Rounds(Chore):
@@ -54,7 +47,10 @@ class Rounds(Chore):
         self._worker: BatchApiWorker | None = None
         self._sizer: RoundSizer | None = None
         self._phase: Literal["landing", "filling", "over"] = "landing"
-        self._is_backed_up, self._money = False, Charge()
+        self._is_backed_up = False
+        """Whether requests of an earlier round still wait to be sent. No new ones are parked until they are out."""
+        self._money = Charge()
+        """What was left of the budget when this round began to fill."""
         self.has_detached = False
 
     @asynccontextmanager
@@ -107,7 +103,7 @@ class Rounds(Chore):
         return worker.items >= worker.most_items or (worker.items > 0 and not self._money.covers(worker.charge))
 
     def _new_worker(self) -> None:
-        """It also releases the forks that are out of date."""
+        """Each round has a worker of its own. Making it also releases the forks that are out of date."""
         agent, models, requests = self._workers.agent, self._workers.models, self._ledger.pending_requests
         self._worker = BatchApiWorker(agent, models, self._ledger, self._scheduler.step.source) if agent else None
         self._workers.stand_in_for_agent(self._worker)
@@ -120,6 +116,7 @@ class Rounds(Chore):
         self._take_up(("back",) if self._workers.models.in_rounds else ("waiting", "back"))
 
     def _take_up(self, stages: Sequence[Stage]) -> None:
+        """Gives the loop the parked forks that are at these stages, and nothing else."""
         self._new_worker()
         self._phase, self._sizer, worker = "landing", None, self._worker
         self._is_backed_up = self._is_any("waiting") and bool(self._awaited())
@@ -127,6 +124,7 @@ class Rounds(Chore):
         self._scheduler.resume_waiting(chain(*forks))
 
     def _fill(self) -> None:
+        """Lets the loop hand out pending items, which the worker parks for the next round."""
         if self._collector.trouble:
             raise self._collector.trouble
         if (worker := self._worker) and self._workers.models.in_rounds:
@@ -152,21 +150,22 @@ class Rounds(Chore):
         self._scheduler.resume_waiting(iter(()))
 
     async def _wait(self) -> bool:
-        """Until a submission is closed. False if the run is to leave before that."""
+        """Waits until a submission is closed. Returns False if the run is to leave before that."""
         self._clients.hurry()
         said = None
         while not (self._stop.asked or (self._options.detach and not self._watcher.is_searching)):
             awaited = self._ledger.submissions.open()
             done, total = sum(each.done for each in awaited), sum(each.requests for each in awaited)
-            if said != (said := f"Waiting for the provider: {done:,} of {total:,} requests are reported done"):
-                self._events.activity(said)
+            progress = f"Waiting for the provider: {done:,} of {total:,} requests are reported done"
+            if progress != said:
+                self._events.activity(said := progress)
             await self._clients.wait()
             if not self._stop.asked and await self._watcher.look():
                 return True
         return False
 
     def _awaited(self) -> list[Submission]:
-        """Less those that hold only items beyond the limit."""
+        """Lists the open submissions, without those that hold only items beyond --limit."""
         return [
             each
             for each in self._ledger.submissions.open()
@@ -192,57 +191,3 @@ class _ChoreBetweenRounds(Chore):
             await self.chore.run()
         except OverBudget as pause:
             self.rounds.wait_for_money(pause)
-
-
-class RoundSizer:
-    """How many new items go into a round. The first is small, and the bulk follows only if that goes well."""
-
-    def __init__(self, ledger: StepLedger, checkpoint: str, last: int) -> None:
-        self._ledger, self._last = ledger, last
-        if (stored := ledger.step_state.round) and stored.checkpoint == checkpoint:
-            self._stage = stored
-        else:
-            is_proven = ledger.batches.count_by("agent", ledger.plan_number) >= FIRST_ROUND
-            size = FIRST_ROUND * GROWTH if ledger.notes.latest_decision() else None
-            self._stage = Round(checkpoint, size if is_proven else FIRST_ROUND)
-
-    @property
-    def is_first(self) -> bool:
-        return self._stage.size == FIRST_ROUND
-
-    def next_size(self, *, any_out: bool) -> float:
-        """Asked when all that has come back has landed. Raises `Paused`, once, if the first round went badly."""
-        stage, items = self._stage, self._ledger.items
-        if not (stage.size and stage.is_out):
-            return stage.size or math.inf
-        failures, passed = items.first_tries(stage.on_trial)
-        half = len(stage.on_trial) / 2
-        # Most may have yet to answer: they are calling tools, say, or their submission expired.
-        undecided = len(failures) <= half and passed < half
-        if any_out or (
-            undecided and not set(stage.on_trial).isdisjoint(self._ledger.pending_requests.asked(self._last))
-        ):
-            return 0
-        deciding = self._ledger.notes.latest_decision() > stage.decision
-        self._save(Round(stage.checkpoint, stage.size * GROWTH if deciding else None))
-        if len(failures) > max(half, FEW_FAILURES) and items.count_pending(self._last) > len(stage.on_trial):
-            raise _went_badly(failures, len(stage.on_trial))
-        return self._stage.size or math.inf
-
-    def going_out(self) -> None:
-        stage = self._stage
-        if stage.size and not stage.is_out:
-            on_trial = self._ledger.pending_requests.asked(self._last) if self.is_first else []
-            self._save(Round(stage.checkpoint, stage.size, True, on_trial, self._ledger.notes.latest_decision()))
-
-    def _save(self, stage: Round) -> None:
-        self._stage = stage
-        self._ledger.step_state.round = stage
-
-
-def _went_badly(failures: list[str], asked: int) -> Paused:
-    return Paused(
-        f"Stopped before the bulk is paid for: {len(failures)} of the first round's {asked} items failed, most often "
-        f"with: {commonest(failures)}\n"
-        "Mend the recipe and run `resume --retry --recipe FILE`, or go on as it is with `resume`."
-    )

@@ -27,29 +27,36 @@ from orchestrator.models.conversation import Checkpoint, Conversation
 from orchestrator.models.provider import Fault, FaultKind
 
 RATE_LIMITS_TO_WAIT_OUT = 3
+BUDGET_SPLITS_ROUND = (
+    "Each request is reserved at its worst case, and the budget does not cover that for all of them. "
+    "The rest follow in later rounds; a larger budget would need fewer."
+)
 
 
 @dataclass
 class _Packet:
+    """A submission that is being put together."""
+
     model: MeteredModel
     file: IO[bytes]
     tag: str = field(default_factory=lambda: os.urandom(8).hex())
     charges: dict[int, Charge] = field(default_factory=dict)
-    """By the fork's number."""
+    """The worst case of each request in the file, by its fork's number."""
 
 
-@dataclass
 class Sender:
-    _ledger: StepLedger
-    _models: ModelPool
-    _clients: BatchClients
-    _collector: Collector
-    _events: Events
-    _stop: Stop
-    _scratch: Path
-
-    def __post_init__(self) -> None:
-        self._told_of_budget = False
+    def __init__(
+        self,
+        ledger: StepLedger,
+        models: ModelPool,
+        clients: BatchClients,
+        collector: Collector,
+        events: Events,
+        stop: Stop,
+        scratch: Path,
+    ) -> None:
+        self._ledger, self._models, self._clients, self._collector = ledger, models, clients, collector
+        self._events, self._stop, self._scratch = events, stop, scratch
 
     async def send(self, checkpoint: Checkpoint, last: int) -> None:
         """Whatever the budget or the provider's queue has no room for goes on waiting."""
@@ -82,20 +89,12 @@ class Sender:
                 if is_alone:
                     worst = f"Its worst case is {quote.charge.tokens:,} tokens, which only the local engine can trim."
                     raise OverBudget(f"{budget.exhausted()} {worst}")
-                self._tell_of_budget()
+                self._models.tell_once(BUDGET_SPLITS_ROUND)
                 break
             packet.file.write(line)
             packet.charges[parked.number], total = quote.charge, total + quote.charge
             await asyncio.sleep(0)
         return packet
-
-    def _tell_of_budget(self) -> None:
-        if not self._told_of_budget:
-            self._told_of_budget = True
-            self._events.notice(
-                "Each request is reserved at its worst case, and the budget does not cover that for all of them. "
-                "The rest follow in later rounds; a larger budget would need fewer."
-            )
 
     async def _submit(self, packet: _Packet, checkpoint: Checkpoint) -> bool:
         """Gives whether the provider has surely taken it."""

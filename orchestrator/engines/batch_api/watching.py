@@ -29,6 +29,7 @@ class SubmissionWatcher:
         self._ledger, self._store, self._clients = ledger, ledger.submissions, clients
         self._collector, self._options, self._events = collector, options, events
         self._others = set[str]()
+        """The ids at the provider that are known to belong to other submissions."""
         self._missed_since: dict[str, float] = {}
         self._suspected = set[str]()
         self._perhaps_cancelled_before = {submission.tag for submission in self._store.open()}
@@ -36,11 +37,11 @@ class SubmissionWatcher:
 
     @property
     def is_searching(self) -> bool:
-        """Whether a doubt will be settled within moments."""
+        """Whether a submission may or may not have arrived, and that will be known within moments."""
         return any(each.remote_id is None and each.tag not in self._suspected for each in self._store.open())
 
     async def look(self) -> bool:
-        """Gives whether any was closed."""
+        """Asks the provider about each open submission, and says whether any was closed."""
         before = self._store.open()
         for submission in before:
             try:

@@ -1,6 +1,5 @@
 """The sub-agent when its replies take hours: a fork is parked in the ledger, and taken up when its reply is in."""
 
-import itertools
 import json
 import math
 from collections.abc import Iterator, Sequence
@@ -43,7 +42,8 @@ class BatchApiWorker(Worker):
         self.most_items = math.inf
         self.is_short_of_money = False
         """Whether it has run into money that is only reserved, for submissions that are out."""
-        self._unexplained = itertools.count()
+        self._unexplained = 0
+        """How many requests the batch API has refused that were answered when they were sent directly."""
         self._mended: set[str] = set()
         """The refusals whose cause is known and gone. The other requests that got one go back into a batch."""
 
@@ -126,6 +126,7 @@ class BatchApiWorker(Worker):
         return [*map(Waiting, inputs)]
 
     def _pending_items(self, inputs: Sequence[Input]) -> list[PendingItem]:
+        """Of equal rows only the first, their leader, is asked about. The others are its twins, and get its answer."""
         members, leaders, may_share = [], set[str](), self.agent.may_share_answers
         for given in inputs:
             role: PendingRole = "asked"
@@ -162,6 +163,7 @@ class BatchApiWorker(Worker):
         return self._requests.park(saved, self.briefing, number)
 
     async def _take_up(self, parked: PendingRequest, inputs: Sequence[Input]) -> list[WorkerResult]:
+        """Goes on with a parked fork: judges its reply, parks it for another round, or finishes it directly."""
         fork = await self._restore(parked, inputs)
         ending, refusal = await self._ending(parked, fork), None
         if isinstance(ending, Fault):
@@ -204,22 +206,24 @@ class BatchApiWorker(Worker):
         ending = await self.agent.ending_of(fork)
         if not fork.model.profile.now.asks_as(known):
             self._mended.add(refusal)
-        elif isinstance(ending, Reply) and next(self._unexplained) > 0:
-            # The lifetime is all that this request had less than the one in the batch. Once could be chance.
-            fork.model.profile.refuse(["long cache"], fork.model.wanted)
-            self._mended.add(refusal)
+        elif isinstance(ending, Reply):
+            self._unexplained += 1
+            # This request differs from the refused one only by the cache's long lifetime. Once could be chance.
+            if self._unexplained > 1:
+                fork.model.profile.refuse(["long cache"], fork.model.wanted)
+                self._mended.add(refusal)
         return await self.agent.conclude(fork, inputs, ending)
 
     def _tell_twins(self, fork: int, inputs: Sequence[Input], results: Sequence[WorkerResult]) -> None:
-        """They wait for one retry of their leader, and no longer."""
+        """Hands each answer on to the equal rows. They wait for one retry of their leader, and no longer."""
         keys = {given.item.number: given.fingerprint for given in inputs}
         for result in results:
             if not isinstance(result, Rejected):
                 self._requests.share(fork, result.item.number)
-            elif result.kind != "batch_too_large" and (result.kind != "wrong" or self._is_late(result)):
+            elif result.kind != "batch_too_large" and (result.kind != "wrong" or self._was_last_shared_try(result)):
                 self._requests.stop_sharing(keys[result.attempt.item.number])
 
-    def _is_late(self, rejected: Rejected) -> bool:
+    def _was_last_shared_try(self, rejected: Rejected) -> bool:
         return rejected.attempt.tries > 0 or self._ledger.recipe.batch.attempts == 1
 
     def _is_current(self, saved: SavedFork) -> bool:
@@ -230,6 +234,7 @@ class BatchApiWorker(Worker):
         return saved.checkpoint in hashes and saved.model in (names.worker, names.planner)
 
     async def _ending(self, parked: PendingRequest, fork: Fork) -> Reply | Fault | None:
+        """Returns what has come back for the fork, or None if it has to be sent again."""
         if parked.stage != "back" or parked.ticket is None:
             return None
         if fork.conversation.pictures:

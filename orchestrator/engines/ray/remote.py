@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TypeVar
 
 import ray
@@ -13,7 +14,7 @@ from orchestrator.checks.command import CheckRequest
 from orchestrator.engines.engine import DEFAULT_CONCURRENCY
 from orchestrator.engines.local import LocalEngine
 from orchestrator.engines.ray import tasks
-from orchestrator.engines.ray.reports import NodeReport, ending, own_version
+from orchestrator.engines.ray.reports import NodeReport, own_version, result_of
 from orchestrator.engines.ray.requests import Callers, RemoteProvider
 from orchestrator.engines.ray.shipping import WorkspaceSender
 from orchestrator.engines.ray.tasks import Checked, TaskContext
@@ -48,14 +49,14 @@ class RayEngine:
         most_checks = recipe.check and recipe.check.concurrency
         self._check_slots = asyncio.Semaphore(most_checks) if most_checks else nullcontext()
         self._callers = Callers(recipe.budget.context_tokens, local.notice)
-        self._said: set[str] = set()
+        self._say_once = cache(local.notice)
         self.concurrency = max(DEFAULT_CONCURRENCY, int(ray.cluster_resources().get("CPU", 0)))
 
     def scripts(self, source: str) -> ScriptRunner:
         return _RemoteScripts(self, source)
 
     async def run_script(self, source: str, inputs: Sequence[ScriptInput]) -> list[ScriptOutcome]:
-        return await self._ending(self._script_task.remote(await self._context_now(), source, inputs))
+        return await self._result_of(self._script_task.remote(await self._context_now(), source, inputs))
 
     async def check(self, request: CheckRequest) -> CommandResult | None:
         # A node may share the coordinator's disk, where it must not see a batch that is under `verify`.
@@ -65,7 +66,7 @@ class RayEngine:
         async with self._check_slots:
             with reading as pinned:
                 sent = replace(request, contents={**pinned, **request.contents})
-                checked: Checked = await self._ending(self._check_task.remote(await self._context_now(), sent))
+                checked: Checked = await self._result_of(self._check_task.remote(await self._context_now(), sent))
         if checked.result is None:
             self._say_once("A Ray node has no private copy for `check`, so its checks are run on this machine.")
             return await self._local.check(request)
@@ -89,13 +90,8 @@ class RayEngine:
     def close(self) -> None:
         self._callers.close()
 
-    def _say_once(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
-            self._local.notice(text)
-
-    async def _ending(self, task: "ray.ObjectRef[NodeReport[T]]") -> T:
-        return await ending(task, self._local.notice)
+    async def _result_of(self, task: "ray.ObjectRef[NodeReport[T]]") -> T:
+        return await result_of(task, self._local.notice)
 
     async def _context_now(self) -> TaskContext:
         return replace(self._context, shipments=await self._sender.latest())

@@ -21,7 +21,7 @@ T = TypeVar("T")
 class NodeReport(Generic[T]):
     """An error that is meant for the user comes back as a value, or Ray would wrap it in a traceback."""
 
-    ending: T | Fault | OrchestratorError
+    result: T | Fault | OrchestratorError
     notices: Sequence[str] = ()
 
 
@@ -34,6 +34,7 @@ class Lost(Paused):
 
 
 async def reported(work: Awaitable[T]) -> NodeReport[T]:
+    """Runs on a node. An error that would stop the run is given the node's name."""
     node = f"On Ray node {socket.gethostname()}:"
     try:
         return NodeReport(await work)
@@ -47,7 +48,8 @@ async def reported(work: Awaitable[T]) -> NodeReport[T]:
         return NodeReport(Paused(f"{node} {disk_trouble(error)}"))
 
 
-async def ending(task: "ray.ObjectRef[NodeReport[T]]", notice: Callable[[str], None]) -> T:
+async def result_of(task: "ray.ObjectRef[NodeReport[T]]", notice: Callable[[str], None]) -> T:
+    """Runs on the coordinator. It waits for the task, and returns its value or raises its error."""
     try:
         report = await task
     except asyncio.CancelledError:
@@ -63,9 +65,9 @@ async def ending(task: "ray.ObjectRef[NodeReport[T]]", notice: Callable[[str], N
         ) from error
     for text in report.notices:
         notice(text)
-    if isinstance(report.ending, Fault | OrchestratorError):
-        raise report.ending
-    return report.ending
+    if isinstance(report.result, Fault | OrchestratorError):
+        raise report.result
+    return report.result
 
 
 def own_version() -> str:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from orchestrator.engines.ray.reports import Lost, NodeReport, ending, own_version, reported, require_version
+from orchestrator.engines.ray.reports import Lost, NodeReport, own_version, reported, require_version, result_of
 from orchestrator.models.catalog import make_provider
 from orchestrator.models.conversation import Checkpoint, Conversation, Turn
 from orchestrator.models.faults import Unavailable
@@ -36,7 +36,7 @@ class Request:
 
 
 class Caller:
-    """It opens a model when that is first needed, so it can be restarted at any time."""
+    """The Ray actor that sends one node's requests. It opens a model when first needed, so it can be restarted."""
 
     def __init__(self, version: str, context_tokens: int | None) -> None:
         self._version, self._context_tokens = version, context_tokens
@@ -109,15 +109,15 @@ class Callers:
     async def ask_each(self, ask: Callable[[Any], "ray.ObjectRef[NodeReport[T]]"]) -> list[T]:
         """A node that is lost meanwhile is left out, unless all are."""
         callers, found = self.all(), list[T]()
-        endings = await asyncio.gather(*(ending(ask(each), self.notice) for each in callers), return_exceptions=True)
-        for caller, ended in zip(callers, endings, strict=True):
-            if isinstance(ended, Lost) and not all(isinstance(other, Lost) for other in endings):
-                self.notice(f"A node is left out for now. {ended.gist}")
+        results = await asyncio.gather(*(result_of(ask(each), self.notice) for each in callers), return_exceptions=True)
+        for caller, result in zip(callers, results, strict=True):
+            if isinstance(result, Lost) and not all(isinstance(other, Lost) for other in results):
+                self.notice(f"A node is left out for now. {result.gist}")
                 self.forget(caller)
-            elif isinstance(ended, BaseException):
-                raise ended
+            elif isinstance(result, BaseException):
+                raise result
             else:
-                found.append(ended)
+                found.append(result)
         return found
 
     def forget(self, caller: Any) -> None:
@@ -160,7 +160,7 @@ class RemoteProvider:
         caller = callers[next(self._turns) % len(callers)]
         sending: ray.ObjectRef[NodeReport[Reply]] = caller.send.remote(self.name, request)
         try:
-            return await ending(sending, self._callers.notice)
+            return await result_of(sending, self._callers.notice)
         except Lost as lost:
             self._callers.forget(caller)
             raise Unavailable(FaultKind.PASSING, lost.gist) from lost

@@ -51,7 +51,7 @@ class Shipment:
 
 class WorkspaceSender:
     def __init__(self, workspace: Workspace, landed: set[str], notice: Callable[[str], None]) -> None:
-        """`landed` are the files that earlier sittings of the run have written."""
+        """`landed` are the files that the run had written before this command."""
         self._workspace, self._landed, self._notice = workspace, landed, notice
         self._log = list(landed)
         self._left_behind = 0
