@@ -15,11 +15,11 @@ from orchestrator.billing.picture_loader import PictureLoader
 from orchestrator.ledger.requests import RequestStore, Role
 from orchestrator.models.catalog import Settings
 from orchestrator.models.conversation import Conversation
+from orchestrator.models.limits import MOST_THINKING, TokenLimits
 from orchestrator.models.prices import Pricing, window_of
 from orchestrator.models.profile import ProfileKeeper, without
 from orchestrator.models.provider import Abilities, Fault, Features, Provider, Reply
 from orchestrator.models.retries import Pacer
-from orchestrator.models.room import MOST_THINKING, Room
 from orchestrator.models.sight import Sight
 
 # A reply is in vain if thinking took all its room. A smaller batch may need less, so one item's reply counts more.
@@ -52,7 +52,7 @@ class MeteredModel:
         """The name with the settings that can change an answer. Answers are cached under it."""
         self.pricing, self.profile, self.requests = pricing, served.profile, requests
         given = settings.given.model_copy(update={"window": settings.given.window or window_of(self.name)})
-        self.limits = Room(self.abilities, given, self.profile, context_tokens)
+        self.limits = TokenLimits(self.abilities, given, self.profile, context_tokens)
         self.wanted = Features(
             tools=self.abilities.tools,
             cache_marks=self.abilities.cache is not None,

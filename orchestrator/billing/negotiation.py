@@ -13,12 +13,12 @@ from orchestrator.billing.meter import Call, Meter, RequestSpec
 from orchestrator.ledger.requests import Role
 from orchestrator.models.conversation import Conversation, Turn, estimate_tokens
 from orchestrator.models.faults import BadRequest, CutPrompt, EmptyReply, TooDense
+from orchestrator.models.limits import TokenLimits
 from orchestrator.models.prices import Pricing
 from orchestrator.models.probes import ROUND_WINDOWS, SMALL_CAP, Prober, Sent, bare, without_items
 from orchestrator.models.profile import ProfileKeeper, without
 from orchestrator.models.provider import Abilities, Fault, FaultKind, Features, Keep, Reply, Usage
 from orchestrator.models.retries import HeldBack, Pacer
-from orchestrator.models.room import Room
 from orchestrator.models.sight import Sight
 from orchestrator.models.streaming import StreamPolicy
 
@@ -60,7 +60,7 @@ class Negotiator:
         profile: ProfileKeeper,
         pacer: Pacer,
         meter: Meter,
-        limits: Room,
+        limits: TokenLimits,
         sight: Sight,
         wanted: Features,
         pricing: Pricing | None,

@@ -11,12 +11,13 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.keys import redact
 from orchestrator.core.markup import as_json, clip
 from orchestrator.core.proposal import Proposal
+from orchestrator.core.wording import count
 from orchestrator.diff.patch import patch_text
 from orchestrator.diff.patterns import Pattern
 from orchestrator.ledger.label_counts import count_labels
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.status import Spending, Status, StepStatus
-from orchestrator.mcp.ceiling import Ceiling
+from orchestrator.mcp.budget import ServerBudget
 from orchestrator.operations.status import current_status
 from orchestrator.operations.undo import TakenBack
 from orchestrator.planning.preview import Preview
@@ -34,7 +35,7 @@ from orchestrator.views.status import (
     step_text,
     submissions_text,
 )
-from orchestrator.views.wording import count, dollars, in_step, shortened, visible
+from orchestrator.views.wording import dollars, in_step, shortened, visible
 
 LONGEST_REPLY = 8_000
 DIFF_PAGE = 6_000
@@ -47,7 +48,7 @@ LABEL_BYTES = 3_000
 
 
 def bounded(text: str) -> str:
-    """Also without keys, and without the lone surrogates that cannot be sent."""
+    """Cuts a reply to size, hides keys, and escapes the lone surrogates that cannot be sent."""
     return clip(escape_surrogates(redact(text)), LONGEST_REPLY)
 
 
@@ -121,8 +122,8 @@ def _agreement_lines(step: StepStatus) -> Iterator[str]:
             yield uncertified_text(agreement)
 
 
-def ceiling_line(ceiling: Ceiling) -> str:
-    caps, spent, left = ceiling.caps, ceiling.spent, []
+def budget_line(budget: ServerBudget) -> str:
+    caps, spent, left = budget.caps, budget.spent, []
     if caps.usd is not None:
         left.append(f"{dollars(max(0, caps.usd - spent.usd))} of ${caps.usd:g}")
     if caps.tokens is not None:
@@ -170,7 +171,7 @@ def _diff_lines(ledger: Ledger, number: int | None) -> Iterator[str]:
 
 def _change_lines(change: Outcome | Proposal) -> Iterator[str]:
     lines = (patch_text(change.changes) + result_patch(change.item, change.result)).split("\n")[:-1]
-    # Before the cut, which could leave half a key.
+    # Keys are hidden first, since the cut could leave half of one.
     for line in map(redact, lines):
         cut = len(line) - LONGEST_LINE
         yield f"{line[:LONGEST_LINE]} [{cut:,} more characters]" if cut > 0 else line

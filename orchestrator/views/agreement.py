@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import TypeGuard
 
 from orchestrator.core.markup import as_json
+from orchestrator.core.wording import count
 from orchestrator.ledger.agreement import Agreement, Sampled
 from orchestrator.ledger.samples import STUDENT, Difference, LabelFigures
-from orchestrator.views.wording import count, shortened
+from orchestrator.views.wording import shortened
 
 MOST_DIFFERENCES = 5
 VERDICTS = {
@@ -53,20 +54,20 @@ def difference_text(difference: Difference, worker: str) -> str:
 
 
 def worst_first(labels: Sequence[LabelFigures]) -> list[LabelFigures]:
-    """By the share that was missed in the sample, and then by how little the student was taught."""
+    """Sorts by the share that was missed in the sample, and then by how little the student was taught."""
     return sorted(labels, key=lambda each: (-each.missed / max(1, each.sampled), each.taught))
 
 
-def label_text(figures: LabelFigures) -> str:
+def _figures_text(figures: LabelFigures) -> str:
     return (
         f"{shortened(f'{figures.field}: {as_json(figures.label)}', 80)}: {count(figures.taught, 'example')}, "
         f"{count(figures.taken, 'row')} taken, {figures.missed:,} of {figures.sampled:,} missed in the sample"
     )
 
 
-def label_lines(labels: Sequence[LabelFigures]) -> Iterator[str]:
+def _figures_lines(labels: Sequence[LabelFigures]) -> Iterator[str]:
     yield "The promise is for all rows together. Nothing is promised for any one label, and a rare one can lose most."
-    yield from (f"  {label_text(each)}" for each in worst_first(labels)[:MOST_LABELS])
+    yield from (f"  {_figures_text(each)}" for each in worst_first(labels)[:MOST_LABELS])
     if (more := len(labels) - MOST_LABELS) > 0:
         yield f"  and {count(more, 'more label')}, which `status --json` and the report list"
 
@@ -79,14 +80,14 @@ def uncertified_text(agreement: Agreement) -> str:
 
 
 def evidence_lines(agreement: Agreement) -> Iterator[str]:
-    """Every sample, and the disagreements of the last one that had any."""
+    """Describes every sample, and lists the disagreements of the last one that had any."""
     disputed = next((sample for sample in reversed(agreement.samples) if sample.differences), None)
     for sample in agreement.samples:
         yield sample_text(sample)
         if sample is disputed:
             yield from (f"  {difference_text(each, sample.worker)}" for each in sample.differences[:MOST_DIFFERENCES])
     if certified := [sample for sample in agreement.samples if sample.labels and sample.state == "passed"]:
-        yield from label_lines(max(certified, key=lambda sample: sample.taken).labels)
+        yield from _figures_lines(max(certified, key=lambda sample: sample.taken).labels)
     if disputed and disputed.recipe:
         yield (
             "If it is the sub-agent that errs, read the script and make it your own, which needs no sample: "

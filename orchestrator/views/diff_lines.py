@@ -8,7 +8,7 @@ from orchestrator.core.hunks import hunks, line_by_line
 from orchestrator.core.item import Item
 from orchestrator.core.keys import redact
 from orchestrator.core.text import split_lines, text_of
-from orchestrator.diff.labels import field_text as field_text
+from orchestrator.diff.labels import field_text
 from orchestrator.diff.patch import sections
 from orchestrator.diff.words import Span, changed_spans, marked_lines
 
@@ -24,12 +24,12 @@ class Line(NamedTuple):
     sign: Sign
     """As in a patch, `@` opens a section and a backslash stands before a remark."""
     number: int
-    """0 for none."""
+    """The line's number in its file, or 0 if it has none."""
     pieces: list[str]
-    """Every second one is marked."""
+    """The text, in pieces that alternate between unchanged and changed words."""
 
 
-def remark(text: str) -> Line:
+def remark_line(text: str) -> Line:
     return Line("\\", 0, [text])
 
 
@@ -46,7 +46,7 @@ def mode_text(change: FileChange) -> str:
 
 
 def line_counts(change: FileChange) -> tuple[int, int]:
-    """Added and removed."""
+    """Returns how many lines were added, and how many removed."""
     found = hunks(split_lines(text_of(change.before)), split_lines(text_of(change.after)))
     return sum(hunk.new_end - hunk.new_start for hunk in found), sum(hunk.end - hunk.start for hunk in found)
 
@@ -58,10 +58,10 @@ def lines_lost(change: FileChange) -> int:
 
 def file_lines(change: FileChange, *, paired: bool = False) -> Iterator[Line]:
     """With `paired`, each old line stands directly above the line that it became."""
-    # Before the text is split into words, after which a key would no longer be recognised.
+    # Keys are hidden first, since a key that is split into words would not be recognised.
     before, after = redact(text_of(change.before)), redact(text_of(change.after))
     if before == after and change.before and change.after and change.before.data != change.after.data:
-        yield remark(NOT_AS_TEXT)
+        yield remark_line(NOT_AS_TEXT)
     old, new = split_lines(before), split_lines(after)
     for section in sections(old, new):
         yield Line("@", 0, [section.header])
@@ -74,7 +74,7 @@ def file_lines(change: FileChange, *, paired: bool = False) -> Iterator[Line]:
         yield from _context(new, position, section.whole.new_end)
     if before and after and before.endswith("\n") != after.endswith("\n"):
         what = "added" if after.endswith("\n") else "removed"
-        yield remark(f"The newline at the end of the file was {what}.")
+        yield remark_line(f"The newline at the end of the file was {what}.")
 
 
 def given_fields(item: Item) -> dict[str, object]:
@@ -102,7 +102,7 @@ def _context(lines: Sequence[str], start: int, end: int) -> Iterator[Line]:
 
 
 def _replaced(removed: Sequence[str], added: Sequence[str], old_first: int, new_first: int) -> Iterator[Line]:
-    """As many lines on each side are compared one by one, and otherwise as a whole."""
+    """If both sides have as many lines, they are compared line by line. Otherwise they are compared as a whole."""
     pairs = zip(removed, added, strict=True) if len(removed) == len(added) else [("".join(removed), "".join(added))]
     to_come = []
     for offset, (old, new) in enumerate(pairs):

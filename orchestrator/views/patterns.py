@@ -6,6 +6,7 @@ from statistics import median
 from typing import Any, Literal, NamedTuple
 
 from orchestrator.core.changes import USER, Batch, Outcome
+from orchestrator.core.wording import count
 from orchestrator.diff.answers import FREE_TEXT, Answer, result_example
 from orchestrator.diff.labels import pieces_of
 from orchestrator.diff.occurrences import NOT_IN_TEXT, UNCHANGED, occurrences_in
@@ -13,7 +14,7 @@ from orchestrator.diff.patterns import Location, Occurrence, Pattern, Patterns
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.operations.undo import Place
 from orchestrator.views.diff_lines import given_fields, lines_lost
-from orchestrator.views.wording import count, in_step
+from orchestrator.views.wording import in_step
 from orchestrator.workers.occurrences import answers_for
 
 # A deletion is big if an item loses this many lines, and several times what the usual item loses.
@@ -26,7 +27,7 @@ class RunPattern:
     """A pattern among the outcomes that are in place."""
 
     kind: Kind
-    """A warning says how its items came about. The rest are the items that have no pattern to show."""
+    """A `warning` says how its items came about, such as by a retry. `rest` holds the items with no pattern."""
     label: str
     example: Occurrence
     where: str
@@ -34,13 +35,13 @@ class RunPattern:
     times: int
     places: set[Place]
     ids: set[str]
-    """Those of its items. They are fewer than its places if a refresh or a later round has done an item again."""
+    """The ids of its items. There are fewer than places if a refresh or a later round has done an item again."""
     noun: str
     step: str | None
     locations: list[Location]
     """Every occurrence, the example's first, by its item's number. An item has at most one outcome in place."""
     variants: dict[str, list[Location]]
-    """The same by their most exact labels, which stay as they are when other items are undone or redone."""
+    """The locations by their most exact labels, which stay as they are when other items are undone or redone."""
     is_rare: bool = False
     field: str = ""
     value: Any = None
@@ -140,7 +141,7 @@ class _StepPatterns:
     def _big_deletions(self) -> list[Pattern]:
         usual = median(self._lines_lost or [0])
         big = sorted(
-            (loss for loss in self._losses if loss.lines >= TIMES_THE_USUAL * usual), key=lambda loss: -loss[0]
+            (loss for loss in self._losses if loss.lines >= TIMES_THE_USUAL * usual), key=lambda loss: -loss.lines
         )
         if not big:
             return []

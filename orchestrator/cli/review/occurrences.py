@@ -1,18 +1,18 @@
-"""Of an item's diff, only the sections in which a pattern occurs."""
+"""Draws only those sections of an item's diff in which a pattern occurs."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich.text import Text
 
-from orchestrator.cli.diff import draw, title_of
+from orchestrator.cli.changes import draw_line, title_of
 from orchestrator.core.changes import Outcome, pair_renames
+from orchestrator.core.wording import count
 from orchestrator.diff.patterns import Location
 from orchestrator.views.diff_lines import Line, file_lines
-from orchestrator.views.wording import count
 
 
 def occurrence_lines(outcome: Outcome, locations: Sequence[Location]) -> Iterator[Text]:
-    """Each location has a hunk."""
+    """Every one of the locations must have a hunk."""
     left_out = 0
     for change in pair_renames(outcome.changes):
         hunks = [each.hunk for each in locations if each.hunk and each.path == change.path]
@@ -23,7 +23,7 @@ def occurrence_lines(outcome: Outcome, locations: Sequence[Location]) -> Iterato
         left_out += max(1, len(sections)) - len(shown)
         if shown and title_of(change) != outcome.item.name:
             yield Text(title_of(change), "bold")
-        yield from (draw(line) for section in shown for line in section)
+        yield from (draw_line(line) for section in shown for line in section)
     if left_out:
         yield Text(f"Not shown: {count(left_out, 'other change')}. w shows the items whole.", "dim")
 

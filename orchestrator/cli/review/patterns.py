@@ -1,4 +1,4 @@
-"""`review --by-pattern`: like changes once, with a verdict for all of them."""
+"""`review --by-pattern`: shows each kind of change once, and takes one verdict for all its items."""
 
 import re
 from collections.abc import Sequence
@@ -7,12 +7,13 @@ from itertools import chain
 from rich.text import Text
 
 from orchestrator.cli.review.actions import Actions
+from orchestrator.cli.review.items import review_lines
+from orchestrator.cli.review.keys import action_of, choose, show_help
 from orchestrator.cli.review.pattern_list import PatternList, counted, places_of
-from orchestrator.cli.review.sheet import action_of, choose, sheet_lines, show_help
+from orchestrator.core.wording import count
 from orchestrator.ledger.scope import step_of
 from orchestrator.operations.undo import in_place
 from orchestrator.views.patterns import RunPattern
-from orchestrator.views.wording import count
 
 LIST_KEYS = {
     "N": "open pattern N, to see its items and judge them one by one",
@@ -83,7 +84,7 @@ class PatternReview:
         self._screen.show(chain([Text()], self._list.lines(self._screen.width)))
 
     def _numbered(self, text: str) -> list[RunPattern]:
-        """Empty unless all of the text names patterns."""
+        """Reads numbers and ranges, such as `1 4-6`. Returns nothing if any word is not one of the patterns."""
         patterns, chosen = self._list.patterns, []
         for word in text.replace(",", " ").split():
             found = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", word)
@@ -110,7 +111,7 @@ class PatternReview:
         return (not mixed or await self._screen.agrees("Go ahead?")) and await self._actions.undo(places)
 
     async def _open(self, pattern: RunPattern) -> bool:
-        """False if the user quits."""
+        """Shows a pattern's items and asks about them. Returns False if the user quits."""
         show, is_narrowed = True, pattern.kind == "change"
         keys = ITEM_KEYS | (WHOLE_KEY if is_narrowed else {})
         while batches := in_place(self._ledger, pattern.places):
@@ -118,7 +119,7 @@ class PatternReview:
             batch_of = {each.item.number: batch for batch, group in batches.items() for each in group}
             if show:
                 only = pattern.locations if is_narrowed else ()
-                self._screen.show(sheet_lines(pattern.amount, pattern.label, outcomes, only=only))
+                self._screen.show(review_lines(pattern.amount, pattern.label, outcomes, only=only))
             step = self._ledger.steps[step_of(outcomes[0].item.number)]
             choice = await choose(self._screen, "Keep this pattern?", step, outcomes, keys)
             places = [(batch_of[each.item.number], each.item.number) for each in choice.outcomes]

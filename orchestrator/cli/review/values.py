@@ -6,15 +6,15 @@ from orchestrator.cli.review.screen import Screen
 from orchestrator.cli.text import one_line
 from orchestrator.recipe.labels import values_of
 from orchestrator.recipe.schema import Recipe
-from orchestrator.sinks.respelling import as_text
-from orchestrator.sinks.typed_result import ResultReader
+from orchestrator.sinks.output.reformatting import as_text
+from orchestrator.sinks.output.result_reader import ResultReader
 
 EMPTY = '""'
 MOST_LISTED = 30
 
 
 async def ask_for_result(screen: Screen, recipe: Recipe, result: dict[str, Any]) -> dict[str, Any] | None:
-    """None if the input ends first. Raises `Misfit` only after the last field, so that piped keys stay in step."""
+    """Returns None if the input ends. Raises `Misfit` only after the last field, so that piped keys stay in step."""
     assert recipe.output
     reader = ResultReader(recipe)
     for name in {**recipe.output.result_schema.get("properties", {}), **result}:
