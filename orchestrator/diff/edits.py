@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from orchestrator.core.hunks import Hunk, between_equal_ends, hunks
-from orchestrator.diff.labels import Edit
+from orchestrator.diff.labels import LabelledEdit
 from orchestrator.diff.names import (
     ADDS_A_HINT,
     REPLACES_CODE,
@@ -33,14 +33,15 @@ IN_A_STRING, IN_A_COMMENT = " in a string", " in a comment"
 # Lines with more unlike edits than this have been rewritten, and their pieces would tell nothing.
 MOST_EDITS = 5
 MOST_TOKENS = 1000
+LONGEST_CACHED = 1000
 # Of longer texts, only what lies from around the first difference to around the last is split into tokens.
 LONGEST_TEXT, AROUND = 20_000, 200
 JOINER = re.compile(f"[-./{IDEOGRAPHS}]")
 Tokens = tuple[str, ...]
 
 
-def edits_between(old: str, new: str, syntax: Syntax) -> Sequence[Edit]:
-    """At least one."""
+def edits_between(old: str, new: str, syntax: Syntax) -> Sequence[LabelledEdit]:
+    """The two texts must differ, and there is always at least one edit."""
     if len(old) + len(new) > LONGEST_TEXT:
         start, end, _, new_end = between_equal_ends(old, new)
         if end + new_end - 2 * start > LONGEST_TEXT:
@@ -56,12 +57,12 @@ def edits_between(old: str, new: str, syntax: Syntax) -> Sequence[Edit]:
         lead = 3 if removed[start - 1] == "(" else 2  # The third tells a definition from a call.
         start, end, new_end = max(0, start - lead), end + 1, new_end + 1
     # The cache would keep a long text alive.
-    find = _edits if len(old) + len(new) < 1000 else _edits.__wrapped__
+    find = _edits if len(old) + len(new) < LONGEST_CACHED else _edits.__wrapped__
     return find(tuple(removed[start:end]), tuple(added[start:new_end]), syntax) or [space_edit(old, new)]
 
 
 @lru_cache(maxsize=2000)
-def _edits(old: Tokens, new: Tokens, syntax: Syntax) -> Sequence[Edit]:
+def _edits(old: Tokens, new: Tokens, syntax: Syntax) -> Sequence[LabelledEdit]:
     find = _text_edits if syntax == "prose" else _code_edits
     found = list(dict.fromkeys(find(old, new, syntax)))
     kinds = {edit.labels[0] for edit in found}
@@ -72,15 +73,15 @@ def _edits(old: Tokens, new: Tokens, syntax: Syntax) -> Sequence[Edit]:
     return found
 
 
-def _rewrite(syntax: Syntax) -> Edit:
-    return Edit(("rewords text" if syntax == "prose" else REWRITES,))
+def _rewrite(syntax: Syntax) -> LabelledEdit:
+    return LabelledEdit(("rewords text" if syntax == "prose" else REWRITES,))
 
 
-def _text_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[Edit]:
+def _text_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[LabelledEdit]:
     left, right = [token.strip() for token in old], [token.strip() for token in new]
     found: list[Hunk] = []
     for hunk in hunks(left, right):
-        # Words that only a hyphen, a dot or one ideograph parts are read as one.
+        # Words with only a hyphen, a dot or one ideograph between them are read as one.
         if found and hunk.start - found[-1].end == 1 and JOINER.fullmatch(old[found[-1].end]):
             hunk = hunk._replace(start=found[-1].start, new_start=found.pop().new_start)
         found.append(hunk)
@@ -94,7 +95,7 @@ def _text_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[Edit]:
         yield with_owner(edit, old, hunk.start) if is_code else edit
 
 
-def _code_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[Edit]:
+def _code_edits(old: Tokens, new: Tokens, syntax: Syntax) -> Iterator[LabelledEdit]:
     left, right = [token.strip() for token in old], [token.strip() for token in new]
     found = hunks([*map(_content, left)], [*map(_content, right)])
     position = new_position = 0
@@ -123,16 +124,16 @@ def _content(token: str) -> str:
     return f'"{string.body}' if (string := string_in(token)) else token
 
 
-def _within(old: str, new: str, syntax: Syntax) -> list[Edit] | None:
+def _within(old: str, new: str, syntax: Syntax) -> list[LabelledEdit] | None:
     """The edits inside a string or a comment. None unless both tokens are the one or the other."""
     if is_comment(old, syntax) and is_comment(new, syntax):
         return [edit.placed(IN_A_COMMENT) for edit in edits_between(old, new, "prose")]
     if (one := string_in(old)) is None or (two := string_in(new)) is None:
         return None
     if one.body == two.body:
-        inner: Sequence[Edit] = []
+        inner: Sequence[LabelledEdit] = []
     elif _is_reformatted(one, two):
-        inner = [Edit(("changes the style of the placeholders",))]
+        inner = [LabelledEdit(("changes the style of the placeholders",))]
     else:
         inner = edits_between(one.body, two.body, "prose")
     return [*string_edits(one, two), *(edit.placed(IN_A_STRING) for edit in inner)]
