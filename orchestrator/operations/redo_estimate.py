@@ -20,7 +20,7 @@ from orchestrator.operations.redo import attempts_for
 from orchestrator.operations.step import open_step
 from orchestrator.operations.undo import in_place
 from orchestrator.planning.estimate import Estimate, estimate, measure
-from orchestrator.planning.survey import Workload, answers_grow
+from orchestrator.planning.workload import Workload, answers_grow
 from orchestrator.sinks.verify import Verifier
 from orchestrator.sources.listing import source_for
 from orchestrator.workers.agent.request import REVIEWED, drafted_files, feedback_text, item_text, pictures_of

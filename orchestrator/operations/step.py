@@ -144,7 +144,7 @@ class OpenStep:
         if agent := workers.agent:
             state = ledger.step_state
             state.checkpoint_tokens = state.checkpoint_tokens or estimate_tokens(agent.checkpoint.size)
-            state.notes_room = agent.notes_room
+            state.notes_room = agent.room.for_notes
             require_pins_to_fit(ledger)
             chores.append(
                 Consolidator(ledger, agent.model, "\n\n".join(briefing(ledger.recipe, {})), job.events, backlog.count)

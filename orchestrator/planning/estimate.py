@@ -10,7 +10,7 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.requests import Exchange
 from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.models.provider import Usage
-from orchestrator.planning.survey import Workload, answers_grow
+from orchestrator.planning.workload import Workload, answers_grow
 from orchestrator.workers.agent.packing import Forecast
 from orchestrator.workers.agent.worker import AgentWorker
 
@@ -78,7 +78,7 @@ def estimate(
     usd = None
     in_rounds = ledger.setup.engine == "batch" and not is_direct
     if pricing := agent.model.batch_pricing if in_rounds else agent.model.pricing:
-        first = usage if agent.warm else Usage(input=usage.input, cache_write=cached, output=output)
+        first = usage if agent.forks.warm else Usage(input=usage.input, cache_write=cached, output=output)
         usd = pricing.cost(first) + pricing.cost(usage) * (requests - 1)
         if in_rounds and parts.requests and (usual := agent.model.pricing):
             # Parts are sent directly.

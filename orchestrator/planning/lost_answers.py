@@ -12,7 +12,7 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.runs import Runs
 from orchestrator.models.cache import ResultCache
 from orchestrator.models.catalog import settings_for
-from orchestrator.planning.survey import Workload
+from orchestrator.planning.workload import Workload
 from orchestrator.sources.rows import shown_row
 from orchestrator.workers.agent.judge import users_mark_in
 

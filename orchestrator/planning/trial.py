@@ -25,7 +25,8 @@ from orchestrator.ledger.ledger import StepLedger
 from orchestrator.loop.backlog import Backlog
 from orchestrator.loop.runner import Runner
 from orchestrator.loop.scheduler import Scheduler
-from orchestrator.planning.survey import Workload, is_trivial
+from orchestrator.planning.survey import is_trivial
+from orchestrator.planning.workload import Workload
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.worker import AgentWorker
 from orchestrator.workers.occurrences import answers_for, occurrences_of
@@ -202,21 +203,20 @@ class Trials:
         ledger, patterns, started = self.ledger, Patterns(), time.monotonic()
         trial, answers = Trial(may_only_sort=not ledger.recipe.output), answers_for(ledger.recipe)
 
-        adding: list[asyncio.Future[None]] = []
+        adding: Awaitable[object] = asyncio.gather()
 
         async def count(proposals: Sequence[Proposal]) -> None:
+            """One batch's patterns are found while the script works on the next."""
+            nonlocal adding
             trial.count_passed(proposals)
-            # One batch's patterns are found while the script works on the next.
-            await asyncio.gather(*adding)
-            adding[:] = [
-                asyncio.ensure_future(off_loop(partial(_add_patterns, patterns, answers, proposals, ledger.recipe)))
-            ]
+            await adding
+            adding = asyncio.create_task(off_loop(partial(_add_patterns, patterns, answers, proposals, ledger.recipe)))
 
         # Once the plan is agreed, the script will never be given what is parked for the sub-agent.
         pending = islice(ledger.items.pending(last, parked=not ledger.agreed_plan), most)
         observer = _Observer(self.sink, self.ledger.items, pending, count, partial(trial.count_left, ledger.recipe))
         await self._run(ScriptWorker(script, AT_ONCE, is_on_trial=True), self.quick_checks, 1, observer, True)
-        await asyncio.gather(*adding)
+        await adding
         trial.patterns = [*patterns.unusual_first(), *answers.unusual_first()]
         trial.seconds = time.monotonic() - started
         return trial

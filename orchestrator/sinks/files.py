@@ -1,144 +1,28 @@
-"""The sink of a step that changes files. It turns drafts into exact changes, and lands one batch at a time."""
+"""The sink of a step that changes files. It lands one batch at a time, and halves a batch that fails `verify`."""
 
-import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import permutations
 
-from orchestrator.core.changes import Content, FileChange
-from orchestrator.core.errors import ItemError
+from orchestrator.core.changes import FileChange
 from orchestrator.core.input import Input
 from orchestrator.core.proposal import Draft, NotLanded, Proposal, Rejected, RejectionKind, partition, reject
 from orchestrator.core.protocols import LandingHook
-from orchestrator.core.text import LARGEST_FILE, TextFile
 from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.process.shell import uses_paths
+from orchestrator.sinks.file_changes import FileChanges
 from orchestrator.sinks.recording import RecordingSink
-from orchestrator.sinks.verify import Suspects, Verifier
+from orchestrator.sinks.verify import HeldFailures, Verifier
 from orchestrator.workspace import files
-from orchestrator.workspace.globs import matches
 from orchestrator.workspace.in_place import Effects, Shell
 from orchestrator.workspace.journal import left_alone
-from orchestrator.workspace.workspace import Workspace
-
-
-class FileChanges:
-    def __init__(self, workspace: Workspace, writable: Sequence[str]) -> None:
-        self._workspace, self._writable = workspace, writable
-
-    def of(self, given: Input, draft: Draft) -> tuple[FileChange, ...]:
-        if draft.result is not None:
-            raise ItemError("a result was given, but this job changes files; a job with results needs `output`")
-        if draft.contents:
-            return self._exactly(given, draft.contents)
-        item, others = given.item, {self._workspace.resolve(path): text for path, text in draft.files.items()}
-        own = item.own_file
-        new_name = self._new_name(given, draft)
-        text, delete = draft.text, draft.delete
-        for name in (own, new_name):
-            if not (name and name in others):
-                continue
-            if text is not None:
-                raise ItemError(f"the text of {name} was given twice")
-            text = others.pop(name)
-            delete = delete or text is None
-        changes = self._own_changes(given, text, new_name, delete, draft.forms.get(own or ""))
-        for path, other_text in others.items():
-            self._require_writable(given, path)
-            before = self._workspace.read(path)
-            after = None if other_text is None else self._content(draft.forms.get(path, before), other_text)
-            changes.append(FileChange(path, before, after))
-        _refuse_nesting(changes)
-        return tuple(change for change in changes if change.before != change.after)
-
-    def _exactly(self, given: Input, contents: Mapping[str, Content | None]) -> tuple[FileChange, ...]:
-        """If the item's file is gone and just one other is new, that is its new name."""
-        own, changes = given.item.own_file or "", []
-        for path, content in contents.items():
-            if self._workspace.resolve(path) != path:
-                raise ItemError(f"{path} is reached through a link")
-            before = given.basis[path] if path in given.basis else self._workspace.read(path)
-            changes.append(FileChange(path, before, content and replace(content, encoding=self._workspace.encoding)))
-        created = [change.path for change in changes if change.after and not change.before]
-        is_renamed = own in contents and contents[own] is None and len(created) == 1 and not given.item.target
-        new_name = self._new_name(given, Draft(rename_to=created[0])) if is_renamed else None
-        changes = [replace(each, renamed_from=own) if each.path == new_name else each for each in changes]
-        changes = [change for change in changes if change.before != change.after]
-        for change in changes:
-            if change.path not in (own, new_name):
-                self._require_writable(given, change.path)
-        _refuse_nesting(changes)
-        return tuple(changes)
-
-    def _new_name(self, given: Input, draft: Draft) -> str | None:
-        item = given.item
-        if (draft.rename_to or draft.delete) and (item.path is None or item.target):
-            raise ItemError("only an item's own file can be renamed or deleted, and not in a job with a target")
-        if not draft.rename_to or (name := self._workspace.resolve(draft.rename_to)) == item.path:
-            return None
-        if posixpath.dirname(name) != posixpath.dirname(item.path or "") or not self._workspace.may_show(name):
-            self._require_writable(given, name)
-        if self._workspace.read(name) is not None:
-            raise ItemError(f"it cannot be renamed to {name}, which already exists")
-        return name
-
-    def _own_changes(
-        self, given: Input, text: str | None, new_name: str | None, delete: bool, form: Content | None
-    ) -> list[FileChange]:
-        own = given.item.own_file
-        if own is None:
-            if text is not None:
-                raise ItemError("this item has no file of its own; name the file to write, or set items.target")
-            return []
-        before = given.basis[own]
-        if delete:
-            if text is not None or new_name:
-                raise ItemError("the file cannot be both deleted and changed")
-            return [FileChange(own, before, None)]
-        copy = bool(form or given.item.target)
-        if text is not None and given.is_document:
-            # A document has no form to hand on, so its target is in UTF-8.
-            return [FileChange(own, before, self._workspace.content(_within_limit(TextFile().encode(text)), before))]
-        after = before if text is None else self._content(form or before, text, given.file, copy)
-        if new_name:
-            return [FileChange(own, before, None), FileChange(new_name, None, after, renamed_from=own)]
-        return [FileChange(own, before, after)]
-
-    def _content(self, before: Content | None, text: str, like: TextFile | None = None, copy: bool = True) -> Content:
-        """A file keeps its own form. A new target takes its source's, in an encoding that can hold any text."""
-        if copy and before:
-            like = self._workspace.decode(before)
-        elif copy and like and not like.encoding.startswith("utf"):
-            like = TextFile(like.raw)
-        like = like or TextFile()
-        data = before.data if before and text == like.text else like.encode(text)
-        return self._workspace.content(_within_limit(data), before)
-
-    def _require_writable(self, given: Input, path: str) -> None:
-        if path == given.item.path:
-            raise ItemError(f"{path} is this item's source, which a job with a target leaves alone")
-        if not matches(path, self._writable):
-            raise ItemError(f"{path} is not this item's file, and the recipe's `writable` does not cover it")
-
-
-def _within_limit(data: bytes) -> bytes:
-    if len(data) > LARGEST_FILE:
-        raise ItemError(f"the new text is larger than {LARGEST_FILE // 2**20} MB")
-    return data
-
-
-def _refuse_nesting(changes: list[FileChange]) -> None:
-    for one, other in permutations(changes, 2):
-        if other.path.startswith(f"{one.path}/"):
-            raise ItemError(f"{one.path} cannot be both a file and a folder")
 
 
 class FileSink(RecordingSink):
     def __init__(self, ledger: StepLedger, shell: Shell, verifier: Verifier, hooks: Sequence[LandingHook] = ()) -> None:
         super().__init__(ledger, shell.workspace, shell.events.emit, hooks)
         self._verifier, self._journal, self._copies = verifier, shell.journal, shell.copies
-        self._changes, self._suspects = FileChanges(shell.workspace, ledger.recipe.writable), Suspects(ledger)
+        self._changes, self._held_failures = FileChanges(shell.workspace, ledger.recipe.writable), HeldFailures(ledger)
         self._broken: BaseException | None = None
 
     def _as_proposal(self, given: Input, draft: Draft, worker: str) -> Proposal:
@@ -156,7 +40,7 @@ class FileSink(RecordingSink):
                 raise
 
     def release(self) -> list[Rejected]:
-        return self._suspects.release()
+        return self._held_failures.release()
 
     async def _land(self, proposals: Sequence[Proposal], halved: bool = False) -> list[NotLanded]:
         ready, not_landed = self.admit(proposals)
@@ -180,7 +64,7 @@ class FileSink(RecordingSink):
         result, effects = await self._verifier.run(intent)
         saved = [*self._journal.overwritten(intent, effects.rewritten), *effects.mixed]
         if result.ok and not saved:
-            self._suspects.passed()
+            self._held_failures.passed()
             self._verifier.passed(effects)
             self._commit([_as_on_disk(proposal, effects) for proposal in ready] if effects.rewritten else ready)
             return []
@@ -193,7 +77,7 @@ class FileSink(RecordingSink):
             return not_landed + await self._land(rest, halved)
         if saved := saved + report.merged:
             return await self._without(ready, [owners[path] for path in saved], "stale", "it was saved", halved)
-        if not (halved or self._suspects.are_open):
+        if not (halved or self._held_failures.is_holding):
             await self._verifier.require_green(self._verifier.green_paths)
         return await self._find_culprits(ready, f"verify {result.failure}", halved)
 
@@ -202,12 +86,12 @@ class FileSink(RecordingSink):
             return [reject(proposal, reason) for proposal in ready]
         changed = [proposal for proposal in ready if proposal.changes]
         if len(changed) == 1:
-            culprit = self._suspects.accuse(changed[0], reason)
+            culprit = self._held_failures.hold(changed[0], reason)
             return [culprit, *await self._land([proposal for proposal in ready if not proposal.changes], True)]
-        for proposal in [] if halved else self._suspects.sample(changed):
+        for proposal in [] if halved else self._held_failures.sample(changed):
             not_landed = await self._land([proposal], True)
             # One that fails alone goes back among the others, since it may need a neighbour's change.
-            if not self._suspects.forget(proposal):
+            if not self._held_failures.forget(proposal):
                 return not_landed + await self._land([other for other in ready if other is not proposal], True)
         middle = ready.index(changed[len(changed) // 2])
         return await self._land(ready[:middle], True) + await self._land(ready[middle:], True)

@@ -100,7 +100,7 @@ def _read(file: Path) -> Content | None:
         return None
 
 
-class Suspects:
+class HeldFailures:
     """The items that have failed `verify` alone while no change has passed it yet.
 
     Until one change passes, the cause may be `verify` itself and not the items. So their failures are held back, and
@@ -114,7 +114,7 @@ class Suspects:
         self._held: dict[int, Rejected] = {}
 
     @property
-    def are_open(self) -> bool:
+    def is_holding(self) -> bool:
         """Whether `verify` has just been seen to pass with no change, and to fail with each since."""
         return self._in_doubt and bool(self._held)
 
@@ -129,7 +129,7 @@ class Suspects:
             return []
         return [failed_together[step * (count - 1) // (MOST_ALIKE - 1)] for step in range(MOST_ALIKE)]
 
-    def accuse(self, proposal: Proposal, reason: str) -> Rejected | Waiting:
+    def hold(self, proposal: Proposal, reason: str) -> Rejected | Waiting:
         """While there is doubt, the item's failure is held back, so that no retry is paid for."""
         rejected = reject(proposal, reason)
         if not self._in_doubt:

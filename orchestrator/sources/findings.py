@@ -16,8 +16,10 @@ from orchestrator.core.keys import holds_secrets
 from orchestrator.core.wording import first_lines, some
 from orchestrator.ledger.traces import file_digest
 from orchestrator.recipe.paths import LEDGER_FILE
-from orchestrator.sources.files import LEAVE_OUT, FileFinder, FileSource, printable
+from orchestrator.sources.file_finder import FileFinder, printable
+from orchestrator.sources.files import FileSource
 from orchestrator.sources.finding_formats import Reported, read_findings
+from orchestrator.sources.inspection import LEAVE_OUT
 from orchestrator.sources.source import NoItems
 
 # A search exits with 1 when it finds nothing, or with 123 under xargs. One that filters a pipe may hide a crash.

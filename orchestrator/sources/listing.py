@@ -17,7 +17,8 @@ from orchestrator.recipe.paths import is_stream
 from orchestrator.recipe.schema import Items, Recipe
 from orchestrator.sources.aggregates import AggregateSource
 from orchestrator.sources.documents.formats import HEAD, type_of
-from orchestrator.sources.files import FileSource, file_encoding, printable
+from orchestrator.sources.file_finder import printable
+from orchestrator.sources.files import FileSource, file_encoding
 from orchestrator.sources.findings import FindingSource
 from orchestrator.sources.order import arranged
 from orchestrator.sources.results import ResultSource

@@ -90,7 +90,7 @@ class WorkerPool:
             why = "" if plan.has_agent else why
             raise InputError(f"{why}A redo needs a model, so nothing was changed.\n{error}") from None
         self._arrange()
-        self.ledger.step_state.notes_room = self.agent.notes_room
+        self.ledger.step_state.notes_room = self.agent.room.for_notes
 
     def stand_in_for_agent(self, worker: Worker | None) -> None:
         self.stand_in = worker
@@ -112,7 +112,8 @@ class WorkerPool:
         )
         if self.ledger.recipe.tools and not self._agents:
             self._tell_of_tools(agent)
-        agent.warm = agent.checkpoint.hash in self._agents and self._agents[agent.checkpoint.hash].warm
+        if earlier := self._agents.get(agent.checkpoint.hash):
+            agent.forks.warm = earlier.forks.warm  # The provider may still have this checkpoint in its cache.
         self._agents[agent.checkpoint.hash] = agent
         return agent
 

@@ -34,8 +34,8 @@ from orchestrator.operations.options import Opened, Options, Watcher, Working
 from orchestrator.operations.step import OpenStep
 from orchestrator.planning.certification import Certifier
 from orchestrator.planning.preview import Preview
-from orchestrator.planning.survey import Workload
 from orchestrator.planning.trial import AT_ONCE
+from orchestrator.planning.workload import Workload
 from orchestrator.sinks.verify import Verifier
 from orchestrator.sources.rows import RowSource
 from orchestrator.workspace.in_place import Shell

@@ -17,7 +17,7 @@ from orchestrator.models.prices import price_of
 from orchestrator.models.provider import Usage
 from orchestrator.planning.estimate import estimate
 from orchestrator.planning.lost_answers import worker_label
-from orchestrator.planning.survey import Workload
+from orchestrator.planning.workload import Workload
 from orchestrator.workers.agent.worker import AgentWorker
 
 MOST_READ = 1_000

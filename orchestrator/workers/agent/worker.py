@@ -116,26 +116,13 @@ class AgentWorker(Worker):
         return long_enough_to_cache(checkpoint, rules.fewest_tokens) if rules else checkpoint
 
     @property
-    def notes_room(self) -> int:
-        return self.room.for_notes
-
-    @property
-    def warm(self) -> bool:
-        return self.forks.warm
-
-    @warm.setter
-    def warm(self, warm: bool) -> None:
-        """A new plan's sub-agent takes this over from an earlier one with the same checkpoint."""
-        self.forks.warm = warm
-
-    @property
     def batch_size(self) -> int:
         return self._sizer.size
 
     @property
     def concurrency(self) -> int:
         """One request puts the checkpoint in the provider's cache before the rest fan out."""
-        return self.ramp.limit if self.warm else 1
+        return self.ramp.limit if self.forks.warm else 1
 
     def accepts(self, attempt: Attempt) -> bool:
         return True
@@ -145,7 +132,7 @@ class AgentWorker(Worker):
             return min(1, len(inputs))
         room = min(self._sizer.room, self.room.for_batch)
         whole = takewhile(lambda given: not self.long_items.is_begun(given), inputs)
-        return max(1, count_fitting(whole, room, self._ledger.notes, self.notes_room))
+        return max(1, count_fitting(whole, room, self._ledger.notes, self.room.for_notes))
 
     @property
     def may_share_answers(self) -> bool:
