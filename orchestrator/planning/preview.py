@@ -44,6 +44,7 @@ class Preview(Event):
     """What a student will do, or could."""
     lost_answers: str | None = None
     """Says which paid answers will be asked for again."""
+    has_verify: bool = False
 
 
 @dataclass
@@ -85,6 +86,7 @@ class Previewer:
             command=self._recipe.command.run.strip() if self._recipe.command else None,
             student=advice(self._recipe, plan, by_agent.rest.items),
             lost_answers=by_agent.lost_answers,
+            has_verify=self._recipe.verify is not None,
         )
 
     async def _script_samples(self, trial: Trial) -> list[Proposal]:

@@ -151,4 +151,5 @@ def _estimate(preview: Preview, spent: Spending, earlier: Spending | None) -> It
     if preview.student:
         yield Paragraph(preview.student)
     unchanged = "This step has changed nothing yet" if earlier else "Nothing has been changed yet"
-    yield Paragraph(f"{unchanged}, and verify did not run on the trial.", "aside")
+    unverified = ", and verify did not run on the trial" if preview.has_verify else ""
+    yield Paragraph(f"{unchanged}{unverified}.", "aside")
