@@ -20,6 +20,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.namespaces import has_namespaces
+from tests.support.requirements import missing
 from tests.tutorials.models import MODELS
 from tests.tutorials.page import follow
 from tests.tutorials.shell import Shell
@@ -38,6 +40,8 @@ def shell_for(project):
 
 @pytest.mark.parametrize("name", sorted(file.stem for file in PAGES.glob("*.md")))
 def test_the_page_shows_what_its_commands_print(project, serve, name):
+    if name == "migration" and not has_namespaces():
+        missing("without Linux namespaces, the run prints a notice about its check that the page does not have")
     serve(MODELS[name])
     file = PAGES / f"{name}.md"
     true_page = follow(file.read_text(), shell_for(project))
