@@ -30,7 +30,7 @@ def test_the_wheel_runs_a_recipe_and_holds_the_shipped_ones(project, tmp_path):
         "recipe.yaml": (source / "recipe.yaml").read_bytes()
     }
     shipped = _files(CHECKOUT / "recipes")
-    del shipped["demo.sh"]
+    del shipped["demo.sh"], shipped["explain_demo.py"]
     assert _files(tmp_path / "site/orchestrator/recipes") == shipped
 
 

@@ -11,6 +11,13 @@ def rename_call(item):
     return whole(item.path, item.text.replace("log.warn(", "log.warning("))
 
 
+def modernise_call(item):
+    """Does the demo's first step if that is still to be done, and otherwise its second."""
+    if "log.warn(" in item.text:
+        return rename_call(item)
+    return whole(item.path, re.sub(r'f"(.*)\{(.*)\}(.*)"', r'"\1%s\3", \2', item.text))
+
+
 def add_docstrings(item):
     header = r'(?m)^( *)(?:def|class) [A-Za-z].*:\n(?! *""")'
     return whole(item.path, re.sub(header, lambda found: f'{found[0]}{found[1]}    """Say what."""\n', item.text))
@@ -121,6 +128,7 @@ RIGHT = {
     "fix-findings": lambda item: whole(item.path, MENDED[item.path]),
     "fix-tests": lambda item: whole("src/bills.py", SPLIT),
     "api-rename": rename_call,
+    "demo": modernise_call,
     "docstrings": add_docstrings,
     "js-to-ts": add_types,
     "label-tickets": label,
@@ -130,6 +138,7 @@ RIGHT = {
 # By an item's id: a piece of the right answer as JSON, what stands there instead, and a piece of the check's reply.
 SPOILT = {
     "aware-datetimes": {},
+    "demo": {},
     "fix-findings": {"1": [("basket=None):", "basket=[]):  # noqa: B006", "adds noqa")]},
     "fix-tests": {"1": [("n < cents", "n > cents", "2 failed")]},
     "api-rename": {"1": [("log.warning(", "log.warn(", "log.warn(")]},

@@ -1,0 +1,37 @@
+# The job of `make demo`: modernise log calls with a planned script, a given script and the sub-agent.
+items: {files: shop/*.py}
+verify: python3 -m unittest -q
+steps:
+  # This step has no script, so the planner decides how to do it.
+  - name: rename
+    task: Replace log.warn( with log.warning( and change nothing else.
+    examples:
+      - before: |
+          log.warn(f"found {count} users")
+        after: |
+          log.warning(f"found {count} users")
+    check: "! grep -n 'log.warn(' {path} && grep -q 'log.warning(' {path}"
+
+  # The embedded model cannot write a script that knows when to defer, so this step brings its own.
+  - name: arguments
+    task: Replace the f-string in the call of log.warning with a plain string that has %s, and pass the value after it.
+    script: |
+      import re
+
+      PLAIN = re.compile(r'log\.warning\(f"([^"{}%]*)\{(\w+)\}([^"{}%]*)"\)')
+
+      def transform(item):
+          text = PLAIN.sub(r'log.warning("\1%s\3", \2)', item.text)
+          if "log.warning(f" in text:
+              raise Defer("the f-string holds more than a plain name")
+          return text
+    examples:
+      - before: |
+          if users:
+              log.warning(f"found {len(users) + 1} users")
+        after: |
+          if users:
+              log.warning("found %s users", len(users) + 1)
+    check: "! grep -n 'log.warning(f' {path} && grep -q 'log.warning(.*%s' {path}"
+    # One file in each batch, to show that every batch starts from the same checkpoint.
+    batch: {size: 1}
