@@ -8,11 +8,10 @@ from typing import Annotated
 from typer import Argument
 
 from orchestrator.cli import flags
-from orchestrator.cli.flags import RUNS
-from orchestrator.cli.text import console, indented, remark, say, styled, warn
+from orchestrator.cli.text import console, indented, remark, say, say_json, styled, warn
 from orchestrator.core.errors import InputError
+from orchestrator.core.wording import count
 from orchestrator.planning.procedures import Library, Procedure
-from orchestrator.views.wording import count
 
 
 class ProcedureAction(StrEnum):
@@ -22,12 +21,18 @@ class ProcedureAction(StrEnum):
 
 
 def procedures(
-    action: Annotated[ProcedureAction, Argument(help="What to do.")] = ProcedureAction.LIST,
-    name: Annotated[str | None, Argument(help="A procedure's name, for show and remove.")] = None,
+    action: Annotated[
+        ProcedureAction, Argument(metavar="ACTION", help="list (the default), show or remove.")
+    ] = ProcedureAction.LIST,
+    name: Annotated[str | None, Argument(metavar="NAME", help="A procedure's name, for show and remove.")] = None,
     as_json: flags.Json = False,
-    runs_dir: flags.RunsDir = RUNS,
+    runs_dir: flags.RunsDir = flags.RUNS,
 ) -> None:
-    """List, show and remove the plans that earlier runs have left."""
+    """List, show or remove the plans saved from earlier runs.
+
+    A procedure is the plan of a run that ended with no failure. A later run can use it instead of paying for a new
+    plan.
+    """
     library = Library()
     if action is ProcedureAction.LIST:
         _list_procedures(library.all(warn), as_json)
@@ -37,14 +42,14 @@ def procedures(
         library.remove(name)
         say(f"Removed {name}.")
     elif as_json:
-        print(json.dumps(asdict(library.load(name)), indent=2))
+        say_json(asdict(library.load(name)))
     else:
         say(_described(library.load(name)))
 
 
 def _list_procedures(found: list[Procedure], as_json: bool) -> None:
     if as_json:
-        print(json.dumps([asdict(each) for each in found], indent=2))
+        say_json([asdict(each) for each in found])
         return
     out = console()
     for each in found:

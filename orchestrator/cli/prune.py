@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from orchestrator.cli import flags
-from orchestrator.cli.flags import RUNS
-from orchestrator.cli.text import say, size, warn
+from orchestrator.cli.text import say, size_text, warn
 from orchestrator.core.errors import InputError
-from orchestrator.views.wording import count
+from orchestrator.core.wording import count
 
 if TYPE_CHECKING:
     from orchestrator.operations.prune import OldRun
@@ -23,15 +22,22 @@ DEFAULT_AGE = "30d"
 def prune(
     older_than: Annotated[
         str | None,
-        Option("--older-than", metavar="AGE", help=f"Such as 12h, 7d or 2w. Default: {DEFAULT_AGE}, unless --keep."),
+        Option(
+            "--older-than",
+            metavar="AGE",
+            help=f"Only runs older than this, such as 12h, 7d or 2w. Default: {DEFAULT_AGE}, unless --keep is given.",
+        ),
     ] = None,
     keep: Annotated[int | None, Option("--keep", metavar="N", min=0, help="Keep the latest N runs.")] = None,
     unfinished: Annotated[bool, Option("--unfinished", help="Delete paused and interrupted runs too.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only list what would be deleted.")] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Delete without asking.")] = False,
-    runs_dir: flags.RunsDir = RUNS,
+    runs_dir: flags.RunsDir = flags.RUNS,
 ) -> None:
-    """Delete old runs, and with them the means to undo them. Their changes stay."""
+    """Delete the records of old runs.
+
+    Their changes to your files stay, and can no longer be undone.
+    """
     from orchestrator.ledger.runs import Runs
     from orchestrator.operations.prune import Policy, delete, finish_deletions, old_runs
 
@@ -60,7 +66,7 @@ def prune(
             _say_kept(run, obstacle)
         else:
             deleted.append(run)
-    say(f"Deleted {count(len(deleted), 'run')}, {size(sum(run.size for run in deleted))}.")
+    say(f"Deleted {count(len(deleted), 'run')}, {size_text(sum(run.size for run in deleted))}.")
     raise Exit(int(len(deleted) < len(doomed)))
 
 
@@ -68,7 +74,7 @@ def _list(runs: list["OldRun"]) -> None:
     width = max(len(run.folder.name) for run in runs)
     for run in runs:
         days = count(int((time.time() - run.written) // DAY), "day")
-        say(f"{run.folder.name:{width}}  {run.state:11}  {size(run.size):>8}  {days} old")
+        say(f"{run.folder.name:{width}}  {run.state:11}  {size_text(run.size):>8}  {days} old")
 
 
 def _seconds(age: str) -> float:

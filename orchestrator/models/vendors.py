@@ -1,6 +1,5 @@
 """What may stand before the slash in a model's name, and the variables that say where and how to reach each."""
 
-import os
 import re
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -8,7 +7,8 @@ from urllib.parse import urlsplit
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import headers_in
-from orchestrator.models.faults import Endpoint
+from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.environment import setting
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 OLLAMA_PORT = 11434
@@ -21,7 +21,7 @@ class Vendor:
     url_variable: str
     headers_variable: str
     url: str = ""
-    """The default address. A cloud's client works its own out."""
+    """The default address. It is empty for a cloud, whose client works the address out."""
     price_list: str | None = None
     """Its name in genai-prices."""
     needs_key: bool = True
@@ -124,16 +124,13 @@ def secret_variables(name: str) -> tuple[str, ...]:
     return (*vendor.key_variables, vendor.headers_variable) if vendor else ()
 
 
-def setting(variable: str) -> str:
-    return os.environ.get(variable, "").strip()
-
-
 def _from_ollama_host(host: str) -> str:
     """Ollama's own variable may leave out the scheme, and either the host or the port."""
     if "://" not in host:
         port = "" if re.search(r":\d+/?$", host) else f":{OLLAMA_PORT}"
-        host = f"http://{'127.0.0.1' * host.startswith(':')}{host.rstrip('/')}{port}"
-    # That is where the server listens, and not an address to call.
+        missing_host = "127.0.0.1" if host.startswith(":") else ""
+        host = f"http://{missing_host}{host.rstrip('/')}{port}"
+    # A server listens on 0.0.0.0, but that is no address to call.
     return f"{host.replace('//0.0.0.0', '//127.0.0.1').rstrip('/').removesuffix('/v1')}/v1"
 
 

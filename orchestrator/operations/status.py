@@ -1,4 +1,4 @@
-"""A run's status, held against its workspace. The ledger alone would report work that is no longer there."""
+"""A run's status, compared with its workspace. The ledger alone would report work that is no longer there."""
 
 import os
 from dataclasses import replace
@@ -7,7 +7,7 @@ from orchestrator.core.wording import some
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.status import Status, read_status
 from orchestrator.operations.rows_file import REFRESH, rows_change
-from orchestrator.sinks.output_versions import missing_output
+from orchestrator.sinks.output.versions import missing_output
 from orchestrator.workspace.presence import missing_changes
 
 BRING_BACK = "After a stash or a change of branch, `git stash pop` or switching back brings them back."

@@ -59,12 +59,14 @@ async def open_step(
 
 
 class OpenStep:
+    """A step whose parts are put together, so that it can get a plan and do items."""
+
     def __init__(
         self, job: Job, ledger: StepLedger, shell: Shell, verifier: Verifier, engine: Engine, options: Options
     ) -> None:
         self._job, self._ledger, self._workspace, self._options = job, ledger, shell.workspace, options
         recipe, workspace, hooks = ledger.recipe, shell.workspace, [NoteKeeper(ledger.notes, ledger.recipe.facts)]
-        source = source_for(recipe, workspace, job.notice)
+        source = source_for(recipe, workspace, job.source_settings, job.notice)
         sink = (
             RowSink(ledger, workspace, job.events.emit, hooks, options.check_result)
             if recipe.output

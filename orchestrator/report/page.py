@@ -18,6 +18,7 @@ from markupsafe import Markup
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import keys_read_once
 from orchestrator.core.plan import Plan
+from orchestrator.core.wording import by_worker, count, worker_name
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.status import Status, StepStatus
 from orchestrator.operations.status import current_status
@@ -26,7 +27,7 @@ from orchestrator.recipe.schema import Recipe
 from orchestrator.report.batches import BatchRow, read_contents
 from orchestrator.report.charts import charts_of, peak_text
 from orchestrator.report.data import entries_json, run_json
-from orchestrator.report.entries import Entries
+from orchestrator.report.entries import EntryMaker
 from orchestrator.report.flags import flags_of
 from orchestrator.report.table import label_text
 from orchestrator.report.text import shown
@@ -37,7 +38,7 @@ from orchestrator.views.failures import by_reason
 from orchestrator.views.preview import AUTHORS
 from orchestrator.views.secrets import status_without_secrets
 from orchestrator.views.status import awaits_first_bill, submissions_text
-from orchestrator.views.wording import WORKERS, by_worker, count, dollars, in_step
+from orchestrator.views.wording import dollars, in_step
 from orchestrator.workspace.files import replacing
 
 # They become one script, and each uses only what those before it define.
@@ -65,7 +66,7 @@ class StepSection:
     status: StepStatus
     plan: Plan | None
     earlier_plans: list[Plan]
-    """Those with another script, which made some batch."""
+    """The plans with another script that made at least one batch."""
     models: list[str]
     batches: int
 
@@ -95,7 +96,7 @@ def _render(ledger: Ledger) -> Iterator[str]:
     with ledger.database.snapshot():
         status = _without_places(current_status(ledger, failures=0), ledger)
         failures = by_reason(status_without_secrets(each) for step in ledger.steps for each in step.items.failures())
-        contents = read_contents(ledger, Entries(ledger), failures)
+        contents = read_contents(ledger, EntryMaker(ledger), failures)
         notes = {note.number: note for step in ledger.steps for note in step.notes.all()}
         script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in SCRIPTS)])
         yield from (
@@ -108,7 +109,7 @@ def _render(ledger: Ledger) -> Iterator[str]:
                 steps=[_section(*pair, contents.batches) for pair in zip(ledger.steps, status.steps, strict=True)],
                 # Names alone: a report is passed around, and where things are kept is no one else's business.
                 workspace=PurePath(ledger.setup.root).name,
-                files_changed=len(contents.files),
+                files_changed=contents.files_changed,
                 notes=sorted(notes.values(), key=lambda note: (note.state != "active", not note.pinned)),
                 failures=failures,
                 flags=[flag for step in ledger.steps for flag in flags_of(step)],
@@ -125,7 +126,7 @@ def _render(ledger: Ledger) -> Iterator[str]:
 
 
 def _without_places(status: Status, ledger: Ledger) -> Status:
-    """Its messages name files in full for the terminal."""
+    """Takes the workspace's absolute path out of the status's messages, since a report is passed around."""
     folders = "|".join(re.escape(str(folder)) for folder in (ledger.setup.root, ledger.folder.absolute().parent))
     place = re.compile(rf"(?<![\w./-])(?:{folders})(?![\w.-])")
     reason, problems = status.reason and place.sub(".", status.reason), [place.sub(".", p) for p in status.problems]
@@ -148,7 +149,7 @@ def _section(step: StepLedger, standing: StepStatus, batches: list[BatchRow]) ->
 
 
 def _address(view: str = "items", **filters: object) -> str:
-    """What address.js reads. Text is spelt as the page's records have it."""
+    """Makes a link for address.js to read. Text is escaped as in the page's records, so that filters match."""
     query = urlencode({key: _as_text(value) for key, value in filters.items() if value is not None})
     return f"#{view}?{query}" if query else f"#{view}"
 
@@ -162,12 +163,13 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"address": _address, "WORKERS": WORKERS, "AUTHORS": AUTHORS}
+    environment.globals |= {"address": _address, "AUTHORS": AUTHORS}
     environment.filters |= {
         "in_words": in_words,
         "counted": count,
         "in_step": in_step,
         "by_worker": by_worker,
+        "worker_name": worker_name,
         "promised": promise_text,
         "sampled": sample_text,
         "worst_first": worst_first,

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from orchestrator.cli.diff import draw
+from orchestrator.cli.changes import draw_line
 from orchestrator.cli.text import one_line
+from orchestrator.core.wording import count
 from orchestrator.diff.answers import A_RESULT
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.undo import Place
 from orchestrator.views.diff_lines import replaced
 from orchestrator.views.patterns import RunPattern, find_patterns
 from orchestrator.views.verdicts import Verdicts
-from orchestrator.views.wording import count
 
 EXAMPLE_LINES = 2
 LEAD = 24
@@ -34,7 +34,7 @@ class PatternList:
         self._verdicts.keep(pattern)
 
     def undecided(self) -> list[set[Place]]:
-        """For each pattern."""
+        """Returns, for each pattern, its places that have no verdict yet."""
         return self._verdicts.undecided()
 
     def lines(self, width: int | None) -> Iterator[Text]:
@@ -73,8 +73,8 @@ def _example_lines(pattern: RunPattern, width: int | None) -> Iterator[Text]:
             if text:
                 yield Text(f"    {one_line(text)}", style)
         return
-    lines = [draw(line) for line in replaced(example.before, example.after)]
-    # Without the indentation, and without a long lead, so that the change itself is on the screen.
+    lines = [draw_line(line) for line in replaced(example.before, example.after)]
+    # The indentation and a long unchanged start are cut, so that the change itself is on the screen.
     indent = min((len(each) - len(each.plain[1:].lstrip()) for each in lines if each.plain[1:].strip()), default=1)
     change = min((span.start for each in lines for span in each.spans), default=0)
     start, cut = (change - LEAD, "…") if change - indent > 2 * LEAD else (indent, "")

@@ -9,11 +9,13 @@ from pathlib import Path
 from rich.text import Text
 
 from orchestrator.cli.review.actions import Actions
-from orchestrator.cli.review.sheet import choose, sheet_lines
+from orchestrator.cli.review.items import review_lines
+from orchestrator.cli.review.keys import choose
 from orchestrator.cli.text import Prose, one_line
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError, ItemError
 from orchestrator.core.keys import redact
+from orchestrator.core.wording import by_worker, count
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.scope import step_of
 from orchestrator.ledger.status import read_status
@@ -21,7 +23,7 @@ from orchestrator.ledger.verdicts import Drawn, Verdict, VerdictStore
 from orchestrator.sources.documents.reader import reference_text
 from orchestrator.sources.files import file_encoding
 from orchestrator.views.accuracy import accuracy_text, remarks_on
-from orchestrator.views.wording import by_worker, count, in_step
+from orchestrator.views.wording import in_step
 from orchestrator.workspace.workspace import Workspace
 
 KEYS = {
@@ -84,7 +86,7 @@ class SampleReview:
         return [each for each in self._store.drawn() if each.position <= self._size]
 
     async def _review(self, drawn: Drawn) -> str:
-        """Gives the action that ended it."""
+        """Asks about one item. Returns the action that the user chose."""
         step, batch = self._ledger.steps[step_of(drawn.item)], self._ledger.batches.get(drawn.batch)
         # Whether the user has kept it is not shown, since that could sway them.
         found = next(each for each in step.batches.outcomes(drawn.batch) if each.item.number == drawn.item)
@@ -93,8 +95,8 @@ class SampleReview:
         action = "print"
         while True:
             if action == "print":
-                sheet = sheet_lines(title, f"{by_worker(batch.worker)}, in batch {batch.number}", [outcome])
-                self._screen.show(chain(sheet, _file_lines(step, outcome)))
+                lines = review_lines(title, f"{by_worker(batch.worker)}, in batch {batch.number}", [outcome])
+                self._screen.show(chain(lines, _file_lines(step, outcome)))
             action = (await choose(self._screen, "Is it right?", step, [outcome], KEYS)).action
             if action in VERDICTS:
                 self._store.judge(drawn, VERDICTS[action])

@@ -17,8 +17,8 @@ from orchestrator.process.output import telling_part
 from orchestrator.process.shell import CommandResult, require_found
 from orchestrator.recipe.params import fill
 from orchestrator.recipe.schema import Command, Recipe
+from orchestrator.workers.agent.answer_schema import outcome_properties
 from orchestrator.workers.agent.answers import gives_work, read_entry
-from orchestrator.workers.agent.checkpoint import outcome_properties
 from orchestrator.workers.agent.judge import NAME
 from orchestrator.workers.agent.request import shown_failure
 from orchestrator.workers.agent.tools import ReadOnlyTools
@@ -67,7 +67,7 @@ class ToolCommands:
 
 @dataclass(kw_only=True)
 class DraftTools(ReadOnlyTools):
-    """For a fork with one item."""
+    """Adds `edit` and `run` to the tools that only look. A fork that has these holds one item."""
 
     given: Input
     """The item with the draft as it now stands."""
@@ -110,7 +110,7 @@ class DraftTools(ReadOnlyTools):
         )
 
     def _drop_what_is_lost(self) -> None:
-        """A change to the item's own file is found when the answer is judged."""
+        """Drops from the draft any other file that has changed on disk. The judge looks after the item's own file."""
         given = self.given
         if lost := [path for path in lost_files(given.draft, self.workspace) if path not in given.basis]:
             self.given = given.with_draft(without_files(given.draft, lost))
