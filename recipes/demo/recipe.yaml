@@ -7,14 +7,19 @@ steps:
     task: Replace log.warn( with log.warning( and change nothing else.
     examples:
       - before: |
-          log.warn(f"found {count} users")
+          log.warn(
+              f"found {count} users"
+          )
         after: |
-          log.warning(f"found {count} users")
+          log.warning(
+              f"found {count} users"
+          )
     check: "! grep -n 'log.warn(' {path} && grep -q 'log.warning(' {path}"
 
   # The embedded model cannot write a script that knows when to defer, so this step brings its own.
   - name: arguments
     task: Replace the f-string in the call of log.warning with a plain string that has %s, and pass the value after it.
+    strategy: hybrid
     script: |
       import re
 
@@ -27,11 +32,25 @@ steps:
           return text
     examples:
       - before: |
-          if users:
-              log.warning(f"found {len(users) + 1} users")
+          def greet(users):
+              if users:
+                  log.warning(f"found {len(users)} users")
+              return users
         after: |
-          if users:
-              log.warning("found %s users", len(users) + 1)
+          def greet(users):
+              if users:
+                  log.warning("found %s users", len(users))
+              return users
+      - before: |
+          def arrive(now, due):
+              if now > due:
+                  log.warning(f"the parcel is {now - due} days late")
+              return now
+        after: |
+          def arrive(now, due):
+              if now > due:
+                  log.warning("the parcel is %s days late", now - due)
+              return now
     check: "! grep -n 'log.warning(f' {path} && grep -q 'log.warning(.*%s' {path}"
     # One file in each batch, to show that every batch starts from the same checkpoint.
     batch: {size: 1}
