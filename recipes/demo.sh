@@ -13,8 +13,8 @@ cat <<END
 The demo modernises the log calls in six Python files, in two steps:
   rename      log.warn(...)                      becomes  log.warning(...)
   arguments   log.warning(f"no {name} found")    becomes  log.warning("no %s found", name)
-The recipe supplies each step's task, an example and a check, and the second step's script.
-It works on a scratch copy in $scratch
+The recipe supplies each step's task, examples and check. It also supplies the second step's script.
+The demo works on a scratch copy in $scratch
 
 END
 if [ -n "${ANTHROPIC_API_KEY:-}${OPENAI_API_KEY:-}" ]; then
@@ -50,7 +50,7 @@ cat <<END
   export PATH="$bin:\$PATH"; cd "$scratch"
   orchestrator diff             # see each batch's changes, and who made them
   orchestrator log              # read the checkpoints, and all that was dropped
-  orchestrator undo --batch 2   # take one batch back
+  orchestrator undo --batch 12  # take the last batch back
   orchestrator resume --retry   # do that batch again
 For a job of your own, \`orchestrator init\` writes a recipe to start from. docs/recipes.md has all its keys.
 END

@@ -6,7 +6,7 @@ from typing import Literal
 
 from orchestrator.core.proposal import Deferred, Proposal, Rejected
 from orchestrator.core.wording import count
-from orchestrator.diff.answers import Answer
+from orchestrator.diff.answers import AnswerPattern
 from orchestrator.diff.patterns import Pattern
 from orchestrator.ledger.status import Spending
 from orchestrator.planning.audit import Audit
@@ -18,6 +18,8 @@ from orchestrator.views.wording import dollars, duration
 
 MOST_PATTERNS = 10
 MOST_DISPUTED = 5
+# A front end shows this many lines of each sample change.
+SAMPLE_LINES = 16
 AUTHORS = {
     "recipe": "from the recipe",
     "planner": "by the planner",
@@ -47,7 +49,7 @@ def preview_parts(preview: Preview, spent: Spending, earlier: Spending | None = 
             "It has not been tried. What it spends by itself is outside the budget, the estimate and the totals."
         )
     if preview.worker:
-        yield Paragraph(f"Sub-agent: {preview.worker}, {preview.batch_size} items a batch", "heading")
+        yield Paragraph(f"Sub-agent: {preview.worker}, {count(preview.batch_size, 'item')} a batch", "heading")
         yield Paragraph(plan.instructions or "The task as it is stated.", "instructions")
         if plan.context or plan.examples:
             yield Paragraph(f"With {', '.join([*plan.context, count(len(plan.examples), 'worked example')])}")
@@ -74,7 +76,7 @@ def preview_parts(preview: Preview, spent: Spending, earlier: Spending | None = 
 
 
 def pattern_text(pattern: Pattern) -> str:
-    is_once_each = isinstance(pattern, Answer) and pattern.times == len(pattern.items)
+    is_once_each = isinstance(pattern, AnswerPattern) and pattern.times == len(pattern.items)
     times = "" if is_once_each else f"{count(pattern.times, 'time')} in "
     return f"{times}{count(len(pattern.items), 'item')}: {pattern.label}"
 
@@ -149,4 +151,5 @@ def _estimate(preview: Preview, spent: Spending, earlier: Spending | None) -> It
     if preview.student:
         yield Paragraph(preview.student)
     unchanged = "This step has changed nothing yet" if earlier else "Nothing has been changed yet"
-    yield Paragraph(f"{unchanged}, and verify did not run on the trial.", "aside")
+    unverified = ", and verify did not run on the trial" if preview.has_verify else ""
+    yield Paragraph(f"{unchanged}{unverified}.", "aside")

@@ -1,6 +1,8 @@
 # The job of `make demo`: modernise log calls with a planned script, a given script and the sub-agent.
 items: {files: shop/*.py}
 verify: python3 -m unittest -q
+# The embedded model mixes files up if it gets several at once. A larger model can do without this line.
+batch: {size: 1}
 steps:
   # This step has no script, so the planner decides how to do it.
   - name: rename
@@ -16,7 +18,8 @@ steps:
           )
     check: "! grep -n 'log.warn(' {path} && grep -q 'log.warning(' {path}"
 
-  # The embedded model cannot write a script that knows when to defer, so this step brings its own.
+  # The embedded model is too small to write a script that knows when to defer, so this step brings its own.
+  # A hybrid plan gives the sub-agent the files that the script defers.
   - name: arguments
     task: Replace the f-string in the call of log.warning with a plain string that has %s, and pass the value after it.
     strategy: hybrid
@@ -52,5 +55,3 @@ steps:
                   log.warning("the parcel is %s days late", now - due)
               return now
     check: "! grep -n 'log.warning(f' {path} && grep -q 'log.warning(.*%s' {path}"
-    # One file in each batch, to show that every batch starts from the same checkpoint.
-    batch: {size: 1}
