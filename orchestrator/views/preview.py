@@ -48,7 +48,7 @@ def preview_parts(preview: Preview, spent: Spending, earlier: Spending | None = 
         yield Paragraph(
             "It has not been tried. What it spends by itself is outside the budget, the estimate and the totals."
         )
-    if preview.worker:
+    if preview.worker and preview.batch_size:
         yield Paragraph(f"Sub-agent: {preview.worker}, {count(preview.batch_size, 'item')} a batch", "heading")
         yield Paragraph(plan.instructions or "The task as it is stated.", "instructions")
         if plan.context or plan.examples:

@@ -11,13 +11,6 @@ def rename_call(item):
     return whole(item.path, item.text.replace("log.warn(", "log.warning("))
 
 
-def modernise_call(item):
-    """Does the demo's first step if that is still to be done, and otherwise its second."""
-    if "log.warn(" in item.text:
-        return rename_call(item)
-    return whole(item.path, re.sub(r'f"(.*)\{(.*)\}(.*)"', r'"\1%s\3", \2', item.text))
-
-
 def use_logging(item):
     text = item.text.replace("\nimport sys\n", "")
     text = text.replace("\n\n", "\n\nimport logging\n\nlog = logging.getLogger(__name__)\n\n", 1)
@@ -138,7 +131,6 @@ RIGHT = {
     "fix-findings": lambda item: whole(item.path, MENDED[item.path]),
     "fix-tests": lambda item: whole("src/bills.py", SPLIT),
     "api-rename": rename_call,
-    "demo": modernise_call,
     "docstrings": add_docstrings,
     "js-to-ts": add_types,
     "label-tickets": label,
@@ -149,7 +141,6 @@ RIGHT = {
 # By an item's id: a piece of the right answer as JSON, what stands there instead, and a piece of the check's reply.
 SPOILT = {
     "aware-datetimes": {},
-    "demo": {},
     "fix-findings": {"1": [("basket=None):", "basket=[]):  # noqa: B006", "adds noqa")]},
     "fix-tests": {"1": [("n < cents", "n > cents", "2 failed")]},
     "api-rename": {"1": [("log.warning(", "log.warn(", "log.warn(")]},

@@ -6,7 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.starters.answers import modernise_call
+import pytest
+
+from tests.starters.answers import rename_call, whole
 from tests.support.project import each, items_in, planning
 
 DEMO = Path(__file__).parents[2] / "recipes/demo.sh"
@@ -19,13 +21,16 @@ def shell(project, *arguments):
     return subprocess.run(["sh", *arguments], env=env, capture_output=True, text=True, check=False)
 
 
-def demo(project):
-    return shell(project, DEMO, Path(sys.executable).with_name("orchestrator"))
+def modernise_call(item):
+    """Does the first step if that is still to be done, and otherwise the second."""
+    if "log.warn(" in item.text:
+        return rename_call(item)
+    return whole(item.path, re.sub(r'f"(.*)\{(.*)\}(.*)"', r'"\1%s\3", \2', item.text))
 
 
 def test_it_says_who_did_what_and_its_next_commands_work(project, serve):
     server = serve(planning([PLAN], each(modernise_call)))
-    ended = demo(project)
+    ended = shell(project, DEMO, Path(sys.executable).with_name("orchestrator"))
     assert ended.returncode == 0, ended.stderr
     said = " ".join(ended.stdout.split())
     assert "The model wrote the script" in said and "The sub-agent did 2 files: basket.py, stock.py." in said
@@ -40,12 +45,9 @@ def test_it_says_who_did_what_and_its_next_commands_work(project, serve):
     assert tried.returncode == 0 and "12 done" in tried.stdout, tried.stderr
 
 
-def test_it_fails_if_the_model_changes_a_message(project, serve):
-    def careless(item):
-        entry = modernise_call(item)
-        entry["files"][0]["text"] = entry["files"][0]["text"].replace("%s short", "%s long")
-        return entry
-
-    serve(planning([PLAN], each(careless)))
-    ended = demo(project)
+@pytest.mark.parametrize("code", [0, 1])
+def test_it_fails_if_the_run_leaves_the_files_as_they_were(project, code):
+    project["orchestrator"] = f"#!/bin/sh\nexit {code}\n"
+    (project.root / "orchestrator").chmod(0o755)
+    ended = shell(project, DEMO, project.root / "orchestrator")
     assert ended.returncode == 1 and "The demo failed" in ended.stderr and "What to try next" not in ended.stdout

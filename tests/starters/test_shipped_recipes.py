@@ -12,7 +12,8 @@ from tests.starters.answers import RIGHT, SPOILT
 from tests.support.project import MODEL, each, items_in, planning
 
 
-@pytest.mark.parametrize("name", summaries())
+# The demo's recipe is run in test_demo.py.
+@pytest.mark.parametrize("name", [name for name in summaries() if name != "demo"])
 def test_its_check_refuses_wrong_answers_and_passes_right_ones(project, serve, name):
     project.cli("init", name, "--into", ".")
     if name == "label-tickets":  # Each ticket costs a check, and a few show what it does.
