@@ -1,6 +1,5 @@
 """Tries workers before they are trusted. The items go through the loop as in a run, but nothing lands."""
 
-import asyncio
 import sys
 import time
 from collections import Counter
@@ -203,20 +202,14 @@ class Trials:
         ledger, patterns, started = self.ledger, Patterns(), time.monotonic()
         trial, answers = Trial(may_only_sort=not ledger.recipe.output), answers_for(ledger.recipe)
 
-        adding: Awaitable[object] = asyncio.gather()
-
         async def count(proposals: Sequence[Proposal]) -> None:
-            """One batch's patterns are found while the script works on the next."""
-            nonlocal adding
             trial.count_passed(proposals)
-            await adding
-            adding = asyncio.create_task(off_loop(partial(_add_patterns, patterns, answers, proposals, ledger.recipe)))
+            await off_loop(partial(_add_patterns, patterns, answers, proposals, ledger.recipe))
 
         # Once the plan is agreed, the script will never be given what is parked for the sub-agent.
         pending = islice(ledger.items.pending(last, parked=not ledger.agreed_plan), most)
         observer = _Observer(self.sink, self.ledger.items, pending, count, partial(trial.count_left, ledger.recipe))
         await self._run(ScriptWorker(script, AT_ONCE, is_on_trial=True), self.quick_checks, 1, observer, True)
-        await adding
         trial.patterns = [*patterns.unusual_first(), *answers.unusual_first()]
         trial.seconds = time.monotonic() - started
         return trial
