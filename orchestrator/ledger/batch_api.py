@@ -18,7 +18,7 @@ from orchestrator.models.conversation import Turn
 from orchestrator.models.provider import Fault, FaultKind
 
 PAGE = 200
-Stage = Literal["waiting", "out", "back"]
+RequestStage = Literal["waiting", "out", "back"]
 """A request waits to be submitted, is out at the provider, or is back with a reply or a fault."""
 PendingRole = Literal["asked", "leader", "twin"]
 
@@ -83,7 +83,7 @@ class SavedFork:
 class PendingRequest:
     number: int
     fork: SavedFork
-    stage: Stage
+    stage: RequestStage
     ticket: Ticket | None
     """The ticket of the latest time that it was sent."""
     faults: int
@@ -170,7 +170,7 @@ class PendingRequestStore:
     def get(self, number: int) -> PendingRequest:
         return next(self._select("number = ?", number))
 
-    def at(self, stage: Stage, last: int) -> Iterator[PendingRequest]:
+    def at(self, stage: RequestStage, last: int) -> Iterator[PendingRequest]:
         """Yields the requests at this stage, `waiting` or `back`, that have an item up to number `last`."""
         has_item = f"EXISTS (SELECT 1 FROM seats WHERE fork = number AND item <= ? AND {self._our_items})"
         return self._select(f"stage = ? AND submission IS NULL AND {has_item}", stage, last)

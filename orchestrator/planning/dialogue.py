@@ -29,7 +29,7 @@ LARGEST_BATCH, LARGEST_BATCH_OF_LABELS = 100, 200
 
 
 @dataclass(frozen=True)
-class Answer:
+class PlannerAnswer:
     strategy: str = "agent"
     script: str | None = None
     instructions: str | None = None
@@ -69,7 +69,7 @@ class Dialogue:
     def size(self) -> int:
         return self._conversation.size
 
-    async def ask(self, text: str) -> Answer:
+    async def ask(self, text: str) -> PlannerAnswer:
         self._asked += 1
         # A reply that broke off is kept out of the conversation, so what it was to answer is said again.
         text = self._unanswered = f"{self._unanswered}\n\n{text}".strip()
@@ -87,9 +87,11 @@ class Dialogue:
                 self._asked -= 1
                 return await self.ask("")
             self.room //= 2
-            return Answer(problem=str(fault))
+            return PlannerAnswer(problem=str(fault))
         if reply.stop != "end" or reply.answer is None:
-            return Answer(problem=f"The answer was {'cut off' if reply.stop == 'cut_off' else 'not a JSON plan'}.")
+            return PlannerAnswer(
+                problem=f"The answer was {'cut off' if reply.stop == 'cut_off' else 'not a JSON plan'}."
+            )
         self._conversation, self._last, self._unanswered = conversation, as_json(reply.answer), ""
         return _read(reply.answer, LARGEST_BATCH_OF_LABELS if label_form(self._recipe) else LARGEST_BATCH)
 
@@ -99,7 +101,7 @@ class Dialogue:
         return self._conversation.rewind().add(Turn("user", last + clip(text, self.room - size_of(last))))
 
 
-def _read(data: Json, largest_batch: int) -> Answer:
+def _read(data: Json, largest_batch: int) -> PlannerAnswer:
     """An optional key of the wrong type is left out, since asking again would cost more than the key is worth."""
 
     def typed(key: str, kind: type) -> Any:
@@ -107,17 +109,17 @@ def _read(data: Json, largest_batch: int) -> Answer:
 
     strategy, script = typed("strategy", str), typed("script", str)
     if strategy not in ("script", "agent", "hybrid"):
-        return Answer(problem='"strategy" must be "script", "hybrid" or "agent".')
+        return PlannerAnswer(problem='"strategy" must be "script", "hybrid" or "agent".')
     if script and (fenced := FENCED.fullmatch(script)):
         script = fenced[1]
     script = script if strategy != "agent" and script and script.strip() else None
     try:
         refuse_stray_characters(script or "")
     except ItemError as error:
-        return Answer(problem=f"In the script, {error}.")
+        return PlannerAnswer(problem=f"In the script, {error}.")
     found = script_problem(script) if script else None
     size = typed("batch_size", int)
-    return Answer(
+    return PlannerAnswer(
         strategy=strategy,
         script=script,
         instructions=(typed("instructions", str) or "").strip() or None,

@@ -10,7 +10,7 @@ from orchestrator.core.wording import some
 from orchestrator.ledger.samples import Sample
 from orchestrator.planning.audit import Audit, audit, choose, disputed_in
 from orchestrator.planning.certification import Certifier
-from orchestrator.planning.dialogue import Answer, Dialogue
+from orchestrator.planning.dialogue import Dialogue, PlannerAnswer
 from orchestrator.planning.examples import verified_examples, wrong_examples
 from orchestrator.planning.procedures import Procedure
 from orchestrator.planning.prompts import opening, report
@@ -27,7 +27,7 @@ MOST_ANSWERS = 4
 
 
 @dataclass
-class Candidate:
+class TriedPlan:
     """A plan, and how it did."""
 
     plan: Plan
@@ -54,7 +54,7 @@ class Planner:
         self._workers, self._trials, self._certifier, self._workspace = workers, trials, certifier, workspace
         self._ledger, self._recipe, self._events, self._survey = trials.ledger, trials.ledger.recipe, events, found
 
-    async def plan(self, context: dict[str, str], offers: list[Procedure]) -> Candidate:
+    async def plan(self, context: dict[str, str], offers: list[Procedure]) -> TriedPlan:
         dialogue = Dialogue(self._recipe, self._workspace, await self._workers.models.planner(), context, "plan")
         offered = offer_text(offers, dialogue.room // 4) if offers else ""
         samples = await needing_work(self._trials, self._survey)
@@ -62,7 +62,7 @@ class Planner:
         if outside := matching_outside(self._ledger, self._workspace):
             self._events.notice(f"items.matching is also found in files that are no items: {some(outside)}.")
         message = opening(self._recipe, self._survey, samples, outside, dialogue.room - len(offered), offered)
-        candidate, reviewed = Candidate(Plan("agent", context=context, author="planner")), set[str]()
+        candidate, reviewed = TriedPlan(Plan("agent", context=context, author="planner")), set[str]()
         has_sampled = False
         for _ in range(MOST_ANSWERS):
             self._events.activity("Planning" if candidate.trial is None else "Showing the planner how its script did")
@@ -86,32 +86,32 @@ class Planner:
             message = report(self._trials, trial, candidate.audit, candidate.sample, dialogue.room)
         return self._settle(candidate, overruled=False)
 
-    def _is_final(self, candidate: Candidate, trial: Trial, reviewed: set[str]) -> bool:
+    def _is_final(self, candidate: TriedPlan, trial: Trial, reviewed: set[str]) -> bool:
         """Says whether there is nothing new to show the planner, or no row left that a repair could win."""
         if sample := candidate.sample:
             return sample.state == "passed" or sample.size == sample.population == trial.items
         patterns = {pattern.label for pattern in trial.patterns}
         return trial.is_clean and not candidate.is_contradicted and (len(patterns) == 1 or patterns <= reviewed)
 
-    async def try_out(self, plan: Plan, *, with_audit: bool) -> Candidate:
+    async def try_out(self, plan: Plan, *, with_audit: bool) -> TriedPlan:
         """The trial is free. The audit, or the sample that takes its place, is paid for."""
         if not plan.script:
-            return Candidate(plan)
+            return TriedPlan(plan)
         found, script = self._survey, self._workers.script_for(plan)
         self._events.activity("Trying the script on every item")
         trial = await self._trials.sweep(script)
         trial.wrong_examples = await wrong_examples(self._recipe.examples, script, next(iter(found.shown), None))
         await self._trials.check_some(script, trial, [*found.held_back, *found.shown[:2]])
         if not (with_audit and trial.is_usable):
-            return Candidate(plan, trial)
+            return TriedPlan(plan, trial)
         if self._recipe.output:
-            return Candidate(plan, trial, sample=await self._certifier.sample(plan) if trial.is_clean else None)
+            return TriedPlan(plan, trial, sample=await self._certifier.sample(plan) if trial.is_clean else None)
         self._events.activity("Auditing the script against the sub-agent")
         numbers = choose(trial, seen={given.item.number for given in found.shown})
         agent = await self._workers.agent_for(plan)
-        return Candidate(plan, trial, await audit(self._trials, script, agent, trial, numbers))
+        return TriedPlan(plan, trial, await audit(self._trials, script, agent, trial, numbers))
 
-    async def reuse(self, procedure: Procedure, context: dict[str, str]) -> Candidate | None:
+    async def reuse(self, procedure: Procedure, context: dict[str, str]) -> TriedPlan | None:
         """Tries a stored procedure on this job. Returns None if the planner has to judge it or mend it."""
         plan = plan_of(self._recipe, self._workspace, procedure, context)
         named, same_task = bool(self._recipe.procedure), procedure.basis == basis_of(self._recipe, context)
@@ -140,24 +140,24 @@ class Planner:
         passed, failed = await self._trials.ask_agent(agent, self._trials.inputs(first))
         return len(passed) >= len(failed)
 
-    def _with_procedure(self, answer: Answer, offers: list[Procedure]) -> Answer:
+    def _with_procedure(self, answer: PlannerAnswer, offers: list[Procedure]) -> PlannerAnswer:
         if not (taken := next((each for each in offers if each.name == answer.procedure), None)):
             return answer
         hand_on_lessons(self._ledger, taken, with_decisions=False)
         script = answer.script or (None if answer.strategy == "agent" else taken.script)
         return replace(answer, script=script, instructions=answer.instructions or taken.instructions)
 
-    def _stands_by(self, answer: Answer, candidate: Candidate) -> bool:
+    def _stands_by(self, answer: PlannerAnswer, candidate: TriedPlan) -> bool:
         """Says whether the planner, having seen how its script did, keeps it as it is."""
         if answer.problem or (answer.strategy == "agent" and not answer.script_is_right):
             return False
         return answer.script is None or answer.script.strip() == (candidate.plan.script or "").strip()
 
-    def _lacks_script(self, answer: Answer) -> str | None:
+    def _lacks_script(self, answer: PlannerAnswer) -> str | None:
         needed = answer.strategy == "script" or self._recipe.strategy == "script"
         return "It has no script." if needed and not answer.script and self._recipe.strategy != "agent" else None
 
-    async def _plan_from(self, answer: Answer, earlier: Plan, context: dict[str, str]) -> Plan:
+    async def _plan_from(self, answer: PlannerAnswer, earlier: Plan, context: dict[str, str]) -> Plan:
         """What a repair leaves out stays as it was."""
         required = self._recipe.strategy
         script = None if required == "agent" else answer.script
@@ -179,7 +179,7 @@ class Planner:
         picked = picked_context(self._workspace, answer.context, room)
         return replace(plan, context={**context, **picked}, examples=examples)
 
-    def _settle(self, candidate: Candidate, *, overruled: bool) -> Candidate:
+    def _settle(self, candidate: TriedPlan, *, overruled: bool) -> TriedPlan:
         """Keeps as much of the script as the evidence allows. The sub-agent gets the rest."""
         plan, trial, found, required = candidate.plan, candidate.trial, candidate.audit, self._recipe.strategy
         if trial is None or not trial.is_usable or (required == "script" and not trial.changed):
@@ -192,14 +192,14 @@ class Planner:
             self._events.notice(
                 f"The plan falls back to the sub-agent, since the planner wrote no script that works: {why}"
             )
-            return Candidate(replace(plan, strategy="agent", script=None))
+            return TriedPlan(replace(plan, strategy="agent", script=None))
         # A sub-agent that changes nothing anywhere has not understood the job.
         in_doubt = found.disagreements if found.agent_changed_any and not overruled else []
         # A procedure's doubtful results stay the sub-agent's, since no audit has looked at them again.
         disputed = plan.disputed if self._recipe.output else disputed_in(trial, in_doubt, found.agreed)
         leaves_some = disputed or trial.deferred or trial.failures
         strategy = "hybrid" if required == "auto" and leaves_some else plan.strategy
-        return Candidate(replace(plan, strategy=strategy, disputed=disputed), trial, found)
+        return TriedPlan(replace(plan, strategy=strategy, disputed=disputed), trial, found)
 
 
 def _why_not(trial: Trial | None) -> str:

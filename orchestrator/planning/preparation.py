@@ -15,7 +15,7 @@ from orchestrator.models.cache import ResultCache
 from orchestrator.planning.certification import Certifier
 from orchestrator.planning.examples import wrong_examples
 from orchestrator.planning.lost_answers import MOST_LOOKED_UP, find_lost_answers
-from orchestrator.planning.planner import Candidate, Planner
+from orchestrator.planning.planner import Planner, TriedPlan
 from orchestrator.planning.preview import Preview, Previewer
 from orchestrator.planning.references import read_context
 from orchestrator.planning.reuse import basis_of, procedures_for
@@ -87,14 +87,14 @@ class Preparation:
         await self._workers.follow(candidate.plan)
         return await Previewer(self._workers, self._trials, self._cache, self._events, last).preview(candidate, found)
 
-    async def _certified(self, planner: Planner, candidate: Candidate) -> Candidate:
+    async def _certified(self, planner: Planner, candidate: TriedPlan) -> TriedPlan:
         """Keeps as much of the script as earns a certificate. If that is less than all, the trial is made again."""
         plan, settled = candidate.plan, await self._certifier.settle(candidate.plan)
         if (settled.script, settled.disputed) == (plan.script, plan.disputed):
             return replace(candidate, plan=settled)
         return await planner.try_out(settled, with_audit=False)
 
-    async def _without_disputed(self, planner: Planner, audited: Candidate) -> Candidate:
+    async def _without_disputed(self, planner: Planner, audited: TriedPlan) -> TriedPlan:
         """Makes the trial again, so that it counts as deferred what the audit has taken from the script."""
         candidate = replace(await planner.try_out(audited.plan, with_audit=False), audit=audited.audit)
         if candidate.plan.strategy == "script" and candidate.trial and not candidate.trial.changed:
@@ -104,7 +104,7 @@ class Preparation:
             )
         return candidate
 
-    async def _new_plan(self, planner: Planner, found: Survey, context: dict[str, str], last: int) -> Candidate:
+    async def _new_plan(self, planner: Planner, found: Survey, context: dict[str, str], last: int) -> TriedPlan:
         """Tries the cheapest ways first: a procedure, a cached plan, and then the planner."""
         procedures = procedures_for(self._recipe, self._events.notice, reuse=self._cache.reuse)
         if self._recipe.procedure:
@@ -140,7 +140,7 @@ class Preparation:
             "With `strategy: agent` no script is written."
         )
 
-    async def _try_own_script(self, planner: Planner, plan: Plan, found: Survey, thorough: bool) -> Candidate:
+    async def _try_own_script(self, planner: Planner, plan: Plan, found: Survey, thorough: bool) -> TriedPlan:
         script = self._workers.script_for(plan)
         if thorough:
             candidate = await planner.try_out(plan, with_audit=False)
@@ -148,7 +148,7 @@ class Preparation:
             self._events.activity("Trying the script")
             trial = await self._trials.sweep(script, most=MOST_RESULTS_TRIED if self._recipe.output else found.total)
             trial.wrong_examples = await wrong_examples(self._recipe.examples, script, next(iter(found.shown), None))
-            candidate = Candidate(plan, trial)
+            candidate = TriedPlan(plan, trial)
         assert candidate.trial and plan.script
         # An example has no name, so it cannot judge a script that looks at one.
         if (wrong := candidate.trial.wrong_examples) and not LOOKS_AT_NAME.search(plan.script):
@@ -157,7 +157,7 @@ class Preparation:
             )
         return candidate
 
-    async def _from_cache(self, planner: Planner, found: Survey, context: dict[str, str]) -> Candidate | None:
+    async def _from_cache(self, planner: Planner, found: Survey, context: dict[str, str]) -> TriedPlan | None:
         """Lets `plan` and then `run` pay for one plan. Its script is tried again, and stands if it does nothing new."""
         key = self._ledger.step_state.plan_key = self._plan_key(found, context)
         try:
@@ -184,7 +184,7 @@ class Preparation:
         labels = [models.settings(role).label(getattr(models.names, role)) for role in ROLES]
         return digest(json.dumps(["plan", recipe, *labels, context, shown, found.total]).encode())
 
-    def _to_cache(self, candidate: Candidate) -> None:
+    def _to_cache(self, candidate: TriedPlan) -> None:
         plan, trial = candidate.plan, candidate.trial
         if self._cache.reuse and (plan.script or plan.instructions):
             patterns = [pattern.label for pattern in trial.patterns] if trial else []

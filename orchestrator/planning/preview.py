@@ -13,7 +13,7 @@ from orchestrator.models.cache import ResultCache
 from orchestrator.planning.audit import Audit
 from orchestrator.planning.estimate import Estimate, estimate
 from orchestrator.planning.lost_answers import MOST_LOOKED_UP, find_lost_answers
-from orchestrator.planning.planner import Candidate
+from orchestrator.planning.planner import TriedPlan
 from orchestrator.planning.student.advice import advice
 from orchestrator.planning.survey import Survey
 from orchestrator.planning.trial import Trial, Trials
@@ -62,7 +62,7 @@ class Previewer:
         self._workers, self._trials, self._cache, self._events, self._last = workers, trials, cache, events, last
         self._ledger, self._recipe = trials.ledger, trials.ledger.recipe
 
-    async def preview(self, candidate: Candidate, found: Survey) -> Preview:
+    async def preview(self, candidate: TriedPlan, found: Survey) -> Preview:
         """The workers must be following the candidate's plan."""
         plan, agent, items = candidate.plan, self._workers.agent, self._ledger.items.count_pending(self._last)
         # A script that waits for its sample does nothing yet.

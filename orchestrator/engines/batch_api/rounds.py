@@ -18,7 +18,7 @@ from orchestrator.engines.batch_api.sizing import RoundSizer
 from orchestrator.engines.batch_api.watching import SubmissionWatcher
 from orchestrator.engines.batch_api.worker import BatchApiWorker
 from orchestrator.engines.engine import BatchOptions
-from orchestrator.ledger.batch_api import Stage, Submission
+from orchestrator.ledger.batch_api import RequestStage, Submission
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.requests import Charge
 from orchestrator.loop.scheduler import Scheduler
@@ -115,7 +115,7 @@ class Rounds(Chore):
     def _next_round(self) -> None:
         self._take_up(("back",) if self._workers.models.in_rounds else ("waiting", "back"))
 
-    def _take_up(self, stages: Sequence[Stage]) -> None:
+    def _take_up(self, stages: Sequence[RequestStage]) -> None:
         """Gives the loop the parked forks that are at these stages, and nothing else."""
         self._new_worker()
         self._phase, self._sizer, worker = "landing", None, self._worker
@@ -172,7 +172,7 @@ class Rounds(Chore):
             if self._ledger.pending_requests.first_item_of(each.tag) <= self._last
         ]
 
-    def _is_any(self, stage: Stage) -> bool:
+    def _is_any(self, stage: RequestStage) -> bool:
         return any(self._ledger.pending_requests.at(stage, self._last))
 
 

@@ -14,7 +14,7 @@ from orchestrator.core.item import Attempt
 from orchestrator.core.keys import redact
 from orchestrator.core.proposal import NotLanded, Proposal, Rejected, Waiting, WorkerResult
 from orchestrator.core.protocols import Retry, Source, Worker, load_all
-from orchestrator.ledger.batch_api import PendingItem, PendingRequest, PendingRole, SavedFork, Stage
+from orchestrator.ledger.batch_api import PendingItem, PendingRequest, PendingRole, RequestStage, SavedFork
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.requests import Charge
 from orchestrator.loop.scheduler import Assignment
@@ -71,7 +71,7 @@ class BatchApiWorker(Worker):
     def settled(self, landed: Sequence[Proposal], not_landed: Sequence[NotLanded]) -> None:
         self.agent.settled(landed, not_landed)
 
-    def to_take_up(self, stage: Stage, last: int) -> Iterator[Assignment]:
+    def to_take_up(self, stage: RequestStage, last: int) -> Iterator[Assignment]:
         """An item that has changed since it was asked about leaves its fork, and is asked about anew."""
         for parked in self._requests.at(stage, last):
             members = {pending.item: pending for pending in self._requests.items_of(parked.number)}

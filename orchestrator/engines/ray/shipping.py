@@ -36,8 +36,8 @@ class Folder:
     pass
 
 
-Entry = Content | Link | Folder | None
-FileChunk = list[tuple[str, Entry]]
+ShippedEntry = Content | Link | Folder | None
+FileChunk = list[tuple[str, ShippedEntry]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +93,7 @@ class WorkspaceSender:
                 chunk, size = [], 0
         yield chunk
 
-    def _entry(self, path: str) -> Entry:
+    def _entry(self, path: str) -> ShippedEntry:
         workspace, file = self._workspace, self._workspace.root / path
         if path in workspace.overlay:
             return workspace.overlay[path]
@@ -160,13 +160,13 @@ class NodeCopy:
                         self._compare(path, entry)
                 self._end = shipment.end
 
-    def _compare(self, path: str, entry: Entry) -> None:
+    def _compare(self, path: str, entry: ShippedEntry) -> None:
         if own := self.at_same_path:
             own.overlay.pop(path, None)
             if isinstance(entry, Content | None) and not holds(own.root / path, entry):
                 own.overlay[path] = entry
 
-    def _unpack(self, path: str, entry: Entry) -> None:
+    def _unpack(self, path: str, entry: ShippedEntry) -> None:
         root = self.workspace.root
         file = root / path
         # An ignored folder that is a real one here holds files that the job has written.

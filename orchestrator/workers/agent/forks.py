@@ -18,7 +18,7 @@ from orchestrator.notes.notebook import Notebook
 from orchestrator.workers.agent.draft_tools import NOT_FOR_PARTS, DraftTools, ToolCommands
 from orchestrator.workers.agent.labels import LabelForm
 from orchestrator.workers.agent.packing import answer_tokens, has_short_answers
-from orchestrator.workers.agent.parts.asking import Channel, Question
+from orchestrator.workers.agent.parts.asking import Channel, PartQuestion
 from orchestrator.workers.agent.request import check_text, pictures_of, request_text
 from orchestrator.workers.agent.room import Room
 from orchestrator.workers.agent.tools import ReadOnlyTools, converse
@@ -101,7 +101,7 @@ class Forks:
         recipe = self.ledger.recipe
         preface = [*check_text(recipe), *([NOT_FOR_PARTS] if self.commands else ())]
 
-        async def send(text: str, question: Question, tries: int, key: str) -> Reply:
+        async def send(text: str, question: PartQuestion, tries: int, key: str) -> Reply:
             fork = self._fork(model, "\n\n".join([*preface, text]), question.pictures, [given], tools, notebook, tries)
             spec = replace(fork.spec, replay_key=key)
             if question.answer_tokens and not self.labels:

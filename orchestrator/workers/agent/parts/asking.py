@@ -49,7 +49,7 @@ def nothing_found(parts: int) -> PartFailed:
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class PartQuestion:
     name: str
     """Its replies are kept under this. The name of a piece of it adds a dot and a number."""
     about: str
@@ -68,7 +68,7 @@ class Question:
 class Channel:
     """The sub-agent's way to its model, for one try at one item."""
 
-    send: Callable[[str, Question, int, str], Awaitable[Reply]]
+    send: Callable[[str, PartQuestion, int, str], Awaitable[Reply]]
     """Takes the request's text, its question, how many of its tries have failed, and the key for its reply."""
     room: Callable[[], int]
     """The bytes that a request may have by now. They shrink when a text proves dense in tokens."""
@@ -125,7 +125,7 @@ class Asker:
     def was_split(self, name: str) -> bool:
         return any(other.startswith(f"{name}.") for other in self._asked)
 
-    async def ask(self, question: Question, read: Callable[[Json], T], *, anew: bool) -> T:
+    async def ask(self, question: PartQuestion, read: Callable[[Json], T], *, anew: bool) -> T:
         """`read` gets the item's entry, or `{}` for a part with nothing in it. If it raises ItemError, this asks again.
 
         The answer from an earlier try at the item stands, unless `anew` is set.
@@ -138,7 +138,7 @@ class Asker:
             self._failed.append(question.name)
             raise
 
-    async def _until_usable(self, question: Question, read: Callable[[Json], T], on_try: int) -> T:
+    async def _until_usable(self, question: PartQuestion, read: Callable[[Json], T], on_try: int) -> T:
         attempt, failed, has_doubted = replace(self._attempt, candidate=""), 0, False
         while failed < self._channel.attempts:
             reply = await self._send(question, attempt, on_try, failed + has_doubted)
@@ -158,7 +158,7 @@ class Asker:
             attempt, has_doubted = replace(attempt, failure=WHICH_PROBLEM + problem, candidate=""), True
         raise PartFailed(f"{question.about} got no usable answer: {attempt.failure}")
 
-    async def _send(self, question: Question, attempt: Attempt, on_try: int, number: int) -> Reply:
+    async def _send(self, question: PartQuestion, attempt: Attempt, on_try: int, number: int) -> Reply:
         text, key = question.text(attempt), self._replies.key(self.room, question.name, on_try)
         is_paid = on_try in self._asked.get(question.name, ())
         if not is_paid and size_of(text) + size_of_pictures(question.pictures) > self.room_by_now:
@@ -170,7 +170,7 @@ class Asker:
                 raise TooLarge(str(fault), names_fix=isinstance(fault, TooManyBytes)) from None
             raise PartFailed(f"{question.about}: {fault}") from None
 
-    def _entry(self, question: Question, reply: Reply) -> Json:
+    def _entry(self, question: PartQuestion, reply: Reply) -> Json:
         if reply.stop == "refusal":
             raise PartFailed(f"the model refused {question.about}. {reply.turn.text[:300]}".strip())
         if reply.stop == "cut_off":

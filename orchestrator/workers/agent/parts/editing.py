@@ -11,7 +11,7 @@ from orchestrator.core.markup import element, escape, size_of
 from orchestrator.core.text import split_lines
 from orchestrator.models.conversation import Json
 from orchestrator.workers.agent.answers import read_entry
-from orchestrator.workers.agent.parts.asking import Asker, Question
+from orchestrator.workers.agent.parts.asking import Asker, PartQuestion
 from orchestrator.workers.agent.parts.breaks import PROSE, SECTION, code_ranks, pieces, prose_ranks
 from orchestrator.workers.agent.parts.target_text import is_json, join_json
 from orchestrator.workers.agent.request import MOST_FINDINGS, feedback_text, findings_text, item_text, other_files
@@ -57,7 +57,7 @@ async def edit_in_parts(workspace: Workspace, given: Input, asker: Asker, seen: 
             part = part.showing(text, part.item.findings[:-1])  # The next round has the rest.
         # The text is that of the draft, so it may differ from one try to the next.
         name = digest(request(part, number, given.attempt).encode(errors="replace"))
-        question = Question(name, f"part {number} of {len(file.parts)}", partial(request, part, number))
+        question = PartQuestion(name, f"part {number} of {len(file.parts)}", partial(request, part, number))
         texts.append(await asker.ask(question, partial(take_text, workspace, part, entry), anew=True))
     return with_own_text(entry, given, join_json(texts, "") if is_json(item.target or "") else "".join(texts))
 

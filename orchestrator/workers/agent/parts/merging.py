@@ -11,7 +11,7 @@ from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
 from orchestrator.core.markup import as_json, size_of
 from orchestrator.models.conversation import Json, dense_size, estimate_tokens
-from orchestrator.workers.agent.parts.asking import Asker, Question, TooLarge
+from orchestrator.workers.agent.parts.asking import Asker, PartQuestion, TooLarge
 from orchestrator.workers.agent.parts.fields import FieldPath, Fields, Values, dotted, is_blank, put_together
 from orchestrator.workers.agent.parts.reading import LEAST_ANSWER_TOKENS, failure_room, failure_text
 from orchestrator.workers.agent.request import aggregate_attributes, item_text
@@ -82,7 +82,7 @@ class Merger(ABC):
 
     async def _ask(self, run: Sequence[PartialResult], most: int | None) -> PartialResult:
         lines = "".join(each.line(is_first=each is run[0]) for each in run)
-        question = Question(
+        question = PartQuestion(
             digest(f"{most}{lines}{self._for_last}".encode(errors="replace")),
             f"the merge of parts {run[0].first} to {run[-1].last}",
             partial(self._request, run, lines, is_last=most is None),

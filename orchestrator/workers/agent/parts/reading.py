@@ -11,7 +11,7 @@ from orchestrator.core.item import Attempt
 from orchestrator.core.markup import as_json, clip, element, escape, size_of
 from orchestrator.core.picture import Picture
 from orchestrator.models.conversation import Json, dense_size, estimate_tokens
-from orchestrator.workers.agent.parts.asking import LEAST_ROOM_TO_SPLIT, Asker, PartFailed, Question, TooLarge
+from orchestrator.workers.agent.parts.asking import LEAST_ROOM_TO_SPLIT, Asker, PartFailed, PartQuestion, TooLarge
 from orchestrator.workers.agent.parts.breaks import ANYWHERE, PROSE
 from orchestrator.workers.agent.parts.cutting import CutUnit, cut, plain_lines, prose_lines, weigh
 from orchestrator.workers.agent.request import aggregate_attributes, item_text, pictures_of, shown_failure
@@ -119,7 +119,7 @@ class PartReader:
         except TooLarge as error:
             raise PartFailed(f"{question.about}: {error}") from None
 
-    def question(self, part: Part, *, may_shrink: bool, more: dict[str, str | None] | None = None) -> Question:
+    def question(self, part: Part, *, may_shrink: bool, more: dict[str, str | None] | None = None) -> PartQuestion:
         number, _, piece = part.name.partition(".")
         first, which = self._lines[part.span.start], f"{number} of {len(self.parts)}"
         places = {"starts_on_page": first.page, "starts_under": first.heading, "table_columns": first.columns}
@@ -131,7 +131,7 @@ class PartReader:
             return "\n\n".join([self._explanation, *failure_text(self.given, attempt, self._asker.room), shown()])
 
         about = f"part {which}" + (f" (from page {first.page})" if first.page else "")
-        return Question(part.name, about, request, self.pictures(part.span), self._answer_tokens, may_shrink, True)
+        return PartQuestion(part.name, about, request, self.pictures(part.span), self._answer_tokens, may_shrink, True)
 
     def _short(self, place: str) -> str:
         return place.encode(errors="replace")[: self._place_room].decode(errors="ignore")
