@@ -11,7 +11,7 @@ from orchestrator.ledger.requests import Exchange
 from orchestrator.models.conversation import BYTES_PER_TOKEN
 from orchestrator.models.provider import Usage
 from orchestrator.planning.survey import Workload, answers_grow
-from orchestrator.workers.agent.packing import PartsForecast
+from orchestrator.workers.agent.packing import Forecast
 from orchestrator.workers.agent.worker import AgentWorker
 
 # Guesses for a run that has made no request yet.
@@ -92,7 +92,7 @@ def estimate(
     return Estimate(round(work.items), requests, usage.total * requests, usd, seconds, measured, in_rounds, long=long)
 
 
-def _in_parts(agent: AgentWorker, work: Workload) -> tuple[Workload, PartsForecast]:
+def _in_parts(agent: AgentWorker, work: Workload) -> tuple[Workload, Forecast]:
     """Returns the items that fit one request, and a forecast for those that are done in parts."""
     whole, requests, more_bytes = replace(work), 0.0, 0.0
     room, part_room = agent.room.for_items(), agent.room.for_part()
@@ -102,7 +102,7 @@ def _in_parts(agent: AgentWorker, work: Workload) -> tuple[Workload, PartsForeca
             requests, more_bytes = requests + count * each.requests, more_bytes + count * each.more_bytes
             whole.items, whole.size = whole.items - count, whole.size - count * size
             whole.pictures -= count * pictures
-    return whole, PartsForecast(requests, more_bytes)
+    return whole, Forecast(requests, more_bytes)
 
 
 def _guess(ledger: StepLedger, agent: AgentWorker) -> Rates:

@@ -22,7 +22,7 @@ from orchestrator.ledger.predictions import Prediction
 from orchestrator.ledger.samples import LONGEST_GIVEN, MOST_DIFFERENCES, STUDENT, Difference, LabelFigures, Sample
 from orchestrator.ledger.state import Lessons
 from orchestrator.planning.student.rows import TEACHERS, Rows
-from orchestrator.planning.student.strategy import Forecast, falls_short, loses_label
+from orchestrator.planning.student.strategy import SampleForecast, falls_short, loses_label
 from orchestrator.planning.student.threshold import RankedSampling
 from orchestrator.workers.pool import WorkerPool
 from orchestrator.workers.student.classifier import Classifier
@@ -56,7 +56,7 @@ class StudentCertifier:
     def next_number(self) -> int:
         return len(self._ledger.samples.all()) + 1
 
-    async def draw(self, student: Classifier, rows: Rows, ahead: Forecast, allowance: int) -> Sample:
+    async def draw(self, student: Classifier, rows: Rows, ahead: SampleForecast, allowance: int) -> Sample:
         """Every prediction, and then the draw, is stored before a row of the sample is asked about."""
         ledger, number, candidates, seen = self._ledger, self.next_number, array("q"), 0
         for inputs in rows.pages():

@@ -35,7 +35,7 @@ TOLERATED = (0, 1, 2, 3, 5, 7, 10, 14, 19, 26, 35, 47, 63, 85)
 
 
 @dataclass(frozen=True)
-class Forecast:
+class SampleForecast:
     """What a sample would show if it were drawn now, at the size that leaves the most rows to the student."""
 
     tolerated: int
@@ -52,11 +52,11 @@ def first_round(labels: int) -> int:
     return min(MOST_FIRST, max(FEWEST_FIRST, FIRST_PER_LABEL * labels))
 
 
-def forecast(student: Classifier, random: Indexes, rows: int, allowance: int, number: int) -> Forecast:
+def forecast(student: Classifier, random: Indexes, rows: int, allowance: int, number: int) -> SampleForecast:
     """The pool is a random part of the `rows` that are left. `random` are the examples that were drawn at random."""
     confidence = np.sort(student.on_pool.confidence[student.on_pool.confidence > 0])[::-1]
     if not len(confidence):
-        return Forecast(0, 0, rows, np.inf, 0)
+        return SampleForecast(0, 0, rows, np.inf, 0)
     scale, wrong = rows / len(student.pool), np.cumsum(_chance_wrong(student, random, confidence))
     sampling, options = RankedSampling(round(len(confidence) * scale), allowance, number), []
     for tolerated in TOLERATED:
@@ -64,7 +64,7 @@ def forecast(student: Classifier, random: Indexes, rows: int, allowance: int, nu
         # A row is taken if the sample holds no more disagreements above it than it may.
         sure = max(1, round(pdtr(tolerated, wrong * scale * sampled).sum()))
         taken, unsure = round(sure * scale * (1 - sampled)), rows - round(sure * scale)
-        options.append(Forecast(tolerated, taken, unsure, float(confidence[sure - 1]), wrong[sure - 1] / sure))
+        options.append(SampleForecast(tolerated, taken, unsure, float(confidence[sure - 1]), wrong[sure - 1] / sure))
     return max(options, key=lambda option: option.taken)
 
 
@@ -81,7 +81,7 @@ def _chance_wrong(student: Classifier, random: Indexes, confidence: Vectors) -> 
     return np.asarray(curve.predict_proba(confidence[:, None])[:, 1])
 
 
-def next_round(student: Classifier, ahead: Forecast, rounds: int, latest: Indexes, names: Vectors) -> Indexes:
+def next_round(student: Classifier, ahead: SampleForecast, rounds: int, latest: Indexes, names: Vectors) -> Indexes:
     """Picks the rows of the pool to ask about. There are none once that no longer pays.
 
     `latest` are the examples that the last round added, and `names` has a vector for the name of each column.
@@ -135,7 +135,7 @@ def _is_still_missed(student: Classifier, latest: Indexes) -> NDArray[np.bool_]:
     return np.logical_and(student.is_rare, missed > MISSED_SHARE * student.totals)
 
 
-def is_no_help(student: Classifier, ahead: Forecast, rows: int) -> bool:
+def is_no_help(student: Classifier, ahead: SampleForecast, rows: int) -> bool:
     """The allowance would let it take some rows by guessing, so it must also err at most half as often as a guess."""
     _, counts = np.unique(student.labels, axis=0, return_counts=True)
     others = len(student.labels) - counts.max()
@@ -143,7 +143,7 @@ def is_no_help(student: Classifier, ahead: Forecast, rows: int) -> bool:
     return bool(is_guessing or ahead.taken < LEAST_SHARE_TAKEN * rows)
 
 
-def lost_labels(student: Classifier, ahead: Forecast, rows: int) -> Indexes:
+def lost_labels(student: Classifier, ahead: SampleForecast, rows: int) -> Indexes:
     """Lists the rare labels that the output would lose much of, going by how their examples fare when left out."""
     watched, columns = student.is_rare & (student.examples >= FEW_EXAMPLES), student.columns(student.labels)
     if not len(examples := np.flatnonzero(watched[columns].any(axis=1))):

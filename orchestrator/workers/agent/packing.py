@@ -18,7 +18,7 @@ TOKENS_FOR_NOTES = 1_000
 
 
 @dataclass(frozen=True, slots=True)
-class PartsForecast:
+class Forecast:
     """An estimate of the requests for an item that must be done in parts."""
 
     requests: float

@@ -10,7 +10,7 @@ from orchestrator.core.picture import MOST_PICTURES
 from orchestrator.core.proposal import Rejected
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.models.conversation import Json, estimate_tokens
-from orchestrator.workers.agent.packing import PartsForecast
+from orchestrator.workers.agent.packing import Forecast
 from orchestrator.workers.agent.parts.asking import (
     LEAST_ROOM_TO_SPLIT,
     WHOLE,
@@ -69,7 +69,7 @@ class LongItems:
     def forget(self, given: Input) -> None:
         self._requests.forget_replays(f"part:{given.item.number}:")
 
-    def forecast(self, size: int, pictures: int, room: int) -> PartsForecast:
+    def forecast(self, size: int, pictures: int, room: int) -> Forecast:
         """Estimates the requests for an item of this size. It assumes that each overlap is asked about too."""
         fields, room = self.fields, max(LEAST_TO_CUT, room - FRAME_BYTES - failure_room(room))
         overlaps = fields and has_overlaps(self._recipe, fields) and not pictures
@@ -82,7 +82,7 @@ class LongItems:
         to_merge = parts * RESULT_BYTES if is_merged else 0
         merges = math.ceil(to_merge / room) + (1 if to_merge > room else 0)
         requests = parts + cuts + merges
-        return PartsForecast(requests, requests * FRAME_BYTES + (parts - 1 + cuts) * overlap + to_merge)
+        return Forecast(requests, requests * FRAME_BYTES + (parts - 1 + cuts) * overlap + to_merge)
 
     async def answer(
         self, given: Input, channel: Channel, room: int, seen: dict[str, str], advice_for_more_room: str
