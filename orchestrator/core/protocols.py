@@ -86,6 +86,10 @@ class Sink(Protocol):
     def validate(self, given: Input, draft: Draft, worker: str) -> Proposal:
         """Raises `ItemError` for a draft that this step may not carry out."""
 
+    def expect(self, proposals: Sequence[Proposal]) -> None:
+        """Hears of a batch that has to wait for an earlier one. It may use the time, but must land nothing."""
+        return
+
     async def land(self, proposals: Sequence[Proposal]) -> list[NotLanded]:
         """Gives the reason for each proposal that did not land."""
 

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from orchestrator.core.changes import FileChange, pair_renames
 from orchestrator.core.hunks import Hunk, between_equal_ends
-from orchestrator.core.keys import is_secret, redact
+from orchestrator.core.keys import is_secret, keys_read_once, redact
 from orchestrator.core.text import split_lines, text_of
 from orchestrator.diff.edits import IN_A_COMMENT, IN_A_STRING, edits_between
 from orchestrator.diff.files import kind_of, renaming, unseen_edits
@@ -49,6 +49,12 @@ def occurrences_in(changes: Sequence[FileChange]) -> Iterator[Occurrence]:
             yield Occurrence(("empties a file",), before[:SNIPPET], line=1, path=path, hunk=whole, subtlety=DECISIVE)
         else:
             yield from _in_file(before, after, path)
+
+
+def occurrences_in_each(items: Sequence[Sequence[FileChange]], keys: Sequence[str]) -> list[list[Occurrence]]:
+    """Takes the changes of many items. It is told which keys to hide, so that another process can do the work."""
+    with keys_read_once(keys):
+        return [list(occurrences_in(changes)) for changes in items]
 
 
 def matches_in(text: str, regex: re.Pattern[str], what: str) -> Iterator[Occurrence]:

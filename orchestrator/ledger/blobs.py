@@ -7,7 +7,7 @@ version whose number is N without its lowest set bit, so any version is only a f
 import os
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -35,13 +35,13 @@ class Stored(NamedTuple):
 class BlobStore:
     def __init__(self, database: Database) -> None:
         self._db = database
-        self.known: dict[str, tuple[FileChange, Columns]] = {}
-        """The open intent's changes, by path. They are committed, and the batch need not store them again."""
+        self._committed: dict[str, tuple[FileChange, Columns]] = {}
+        """By path, the changes that are about to land. They need not be stored again."""
         self._encodings: dict[int, str | None] = {}
 
     def store(self, change: FileChange) -> Columns:
         """Keeps both sides, and gives the columns that stand for them: path, before, its mode, after, its mode."""
-        if (known := self.known.get(change.path)) and known[0] is change:
+        if (known := self._committed.get(change.path)) and known[0] is change:
             return known[1]
         path, before, after = os.fsencode(change.path), change.before, change.after
         old, new = fingerprint(before), fingerprint(after)
@@ -55,6 +55,19 @@ class BlobStore:
             else:
                 self._keep(path, new, new_chain, after.data)
         return path, old or None, before.mode if before else None, new or None, after.mode if after else None
+
+    def store_durably(self, changes: Sequence[FileChange]) -> None:
+        with self._db.transaction(durable=True):
+            rows = [self.store(change) for change in changes]
+        self.remember(changes, rows)
+
+    def remember(self, changes: Sequence[FileChange], rows: Sequence[Columns]) -> None:
+        """Call it once the transaction that stored these changes has been committed."""
+        self._committed |= {change.path: (change, row) for change, row in zip(changes, rows, strict=True)}
+
+    def forget(self, changes: Iterable[FileChange]) -> None:
+        for change in changes:
+            self._committed.pop(change.path, None)
 
     def load(self, *columns: Any, step: int = 0) -> FileChange:
         path = os.fsdecode(columns[0])

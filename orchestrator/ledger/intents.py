@@ -33,7 +33,7 @@ class IntentStore:
             self._db.executemany("INSERT OR IGNORE INTO folders VALUES (?)", folders)
             details = json.dumps({"owners": intent.owners, "verify_paths": intent.verify_paths})
             self._db.execute("INSERT OR REPLACE INTO meta VALUES ('intent', ?)", (details,))
-        self._blobs.known = {change.path: (change, row) for change, row in zip(intent.changes, rows, strict=True)}
+        self._blobs.remember(intent.changes, rows)
 
     def open(self) -> Intent | None:
         """The intent that has been neither carried out nor taken back."""
@@ -43,12 +43,12 @@ class IntentStore:
         (details,) = self._db.execute("SELECT value FROM meta WHERE key = 'intent'").fetchone()
         return Intent(changes, **json.loads(details))
 
-    def close(self, written: Iterable[FileChange]) -> None:
+    def close(self, written: Sequence[FileChange]) -> None:
         with self._db.transaction():
             self._db.execute("DELETE FROM intent")
             rows = [(*self._blobs.store(change), time.time_ns()) for change in written]
             self._db.executemany("INSERT OR REPLACE INTO unsynced VALUES (?, ?, ?, ?, ?, ?)", rows)
-        self._blobs.known = {}
+        self._blobs.forget(written)
 
     def is_unsettled(self) -> bool:
         return bool(self._db.number("SELECT EXISTS (SELECT 1 FROM intent) OR EXISTS (SELECT 1 FROM unsynced)"))

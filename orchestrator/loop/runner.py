@@ -45,6 +45,7 @@ class Runner:
         worker, scheduler = batch.worker, self._scheduler
         proposals, others = await check_all(self._step.checks, await worker.propose(batch.inputs))
         if earlier:
+            self._step.sink.expect(proposals)
             await asyncio.wait([earlier])
         failures = scheduler.route(worker, others)
         not_landed = await self._step.sink.land(proposals)

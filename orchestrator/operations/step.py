@@ -78,7 +78,7 @@ class OpenStep:
         quick_checks: list[Check] = [SyntaxCheck()] if recipe.check_syntax else []
         quick_checks += [SilencingCheck()] if recipe.refuses_silencing else []
         checks = [CommandCheck(recipe.check, ledger, shell, engine), *quick_checks] if recipe.check else quick_checks
-        self._trials = Trials(ledger, source, sink, checks, quick_checks)
+        self._trials = Trials(ledger, source, sink, checks, quick_checks, shell.helper)
         self._sink: Sink = sink
         if options.reviewer:
             self._sink = ReviewedSink(sink, options.reviewer, ledger, job.cache, job.stop, self.workers.prepare_redo)

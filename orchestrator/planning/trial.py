@@ -11,24 +11,22 @@ from itertools import islice
 from orchestrator.core.changes import FileChange
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
-from orchestrator.core.keys import keys_read_once
 from orchestrator.core.proposal import Deferred, Draft, NotLanded, Proposal, Rejected, partition
 from orchestrator.core.protocols import Check, Sink, Source, Step, Worker, check_all, load_all
 from orchestrator.core.stop import Stop
-from orchestrator.core.threads import off_loop
-from orchestrator.diff.answers import Answers
 from orchestrator.diff.occurrences import UNCHANGED
-from orchestrator.diff.patterns import SNIPPET, Pattern, Patterns
+from orchestrator.diff.patterns import Pattern
 from orchestrator.ledger.items import ItemStore
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.loop.backlog import Backlog
 from orchestrator.loop.runner import Runner
 from orchestrator.loop.scheduler import Scheduler
 from orchestrator.planning.survey import is_trivial
+from orchestrator.planning.trial_patterns import TrialPatterns
 from orchestrator.planning.workload import Workload
+from orchestrator.process.helper import Helper
 from orchestrator.recipe.schema import Recipe
 from orchestrator.workers.agent.worker import AgentWorker
-from orchestrator.workers.occurrences import answers_for, occurrences_of
 from orchestrator.workers.script import Script, ScriptWorker, handed_on
 
 AT_ONCE = 200
@@ -175,6 +173,7 @@ class Trials:
     checks: Sequence[Check]
     quick_checks: Sequence[Check]
     """Those that can be afforded for every item."""
+    helper: Helper
 
     def inputs(self, numbers: Iterable[int]) -> list[Input]:
         return load_all(self.source, (Attempt(self.ledger.items.get(number)) for number in dict.fromkeys(numbers)))[0]
@@ -199,18 +198,18 @@ class Trials:
 
     async def sweep(self, script: Script, last: int = sys.maxsize, most: int = sys.maxsize) -> Trial:
         """Runs the script over the first `most` pending items."""
-        ledger, patterns, started = self.ledger, Patterns(), time.monotonic()
-        trial, answers = Trial(may_only_sort=not ledger.recipe.output), answers_for(ledger.recipe)
+        ledger, started = self.ledger, time.monotonic()
+        trial, patterns = Trial(may_only_sort=not ledger.recipe.output), TrialPatterns(ledger.recipe, self.helper)
 
         async def count(proposals: Sequence[Proposal]) -> None:
             trial.count_passed(proposals)
-            await off_loop(partial(_add_patterns, patterns, answers, proposals, ledger.recipe))
+            await patterns.add(proposals)
 
         # Once the plan is agreed, the script will never be given what is parked for the sub-agent.
         pending = islice(ledger.items.pending(last, parked=not ledger.agreed_plan), most)
         observer = _Observer(self.sink, self.ledger.items, pending, count, partial(trial.count_left, ledger.recipe))
         await self._run(ScriptWorker(script, AT_ONCE, is_on_trial=True), self.quick_checks, 1, observer, True)
-        trial.patterns = [*patterns.unusual_first(), *answers.unusual_first()]
+        trial.patterns = await patterns.unusual_first()
         trial.seconds = time.monotonic() - started
         return trial
 
@@ -230,16 +229,6 @@ class Trials:
         for failure in failures:
             assert isinstance(failure, Rejected)
             trial.keep_failure(failure)
-
-
-@keys_read_once()
-def _add_patterns(patterns: Patterns, answers: Answers, proposals: Sequence[Proposal], recipe: Recipe) -> None:
-    for proposal in proposals:
-        item, given = proposal.item, proposal.input
-        if proposal.result is None:
-            patterns.add(item.number, item.name, occurrences_of(proposal, recipe))
-        else:
-            answers.add(item.number, item.name, given.row or {"text": (given.text or "")[:SNIPPET]}, proposal.result)
 
 
 def _loses_final_newline(change: FileChange) -> bool:

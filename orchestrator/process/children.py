@@ -5,6 +5,7 @@ starting one can be cancelled half way.
 """
 
 import asyncio
+import fcntl
 import itertools
 import os
 import signal
@@ -22,6 +23,7 @@ from orchestrator.process.guardian import has_survivors, kill_all, kill_group
 OnOutput = Callable[[bytes], None]
 
 _READ_SIZE = 1 << 16
+_WIDE_PIPE = 1 << 20
 # More than a pipe holds. The bound matters only when a process that escaped keeps writing.
 _LAST_READS = 32
 # The child does nothing until the guardian has been told of it. If the run dies first, the read fails.
@@ -66,6 +68,13 @@ class Child:
             self._unsent += data
             self._last_input = last
             self._write()
+
+    def widen_pipes(self) -> None:
+        """Lets a whole batch wait in a pipe, so that the child need not wait for the event loop. Only Linux can."""
+        if sys.platform == "linux":
+            for pipe in (self._stdin, *self._readers):
+                with suppress(OSError):
+                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _WIDE_PIPE)
 
     async def wait(self, timeout: float | None = None) -> int | None:
         """Returns the exit code, or None if it still runs after `timeout` seconds."""

@@ -131,6 +131,7 @@ class ScriptProcess:
         self._child = children.spawn(
             launch.argv, cwd=root, env=launch.env, on_stdout=self._receive, on_stderr=self._stderr.add
         )
+        self._child.widen_pipes()
 
     @property
     def alive(self) -> bool:

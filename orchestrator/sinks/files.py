@@ -23,10 +23,16 @@ class FileSink(RecordingSink):
         super().__init__(ledger, shell.workspace, shell.events.emit, hooks)
         self._verifier, self._journal, self._copies = verifier, shell.journal, shell.copies
         self._changes, self._held_failures = FileChanges(shell.workspace, ledger.recipe.writable), HeldFailures(ledger)
+        self._helper = shell.helper
         self._broken: BaseException | None = None
 
     def _as_proposal(self, given: Input, draft: Draft, worker: str) -> Proposal:
         return Proposal(given, worker, self._changes.of(given, draft))
+
+    def expect(self, proposals: Sequence[Proposal]) -> None:
+        """While the helper writes an earlier batch, there is time to store this one's bytes."""
+        if not self._dry and self._helper.can_take(0):
+            self._ledger.run.blobs.store_durably([change for proposal in proposals for change in proposal.changes])
 
     async def land(self, proposals: Sequence[Proposal]) -> list[NotLanded]:
         paths = [] if self._dry else [change.path for proposal in proposals for change in proposal.changes]
@@ -52,7 +58,10 @@ class FileSink(RecordingSink):
         owners = {change.path: proposal.item.number for proposal in ready for change in proposal.changes}
         intent = Intent(changes, owners, self._verify_paths(changes))
         try:
-            self._journal.write(intent)
+            if self._helper.can_take(len(changes)):
+                await self._journal.write_through(self._helper, intent)
+            else:
+                self._journal.write(intent)
         except files.Moved as moved:
             return not_landed + await self._without(ready, [owners[moved.args[0]]], "stale", f"{moved} changed", halved)
         if intent.verify_paths is None:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Set
 
+from orchestrator.core.input import Input
 from orchestrator.core.item import Item
 from orchestrator.core.proposal import Proposal
 from orchestrator.core.text import text_of
@@ -17,15 +18,23 @@ from orchestrator.recipe.schema import Recipe
 LEFT = "left as it was"
 
 
-def occurrences_of(proposal: Proposal, recipe: Recipe) -> list[Occurrence]:
-    """A result is taken as a whole here, since that is how samples count it and how a plan disputes it."""
-    given = proposal.input
-    shown_text = (json.dumps(given.row, ensure_ascii=False) if given.text is None else given.text)[:SNIPPET]
+def occurrences_of(proposal: Proposal, recipe: Recipe, in_changes: list[Occurrence] | None = None) -> list[Occurrence]:
+    """`in_changes` are those in its changed files, if they have been found already.
+
+    A result is taken as a whole here, since that is how samples count it and how a plan disputes it.
+    """
     if proposal.result is not None:
         result = json.dumps(proposal.result, ensure_ascii=False, sort_keys=True)
-        return [Occurrence((A_RESULT, result[:LONGEST_LABEL]), shown_text, result[:SNIPPET])]
-    occurrences = [*occurrences_in(proposal.changes), *_left_in(proposal, recipe)]
-    return occurrences or [Occurrence((NOT_IN_TEXT if proposal.changes else UNCHANGED,), shown_text, shown_text)]
+        return [Occurrence((A_RESULT, result[:LONGEST_LABEL]), _snippet(proposal.input), result[:SNIPPET])]
+    in_changes = list(occurrences_in(proposal.changes)) if in_changes is None else in_changes
+    if occurrences := in_changes + _left_in(proposal, recipe):
+        return occurrences
+    shown = _snippet(proposal.input)
+    return [Occurrence((NOT_IN_TEXT if proposal.changes else UNCHANGED,), shown, shown)]
+
+
+def _snippet(given: Input) -> str:
+    return (json.dumps(given.row, ensure_ascii=False) if given.text is None else given.text)[:SNIPPET]
 
 
 def _left_in(proposal: Proposal, recipe: Recipe) -> list[Occurrence]:

@@ -19,6 +19,7 @@ from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.runs import Runs
 from orchestrator.process.children import Children
 from orchestrator.process.guardian import remove_tree
+from orchestrator.process.helper import Helper
 from orchestrator.process.shell import CommandResult, run_command
 from orchestrator.recipe.schema import Command
 from orchestrator.workspace import files
@@ -40,6 +41,10 @@ class Shell:
     params: dict[str, str]
     run_folder: Path
     events: Events
+
+    @cached_property
+    def helper(self) -> Helper:
+        return Helper(self.children)
 
     async def run(
         self, command: Command, paths: Sequence[str] = (), stdin: bytes = b"", *, capture: bool = False

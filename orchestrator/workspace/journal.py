@@ -1,19 +1,22 @@
 """The one way in which files are changed: intent first, then the files, then commit or roll back."""
 
+import asyncio
+import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from typing import NoReturn
 
 from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import ItemError
 from orchestrator.diff.merge import distance, merge
 from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.process.helper import Helper, HelperEnded
 from orchestrator.workspace import files
 from orchestrator.workspace.copy import Contents
 from orchestrator.workspace.workspace import Workspace
-from orchestrator.workspace.writer import Writer
+from orchestrator.workspace.writer import WriteFailure, Writer, write_in_helper
 
 
 @dataclass
@@ -27,25 +30,41 @@ class RollBack:
 class Journal:
     def __init__(self, workspace: Workspace, ledger: Ledger) -> None:
         self._workspace, self._root, self._ledger = workspace, workspace.root, ledger
-        self._writer = Writer(workspace.root)
+        self._writer = Writer()
 
     def write(self, intent: Intent) -> None:
         """Leaves the intent open. If a file cannot be written, or has just been saved, nothing has changed."""
-        created = [change.path for change in intent.changes if change.before is None]
-        folders = {str(folder) for path in created for folder in PurePosixPath(path).parents}
+        self._open(intent)
+        if failure := self._writer.write(str(self._root), intent.changes, waits=intent.verify_paths is not None):
+            self._give_up(intent, failure)
+
+    async def write_through(self, helper: Helper, intent: Intent) -> None:
+        """Does what `write` does, but the helper writes the files while this process prepares the next batch."""
+        self._open(intent)
+        writing = helper.call(write_in_helper, str(self._root), intent.changes, waits=intent.verify_paths is not None)
+        try:
+            failure = await asyncio.shield(writing)
+        except HelperEnded as ended:
+            failure = WriteFailure(OSError(errno.EIO, f"the process that writes the files {ended}"), intent.changes)
+        except asyncio.CancelledError:
+            await asyncio.wait([writing])
+            failure = None if writing.exception() else writing.result()
+            self.roll_back(Intent(failure.written, intent.owners) if failure else intent)
+            raise
+        if failure:
+            self._give_up(intent, failure)
+
+    def _open(self, intent: Intent) -> None:
+        folders = {folder for path in _created(intent) for folder in files.folders_of(path)}
         # With at most one write to a file on its way to the disk, a power cut leaves a content that recovery knows.
         files.flush(self._root, self._ledger.intents.unsynced_among(change.path for change in intent.changes))
         self._ledger.intents.record(intent, [folder for folder in folders if not (self._root / folder).exists()])
         self._workspace.hide(intent.changes)
-        written: list[FileChange] = []
-        try:
-            self._writer.write(intent.changes, written)
-        except (OSError, files.Moved):
-            self.roll_back(Intent(written, intent.owners))
-            self._prune(created)
-            raise
-        if intent.verify_paths is not None:
-            self._writer.wait()
+
+    def _give_up(self, intent: Intent, failure: WriteFailure) -> NoReturn:
+        self.roll_back(Intent(failure.written, intent.owners))
+        self._prune(_created(intent))
+        raise failure.error
 
     @contextmanager
     def committing(self, changes: Sequence[FileChange]) -> Iterator[None]:
@@ -83,7 +102,6 @@ class Journal:
 
         Only if the run was `cut_off` can a file be torn. Otherwise an emptied or shortened one is the user's work.
         """
-        self._writer.wait()
         report, restored = RollBack(), []
         for change in sorted(intent.changes, key=lambda change: change.before is None):
             with suppress(OSError):
@@ -116,8 +134,8 @@ class Journal:
     def _prune(self, paths: Sequence[str]) -> None:
         """Removes the emptied folders that this run made."""
         for path in paths:
-            for folder in PurePosixPath(path).parents:
-                if not self._ledger.intents.made_folder(str(folder)):
+            for folder in files.folders_of(path):
+                if not self._ledger.intents.made_folder(folder):
                     break
                 with suppress(OSError):
                     (self._root / folder).rmdir()
@@ -127,6 +145,10 @@ class Journal:
         if paths := self._ledger.intents.unsynced_paths():
             files.flush(self._root, paths)
             self._ledger.intents.mark_synced()
+
+
+def _created(intent: Intent) -> list[str]:
+    return [change.path for change in intent.changes if change.before is None]
 
 
 def left_alone(path: str) -> str:

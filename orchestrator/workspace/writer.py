@@ -9,26 +9,32 @@ from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from itertools import groupby
-from pathlib import Path
+from functools import cache
 
 from orchestrator.core.changes import FileChange
+from orchestrator.core.frozen import frozen
 from orchestrator.workspace import files
 
 # About three times this many files may be open at once. macOS allows a process 256.
 CLOSED_TOGETHER = 25
-MOST_CLOSING = 2
+THREADS = 2
+
+
+@frozen
+class WriteFailure:
+    error: OSError | files.Moved
+    written: Sequence[FileChange]
+    """The changes that were made before it, or may have been."""
 
 
 class Writer:
-    def __init__(self, root: Path) -> None:
-        self._root = str(root)
-        self._threads = ThreadPoolExecutor(MOST_CLOSING, "orchestrator-close")
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(THREADS, "orchestrator-close")
         self._closing = deque[Future[None]]()
 
-    def write(self, changes: Sequence[FileChange], written: list[FileChange]) -> None:
-        """Adds each change to `written` as it is made."""
-        held: list[int] = []
+    def write(self, root: str, changes: Sequence[FileChange], *, waits: bool) -> WriteFailure | None:
+        """With `waits`, or after a failure, the old files are gone at the end. Until then NFS gives them names."""
+        held, written, failure = list[int](), list[FileChange](), None
         try:
             # Deletions come last, so that a renamed file is never missing under both names.
             for change in sorted(changes, key=lambda change: change.after is None):
@@ -36,24 +42,35 @@ class Writer:
                     continue
                 if change.before and change.after:
                     with suppress(OSError):
-                        held.append(os.open(f"{self._root}/{change.path}", files.FOR_READING))
-                files.swap(self._root, change.path, change.before, change.after)
+                        held.append(os.open(f"{root}/{change.path}", files.FOR_READING))
+                files.swap(root, change.path, change.before, change.after)
                 written.append(change)
                 if len(held) == CLOSED_TOGETHER:
-                    self.wait(leaving=MOST_CLOSING - 1)
+                    self._wait(leaving=THREADS - 1)
                     full, held = held, []
                     self._closing.append(self._threads.submit(_close, full))
+        except (OSError, files.Moved) as error:
+            failure = WriteFailure(error, written)
         finally:
             _close(held)
+        if waits or failure:
+            self._wait(leaving=0)
+        return failure
 
-    def wait(self, leaving: int = 0) -> None:
-        """Waits until the old files are gone. Before that they take up space, and on NFS they have names."""
+    def _wait(self, leaving: int) -> None:
         while len(self._closing) > leaving:
             self._closing.popleft().result()
 
 
+def write_in_helper(root: str, changes: Sequence[FileChange], *, waits: bool) -> WriteFailure | None:
+    return _helpers_writer().write(root, changes, waits=waits)
+
+
+@cache
+def _helpers_writer() -> Writer:
+    return Writer()
+
+
 def _close(descriptors: list[int]) -> None:
-    """Each call takes the GIL from the thread that writes, so neighbouring descriptors are closed in one."""
-    for offset, run in groupby(enumerate(sorted(descriptors)), key=lambda pair: pair[1] - pair[0]):
-        places = [place for place, _ in run]
-        os.closerange(places[0] + offset, places[-1] + offset + 1)
+    for descriptor in descriptors:
+        os.close(descriptor)
