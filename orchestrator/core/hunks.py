@@ -81,13 +81,24 @@ def between_equal_ends(old: Sequence[Hashable], new: Sequence[Hashable]) -> Hunk
     """Everything from the first difference to the last."""
     shorter = min(len(old), len(new))
     if isinstance(old, str | bytes):
-        # Comparing a slice of text takes hardly longer than comparing one character.
-        head = bisect_left(range(1, shorter + 1), True, key=lambda length: old[:length] != new[:length])
-        tail = bisect_left(range(1, shorter - head + 1), True, key=lambda length: old[-length:] != new[-length:])
+        head = _equal_start(old, new, shorter)
+        tail = _equal_start(old[::-1], new[::-1], shorter - head)
     else:
         head = next(compress(count(), map(ne, old, new)), shorter)
         tail = min(shorter - head, next(compress(count(), map(ne, reversed(old), reversed(new))), shorter))
     return Hunk(head, len(old) - tail, head, len(new) - tail)
+
+
+def _equal_start(old: Sequence[Hashable], new: Sequence[Hashable], most: int) -> int:
+    """Searches by halves, since comparing a slice of text takes hardly longer than comparing one character."""
+    least = 0
+    while least < most:
+        middle = (least + most + 1) // 2
+        if old[least:middle] == new[least:middle]:
+            least = middle
+        else:
+            most = middle - 1
+    return least
 
 
 def numbered(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[list[int], list[int]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from orchestrator.core.hunks import Hunk, hunks, line_by_line
+from orchestrator.core.hunks import Hunk, between_equal_ends, hunks, line_by_line
 from orchestrator.diff.tokens import CLOSING_MARKS, KEYWORDS, lost_and_gained
 
 LEAST_LIKENESS = 0.6
@@ -48,6 +48,12 @@ def _with_blank_lines(found: list[Hunk], old: Sequence[str], new: Sequence[str])
 
 def _split(old: Sequence[str], new: Sequence[str]) -> Iterator[Hunk]:
     """Lines are aligned without their indentation, since a block that moves in or out has many equal lines."""
+    start, end, new_start, new_end = between_equal_ends(old, new)
+    for hunk in _split_changed(old[start:end], new[new_start:new_end]):
+        yield hunk.shifted(start, new_start)
+
+
+def _split_changed(old: Sequence[str], new: Sequence[str]) -> Iterator[Hunk]:
     left, right = list(map(str.strip, old)), list(map(str.strip, new))
     position = new_position = 0
     for hunk in (*hunks(left, right), Hunk(len(old), len(old), len(new), len(new))):

@@ -208,7 +208,8 @@ class Trials:
         # Once the plan is agreed, the script will never be given what is parked for the sub-agent.
         pending = islice(ledger.items.pending(last, parked=not ledger.agreed_plan), most)
         observer = _Observer(self.sink, self.ledger.items, pending, count, partial(trial.count_left, ledger.recipe))
-        await self._run(ScriptWorker(script, AT_ONCE, is_on_trial=True), self.quick_checks, 1, observer, True)
+        # With two batches in flight, one is read or judged while the script works on the other.
+        await self._run(ScriptWorker(script, AT_ONCE, is_on_trial=True), self.quick_checks, 2, observer, True)
         trial.patterns = await patterns.unusual_first()
         trial.seconds = time.monotonic() - started
         return trial

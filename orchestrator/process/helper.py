@@ -43,7 +43,9 @@ class Helper:
             # It has to spell file names as this process does.
             argv = [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}", "-m", __name__]
             env = child_environment(ALL_VARIABLES)
-            self._child = self._children.spawn(argv, cwd=Path("/"), env=env, on_stdout=self._receive, on_stderr=len)
+            self._child = self._children.spawn(
+                argv, cwd=Path("/"), env=env, on_stdout=self._receive, on_stderr=lambda _: None
+            )
             self._child.widen_pipes()
             self._child.exited.add_done_callback(self._fail_all)
         return self._has_started and self._child is not None and not self._child.exited.done()

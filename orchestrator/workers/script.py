@@ -1,7 +1,9 @@
 """Runs the plan's script over items."""
 
+import asyncio
 import hashlib
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from typing import Protocol
 
@@ -43,6 +45,8 @@ class Script:
         self._runner, self._recipe, self._workspace, self._sink = runner, recipe, workspace, sink
         self._remembered: dict[int, tuple[int, ScriptOutcome]] = {}
         self._room = MOST_REMEMBERED
+        self._one_at_a_time = asyncio.Lock()
+        """Keeps a trial in one process, where a script that counts or remembers sees the items in order."""
         self.disputed: frozenset[str] = frozenset()
 
     async def propose(self, inputs: Sequence[Input], *, remember: bool = False) -> list[WorkerResult]:
@@ -54,7 +58,9 @@ class Script:
         started = self._workspace.now()
         known = {given.item.number: found for given in inputs if (found := self._recall(given, remember))}
         unknown = [given for given in inputs if given.item.number not in known]
-        for given, outcome in zip(unknown, await self.run([*map(script_input, unknown)]), strict=True):
+        async with self._one_at_a_time if remember else nullcontext():
+            outcomes = await self.run([*map(script_input, unknown)])
+        for given, outcome in zip(unknown, outcomes, strict=True):
             known[given.item.number] = outcome
             # One that writes other files, or waits for them, may have read them, and they can change.
             if remember and not (outcome.files or given.item.after) and self._room > 0:

@@ -16,7 +16,7 @@ from orchestrator.core.frozen import frozen
 from orchestrator.workspace import files
 
 # About three times this many files may be open at once. macOS allows a process 256.
-CLOSED_TOGETHER = 25
+CLOSED_TOGETHER = 50
 THREADS = 2
 
 
