@@ -80,25 +80,16 @@ def least_size(old: Sequence[Hashable], new: Sequence[Hashable]) -> int:
 def between_equal_ends(old: Sequence[Hashable], new: Sequence[Hashable]) -> Hunk:
     """Everything from the first difference to the last."""
     shorter = min(len(old), len(new))
+    # rapidfuzz is far quicker, but it compares anything other than characters by its hash.
     if isinstance(old, str | bytes):
-        head = _equal_start(old, new, shorter)
-        tail = _equal_start(old[::-1], new[::-1], shorter - head)
+        from rapidfuzz.distance import Postfix, Prefix
+
+        head = Prefix.similarity(old, new)
+        tail = min(shorter - head, Postfix.similarity(old, new))
     else:
         head = next(compress(count(), map(ne, old, new)), shorter)
         tail = min(shorter - head, next(compress(count(), map(ne, reversed(old), reversed(new))), shorter))
     return Hunk(head, len(old) - tail, head, len(new) - tail)
-
-
-def _equal_start(old: Sequence[Hashable], new: Sequence[Hashable], most: int) -> int:
-    """Searches by halves, since comparing a slice of text takes hardly longer than comparing one character."""
-    least = 0
-    while least < most:
-        middle = (least + most + 1) // 2
-        if old[least:middle] == new[least:middle]:
-            least = middle
-        else:
-            most = middle - 1
-    return least
 
 
 def numbered(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[list[int], list[int]]:
