@@ -167,7 +167,7 @@ class Teacher(Chore):
         state.lessons = replace(state.lessons, random=drawn, latest=drawn, rounds=1)
         return drawn
 
-    async def _require_help(self, fitted: Fitted, ahead: strategy.Forecast, left: int) -> None:
+    async def _require_help(self, fitted: Fitted, ahead: strategy.SampleForecast, left: int) -> None:
         student, examples = fitted.student, len(fitted.examples)
         if len(lost := await off_loop(lambda: strategy.lost_labels(student, ahead, left))):
             names = [_name(*self._space.columns[column]) for column in lost]
