@@ -3,9 +3,9 @@
 import asyncio
 import math
 import sys
-from dataclasses import dataclass
 
 from orchestrator.core.errors import Paused
+from orchestrator.core.frozen import frozen
 from orchestrator.ledger.requests import Charge, RequestStore
 from orchestrator.models.prices import Pricing
 
@@ -23,7 +23,7 @@ class RequestTooExpensive(OverBudget):
     """This request could pass the budget, but much of that is left, and a smaller one may fit."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Allowance:
     """What is set aside for one request, and the longest answer that this pays for."""
 

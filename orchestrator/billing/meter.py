@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from orchestrator.billing.budget import Budget, worst_case
+from orchestrator.core.frozen import frozen
 from orchestrator.ledger.requests import Bill, Charge, RequestStore, Role, Ticket
 from orchestrator.models.conversation import Conversation, estimate_tokens
 from orchestrator.models.limits import TokenLimits
@@ -21,7 +22,7 @@ from orchestrator.models.provider import Fault, Keep, Provider, Reply, Usage
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RequestSpec:
     """What a request is for."""
 

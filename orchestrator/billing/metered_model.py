@@ -6,12 +6,12 @@ the checkpoint in the provider's cache, and `meter.py` holds the request to the 
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
 from orchestrator.billing.budget import Allowance, Budget, worst_case
 from orchestrator.billing.meter import Meter, RequestSpec
 from orchestrator.billing.negotiation import Negotiator, Question
 from orchestrator.billing.picture_loader import PictureLoader
+from orchestrator.core.frozen import frozen
 from orchestrator.ledger.requests import RequestStore, Role
 from orchestrator.models.catalog import Settings
 from orchestrator.models.conversation import Conversation
@@ -26,7 +26,7 @@ from orchestrator.models.sight import Sight
 MOST_VAIN_REPLIES, WEIGHT_OF_ONE_ITEM = 6, 3
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Served:
     """A model's server. The planner and the sub-agent share it if they use the same model."""
 

@@ -7,10 +7,11 @@ workspace must not be touched.
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 from orchestrator.core.changes import FileChange
+from orchestrator.core.frozen import frozen
 from orchestrator.core.markup import clip
 from orchestrator.core.proposal import Proposal, Rejected, reject
 from orchestrator.core.protocols import Check
@@ -41,7 +42,7 @@ ROWS_IN_A_MIRROR = "So it runs in a mirror in another folder, through which it c
 CLEARS_IGNORED = re.compile(r"\bgit\b[^;&|]*\s(?:clean\b[^;&|]*\s-[a-z]*[xX]|stash\b[^;&|]*\s(?:-a|--all)\b)")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CheckRequest:
     """One proposal, as `check` gets to see it."""
 

@@ -7,12 +7,13 @@ import symtable
 import tomllib
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from xml.parsers import expat
 
 import yaml
 
 from orchestrator.core.changes import FileChange, pair_renames
+from orchestrator.core.frozen import frozen
 from orchestrator.core.proposal import Proposal, Rejected, reject
 from orchestrator.core.protocols import Check
 from orchestrator.core.text import split_lines, text_of
@@ -58,7 +59,7 @@ def _ini(text: str) -> None:
     configparser.RawConfigParser().read_string(text, "the file")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Language:
     name: str
     parse: Callable[[str], object]

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from orchestrator.core.frozen import frozen
@@ -64,7 +64,7 @@ class Outcome:
         return "done" if self.changes or self.result is not None else "unchanged"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Batch:
     """A batch that has landed, as the ledger lists it."""
 

@@ -7,7 +7,8 @@ arguments that are not UTF-8.
 import codecs
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from orchestrator.core.frozen import frozen
 
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
 MARKS = (
@@ -21,7 +22,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 SET_ENCODING = "If that is wrong, set items.encoding."
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Encoding:
     name: str
     mark: bytes = b""

@@ -1,26 +1,27 @@
 """What a run tells whoever is watching. The engine prints nothing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from orchestrator.core.frozen import frozen
 
 
 class Event:
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Notice(Event):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Activity(Event):
     """What the run is busy with, outside the batches."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class BatchLanded(Event):
     number: int
     worker: str
@@ -28,7 +29,7 @@ class BatchLanded(Event):
     unchanged: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ItemFailed(Event):
     item: str
     reason: str

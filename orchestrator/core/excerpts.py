@@ -5,9 +5,9 @@ Blocks are found by their indentation, which serves nearly every language and ne
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, groupby
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.text import split_lines
 
 # A smaller file is shown whole, and so is one of which the excerpt would be more than this share.
@@ -27,7 +27,7 @@ COMMENT = ("#", "//", "/*", "*")
 BRACKETS = (")", "]", "}", "{")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Excerpt:
     text: str
     """The lines that are shown, with a mark for each gap."""

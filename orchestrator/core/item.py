@@ -1,13 +1,13 @@
 """An item is one file, row or list entry. An attempt is an item together with what its earlier tries taught."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, Self
 
 from orchestrator.core.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Finding:
     """What a linter, a compiler or a test says about a place in a file."""
 
@@ -90,7 +90,7 @@ LONGEST_FEEDBACK = 8_000
 MOST_RESTARTS = 25
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class DraftFile:
     path: str
     basis: str
@@ -105,7 +105,7 @@ class DraftFile:
     """
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SavedDraft:
     """Work on an item that has not landed, and from which its next try goes on."""
 

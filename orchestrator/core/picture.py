@@ -2,10 +2,11 @@
 
 import base64
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Self
 
 from orchestrator.core.changes import digest
+from orchestrator.core.frozen import frozen
 
 PATCH_PIXELS = 28
 MOST_TOKENS = 4_784
@@ -13,7 +14,7 @@ MOST_TOKENS = 4_784
 LONGEST_SIDE, LARGEST_PICTURE, MOST_PICTURES = 1_568, 2**20, 20
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Picture:
     digest: str
     """Two pictures with the same digest are the same picture."""

@@ -1,14 +1,16 @@
 """How a step is to be done: by a script, a sub-agent or both."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
+
+from orchestrator.core.frozen import frozen
 
 Effort = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Strategy = Literal["script", "agent", "hybrid", "command"]
 """With `command`, the recipe's command is the last worker."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     strategy: Strategy
     script: str | None = None

@@ -5,10 +5,10 @@ A class that inherits from its protocol gets the methods that have a body here.
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 from orchestrator.core.errors import ItemError, Outdated
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.core.proposal import Deferred, Draft, NotLanded, Proposal, Rejected, WorkerResult, partition
@@ -24,7 +24,7 @@ class Source(Protocol):
         """The item as it reads now. Raises `ItemError` if it cannot be worked on."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Retry:
     attempt: Attempt
     alone: bool = False
@@ -117,7 +117,7 @@ class Chore(Protocol):
     async def run(self) -> None: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class Step:
     """All that the loop needs to know of a step."""
 

@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from orchestrator.core.changes import Content, FileChange, pair_renames
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.hunks import Hunk, hunks
 from orchestrator.core.text import decode
 
@@ -14,7 +15,7 @@ CONTEXT_LINES = 3
 NEEDS_QUOTES = re.compile(rb'[\x00-\x1f\x7f"\\]')
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PatchSection:
     """Hunks whose context lines meet."""
 

@@ -3,10 +3,10 @@
 import os
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 from itertools import takewhile
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.git.command import EXECUTABLE, REGULAR, Git, folders_of
 
 LOCATIONS = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
@@ -19,7 +19,7 @@ _TOKEN = re.compile(r"\\?.")
 _WILDCARD = re.compile(r"[*?\\]")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Rule:
     line: int
     regex: re.Pattern[str]

@@ -5,10 +5,10 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.core.errors import InputError, Interrupted
+from orchestrator.core.frozen import frozen
 from orchestrator.git.listing import git_environment
 
 EXECUTABLE, REGULAR, SUBMODULE = "100755", "100644", "160000"
@@ -16,7 +16,7 @@ EXECUTABLE, REGULAR, SUBMODULE = "100755", "100644", "160000"
 PLAIN_INDEX = ("core.splitIndex", "core.fsmonitor", "core.sparseCheckout", "index.sparse")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TreeEntry:
     """A file in a tree or in the index."""
 
@@ -24,7 +24,7 @@ class TreeEntry:
     object_id: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Blob:
     """A file as git stores it: after filters, and after line ends are converted."""
 
@@ -32,7 +32,7 @@ class Blob:
     data: bytes
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FileStat:
     path: str
     added: int

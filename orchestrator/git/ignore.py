@@ -9,6 +9,7 @@ from pathlib import Path
 
 from wcmatch import glob
 
+from orchestrator.core.frozen import frozen
 from orchestrator.git.listing import GitUnusable, IgnoreCheck, tracked_paths
 
 ANY_NAME = "\x01"
@@ -17,7 +18,7 @@ ANY_NAME = "\x01"
 _WELL_FORMED = re.compile(r"(?:[^\\\[]|\\.|\[[^\]]*\])+")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class IgnoreRule:
     pattern: re.Pattern[str]
     base: str | None

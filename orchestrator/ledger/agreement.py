@@ -1,14 +1,14 @@
 """What a run can show of its `agreement`. The fields are those of `status --json`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.intervals import CONFIDENCE
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.samples import Difference, LabelFigures, Sample
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Sampled:
     """One sample, as users are shown it."""
 
@@ -27,7 +27,7 @@ class Sampled:
     """For the student: its figures by label."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Agreement:
     promised: float
     confidence: float

@@ -6,9 +6,10 @@ holds the `PendingRequest`s, and the table `seats` says which items each one is 
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from typing import Literal
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database, storable
 from orchestrator.ledger.pictures import PictureStore
@@ -23,7 +24,7 @@ RequestStage = Literal["waiting", "out", "back"]
 PendingRole = Literal["asked", "leader", "twin"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Submission:
     tag: str
     """A random text that is part of each request's id, by which the submission is found again after a kill."""
@@ -62,7 +63,7 @@ class SubmissionStore:
         return {name for (name,) in self._db.execute("SELECT remote_id FROM submissions WHERE remote_id IS NOT NULL")}
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SavedFork:
     """All that a fork needs to go on in another process."""
 
@@ -79,7 +80,7 @@ class SavedFork:
     """Its output cap when it was parked. It may be sent with a larger one."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PendingRequest:
     number: int
     fork: SavedFork
@@ -91,7 +92,7 @@ class PendingRequest:
     """What came back in place of a reply."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PendingItem:
     """An item's place in a fork."""
 

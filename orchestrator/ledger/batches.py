@@ -4,7 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 
 from orchestrator.core.changes import USER, Batch, FileChange, Outcome
@@ -31,7 +31,7 @@ class Version:
     """Whether a refresh has retired or replaced its item."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Rename:
     batch: int
     old: str

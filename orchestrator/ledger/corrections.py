@@ -3,17 +3,17 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.core.changes import USER, Outcome, digest
+from orchestrator.core.frozen import frozen
 from orchestrator.core.item import Item
 from orchestrator.ledger.items import IS_RETIRED, dump_item, load_item
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.traces import file_digest
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Correction:
     """A result together with the input that it is for, so that another listing or run can find its row."""
 

@@ -4,14 +4,15 @@ import json
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from orchestrator.core.changes import FileChange
+from orchestrator.core.frozen import frozen
 from orchestrator.ledger.blobs import BlobStore
 from orchestrator.ledger.database import Database
 
 
-@dataclass(frozen=True)
+@frozen
 class Intent:
     changes: Sequence[FileChange]
     owners: dict[str, int] = field(default_factory=dict)

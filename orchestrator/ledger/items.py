@@ -5,12 +5,13 @@ import os
 import sys
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, astuple, dataclass, fields, replace
+from dataclasses import asdict, astuple, fields, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.core.changes import USER, fingerprint
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.item import Attempt, Finding, Item, ItemState, SavedDraft
 from orchestrator.core.keys import mask, missing_key, redact, unmask
 from orchestrator.ledger.database import Database, storable
@@ -34,7 +35,7 @@ OTHER_FIELDS = ("values", "after", "missing", "unplaced", "origins", "hidden")
 ATTEMPT_FIELDS = [each.name for each in fields(Attempt) if each.name not in ("item", "restarts", "comment", "rejected")]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Tally:
     total: int
     done: int
@@ -44,7 +45,7 @@ class Tally:
     undone: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ItemStatus:
     """Where an item stands now."""
 

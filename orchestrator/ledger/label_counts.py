@@ -3,9 +3,9 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.core.frozen import frozen
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.recipe.fields import element_fields
 from orchestrator.recipe.labels import fields_with_labels
@@ -18,7 +18,7 @@ _FIELDS_OF_ELEMENTS = """CROSS JOIN json_each(result) AS list
     CROSS JOIN json_each(iif(element.type = 'object', element.value, '{}')) AS field"""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class LabelCounts:
     field: str
     within: str | None

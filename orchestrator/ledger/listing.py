@@ -3,10 +3,10 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.item import Item, ItemState
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.items import IS_RETIRED, dump_item, load_item
@@ -20,7 +20,7 @@ STATE = f"""CASE WHEN NOT {IS_RETIRED} THEN state WHEN error IS NOT NULL THEN 'f
         FROM outcomes WHERE item = states.item AND undone_after IS NULL), 'undone') END"""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class KnownItem:
     item: Item
     state: ItemState

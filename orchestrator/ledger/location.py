@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from orchestrator.core.frozen import frozen
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.records import Setup
 from orchestrator.ledger.traces import Traces
 from orchestrator.recipe.paths import LEDGER_FILE
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RecordedLocation:
     """Where the run was when it was last written. A ledger of format 1 knows only its workspace's path."""
 
@@ -22,7 +22,7 @@ class RecordedLocation:
     """A renamed folder keeps its inode, but a new folder may get that of a deleted one. So this alone is no proof."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PresentLocation:
     """Where the run's workspace and recipe are now."""
 

@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database, storable
 from orchestrator.ledger.scope import Scope
@@ -23,7 +23,7 @@ MOST_TERMS, MOST_FOUND = 24, 30
 MARK_LENGTH = 16
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Note:
     """A note with a key is a decision, and one without is a lesson."""
 

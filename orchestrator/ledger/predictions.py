@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.core.frozen import frozen
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.items import RETIRED_ITEMS
 from orchestrator.ledger.samples import STUDENT
@@ -14,7 +14,7 @@ AMONG = "item IN (SELECT value FROM json_each(?))"
 IS_LISTED = f"item NOT IN ({RETIRED_ITEMS})"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Prediction:
     item: int
     fingerprint: str

@@ -1,8 +1,10 @@
 """What a run was started with, as the ledger stores it."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
+
+from orchestrator.core.frozen import frozen
 
 RunState = Literal["running", "interrupted", "paused", "finished"]
 EngineName = Literal["local", "batch", "ray"]
@@ -10,7 +12,7 @@ ErrorColumn = Literal["of a file", "of a frame", "data"]
 """What `_error` is in a run's rows. In a file or a frame it marks those that an earlier job did not finish."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StepOutline:
     """What `status` needs of a step's recipe. It is read without the recipe's classes, which are slow to import."""
 
@@ -21,7 +23,7 @@ class StepOutline:
     from_step: str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Setup:
     """What a run was started with, so that it can go on without the recipe file or the command line."""
 
@@ -61,7 +63,7 @@ class Setup:
         return outlines
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Uncommitted:
     """What differed from a commit when a run began or went on. Paths are from the top of the repository."""
 

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from operator import attrgetter
 from typing import Literal
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import mask, redact, unmask
 from orchestrator.ledger.database import Database, storable
 from orchestrator.ledger.pictures import PictureStore
@@ -17,7 +18,7 @@ from orchestrator.models.provider import Reply, Usage
 Role = Literal["planner", "worker", "notes"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Charge:
     """An amount that counts against the budget."""
 
@@ -31,7 +32,7 @@ class Charge:
         return other.tokens <= self.tokens and other.usd <= self.usd
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Totals:
     requests: int = 0
     input: int = 0
@@ -58,7 +59,7 @@ class Totals:
         return Charge(self.tokens + self.unconfirmed_tokens, self.usd + self.unconfirmed_usd)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Ticket:
     """A request that is recorded and about to be sent."""
 
@@ -67,7 +68,7 @@ class Ticket:
     reserved: Charge
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Bill:
     """What a request turned out to cost."""
 
@@ -78,7 +79,7 @@ class Bill:
     seconds: float
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Exchange:
     """A stored request with its reply, as `log` shows it."""
 

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from orchestrator.core.changes import Place
+from orchestrator.core.frozen import frozen
 from orchestrator.core.item import Attempt
 from orchestrator.core.keys import mask
 from orchestrator.ledger.database import Database, storable
@@ -25,7 +25,7 @@ COST = """WITH shares AS (
     FROM shares JOIN requests ON number = request"""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Cost:
     """What some items have cost. A request about several items is shared equally among them."""
 
@@ -36,7 +36,7 @@ class Cost:
     """The input of the largest request."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ReviewTally:
     kept: int
     waiting: int

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.scope import Scope
@@ -19,7 +20,7 @@ Covered = tuple[int, bytes]
 """An item's number, and a fingerprint of the item together with the script's result for it."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Difference:
     """A row of a sample on which the sub-agent gave another answer."""
 
@@ -32,7 +33,7 @@ class Difference:
     """None if the sub-agent gave no usable answer."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class LabelFigures:
     field: str
     label: Any
@@ -46,7 +47,7 @@ class LabelFigures:
     """Those of them for which the student was sure enough of another."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Sample:
     """A sample that has passed is a certificate. The student's lapses if the recipe is edited or the run rewound."""
 

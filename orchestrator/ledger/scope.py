@@ -4,7 +4,8 @@ The numbers of items, plans and samples have the step's index in their high bits
 """
 
 import sys
-from dataclasses import dataclass
+
+from orchestrator.core.frozen import frozen
 
 STEP_BITS = 32
 
@@ -17,7 +18,7 @@ def within_step(number: int) -> int:
     return number % (1 << STEP_BITS)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Scope:
     """The rows that a store sees."""
 

@@ -1,11 +1,12 @@
 """The offer to redo other items with the comment of a redo. It is kept until the user takes it or turns it down."""
 
 from collections.abc import Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
 from orchestrator.core.changes import Place
+from orchestrator.core.frozen import frozen
 
 MOST_EXAMPLES = 3
 
@@ -20,7 +21,7 @@ class OtherItem(NamedTuple):
         return self.batch, self.item
 
 
-@dataclass(frozen=True)
+@frozen
 class CorrectedPattern:
     label: str
     variants: list[str]
@@ -36,7 +37,7 @@ class CorrectedPattern:
     """The other items that still have the pattern."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Spread:
     step: int
     redone: list[Place]

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from typing import Generic, TypeVar, cast
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import mask, unmask
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.location import RecordedLocation
@@ -47,7 +48,7 @@ class Stored(Generic[T]):
         state.database.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (self._key + state.suffix, text))
 
 
-@dataclass(frozen=True)
+@frozen
 class Round:
     """How far the batch engine has come with one checkpoint."""
 
@@ -61,7 +62,7 @@ class Round:
     """The number of the latest decision among the notes when the round went out."""
 
 
-@dataclass(frozen=True)
+@frozen
 class FindingRounds:
     """What `items.findings` has printed so far."""
 
@@ -80,7 +81,7 @@ class FindingRounds:
     """Whether items have been worked on since the latest listing."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Draw:
     """The random order of `review --sample`, and how far the run had come when the sample was last drawn."""
 
@@ -91,7 +92,7 @@ class Draw:
     """How many items of each step there were to draw from."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Lessons:
     """How far the student has been taught. Rows are named by their numbers."""
 
@@ -107,7 +108,7 @@ class Lessons:
     """How many samples have failed in a row."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Contradiction:
     """The item over which a learnt script was dropped, with the two patches."""
 

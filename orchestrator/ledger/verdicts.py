@@ -10,11 +10,11 @@ import json
 import secrets
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal
 
 from orchestrator.core.changes import USER
+from orchestrator.core.frozen import frozen
 from orchestrator.core.intervals import CONFIDENCE, exact_interval
 from orchestrator.ledger.items import IS_RETIRED
 from orchestrator.ledger.ledger import Ledger
@@ -35,7 +35,7 @@ DRAWN = f"""SELECT position, verdicts.item, verdicts.batch, verdict, judged.resu
     LEFT JOIN batches ON number = present.batch"""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Drawn:
     """An item at its position in the random order."""
 
@@ -50,7 +50,7 @@ class Drawn:
     """Whether that work has been redone, undone or retired since."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Accuracy:
     """The fields are those of `status --json`."""
 

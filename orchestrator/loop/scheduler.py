@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, islice
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import MOST_RESTARTS, Attempt
 from orchestrator.core.proposal import Deferred, NotLanded, Rejected, Waiting, commonest
@@ -15,7 +16,7 @@ from orchestrator.loop.backlog import Backlog
 FEWEST_TO_JUDGE, MOST_TO_JUDGE, FAILING_SHARE = 20, 200, 0.9
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Assignment:
     """A batch on its way: some items, and the worker that has them."""
 

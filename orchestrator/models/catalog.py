@@ -1,10 +1,10 @@
 """Which models a run uses, with which settings, and the provider behind each."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.models.environment import setting
 from orchestrator.models.provider import Provider
 from orchestrator.models.vendors import VENDORS, endpoint_of, split_name, vendor_of
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 ModelRole = Literal["planner", "worker"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ModelNames:
     planner: str
     worker: str
@@ -51,7 +51,7 @@ def choose_models(recipe_models: Models, model: str | None, planner_model: str |
     raise InputError(NO_MODEL)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Settings:
     """How one role uses its model."""
 

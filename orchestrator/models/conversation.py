@@ -4,10 +4,11 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.markup import size_of
 from orchestrator.core.picture import Picture
 
@@ -18,14 +19,14 @@ BYTES_PER_TOKEN = 3
 TOKEN = re.compile(r" ?[A-Z]?[a-z]{1,6}| ?[A-Z]{1,3}|\s{1,8}|.")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Tool:
     name: str
     description: str
     parameters: Json
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ToolCall:
     id: str
     name: str
@@ -33,14 +34,14 @@ class ToolCall:
     """None if the model sent something other than a JSON object."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ToolResult:
     call_id: str
     text: str
     is_error: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Native:
     """An assistant turn as its provider sent it. Thinking and reasoning blocks are valid only if resent whole."""
 
@@ -48,7 +49,7 @@ class Native:
     blocks: tuple[Json, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Turn:
     role: Literal["user", "assistant"]
     text: str = ""
@@ -103,7 +104,7 @@ class Turn:
         return size_of(self.visible if self.calls or self.results else self.text) + size_of_pictures(self.pictures)
 
 
-@dataclass(frozen=True)
+@frozen
 class Checkpoint:
     """A conversation prefix, named by its hash. Providers cache up to its end."""
 
@@ -141,7 +142,7 @@ class Checkpoint:
         return size_of(self.system) + size_of(definitions) + sum(turn.size for turn in self.turns)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Conversation:
     """A checkpoint and the turns since."""
 

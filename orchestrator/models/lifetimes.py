@@ -1,7 +1,8 @@
 """What each provider's prompt cache takes, and how long it keeps it."""
 
 import re
-from dataclasses import dataclass
+
+from orchestrator.core.frozen import frozen
 
 # What both providers charge for a cache write of the default lifetime, relative to input.
 WRITE_SURCHARGE = 1.25
@@ -18,7 +19,7 @@ CLAUDE_MINIMUMS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Lifetime:
     seconds: float
     """The time runs from the start of the last request that used the entry."""
@@ -26,7 +27,7 @@ class Lifetime:
     """The price of a cache write, relative to that of input."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CacheRules:
     fewest_tokens: int
     usual: Lifetime

@@ -1,11 +1,12 @@
 """What a model's tokens cost. Prices come from the recipe or from the table bundled with genai-prices."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING
 
+from orchestrator.core.frozen import frozen
 from orchestrator.models.lifetimes import WRITE_SURCHARGE, Lifetime
 from orchestrator.models.provider import Usage
 from orchestrator.models.vendors import VENDORS, vendor_of
@@ -18,7 +19,7 @@ MILLION = 1_000_000
 BATCH_SHARE = 0.5
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PriceTier:
     """US dollars per million tokens, for every token of a request whose prompt is longer than `above`."""
 
@@ -34,7 +35,7 @@ class PriceTier:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Pricing:
     tiers: tuple[PriceTier, ...]
     """The rates for the shortest prompts come first."""

@@ -7,9 +7,10 @@ what the request says.
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from orchestrator.core.errors import Paused
+from orchestrator.core.frozen import frozen
 from orchestrator.models.conversation import Checkpoint, Conversation, Turn, estimate_tokens, size_of_pictures
 from orchestrator.models.faults import UNCLEAR, BadRequest, TooDense, TooManyBytes, stated_window
 from orchestrator.models.profile import Profile, ProfileKeeper, options_of, without
@@ -31,7 +32,7 @@ TOO_MANY_BYTES = 413
 TAKE_MORE_BYTES = "Let the server, or the proxy before it, take larger requests: a picture may have 1.4 MB."
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Sent:
     """One request, in the form in which it goes to the server."""
 
@@ -264,7 +265,7 @@ def _smaller(cap: int, tokens: int) -> Iterator[tuple[float, int]]:
         yield share, cap
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Search:
     """The probes about one request."""
 

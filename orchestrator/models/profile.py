@@ -1,9 +1,10 @@
 """What trying has shown about a model and its server. A run keeps it, so that nothing is found out twice."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
+from orchestrator.core.frozen import frozen
 from orchestrator.models.provider import Features
 
 NEAREST_EFFORT = {"none": "low", "minimal": "low", "xhigh": "high", "max": "high"}
@@ -20,7 +21,7 @@ CONSEQUENCES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Profile:
     name: str
     refused: Sequence[str] = ()

@@ -1,14 +1,14 @@
 """What every provider offers, and how its replies and faults are described."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, Protocol
 
+from orchestrator.core.frozen import frozen
 from orchestrator.models.conversation import Conversation, Json, Turn
 from orchestrator.models.lifetimes import CacheRules
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Usage:
     """Four classes that do not overlap: `input` excludes what was read from or written to the cache."""
 
@@ -30,7 +30,7 @@ class Usage:
         return self.prompt + self.output
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Reply:
     turn: Turn
     stop: Literal["end", "tools", "cut_off", "refusal"]
@@ -75,7 +75,7 @@ class Fault(Exception):
         return type(self), (self.kind, str(self)), self.__dict__
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Abilities:
     """What is known about a model and its server before the first request."""
 
@@ -98,7 +98,7 @@ class Abilities:
     """Whether the model takes pictures, if that is known."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Features:
     """All about a request that is optional, or that servers differ on."""
 

@@ -1,11 +1,12 @@
 """What may stand before the slash in a model's name, and the variables that say where and how to reach each."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 from urllib.parse import urlsplit
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import headers_in
 from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.environment import setting
@@ -14,7 +15,7 @@ HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 OLLAMA_PORT = 11434
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Vendor:
     protocol: Literal["messages", "responses", "chat"]
     key_variables: tuple[str, ...]

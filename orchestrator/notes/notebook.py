@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.markup import clip, escape, size_of
 from orchestrator.ledger.notes import Note, NoteStore, cue_of, stems
 from orchestrator.models.conversation import Json
@@ -14,7 +14,7 @@ FRAME_BYTES = 90
 OWN_TAGS = re.compile(r"<(?=/?\s*(user_)?notes\b)", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class NoteDraft:
     """A note in an answer. It counts once its batch lands."""
 

@@ -16,6 +16,7 @@ from orchestrator.billing.metered_model import MeteredModel
 from orchestrator.billing.standalone import standalone_model
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.events import Notify
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import redact
 from orchestrator.models.catalog import ModelRole, Settings, choose_models, default_effort
 from orchestrator.models.conversation import TEXT, Checkpoint, Tool, ToolResult, Turn, record
@@ -46,7 +47,7 @@ State = Literal["ok", "note", "problem", "not tried"]
 Diagnosis = tuple[State, str]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class DoctorLine:
     topic: str
     state: State

@@ -1,10 +1,11 @@
 """`resume --recipe`: what an edited recipe may change in a run, and which plans and flags still hold after it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.ledger.records import Setup
 from orchestrator.operations.flags import models_with_flags
@@ -32,7 +33,7 @@ PLANNED_FROM = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Revision:
     """A step as it is to be from now on."""
 

@@ -3,9 +3,10 @@
 import asyncio
 import sqlite3
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from orchestrator.core.errors import InputError, Interrupted, OrchestratorError, Paused
+from orchestrator.core.frozen import frozen
 from orchestrator.engines.engine import BatchOptions
 from orchestrator.ledger.database import disk_trouble
 from orchestrator.ledger.ledger import Ledger, StepLedger
@@ -35,7 +36,7 @@ FAILURES_LISTED = 20
 FIRST_PATHS = 5
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RunResult:
     status: Status
     error: OrchestratorError | None = None

@@ -1,11 +1,11 @@
 """Which items the user means by an id, a path, a folder or a glob."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.workspace.globs import is_literal, matches
 from orchestrator.workspace.history import Renames
@@ -15,7 +15,7 @@ ItemFiles = Sequence[tuple[str, int]]
 """Paths, each with the number of an item."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Named:
     """The numbers of items. Those that a refresh has retired are among them, since their work may be in place."""
 

@@ -2,11 +2,11 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Events, Notice
+from orchestrator.core.frozen import frozen
 from orchestrator.core.stop import Stop
 from orchestrator.core.wording import some
 from orchestrator.ledger.ledger import Ledger
@@ -32,7 +32,7 @@ from orchestrator.workspace.recovery import restore_lost_writes
 from orchestrator.workspace.workspace import Workspace
 
 
-@dataclass(frozen=True)
+@frozen
 class Job:
     """A run that is open for writing, with what all of its steps share."""
 

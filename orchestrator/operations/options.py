@@ -1,11 +1,12 @@
 """What a caller says about a run, and how the run reaches the caller."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Literal, Protocol
 
 from orchestrator.core.events import Event
+from orchestrator.core.frozen import frozen
 from orchestrator.core.proposal import CheckResult
 from orchestrator.core.stop import Stop
 from orchestrator.ledger.records import EngineName, ErrorColumn
@@ -13,7 +14,7 @@ from orchestrator.models.conversation import Checkpoint
 from orchestrator.sinks.review import Reviewer
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Caps:
     """Limits on what is spent. None is no cap."""
 
@@ -21,7 +22,7 @@ class Caps:
     tokens: int | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Options:
     runs_dir: Path = Path("runs")
     root: Path = Path()
@@ -63,7 +64,7 @@ class Options:
     error_column: ErrorColumn = "of a file"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Opened(Event):
     """From now on, a watcher can open the ledger in this folder for reading."""
 
@@ -71,7 +72,7 @@ class Opened(Event):
     resumed: bool
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Commands(Event):
     """The recipe's shell commands by their keys, before any of them has run."""
 
@@ -79,14 +80,14 @@ class Commands(Event):
     params: dict[str, str]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Working(Event):
     """The batches begin."""
 
     items: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StepStarted(Event):
     """Only a recipe with `steps` has this event."""
 

@@ -7,10 +7,10 @@ import sqlite3
 import time
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import RUN_NAME, Runs, is_alive, opened, try_lock
 from orchestrator.operations.corrections import has_anything_to_hand_on
@@ -21,7 +21,7 @@ CONDEMNED = f"{LEDGER_FILE}.pruned"
 ALIVE = "it is going on in another process"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Policy:
     """A run goes only if both `older_than` (in seconds) and `keep` let it."""
 
@@ -30,7 +30,7 @@ class Policy:
     unfinished: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class OldRun:
     folder: Path
     state: str = "unknown"

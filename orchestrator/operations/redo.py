@@ -1,10 +1,11 @@
 """A review's redo: takes items back, and has the sub-agent do them again with the user's comment."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from orchestrator.core.changes import Batch, FileChange, Outcome, Place
 from orchestrator.core.errors import InputError, Interrupted, OrchestratorError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
 from orchestrator.core.proposal import Proposal
@@ -28,7 +29,7 @@ from orchestrator.workspace.drafts import merged_onto
 from orchestrator.workspace.journal import Journal
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Redone:
     batches: range
     """The numbers of the batches that the redo has landed."""

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import dropwhile
 
 from orchestrator.core.changes import Outcome, Place
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import LONGEST_FEEDBACK, Attempt
 from orchestrator.core.protocols import Source
@@ -30,14 +31,14 @@ from orchestrator.workspace.workspace import Workspace
 MOST_READ = 500
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PlannedRedo:
     occurrences: Mapping[Place, int]
     """The items, each with how many places in it are to be corrected."""
     comments: Mapping[Place, str]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RedoEstimates:
     each: list[Estimate | None]
     """None if the recipe's command does the work, at a cost that only it knows."""

@@ -1,11 +1,11 @@
 """Whether the rows file still has the rows that a step stored when it listed them."""
 
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notify
+from orchestrator.core.frozen import frozen
 from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.traces import file_digest
@@ -14,7 +14,7 @@ from orchestrator.recipe.paths import STREAM
 REFRESH = "`orchestrator resume --refresh` does the new and changed rows, and drops those that are gone"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RowsChange:
     path: str
     gone: int

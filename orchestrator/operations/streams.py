@@ -7,12 +7,12 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Activity
+from orchestrator.core.frozen import frozen
 from orchestrator.core.stop import interruptible
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.traces import file_digest
@@ -25,7 +25,7 @@ from orchestrator.sinks.output.table import step_table
 _PIPE_THEM = "Pipe the rows in, as in `orchestrator run RECIPE --yes < rows.csv`, or name a file in items.rows."
 
 
-@dataclass(frozen=True)
+@frozen
 class PipedRows:
     """All that came from standard input, in a file with no name, until there is a run to keep it."""
 

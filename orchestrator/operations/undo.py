@@ -2,10 +2,11 @@
 
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from orchestrator.core.changes import USER, FileChange, Outcome, Place
 from orchestrator.core.errors import Conflict, InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.stop import interruptible
 from orchestrator.core.wording import some
 from orchestrator.ledger.intents import Intent
@@ -25,7 +26,7 @@ from orchestrator.workspace.journal import Journal
 from orchestrator.workspace.undo import Reversal
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TakenBack:
     run: str
     batches: int

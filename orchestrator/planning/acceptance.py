@@ -11,10 +11,10 @@ its own risk among those in the same way. Giving up early certifies nothing, so 
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.intervals import CONFIDENCE, log_comb
 
 # The disagreements that a sample may hold at each of its sizes.
@@ -67,7 +67,7 @@ def risk_of(sample: int) -> float:
     return (1 - CONFIDENCE) / 2.0**sample
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Stage:
     """A size at which the sample is judged. It passes there with at most `tolerated` disagreements."""
 
@@ -76,7 +76,7 @@ class Stage:
     risk: float
 
 
-@dataclass(frozen=True)
+@frozen
 class SamplingPlan:
     population: int
     allowance: int

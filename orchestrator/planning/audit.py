@@ -5,6 +5,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.proposal import Proposal, partition
 from orchestrator.core.text import text_of
@@ -23,7 +24,7 @@ FEWEST, MOST = 3, 12
 MOST_BYTES = 60_000
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Disagreement:
     script: Proposal
     agent: Proposal

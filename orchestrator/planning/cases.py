@@ -1,10 +1,10 @@
 """The sub-agent's finished items, as test cases for a script that is learnt from them."""
 
 import posixpath
-from dataclasses import dataclass
 
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
 from orchestrator.core.proposal import Proposal
@@ -16,7 +16,7 @@ from orchestrator.process.scripts import ScriptOutcome
 MOST_CASES = 400
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Case:
     proposal: Proposal
     """What landed, with the item as it was before."""

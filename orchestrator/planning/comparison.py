@@ -3,9 +3,10 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.markup import clip
 from orchestrator.core.plan import Plan
@@ -28,7 +29,7 @@ FEWEST_TO_JUDGE, FAILING_SHARE = 20, 0.9
 NO_RESULT = "no result"
 
 
-@dataclass(frozen=True)
+@frozen
 class Population:
     results: list[Covered]
     kinds: dict[str, int]

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from orchestrator.billing.meter import RequestSpec
 from orchestrator.billing.metered_model import MeteredModel
 from orchestrator.core.errors import InputError, ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.markup import as_json, clip, size_of
 from orchestrator.core.stray_characters import refuse_stray_characters
 from orchestrator.models.conversation import BYTES_PER_TOKEN, Conversation, Json, Turn, estimate_tokens
@@ -28,7 +29,7 @@ FENCED = re.compile(r"\s*```(?:python|py)?\n(.*?)```\s*", re.DOTALL)
 LARGEST_BATCH, LARGEST_BATCH_OF_LABELS = 100, 200
 
 
-@dataclass(frozen=True)
+@frozen
 class PlannerAnswer:
     strategy: str = "agent"
     script: str | None = None

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.picture import MOST_PICTURES
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.requests import Exchange
@@ -22,7 +23,7 @@ SECONDS_PER_REQUEST, OUTPUT_PER_SECOND = 2, 60
 MOST_MEASURED = 50
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Estimate:
     items: int = 0
     """How many items the sub-agent is to be paid for."""
@@ -40,7 +41,7 @@ class Estimate:
     """How many of the items are done in parts."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Rates:
     tokens_per_byte: float
     output_per_weight: float

@@ -1,9 +1,10 @@
 """Finds the paid answers that no longer apply since the job has changed, so that the user hears of it in time."""
 
 from collections.abc import Callable, Container, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, islice
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.core.plan import Plan
@@ -26,7 +27,7 @@ Recall = Callable[[Sequence[Input]], Container[int]]
 """Gives the numbers of those that have a usable answer."""
 
 
-@dataclass(frozen=True)
+@frozen
 class LostAnswers:
     work: Workload
     """The items that will be asked about again."""
@@ -47,7 +48,7 @@ class LostAnswers:
         return f"{answers}{origin} will be asked for again, {cost}.{causes}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Unanswered:
     """What is kept of an item that has no usable answer. Its text may be too large to hold for a thousand."""
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from orchestrator.core.events import Event, Events
+from orchestrator.core.frozen import frozen
 from orchestrator.core.item import Attempt
 from orchestrator.core.plan import Plan
 from orchestrator.core.proposal import Deferred, Proposal, Rejected, partition
@@ -23,7 +24,7 @@ from orchestrator.workers.pool import WorkerPool
 SAMPLE_DIFFS = 2
 
 
-@dataclass(frozen=True)
+@frozen
 class Preview(Event):
     plan: Plan
     items: int

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from platformdirs import user_data_path
 
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import mask, missing_key, unmask
 from orchestrator.core.plan import Strategy
 from orchestrator.ledger.notes import words_in
@@ -25,7 +26,7 @@ MOST_OFFERED = 2
 FILLER = frozenset(("a", "an", "and", "all", "each", "every", "for", "in", "is", "it", "of", "the", "to", "with"))
 
 
-@dataclass(frozen=True)
+@frozen
 class Procedure:
     name: str
     task: str

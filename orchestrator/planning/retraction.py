@@ -1,11 +1,12 @@
 """Takes back what a script or the student did once it is no longer trusted, so that those items are done again."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from orchestrator.core.changes import USER, FileChange, Outcome
 from orchestrator.core.errors import ItemError
 from orchestrator.core.events import Notify
+from orchestrator.core.frozen import frozen
 from orchestrator.core.plan import Plan
 from orchestrator.core.proposal import CheckResult
 from orchestrator.ledger.intents import Intent
@@ -17,7 +18,7 @@ from orchestrator.workspace.journal import Journal
 from orchestrator.workspace.workspace import Workspace
 
 
-@dataclass(frozen=True)
+@frozen
 class Retraction:
     ledger: StepLedger
     workspace: Workspace

@@ -2,11 +2,12 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import islice
 from pathlib import Path
 
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.proposal import Proposal, Rejected
 from orchestrator.core.protocols import check_all
@@ -20,7 +21,7 @@ CHECKED_AT_ONCE, MOST_SECONDS = 8, 30
 MOST_SEARCHED, LARGEST_SEARCHED = 20_000, 1_000_000
 
 
-@dataclass(frozen=True)
+@frozen
 class ShownItems:
     shown: list[Input]
     held_back: list[Input]

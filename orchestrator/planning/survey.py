@@ -4,10 +4,10 @@ import posixpath
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 from orchestrator.core.excerpts import COMMENT, Outline
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
 from orchestrator.core.protocols import Source, load_all
@@ -30,7 +30,7 @@ _QUOTED_ON = re.compile(r"""[`'"].*""", re.DOTALL)
 GAP = "[...]\n"
 
 
-@dataclass(frozen=True)
+@frozen
 class Survey:
     total: int
     shown: list[Input]

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 
 from orchestrator.core.changes import FileChange
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.core.proposal import Deferred, Draft, NotLanded, Proposal, Rejected, partition
@@ -165,7 +166,7 @@ class _Observer(Sink, Backlog):
         self.on_failed(result)
 
 
-@dataclass(frozen=True)
+@frozen
 class Trials:
     ledger: StepLedger
     source: Source

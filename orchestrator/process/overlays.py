@@ -8,10 +8,10 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import child_environment
 from orchestrator.process import mounter, scratch
 from orchestrator.process.children import Children, python_environment
@@ -29,7 +29,7 @@ class NoOverlay(Exception):
     """The workspace cannot be covered with an overlay. The message says why, as a clause."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Overlays:
     """How the private copies of one workspace are mounted."""
 

@@ -6,9 +6,9 @@ import sys
 import sysconfig
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import holds_secrets
 from orchestrator.process.children import python_environment
 from orchestrator.recipe.paths import LEDGER_FILE
@@ -22,7 +22,7 @@ _SYSTEM = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Readable:
     """Everything under `trees` but `hidden`. The trees are named as programs name them, perhaps through links."""
 

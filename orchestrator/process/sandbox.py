@@ -5,10 +5,10 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from orchestrator.core.frozen import frozen
 from orchestrator.process.children import python_environment
 from orchestrator.process.readable import Readable, interpreter, package_folders, python_installation
 
@@ -37,7 +37,7 @@ _MACOS_RULES = """(version 1)
   (sysctl-name "kern.hostname" "kern.version" "kern.usrstack64" "kern.argmax" "kern.maxfilesperproc"))"""
 
 
-@dataclass(frozen=True)
+@frozen
 class Launch:
     """How to start a host, and the first line to send it."""
 

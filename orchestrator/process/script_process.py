@@ -6,7 +6,7 @@ import re
 import sys
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
@@ -100,7 +100,7 @@ def kernel_limits_memory() -> bool:
     return sys.platform == "linux"
 
 
-@dataclass(frozen=True)
+@frozen
 class Death:
     """Why a host stopped answering."""
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import dropwhile
 
+from orchestrator.core.frozen import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class Parser:
     special: str  # matches the characters that it would not take as data
     example: str  # how to give it a value safely

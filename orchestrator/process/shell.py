@@ -8,12 +8,12 @@ import errno
 import re
 import signal
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import child_environment
 from orchestrator.process.children import Children, describe_exit
 from orchestrator.process.output import CapturedOutput, tidy
@@ -31,7 +31,7 @@ class CannotFill(Exception):
     """The command cannot be given these values safely."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Filled:
     """A command whose placeholders have become references to these variables."""
 
@@ -39,7 +39,7 @@ class Filled:
     variables: dict[str, str]
 
 
-@dataclass(frozen=True)
+@frozen
 class WorkerSetting:
     """What the recipe's `command` gets that no other command does."""
 
@@ -73,7 +73,7 @@ def fill(command: str, params: Mapping[str, str], paths: Sequence[str], prompt: 
     return Filled(script, used)
 
 
-@dataclass(frozen=True)
+@frozen
 class CommandResult:
     ok: bool
     code: int | None  # None after a timeout; negative for a signal

@@ -1,10 +1,10 @@
 """Collects what is wrong with a recipe, so that one message lists it all."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from difflib import get_close_matches
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 
 KeyPath = tuple[str | int, ...]
 """The keys and list positions that lead to a value."""
@@ -14,7 +14,7 @@ Found = Iterator[tuple[KeyPath, str]]
 MOST_SHOWN = 20
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Problem:
     line: int
     place: KeyPath

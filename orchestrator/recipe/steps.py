@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from orchestrator.core.frozen import frozen
 from orchestrator.recipe.nodes import ListNode, MappingNode, Node, ScalarNode, is_null
 from orchestrator.recipe.paths import STREAM, folded_path, is_stream
 from orchestrator.recipe.problems import Problems
@@ -19,7 +20,7 @@ _EDITING_KEYS = ("target", "order", "together")
 _HOW = "Start each step with '- name: NAME', and put its keys below that."
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StepNode:
     name: str
     merged: MappingNode

@@ -1,10 +1,10 @@
 """Bar charts by batch. Plain boxes, which follow the page's width and theme."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from math import ceil
 
+from orchestrator.core.frozen import frozen
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.status import Status
 from orchestrator.report.batches import BatchRow
@@ -13,7 +13,7 @@ from orchestrator.views.wording import dollars
 MOST_BARS = 100
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Bar:
     batch: int
     """A bar may stand for several batches, and then shows the largest."""
@@ -21,7 +21,7 @@ class Bar:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Chart:
     title: str
     column: str

@@ -1,16 +1,16 @@
 """Why batches are flagged: the script that made them, and the item on which the sub-agent contradicted it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from orchestrator.core.changes import Batch
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import is_secret
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.state import CONTRADICTED
 from orchestrator.views.secrets import WITHHELD
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Flagged:
     step: StepLedger
     reason: str

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from importlib.resources import files
 from pathlib import Path, PurePath
 from typing import TextIO
@@ -16,6 +16,7 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import keys_read_once
 from orchestrator.core.plan import Plan
 from orchestrator.core.wording import by_worker, count, worker_name
@@ -60,7 +61,7 @@ SCRIPTS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StepSection:
     recipe: Recipe
     status: StepStatus

@@ -7,6 +7,7 @@ from typing import Literal
 
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError, Paused
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import LONGEST_FEEDBACK, Attempt
 from orchestrator.core.markup import as_json, clip, size_of
@@ -23,7 +24,7 @@ from orchestrator.sinks.recording import RecordingSink, last_worker
 LONGEST_COMMENT = 2_000
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Offer:
     """A batch that has passed its checks and is about to land."""
 
@@ -36,7 +37,7 @@ class Offer:
     """Why the last decision on it could not be carried out."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Decision:
     """`keep` and `stop` settle the whole offer. After `drop` or `redo`, the other items are offered again."""
 

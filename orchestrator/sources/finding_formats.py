@@ -4,12 +4,13 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
 from orchestrator.core.encodings import replace_surrogates
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.item import Finding
 from orchestrator.core.keys import redact
 from orchestrator.core.markup import clip
@@ -34,7 +35,7 @@ _SARIF_START = re.compile(r"^[ \t]*\{", re.MULTILINE)
 _SARIF_RUNS = re.compile(r'"runs"\s*:\s*\[')
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Reported:
     path: str
     """The path as the tool wrote it. There may be no such file."""

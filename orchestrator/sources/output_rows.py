@@ -1,9 +1,10 @@
 """A step's results as rows, as its output file has them and as a later step reads them."""
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.recipe.fields import row_fields
@@ -14,7 +15,7 @@ ERROR, BY, MISSING = "_error", "_by", "_missing"
 NOT_FINISHED = {"pending": "pending: the run has not finished this item", "undone": "undone"}
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class OutputRow:
     item: Item
     result: dict[str, Any] | None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orchestrator.core.changes import Content
 from orchestrator.core.errors import InputError, ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.ledger.ledger import Ledger, StepLedger
@@ -27,7 +28,7 @@ class NoItems(InputError):
         """False if it may be a mistake, as when a glob matches no file at all."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SourceSettings:
     """What a run, and not its recipe, decides about how items are read. The defaults are for a listing with no run."""
 

@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
+from orchestrator.core.frozen import frozen
 from orchestrator.ledger.items import ItemStatus
 
 DEPENDENT = "it (?:waits for|goes together with) "
@@ -47,7 +47,7 @@ PARTICULARS = (
 PARTICULAR = re.compile(f"({'|'.join(PARTICULARS)})")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FailureGroup:
     reason: str
     """The first line, with an ellipsis wherever the items' own lines differ."""

@@ -1,9 +1,9 @@
 """The plan, its trial and its estimate, as the user sees them before going ahead."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.proposal import Deferred, Proposal, Rejected
 from orchestrator.core.wording import count
 from orchestrator.diff.answers import AnswerPattern
@@ -28,7 +28,7 @@ AUTHORS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Paragraph:
     text: str
     kind: Literal["heading", "detail", "warning", "script", "instructions", "count", "aside"] = "detail"

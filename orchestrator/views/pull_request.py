@@ -3,8 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import keys_read_once, without_keys
 from orchestrator.core.wording import count, first_lines, some
 from orchestrator.ledger.ledger import Ledger
@@ -22,7 +22,7 @@ MOST_LISTED, FILES_NAMED = 5, 3
 LONGEST_TASK, LONGEST_TEXT = 600, 200
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Share:
     """What one slice has of a pattern."""
 

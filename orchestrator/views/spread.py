@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 from orchestrator.core.changes import USER, Content, Outcome, pair_renames
+from orchestrator.core.frozen import frozen
 from orchestrator.core.hunks import Hunk, hunks
 from orchestrator.core.keys import redact
 from orchestrator.core.markup import as_json
@@ -28,7 +29,7 @@ EXAMPLE_LINES, LONGEST_LINE = 6, 200
 WORDS = re.compile(rf"[\u3040-\u9fff]|{WORD}")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SentBack:
     """What the user turned down, and why."""
 
@@ -50,7 +51,7 @@ def with_later(earlier: Sequence[SentBack], later: SentBack) -> list[SentBack]:
     return [later, *earlier]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Redo:
     """One item's outcomes before and after a redo."""
 

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Protocol
 
 from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.process.shell import CommandResult, WorkerSetting
 from orchestrator.recipe.schema import Command
 from orchestrator.workspace import files
@@ -17,7 +18,7 @@ Contents = Mapping[str, Content | None]
 """Files by their paths. None means that there is no such file."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Written:
     """What a command did to its copy."""
 

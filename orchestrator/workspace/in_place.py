@@ -13,6 +13,7 @@ from pathlib import Path
 from orchestrator.core.changes import Content, FileChange, digest
 from orchestrator.core.errors import ItemError
 from orchestrator.core.events import Events, Notify
+from orchestrator.core.frozen import frozen
 from orchestrator.core.wording import some
 from orchestrator.diff.merge import distance
 from orchestrator.ledger.intents import Intent
@@ -30,7 +31,7 @@ from orchestrator.workspace.snapshot import Differences, Snapshot
 from orchestrator.workspace.workspace import Workspace
 
 
-@dataclass(frozen=True)
+@frozen
 class Shell:
     """What the user's commands need in order to run in the workspace itself."""
 

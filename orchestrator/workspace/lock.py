@@ -5,13 +5,13 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from platformdirs import user_state_path
 
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.ledger.runs import Runs, is_alive, opened, try_lock
 from orchestrator.recipe.paths import LEDGER_FILE
 
@@ -19,7 +19,7 @@ from orchestrator.recipe.paths import LEDGER_FILE
 PATIENCE_SECONDS = 1.5
 
 
-@dataclass(frozen=True)
+@frozen
 class Lock:
     root: Path
     descriptors: tuple[int, ...]

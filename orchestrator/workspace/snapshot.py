@@ -4,10 +4,11 @@ import os
 import stat
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from orchestrator.core.changes import Content
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.workspace import files
 from orchestrator.workspace.files import Stamp
 from orchestrator.workspace.workspace import Workspace
@@ -15,7 +16,7 @@ from orchestrator.workspace.workspace import Workspace
 MOST_BYTES = 128 << 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Differences:
     edited: dict[str, Content] = field(default_factory=dict)
     """Files that were changed or deleted, with what they held before."""

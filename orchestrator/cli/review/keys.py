@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from orchestrator.cli.review.screen import Screen
 from orchestrator.core.changes import Outcome
 from orchestrator.core.errors import InputError, OrchestratorError
+from orchestrator.core.frozen import frozen
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.operations.naming import outcomes_named
 
@@ -34,7 +34,7 @@ NAME = re.compile(r"(?:\{[^{}\s]*\}|[^\s,])+")
 ABOUT_ITEMS = ("keep", "undo", "redo", "set")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Choice:
     action: Action
     outcomes: Sequence[Outcome] = ()

@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from rich.text import Text
 
 from orchestrator.cli.text import one_line
 from orchestrator.core.changes import Place
+from orchestrator.core.frozen import frozen
 from orchestrator.core.wording import count, some
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.spreads import CorrectedPattern, Spread
@@ -22,7 +23,7 @@ from orchestrator.views.wording import dollars, in_step
 STYLES = {"-": "red", "+": "green", ".": "dim"}
 
 
-@dataclass(frozen=True)
+@frozen
 class SpreadOffer:
     step: StepLedger
     spread: Spread

@@ -2,13 +2,13 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 from orchestrator.billing.budget import OverBudget
 from orchestrator.core.events import Events
+from orchestrator.core.frozen import frozen
 from orchestrator.core.protocols import Chore
 from orchestrator.core.stop import Stop
 from orchestrator.engines.batch_api.clients import BatchClients
@@ -176,7 +176,7 @@ class Rounds(Chore):
         return any(self._ledger.pending_requests.at(stage, self._last))
 
 
-@dataclass(frozen=True)
+@frozen
 class _ChoreBetweenRounds(Chore):
     """A chore that meets reserved money waits for the next round, as a batch does."""
 

@@ -2,11 +2,12 @@
 
 import time
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from orchestrator.core.errors import Paused
 from orchestrator.core.events import Events
+from orchestrator.core.frozen import frozen
 from orchestrator.engines.batch_api.clients import BatchClients
 from orchestrator.engines.batch_api.collecting import Collector
 from orchestrator.engines.engine import BatchOptions
@@ -117,7 +118,7 @@ class SubmissionWatcher:
 CLOCK_SLACK = 26 * 3600
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Search:
     found: Remote | None = None
     suspects: tuple[str, ...] = ()

@@ -4,13 +4,14 @@ import asyncio
 import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import TypeVar
 
 import ray
 
 from orchestrator.checks.command import CheckRequest
+from orchestrator.core.frozen import frozen
 from orchestrator.engines.engine import DEFAULT_CONCURRENCY
 from orchestrator.engines.local import LocalEngine
 from orchestrator.engines.ray import tasks
@@ -97,7 +98,7 @@ class RayEngine:
         return replace(self._context, shipments=await self._sender.latest())
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _RemoteScripts:
     engine: RayEngine
     source: str

@@ -3,7 +3,6 @@
 import asyncio
 import socket
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Generic, TypeVar
 
@@ -11,13 +10,14 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from orchestrator.core.errors import InputError, OrchestratorError, Paused
+from orchestrator.core.frozen import frozen
 from orchestrator.ledger.database import disk_trouble
 from orchestrator.models.provider import Fault, FaultKind
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class NodeReport(Generic[T]):
     """An error that is meant for the user comes back as a value, or Ray would wrap it in a traceback."""
 

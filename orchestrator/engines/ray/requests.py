@@ -5,13 +5,14 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from typing import Any, TypeVar
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from orchestrator.core.frozen import frozen
 from orchestrator.engines.ray.reports import Lost, NodeReport, own_version, reported, require_version, result_of
 from orchestrator.models.catalog import make_provider
 from orchestrator.models.conversation import Checkpoint, Conversation, Turn
@@ -24,7 +25,7 @@ SECONDS_BETWEEN_ROLL_CALLS = 10
 SECONDS_TO_CLOSE = 5
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Request:
     hash: str
     checkpoint: "ray.ObjectRef[Checkpoint]"

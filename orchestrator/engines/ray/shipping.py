@@ -7,13 +7,13 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import ray
 
 from orchestrator.core.changes import Content
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import holds_secrets
 from orchestrator.workspace.files import Stamp, holds, stamp
 from orchestrator.workspace.mirror import put
@@ -25,13 +25,13 @@ SECONDS_BETWEEN_SCANS = 1.0
 MOST_NOTICES = 10
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Link:
     target: Path
     """Relative if it is inside the workspace. Otherwise it is linked only where the node has that path too."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Folder:
     pass
 
@@ -40,7 +40,7 @@ ShippedEntry = Content | Link | Folder | None
 FileChunk = list[tuple[str, ShippedEntry]]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Shipment:
     """The entries for a stretch of the log of paths, as they were at its end."""
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -11,6 +11,7 @@ from typing import TypeVar
 import ray
 
 from orchestrator.checks.command import CheckRequest
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import redact
 from orchestrator.engines.local import LocalEngine
 from orchestrator.engines.ray.reports import NodeReport, reported, require_version
@@ -26,7 +27,7 @@ from orchestrator.workspace.workspace import Workspace
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TaskContext:
     """What every task of a run is told."""
 
@@ -41,7 +42,7 @@ class TaskContext:
     shipments: Sequence[Shipment] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Checked:
     result: CommandResult | None
     """None if the node has the workspace's path and cannot show the change there."""

@@ -4,11 +4,11 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import IO, Any
 
 import httpx2
 
+from orchestrator.core.frozen import frozen
 from orchestrator.models.connection import Connection
 from orchestrator.models.conversation import Checkpoint, Conversation, Json
 from orchestrator.models.faults import sort_error
@@ -25,7 +25,7 @@ class Gone(Exception):
     """The provider does not have, or will not show, what was asked for."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Remote:
     """A submission as its provider reports it."""
 
@@ -43,7 +43,7 @@ class Remote:
     """Why none of it was worked on. A rate limit means that the account's queue is full."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RequestResult:
     """With neither a body nor a fault, the request expired or was cancelled before anyone worked on it."""
 

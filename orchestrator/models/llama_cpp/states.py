@@ -4,12 +4,13 @@ import json
 import sys
 import zlib
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Self
 
 from platformdirs import user_cache_path
 
+from orchestrator.core.frozen import frozen
 from orchestrator.models.environment import number_setting
 
 USUAL_GIB = 4.0
@@ -17,14 +18,14 @@ CHUNK_BYTES = 1 << 18
 STATE, RECORD = ".kv", ".json"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SavedState:
     tokens: int
     size: int
     checksum: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StateStore:
     """One server's saved states. Nothing raises for a bad disk: a state that cannot be trusted is read afresh."""
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from gguf.quants import Q8_0
 from gguf.utility import LocalTensor, SafetensorsLocal
 from numpy.typing import NDArray
 
+from orchestrator.core.frozen import frozen
 from orchestrator.models.local.llama import Llama, Unsupported
 from orchestrator.process.cores import usable_cores
 
@@ -23,7 +23,7 @@ WEIGHTS_AT_ONCE = 1 << 17
 BLOCK = np.dtype([("scale", "<f2"), ("steps", "i1", Q8_0.block_size)])
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Tensor:
     name: str
     source: LocalTensor

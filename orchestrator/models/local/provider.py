@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
 from orchestrator.core.errors import InputError, OrchestratorError
+from orchestrator.core.frozen import frozen
 from orchestrator.models.compatible import CompatibleProvider
 from orchestrator.models.conversation import Conversation
 from orchestrator.models.endpoint import Endpoint
@@ -52,7 +52,7 @@ def _identity(model: Path) -> object:
     return [str(model.resolve()), status.st_size, status.st_mtime_ns, version("xllamacpp")]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RunningModel:
     server: LlamaServer
     client: EmbeddedClient

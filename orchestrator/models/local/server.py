@@ -3,10 +3,11 @@
 import os
 import secrets
 import signal
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Self
 
+from orchestrator.core.frozen import frozen
 from orchestrator.models.llama_cpp.api import read_props
 from orchestrator.models.local.child import ModuleProcess
 from orchestrator.models.local.header import trained_window
@@ -37,7 +38,7 @@ class NotStarted(Exception):
         return None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class LlamaServer:
     process: ModuleProcess
     url: str

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import quote
@@ -11,6 +11,7 @@ from urllib.parse import quote
 from platformdirs import user_cache_path
 
 from orchestrator.core.errors import InputError, Paused
+from orchestrator.core.frozen import frozen
 from orchestrator.models.local.child import ModuleProcess
 
 DEFAULT_REPO = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -19,7 +20,7 @@ FORMS = "local, local/FILE.gguf, local/OWNER/REPO, local/OWNER/REPO:QUANT or loc
 HUB_SETTINGS = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class HubModel:
     repo: str
     quant: str | None = None

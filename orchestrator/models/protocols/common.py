@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.picture import Picture
 from orchestrator.models.conversation import Checkpoint, Conversation, Json, Turn
 from orchestrator.models.faults import EmptyReply
@@ -21,7 +22,7 @@ FILTERED = "The provider's content filter stopped the reply."
 StopReason = Literal["end", "cut_off", "refusal"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Prefix:
     """A checkpoint in a protocol's terms. Requests share it, so nothing in it may be changed."""
 

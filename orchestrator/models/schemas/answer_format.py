@@ -1,14 +1,15 @@
 """How a server is asked to keep to the answer's schema, and how the answer is read back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from orchestrator.core.frozen import frozen
 from orchestrator.models.conversation import Conversation, Json
 from orchestrator.models.json_text import find_object
 from orchestrator.models.schemas.subset import SIMPLE, Dialect, ObjectOf, WireType, convert, schema_text
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class AnswerFormat:
     wire: Json | None = None
     """The schema for the server to enforce."""

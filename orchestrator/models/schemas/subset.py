@@ -5,9 +5,9 @@ Whatever the subset cannot express is asked for as a string that holds JSON.
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.core.frozen import frozen
 from orchestrator.models.conversation import Json
 from orchestrator.models.json_text import parse
 from orchestrator.models.schemas.reading import alternatives, flatten, is_closed_object, kinds_of, with_definitions
@@ -21,7 +21,7 @@ STRUCTURE = frozenset(
 DEEPEST = 9
 
 
-@dataclass(frozen=True)
+@frozen
 class WireType:
     """One part of a converted schema. This class is for scalars, and its subclasses are for the rest."""
 
@@ -37,7 +37,7 @@ class WireType:
         return value
 
 
-@dataclass(frozen=True)
+@frozen
 class Encoded(WireType):
     """Any value, as a string of JSON."""
 
@@ -48,7 +48,7 @@ class Encoded(WireType):
         return value
 
 
-@dataclass(frozen=True)
+@frozen
 class ListOf(WireType):
     entry: WireType
 
@@ -56,13 +56,13 @@ class ListOf(WireType):
         return [self.entry.restore(entry, encoded) for entry in value] if isinstance(value, list) else value
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Property:
     wire_type: WireType
     optional: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class ObjectOf(WireType):
     properties: dict[str, Property]
 
@@ -78,7 +78,7 @@ class ObjectOf(WireType):
         return restored
 
 
-@dataclass(frozen=True)
+@frozen
 class OneOf(WireType):
     branches: tuple[WireType, ...]
 
@@ -97,7 +97,7 @@ class OneOf(WireType):
         return branches[0].restore(value, encoded) if branches else value
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Dialect:
     """How much of each thing a provider accepts in one schema."""
 

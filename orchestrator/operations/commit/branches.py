@@ -3,12 +3,12 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from operator import or_, sub
 from pathlib import Path
 
 from orchestrator.core.errors import Conflict, InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.wording import some
 from orchestrator.git.command import Git
 from orchestrator.operations.commit.changesets import (
@@ -28,7 +28,7 @@ from orchestrator.operations.commit.trailers import BranchContents
 Chooser = Callable[[Sequence[Changeset]], list[Changeset]]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class OpenBranch:
     """A slice's branch that has not been merged: it has commits of the run that HEAD lacks."""
 

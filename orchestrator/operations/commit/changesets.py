@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 
 from orchestrator.core.changes import Batch, Content, FileChange, Outcome, digest, pair_renames
+from orchestrator.core.frozen import frozen
 from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import Ledger, StepLedger
 from orchestrator.operations.commit.lists import ChangeKey, ChangeList
@@ -14,7 +15,7 @@ from orchestrator.workspace import files
 from orchestrator.workspace.history import rebased
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PlannedChange:
     """What a commit is to do to one file."""
 
@@ -45,7 +46,7 @@ class PlannedChange:
         return self.item is not None and held.commit_with(self.batch, self.item.number, self.key[1]) is not None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Changeset:
     """A batch's changes, the undoing of them, or a step's output file."""
 

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from orchestrator.core.errors import Conflict, Interrupted
 from orchestrator.core.events import Events
+from orchestrator.core.frozen import frozen
 from orchestrator.core.stop import Stop, interruptible
 from orchestrator.core.wording import some
 from orchestrator.git.command import FileStat, Git
@@ -38,13 +39,13 @@ DESCRIPTIONS = "pull-requests"
 """The folder, inside a run's folder, that has each slice's description."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Commit:
     id: str
     subject: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CommittedSlice:
     slice: Slice
     branch: str
@@ -57,7 +58,7 @@ class CommittedSlice:
     description: Path
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Committed:
     run: str
     branch: str

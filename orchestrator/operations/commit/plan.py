@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orchestrator.core.errors import Conflict
 from orchestrator.core.events import Notify
+from orchestrator.core.frozen import frozen
 from orchestrator.core.wording import some
 from orchestrator.git.command import Git
 from orchestrator.ledger.ledger import Ledger
@@ -23,7 +24,7 @@ from orchestrator.sinks.output.file import has_output_file, output_file
 from orchestrator.workspace.workspace import Workspace
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Choices:
     """The flags of `commit`."""
 

@@ -1,9 +1,9 @@
 """The branch that commits go on, and the writing of them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.git.command import Git, joined
 from orchestrator.operations.commit.replay import Files
 
@@ -18,7 +18,7 @@ HEADS = "refs/heads/"
 ELSEWHERE = "or commit to another branch with --branch NAME"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Target:
     ref: str
     label: str
@@ -28,7 +28,7 @@ class Target:
     """The parent of the first new commit."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CommitDraft:
     message: str
     files: Files

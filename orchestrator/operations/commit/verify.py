@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from orchestrator.core.errors import Conflict, InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import missing_key
 from orchestrator.core.wording import some
 from orchestrator.git.checkout import Checkouts
@@ -32,7 +33,7 @@ IN_A_MIRROR = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Verification:
     """One of the recipe's commands."""
 
@@ -56,7 +57,7 @@ class Judgement:
     in_a_mirror: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Excuse:
     """Why a command's failure is not the slice's fault."""
 

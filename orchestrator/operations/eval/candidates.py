@@ -5,7 +5,7 @@ import os
 import shlex
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import TypeVar
@@ -13,6 +13,7 @@ from typing import TypeVar
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notify
+from orchestrator.core.frozen import frozen
 from orchestrator.core.markup import as_json
 from orchestrator.ledger.earlier_runs import steps_of_job
 from orchestrator.ledger.notes import Note
@@ -33,7 +34,7 @@ from orchestrator.workspace.workspace import Workspace
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@frozen
 class EvalOptions:
     """What the user has asked `eval` for. An empty list leaves the choice to the recipe."""
 
@@ -47,7 +48,7 @@ class EvalOptions:
     batch_sizes: Sequence[int] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Candidate:
     name: str
     path: Path
@@ -68,7 +69,7 @@ class Candidate:
     """What to set in the recipe for that run to be the one that was scored."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _RecipeFile:
     path: Path
     text: str

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from orchestrator.billing.budget import OverBudget
 from orchestrator.core.errors import InputError, Interrupted, Paused
 from orchestrator.core.events import Activity, Events, Notice
+from orchestrator.core.frozen import frozen
 from orchestrator.core.intervals import exact_interval
 from orchestrator.core.stop import interruptible
 from orchestrator.ledger.requests import Charge
@@ -30,7 +31,7 @@ from orchestrator.operations.start import workspace_root
 GOES_ON = "An eval is not resumed: give the command again, and it goes on from the answers that it has."
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SampleCosts:
     """What is left to pay for the sample, by the candidate's name."""
 
@@ -41,7 +42,7 @@ class SampleCosts:
 ShowCosts = Callable[[SampleCosts], None]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Score:
     name: str
     recipe: str
@@ -71,7 +72,7 @@ class Score:
         return bool(self.right) and not (self.difference and self.difference.clearly_worse)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Evaluation:
     """As `eval --json` prints it."""
 

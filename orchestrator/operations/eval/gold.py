@@ -4,10 +4,10 @@ import json
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.markup import as_json
 from orchestrator.recipe.problems import choices
 from orchestrator.recipe.results import follow, respelled, result_validator
@@ -17,7 +17,7 @@ BOOLEANS = dict.fromkeys(("true", "yes", "y", "t", "1"), True) | dict.fromkeys((
 MOST_REMEMBERED = 10_000
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class GoldValue:
     text: str
     """The cell as it is written."""

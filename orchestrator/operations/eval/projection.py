@@ -6,10 +6,11 @@ A sample is too small to be scaled up as it is: its last batch is not full, and 
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from itertools import islice
 
 from orchestrator.core.changes import digest
+from orchestrator.core.frozen import frozen
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.runs import Runs
 from orchestrator.models.cache import ResultCache
@@ -23,7 +24,7 @@ from orchestrator.workers.agent.worker import AgentWorker
 MOST_READ = 1_000
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Billed:
     """One request about rows."""
 
@@ -35,7 +36,7 @@ class Billed:
     usage: Usage
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Projection:
     usd: float | None
     tokens: int

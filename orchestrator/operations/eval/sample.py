@@ -4,13 +4,14 @@ import hashlib
 import heapq
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notify
+from orchestrator.core.frozen import frozen
 from orchestrator.core.item import Item
 from orchestrator.core.markup import as_json
 from orchestrator.core.wording import some
@@ -23,7 +24,7 @@ from orchestrator.sources.rows import shown_row
 LONGEST_NAMED = 60
 
 
-@dataclass(frozen=True)
+@frozen
 class GoldSample:
     recipe: Recipe
     """With the gold columns left out of `items.columns`."""

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.intervals import exact_interval
 from orchestrator.ledger.items import ItemStatus
 from orchestrator.operations.eval.gold import text_of
@@ -12,7 +12,7 @@ from orchestrator.operations.eval.sample import GoldSample
 MOST_CONFUSIONS = 5
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Confusion:
     field: str
     gold: str
@@ -21,13 +21,13 @@ class Confusion:
     rows: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FailedRow:
     item: str
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Marks:
     right: set[int]
     """The numbers of the rows in which every gold field is right."""
@@ -35,7 +35,7 @@ class Marks:
     failures: list[FailedRow]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class AccuracyDifference:
     """One candidate's accuracy less another's, on the same rows."""
 

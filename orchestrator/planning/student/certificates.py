@@ -6,11 +6,12 @@ import random
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from itertools import islice
 from typing import Any
 
 from orchestrator.core.events import Events
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
 from orchestrator.core.markup import as_json, clip
@@ -32,7 +33,7 @@ from orchestrator.workers.student.labels import LEFT_OUT, LabelSpace
 MOST_SAMPLES = 3
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Compared:
     row: ItemStatus
     prediction: Prediction

@@ -3,7 +3,6 @@
 import random
 from array import array
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from orchestrator.core.changes import USER
 from orchestrator.core.errors import Interrupted
 from orchestrator.core.events import Events
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
 from orchestrator.core.proposal import Deferred
@@ -31,7 +31,7 @@ TEACHERS = (AGENT, USER)
 """The workers whose results the student learns from, and is held to."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Undecided:
     """The numbers of the pending rows for which the student has made no prediction."""
 
@@ -40,7 +40,7 @@ class Undecided:
     for_student: Sequence[int]
 
 
-@dataclass(frozen=True)
+@frozen
 class Fitted:
     student: Classifier
     examples: list[int]

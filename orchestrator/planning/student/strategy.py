@@ -3,13 +3,12 @@
 These are estimates, which decide what the job costs. No certificate rests on them.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import pdtr
 from sklearn.linear_model import LogisticRegression
 
+from orchestrator.core.frozen import frozen
 from orchestrator.planning.student.threshold import RankedSampling
 from orchestrator.workers.student.classifier import MOST_EXAMPLES, Classifier, Vectors
 
@@ -34,7 +33,7 @@ LOST_SHARE, LEAST_SHARE_TAKEN = 1 / 3, 0.1
 TOLERATED = (0, 1, 2, 3, 5, 7, 10, 14, 19, 26, 35, 47, 63, 85)
 
 
-@dataclass(frozen=True)
+@frozen
 class SampleForecast:
     """What a sample would show if it were drawn now, at the size that leaves the most rows to the student."""
 

@@ -7,19 +7,19 @@ of the first `allowance + tolerated + 1` wrong rows in the ranking. Its size mak
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 
+from orchestrator.core.frozen import frozen
 from orchestrator.planning.acceptance import most_wrong_outside, risk_of, rules_out, size_to_tolerate
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Threshold:
     confidence: float
     """Only the rows above it are taken."""
     most_wrong: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RankedSampling:
     population: int
     allowance: int

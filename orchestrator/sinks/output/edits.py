@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.wording import some
 from orchestrator.ledger.items import ItemStatus
 from orchestrator.ledger.ledger import StepLedger
@@ -25,7 +26,7 @@ from orchestrator.sources.tables.rows_file import Row
 from orchestrator.workspace import files
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RowEdit:
     status: ItemStatus
     place: int

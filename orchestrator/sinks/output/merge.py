@@ -4,11 +4,11 @@ import io
 import json
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from itertools import starmap
 from pathlib import Path
 
 from orchestrator.core.changes import USER
+from orchestrator.core.frozen import frozen
 from orchestrator.sinks.output.formats.base import Cells, Format, Table, Unreadable
 from orchestrator.sinks.output.pairing import pair_rows
 from orchestrator.sinks.output.reformatting import is_reformatted
@@ -23,7 +23,7 @@ class Clash(Exception):
     """Both sides have changed the same cell, or one has deleted a row that the other has changed."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Merged:
     data: bytes
     outdated: int = 0

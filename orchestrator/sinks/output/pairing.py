@@ -5,17 +5,17 @@ import sqlite3
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby, starmap, zip_longest
 from operator import itemgetter
 
+from orchestrator.core.frozen import frozen
 from orchestrator.sinks.output.reformatting import as_text, loose_form
 from orchestrator.sinks.output.table import Columns
 from orchestrator.sources.tables.rows_file import Row
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Pair:
     written: Row | None
     """None for a row of the user's own."""

@@ -1,11 +1,12 @@
 """A job's results as a table with a header. `formats` turns it into a file."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import dropwhile
 from typing import Any
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.item import Item
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.recipe.fields import field_schemas, row_fields
@@ -25,7 +26,7 @@ from orchestrator.sources.output_rows import (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Columns:
     """The output's columns by their role, under the names that they have in the file."""
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from orchestrator.core.encodings import replace_surrogates
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.pages import PAGE_MARK, page_mark
 from orchestrator.core.text import LARGEST_FILE
 
@@ -26,7 +27,7 @@ _CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f\ufffe\uffff]")
 _LINE_END = re.compile("\r\n|[\r\v\f\x85\u2028\u2029]")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Figure:
     """A picture that has not been drawn yet."""
 

@@ -1,9 +1,9 @@
 """Tells which kind of document a file is, from its first bytes and its ending."""
 
 import re
-from dataclasses import dataclass
 from importlib.util import find_spec
 
+from orchestrator.core.frozen import frozen
 from orchestrator.recipe.paths import suffix
 from orchestrator.recipe.schema import Recipe
 from orchestrator.sources.documents.conversion import DocumentKind
@@ -13,7 +13,7 @@ PACKAGES = ("bs4", "lxml", "markdownify", "PIL", "pptx", "pypdfium2")
 INSTALL = "run this in your clone of orchestrator: pip install '.[documents]'"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FileType:
     name: str
     kind: DocumentKind | None

@@ -7,11 +7,11 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import ALL_VARIABLES, child_environment
 from orchestrator.core.stop import cancellable
 from orchestrator.process.children import describe_exit
@@ -19,7 +19,7 @@ from orchestrator.sources.documents import child
 from orchestrator.sources.documents.conversion import MOST_SECONDS, SPLIT_IT, Conversion, DocumentKind, Figure
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Document:
     kind: DocumentKind
     digest: str

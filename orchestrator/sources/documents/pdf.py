@@ -4,12 +4,12 @@ import math
 import re
 import zlib
 from contextlib import closing
-from dataclasses import dataclass
 
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.picture import LONGEST_SIDE
 from orchestrator.sources.documents.conversion import (
     ENCRYPTED,
@@ -38,7 +38,7 @@ _COMPRESSED = re.compile(rb"/Filter\s*\[?\s*/FlateDecode(?:(?!endobj|stream).){0
 _BULKY = re.compile(rb"/(Image|EmbeddedFile|Params|3D)\b")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Page:
     text: str
     notes: list[str]

@@ -1,11 +1,11 @@
 """Reads a workspace's documents, and remembers the latest ones."""
 
 import threading
-from dataclasses import dataclass
 from functools import partial
 
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.picture import Picture
 from orchestrator.core.text import LARGEST_FILE, decode
 from orchestrator.core.wording import some
@@ -18,7 +18,7 @@ from orchestrator.workspace.workspace import Workspace
 MOST_REMEMBERED = 32 * 2**20
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Converted:
     digest: str
     text: str = ""

@@ -6,7 +6,6 @@ import re
 import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -14,6 +13,7 @@ from uuid import UUID
 
 import pyarrow as pa
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.plain_values import plain_value
 
 _EPOCH, _SECOND, _BILLION = datetime(1970, 1, 1), timedelta(seconds=1), 10**9
@@ -26,7 +26,7 @@ def _same(value: Any) -> Any:
     return value
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ArrowCodec:
     """Converts the values of one Arrow type."""
 

@@ -3,9 +3,10 @@
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
+from orchestrator.core.frozen import frozen
 from orchestrator.recipe.schema import delimiter_of
 from orchestrator.sources.tables.grid import SAMPLE, Record, header_place, table_rows, without_gaps
 from orchestrator.sources.tables.rows_file import LARGEST_ROW, Row, RowsFile
@@ -15,7 +16,7 @@ _NO_SEPARATOR = "\x1f"
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Reading:
     """One way to read the file."""
 

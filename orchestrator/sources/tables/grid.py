@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 
+from orchestrator.core.frozen import frozen
 from orchestrator.recipe.schema import Items
 from orchestrator.sources.columns import folded, unused_name
 from orchestrator.sources.tables.rows_file import Row, RowsFile
@@ -16,7 +16,7 @@ _TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 _AMOUNT = re.compile(r"[-+]?[\d.,:/ -]+")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Record:
     line: int
     cells: list[str]

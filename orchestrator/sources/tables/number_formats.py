@@ -1,8 +1,9 @@
 """Shows a workbook's number as its number format does, such as 007 for 7 under `000`, but never rounds it."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
+
+from orchestrator.core.frozen import frozen
 
 # A quoted text, an escaped character, padding, a colour or condition or currency, or any one character.
 _TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]|.', re.DOTALL)
@@ -10,7 +11,7 @@ _DIGITS = re.compile(r"[#?,]*(?:(0[0,]*)?(?<!,)(?:\.(0*)[#?]*)?)")
 _PLACEHOLDERS = frozenset("0#?,.")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _NumberStyle:
     whole_digits: int = 0
     decimals: int = 0

@@ -5,12 +5,12 @@ import gzip
 import io
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TextIO, cast
 
 from orchestrator.core.encodings import SET_ENCODING, Encoding, find_encoding, marked_encoding
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.recipe.paths import rows_suffix, suffix
 from orchestrator.recipe.schema import Items, row_format
 
@@ -24,13 +24,13 @@ _JSON = re.compile(r"[\s\ufeff]*+(?:(?://|/\*|#|```).*\s++)*+[\[{]")
 _GZIP, _ZIP, _OLD_OFFICE = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Row:
     line: int
     values: dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RowsFile:
     path: Path
     name: str

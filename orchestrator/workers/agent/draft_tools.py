@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from orchestrator.core.changes import FileChange, fingerprint
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.core.keys import redact
@@ -48,7 +49,7 @@ def draft_tools(recipe: Recipe) -> tuple[Tool, ...]:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolCommands:
     """The recipe's `tools`. What a command writes is thrown away with its copy."""
 

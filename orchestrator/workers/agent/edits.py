@@ -8,6 +8,7 @@ from functools import partial
 from itertools import pairwise
 
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.stray_characters import refuse_stray_characters
 from orchestrator.core.text import split_lines
 from orchestrator.workers.agent.near_matches import difference, near_matches
@@ -30,7 +31,7 @@ class NoMatch(ItemError):
         self.path, self.old = path, old
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Edit:
     old: str
     new: str

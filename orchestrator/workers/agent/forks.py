@@ -7,6 +7,7 @@ from functools import partial
 
 from orchestrator.billing.meter import RequestSpec
 from orchestrator.billing.metered_model import MeteredModel
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.markup import size_of
 from orchestrator.core.picture import Picture
@@ -28,7 +29,7 @@ from orchestrator.workspace.workspace import Workspace
 MOST_DOUBLINGS = 3
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Fork:
     """One batch's conversation, with all that is needed to go on with it."""
 

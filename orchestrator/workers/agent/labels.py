@@ -1,9 +1,9 @@
 """The short form in which a job of labels is answered: each item's id and its labels, with no wrapping."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.markup import as_json, size_of
 from orchestrator.models.conversation import BYTES_PER_TOKEN, TEXT, Json, record
 from orchestrator.recipe.labels import label_fields
@@ -18,7 +18,7 @@ TYPICAL_ID = "1000"
 SPARE_TOKENS = 50
 
 
-@dataclass(frozen=True)
+@frozen
 class LabelForm:
     fields: dict[str, list[Any]]
     """The values that each field of the result can take."""

@@ -4,9 +4,10 @@ import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import accumulate, takewhile
+
+from orchestrator.core.frozen import frozen
 
 SPACES = " \u00a0\u2007\u2009\u202f"
 ALIKE = (SPACES, "'\u2018\u2019", '"\u201c\u201d\u201e')
@@ -20,7 +21,7 @@ LINE = re.compile(r".*\n|.+")
 SHORTEST_CLUE, SHOWN_CLUE = 3, 30
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class NearMatch:
     start: int
     end: int

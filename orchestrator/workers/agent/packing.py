@@ -1,8 +1,8 @@
 """How many items fit into one request, and how much room their answer needs."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.markup import size_of
 from orchestrator.core.picture import MOST_PICTURES
@@ -17,7 +17,7 @@ RETRY_BYTES, SENT_BACK_BYTES = 600, 300
 TOKENS_FOR_NOTES = 1_000
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Forecast:
     """An estimate of the requests for an item that must be done in parts."""
 

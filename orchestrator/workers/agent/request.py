@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from orchestrator.core.changes import fingerprint
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import LONGEST_FEEDBACK
 from orchestrator.core.keys import redact
@@ -41,7 +42,7 @@ LONGEST_ACCOUNT = 1_500
 LONGEST_TO_COUNT = 2**20
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RequestText:
     text: str
     seen: dict[str, str]

@@ -2,16 +2,17 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Self
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.item import SavedDraft
 from orchestrator.core.keys import mask, missing_key, unmask
 from orchestrator.models.conversation import Json
 from orchestrator.notes.notebook import NoteDraft
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Origin:
     """What went into an entry, and what came with it."""
 
@@ -27,7 +28,7 @@ class Origin:
     """When the model was asked, which with a batch API was before this process began."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StoredAnswer:
     entry: Json
     origin: Origin

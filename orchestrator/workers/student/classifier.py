@@ -1,7 +1,6 @@
 """Kernel ridge regression from rows' vectors to their labels. It is fitted anew each time, so nothing is stored."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy.linalg import cho_factor, cho_solve
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import normalize
 
+from orchestrator.core.frozen import frozen
 from orchestrator.process.memory import release_freed
 
 Vectors = NDArray[np.floating]
@@ -23,7 +23,7 @@ MOST_EXAMPLES, AT_ONCE = 4_000, 250
 RARE, MOST_WEIGHT = 4, 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Predictions:
     labels: LabelIndices
     confidence: Vectors

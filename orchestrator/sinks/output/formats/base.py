@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.frozen import frozen
 from orchestrator.recipe.schema import Items
 from orchestrator.sinks.output.reformatting import is_reformatted
 from orchestrator.sources.tables.reader import read_rows
@@ -24,7 +25,7 @@ class Unwritable(Exception):
     """The format cannot hold the table as it is. The message says what does not fit."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class OutputTable:
     header: list[str]
     rows: Callable[[], Iterable[Cells]]
@@ -38,7 +39,7 @@ class OutputTable:
     """Grouping drops that file's columns, so a later result may have the name of one, but not its type."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Table:
     """A whole file in memory, for a merge. An empty cell counts as absent, so that a column can come and go."""
 

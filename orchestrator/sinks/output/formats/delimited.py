@@ -7,11 +7,11 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from orchestrator.core.encodings import marked_encoding
+from orchestrator.core.frozen import frozen
 from orchestrator.recipe.schema import Items
 from orchestrator.sinks.output.formats.base import Cells, Format, OutputTable, Table, Unreadable
 from orchestrator.sinks.output.reformatting import has_more_digits
@@ -22,7 +22,7 @@ _FORMULA = re.compile(r"[\t\r]|\s*[-+=@\uff0b\uff0d\uff1d\uff20]")
 _HARMLESS = re.compile(r" *[-+]([.,]?\d[\d.,]*([eE][-+]?\d+)?%?)? *", re.ASCII)
 
 
-@dataclass(frozen=True)
+@frozen
 class Csv(Format):
     is_for_spreadsheets: bool = True
     """Otherwise it has neither the formula guard nor a byte-order mark, which programs would take for data."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.item import Attempt
 from orchestrator.core.markup import as_json, size_of
 from orchestrator.core.picture import Picture
@@ -48,7 +49,7 @@ def nothing_found(parts: int) -> PartFailed:
     return PartFailed(f"the model found nothing for the task in any of its {parts} parts", "gave_up")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PartQuestion:
     name: str
     """Its replies are kept under this. The name of a piece of it adds a dot and a number."""
@@ -64,7 +65,7 @@ class PartQuestion:
     may_be_empty: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Channel:
     """The sub-agent's way to its model, for one try at one item."""
 

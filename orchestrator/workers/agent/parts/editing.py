@@ -1,10 +1,11 @@
 """Has the sub-agent edit or rewrite a long text file. The parts go in turn, so that each is told the earlier notes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Finding
 from orchestrator.core.markup import element, escape, size_of
@@ -92,7 +93,7 @@ def with_own_text(entry: Json, given: Input, text: str) -> Json:
     return {**entry, "files": [*entry["files"], own]}
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Split:
     header: str
     """The start of the file, such as its imports or title, to go with each later part."""

@@ -1,11 +1,11 @@
 """The fields of a result as the schema has them, so that the parts' results can be put together field by field."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.models.conversation import Json
 from orchestrator.models.schemas.reading import alternatives, flatten, kinds_of
 from orchestrator.recipe.results import respelled, result_validator
@@ -21,7 +21,7 @@ Values = dict[FieldPath, Any]
 DEEPEST = 6
 
 
-@dataclass(frozen=True)
+@frozen
 class Field:
     schema: Any
     """The field's schema as the recipe has it."""

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from orchestrator.core.changes import digest
 from orchestrator.core.errors import ItemError
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
 from orchestrator.core.markup import as_json, size_of
@@ -31,7 +32,7 @@ FRAME_BYTES = 80
 LEAST_ROOM = 300
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PartialResult:
     """The result for one part, or for several neighbouring parts that are already merged."""
 

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Container
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Generic, TypeVar
 
+from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
 from orchestrator.core.markup import as_json, clip, element, escape, size_of
@@ -26,7 +27,7 @@ LEAST_ANSWER_TOKENS = 4_000
 TIMES_TO_LEARN = 4
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Part:
     name: str
     """Its number, and for a piece of a part also the piece's, as in `3.2`."""
@@ -34,7 +35,7 @@ class Part:
     """The item's lines that it covers."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Reading(Generic[T]):
     """What the model's answer for one part came to."""
 
