@@ -13,6 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 from orchestrator.ledger.ledger import Ledger
+from tests.safety.helpers import always_use_helper
 from tests.support.project import Project
 
 # Not idempotent: each item adds a line to its file, and some also rename it, delete it or create another.
@@ -57,8 +58,10 @@ def stage_of(project: Project) -> str:
 def one_job(project: Project, dice: random.Random, span: float, counts: Counter[str], wanted: int) -> None:
     """Kills and resumes until the job is done."""
     arguments: tuple[object, ...] = ("run", project.recipe_file, "--yes")
+    # Half of the jobs have their files written by the helper process, as a large job does.
+    prepare = always_use_helper if counts["jobs"] % 4 >= 2 else None
     while True:
-        command = project.start(*arguments)
+        command = project.start(*arguments, prepare=prepare)
         if counts["kills"] < wanted:
             time.sleep(dice.uniform(0, span))
             finished = command.kill()
@@ -69,7 +72,9 @@ def one_job(project: Project, dice: random.Random, span: float, counts: Counter[
                 sys.exit(f"A run ended with exit code {finished.code}:\n{finished.text}")
             return
         stage = stage_of(project)
-        counts.update(["kills", stage])
+        counts.update(
+            ["kills", stage, *(["open intent, with the helper"] if prepare and stage == "open intent" else [])]
+        )
         if stage != "before the run was recorded":
             arguments = ("resume", "--yes")
 
@@ -105,7 +110,7 @@ def main() -> None:
     print(
         f"{counts['kills']:,} kills of a live process, each within {span:.2f} s of its start, on {os.cpu_count()} cores"
     )
-    for stage in ("open intent", "no open intent", "before the run was recorded"):
+    for stage in ("open intent", "open intent, with the helper", "no open intent", "before the run was recorded"):
         print(f"  {stage}: {counts[stage]:,}")
     print(f"{counts['jobs']:,} jobs, {counts['items']:,} items, {time.monotonic() - started:.0f} s")
     faults = {name: counts[name] for name in ("lost", "doubled", "stray", "not marked done")}

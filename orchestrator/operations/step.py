@@ -72,6 +72,8 @@ class OpenStep:
             if recipe.output
             else FileSink(ledger, shell, verifier, hooks)
         )
+        if not recipe.output:
+            shell.helper.start_for(ledger.items.count_pending())
         self._held, models = HeldProposals(), ModelPool(ledger, engine, job.notice)
         self.workers = WorkerPool(ledger, shell, sink, job.cache, models, engine.scripts, self._held.beside)
         # A script's trial runs the quick checks on every item, and the others on a few.

@@ -29,7 +29,7 @@ class TrialPatterns:
         earlier, in_helper = self._latest, self._in_helper
         self._latest, self._in_helper = proposals, None
         changes = [proposal.changes for proposal in proposals]
-        if any(changes) and self._helper.can_take(sum(map(len, changes))):
+        if any(changes) and self._helper.is_running:
             self._in_helper = self._helper.call(occurrences_in_each, changes, known_keys())
         found: Found | None = None
         with suppress(HelperEnded):

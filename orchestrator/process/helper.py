@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any, ParamSpec, TypeVar
 
 from orchestrator.core.keys import ALL_VARIABLES, child_environment
-from orchestrator.process.children import Child, Children, describe_exit
+from orchestrator.process.children import Child, Children
 from orchestrator.process.cores import usable_cores
 
 P = ParamSpec("P")
@@ -25,34 +25,36 @@ _SIZE_BYTES = 8
 
 
 class HelperEnded(Exception):
-    """The process has ended, and may have done any part of its call. The argument says how it ended."""
+    """The process has ended, and may have done any part of its call. The caller has to do the work itself."""
 
 
 class Helper:
     def __init__(self, children: Children) -> None:
-        self._children, self._items = children, 0
+        self._children = children
         self._child: Child | None = None
-        self._has_started = False
         self._received = bytearray()
         self._replies = deque[asyncio.Future[Any]]()
 
-    def can_take(self, items: int) -> bool:
-        """Whether it is ready to work on this many items. It starts once it has been asked about enough of them."""
-        self._items += items
-        if self._child is None and self._items >= FEWEST_ITEMS and usable_cores() > 1:
-            # It has to spell file names as this process does.
-            argv = [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}", "-m", __name__]
-            env = child_environment(ALL_VARIABLES)
-            self._child = self._children.spawn(
-                argv, cwd=Path("/"), env=env, on_stdout=self._receive, on_stderr=lambda _: None
-            )
-            self._child.widen_pipes()
-            self._child.exited.add_done_callback(self._fail_all)
-        return self._has_started and self._child is not None and not self._child.exited.done()
+    def start_for(self, items: int) -> None:
+        """Starts the process, if this many items are worth it."""
+        if self._child or items < FEWEST_ITEMS or usable_cores() < 2:
+            return
+        # It has to run this very code, and to spell file names as this process does.
+        argv = [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}", "-m", __name__]
+        env = child_environment(ALL_VARIABLES) | {"PYTHONPATH": str(Path(__file__).parents[2])}
+        self._child = self._children.spawn(
+            argv, cwd=Path("/"), env=env, on_stdout=self._receive, on_stderr=lambda _: None
+        )
+        self._child.widen_pipes()
+        self._child.exited.add_done_callback(self._fail_all)
+
+    @property
+    def is_running(self) -> bool:
+        return self._child is not None and not self._child.exited.done()
 
     def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
-        """Starts the call, after any earlier ones. Ask `can_take` first."""
-        assert self._child
+        """Has the running process make this call, after any earlier ones."""
+        assert self._child and self.is_running
         self._child.send(_message((function, args, kwargs)))
         self._replies.append(asyncio.get_running_loop().create_future())
         return self._replies[-1]
@@ -60,21 +62,21 @@ class Helper:
     def _receive(self, data: bytes) -> None:
         self._received += data
         while len(self._received) >= (end := _SIZE_BYTES + int.from_bytes(self._received[:_SIZE_BYTES])):
-            result, error = pickle.loads(self._received[_SIZE_BYTES:end])
+            self._reply(*pickle.loads(self._received[_SIZE_BYTES:end]))
             del self._received[:end]
-            if not self._has_started:
-                self._has_started = True
-            elif (reply := self._replies.popleft()).cancelled():
-                continue
-            elif error:
-                reply.set_exception(error)
-            else:
-                reply.set_result(result)
 
-    def _fail_all(self, exited: asyncio.Future[int]) -> None:
-        for reply in self._replies:
-            if not reply.cancelled():
-                reply.set_exception(HelperEnded(describe_exit(exited.result())))
+    def _fail_all(self, _: object) -> None:
+        while self._replies:
+            self._reply(None, HelperEnded())
+
+    def _reply(self, result: object, error: Exception | None) -> None:
+        if (reply := self._replies.popleft()).cancelled():
+            return
+        if error is None:
+            reply.set_result(result)
+        else:
+            reply.set_exception(error)
+            reply.exception()  # Or asyncio would complain of a call whose caller has been stopped meanwhile.
 
 
 def _message(value: object) -> bytes:
@@ -83,18 +85,13 @@ def _message(value: object) -> bytes:
 
 
 def _serve(calls: IO[bytes], replies: IO[bytes]) -> None:
-    """Its first reply answers no call, and says that it has started."""
-    reply: tuple[object, Exception | None] = None, None
-    while True:
-        replies.write(_message(reply))
-        replies.flush()
-        if not (size := int.from_bytes(calls.read(_SIZE_BYTES))):
-            return
+    while size := int.from_bytes(calls.read(_SIZE_BYTES)):
         function, args, kwargs = pickle.loads(calls.read(size))
         try:
-            reply = function(*args, **kwargs), None
+            replies.write(_message((function(*args, **kwargs), None)))
         except Exception as error:
-            reply = None, error
+            replies.write(_message((None, error)))
+        replies.flush()
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ class FileSink(RecordingSink):
 
     def expect(self, proposals: Sequence[Proposal]) -> None:
         """While the helper writes an earlier batch, there is time to store this one's bytes."""
-        if not self._dry and self._helper.can_take(0):
+        if not self._dry and self._helper.is_running:
             self._ledger.run.blobs.store_durably([change for proposal in proposals for change in proposal.changes])
 
     async def land(self, proposals: Sequence[Proposal]) -> list[NotLanded]:
@@ -58,10 +58,7 @@ class FileSink(RecordingSink):
         owners = {change.path: proposal.item.number for proposal in ready for change in proposal.changes}
         intent = Intent(changes, owners, self._verify_paths(changes))
         try:
-            if self._helper.can_take(len(changes)):
-                await self._journal.write_through(self._helper, intent)
-            else:
-                self._journal.write(intent)
+            await self._journal.write_through(self._helper, intent)
         except files.Moved as moved:
             return not_landed + await self._without(ready, [owners[moved.args[0]]], "stale", f"{moved} changed", halved)
         if intent.verify_paths is None:

@@ -13,6 +13,7 @@ from orchestrator.core.text import LARGEST_FILE, TextFile, decode, refuse_docume
 from orchestrator.core.wording import some
 from orchestrator.recipe.schema import Items
 from orchestrator.sources.documents.selection import names_source
+from orchestrator.workspace.files import head
 
 LEAVE_OUT = "leave it out with items.exclude"
 
@@ -64,8 +65,7 @@ def inspect_file(path: str, pattern: re.Pattern[str] | None, items: Items) -> In
         if status.st_size > LARGEST_FILE:
             problem = f"it is larger than {LARGEST_FILE // 2**20} MiB; split it, or {LEAVE_OUT}"
             return Inspection(pattern is None or _large_file_holds(path, pattern, items.encoding), problem)
-        with open(path, "rb", buffering=0) as stream:
-            data = stream.read()
+        data = head(path, status.st_size)
     except FileNotFoundError:
         return Inspection(problem=f"it does not exist; check its name, or {LEAVE_OUT}")
     except OSError as error:

@@ -1,7 +1,6 @@
 """The one way in which files are changed: intent first, then the files, then commit or roll back."""
 
 import asyncio
-import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -39,14 +38,20 @@ class Journal:
             self._give_up(intent, failure)
 
     async def write_through(self, helper: Helper, intent: Intent) -> None:
-        """Does what `write` does, but the helper writes the files while this process prepares the next batch."""
+        """Does what `write` does. If the helper is running, it writes the files while other batches are prepared."""
+        if not helper.is_running:
+            self.write(intent)
+            return
         self._open(intent)
         writing = helper.call(write_in_helper, str(self._root), intent.changes, waits=intent.verify_paths is not None)
         try:
             failure = await asyncio.shield(writing)
-        except HelperEnded as ended:
-            failure = WriteFailure(OSError(errno.EIO, f"the process that writes the files {ended}"), intent.changes)
+        except HelperEnded:
+            self.roll_back(intent)
+            self.write(intent)
+            return
         except asyncio.CancelledError:
+            # No file may be put back while the helper can still write it.
             await asyncio.wait([writing])
             failure = None if writing.exception() else writing.result()
             self.roll_back(Intent(failure.written, intent.owners) if failure else intent)

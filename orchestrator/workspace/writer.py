@@ -24,7 +24,7 @@ THREADS = 2
 class WriteFailure:
     error: OSError | files.Moved
     written: Sequence[FileChange]
-    """The changes that were made before it, or may have been."""
+    """The changes that were made before it."""
 
 
 class Writer:

@@ -122,3 +122,10 @@ def die_before_flush():
         real(descriptor)
 
     os.fsync = fsync
+
+
+def always_use_helper():
+    """For `prepare`: the helper process starts as it would for a large job, even on one core."""
+    from orchestrator.process import helper
+
+    helper.FEWEST_ITEMS, helper.usable_cores = 0, lambda: 2

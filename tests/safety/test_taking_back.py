@@ -181,3 +181,14 @@ def test_a_damaged_copy_is_replaced_when_the_same_bytes_are_stored_again(project
     project.run()
     project.cli("rewind", "--to", 0)
     assert project.texts() == ["old\n", "old\n"]
+
+
+def test_a_damaged_copy_does_not_stand_in_when_its_file_is_changed_again(project):
+    project.fill(1, "old\n" * 200)
+    project.recipe(script=APPEND)
+    project.run()
+    project.cli("undo", "--batch", 1)
+    sql(project, "UPDATE contents SET data = 'junk'")
+    project.cli("resume", "--retry", "--yes")
+    project.cli("undo", "--batch", 2)
+    assert project.texts() == ["old\n" * 200]
