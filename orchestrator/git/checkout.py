@@ -5,7 +5,8 @@ import tempfile
 from pathlib import Path
 
 from orchestrator.core.changes import Content
-from orchestrator.git.command import EXECUTABLE, REGULAR, Git, TreeEntry, folders_of, joined, records
+from orchestrator.core.paths import folders_of
+from orchestrator.git.command import EXECUTABLE, REGULAR, Git, TreeEntry, joined, records
 
 
 class Checkouts:

@@ -7,7 +7,8 @@ from itertools import takewhile
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.frozen import frozen
-from orchestrator.git.command import EXECUTABLE, REGULAR, Git, folders_of
+from orchestrator.core.paths import folders_of
+from orchestrator.git.command import EXECUTABLE, REGULAR, Git
 
 LOCATIONS = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
 """The first that exists is the only one that counts."""

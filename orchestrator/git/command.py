@@ -192,10 +192,5 @@ def records(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]
 
 
-def folders_of(path: str) -> list[str]:
-    """For `a/b/c.py`, these are `a` and `a/b`."""
-    return [path[:at] for at, character in enumerate(path) if character == "/"]
-
-
 def _words(done: subprocess.CompletedProcess[bytes]) -> str:
     return f"git says: {done.stderr.decode(errors='replace').strip()}"

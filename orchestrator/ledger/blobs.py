@@ -18,7 +18,7 @@ from orchestrator.core.hunks import between_equal_ends, hunks
 from orchestrator.ledger.database import Database
 from orchestrator.ledger.state import WholeRunState
 
-Columns = tuple[bytes, str | None, int | None, str | None, int | None]
+ChangeRow = tuple[bytes, str | None, int | None, str | None, int | None]
 SMALLEST_FOR_A_DELTA = 512
 # Where the replaced bytes start and end in the base, and how many follow in their place.
 _HEADER = struct.Struct("<QQQ")
@@ -35,11 +35,11 @@ class Stored(NamedTuple):
 class BlobStore:
     def __init__(self, database: Database) -> None:
         self._db = database
-        self._committed: dict[str, tuple[FileChange, Columns]] = {}
+        self._committed: dict[str, tuple[FileChange, ChangeRow]] = {}
         """By path, the changes that are about to land. They need not be stored again."""
         self._encodings: dict[int, str | None] = {}
 
-    def store(self, change: FileChange) -> Columns:
+    def store(self, change: FileChange) -> ChangeRow:
         """Keeps both sides, and gives the columns that stand for them: path, before, its mode, after, its mode."""
         if (known := self._committed.get(change.path)) and known[0] is change:
             return known[1]
@@ -61,7 +61,7 @@ class BlobStore:
             rows = [self.store(change) for change in changes]
         self.remember(changes, rows)
 
-    def remember(self, changes: Sequence[FileChange], rows: Sequence[Columns]) -> None:
+    def remember(self, changes: Sequence[FileChange], rows: Sequence[ChangeRow]) -> None:
         """Call it once the transaction that stored these changes has been committed."""
         self._committed |= {change.path: (change, row) for change, row in zip(changes, rows, strict=True)}
 

@@ -9,12 +9,12 @@ from orchestrator.core.errors import ItemError
 from orchestrator.core.events import BatchLanded, Emit
 from orchestrator.core.input import Input
 from orchestrator.core.keys import REDACTED, missing_key, redact
+from orchestrator.core.paths import folders_of
 from orchestrator.core.proposal import Draft, NotLanded, Proposal, Rejected, Waiting, partition, reject
 from orchestrator.core.protocols import LandingHook, Sink
 from orchestrator.core.stray_characters import refuse_stray_characters, strings_in
 from orchestrator.core.text import text_of
 from orchestrator.ledger.ledger import StepLedger
-from orchestrator.workspace.files import folders_of
 from orchestrator.workspace.workspace import Workspace
 
 

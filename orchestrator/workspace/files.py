@@ -16,6 +16,7 @@ from typing import TextIO
 
 from orchestrator.core.changes import Content
 from orchestrator.core.errors import ItemError
+from orchestrator.core.paths import folders_of
 from orchestrator.core.text import LARGEST_FILE
 from orchestrator.ledger.runs import opened
 
@@ -140,14 +141,6 @@ def swap(root: Path | str, path: str, expected: Content | None, new: Content | N
         if isinstance(error, Moved | FileNotFoundError):
             raise Moved(path) from None
         raise OSError(error.errno, error.strerror, file) from None
-
-
-def folders_of(path: str) -> list[str]:
-    """Each folder on the way to a relative path, from the innermost."""
-    folders = []
-    while path := path.rpartition("/")[0]:
-        folders.append(path)
-    return folders
 
 
 def _drop_recent_bytecode(file: str) -> None:

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import ItemError
+from orchestrator.core.paths import folders_of
 from orchestrator.diff.merge import distance, merge
 from orchestrator.ledger.intents import Intent
 from orchestrator.ledger.ledger import Ledger
@@ -60,7 +61,7 @@ class Journal:
             self._give_up(intent, failure)
 
     def _open(self, intent: Intent) -> None:
-        folders = {folder for path in _created(intent) for folder in files.folders_of(path)}
+        folders = {folder for path in _created(intent) for folder in folders_of(path)}
         # With at most one write to a file on its way to the disk, a power cut leaves a content that recovery knows.
         files.flush(self._root, self._ledger.intents.unsynced_among(change.path for change in intent.changes))
         self._ledger.intents.record(intent, [folder for folder in folders if not (self._root / folder).exists()])
@@ -139,7 +140,7 @@ class Journal:
     def _prune(self, paths: Sequence[str]) -> None:
         """Removes the emptied folders that this run made."""
         for path in paths:
-            for folder in files.folders_of(path):
+            for folder in reversed(folders_of(path)):
                 if not self._ledger.intents.made_folder(folder):
                     break
                 with suppress(OSError):

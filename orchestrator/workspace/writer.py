@@ -15,9 +15,9 @@ from orchestrator.core.changes import FileChange
 from orchestrator.core.frozen import frozen
 from orchestrator.workspace import files
 
-# About three times this many files may be open at once. macOS allows a process 256.
-CLOSED_TOGETHER = 50
-THREADS = 2
+# At most five times this many files are open at once. macOS allows a process 256.
+CLOSED_TOGETHER = 25
+THREADS = 4
 
 
 @frozen

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from orchestrator.core.errors import InputError, ItemError
-from orchestrator.git.command import Git, TreeEntry, folders_of, joined, records
+from orchestrator.core.paths import folders_of
+from orchestrator.git.command import Git, TreeEntry, joined, records
 from orchestrator.operations.commit.replay import Files, Replay, combine
 
 

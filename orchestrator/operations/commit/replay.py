@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from orchestrator.core.changes import Content, FileChange
 from orchestrator.core.errors import ItemError
+from orchestrator.core.paths import folders_of
 from orchestrator.diff.merge import distance, is_lost, merge
-from orchestrator.git.command import EXECUTABLE, REGULAR, SUBMODULE, Blob, Git, TreeEntry, folders_of, joined, records
+from orchestrator.git.command import EXECUTABLE, REGULAR, SUBMODULE, Blob, Git, TreeEntry, joined, records
 from orchestrator.operations.commit.changesets import PlannedChange
 from orchestrator.operations.commit.lists import ChangeKey
 from orchestrator.operations.commit.ties import connected

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from orchestrator.git.command import folders_of
+from orchestrator.core.paths import folders_of
 from orchestrator.operations.commit.changesets import Changeset, paths_in
 
 
