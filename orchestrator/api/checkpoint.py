@@ -12,7 +12,7 @@ from orchestrator.api.map import Map, MapItems
 from orchestrator.api.map_run import MapRun, T
 from orchestrator.api.messages import read_messages
 from orchestrator.api.watcher import CallbackWatcher, OnEvent
-from orchestrator.core.errors import InputError
+from orchestrator.core.errors import InputError, newer_format
 from orchestrator.core.keys import redact
 from orchestrator.operations.options import Options
 from orchestrator.workspace.files import replacing
@@ -107,10 +107,7 @@ class Checkpoint:
             data = None
         version = data.get("version") if isinstance(data, dict) and data.get("format") == FORMAT else None
         if isinstance(version, int) and version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} was written by a newer orchestrator (checkpoint format {version}; this one reads up to "
-                f"{FORMAT_VERSION}). Upgrade chunk-orchestrator to load it."
-            )
+            raise newer_format(path, "checkpoint", version, FORMAT_VERSION)
         if version not in (TEXT_VERSION, FORMAT_VERSION) or not isinstance(data.get("messages"), list):
             raise InputError(f"{path} is not a checkpoint, or is damaged. {fix}")
         try:

@@ -1,10 +1,10 @@
 """Sends the sub-agent's requests so that their checkpoint is written to the provider's cache once, and then read."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from orchestrator.billing.meter import Call, Meter
 from orchestrator.billing.prompt_cache import CacheHitMonitor, PromptCache
+from orchestrator.core.events import Notify
 from orchestrator.models.conversation import Checkpoint
 from orchestrator.models.faults import BadRequest
 from orchestrator.models.lifetimes import CacheRules
@@ -13,7 +13,7 @@ from orchestrator.models.retries import HeldBack
 
 
 class CachedSender:
-    def __init__(self, meter: Meter, model: str, rules: CacheRules | None, notice: Callable[[str], None]) -> None:
+    def __init__(self, meter: Meter, model: str, rules: CacheRules | None, notice: Notify) -> None:
         """`rules` is None for a server that has no cache, or one that cannot be steered."""
         self._meter, self._model, self._rules, self._notice = meter, model, rules, notice
         self._caches: dict[str, tuple[PromptCache | None, CacheHitMonitor]] = {}

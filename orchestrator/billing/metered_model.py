@@ -4,13 +4,13 @@ A request goes down through three layers. `negotiation.py` finds a form that the
 the checkpoint in the provider's cache, and `meter.py` holds the request to the budget and records it.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 
 from orchestrator.billing.budget import Allowance, Budget, worst_case
 from orchestrator.billing.meter import Meter, RequestSpec
 from orchestrator.billing.negotiation import Negotiator, Question
 from orchestrator.billing.picture_loader import PictureLoader
+from orchestrator.core.events import Notify
 from orchestrator.core.frozen import frozen
 from orchestrator.ledger.requests import RequestStore, Role
 from orchestrator.models.catalog import Settings
@@ -45,7 +45,7 @@ class MeteredModel:
         budget: Budget,
         requests: RequestStore,
         context_tokens: int | None = None,
-        notice: Callable[[str], None] = lambda _: None,
+        notice: Notify = lambda _: None,
     ) -> None:
         self.name, self.abilities, self.pacer = served.provider.name, served.abilities, served.pacer
         self.label = settings.label(self.name)

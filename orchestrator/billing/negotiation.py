@@ -4,12 +4,12 @@ Servers differ in the options that they accept, in their windows, and in whether
 so. What is found out goes into the server's profile, so that later requests have the right form from the start.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 from orchestrator.billing.cached_sender import CachedSender
 from orchestrator.billing.meter import Call, Meter, RequestSpec
+from orchestrator.core.events import Notify
 from orchestrator.ledger.requests import Role
 from orchestrator.models.conversation import Conversation, Turn, estimate_tokens
 from orchestrator.models.faults import BadRequest, CutPrompt, EmptyReply, TooDense
@@ -64,7 +64,7 @@ class Negotiator:
         sight: Sight,
         wanted: Features,
         pricing: Pricing | None,
-        notice: Callable[[str], None],
+        notice: Notify,
     ) -> None:
         self._abilities, self._profile, self._pacer, self._meter = abilities, profile, pacer, meter
         self._limits, self._sight, self._wanted, self._pricing = limits, sight, wanted, pricing

@@ -3,10 +3,10 @@
 import asyncio
 import math
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
 from time import time as now  # Not the monotonic clock, which stands still while a laptop sleeps.
 
+from orchestrator.core.events import Notify
 from orchestrator.models.conversation import Conversation
 from orchestrator.models.lifetimes import CacheRules, Lifetime
 from orchestrator.models.provider import Usage
@@ -104,7 +104,7 @@ WATCHED, MISSES_TO_TELL = 16, 8
 class CacheHitMonitor:
     """Watches the bills for one checkpoint at one model, and warns if the checkpoint is not read from the cache."""
 
-    def __init__(self, name: str, rules: CacheRules | None, tell: Callable[[str], None]) -> None:
+    def __init__(self, name: str, rules: CacheRules | None, tell: Notify) -> None:
         self._name, self._rules, self._tell = name, rules, tell
         self._cached = 0
         """The checkpoint's tokens, once the provider has reported any as cached."""

@@ -8,13 +8,14 @@ from rich.text import Text
 from orchestrator.cli import flags
 from orchestrator.cli.text import console, indented, one_line, remark, say, say_json, say_lines, styled, warn
 from orchestrator.core.errors import InputError
-from orchestrator.core.wording import count
+from orchestrator.core.wording import STAYS_UNDONE, count
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.runs import Runs
 from orchestrator.ledger.status import Status, read_status
 from orchestrator.operations.status import current_status
 from orchestrator.views.accuracy import accuracy_text, remarks_on
 from orchestrator.views.agreement import evidence_lines, has_evidence, promise_text
+from orchestrator.views.failures import NO_NEXT_WORKER, has_deferrals
 from orchestrator.views.status import (
     context_text,
     flagged_by_reason,
@@ -113,6 +114,9 @@ def status_lines(status: Status) -> Iterator[Text]:
             yield styled(indented("\n".join(rest.split("\n")[-6:]), 11), "dim")
     if more := items.failed - len(status.failures):
         yield styled(f"           and {more:,} more; `orchestrator status --json` lists them all")
+    if has_deferrals(failure.reason for failure in status.failures):
+        advice = f"{NO_NEXT_WORKER} Then run `orchestrator resume --retry --recipe FILE`."
+        yield styled(indented(advice, 11), "yellow")
     for reason, numbers in flagged_by_reason(status).items():
         yield styled(f"  Flagged  batch {', '.join(map(str, numbers))}: {reason}", "yellow")
     for problem in status.problems:
@@ -148,6 +152,9 @@ def what_next(status: Status) -> str:
         advice.append(f"`orchestrator resume` {collects if status.submissions else 'goes on'}")
     if status.state == "finished" and has_only_failures(status.items):
         return "Every item failed. Mend the cause above, and then `orchestrator resume --retry` tries them again."
-    if status.state != "running" and (status.items.failed or status.items.undone):
-        advice.append("`orchestrator resume --retry` tries failed and undone items again")
-    return "; ".join(advice) + "." if advice else ""
+    failed, undone = (0, 0) if status.state == "running" else (status.items.failed, status.items.undone)
+    if failed:
+        too = f", and would also redo the {count(undone, 'undone item')}" if undone else ""
+        advice.append(f"`orchestrator resume --retry` tries the failed items again{too}")
+    lines = ["; ".join(advice) + "."] if advice else []
+    return "\n".join([*lines, STAYS_UNDONE] if undone and not failed else lines)

@@ -8,7 +8,7 @@ from typer import Exit, Option
 from orchestrator.cli import flags
 from orchestrator.cli.text import one_line, remark, say
 from orchestrator.core.errors import InputError
-from orchestrator.core.wording import count, some
+from orchestrator.core.wording import STAYS_UNDONE, count, some
 
 if TYPE_CHECKING:
     from orchestrator.operations.undo import TakenBack
@@ -32,14 +32,13 @@ def undo(
     terminal, options = Terminal(), Options(runs_dir, force=force)
     if items:
         taken = terminal.run(undo_items(name, items, batch, options, terminal))
-        again = f"`orchestrator resume --retry` does {'it' if taken.items == 1 else 'them'} again."
-        summary = f"Took back {', '.join(items)}: {_amount(taken)}. {again}"
-        _report(taken, "\n".join([summary, *taken_lines(taken, items)]))
+        summary = f"Took back {', '.join(items)}: {_amount(taken)}."
+        _report(taken, "\n".join([summary, *taken_lines(taken, items), STAYS_UNDONE]))
         return
     if batch is None:
         raise InputError("Say what to take back: --batch N, or --item with an id, a path, a folder or a glob.")
     taken = terminal.run(undo_batch(name, batch, options, terminal))
-    done = f"Took back batch {batch}: {_amount(taken)}. `orchestrator resume --retry` does them again."
+    done = f"Took back batch {batch}: {_amount(taken)}.\n{STAYS_UNDONE}"
     _report(taken, done if taken.items else f"Batch {batch} had been taken back already.")
 
 

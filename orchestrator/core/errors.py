@@ -1,5 +1,8 @@
 """The errors that users see. Each message names the cause and the fix."""
 
+# The package is not on PyPI, so `pip install --upgrade` with its name would not work.
+UPGRADE = "Upgrade orchestrator: run `git pull` and then `pip install .` in its clone."
+
 
 class OrchestratorError(Exception):
     """An error that is not a bug, so it is shown without a traceback."""
@@ -15,6 +18,13 @@ class InputError(OrchestratorError):
     """Bad usage, recipe or input. Nothing was changed."""
 
     exit_code = 2
+
+
+def newer_format(what: object, kind: str, version: int, newest_known: int) -> InputError:
+    return InputError(
+        f"{what} was written by a newer orchestrator ({kind} format {version}; this one reads up to {newest_known}). "
+        f"{UPGRADE}"
+    )
 
 
 class Paused(OrchestratorError):

@@ -1,6 +1,7 @@
 """Words that messages in every layer share: counts, lists of names and the names of workers."""
 
 MOST_NAMED = 10
+STAYS_UNDONE = "Undone items stay undone. If you do want them done again, run `orchestrator resume --retry`."
 
 
 def count(number: int, noun: str) -> str:

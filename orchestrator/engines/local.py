@@ -1,11 +1,11 @@
 """The engine of one machine. Each Ray worker has one too, over its own copy of the workspace."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from orchestrator.checks.command import CheckRequest
 from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notify
 from orchestrator.engines.engine import DEFAULT_CONCURRENCY
 from orchestrator.models.catalog import make_provider
 from orchestrator.models.provider import Provider
@@ -26,7 +26,7 @@ class LocalEngine:
     copies: Copies
     children: Children
     sandboxed: bool
-    notice: Callable[[str], None]
+    notice: Notify
     concurrency: int = DEFAULT_CONCURRENCY
 
     def __post_init__(self) -> None:

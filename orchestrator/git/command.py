@@ -16,6 +16,10 @@ EXECUTABLE, REGULAR, SUBMODULE = "100755", "100644", "160000"
 PLAIN_INDEX = ("core.splitIndex", "core.fsmonitor", "core.sparseCheckout", "index.sparse")
 
 
+class GitFailed(InputError):
+    """A git command ended with an error."""
+
+
 @frozen
 class TreeEntry:
     """A file in a tree or in the index."""
@@ -61,7 +65,7 @@ class Git:
         if done.returncode < 0:
             raise Interrupted(f"git {arguments[0]} was stopped. Give the command again.")
         if done.returncode not in fine:
-            raise InputError(f"git {arguments[0]} failed. {_words(done)}\nNothing was committed. Mend that, and retry.")
+            raise GitFailed(f"git {arguments[0]} failed. {_words(done)}\nMend that, and retry.")
         return done.stdout
 
     def line(self, *arguments: str, feed: bytes = b"", index: Path | None = None) -> str:

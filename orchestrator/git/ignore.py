@@ -3,12 +3,12 @@
 import os
 import re
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from wcmatch import glob
 
+from orchestrator.core.events import Notify
 from orchestrator.core.frozen import frozen
 from orchestrator.git.listing import GitUnusable, IgnoreCheck, tracked_paths
 
@@ -119,7 +119,7 @@ class _Area:
 class Ignored:
     """Paths are normal, relative to the root, and need not exist. A nested repository has its own rules."""
 
-    def __init__(self, root: Path, notice: Callable[[str], None] | None) -> None:
+    def __init__(self, root: Path, notice: Notify | None) -> None:
         self._root = root
         self._notice = notice
         self._areas: dict[str, _Area] = {}

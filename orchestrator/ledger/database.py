@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orchestrator.core.encodings import escape_surrogates
-from orchestrator.core.errors import InputError, Paused
+from orchestrator.core.errors import InputError, Paused, newer_format
 from orchestrator.core.keys import redact
 
 FORMAT_VERSION = 2
@@ -160,10 +160,7 @@ class Database:
         version = self.number("PRAGMA user_version")
         if version > FORMAT_VERSION:
             self.close()
-            raise InputError(
-                f"{path.parent} was written by a newer orchestrator (ledger format {version}; this one reads up to "
-                f"{FORMAT_VERSION}). Upgrade chunk-orchestrator to open it."
-            )
+            raise newer_format(path.parent, "ledger", version, FORMAT_VERSION)
         self.has_tables = version > 0
         self.execute("PRAGMA synchronous = NORMAL")
         if self.has_tables and version < FORMAT_VERSION:

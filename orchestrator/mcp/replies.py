@@ -24,6 +24,7 @@ from orchestrator.planning.preview import Preview
 from orchestrator.recipe.paths import is_stream
 from orchestrator.views.agreement import has_evidence, promise_text, sample_text, uncertified_text
 from orchestrator.views.changes import batch_name, chosen_batches, result_patch
+from orchestrator.views.failures import NO_NEXT_WORKER, has_deferrals
 from orchestrator.views.labels import label_lines
 from orchestrator.views.preview import SAMPLE_LINES, pattern_text, preview_parts
 from orchestrator.views.status import (
@@ -74,6 +75,8 @@ def status_lines(folder: Path, root: Path, page: int) -> list[str]:
     lines += [failure_text(each, LONGEST_REASON) for each in status.failures[skipped:]]
     if more := items.failed - len(status.failures):
         lines.append(f"{more:,} more failed: `status` with page={page + 1}.")
+    if has_deferrals(each.reason for each in status.failures[skipped:]):
+        lines.append(NO_NEXT_WORKER)
     if status.flagged:
         first = status.flagged[0]
         reason = shortened(first.reason, LONGEST_REASON)

@@ -1,9 +1,10 @@
 """Which models a run uses, with which settings, and the provider behind each."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notify
 from orchestrator.core.frozen import frozen
 from orchestrator.models.environment import setting
 from orchestrator.models.provider import Provider
@@ -88,7 +89,7 @@ def default_effort(role: ModelRole, name: str, *, has_output: bool) -> str | Non
     return "high" if role == "planner" else "low" if has_output else "medium"
 
 
-def make_provider(name: str, *, notice: Callable[[str], None], context_tokens: int | None = None) -> Provider:
+def make_provider(name: str, *, notice: Notify, context_tokens: int | None = None) -> Provider:
     """Sends nothing. `context_tokens` sizes the embedded model's window; other servers have their own."""
     prefix, model_id = split_name(name)
     if prefix == "local":

@@ -3,9 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
 from functools import partial
 
+from orchestrator.core.events import Notify
 from orchestrator.models import ollama
 from orchestrator.models.connection import Connection, longest_silence
 from orchestrator.models.conversation import Conversation, Json, count_tokens
@@ -63,7 +63,7 @@ class CompatibleProvider:
         model_id: str,
         *,
         timeout: float | None = None,
-        notice: Callable[[str], None] = lambda _: None,
+        notice: Notify = lambda _: None,
         check_counts: bool = True,
     ) -> None:
         self.name, self._vendor, self._timeout = endpoint.name, endpoint.vendor, timeout or longest_silence()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+from orchestrator.core.events import Notify
 from orchestrator.core.frozen import frozen
 from orchestrator.models.provider import Features
 
@@ -49,7 +50,7 @@ class Profile:
 class ProfileKeeper:
     """Holds a model's profile for all the roles that use the model."""
 
-    def __init__(self, profile: Profile, save: Callable[[Profile], None], notice: Callable[[str], None]) -> None:
+    def __init__(self, profile: Profile, save: Callable[[Profile], None], notice: Notify) -> None:
         self.now, self._save, self._notice = profile, save, notice
 
     def update(self, told: str = "", **changes: Any) -> None:

@@ -12,6 +12,7 @@ from typing import TypeVar
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_exception, wait_random_exponential
 
 from orchestrator.core.errors import Interrupted, Paused
+from orchestrator.core.events import Notify
 from orchestrator.models.environment import number_setting
 from orchestrator.models.faults import UNCLEAR, BadRequest, TimedOut, Unavailable
 from orchestrator.models.provider import Fault, FaultKind, Reply
@@ -84,7 +85,7 @@ class Pacer:
     def __init__(
         self,
         concurrency: int,
-        notice: Callable[[str], None],
+        notice: Notify,
         rates: RateLimit | None = None,
         seconds: float | None = None,
     ) -> None:

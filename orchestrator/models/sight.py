@@ -6,6 +6,7 @@ import re
 from collections.abc import Awaitable, Callable
 
 from orchestrator.core.errors import Paused
+from orchestrator.core.events import Notify
 from orchestrator.core.picture import Picture
 from orchestrator.models.conversation import Checkpoint, Conversation, Turn, size_of_pictures
 from orchestrator.models.faults import BadRequest, PictureFault
@@ -35,7 +36,7 @@ AskModel = Callable[[Conversation], Awaitable[Reply]]
 class Sight:
     """A passed test holds for the run. A failed one is repeated on a resume, since the user may mend the server."""
 
-    def __init__(self, abilities: Abilities, profile: ProfileKeeper, notice: Callable[[str], None]) -> None:
+    def __init__(self, abilities: Abilities, profile: ProfileKeeper, notice: Notify) -> None:
         self._is_said_to_see, self._profile, self._notice = abilities.sees, profile, notice
         self._why_blind = "its server says that it has no vision" if abilities.sees is False else None
         self._one_at_a_time = asyncio.Lock()

@@ -9,7 +9,7 @@ from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt
 from orchestrator.core.proposal import Proposal
-from orchestrator.core.wording import some
+from orchestrator.core.wording import STAYS_UNDONE, some
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.notes.editing import add_note
 from orchestrator.operations.execute import execute, mark_current
@@ -46,7 +46,7 @@ async def redo_items(
     async with writable(name, options, watcher) as job:
         ledger, before = job.ledger, job.ledger.batches.latest()
         if not (batches := in_place(ledger, comments)):
-            raise InputError("These items have been taken back already. `orchestrator resume --retry` does them again.")
+            raise InputError(f"These items have been taken back already. {STAYS_UNDONE}")
         step, *others = (ledger.steps[index] for index in {ledger.batches.get(number).step for number in batches})
         if others:
             raise InputError("A comment is for the items of one step. Send those of each step back by themselves.")

@@ -129,5 +129,5 @@ def _read(data: Json, largest_batch: int) -> PlannerAnswer:
         examples=[example for example in typed("examples", list) or [] if isinstance(example, dict)],
         script_is_right=bool(typed("script_is_right", bool)),
         procedure=typed("procedure", str),
-        problem=f"The script {found[1]}" if found else None,
+        problem=f"The script {found.fault}." if found else None,
     )

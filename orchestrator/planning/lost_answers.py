@@ -9,6 +9,7 @@ from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.core.plan import Plan
 from orchestrator.core.protocols import Source, load_all
+from orchestrator.core.wording import count
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.ledger.runs import Runs
 from orchestrator.models.cache import ResultCache
@@ -40,8 +41,8 @@ class LostAnswers:
 
     def text(self, usd: float | None, *, at_most: bool = False) -> str:
         """`at_most` is for a plan whose script or command may yet do some of the items."""
-        count, hedge = round(self.work.items), "Up to " if at_most else "" if self.is_exact else "About "
-        answers = f"{hedge}{count:,} paid {'answer' if count == 1 else 'answers'}"
+        hedge = "Up to " if at_most else "" if self.is_exact else "About "
+        answers = f"{hedge}{count(round(self.work.items), 'paid answer')}"
         origin = f" from run {self.run}" if self.run else ""
         cost = "at a price that is unknown" if usd is None else f"for about ${usd:,.{2 if usd >= 1 else 4}f}"
         causes = f" What has changed: {'; '.join(self.causes)}." if self.causes else ""

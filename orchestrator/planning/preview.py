@@ -46,6 +46,7 @@ class Preview(Event):
     lost_answers: str | None = None
     """Says which paid answers will be asked for again."""
     has_verify: bool = False
+    has_check: bool = False
 
 
 @dataclass
@@ -88,6 +89,7 @@ class Previewer:
             student=advice(self._recipe, plan, by_agent.rest.items),
             lost_answers=by_agent.lost_answers,
             has_verify=self._recipe.verify is not None,
+            has_check=self._recipe.check is not None,
         )
 
     async def _script_samples(self, trial: Trial) -> list[Proposal]:

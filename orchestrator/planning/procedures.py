@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import asdict, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -11,7 +11,8 @@ from typing import Any
 from platformdirs import user_data_path
 
 from orchestrator.core.changes import digest
-from orchestrator.core.errors import InputError
+from orchestrator.core.errors import InputError, newer_format
+from orchestrator.core.events import Notify
 from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import mask, missing_key, unmask
 from orchestrator.core.plan import Strategy
@@ -83,15 +84,12 @@ class Library:
                 raise InputError(f"The procedure {name} {problem}, or run `orchestrator procedures remove {name}`.")
             data = json.loads(text)
             if (version := data.pop("version")) > FORMAT_VERSION:
-                raise InputError(
-                    f"{file} was written by a newer orchestrator (procedure format {version}; this one reads up to "
-                    f"{FORMAT_VERSION}). Upgrade chunk-orchestrator to use it."
-                )
+                raise newer_format(file, "procedure", version, FORMAT_VERSION)
             return _validated({**data, "name": name})
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise InputError(f"{file} is damaged ({error}). Run `orchestrator procedures remove {name}`.") from None
 
-    def all(self, notice: Callable[[str], None]) -> list[Procedure]:
+    def all(self, notice: Notify) -> list[Procedure]:
         found = []
         for name in self.names():
             try:
@@ -100,9 +98,7 @@ class Library:
                 notice(str(error))
         return found
 
-    def fitting(
-        self, task: str, kind: str, shown: Collection[str] | None, notice: Callable[[str], None]
-    ) -> list[Procedure]:
+    def fitting(self, task: str, kind: str, shown: Collection[str] | None, notice: Notify) -> list[Procedure]:
         """Returns those that fit, the most alike first. `shown` are the columns that the job lets a model see."""
         usable = (each for each in self.all(notice) if each.kind == kind and each.keeps_to(shown))
         scored = [(likeness(task, each.task), each) for each in usable]

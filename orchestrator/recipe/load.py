@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from orchestrator.core.encodings import has_surrogates, marked_encoding
-from orchestrator.core.errors import InputError
+from orchestrator.core.errors import UPGRADE, InputError
 from orchestrator.recipe import params
 from orchestrator.recipe.convert import Converter, retype_examples
 from orchestrator.recipe.json_values import as_number
@@ -106,7 +106,7 @@ def _check_version(root: MappingNode, name: str) -> None:
     version = as_number(node.text) if isinstance(node, ScalarNode) else None
     if node is None or version is None or 1 <= version <= RECIPE_VERSION:
         return
-    fix = "Upgrade chunk-orchestrator." if version > RECIPE_VERSION else f"Write 'version: {RECIPE_VERSION}'."
+    fix = UPGRADE if version > RECIPE_VERSION else f"Write 'version: {RECIPE_VERSION}'."
     raise InputError(
         f"{name}:{node.line}: the recipe has format version {version}, "
         f"but this orchestrator reads version {RECIPE_VERSION}. {fix}"

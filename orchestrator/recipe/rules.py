@@ -5,6 +5,7 @@ import symtable
 import warnings
 from collections import Counter
 
+from orchestrator.core.frozen import frozen
 from orchestrator.recipe import params
 from orchestrator.recipe.output_rules import example_problems, output_problems
 from orchestrator.recipe.paths import (
@@ -36,8 +37,17 @@ _ANY_PATHS = re.compile(r"(?<!\$)\{paths?\}")
 _WINDOWS_OR_CONTROL = re.compile(r"\\[\w*.]{2}|[\0-\x1f]")
 
 
-def script_problem(script: str) -> tuple[int, str] | None:
-    """Returns the script's line (0 for the whole of it) and what is wrong there."""
+@frozen
+class ScriptProblem:
+    fault: str
+    """Completes a sentence that starts with "The script"."""
+    fix: str
+    """For someone who writes the script in a recipe."""
+    line: int = 0
+    """0 stands for the whole script."""
+
+
+def script_problem(script: str) -> ScriptProblem | None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -46,11 +56,14 @@ def script_problem(script: str) -> tuple[int, str] | None:
     except SyntaxError as error:
         line = error.lineno or 0
         fix = "Mend it" if "\n" in script.strip() else "Write 'script: |' and indent the code below, to keep its lines"
-        return line, f"not valid Python: {error.msg} (line {line} of the script). {fix}."
+        return ScriptProblem(f"is not valid Python: {error.msg} (line {line} of the script)", fix, line)
     except (ValueError, RecursionError, MemoryError) as error:
-        return 0, f"Python cannot compile it: {error or 'it is nested too deeply'}. Simplify it."
+        return ScriptProblem(f"cannot be compiled: {str(error) or 'it is nested too deeply'}", "Simplify it")
     if not any(name.get_name() == "transform" and (name.is_assigned() or name.is_imported()) for name in names):
-        return 0, "does not define transform. Write the code itself here, with 'def transform(item):' at its top level."
+        return ScriptProblem(
+            "does not define transform(item) at its top level",
+            "Write the code itself here, with 'def transform(item):'",
+        )
     return None
 
 
@@ -77,7 +90,7 @@ def check_rules(recipe: Recipe, problems: Problems) -> None:
         for place, message in each_problems(recipe):
             problems.at(place, message)
     if recipe.script is not None and (found := script_problem(recipe.script)):
-        line, message = found
+        line, message = found.line, f"{found.fault}. {found.fix}."
         first = problems.lines.get(("script", 0))  # known for a `|` block, whose lines are the file's
         problems.at(("script",), message, first + line - 1 if first and line else None)
 

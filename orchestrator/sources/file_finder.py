@@ -6,10 +6,11 @@ import posixpath
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from orchestrator.core.events import Notify
 from orchestrator.core.item import Item
 from orchestrator.core.keys import holds_secrets
 from orchestrator.recipe.schema import Recipe
@@ -26,7 +27,7 @@ _GIT_QUOTED = re.compile(rb'"(?:[^"\\]|\\[abtnvfr"\\]|\\[0-3][0-7]{2})*"')
 
 
 class FileFinder:
-    def __init__(self, recipe: Recipe, root: Path, notice: Callable[[str], None], documents: Documents) -> None:
+    def __init__(self, recipe: Recipe, root: Path, notice: Notify, documents: Documents) -> None:
         self._recipe = recipe
         self._documents = documents
         self._items = recipe.items

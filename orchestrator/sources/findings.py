@@ -13,7 +13,7 @@ from orchestrator.core.errors import InputError, Outdated
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Finding, Item
 from orchestrator.core.keys import holds_secrets
-from orchestrator.core.wording import first_lines, some
+from orchestrator.core.wording import count, first_lines, some
 from orchestrator.ledger.traces import file_digest
 from orchestrator.recipe.paths import LEDGER_FILE
 from orchestrator.sources.file_finder import FileFinder, printable
@@ -90,5 +90,5 @@ class FindingSource(FileSource):
 def remaining_text(findings: tuple[Finding, ...]) -> str:
     """Names what is left in a file, for the user."""
     lines = [str(finding).partition("\n")[0] for finding in findings]
-    count = "1 finding remains" if len(findings) == 1 else f"{len(findings):,} findings remain"
-    return "\n".join([f"{count}:", *first_lines(lines)])
+    verb = "remains" if len(findings) == 1 else "remain"
+    return "\n".join([f"{count(len(findings), 'finding')} {verb}:", *first_lines(lines)])

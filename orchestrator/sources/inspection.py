@@ -4,10 +4,10 @@ import codecs
 import os
 import re
 import stat
-from collections.abc import Callable
 
 from orchestrator.core.encodings import SET_ENCODING, marked_encoding
 from orchestrator.core.errors import ItemError
+from orchestrator.core.events import Notify
 from orchestrator.core.frozen import frozen
 from orchestrator.core.text import LARGEST_FILE, TextFile, decode, refuse_document
 from orchestrator.core.wording import some
@@ -40,7 +40,7 @@ class EncodingNotices:
         elif file and self._stated and file.encoding == "utf-8" and not file.mark and not file.raw.isascii():
             self._utf8.append(name)
 
-    def tell(self, notice: Callable[[str], None]) -> None:
+    def tell(self, notice: Notify) -> None:
         if self._assumed:
             notice(f"Not UTF-8, and read as Windows-1252: {some(self._assumed)}. {SET_ENCODING}")
         if self._utf8 and self._stated and not codecs.lookup(self._stated).name.startswith("utf-8"):

@@ -1,11 +1,12 @@
 """`items.rows`: each row of a file is an item. The files themselves are read in `tables/`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 from orchestrator.core.errors import InputError, ItemError
+from orchestrator.core.events import Notify
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
 from orchestrator.core.markup import clip
@@ -27,7 +28,7 @@ LONGEST_ERROR = 200
 STANDARD_INPUT = "standard input"
 
 
-def _rows_file(items: Items, workspace: Workspace, settings: SourceSettings, notice: Callable[[str], None]) -> RowsFile:
+def _rows_file(items: Items, workspace: Workspace, settings: SourceSettings, notice: Notify) -> RowsFile:
     assert items.rows
     if items.rows == STREAM:
         if settings.piped_rows is None or not settings.piped_rows.exists():

@@ -1,12 +1,13 @@
 """What the sources have in common. A new one is a subclass with `items`, and a line in `listing.SOURCES`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator.core.changes import Content
 from orchestrator.core.errors import InputError, ItemError
+from orchestrator.core.events import Notify
 from orchestrator.core.frozen import frozen
 from orchestrator.core.input import Input
 from orchestrator.core.item import Attempt, Item
@@ -51,7 +52,7 @@ class BaseSource(ABC):
     recipe: Recipe
     workspace: Workspace
     settings: SourceSettings
-    notice: Callable[[str], None]
+    notice: Notify
     command_result: CommandResult | None = None
     """The result of the command that lists the items, if the recipe has one."""
     step: StepLedger | None = None

@@ -1,8 +1,9 @@
 """`items.where`: which rows are kept."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from orchestrator.core.events import Notify
 from orchestrator.core.item import Item
 from orchestrator.core.markup import to_json
 from orchestrator.core.wording import MOST_NAMED
@@ -40,7 +41,7 @@ class Where:
             others[to_json(cell)[:40]] = None
         return bool(found)
 
-    def tell(self, notice: Callable[[str], None]) -> None:
+    def tell(self, notice: Notify) -> None:
         if self.left_out:
             notice(f"items.where keeps {self.kept:,} of {self.kept + self.left_out:,} rows.")
         for column, value in sorted(self._unseen):

@@ -17,6 +17,9 @@ def sample_cost_parts(event: SampleCosts) -> Iterator[Paragraph]:
     for name, cost in event.costs.items():
         basis = "" if cost.measured else ", guessed from the rows' sizes"
         yield Paragraph(f"{name}: {cost.tokens:,} tokens, {dollars(cost.usd)}{basis}")
+    if event.spent_tokens:
+        spent = f"{event.spent_tokens:,} tokens ({dollars(event.spent_usd)})"
+        yield Paragraph(f"That comes on top of {spent} already spent on planning.")
 
 
 def evaluation_parts(found: Evaluation) -> Iterator[Paragraph]:

@@ -8,6 +8,11 @@ from orchestrator.core.frozen import frozen
 from orchestrator.ledger.items import ItemStatus
 
 DEPENDENT = "it (?:waits for|goes together with) "
+DEFERRED = "the script deferred it"
+NO_NEXT_WORKER = (
+    "The plan has no worker after the script. Extend the script, or set `strategy: hybrid` in the recipe so that a "
+    "sub-agent takes what it defers."
+)
 # The ledger keeps a reason as text only, so its kind is known by how it opens. The first that fits holds.
 ADVICE = {
     r".+ parsed before the change": "The change would have broken the file. Mend the script or the instructions.",
@@ -19,8 +24,7 @@ ADVICE = {
     "or leave such items out.",
     "the model refused it": "Reword the task, choose another model, or leave such items out.",
     '"old" must match': "The model's edits did not fit the file. Raise `batch.attempts`, or choose another model.",
-    "the script deferred it": "The plan has no worker after the script. Extend the script, or add `instructions` "
-    "so that a sub-agent takes what it defers.",
+    DEFERRED: NO_NEXT_WORKER,
     # An exception is followed by the script's lines.
     r"[Tt]he script|transform |\w+(?::(?s:.*))?\n  line \d": "Mend the script (see Plan), or else the item.",
     "the result does not fit": "Say in `instructions` what the field may hold, or widen the schema.",
@@ -64,6 +68,11 @@ class FailureGroup:
         error = self.failures[0].error or ""
         first, _, rest = error.partition("\n")
         return rest if first.removesuffix(":") == self.reason else error
+
+
+def has_deferrals(reasons: Iterable[str]) -> bool:
+    """Most reasons for a failure name their own fix. The one that a script gives for deferring an item cannot."""
+    return any(reason.startswith(DEFERRED) for reason in reasons)
 
 
 def by_reason(failures: Iterable[ItemStatus]) -> list[FailureGroup]:

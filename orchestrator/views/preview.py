@@ -1,6 +1,7 @@
 """The plan, its trial and its estimate, as the user sees them before going ahead."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from orchestrator.core.frozen import frozen
@@ -14,6 +15,7 @@ from orchestrator.planning.preview import Preview
 from orchestrator.planning.trial import Trial
 from orchestrator.views.agreement import evidence_lines, has_evidence, promise_text
 from orchestrator.views.disputed import in_words
+from orchestrator.views.failures import NO_NEXT_WORKER
 from orchestrator.views.wording import dollars, duration
 
 MOST_PATTERNS = 10
@@ -54,7 +56,7 @@ def preview_parts(preview: Preview, spent: Spending, earlier: Spending | None = 
         if plan.context or plan.examples:
             yield Paragraph(f"With {', '.join([*plan.context, count(len(plan.examples), 'worked example')])}")
     if preview.trial:
-        yield from _trial(preview.trial)
+        yield from _trial(preview.trial, preview)
     if preview.audit.asked:
         yield from _audit(preview.audit, bool(plan.disputed))
     if plan.script and plan.disputed and not has_evidence(preview.agreement):
@@ -71,7 +73,7 @@ def preview_parts(preview: Preview, spent: Spending, earlier: Spending | None = 
         yield from _failures(preview.agent_failures)
     if preview.samples:
         yield Paragraph("Samples", "heading")
-    yield from preview.samples
+    yield from map(_as_shown, preview.samples)
     yield from _estimate(preview, spent, earlier)
 
 
@@ -81,12 +83,12 @@ def pattern_text(pattern: Pattern) -> str:
     return f"{times}{count(len(pattern.items), 'item')}: {pattern.label}"
 
 
-def _trial(trial: Trial) -> Iterator[PreviewPart]:
+def _trial(trial: Trial, preview: Preview) -> Iterator[PreviewPart]:
     figures = (
         f"{trial.changed:,} done, {trial.unchanged:,} unchanged, {trial.deferred:,} deferred, {trial.failed:,} failed"
     )
-    if trial.checked:
-        figures += f"; check passed on {trial.checked - trial.failed_check} of {trial.checked} sampled"
+    if preview.has_check:
+        figures += f"; {_check_text(trial)}"
     yield Paragraph(f"Trial of the script on {count(trial.items, 'item')}: {figures}", "heading")
     if trial.unchanged and trial.does_nothing:
         yield Paragraph("The script changes nothing.", "warning")
@@ -96,12 +98,28 @@ def _trial(trial: Trial) -> Iterator[PreviewPart]:
     yield from _failures(trial.failures)
     for reason, times in trial.deferrals.most_common():
         yield Paragraph(f"{count(times, 'time')} {reason[:160]}  ({trial.first_deferred[reason].name})", "count")
+    if trial.deferred and preview.plan.strategy == "script":
+        yield Paragraph(f"{count(trial.deferred, 'deferred item')} will fail. {NO_NEXT_WORKER}", "warning")
     patterns = trial.patterns
     if (more := len(patterns) - MOST_PATTERNS) > 0:
         yield from (*patterns[: MOST_PATTERNS - 2], *patterns[-2:])
         yield Paragraph(f"and {count(more, 'more pattern')} between the rare and the common", "count")
     else:
         yield from patterns
+
+
+def _check_text(trial: Trial) -> str:
+    """The trial's counts leave `check` out, since it is too slow to run on every item."""
+    if not trial.checked:
+        return "check has not run on them yet"
+    only = "only " if trial.checked < trial.changed + trial.unchanged else ""
+    return f"check ran on {only}{trial.checked} of them and passed on {trial.checked - trial.failed_check}"
+
+
+def _as_shown(sample: Proposal) -> Proposal:
+    """Leaves out the columns that were hidden from the worker."""
+    given = sample.input
+    return replace(sample, input=given.with_attempt(replace(given.attempt, item=replace(given.item, row=given.row))))
 
 
 def _audit(audit: Audit, disputed: bool) -> Iterator[Paragraph]:

@@ -88,7 +88,7 @@ def test_the_audit_includes_what_the_script_left_unchanged(project, serve, job):
         ("return item.text.replace('warn(', 'warning((')", "not valid Python"),
         ("return item.text.replace('warn(', 'warning(').rstrip()", "final newline"),
         ("return item.txet", "txet"),
-        ("return (", "not valid Python"),
+        ("return (", "The script is not valid Python"),
     ],
 )
 def test_a_bad_script_goes_back_with_the_reason_even_without_a_check(project, serve, job, body, told):

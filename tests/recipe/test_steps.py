@@ -95,7 +95,7 @@ def test_the_stored_form_reads_back():
         (BASE + "- name: a\n  task:", "5: step 'a': task: is missing"),
         (BASE + f"- name: a\n  {OUTPUT}\n  verify: x", "6: step 'a': verify: is for jobs that change files"),
         (BASE + f"- name: a\n  {OUTPUT}\n- name: b\n  {OUTPUT}", "7: step 'b': output.path: 'o.csv' is the output of"),
-        (BASE + "- name: a\n  script: |\n    x = 1\n    y = (", "7: step 'a': script: not valid Python"),
+        (BASE + "- name: a\n  script: |\n    x = 1\n    y = (", "7: step 'a': script: is not valid Python"),
         ("batch: {size: 0}\n" + BASE + "- name: a\n- name: b", "1: batch.size: should be greater"),
         ("chek: x\n" + BASE + "- name: a\n  check: y\n- name: b", "1: unknown key 'chek'"),
         ("context: ../x\n" + BASE + "- name: a\n- name: b", "1: steps 'a', 'b': context[1]: '../x' leaves"),

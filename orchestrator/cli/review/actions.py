@@ -10,7 +10,7 @@ from orchestrator.cli.terminal import Terminal
 from orchestrator.cli.undo import taken_lines
 from orchestrator.core.changes import Outcome, Place
 from orchestrator.core.errors import Conflict, InputError, Misfit, Paused
-from orchestrator.core.wording import count
+from orchestrator.core.wording import STAYS_UNDONE, count
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.scope import step_of
 from orchestrator.operations.corrections import is_output_edited, set_result
@@ -126,4 +126,4 @@ class Actions:
         if self.spreading.keys:
             self.screen.say("`orchestrator review --spread` makes the offer again.", "dim")
         if items.undone:
-            self.screen.say("`orchestrator resume --retry` does undone items again.", "dim")
+            self.screen.say(STAYS_UNDONE, "dim")

@@ -18,7 +18,7 @@ from orchestrator.views.wording import in_step
 
 KEYS = {
     "y": "land this batch",
-    "n": "drop it; `resume --retry` does its items again",
+    "n": "drop it; its items are done again only if you run `resume --retry`",
     "n ITEM": "drop these items only",
     "r": "have the sub-agent redo it, with your comment",
     "r ITEM": "redo these items only",

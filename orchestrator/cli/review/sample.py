@@ -22,6 +22,7 @@ from orchestrator.ledger.status import read_status
 from orchestrator.ledger.verdicts import Drawn, Verdict, VerdictStore
 from orchestrator.sources.documents.reader import reference_text
 from orchestrator.sources.files import file_encoding
+from orchestrator.sources.rows import shown_part
 from orchestrator.views.accuracy import accuracy_text, remarks_on
 from orchestrator.views.wording import in_step
 from orchestrator.workspace.workspace import Workspace
@@ -91,11 +92,12 @@ class SampleReview:
         # Whether the user has kept it is not shown, since that could sway them.
         found = next(each for each in step.batches.outcomes(drawn.batch) if each.item.number == drawn.item)
         outcome = replace(found, approved=False, undone_after=None)
+        shown = _without_hidden_columns(step, outcome)
         title = in_step(f"Item {drawn.position:,} of {self._size:,}", step.step_name)
         action = "print"
         while True:
             if action == "print":
-                lines = review_lines(title, f"{by_worker(batch.worker)}, in batch {batch.number}", [outcome])
+                lines = review_lines(title, f"{by_worker(batch.worker)}, in batch {batch.number}", [shown])
                 self._screen.show(chain(lines, _file_lines(step, outcome)))
             action = (await choose(self._screen, "Is it right?", step, [outcome], KEYS)).action
             if action in VERDICTS:
@@ -114,6 +116,14 @@ class SampleReview:
             self._screen.say(remark)
         if len(self._store.sample()) < self._size:
             self._screen.say(f"`orchestrator review --sample {self._size}` goes on from here.", "dim")
+
+
+def _without_hidden_columns(step: StepLedger, outcome: Outcome) -> Outcome:
+    """The user judges by what the worker saw. A hidden column may hold the very answer."""
+    item = outcome.item
+    if item.row is None or item.rows is not None:
+        return outcome
+    return replace(outcome, item=replace(item, row=shown_part(item, step.recipe.items)))
 
 
 def _file_lines(step: StepLedger, outcome: Outcome) -> Iterator[Text]:

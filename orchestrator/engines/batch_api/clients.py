@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from orchestrator.core.errors import Paused
+from orchestrator.core.events import Notify
 from orchestrator.models.batches.api import BatchApi, Gone
 from orchestrator.models.catalog import make_batch_api
 from orchestrator.models.provider import Fault
@@ -17,7 +18,7 @@ FIRST_WAIT, LONGEST_WAIT, SLOWING = 1 / 120, 1 / 2, 1.5
 
 
 class BatchClients:
-    def __init__(self, notice: Callable[[str], None]) -> None:
+    def __init__(self, notice: Notify) -> None:
         self._apis: dict[str, BatchApi] = {}
         self._pacer, self._stopped = Pacer(1, notice), asyncio.Event()
         self._wait = FIRST_WAIT

@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from importlib.metadata import version
 from typing import Generic, TypeVar
 
@@ -10,6 +10,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from orchestrator.core.errors import InputError, OrchestratorError, Paused
+from orchestrator.core.events import Notify
 from orchestrator.core.frozen import frozen
 from orchestrator.ledger.database import disk_trouble
 from orchestrator.models.provider import Fault, FaultKind
@@ -48,7 +49,7 @@ async def reported(work: Awaitable[T]) -> NodeReport[T]:
         return NodeReport(Paused(f"{node} {disk_trouble(error)}"))
 
 
-async def result_of(task: "ray.ObjectRef[NodeReport[T]]", notice: Callable[[str], None]) -> T:
+async def result_of(task: "ray.ObjectRef[NodeReport[T]]", notice: Notify) -> T:
     """Runs on the coordinator. It waits for the task, and returns its value or raises its error."""
     try:
         report = await task

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from orchestrator.core.events import Notify
 from orchestrator.core.frozen import frozen
 from orchestrator.engines.ray.reports import Lost, NodeReport, own_version, reported, require_version, result_of
 from orchestrator.models.catalog import make_provider
@@ -91,7 +92,7 @@ class Caller:
 class Callers:
     """One actor on each node that has a CPU, also on those that join later."""
 
-    def __init__(self, context_tokens: int | None, notice: Callable[[str], None]) -> None:
+    def __init__(self, context_tokens: int | None, notice: Notify) -> None:
         self._context_tokens, self.notice = context_tokens, notice
         self._by_node: dict[str, Any] = {}
         self._next_roll_call = 0.0

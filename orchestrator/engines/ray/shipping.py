@@ -5,7 +5,7 @@ import os
 import stat
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import ray
 
 from orchestrator.core.changes import Content
 from orchestrator.core.errors import ItemError
+from orchestrator.core.events import Notify
 from orchestrator.core.frozen import frozen
 from orchestrator.core.keys import holds_secrets
 from orchestrator.workspace.files import Stamp, holds, stamp
@@ -50,7 +51,7 @@ class Shipment:
 
 
 class WorkspaceSender:
-    def __init__(self, workspace: Workspace, landed: set[str], notice: Callable[[str], None]) -> None:
+    def __init__(self, workspace: Workspace, landed: set[str], notice: Notify) -> None:
         """`landed` are the files that the run had written before this command."""
         self._workspace, self._landed, self._notice = workspace, landed, notice
         self._log = list(landed)

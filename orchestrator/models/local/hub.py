@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import huggingface_hub as hub
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, OfflineModeIsEnabled
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notify
 from orchestrator.models.local.store import HubModel
 
 # Q4_K_M is the usual balance of size and quality. Then its neighbours, then larger files before worse ones.
@@ -111,7 +112,7 @@ class Repository:
         return path
 
     @contextmanager
-    def reporting(self, notice: Callable[[str], None]) -> Iterator[None]:
+    def reporting(self, notice: Notify) -> Iterator[None]:
         """Says now and then how much has arrived."""
         done = threading.Event()
 

@@ -1,11 +1,11 @@
 """The provider behind `local`, `local/OWNER/REPO` and `local/FILE.gguf`."""
 
 import asyncio
-from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
 from orchestrator.core.errors import InputError, OrchestratorError
+from orchestrator.core.events import Notify
 from orchestrator.core.frozen import frozen
 from orchestrator.models.compatible import CompatibleProvider
 from orchestrator.models.conversation import Conversation
@@ -28,9 +28,7 @@ MEMORY_FIX = "free some memory or lower budget.context_tokens"
 class EmbeddedClient(CompatibleProvider):
     """Talks to the embedded server, about which more is known than about another."""
 
-    def __init__(
-        self, name: str, server: LlamaServer, states: StateStore | None, notice: Callable[[str], None]
-    ) -> None:
+    def __init__(self, name: str, server: LlamaServer, states: StateStore | None, notice: Notify) -> None:
         endpoint = Endpoint(name, f"{server.url}/v1", server.key, "COMPATIBLE_BASE_URL", "COMPATIBLE_API_KEY")
         super().__init__(endpoint, "local", timeout=TIMEOUT, notice=notice)
         self._states, self._model = states, server.model
@@ -63,7 +61,7 @@ class RunningModel:
 
 
 class LocalProvider:
-    def __init__(self, name: str, notice: Callable[[str], None], context_tokens: int | None = None) -> None:
+    def __init__(self, name: str, notice: Notify, context_tokens: int | None = None) -> None:
         self.name = name
         self._source = parse_source(name)
         self._notice = notice

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,6 +10,7 @@ from urllib.parse import quote
 from platformdirs import user_cache_path
 
 from orchestrator.core.errors import InputError, Paused
+from orchestrator.core.events import Notify
 from orchestrator.core.frozen import frozen
 from orchestrator.models.local.child import ModuleProcess
 
@@ -64,13 +64,13 @@ def require(*modules: str) -> None:
         raise InputError(f"The embedded model needs packages that are missing ({', '.join(missing)}). {fix}")
 
 
-async def model_file(source: Path | HubModel, notice: Callable[[str], None]) -> Path:
+async def model_file(source: Path | HubModel, notice: Notify) -> Path:
     if isinstance(source, Path):
         return source
     return source.cached() or await _fetch(source, notice)
 
 
-async def _fetch(model: HubModel, notice: Callable[[str], None]) -> Path:
+async def _fetch(model: HubModel, notice: Notify) -> Path:
     """Fetches in a child, since a download in a thread could not be stopped by Ctrl-C."""
     require("huggingface_hub", "gguf", "numpy", "filelock")
     token = {"HF_TOKEN": os.environ["HF_TOKEN"]} if "HF_TOKEN" in os.environ else {}

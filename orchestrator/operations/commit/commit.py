@@ -1,8 +1,8 @@
 """`commit`. Either every commit is made, or none."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import field
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from orchestrator.core.events import Events
 from orchestrator.core.frozen import frozen
 from orchestrator.core.stop import Stop, interruptible
 from orchestrator.core.wording import some
-from orchestrator.git.command import FileStat, Git
+from orchestrator.git.command import FileStat, Git, GitFailed
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.operations.commit.changesets import Changeset, paths_in
 from orchestrator.operations.commit.index import following
@@ -86,7 +86,8 @@ async def commit_run(
     name: str | None, choices: Choices, options: Options, watcher: Watcher, describe: Describe
 ) -> Committed:
     async with locked_run(name, options, watcher) as (folder, lock):
-        with writing_to(folder, lock, watcher) as ledger:
+        with writing_to(folder, lock, watcher) as ledger, ExitStack() as until_moved:
+            until_moved.enter_context(_nothing_committed_if_git_fails())
             git = Git(lock.root)
             commands = verifications(ledger, options, watcher) if choices.verify else []
             # The lists that planning stores are named by their content, so a stop leaves nothing half done.
@@ -107,6 +108,7 @@ async def commit_run(
             if tips:
                 with following(git, plan.replays[plan.target.tip]) if choices.branch is None else nullcontext():
                     move(git, tips, f"orchestrator commit {ledger.name}")
+                    until_moved.close()
             elif plan.selection.to_remember:
                 store_skipped(ledger.folder, plan.target.label, plan.selection.to_remember)
             return Committed(
@@ -121,6 +123,14 @@ async def commit_run(
                 missing=missing,
                 uncommitted=_uncommitted(git, ledger, plan, tips.get(plan.target), missing) if tips else [],
             )
+
+
+@contextmanager
+def _nothing_committed_if_git_fails() -> Iterator[None]:
+    try:
+        yield
+    except GitFailed as error:
+        raise GitFailed(f"Nothing was committed, because {error}") from None
 
 
 def _require_committable(git: Git, ledger: Ledger, plan: CommitPlan, choices: Choices) -> list[str]:

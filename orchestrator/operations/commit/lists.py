@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.core.changes import digest
-from orchestrator.core.errors import InputError
+from orchestrator.core.errors import InputError, newer_format
 from orchestrator.workspace import files
 
 FOLDER = "commits"
@@ -84,10 +84,7 @@ def _read(file: Path) -> ChangeList:
     try:
         found = json.loads(file.read_bytes())
         if (version := found["version"]) > FORMAT_VERSION:
-            raise InputError(
-                f"{file} was written by a newer orchestrator (list format {version}; this one reads up to "
-                f"{FORMAT_VERSION}). Upgrade chunk-orchestrator to commit this run."
-            )
+            raise newer_format(file, "list", version, FORMAT_VERSION)
         changes, taken_back = ({(batch, path) for batch, path in found[key]} for key in ("changes", "taken_back"))
         return ChangeList(changes, taken_back, found["part"])
     except (ValueError, KeyError, TypeError):

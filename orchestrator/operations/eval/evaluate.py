@@ -37,6 +37,9 @@ class SampleCosts:
 
     rows: int
     costs: dict[str, Projection]
+    spent_usd: float | None
+    spent_tokens: int
+    """These two are what planning has cost already."""
 
 
 ShowCosts = Callable[[SampleCosts], None]
@@ -151,6 +154,14 @@ def _charged(runs: Sequence[CandidateRun]) -> Charge:
     return sum((run.ledger.requests.totals().at_most for run in runs), Charge())
 
 
+def _spent(runs: Sequence[CandidateRun]) -> tuple[float | None, int]:
+    """The dollars and tokens that this command has spent so far. The dollars are None if a price is unknown."""
+    totals = [(run.ledger.requests.totals(), run.before) for run in runs]
+    is_priced = all(now.unpriced == before.unpriced for now, before in totals)
+    usd = round(sum(now.usd - before.usd for now, before in totals), 9) if is_priced else None
+    return usd, sum(now.tokens - before.tokens for now, before in totals)
+
+
 def _over_budget(runs: Sequence[CandidateRun], options: Options) -> Paused:
     spent, caps = _charged(runs), []
     if options.budget_usd is not None:
@@ -170,7 +181,7 @@ async def _prepare(runs: Sequence[CandidateRun], options: Options, watcher: Watc
         await run.make_plan(watcher)
     costs = {run.candidate.name: await run.cost_of_sample() for run in runs}
     if any(each.tokens for each in costs.values()):
-        show(SampleCosts(len(runs[0].candidate.sample.gold), costs))
+        show(SampleCosts(len(runs[0].candidate.sample.gold), costs, *_spent(runs)))
         if not (options.yes or watcher.confirm("Go ahead?")):
             raise InputError("The eval was declined. A smaller --sample or fewer candidates would cost less.")
 
@@ -196,8 +207,7 @@ async def _conclude(runs: Sequence[CandidateRun], marks: Sequence[Marks], seed: 
         runs[index].hand_on_answers()
     scores = [await _score(run, own, marks[ranking[0]]) for run, own in zip(runs, marks, strict=True)]
     good = {index: scores[index].usd for index in ranking if scores[index].is_good_enough}
-    sample, totals = runs[0].candidate.sample, [(run.ledger.requests.totals(), run.before) for run in runs]
-    is_priced = all(now.unpriced == before.unpriced for now, before in totals)
+    sample, (spent_usd, spent_tokens) = runs[0].candidate.sample, _spent(runs)
     return Evaluation(
         candidates=scores,
         most_accurate=ranking[0],
@@ -207,8 +217,8 @@ async def _conclude(runs: Sequence[CandidateRun], marks: Sequence[Marks], seed: 
         without_gold=sample.without_gold,
         seed=seed,
         warnings=warnings,
-        spent_usd=round(sum(now.usd - before.usd for now, before in totals), 9) if is_priced else None,
-        spent_tokens=sum(now.tokens - before.tokens for now, before in totals),
+        spent_usd=spent_usd,
+        spent_tokens=spent_tokens,
     )
 
 

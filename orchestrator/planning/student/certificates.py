@@ -5,7 +5,6 @@ import json
 import random
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import asdict, replace
 from itertools import islice
 from typing import Any
@@ -157,17 +156,18 @@ class StudentCertifier:
         def inputs() -> Iterator[Input]:
             return (given for page in ledger.items.pages_among(numbers) for given in load_all(self._source, page)[0])
 
-        with suppress(ValueError, TypeError, KeyError), ledger.transaction():
-            stored = json.loads(self._workers.cache.get(self._key(given.fingerprint for given in inputs())) or "null")
-            sample = replace(Sample.from_data(stored["sample"]), number=self.next_number, taken=len(numbers))
-            if sample.most_wrong <= allowance:
-                results, rows = [*map(json.loads, stored["results"])], zip(inputs(), stored["order"], strict=True)
-                predictions = (Prediction(row.item.number, row.fingerprint, results[n], 1) for row, n in rows)
-                ledger.predictions.add(sample.number, predictions)
-                ledger.predictions.certify(sample.number, 0, [])
-                ledger.samples.save(sample)
-                return True
-        return False
+        entry = self._workers.cache.get(self._key(given.fingerprint for given in inputs()))
+        found = _read_certificate(entry, sum(1 for _ in inputs())) if entry else None
+        if found is None or found.sample.most_wrong > allowance:
+            return False
+        with ledger.transaction():
+            sample = replace(found.sample, number=self.next_number, taken=len(numbers))
+            rows = zip(inputs(), found.results, strict=True)
+            predictions = (Prediction(row.item.number, row.fingerprint, result, 1) for row, result in rows)
+            ledger.predictions.add(sample.number, predictions)
+            ledger.predictions.certify(sample.number, 0, [])
+            ledger.samples.save(sample)
+        return True
 
     def _key(self, fingerprints: Iterable[str]) -> str:
         agent, recipe = self._workers.agent, self._ledger.recipe
@@ -177,6 +177,24 @@ class StudentCertifier:
         for fingerprint in fingerprints:
             key.update(fingerprint.encode())
         return key.hexdigest()
+
+
+@frozen
+class _SharedCertificate:
+    sample: Sample
+    results: list[dict[str, Any]]
+    """One for each row, in the rows' order."""
+
+
+def _read_certificate(entry: bytes, rows: int) -> _SharedCertificate | None:
+    """Reads what `share` stored. An entry that is damaged, or in another release's form, counts as none."""
+    try:
+        stored = json.loads(entry)
+        sample, distinct = Sample.from_data(stored["sample"]), [*map(json.loads, stored["results"])]
+        results = [distinct[index] for index in stored["order"]]
+    except (ValueError, TypeError, LookupError):
+        return None
+    return _SharedCertificate(sample, results) if len(results) == rows and type(sample.most_wrong) is int else None
 
 
 def _with_counts(

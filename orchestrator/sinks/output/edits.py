@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import zip_longest
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notify
 from orchestrator.core.frozen import frozen
 from orchestrator.core.wording import some
 from orchestrator.ledger.items import ItemStatus
@@ -50,7 +51,7 @@ class _Differences:
 class EditedOutput:
     """`written` is the run's copy of what it last wrote to `file`. Both are read a row at a time."""
 
-    def __init__(self, step: StepLedger, written: Path, file: Path, notice: Callable[[str], None]) -> None:
+    def __init__(self, step: StepLedger, written: Path, file: Path, notice: Notify) -> None:
         self._step, self._written, self._file, self._notice = step, written, file, notice
         self._name, self.format = step.outline.output or "", format_of(step.recipe)
         self._columns = columns_of(step.recipe, output_rows(step))

@@ -5,12 +5,12 @@ import itertools
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, cast
 
 from orchestrator.core.errors import InputError, ItemError
+from orchestrator.core.events import Notify
 from orchestrator.diff.merge import merge
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.recipe.paths import is_stream
@@ -61,7 +61,7 @@ def remove_temporary(recipe: Recipe, workspace: Workspace) -> None:
             files.temporary(output_file(recipe, workspace)).unlink(missing_ok=True)
 
 
-def write_results(step: StepLedger, workspace: Workspace, notice: Callable[[str], None]) -> None:
+def write_results(step: StepLedger, workspace: Workspace, notice: Notify) -> None:
     if step.recipe.output is None or not step.is_listed:
         return
     if not has_output_file(step.recipe):
@@ -77,7 +77,7 @@ def write_results(step: StepLedger, workspace: Workspace, notice: Callable[[str]
         step.step_state.results_due = False
 
 
-def follow_corrections(step: StepLedger, file: Path, workspace: Workspace, notice: Callable[[str], None]) -> None:
+def follow_corrections(step: StepLedger, file: Path, workspace: Workspace, notice: Notify) -> None:
     """Takes the user's corrections from the output file, and writes it again if there were any."""
     before = step.batches.latest()
     _finish_last_write(step, file)
@@ -108,7 +108,7 @@ def would_change_output(step: StepLedger, workspace: Workspace) -> bool:
         return not has_same_rows(Path(latest.name), file, form)
 
 
-def _write(step: StepLedger, file: Path, seen: files.Stamp | None, notice: Callable[[str], None]) -> str | None:
+def _write(step: StepLedger, file: Path, seen: files.Stamp | None, notice: Notify) -> str | None:
     """Writes the file, or returns why it could not.
 
     It works with three files in the run's folder: `latest` has the results as they are now, `last` is what was written
@@ -153,9 +153,7 @@ def _has_results(step: StepLedger) -> bool:
     return step.batches.has_landed() or 0 < tally.done == tally.total
 
 
-def _with_edits(
-    step: StepLedger, file: Path, latest: Path, merged: Path, columns: Columns, notice: Callable[[str], None]
-) -> Path:
+def _with_edits(step: StepLedger, file: Path, latest: Path, merged: Path, columns: Columns, notice: Notify) -> Path:
     """Gives the file that is to take the place of the user's edited copy: `latest`, or else `merged`."""
     form, last = format_of(step.recipe), step.last_written(file.name)
     size = (file.stat().st_size + latest.stat().st_size) * (USUAL_COMPRESSION if form.is_binary else 1)

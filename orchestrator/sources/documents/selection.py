@@ -2,9 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Callable
 
 from orchestrator.core.errors import InputError, ItemError
+from orchestrator.core.events import Notify
 from orchestrator.core.text import decode
 from orchestrator.core.wording import some
 from orchestrator.recipe.schema import Items, Recipe
@@ -104,7 +104,7 @@ class Documents:
             self._unsearched.append(path)
         return is_match, None
 
-    def tell(self, notice: Callable[[str], None], files: int) -> None:
+    def tell(self, notice: Notify, files: int) -> None:
         """Raises InputError if none of the files can be read, so that no planner is paid for nothing."""
         unreadable = f"Documents that cannot be read: {some(self._unreadable)}. To read them, {INSTALL}"
         if len(self._unreadable) == files > 0:

@@ -2,11 +2,12 @@
 
 import gzip
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notify
 from orchestrator.recipe.schema import Items
 from orchestrator.sources.tables.delimited import delimited_rows
 from orchestrator.sources.tables.json_rows import json_rows
@@ -29,7 +30,7 @@ def _parquet_rows(source: RowsFile) -> Iterator[Row]:
 _READERS = {"workbook": workbook_rows, "parquet": _parquet_rows, "json": json_rows, "delimited": delimited_rows}
 
 
-def read_rows(path: Path, name: str, options: Items, notice: Callable[[str], None]) -> Iterator[Row]:
+def read_rows(path: Path, name: str, options: Items, notice: Notify) -> Iterator[Row]:
     """`name` stands for the file in messages, and its ending gives the format."""
     return rows_in(RowsFile(path, name, options, notice))
 

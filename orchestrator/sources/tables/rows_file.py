@@ -4,12 +4,12 @@ import codecs
 import gzip
 import io
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, TextIO, cast
 
 from orchestrator.core.encodings import SET_ENCODING, Encoding, find_encoding, marked_encoding
 from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notify
 from orchestrator.core.frozen import frozen
 from orchestrator.recipe.paths import rows_suffix, suffix
 from orchestrator.recipe.schema import Items, row_format
@@ -36,7 +36,7 @@ class RowsFile:
     name: str
     """The path as the recipe writes it, for messages."""
     options: Items
-    notice: Callable[[str], None]
+    notice: Notify
     is_piped: bool = False
     """Piped rows have no file name, so their first bytes have to tell the format."""
 

@@ -105,7 +105,7 @@ def _kernel(rows: Vectors, examples: Vectors) -> Vectors:
 
 
 def _fit(examples: Vectors, targets: Vectors) -> Vectors:
-    """It works in place. scikit-learn's KernelRidge copies the kernel, and needs over three times the memory."""
+    """Factors the kernel in place to save memory. scikit-learn's KernelRidge would copy it."""
     release_freed()
     kernel = _kernel(examples, examples)
     kernel[np.diag_indices_from(kernel)] += RIDGE
