@@ -24,7 +24,7 @@ from orchestrator.sources.output_rows import OutputRow, output_row
 from orchestrator.workspace import files
 from orchestrator.workspace.copy import Contents
 from orchestrator.workspace.in_place import InPlace, Shell
-from orchestrator.workspace.journal import left_alone
+from orchestrator.workspace.journal import LeftAlone, left_alone
 
 # A passing check's output is stored for every item, so only this many bytes of it are kept.
 LONGEST_OUTPUT = 600
@@ -126,6 +126,8 @@ class CommandCheck(Check):
             if stale := [path for path, was in proposal.basis.items() if not files.holds(workspace.root / path, was)]:
                 raise files.Moved(stale[0])
             journal.write(intent)
+        except LeftAlone as error:
+            return reject(proposal, left_alone(error.args[0]), "permanent")
         except files.Moved as moved:
             return reject(proposal, f"{moved} kept changing while the item was worked on", "stale")
         result, effects = await self._in_place.run(intent, request.paths, request.row)

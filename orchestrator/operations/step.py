@@ -53,6 +53,7 @@ async def open_step(
             from orchestrator.engines.ray.cluster import ray_engine
 
             engine = stack.enter_context(ray_engine(local, job.ledger.batches.changed_paths(), job.events))
+        stack.callback(shell.helper.end)
         step = OpenStep(job, ledger, shell, verifier, engine, options)
         await stack.enter_async_context(aclosing(step.workers))
         yield step

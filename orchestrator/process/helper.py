@@ -5,6 +5,7 @@ outlive a killed run. A message, either way, is its size in eight bytes and then
 """
 
 import asyncio
+import os
 import pickle
 import sys
 from collections import deque
@@ -22,6 +23,8 @@ T = TypeVar("T")
 # For fewer items than this, starting it costs more than it saves.
 FEWEST_ITEMS = 500
 _SIZE_BYTES = 8
+# The replies start after this. Python may print something before it, for example from a `sitecustomize` module.
+_GREETING = b"\0ready\0"
 
 
 class HelperEnded(Exception):
@@ -32,7 +35,7 @@ class Helper:
     def __init__(self, children: Children) -> None:
         self._children = children
         self._child: Child | None = None
-        self._received = bytearray()
+        self._received, self._has_greeted = bytearray(), False
         self._replies = deque[asyncio.Future[Any]]()
 
     def start_for(self, items: int) -> None:
@@ -40,7 +43,7 @@ class Helper:
         if self._child or items < FEWEST_ITEMS or usable_cores() < 2:
             return
         # It has to run this very code, and to spell file names as this process does.
-        argv = [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}", "-m", __name__]
+        argv = [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}", "-m", __name__, sys.getfilesystemencoding()]
         env = child_environment(ALL_VARIABLES) | {"PYTHONPATH": str(Path(__file__).parents[2])}
         self._child = self._children.spawn(
             argv, cwd=Path("/"), env=env, on_stdout=self._receive, on_stderr=lambda _: None
@@ -59,24 +62,26 @@ class Helper:
         self._replies.append(asyncio.get_running_loop().create_future())
         return self._replies[-1]
 
+    def end(self) -> None:
+        if self._child:
+            self._child.kill()
+
     def _receive(self, data: bytes) -> None:
         self._received += data
+        if not self._has_greeted:
+            if _GREETING not in self._received:
+                return
+            self._received, self._has_greeted = self._received.partition(_GREETING)[2], True
         while len(self._received) >= (end := _SIZE_BYTES + int.from_bytes(self._received[:_SIZE_BYTES])):
-            self._reply(*pickle.loads(self._received[_SIZE_BYTES:end]))
+            if not (reply := self._replies.popleft()).cancelled():
+                reply.set_result(pickle.loads(self._received[_SIZE_BYTES:end]))
             del self._received[:end]
 
     def _fail_all(self, _: object) -> None:
         while self._replies:
-            self._reply(None, HelperEnded())
-
-    def _reply(self, result: object, error: Exception | None) -> None:
-        if (reply := self._replies.popleft()).cancelled():
-            return
-        if error is None:
-            reply.set_result(result)
-        else:
-            reply.set_exception(error)
-            reply.exception()  # Or asyncio would complain of a call whose caller has been stopped meanwhile.
+            if not (reply := self._replies.popleft()).cancelled():
+                reply.set_exception(HelperEnded())
+                reply.exception()  # Or asyncio would complain of a call whose caller has been stopped meanwhile.
 
 
 def _message(value: object) -> bytes:
@@ -85,14 +90,16 @@ def _message(value: object) -> bytes:
 
 
 def _serve(calls: IO[bytes], replies: IO[bytes]) -> None:
+    """Any error ends the process. It may be one that the caller would not meet, such as a library that is not found."""
+    replies.write(_GREETING)
     while size := int.from_bytes(calls.read(_SIZE_BYTES)):
         function, args, kwargs = pickle.loads(calls.read(size))
-        try:
-            replies.write(_message((function(*args, **kwargs), None)))
-        except Exception as error:
-            replies.write(_message((None, error)))
+        replies.write(_message(function(*args, **kwargs)))
         replies.flush()
 
 
-if __name__ == "__main__":
-    _serve(sys.stdin.buffer, sys.stdout.buffer)
+# The locale may have changed since the run's process started. The same path would then name another file here.
+if __name__ == "__main__" and sys.argv[1] == sys.getfilesystemencoding():
+    with open(os.dup(1), "wb") as pipe:
+        os.dup2(2, 1)  # Nothing that is printed may get among the replies.
+        _serve(sys.stdin.buffer, pipe)

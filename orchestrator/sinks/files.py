@@ -15,7 +15,7 @@ from orchestrator.sinks.recording import RecordingSink
 from orchestrator.sinks.verify import HeldFailures, Verifier
 from orchestrator.workspace import files
 from orchestrator.workspace.in_place import Effects, Shell
-from orchestrator.workspace.journal import left_alone
+from orchestrator.workspace.journal import LeftAlone, left_alone
 
 
 class FileSink(RecordingSink):
@@ -59,6 +59,8 @@ class FileSink(RecordingSink):
         intent = Intent(changes, owners, self._verify_paths(changes))
         try:
             await self._journal.write_through(self._helper, intent)
+        except LeftAlone as error:
+            return not_landed + await self._without_left_alone(ready, error.args, owners, halved)
         except files.Moved as moved:
             return not_landed + await self._without(ready, [owners[moved.args[0]]], "stale", f"{moved} changed", halved)
         if intent.verify_paths is None:
@@ -76,11 +78,7 @@ class FileSink(RecordingSink):
             return []
         report, owners = self._verifier.roll_back(effects), effects.intent.owners
         if report.left_alone:
-            reasons = {owners[path]: left_alone(path) for path in report.left_alone}
-            rest, not_landed = partition(
-                reject(p, reasons[p.item.number], "permanent") if p.item.number in reasons else p for p in ready
-            )
-            return not_landed + await self._land(rest, halved)
+            return await self._without_left_alone(ready, report.left_alone, owners, halved)
         if saved := saved + report.merged:
             return await self._without(ready, [owners[path] for path in saved], "stale", "it was saved", halved)
         if not (halved or self._held_failures.is_holding):
@@ -107,6 +105,16 @@ class FileSink(RecordingSink):
     ) -> list[NotLanded]:
         """Rejects these items, and lands the rest."""
         rest, not_landed = partition(reject(p, reason, kind) if p.item.number in numbers else p for p in proposals)
+        return not_landed + await self._land(rest, halved)
+
+    async def _without_left_alone(
+        self, proposals: Sequence[Proposal], paths: Sequence[str], owners: dict[str, int], halved: bool
+    ) -> list[NotLanded]:
+        """These files may still hold their change, so their items fail. Doing them again could apply it twice."""
+        reasons = {owners[path]: left_alone(path) for path in paths}
+        rest, not_landed = partition(
+            reject(p, reasons[p.item.number], "permanent") if p.item.number in reasons else p for p in proposals
+        )
         return not_landed + await self._land(rest, halved)
 
     def _verify_paths(self, changes: Sequence[FileChange]) -> list[str] | None:

@@ -27,6 +27,10 @@ class RollBack:
     """Files in which the user's edit and ours cannot be told apart."""
 
 
+class LeftAlone(files.Moved):
+    """A write was given up, and this change could not be taken out of some files. The arguments are their paths."""
+
+
 class Journal:
     def __init__(self, workspace: Workspace, ledger: Ledger) -> None:
         self._workspace, self._root, self._ledger = workspace, workspace.root, ledger
@@ -48,7 +52,8 @@ class Journal:
         try:
             failure = await asyncio.shield(writing)
         except HelperEnded:
-            self.roll_back(intent)
+            if paths := self.roll_back(intent).left_alone:
+                raise LeftAlone(*paths) from None
             self.write(intent)
             return
         except asyncio.CancelledError:
@@ -68,8 +73,10 @@ class Journal:
         self._workspace.hide(intent.changes)
 
     def _give_up(self, intent: Intent, failure: WriteFailure) -> NoReturn:
-        self.roll_back(Intent(failure.written, intent.owners))
+        paths = self.roll_back(Intent(failure.written, intent.owners)).left_alone
         self._prune(_created(intent))
+        if paths and isinstance(failure.error, files.Moved):
+            raise LeftAlone(*paths)
         raise failure.error
 
     @contextmanager

@@ -35,3 +35,17 @@ def the_run_is_stopped_at_once(root):
 
 def the_user_saves(root):
     Path(root, "f008.txt").write_text("mine\n")
+
+
+def a_library_is_missing(root):
+    raise ModuleNotFoundError("rapidfuzz")
+
+
+def the_user_edits_our_line_and_the_helper_dies(root):
+    Path(root, "f005.txt").write_text("old 5\nmark\nmine\n")
+    the_helper_dies(root)
+
+
+def the_user_edits_our_line_and_saves_a_later_file(root):
+    Path(root, "f005.txt").write_text("old 5\nmark\nmine\n")
+    the_user_saves(root)

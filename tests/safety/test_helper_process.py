@@ -1,5 +1,6 @@
 """A large job has a second process write its files and take its changes apart. Nothing else may differ."""
 
+import sys
 from functools import partial
 
 import pytest
@@ -18,6 +19,11 @@ def only_the_helper_works():
 
     always_use_helper()
     files.swap = occurrences.occurrences_in = None
+
+
+def python_prints_as_it_starts(wrapper):
+    only_the_helper_works()
+    sys.executable = wrapper
 
 
 def with_fault(fault):
@@ -53,8 +59,9 @@ def test_the_patterns_and_the_files_are_the_same_as_without_it(tmp_path):
     assert "x.new = '[key]'" in results[1][0]
 
 
-def test_the_run_goes_on_alone_if_the_helper_dies(project, run_with):
-    run_with(helper_faults.the_helper_dies, 0)
+@pytest.mark.parametrize("fault", [helper_faults.the_helper_dies, helper_faults.a_library_is_missing])
+def test_the_run_goes_on_alone_if_the_helper_dies(project, run_with, fault):
+    run_with(fault, 0)
     assert (project.texts(), len(project.tree())) == (DONE, 12)
 
 
@@ -74,3 +81,27 @@ def test_a_stop_waits_for_the_helper_and_takes_its_batch_back(project, run_with)
 def test_a_file_that_is_saved_while_the_helper_writes_is_kept(project, run_with):
     run_with(helper_faults.the_user_saves, 0)
     assert project.texts() == [*DONE[:7], "mine\nmark\n", *DONE[8:]]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        helper_faults.the_user_edits_our_line_and_the_helper_dies,
+        helper_faults.the_user_edits_our_line_and_saves_a_later_file,
+    ],
+)
+def test_a_change_that_cannot_be_taken_back_is_not_made_twice(project, run_with, fault):
+    project.recipe(script=APPEND.replace("mark", r"mark\nmore"), batch={"size": 4})
+    run_with(fault, 1)
+    assert project["f005.txt"] == "old 5\nmark\nmine\n"
+    assert project.counts() == {"done": 11, "failed": 1}
+
+
+def test_what_python_prints_as_it_starts_is_not_taken_for_a_reply(project):
+    wrapper = project.outside / "python"
+    wrapper.write_text(f'#!/bin/sh\ncase "$*" in *process.helper*) echo Welcome;; esac\nexec {sys.executable} "$@"\n')
+    wrapper.chmod(0o755)
+    project.fill(12)
+    project.recipe(script=APPEND)
+    project.run(prepare=partial(python_prints_as_it_starts, str(wrapper)))
+    assert project.texts() == DONE
