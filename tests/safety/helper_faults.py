@@ -1,6 +1,7 @@
 """Ways for the helper process to go wrong in the middle of the second batch. It imports this module by itself."""
 
 import os
+import resource
 import signal
 import time
 from pathlib import Path
@@ -49,3 +50,7 @@ def the_user_edits_our_line_and_the_helper_dies(root):
 def the_user_edits_our_line_and_saves_a_later_file(root):
     Path(root, "f005.txt").write_text("old 5\nmark\nmine\n")
     the_user_saves(root)
+
+
+def the_disk_is_full(root):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))

@@ -105,3 +105,8 @@ def test_what_python_prints_as_it_starts_is_not_taken_for_a_reply(project):
     project.recipe(script=APPEND)
     project.run(prepare=partial(python_prints_as_it_starts, str(wrapper)))
     assert project.texts() == DONE
+
+
+def test_a_full_disk_in_the_helper_pauses_the_run_and_takes_its_batch_back(project, run_with):
+    run_with(helper_faults.the_disk_is_full, 3)
+    assert (project.texts(), len(project.tree())) == ([*DONE[:4], *(f"old {n}\n" for n in range(5, 13))], 12)
