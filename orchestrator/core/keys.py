@@ -7,7 +7,7 @@ What is only shown goes through `redact`. What is stored to be used again goes t
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -51,7 +51,7 @@ REDACTED = "[key]"
 MASK = re.compile(rf"\[key:({'|'.join(ALL_VARIABLES)}):[0-9a-f]{{6}}\]")
 # Set inside a git hook, these would point a child's git at another repository or index.
 GIT_LOCATION = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX|COMMON_DIR|OBJECT_DIRECTORY|NAMESPACE)")
-_READ = ContextVar[Sequence[str] | None]("keys", default=None)
+_READ = ContextVar[dict[str, str] | None]("keys", default=None)
 
 
 def headers_in(variable: str) -> dict[str, str]:
@@ -74,17 +74,16 @@ def _keys_in(variable: str) -> list[str]:
     return [value.rpartition(" ")[2] for name, value in headers_in(variable).items() if SECRET_HEADER.search(name)]
 
 
-def known_keys() -> list[str]:
-    return list(_keys())
+def any_holds_a_key(texts: Iterable[str]) -> bool:
+    """Takes no text from `texts` if no key is set."""
+    keys = _keys()
+    return bool(keys) and any(key in text for text in texts for key in keys)
 
 
 @contextmanager
-def keys_read_once(keys: Sequence[str] | None = None) -> Iterator[None]:
-    """Wraps many calls of `redact`, which would otherwise spend most of their time reading the environment.
-
-    A process that has no keys in its environment gives those that it was told.
-    """
-    token = _READ.set(known_keys() if keys is None else keys)
+def keys_read_once() -> Iterator[None]:
+    """Wraps many calls of `redact`, which would otherwise spend most of their time reading the environment."""
+    token = _READ.set(_keys())
     try:
         yield
     finally:

@@ -51,9 +51,8 @@ def occurrences_in(changes: Sequence[FileChange]) -> Iterator[Occurrence]:
             yield from _in_file(before, after, path)
 
 
-def occurrences_in_each(items: Sequence[Sequence[FileChange]], keys: Sequence[str]) -> list[list[Occurrence]]:
-    """Takes the changes of many items. It is told which keys to hide, so that another process can do the work."""
-    with keys_read_once(keys):
+def occurrences_in_each(items: Sequence[Sequence[FileChange]]) -> list[list[Occurrence]]:
+    with keys_read_once():
         return [list(occurrences_in(changes)) for changes in items]
 
 

@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 
-from orchestrator.core.keys import keys_read_once, known_keys
+from orchestrator.core.keys import any_holds_a_key, keys_read_once
 from orchestrator.core.proposal import Proposal
+from orchestrator.core.text import text_of
 from orchestrator.core.threads import off_loop
 from orchestrator.diff.occurrences import occurrences_in_each
 from orchestrator.diff.patterns import SNIPPET, Occurrence, Pattern, Patterns
@@ -29,8 +31,10 @@ class TrialPatterns:
         earlier, in_helper = self._latest, self._in_helper
         self._latest, self._in_helper = proposals, None
         changes = [proposal.changes for proposal in proposals]
-        if any(changes) and self._helper.is_running:
-            self._in_helper = self._helper.call(occurrences_in_each, changes, known_keys())
+        texts = (text_of(side) for each in chain(*changes) for side in (each.before, each.after))
+        # The helper does not know the keys, so it could not hide one.
+        if any(changes) and self._helper.is_running and not any_holds_a_key(texts):
+            self._in_helper = self._helper.call(occurrences_in_each, changes)
         found: Found | None = None
         with suppress(HelperEnded):
             found = await in_helper if in_helper else None

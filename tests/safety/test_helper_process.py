@@ -51,12 +51,20 @@ def test_the_patterns_and_the_files_are_the_same_as_without_it(tmp_path):
         project = Project(tmp_path / name)
         project.env["OPENAI_API_KEY"] = KEY
         project.fill(60)
-        project["odd/é.txt"] = f"x.old = '{KEY}'\r\n"
+        project["odd/é.txt"] = "x.old = 1\r\n"
         project.recipe(script=REPLACE, verify="true")
         said = project.run(prepare=prepare).text
         results.append((said[said.index("Trial of") : said.index("Samples")], project.tree()))
     assert results[0] == results[1]
-    assert "x.new = '[key]'" in results[1][0]
+    assert "x.new = 1" in results[1][0]
+
+
+def test_a_key_in_a_changed_line_is_hidden_in_the_patterns(project):
+    project.env["OPENAI_API_KEY"] = KEY
+    project["a.txt"] = f"old = '{KEY}'\n"
+    project.recipe(script=REPLACE)
+    said = project.run(prepare=always_use_helper).text
+    assert "new = '[key]'" in said[said.index("Trial of") : said.index("Samples")]
 
 
 @pytest.mark.parametrize("fault", [helper_faults.the_helper_dies, helper_faults.a_library_is_missing])
