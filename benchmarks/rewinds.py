@@ -46,7 +46,10 @@ def resume_speedup(repeats=3, model="local"):
     figures = {way: {"answer": [], "command": [], "first_token": [], "usage": []} for way in ("restored", "afresh")}
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(commands, "PATIENCE", 3600):
         project = _project(Path(folder), 2 * repeats + 2, examples=EXAMPLES, batch={"size": 1, "attempts": 1})
-        project.run("--model", model, "--limit", 1, "--no-cache", code=None)
+        # The model may have to be downloaded, and a test's project trusts no certificate.
+        del project.env["SSL_CERT_FILE"], project.env["SSL_CERT_DIR"]
+        first = project.run("--model", model, "--limit", 1, "--no-cache", code=None)
+        assert project.counts()["pending"] == 2 * repeats + 1, first.text
         usual = project.env | {"ORCHESTRATOR_STATES_GIB": ""}
         for _ in range(repeats):
             for way, found in figures.items():
