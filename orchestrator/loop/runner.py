@@ -25,9 +25,10 @@ class Runner:
                 if may_go_on:
                     self._start_batches()
                 if self._in_flight:
-                    del self._in_flight[finished := await self._finished.get()]
+                    batch = self._in_flight.pop(finished := await self._finished.get())
                     errors += filter(None, [finished.exception()])
-                    await asyncio.sleep(0)  # The batch that waited for this one lands before another is loaded.
+                    if batch.worker.keeps_order:
+                        await asyncio.sleep(0)  # The batch that waited for this one lands before another is loaded.
                 elif may_go_on and (held_back := self._step.sink.release()):
                     self._scheduler.route_held_back(held_back)
                 elif may_go_on and (chore := self._due_chore(is_idle=True)):

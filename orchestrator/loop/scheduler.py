@@ -1,8 +1,9 @@
 """Decides what the next batch is, and what becomes of an item that did not land."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain, islice
 
 from orchestrator.core.frozen import frozen
@@ -22,6 +23,10 @@ class Assignment:
 
     worker: Worker
     inputs: Sequence[Input]
+
+    @cached_property
+    def names_other_files(self) -> bool:
+        return _name_other_files(given.attempt for given in self.inputs)
 
 
 class Scheduler:
@@ -187,9 +192,14 @@ class Scheduler:
 
 
 def _share_a_file(attempts: Sequence[Attempt], in_flight: Sequence[Assignment]) -> bool:
-    """An earlier try shows which files an item changes besides its own. Items with the same own file never meet."""
-    others = [given.attempt for batch in in_flight for given in batch.inputs]
-    if not any(each.draft or each.also_show for each in (*attempts, *others)):
+    """Items with the same own file never meet, so only their other files can be shared."""
+    if not (_name_other_files(attempts) or any(batch.names_other_files for batch in in_flight)):
         return False
+    others = [given.attempt for batch in in_flight for given in batch.inputs]
     ours, theirs = ({path for each in side for path in each.files} for side in (attempts, others))
     return not ours.isdisjoint(theirs)
+
+
+def _name_other_files(attempts: Iterable[Attempt]) -> bool:
+    """Only an earlier try can show which files an item changes besides its own."""
+    return any(each.draft or each.also_show for each in attempts)
