@@ -206,8 +206,10 @@ class BatchStore:
 
     def count_by_worker(self) -> dict[str, int]:
         """How many items each worker has finished. `status --json` names the first two even if they did none."""
-        query = f"SELECT worker, count(*) FROM batches JOIN outcomes ON batch = number WHERE {self._counted}"
-        return {"script": 0, "agent": 0, **dict(self._db.execute(f"{query} GROUP BY worker"))}
+        # Outcomes are stored by batch, so counting each batch's first saves sorting them all.
+        by_batch = f"SELECT batch, count(*) AS kept FROM outcomes WHERE {self._counted} GROUP BY batch"
+        query = f"SELECT worker, sum(kept) FROM batches JOIN ({by_batch}) ON batch = number GROUP BY worker"
+        return {"script": 0, "agent": 0, **dict(self._db.execute(query))}
 
     def unreviewed_by_script(self, plan: int) -> dict[int, int]:
         """For each batch of this plan's script, how many items are in place that the user has not kept in a review."""
