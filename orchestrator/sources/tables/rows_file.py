@@ -20,7 +20,8 @@ _SAVE_AS_UTF8 = "Save it as UTF-8, or name its encoding with items.encoding"
 _CHUNK = 2**20
 _PARQUET = re.compile(rb"PAR1[\0-\x08\x0e-\x1f]")
 # JSON below a comment or a code fence should get the JSON reader's error, and not pass for a column of text.
-_JSON = re.compile(r"[\s\ufeff]*+(?:(?://|/\*|#|```).*\s++)*+[\[{]")
+# The group is atomic and not possessive, since Python before 3.11.5 gets the latter wrong here.
+_JSON = re.compile(r"[\s\ufeff]*+(?>(?:(?://|/\*|#|```).*\s++)*)[\[{]")
 _GZIP, _ZIP, _OLD_OFFICE = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
