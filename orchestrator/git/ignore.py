@@ -33,7 +33,9 @@ IgnoreRules = tuple[IgnoreRule, ...]
 def is_ignored(rules: IgnoreRules, absolute: str, is_dir: bool) -> bool:
     name = absolute.rpartition("/")[2]
     for rule in reversed(rules):
-        if (is_dir or not rule.folders_only) and rule.pattern.match(absolute[len(rule.base) :] if rule.base else name):
+        if (is_dir or not rule.folders_only) and rule.pattern.fullmatch(
+            absolute[len(rule.base) :] if rule.base else name
+        ):
             return not rule.negated
     return False
 

@@ -17,7 +17,7 @@ _WILDCARD = re.compile(r"[*?\[{\\]")
 
 def matches(path: str, globs: Iterable[str]) -> bool:
     """A glob also matches the path that it spells, such as `[id].js`, and all that is in a folder that it spells."""
-    return any(_compiled(pattern).match(path) for written in globs for pattern in spellings(written))
+    return any(_compiled(pattern).fullmatch(path) for written in globs for pattern in spellings(written))
 
 
 @lru_cache(maxsize=4096)
@@ -41,7 +41,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     wild = "**" if clean == "." else f"{clean}/**" if pattern.endswith("/") else clean
     try:
         expressions, _ = glob.translate(wild, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX | glob.BRACE)
-        return re.compile("|".join([rf"{re.escape(clean)}(?:/|\Z)", *expressions]))
+        return re.compile("|".join([f"{re.escape(clean)}(?s:/.*)?", *expressions]))
     except Exception as error:  # wcmatch's error for too many alternatives is not public
         raise InputError(f"The glob '{pattern}' cannot be used: {error}. Simplify it.") from None
 

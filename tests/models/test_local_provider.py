@@ -19,12 +19,12 @@ from tests.support.llama import SMALL_MODEL, local_model_env, small_model_file
 
 QUESTION = Checkpoint("Answer briefly.").fork().add(Turn("user", "What is the capital of France?"))
 PARENT = """
-import asyncio, signal, sys
+import asyncio, os, signal, sys
 from orchestrator.models.local.server import LlamaServer
 from orchestrator.models.local.store import parse_source
 
 server = asyncio.run(LlamaServer.start(parse_source(sys.argv[1]).cached(), 1))
-signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
+signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted\\n"))
 print(server.process.child.pid, server.key, flush=True)
 sys.stdin.read()
 """
