@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from unittest import mock
@@ -35,6 +36,8 @@ def _fetch() -> Path | OrchestratorError:
     with mock.patch.dict(os.environ, ORCHESTRATOR_MODELS=folder):
         try:
             require("xllamacpp")
-            return asyncio.run(model_file(parse_source(SMALL_MODEL), print))
+            # In a thread, because the first test to ask may be inside an event loop.
+            with ThreadPoolExecutor() as threads:
+                return threads.submit(asyncio.run, model_file(parse_source(SMALL_MODEL), print)).result()
         except OrchestratorError as error:
             return error
