@@ -33,9 +33,8 @@ IgnoreRules = tuple[IgnoreRule, ...]
 def is_ignored(rules: IgnoreRules, absolute: str, is_dir: bool) -> bool:
     name = absolute.rpartition("/")[2]
     for rule in reversed(rules):
-        if (is_dir or not rule.folders_only) and rule.pattern.fullmatch(
-            absolute[len(rule.base) :] if rule.base else name
-        ):
+        path = absolute[len(rule.base) :] if rule.base else name
+        if (is_dir or not rule.folders_only) and rule.pattern.fullmatch(path):
             return not rule.negated
     return False
 

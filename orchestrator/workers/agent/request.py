@@ -193,7 +193,8 @@ def request_text(inputs: Sequence[Input], recipe: Recipe, workspace: Workspace, 
     share = left() // max(1, told + len(paths))
     sections += [text for given in inputs for text in feedback_text(given, share)]
     for given in inputs:
-        sections += drafted_files(given, workspace, left()) if given.draft else []
+        if given.draft:  # Each call of `left` measures the whole request.
+            sections += drafted_files(given, workspace, left())
     others, seen = other_files(paths, workspace, left())
     return RequestText("\n\n".join([*sections, *others, *items]), seen)
 
