@@ -1,4 +1,4 @@
-"""The run's items, the state of each, and the work under way on them."""
+"""The run's items, and where each stands: its state, and what its earlier tries have left."""
 
 import json
 import os
@@ -270,35 +270,12 @@ class ItemStore:
             self._db.execute(query, (json.dumps([each.item.number for each in given]),))
             self._db.executemany("INSERT INTO inputs VALUES (?, ?, ?)", rows)
 
-    def save_attempt(self, attempt: Attempt) -> None:
-        """The item is to be tried again, and its last answer is spent."""
-        with self._db.transaction():
-            self.forget_answer(attempt.item.number)
-            self.keep_attempt(attempt)
-
     def keep_attempt(self, attempt: Attempt) -> None:
         """A draft may yet be written to the workspace, so a key in it has to come back as it was."""
         body = {name: getattr(attempt, name) for name in ATTEMPT_FIELDS}
         body["draft"] = attempt.draft and mask(json.dumps(asdict(attempt.draft)))
         query = "INSERT OR REPLACE INTO attempts VALUES (?, ?)"
         self._db.execute(query, (attempt.item.number, redact(json.dumps(body))))
-
-    def save_answers(self, answers: Iterable[tuple[Item, str, str]]) -> None:
-        """Keeps paid answers until they land, each under a key that names all it was made from."""
-        rows = [(item.number, key, body) for item, key, body in answers]
-        with self._db.transaction():
-            self._db.executemany("INSERT OR REPLACE INTO answers VALUES (?, ?, ?)", rows)
-
-    def answers(self, items: Sequence[Item]) -> dict[tuple[int, str], str]:
-        """By item number and key."""
-        query = "SELECT item, key, body FROM answers WHERE item IN (SELECT value FROM json_each(?))"
-        rows = self._db.execute(query, (json.dumps([item.number for item in items]),))
-        return {(item, key): body for item, key, body in rows}
-
-    def answered(self) -> set[int]:
-        """The items for which a paid answer is waiting to land."""
-        query = f"SELECT item FROM answers WHERE {self._ours} AND item NOT IN ({RETIRED_ITEMS})"
-        return {item for (item,) in self._db.execute(query)}
 
     def mark(
         self,
@@ -339,9 +316,6 @@ class ItemStore:
             self._db.execute("DELETE FROM attempts")
             self._db.execute("DELETE FROM answers")
             self._db.execute("DELETE FROM redos WHERE batch > ?", (batch,))
-
-    def forget_answer(self, number: int) -> None:
-        self._db.execute("DELETE FROM answers WHERE item = ?", (number,))
 
     def forget_attempts(self) -> None:
         self._db.execute(f"DELETE FROM attempts WHERE {self._ours}")

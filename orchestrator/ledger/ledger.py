@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from orchestrator.core.errors import InputError
 from orchestrator.core.keys import mask, unmask
 from orchestrator.core.plan import Plan
+from orchestrator.ledger.answers import AnswerStore
 from orchestrator.ledger.batch_api import PendingRequestStore, SubmissionStore
 from orchestrator.ledger.batches import BatchStore
 from orchestrator.ledger.blobs import BlobStore
@@ -155,6 +156,7 @@ class StepLedger:
         self.intents, self.submissions = run.intents, run.submissions
         self.step_state = StepState(self.database, self.index)
         self.items = ItemStore(self.database, scope)
+        self.answers = AnswerStore(self.database, scope)
         self.listing = ListingStore(self.database, scope)
         self.batches = BatchStore(self.database, run.blobs, self.items, scope)
         self.notes = NoteStore(self.database, scope)

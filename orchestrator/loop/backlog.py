@@ -65,7 +65,10 @@ class LedgerBacklog(Backlog):
         return self._precedence.whose_turn(attempts) if self._precedence else attempts
 
     def retry(self, attempt: Attempt) -> None:
-        self.ledger.items.save_attempt(attempt)
+        """The item's last answer is spent."""
+        with self.ledger.transaction():
+            self.ledger.answers.forget(attempt.item.number)
+            self.ledger.items.keep_attempt(attempt)
 
     def hand_on(self, attempt: Attempt) -> None:
         if attempt.passed:

@@ -29,7 +29,7 @@ def tell_what_note_costs(step: StepLedger, notice: Notify) -> None:
     """For the first note that the user adds in a run, with which the answers in the result cache no longer apply."""
 
     def waiting(inputs: Sequence[Input]) -> set[int]:
-        return {number for number, _ in step.items.answers([given.item for given in inputs])}
+        return {number for number, _ in step.answers.of([given.item for given in inputs])}
 
     root, plan = Path(step.setup.root), step.plan()
     if not (plan and plan.has_agent and step.setup.use_cache and root.is_dir()):

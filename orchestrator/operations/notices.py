@@ -82,7 +82,7 @@ def tell_of_new_model(
         return  # The run says so itself when it needs a model.
     if worker == old[1]:
         return
-    answered, waiting = step.batches.count_by("agent"), len(step.items.answered())
+    answered, waiting = step.batches.count_by("agent"), len(step.answers.item_numbers())
     if not (answered or waiting):
         return
     said = f"The sub-agent's model changes from {old[1]} to {worker}."

@@ -60,7 +60,7 @@ def allowance_left(
 async def population_of(ledger: StepLedger, source: Source, script: Script, plan: Plan) -> Population:
     """Runs the script on all pending rows. Rows that have a certificate or the sub-agent's answer are left out."""
     store, certificates = ledger.samples, plan.certificates or []
-    taken = ledger.items.answered().union(*(sample.asked for sample in store.all()))
+    taken = ledger.answers.item_numbers().union(*(sample.asked for sample in store.all()))
     results, kinds, undecided, name = list[Covered](), Counter[str](), 0, hashlib.sha256()
     pending = (attempt for attempt in ledger.items.pending(parked=False) if attempt.is_fresh)
     while attempts := list(islice(pending, AT_ONCE)):

@@ -75,7 +75,7 @@ def find_lost_answers(
     unanswered: list[_Unanswered] | None = None
     lost, most, run, causes, usd_each = dict[int, Workload](), 0, None, list[str](), None
     for earlier in chain(islice(_earlier_steps(step), MOST_EARLIER_RUNS if cache.reuse else 0), [step]):
-        if not (earlier.batches.has_landed() or earlier.items.answered()):
+        if not (earlier.batches.has_landed() or earlier.answers.item_numbers()):
             continue
         if unanswered is None:
             unanswered = list(_unanswered(step, source, attempts, recall))
@@ -132,7 +132,7 @@ def _answered_in(
         return [], False
     keys = earlier.batches.cache_keys([each.fingerprint for each in unanswered]) if cache.reuse else []
     paid = {fingerprint: key for fingerprint, key in keys if cache.get(key) is not None}
-    waiting = step.items.answers([each.item for each in unanswered]) if earlier is step else {}
+    waiting = step.answers.of([each.item for each in unanswered]) if earlier is step else {}
     numbers = {number for number, _ in waiting}
     found = [each for each in unanswered if each.fingerprint in paid or each.item.number in numbers]
     return found, bool(set(map(users_mark_in, paid.values())) - {step.notes.users_mark()})

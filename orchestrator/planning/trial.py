@@ -17,7 +17,7 @@ from orchestrator.core.protocols import Check, Sink, Source, Step, Worker, check
 from orchestrator.core.stop import Stop
 from orchestrator.diff.occurrences import UNCHANGED
 from orchestrator.diff.patterns import Pattern
-from orchestrator.ledger.items import ItemStore
+from orchestrator.ledger.answers import AnswerStore
 from orchestrator.ledger.ledger import StepLedger
 from orchestrator.loop.backlog import Backlog
 from orchestrator.loop.runner import Runner
@@ -143,7 +143,7 @@ class _Observer(Sink, Backlog):
     """Takes the place of the sink and the ledger, and only tells what becomes of each item."""
 
     sink: Sink
-    items: ItemStore
+    answers: AnswerStore
     attempts: Iterable[Attempt]
     on_passed: Callable[[Sequence[Proposal]], Awaitable[None]]
     on_failed: Callable[[Rejected | Deferred], None]
@@ -160,7 +160,7 @@ class _Observer(Sink, Backlog):
 
     def retry(self, attempt: Attempt) -> None:
         """Only the spent answer is forgotten, so the run gives the item all its tries again."""
-        self.items.forget_answer(attempt.item.number)
+        self.answers.forget(attempt.item.number)
 
     def fail(self, result: Rejected | Deferred) -> None:
         self.on_failed(result)
@@ -193,7 +193,7 @@ class Trials:
         async def keep(proposals: Sequence[Proposal]) -> None:
             passed.extend(proposals)
 
-        observer = _Observer(self.sink, self.ledger.items, [given.attempt for given in inputs], keep, failed.append)
+        observer = _Observer(self.sink, self.ledger.answers, [given.attempt for given in inputs], keep, failed.append)
         await self._run(agent, self.checks, agent.most_in_flight, observer, one_try)
         return partition(passed)[0], sorted(failed, key=lambda each: each.item.number)
 
@@ -208,7 +208,7 @@ class Trials:
 
         # Once the plan is agreed, the script will never be given what is parked for the sub-agent.
         pending = islice(ledger.items.pending(last, parked=not ledger.agreed_plan), most)
-        observer = _Observer(self.sink, self.ledger.items, pending, count, partial(trial.count_left, ledger.recipe))
+        observer = _Observer(self.sink, self.ledger.answers, pending, count, partial(trial.count_left, ledger.recipe))
         # With two batches in flight, one is read or judged while the script works on the other.
         await self._run(ScriptWorker(script, AT_ONCE, is_on_trial=True), self.quick_checks, 2, observer, True)
         trial.patterns = await patterns.unusual_first()

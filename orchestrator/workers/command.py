@@ -238,10 +238,10 @@ class CommandWorker(Worker):
             (each.path, fingerprint(each.before), each.after and (each.after.data.decode("latin-1"), each.after.mode))
             for each in proposal.changes
         ]
-        self._ledger.items.save_answers([(proposal.item, self._key(proposal.input), json.dumps(stored))])
+        self._ledger.answers.save([(proposal.item, self._key(proposal.input), json.dumps(stored))])
 
     def _recalled(self, given: Input) -> Proposal | None:
-        if (stored := self._ledger.items.answers([given.item]).get((given.item.number, self._key(given)))) is None:
+        if (stored := self._ledger.answers.of([given.item]).get((given.item.number, self._key(given)))) is None:
             return None
         contents: dict[str, Content | None] = {}
         for path, before, after in json.loads(stored):

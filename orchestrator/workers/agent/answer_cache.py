@@ -26,7 +26,7 @@ class AnswerCache:
 
     def recall(self, inputs: Sequence[Input]) -> dict[int, WorkerResult]:
         """Returns, by item number, the answers that the ledger or the result cache already has."""
-        kept, mark = self._ledger.items.answers([given.item for given in inputs]), self._ledger.notes.users_mark()
+        kept, mark = self._ledger.answers.of([given.item for given in inputs]), self._ledger.notes.users_mark()
         found: dict[int, WorkerResult] = {}
         for given in inputs:
             # An answer to the whole file does for an excerpt too.
@@ -66,7 +66,7 @@ class AnswerCache:
 
     def keep(self, results: Iterable[WorkerResult]) -> None:
         if good := [result for result in results if isinstance(result, AgentProposal) and not result.from_cache]:
-            self._ledger.items.save_answers((each.item, self._key(each.input), each.stored) for each in good)
+            self._ledger.answers.save((each.item, self._key(each.input), each.stored) for each in good)
 
     def share(self, landed: Iterable[Proposal]) -> None:
         """Puts verified answers in the cache, for other runs."""
